@@ -1,0 +1,28 @@
+"""Settings and fixtures for the whole suite."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded and without a database, so that every run sees the same examples.
+settings.register_profile(
+    "kcore",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("kcore")
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def instruction_set(request):
+    """Run the test once on each instruction set that this processor has."""
+    from kcore._core import dispatch
+
+    if request.param not in dispatch.available():
+        pytest.skip(f"this processor lacks {request.param}")
+    before = dispatch.current()
+    dispatch.select(request.param)
+    yield request.param
+    dispatch.select(before)
