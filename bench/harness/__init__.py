@@ -1,0 +1,1 @@
+"""Measures, checks and tabulates; knows no kernel."""

@@ -1,0 +1,60 @@
+"""The kinds of row that a benchmark can add to the table."""
+
+from bench.harness.agreement import assert_agree
+from bench.harness.memory import peak_memory
+from bench.harness.table import Row
+from bench.harness.targets import NO_TARGET
+from bench.harness.timing import race
+
+
+class Bench:
+    """`ours` is a function of no arguments; `peers` and `baselines` map names to such functions.
+
+    pytest-benchmark allows one timed row (`speedup` or `time_over`) a test; other rows are unlimited.
+    """
+
+    def __init__(self, request, rows):
+        self._request = request
+        self._rows = rows
+        self._only = request.config.getoption("peer").lower()
+
+    def wants(self, peer):
+        """Whether the command line's `--peer` leaves this peer in."""
+        return self._only in peer.lower()
+
+    def speedup(self, case, ours, peers, target=NO_TARGET, *, calls=1, tolerance=None, compare=True):
+        """The fastest peer's time over kcore's. Fails if a peer's result differs; returns kcore's."""
+
+        def check(name, result, theirs):
+            assert_agree(result, theirs, name=name, tolerance=tolerance)
+
+        peers = {name: peer for name, peer in peers.items() if self.wants(name)}
+        result, seconds, peer_seconds = self._race(ours, peers, check=check if compare else None, calls=calls)
+        ratio = min(peer_seconds.values()) / seconds if peers else None
+        # Against some of the peers only, the target would be met too easily.
+        self._rows.append(Row(case, ratio, NO_TARGET if self._only else target, "x", seconds, peer_seconds))
+        return result
+
+    def time_over(self, case, ours, baselines, target=NO_TARGET, *, check):
+        """kcore's time over the fastest baseline's. Those compute something else, so give `check(result)`."""
+        result, seconds, baseline_seconds = self._race(ours, baselines)
+        check(result)
+        self._rows.append(
+            Row(case, seconds / min(baseline_seconds.values()), target, "", seconds, baseline_seconds)
+        )
+
+    def memory(self, case, function, args, target=NO_TARGET):
+        """(Peak resident size - that before `function(*args)`) / the result's bytes."""
+        usage = peak_memory(function, *args)
+        self.figure(case, usage.peak / usage.result, target)
+
+    def figure(self, case, value, target=NO_TARGET, *, unit=""):
+        """Any measured number: an accuracy, megabytes, a count of iterations."""
+        self._rows.append(Row(case, value, target, f" {unit}".rstrip()))
+
+    def _race(self, ours, peers, **options):
+        # Asked for late, since pytest-benchmark warns of a fixture that goes unused.
+        benchmark = self._request.getfixturevalue("benchmark")
+        result, seconds, peer_seconds = race(benchmark, ours, peers, **options)
+        benchmark.extra_info["peer_seconds"] = peer_seconds
+        return result, seconds, peer_seconds

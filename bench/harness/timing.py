@@ -1,0 +1,77 @@
+"""Times kcore and its peers in turns, so that a noisy machine slows them alike."""
+
+import math
+import time
+
+BUDGET_SECONDS = 3
+MIN_ROUNDS, MAX_ROUNDS = 2, 9
+SLOW_SECONDS = 10  # A call this long averages the noise out by itself, so it runs once.
+OUT_OF_THE_RACE = 2  # A peer this many times slower than the fastest cannot change the ratio.
+
+
+def race(benchmark, ours, peers, *, check=None, calls=1):
+    """Return kcore's result, its best time a call, and each peer's.
+
+    `check(name, ours, theirs)` sees each peer's first result. `calls` batches calls too short to time singly.
+    """
+    ours = _batched(ours, calls)
+    peers = {name: _batched(peer, calls) for name, peer in peers.items()}
+
+    first, result = _timed(ours)
+    times = {}
+    for name, peer in peers.items():
+        seconds, theirs = _timed(peer)
+        times[name] = [seconds]
+        if check:
+            check(name, result, theirs)
+        del theirs
+
+    held = []
+
+    def between_rounds():
+        held.clear()  # Frees kcore's last result off the clock.
+        for name in _contenders(times):
+            times[name].append(_timed(peers[name])[0])
+        _wait_until_idle()
+
+    rounds = math.ceil(BUDGET_SECONDS / (first + min(map(min, times.values()), default=0)))
+    rounds = min(max(rounds, MIN_ROUNDS), MAX_ROUNDS)
+    benchmark.pedantic(lambda: held.append(ours()), setup=between_rounds, rounds=rounds)
+    held.clear()
+
+    best = min(first, benchmark.stats["min"]) if benchmark.stats else first
+    return result, best / calls, {name: min(seconds) / calls for name, seconds in times.items()}
+
+
+def _contenders(times):
+    fastest = min(map(min, times.values()), default=0)
+    return [
+        name
+        for name, seconds in times.items()
+        if min(seconds) < SLOW_SECONDS and (len(seconds) < 2 or min(seconds) < OUT_OF_THE_RACE * fastest)
+    ]
+
+
+def _batched(function, calls):
+    def batch():
+        for _ in range(calls - 1):
+            function()
+        return function()
+
+    return batch
+
+
+def _timed(function):
+    _wait_until_idle()
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def _wait_until_idle(step=0.01, patience=2):
+    """OpenBLAS, OpenMP and XLA workers spin after a call, and would take cores from the next contestant."""
+    for _ in range(round(patience / step)):
+        before = time.process_time()
+        time.sleep(step)
+        if time.process_time() - before < step / 10:
+            return
