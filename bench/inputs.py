@@ -15,7 +15,8 @@ def text_like(seed, n_rows=5000, n_words=50_000, per_row=100):
     """Rows of unit length whose words follow Zipf's law, as in TF-IDF matrices."""
     rng = np.random.default_rng(seed)
     frequency = 1 / np.arange(1, n_words + 1)
-    draws = rng.choice(rng.permutation(n_words), (n_rows, 3 * per_row), p=frequency / frequency.sum())
+    vocabulary = np.random.default_rng(n_words).permutation(n_words)  # The same common words for every seed.
+    draws = rng.choice(vocabulary, (n_rows, 3 * per_row), p=frequency / frequency.sum())
     words = np.sort([list(dict.fromkeys(row))[:per_row] for row in draws.tolist()]).astype(np.int32)
     weights = rng.random(words.shape)
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
