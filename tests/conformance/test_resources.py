@@ -1,0 +1,198 @@
+"""Promise 6: threads, signals, forks and memory."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import kcore as kc
+from kcore._core import scheduler
+from tests.support.cases import ALL, ON_ARRAYS, each
+from tests.support.process import run_python
+from tests.support.samples import sample
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, affinity or fork")
+
+
+def test_python_runs_while_the_core_works():
+    X, out = sample("normal", 1000, 200), np.full((1000, 1000), np.nan)
+
+    def work():
+        with kc.threads(1):
+            kc.ANOVA()(X, X.copy(), out=out)
+
+    seen = set()
+    interval = sys.getswitchinterval()
+    # With no forced switches, this thread can see a half-filled result only if the core lets go.
+    sys.setswitchinterval(100)
+    try:
+        with ThreadPoolExecutor(1) as executor:
+            job = executor.submit(work)
+            while not job.done():
+                seen.add(np.isnan(out[::100, ::100]).sum())
+                time.sleep(0.001)
+            job.result()
+    finally:
+        sys.setswitchinterval(interval)
+    assert len(seen - {0, 100}) >= 3
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_answers_at_once_and_leaves_the_core_usable(count):
+    output = run_python(f"""
+        import os, signal, threading, time
+        import numpy as np, kcore as kc
+
+        def interrupt():
+            global sent
+            sent = time.monotonic()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
+        X = np.random.default_rng(0).random((8000, 600))
+        kc.set_num_threads({count})
+        threading.Timer(0.4, interrupt).start()
+        try:
+            kc.ANOVA()(X)
+        except KeyboardInterrupt:
+            print(time.monotonic() - sent, kc.Linear()(np.ones((900, 20))).sum())
+    """)
+    delay, total = map(float, output.split())
+    assert delay < 0.3
+    assert total == 900 * 900 * 20
+
+
+@each(ALL)
+def test_python_threads_share_a_kernel(case):
+    k = case.kernel(5)
+    inputs = [case.data(n, 5) for n in range(40, 48)]
+    with ThreadPoolExecutor(4) as executor:
+        for X, K in zip(inputs, list(executor.map(k, inputs)), strict=True):
+            assert_array_equal(K, k(X))
+
+
+def test_python_threads_each_run_threaded_jobs():
+    def work(n):
+        with kc.threads(2):
+            return kc.RBF()(sample("normal", n, 24))
+
+    sizes = range(700, 712)
+    with ThreadPoolExecutor(4) as executor:
+        for n, K in zip(sizes, list(executor.map(work, sizes)), strict=True):
+            assert_array_equal(K, work(n))
+
+
+@linux_only
+def test_a_forked_child_and_its_parent_both_go_on():
+    run_python("""
+        import os, signal
+        import numpy as np, kcore as kc
+        from kcore._core import scheduler
+
+        X = np.random.default_rng(0).random((900, 24))
+        kc.set_num_threads(2)
+        K = kc.ANOVA()(X)
+        assert scheduler.threads_used() == 2
+        child = os.fork()
+        if child == 0:
+            signal.alarm(20)  # a child that hangs must not outlive the test
+            os._exit(0 if np.array_equal(kc.ANOVA()(X), K) else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert np.array_equal(kc.ANOVA()(X), K)
+    """)
+
+
+def test_default_thread_count_honours_the_environment():
+    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
+
+
+@linux_only
+def test_default_thread_count_honours_affinity(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    code = """
+        import os
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        import kcore
+        print(kcore.get_num_threads())
+    """
+    assert run_python(code) == "1"
+
+
+def test_default_thread_count_honours_threadpoolctl():
+    before = kc.get_num_threads()
+    with threadpool_limits(1):
+        kc.ANOVA()(sample("normal", 900, 24))
+        assert kc.get_num_threads() == scheduler.threads_used() == 1
+    assert kc.get_num_threads() == before
+
+
+@linux_only
+def test_small_inputs_start_no_threads():
+    run_python("""
+        import os
+        import numpy as np, kcore as kc
+        from kcore._core import scheduler
+
+        kc.set_num_threads(4)
+        before = os.listdir("/proc/self/task")
+        for k in kc.RBF(), kc.Linear(), kc.ANOVA():
+            k(np.ones((20, 16)), np.ones((5, 16)))
+            assert scheduler.threads_used() <= 1
+        assert os.listdir("/proc/self/task") == before
+    """)
+
+
+@pytest.mark.parametrize(("n", "m"), [(200_000, 4), (4, 200_000), (1, 200_000), (200_000, 1)])
+def test_tall_wide_and_one_row_shapes_use_every_thread(n, m):
+    with kc.threads(4):
+        kc.ANOVA()(np.ones((n, 32)), np.ones((m, 32)))
+        assert scheduler.threads_used() == 4
+
+
+def test_set_num_threads_is_process_wide():
+    run_python("""
+        from concurrent.futures import ThreadPoolExecutor
+        import kcore as kc
+
+        with ThreadPoolExecutor(1) as executor:
+            for count in 3, 7:
+                kc.set_num_threads(count)
+                assert kc.get_num_threads() == executor.submit(kc.get_num_threads).result() == count
+        with kc.threads(2):
+            assert kc.get_num_threads() == 2
+        assert kc.get_num_threads() == 7
+    """)
+
+
+def test_threads_is_local_to_its_context():
+    before = kc.get_num_threads()
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(int).result()  # start the worker outside the context
+        with kc.threads(before + 1):
+            assert executor.submit(kc.get_num_threads).result() == before
+            with pytest.raises(KeyError), kc.threads(before + 2):
+                assert kc.get_num_threads() == before + 2
+                raise KeyError
+            assert kc.get_num_threads() == before + 1
+    assert kc.get_num_threads() == before
+
+
+@pytest.mark.parametrize("count", [0, -2, 1.5, "2"])
+def test_bad_thread_counts_are_refused(count):
+    with pytest.raises((ValueError, TypeError)):
+        kc.set_num_threads(count)
+    with pytest.raises((ValueError, TypeError)), kc.threads(count):
+        pass
+
+
+@each(ON_ARRAYS)
+def test_a_result_too_large_is_refused_with_its_size_and_the_way_out(case):
+    X = np.broadcast_to(case.data(1, 1), (1_000_000, 1))
+    with pytest.raises(MemoryError, match=r"8(\.0+)? TB|8,?000 GB") as error:
+        case.kernel(1)(X)
+    for remedy in ("sparse", "operator", "blocks", "out"):
+        error.match(remedy)
