@@ -1,0 +1,222 @@
+"""From distances to kernels and coordinates: classical scaling."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._matrix.centering import center_rows, center_square, column_means
+from kcore._matrix.checks import MatrixCheck, check
+from kcore._matrix.eigen import eigenpairs
+from kcore._matrix.reading import Matrix, first_cell, read, read_rows, symmetrized
+from kcore._matrix.tolerances import entry_error, noise_floor
+
+
+def is_euclidean(D: Any, *, tol: float | None = None) -> MatrixCheck:
+    """Whether B = -J (D * D) J / 2 is PSD, which is when some points have the distances D.
+
+    Parameters
+    ----------
+    D : dense matrix of shape (n, n)
+        Distances, not squared: symmetric, non-negative and zero on the diagonal.
+    tol : float, optional
+        As in `check_psd`; the default is scaled to D * D / 2.
+
+    Returns
+    -------
+    MatrixCheck
+        True or false: `check_cpd` of -(D * D) / 2.
+
+    Examples
+    --------
+    A hub at distance 1 from three leaves that are 2 apart is metric, but not Euclidean:
+
+    >>> import kcore as kc
+    >>> kc.is_euclidean([[0, 1, 1, 1], [1, 0, 2, 2], [1, 2, 0, 2], [1, 2, 2, 0]])
+    <MatrixCheck False: min_eigenvalue = -0.25, tolerance = 4.5e-12>
+    """
+    return check(_read_square(D, "D"), tol, zero_sum=True)
+
+
+def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> np.ndarray:
+    """k(x, y) = (d(x, o)^2 + d(y, o)^2 - d(x, y)^2) / 2: the kernel that has the distances D.
+
+    It is PSD exactly if D is Euclidean.
+
+    Parameters
+    ----------
+    D : dense matrix of shape (n, n), or (m, n) with `train`
+        Distances, not squared: among n points or, with `train`, from new points to them.
+    origin : int, optional
+        The position of the training point that serves as o. The default is the centroid, which
+        gives -J (D * D) J / 2.
+    train : dense matrix of shape (n, n), optional
+        The distances among the training points.
+
+    Returns
+    -------
+    ndarray with the shape of `D`
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> kc.from_distances([[0, 4], [4, 0]])  # the points -2 and 2
+    array([[ 4., -4.],
+           [-4.,  4.]])
+    """
+    if train is None:
+        known = new = _read_square(D, "D")
+    else:
+        known = _read_square(train, "train")
+        new = _read_new(D, len(known.values), known.columns)
+
+    if origin is not None:
+        n = len(known.values)
+        _check_integer(origin, "origin")
+        if not -n <= origin < n:
+            raise ValueError(f"origin must be the position of one of the {n} points, got {origin}.")
+        K = new.values - np.add.outer(new.values[:, origin], known.values[origin])
+    elif train is None:
+        K = center_square(known.values)
+    else:
+        K = center_rows(new.values, column_means(known.values))
+    return K.astype(np.result_type(new.dtype, known.dtype), copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """Coordinates found by `embed`.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n, n_components)
+        Centred, with the axes in order of falling variance.
+    eigenvalues : ndarray of shape (n,)
+        All those of -J (D * D) J / 2, descending. The negative ones measure what no Euclidean
+        space can hold.
+    """
+
+    points: np.ndarray
+    eigenvalues: np.ndarray
+    _projection: np.ndarray = field(repr=False)
+    _means: np.ndarray = field(repr=False)
+    _columns: tuple | None = field(repr=False)
+
+    def place(self, D: Any) -> np.ndarray:
+        """x = -L^(-1/2) U' (d * d - the mean row of the training D * D) / 2, for each row d of D.
+
+        A point outside the span of the embedding lands on its projection.
+
+        Parameters
+        ----------
+        D : dense matrix of shape (m, n)
+            Distances from new points to the embedded ones.
+
+        Returns
+        -------
+        ndarray of shape (m, n_components)
+        """
+        new = _read_new(D, len(self.points), self._columns)
+        placed = center_rows(new.values, self._means) @ self._projection
+        return placed.astype(np.result_type(new.dtype, self.points.dtype), copy=False)
+
+
+# Pickles name the public place, so this file is free to move.
+Embedding.__module__ = "kcore"
+
+
+def embed(D: Any, *, n_components: int | None = None) -> Embedding:
+    """X = U L^(1/2), over the positive eigenvalues of -J (D * D) J / 2 = U L U'.
+
+    The rows of X have the distances D if D is Euclidean, and otherwise approximate them.
+
+    Parameters
+    ----------
+    D : dense matrix of shape (n, n)
+        Distances, not squared: symmetric, non-negative and zero on the diagonal.
+    n_components : int, optional
+        The number of axes; by default, one for each eigenvalue that is positive beyond rounding.
+        Axes past those are zero.
+
+    Returns
+    -------
+    Embedding
+        With `points`, `eigenvalues`, and `place` for new points.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> line = kc.embed([[0, 1, 5], [1, 0, 4], [5, 4, 0]])
+    >>> line.points
+    array([[-2.],
+           [-1.],
+           [ 3.]])
+    >>> line.place([[6, 5, 1]])
+    array([[4.]])
+    """
+    if n_components is not None:
+        _check_integer(n_components, "n_components")
+        if n_components < 1:
+            raise ValueError(f"n_components must be at least 1, got {n_components}.")
+    matrix = _read_square(D, "D")
+    values, vectors = eigenpairs(center_square(matrix.values))
+    values, vectors = values[::-1], vectors[:, ::-1]
+
+    rank = int(np.count_nonzero(values > noise_floor(matrix.values, matrix.dtype)))
+    width = rank if n_components is None else int(n_components)
+    rank = min(rank, width)
+    axes, lengths = vectors[:, :rank], np.sqrt(values[:rank])
+    if rank:
+        # LAPACK's signs are arbitrary: point each axis at its farthest point.
+        axes = axes * np.sign(axes[abs(axes).argmax(axis=0), np.arange(rank)])
+    padding = (0, 0), (0, width - rank)
+    return Embedding(
+        points=np.pad(axes * lengths, padding).astype(matrix.dtype),
+        eigenvalues=values.astype(matrix.dtype),
+        _projection=np.pad(axes / lengths, padding),
+        _means=column_means(matrix.values),
+        _columns=matrix.columns,
+    )
+
+
+def _read_square(D: Any, name: str) -> Matrix:
+    """-(D * D) / 2 for the distances within one sample."""
+    # Symmetry and the diagonal are judged on the squares: a root magnifies rounding near zero.
+    matrix = symmetrized(_half_squares(read(D, name)))
+    A = matrix.values
+    off = A.diagonal() < entry_error(matrix.dtype) * A.min(initial=0)
+    if off.any():
+        i = off.argmax()
+        raise ValueError(
+            f"{name} must be zero on its diagonal, but {name}[{i}, {i}] is {np.sqrt(-2 * A[i, i]):g}. "
+            "It should hold distances, not similarities."
+        )
+    np.fill_diagonal(A, 0)
+    return matrix
+
+
+def _read_new(D: Any, width: int, columns: tuple | None) -> Matrix:
+    """-(D * D) / 2 for the distances from new points to the training points."""
+    return _half_squares(read_rows(D, "D", width=width, columns=columns))
+
+
+def _half_squares(matrix: Matrix) -> Matrix:
+    D, name = matrix.values, matrix.name
+    if sparse.issparse(D):
+        raise TypeError(
+            f"{name} is sparse, and an absent distance usually means far, not zero. "
+            f"Pass all distances, or {name}.toarray() if the absent ones are zero."
+        )
+    if D.min(initial=0) < 0:
+        raise ValueError(f"{name} has a negative distance at {first_cell(D < 0)}. Clip it if it is rounding.")
+    largest = D.max(initial=0)
+    if largest > 1e145 or 0 < largest < 1e-145:
+        raise ValueError(f"The largest distance in {name}, {largest:g}, can't be squared safely. Rescale it.")
+    return replace(matrix, values=D * D / -2)
+
+
+def _check_integer(value: Any, name: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer or None, got {value!r}.")

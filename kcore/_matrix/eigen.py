@@ -1,0 +1,168 @@
+"""Eigenpairs of symmetric matrices: all those of a dense one, and the least of a large sparse one."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+from kcore._matrix.centering import center_square
+from kcore._matrix.reading import SMALL
+from kcore._matrix.tolerances import row_sum_norm
+
+# The most cells (256 MB) that the Cholesky factor of a sparse matrix may take.
+_LARGEST_BAND = 2**25
+# Relative to the norm, and far enough under any default tolerance not to sway a verdict.
+_RESIDUAL = 1e-13
+
+_Map = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class LeastEigenpair:
+    """floor <= the least eigenvalue <= value = vector' K vector, with equality on the right if converged."""
+
+    value: float
+    vector: np.ndarray
+    converged: bool = True
+    floor: float = -math.inf
+
+
+def eigenpairs(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All eigenvalues, ascending, and their eigenvectors as columns."""
+    # Divide and conquer: the default driver can fail on the tight clusters that kernel matrices have.
+    return linalg.eigh(K, driver="evd", check_finite=False)
+
+
+def assemble(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """U diag(values) U', symmetric bit for bit."""
+    used = values != 0
+    result = (vectors[:, used] * values[used]) @ vectors[:, used].T
+    return (result + result.T) / 2
+
+
+def least_eigenpair(K: Any, tol: float, *, zero_sum: bool = False) -> LeastEigenpair:
+    """The minimum of c'Kc over unit vectors c, or over those that sum to zero.
+
+    For a large sparse matrix, the effort goes into telling on which side of -tol it lies.
+    """
+    n = K.shape[0]
+    if n <= (1 if zero_sum else 0):
+        return LeastEigenpair(math.inf, np.zeros(n))
+    norm = row_sum_norm(K) or 1.0
+    if sparse.issparse(K):
+        if n * n > SMALL:
+            pair = _sparse_eigenpair(K / norm, tol / norm, zero_sum)
+            return LeastEigenpair(pair.value * norm, pair.vector, pair.converged, pair.floor * norm)
+        K = K.toarray()
+    # Centring gives the vector of ones the eigenvalue 0. Lift it above all others, out of the way.
+    searched = center_square(K) + 2 * norm / n if zero_sum else K
+    vector = _unit(eigenpairs(searched)[1][:, 0], zero_sum)
+    return LeastEigenpair(float(vector @ K @ vector), vector)
+
+
+def _unit(vector: np.ndarray, zero_sum: bool) -> np.ndarray:
+    if zero_sum:
+        vector = vector - vector.mean()
+    return vector / np.linalg.norm(vector)
+
+
+def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> LeastEigenpair:
+    """Lanczos on a map whose largest eigenvalue belongs to the least of K, which has norm 1."""
+    n = K.shape[0]
+    diagonal = K.diagonal()
+    floor = float((diagonal + abs(diagonal) - abs(K).sum(axis=1)).min())  # Gershgorin
+    band = _Band(K)
+    if band.cells <= _LARGEST_BAND:
+        # A kernel's eigenvalues crowd towards zero, where Lanczos stalls. Inverting spreads them out.
+        shift = band.least_shift(tol)
+        floor = max(floor, -shift)
+        apply = band.inverse(shift, zero_sum)
+    else:
+        apply = _reflection(K, zero_sum)
+
+    operator = LinearOperator((n, n), matvec=apply, dtype=np.float64)
+    vector = _unit(np.random.default_rng(0).standard_normal(n), zero_sum)
+    # ARPACK returns nothing when it gives up, so ask for more step by step and keep the last answer.
+    for accuracy in (1e-2, 1e-4, 1e-6, 1e-10, 1e-14):
+        try:
+            found = eigsh(operator, k=1, which="LA", v0=vector, tol=accuracy, ncv=30, maxiter=40)[1]
+        except ArpackError:
+            break
+        vector = _unit(apply(found[:, 0]), zero_sum)
+
+    image = K @ vector
+    value = float(vector @ image)
+    residual = image - value * vector - (image.mean() if zero_sum else 0.0)
+    return LeastEigenpair(value, vector, bool(np.linalg.norm(residual) <= _RESIDUAL), floor)
+
+
+def _reflection(K: sparse.csr_array, zero_sum: bool) -> _Map:
+    """x -> (2 I - K) x. With eigenvalues near 1, ARPACK's relative tolerance acts as an absolute one."""
+
+    def apply(x: np.ndarray) -> np.ndarray:
+        x = x - x.mean() if zero_sum else x
+        y = 2 * x - K @ x
+        return y - y.mean() if zero_sum else y
+
+    return apply
+
+
+class _Band:
+    """K reordered into a narrow band, so that the size of its Cholesky factor is known beforehand."""
+
+    def __init__(self, K: sparse.csr_array) -> None:
+        self.order = reverse_cuthill_mckee(K, symmetric_mode=True)
+        self.position = np.argsort(self.order)
+        lower = sparse.tril(K, format="coo")
+        rows, columns = self.position[lower.row], self.position[lower.col]
+        self.places = abs(rows - columns), np.minimum(rows, columns)
+        self.entries = lower.data
+        self.shape = int(self.places[0].max(initial=0)) + 1, K.shape[0]
+        self.cells = math.prod(self.shape)
+
+    def factor(self, shift: float) -> np.ndarray:
+        """The Cholesky factor of K + shift I. Raises LinAlgError unless that is positive definite."""
+        band = np.zeros(self.shape, order="F")
+        band[self.places] = self.entries
+        band[0] += shift
+        return linalg.cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
+
+    def is_definite(self, shift: float) -> bool:
+        try:
+            self.factor(shift)
+        except linalg.LinAlgError:
+            return False
+        return True
+
+    def least_shift(self, tol: float) -> float:
+        """A shift that makes K positive definite: about `tol` if that does, else within 4% of the least."""
+        low, high = min(max(tol / 2, 1e-15), 2.0), 2.0
+        if self.is_definite(low):
+            return low
+        for _ in range(10):
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if self.is_definite(middle) else (middle, high)
+        return high
+
+    def inverse(self, shift: float, zero_sum: bool) -> _Map:
+        """x -> (K + shift I)^-1 x, or the inverse within the vectors that sum to zero."""
+        factor = self.factor(shift)
+
+        def solve(x: np.ndarray) -> np.ndarray:
+            return linalg.cho_solve_banded((factor, True), x[self.order], check_finite=False)[self.position]
+
+        if not zero_sum:
+            return solve
+        correction = solve(np.ones(self.shape[1]))
+        correction /= correction.sum()
+
+        def solve_constrained(x: np.ndarray) -> np.ndarray:
+            y = solve(x)
+            return y - y.sum() * correction
+
+        return solve_constrained

@@ -1,0 +1,113 @@
+"""Making an indefinite matrix PSD, and treating new rows to match."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+from scipy import sparse
+
+from kcore._matrix.eigen import assemble, eigenpairs, least_eigenpair
+from kcore._matrix.reading import Matrix, read_rows, read_symmetric
+from kcore._matrix.tolerances import noise_floor, verdict_tolerance
+
+Method = Literal["clip", "flip", "shift"]
+
+
+def repair(K: Any, *, method: Method = "clip", train: Any = None) -> Any:
+    """U g(L) U', where K = U L U' and g leaves no eigenvalue negative.
+
+    Parameters
+    ----------
+    K : matrix of shape (n, n), or (m, n) with `train`
+        A symmetric matrix or, with `train`, new rows against the training rows.
+    method : {"clip", "flip", "shift"}
+        "clip" sets the negative eigenvalues to zero, which gives the nearest PSD matrix in the
+        Frobenius norm. "flip" takes their absolute values. Both give a dense result, and refuse
+        a sparse matrix of more than four million cells. "shift" adds the least multiple of the
+        identity that will do, and keeps a sparse matrix sparse.
+    train : matrix of shape (n, n), optional
+        The training matrix, not repaired. Under "clip" and "flip" each row k of `K` becomes
+        k U diag(g(L) / L) U', over the eigenvalues that aren't zero up to rounding: what one PSD
+        kernel on old and new points together would give. Under "shift" new rows are unchanged,
+        and no such kernel need exist.
+
+    Returns
+    -------
+    ndarray with the shape of `K`, or a csr_array for "shift" on a sparse `K`
+
+    Raises
+    ------
+    RuntimeError
+        If "shift" can't find the least eigenvalue of a large sparse matrix.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> K = [[1, 2], [2, 1]]  # eigenvalues 3 and -1
+    >>> kc.repair(K)
+    array([[1.5, 1.5],
+           [1.5, 1.5]])
+    >>> kc.repair([[1, 0]], train=K)
+    array([[0.5, 0.5]])
+    """
+    _check_method(method)
+    if train is None:
+        matrix = read_symmetric(K, "K")
+        if method == "shift":
+            return _shifted(matrix)
+        return _repaired(matrix, method, *eigenpairs(matrix.dense()))
+
+    known = read_symmetric(train, "train")
+    new = read_rows(K, "K", width=known.values.shape[0], columns=known.columns)
+    rows = new.values
+    if method != "shift":
+        rows = rows @ _row_map(known, method, *eigenpairs(known.dense()))
+    return rows.astype(np.result_type(new.dtype, known.dtype), copy=False)
+
+
+def fit_repair(K: Any, method: Method) -> tuple[Any, np.ndarray | None]:
+    """`repair(K)`, and the float64 matrix P such that new rows become `rows @ P` (None: they stay).
+
+    For estimators: one decomposition gives both, and the state to pickle is a plain array.
+    """
+    _check_method(method)
+    matrix = read_symmetric(K, "K")
+    if method == "shift":
+        return _shifted(matrix), None
+    values, vectors = eigenpairs(matrix.dense())
+    return _repaired(matrix, method, values, vectors), _row_map(matrix, method, values, vectors)
+
+
+def _check_method(method: Any) -> None:
+    if not isinstance(method, str) or method not in get_args(Method):
+        raise ValueError(f"The method of repair must be 'clip', 'flip' or 'shift', got {method!r}.")
+
+
+def _repaired(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if values.min(initial=0) >= 0:
+        return matrix.dense().astype(matrix.dtype, copy=False)
+    # Rebuilt, not corrected: subtracting a large negative part would leave its rounding errors behind.
+    mended = np.maximum(values, 0) if method == "clip" else abs(values)
+    return assemble(mended, vectors).astype(matrix.dtype, copy=False)
+
+
+def _row_map(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    signs = np.sign(values) * (abs(values) > noise_floor(matrix.values, matrix.dtype))
+    return assemble(np.maximum(signs, 0) if method == "clip" else signs, vectors)
+
+
+def _shifted(matrix: Matrix) -> Any:
+    K = matrix.values
+    tol = verdict_tolerance(K, matrix.dtype)
+    least = least_eigenpair(K, tol)
+    if not least.converged and least.floor < -tol:
+        raise RuntimeError(
+            f"The shift is unknown: the iteration did not converge, and only places the least eigenvalue "
+            f"between {least.floor:.6g} and {least.value:.6g}. Adding {-least.floor:.6g} to the diagonal "
+            "is enough, but may be more than is needed."
+        )
+    shift = max(-least.value, 0.0)
+    if sparse.issparse(K):
+        K = K + shift * sparse.eye_array(K.shape[0], format="csr")
+    else:
+        K[np.diag_indices_from(K)] += shift
+    return K.astype(matrix.dtype, copy=False)

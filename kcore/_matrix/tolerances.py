@@ -1,0 +1,39 @@
+"""How small an eigenvalue must be to count as rounding error.
+
+Errors of relative size e in the entries move no eigenvalue by more than e times the largest absolute row
+sum. The usual bound, n eps lambda_max, grows with n besides, and in float32 would excuse almost anything.
+"""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+_EPS = float(np.finfo(np.float64).eps)
+
+
+def entry_error(dtype: np.dtype) -> float:
+    """The relative error that an entry may carry: the accuracy that the kernels promise."""
+    return 1e-5 if dtype == np.float32 else 1e-12
+
+
+def row_sum_norm(K: Any) -> float:
+    """max_i sum_j |K_ij|, which bounds every eigenvalue in size."""
+    return float(abs(K).sum(axis=1).max(initial=0.0))
+
+
+def verdict_tolerance(K: Any, dtype: np.dtype, tol: float | None = None) -> float:
+    """How far below zero an eigenvalue of a PSD matrix may come out: the caller's `tol`, if given."""
+    if tol is None:
+        return max(entry_error(dtype), K.shape[0] * _EPS) * row_sum_norm(K)
+    if not isinstance(tol, Real):
+        raise TypeError(f"tol must be a number or None, got {tol!r}.")
+    if not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and not negative, got {tol!r}.")
+    return float(tol)
+
+
+def noise_floor(K: Any, dtype: np.dtype) -> float:
+    """The size under which an eigenvalue is dropped: finer than a verdict, as dropping loses information."""
+    return 2 * (float(np.finfo(dtype).eps) + K.shape[0] * _EPS) * row_sum_norm(K)
