@@ -1,0 +1,35 @@
+"""Chooses the instruction set whose loops run."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+
+from kcore._core import cpu
+
+#: The module of loops for each NumPy type character.
+loops: dict[str, ModuleType] = {"g": import_module("kcore._core._loops_extended")}
+_current = ""
+
+
+def available() -> list[str]:
+    """The instruction sets that this processor runs, the best last."""
+    return list(cpu.instruction_sets)
+
+
+def current() -> str:
+    return _current
+
+
+def select(name: str) -> None:
+    global _current
+    if name not in available():
+        raise ValueError(f"this processor runs {', '.join(available())}, but not {name!r}")
+    loops["f"] = import_module(f"kcore._core._loops_{name}_float32")
+    loops["d"] = import_module(f"kcore._core._loops_{name}_float64")
+    _current = name
+
+
+try:
+    select(os.environ.get("KCORE_SIMD") or available()[-1])
+except ValueError as error:
+    raise ImportError(f"KCORE_SIMD is refused: {error}") from None

@@ -1,0 +1,35 @@
+# The loops of one instruction set and dtype. setup.py compiles this file once for each.
+from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.string cimport memset
+
+from kcore._core.codes cimport MAX_DEGREE, Op, Term
+from kcore._core.table cimport HASH_SLOTS, Loops, Matrix, Operation, Reduction, Side, SparseEntry, Tile
+
+include "primitives.pxi"
+include "terms.pxi"
+include "register_tile.pxi"
+include "packing.pxi"
+include "sparse_input.pxi"
+include "expansion.pxi"
+include "reductions.pxi"
+include "operations.pxi"
+include "transfer.pxi"
+
+cdef Loops loops = Loops(
+    real_size=sizeof(real),
+    panel_width=PANEL,
+    survey=survey,
+    prepare=prepare,
+    reduce_tile=reduce_tile,
+    reduce_pairs=reduce_pairs,
+    map=map_operation,
+    read_tile=read_tile,
+    write_tile=write_tile,
+    symmetrize=symmetrize,
+)
+
+table = PyCapsule_New(&loops, NULL, NULL)
+feature_block = FEATURE_BLOCK

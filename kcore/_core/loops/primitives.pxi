@@ -1,0 +1,50 @@
+# The names of src_c. To Cython a vec is a scalar, so that it emits + - * / as they stand.
+# Constants must go through splat; **, abs and max don't work on vectors.
+cdef extern from "vector_math.h" nogil:
+    ctypedef double real
+    ctypedef double vec
+    enum:
+        LANES
+    const unsigned ALL_LANES
+    const real REAL_EPSILON, REAL_MIN
+    vec splat(real)
+    vec load(const real*)
+    void store(real*, vec)
+    vec load_strided(const real*, Py_ssize_t step)
+    void prefetch(const void*)
+    vec vabs(vec)
+    vec vsqrt(vec)
+    vec vmin(vec bound, vec)
+    vec vmax(vec bound, vec)
+    vec if_less(vec a, vec b, vec yes, vec no)
+    vec if_equal(vec a, vec b, vec yes, vec no)
+    unsigned lanes_at_most(vec a, vec b)
+    int lowest_lane(unsigned)
+    int count_lanes(unsigned)
+    vec vexp(vec)
+    vec vexp_nonpositive(vec)
+    vec vlog(vec)
+    vec vlog_normal(vec)
+    vec vlog1p(vec)
+    vec vtanh(vec)
+    vec vcospi(vec)
+
+cdef extern from "blocking.h" nogil:
+    enum:
+        VECTORS
+        PANEL
+        ROWS
+        DOT_ROWS
+        FEATURE_BLOCK
+        FRACTION_GROUP
+    const real TINY
+
+
+cdef inline real sum_lanes(vec v) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef real total = 0
+    cdef int lane
+    store(lanes, v)
+    for lane in range(LANES):
+        total += lanes[lane]
+    return total

@@ -1,0 +1,59 @@
+# The table's entry points for leaves.
+
+cdef void prepare(const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    if side.indptr != NULL:
+        sparse_norms(reduction, side, first, count)
+    else:
+        pack_run(
+            reduction, side, first, count, <real*>side.panels + first * reduction.n_features, <real*>side.norms + first
+        )
+
+
+cdef real* find_panels(
+    const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, real* scratch,
+    const real** panels, const real** norms,
+) noexcept nogil:
+    """Point to a run of points, packed now unless they were before. Returns the scratch left over."""
+    cdef Py_ssize_t padded = (count + PANEL - 1) // PANEL * PANEL
+    if side.panels != NULL:
+        panels[0], norms[0] = <real*>side.panels + first * reduction.n_features, <real*>side.norms + first
+        return scratch
+    panels[0], norms[0] = scratch + padded, scratch
+    pack_run(reduction, side, first, count, scratch + padded, scratch)
+    return scratch + padded * (reduction.n_features + 1)
+
+
+cdef void reduce_tile(const Reduction* reduction, const Tile* tile, void* scratch, void* out) noexcept nogil:
+    cdef Panels panels = Panels(NULL, NULL, tile.n_rows, tile.n_columns, False, <real*>out, tile.stride)
+    cdef const real* x_norms = <real*>reduction.x.norms + tile.row
+    cdef const real* y_norms = <real*>reduction.y.norms + tile.column
+    if reduction.x.indptr != NULL:
+        sparse_overlaps(reduction, tile, scratch, <real*>out)
+        if reduction.term != Term.DOT:
+            finish_expansion(reduction, tile, x_norms, y_norms, <real*>out)
+        return
+    scratch = find_panels(reduction, &reduction.x, tile.row, tile.n_rows, <real*>scratch, &panels.x, &x_norms)
+    find_panels(reduction, &reduction.y, tile.column, tile.n_columns, <real*>scratch, &panels.y, &y_norms)
+    if reduction.center == NULL:
+        reduce_panels(reduction, &panels)
+    else:
+        sweep_dot(reduction, &panels)
+        finish_expansion(reduction, tile, x_norms, y_norms, <real*>out)
+
+
+cdef void reduce_pairs(
+    const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
+) noexcept nogil:
+    cdef real* x = <real*>scratch
+    cdef real* y = x + PANEL * reduction.n_features
+    cdef Panels panels = Panels(x, y, 1, PANEL, True, NULL, 0)
+    cdef Py_ssize_t start
+    if reduction.x.indptr != NULL:
+        for start in range(count):
+            (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start])
+        return
+    for start from 0 <= start < count by PANEL:
+        pack(reduction, &reduction.x, rows + start, 0, min(count - start, PANEL), x)
+        pack(reduction, &reduction.y, columns + start, 0, min(count - start, PANEL), y)
+        panels.out = <real*>out + start
+        reduce_panels(reduction, &panels)

@@ -1,0 +1,56 @@
+# Each term's formula. `term` is a constant wherever these are inlined, so its tests cost nothing.
+
+cdef inline bint is_product(Term term) noexcept nogil:
+    return term == Term.HINGE_PRODUCT or term == Term.COSINE_PRODUCT or term == Term.SUBSETS
+
+
+cdef inline bint is_fraction(Term term) noexcept nogil:
+    return term == Term.CANBERRA or term == Term.CHI2 or term == Term.HARMONIC
+
+
+cdef inline bint is_weighted(Term term) noexcept nogil:
+    return not (
+        term == Term.DOT or term == Term.SQUARED or term == Term.PLUS or term == Term.CHI2 or term == Term.HARMONIC
+    )
+
+
+cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    cdef vec gap = x - y, zero = splat(0), one = splat(1)
+    if term == Term.DOT:
+        return total + x * y
+    elif term == Term.SQUARED:
+        return total + gap * gap
+    elif term == Term.SCALED:
+        return total + (w * gap) * (w * gap)
+    elif term == Term.ABSOLUTE:
+        return total + w * vabs(gap)
+    elif term == Term.POWERED:
+        return total + w * if_equal(gap, zero, zero, vexp(p * vlog_normal(vabs(gap))))
+    elif term == Term.GAUSSIAN:
+        return total + vexp_nonpositive(-w * gap * gap)
+    elif term == Term.HINGE:
+        return total + vmax(zero, one - w * vabs(gap))
+    elif term == Term.EQUAL:
+        return total + if_equal(x, y, w, zero)
+    elif term == Term.PLUS:
+        return total + (x + y)
+    elif term == Term.HINGE_PRODUCT:
+        return total * vmax(zero, one - w * vabs(gap))
+    elif term == Term.COSINE_PRODUCT:
+        return total * vcospi(w * gap)
+    else:  # SUBSETS
+        return total * (one + w * (x * y))
+
+
+cdef inline vec numerator(Term term, vec x, vec y, vec w) noexcept nogil:
+    if term == Term.CANBERRA:
+        return w * vabs(x - y)
+    elif term == Term.CHI2:
+        return (x - y) * (x - y)
+    else:  # HARMONIC
+        return (x + x) * y
+
+
+cdef inline vec denominator(vec x, vec y) noexcept nogil:
+    # Each side is shared by a row or a column of the register tile, so this is one addition a pair.
+    return (vabs(x) + splat(TINY)) + (vabs(y) + splat(TINY))

@@ -1,0 +1,77 @@
+# The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
+# dtype. A void pointer to numbers points to the table's own type of real.
+from libc.stdint cimport int32_t, int64_t
+
+from kcore._core.codes cimport Op, Term
+
+cdef enum:
+    TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
+    HASH_SLOTS = 65536
+
+
+# The points of one argument of a leaf.
+cdef struct Side:
+    const void* values      # row after row, or the data of a CSR matrix
+    const int64_t* indptr   # NULL when dense
+    const int64_t* indices
+    void* panels            # NULL when each tile packs its own
+    void* norms             # squared, where the reduction expands distances
+
+
+cdef struct Reduction:
+    Term term
+    Py_ssize_t n_features
+    const void* weights
+    double parameter
+    const void* center      # not NULL: squared distances come from dot products about this point
+    double distrust         # such a distance is recomputed when below this share of the two norms
+    Side x
+    Side y
+
+
+cdef struct Operation:
+    Op op
+    double a
+    double b
+    const double* constants
+    Py_ssize_t n_constants
+
+
+# A rectangle of the result. Its values lie row after row, `stride` apart.
+cdef struct Tile:
+    Py_ssize_t row, n_rows
+    Py_ssize_t column, n_columns
+    Py_ssize_t stride
+
+
+# An array of float32 or float64 with strides in elements.
+cdef struct Matrix:
+    void* values
+    Py_ssize_t row_stride, column_stride
+    bint is_single
+
+
+cdef struct Loops:
+    Py_ssize_t real_size, panel_width
+    # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
+    void (*survey)(const void* values, Py_ssize_t count, double* largest, double* smallest) noexcept nogil
+    # Fills side.panels and side.norms, whichever it has, for some of its points.
+    void (*prepare)(const Reduction*, const Side*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out) noexcept nogil
+    void (*reduce_pairs)(
+        const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
+    ) noexcept nogil
+    void (*map)(const Operation*, const void* s, const void* t, Py_ssize_t count, void* out) noexcept nogil
+    void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
+    # Returns whether every value written is finite.
+    bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
+    # Copies the lower triangle of a square tile over its upper one.
+    void (*symmetrize)(void* values, const Tile*) noexcept nogil
+
+
+# The index of a tile's entries in a sparse Y: a chain of these for each hash slot.
+cdef struct SparseEntry:
+    int64_t feature
+    double value
+    int32_t column
+    int32_t next

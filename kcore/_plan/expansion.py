@@ -1,0 +1,55 @@
+"""When a distance may come from |x|^2 + |y|^2 - 2 x.y, which is twice as fast and can cancel.
+
+With unit roundoff u and sums that are `depth` additions deep, the expansion's error is at most
+(depth + 10) u (|x| + |y|)^2 <= 2 (depth + 10) u (|x|^2 + |y|^2), the norms being taken about the centre.
+The core recomputes from differences every distance that is too small for that to be within tolerance.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kcore._core import dispatch
+from kcore._core.codes import Term
+from kcore._plan import precision
+
+if TYPE_CHECKING:
+    from kcore._plan.nodes import Leaf
+
+_SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
+_MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 100_000
+_TRIAL_PAIRS = 128
+
+
+class Expansion(NamedTuple):
+    center: np.ndarray | None  # sparse rows are not centred
+    distrust: float  # distances below this share of |x|^2 + |y|^2 are recomputed
+
+
+def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
+    tolerance = _SHARE_OF_TOLERANCE * precision.TOLERANCES[precision.OF_TYPE_CHARACTER[dtype.char]]
+    return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
+
+
+def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
+    x, y, d = leaf.x.values, leaf.y.values, leaf.x.n_features
+    if leaf.x.is_sparse:
+        shared_features = min(np.diff(x.indptr).max(), np.diff(y.indptr).max())
+        return Expansion(None, _distrust(shared_features, leaf.sensitivity, dtype))
+    if d < _MIN_FEATURES or min(len(x), len(y)) < _MIN_ROWS or len(x) * len(y) * d < _MIN_WORK:
+        return None
+    if leaf.term not in (Term.SQUARED, Term.SCALED) or leaf.is_exact or dtype == np.longdouble:
+        return None
+
+    block = dispatch.loops[dtype.char].feature_block
+    distrust = _distrust(min(d, block) + d / block, leaf.sensitivity, dtype)
+    # Irrational steps spread the trial pairs over the matrix, whatever order the rows are in.
+    steps = np.arange(1, _TRIAL_PAIRS + 1)
+    a = x[(steps * 0.7548776662 % 1 * len(x)).astype(np.intp)].astype(np.float64)
+    b = y[(steps * 0.5698402910 % 1 * len(y)).astype(np.intp)].astype(np.float64)
+    center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * _TRIAL_PAIRS)
+    weights = 1 if leaf.weights is None else leaf.weights
+    a, b = (a - center) * weights, (b - center) * weights
+    recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1)
+    # Recomputing is dearest, relative to the saving, for narrow data.
+    return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None

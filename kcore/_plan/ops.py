@@ -1,0 +1,103 @@
+"""Element-wise operations on nodes, each in its cheapest accurate form."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcore._core.codes import Op
+from kcore._plan import precision
+from kcore._plan.nodes import Node, Operation
+
+
+def constant(value: float) -> Node:
+    return Operation(Op.CONSTANT, (), value)
+
+
+def affine(s: Node, scale: float, shift: float = 0.0) -> Node:
+    return s if scale == 1 and shift == 0 else Operation(Op.AFFINE, (s,), scale, shift)
+
+
+def quotient(s: Node, divisor: float, shift: float = 0.0) -> Node:
+    """s / divisor + shift. A true division makes the mean of ones exactly 1; a power of two needs none."""
+    if np.frexp(abs(divisor))[0] == 0.5:
+        return affine(s, 1 / divisor, shift)
+    return Operation(Op.QUOTIENT, (s,), divisor, shift)
+
+
+def add(s: Node, t: Node, s_weight: float = 1.0, t_weight: float = 1.0) -> Node:
+    return Operation(Op.ADD, (s, t), s_weight, t_weight)
+
+
+def multiply(s: Node, t: Node) -> Node:
+    return Operation(Op.MULTIPLY, (s, t))
+
+
+def divide(s: Node, t: Node) -> Node:
+    return Operation(Op.DIVIDE, (s, t))
+
+
+def exp(s: Node, scale: float = 1.0) -> Node:
+    return Operation(Op.EXP, (s,), scale)
+
+
+def log(s: Node) -> Node:
+    return Operation(Op.LOG, (s,))
+
+
+def log1p(s: Node, scale: float = 1.0) -> Node:
+    return Operation(Op.LOG1P, (s,), scale)
+
+
+def tanh(s: Node) -> Node:
+    return Operation(Op.TANH, (s,))
+
+
+def cospi(s: Node, scale: float = 1.0, shift: float = 0.0) -> Node:
+    return Operation(Op.COSPI, (s,), scale, shift)
+
+
+def sqrt(s: Node) -> Node:
+    """The root, or 0 where rounding has made s negative."""
+    return Operation(Op.SQRT, (s,))
+
+
+def ramp(s: Node, slope: float) -> Node:
+    """max(1 - slope s, 0)"""
+    return Operation(Op.RAMP, (s,), slope)
+
+
+def clip(s: Node, low: float, high: float) -> Node:
+    node = Operation(Op.CLIP, (s,), low, high)
+    node.precision = precision.SINGLE  # a bound may be infinite
+    return node
+
+
+def power(s: Node, exponent: float) -> Node:
+    if exponent == 0:
+        return constant(1)
+    if exponent == 1:
+        return s
+    if exponent == 0.5:
+        return sqrt(s)
+    is_whole = exponent == int(exponent) and 1 < exponent < 2**53
+    node = Operation(Op.WHOLE_POWER if is_whole else Op.POWER, (s,), exponent)
+    # POWER takes a logarithm, whose rounding error grows with the magnitude of s.
+    least = precision.SINGLE if is_whole else precision.DOUBLE
+    node.precision = max(least, precision.for_amplification(abs(exponent)))
+    return node
+
+
+def polynomial(s: Node, coefficients: ArrayLike) -> Node:
+    """The sum of coefficients[i] s^i."""
+    constants = np.array(coefficients, dtype=np.float64)
+    if len(constants) == 1:
+        return constant(constants[0])
+    if len(constants) == 2:
+        return affine(s, constants[1], constants[0])
+    return Operation(Op.POLYNOMIAL, (s,), constants=constants)
+
+
+def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
+    """The weighted mean of exp(-rates[i] s), for s >= 0."""
+    node = Operation(Op.EXP_MIXTURE, (s,), constants=np.column_stack([weights, rates]).ravel())
+    node.precision = max(node.precision, precision.DOUBLE)
+    return node

@@ -1,0 +1,73 @@
+"""Dense matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from kcore._core.dense import write_dense
+from kcore._machine import require_memory
+from kcore._plan.plan import Plan
+from kcore._sinks.overflow import warn_of_overflow
+
+# Vectors run along a row, so a tall matrix with fewer columns than this is computed as its transpose.
+_NARROW, _TALL = 16, 256
+
+
+def dense(plan: Plan, out: np.ndarray | None = None) -> np.ndarray:
+    if out is None:
+        out = allocate(plan.shape, plan.dtype)
+    else:
+        _check_out(plan, out)
+    if not fill(plan, [out]):
+        warn_of_overflow(plan)
+    return out
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    n_bytes = dtype.itemsize
+    for size in shape:
+        n_bytes *= size
+    if n_bytes > 1 << 20:
+        require_memory(
+            n_bytes,
+            f"A {' x '.join(f'{size:,}' for size in shape)} array of {dtype}",
+            "Use k.sparse with a compact kernel or a threshold, k.operator for products, k.blocks for a part "
+            "at a time, or a memory-mapped out=.",
+        )
+    return np.empty(shape, dtype)
+
+
+def fill(plan: Plan, matrices: list[np.ndarray]) -> bool:
+    """Write each output of the plan to its matrix. Returns whether all values are finite."""
+    n_rows, n_columns = plan.shape
+    if n_rows == 0 or n_columns == 0:
+        return True
+    if plan.blocks:
+        finite = True
+        for rows, columns in plan.windows():
+            finite &= fill(plan.window(rows, columns), [matrix[rows, columns] for matrix in matrices])
+            if plan.symmetric and rows is not columns:
+                for matrix in matrices:
+                    matrix[columns, rows] = matrix[rows, columns].T
+        return finite
+    if n_columns < _NARROW and n_rows > _TALL:
+        return fill(plan.transposed(), [matrix.T for matrix in matrices])
+    return plan.run(lambda program: write_dense(program, matrices, plan.symmetric))
+
+
+def _check_out(plan: Plan, out: Any) -> None:
+    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    if out.shape != plan.shape or out.dtype != plan.dtype:
+        raise ValueError(
+            f"out must have shape {plan.shape} and dtype {plan.dtype}, not shape {out.shape} and dtype {out.dtype}"
+        )
+    if not (out.flags.writeable and out.flags.aligned):
+        raise ValueError("out must be writable and aligned; it is read-only, or a view at an odd offset")
+
+
+def check_apart(out: Any, **arguments: Any) -> None:
+    """Refuse an `out` that would overwrite an argument."""
+    for name, data in arguments.items():
+        if isinstance(out, np.ndarray) and isinstance(data, np.ndarray) and np.shares_memory(out, data):
+            raise ValueError(f"out shares memory with {name}, which would be overwritten; pass a separate array")

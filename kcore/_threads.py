@@ -1,0 +1,58 @@
+"""How many threads the core may use."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+
+from kcore._core import cpu, dispatch, scheduler
+from kcore._machine import usable_processors
+
+MAX_THREADS = 1024
+
+_process_threads: int | None = None
+_context_threads: ContextVar[int | None] = ContextVar("kcore_threads", default=None)
+
+
+def _checked(n: int | None) -> int | None:
+    if n is None:
+        return None
+    if not isinstance(n, Integral) or isinstance(n, bool):
+        raise TypeError(f"the number of threads must be an integer or None, not {n!r}")
+    if not 1 <= n <= MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {MAX_THREADS}, not {n}")
+    return int(n)
+
+
+def get_num_threads() -> int:
+    """The most threads that a call made here would use.
+
+    Unless `threads` or `set_num_threads` says otherwise, it is the least of OpenMP's limit (which follows
+    ``OMP_NUM_THREADS`` and threadpoolctl), the CPU affinity and the container's quota.
+    """
+    if not scheduler.has_openmp:
+        return 1
+    return _context_threads.get() or _process_threads or min(scheduler.openmp_limit(), usable_processors())
+
+
+def set_num_threads(n: int | None) -> None:
+    """Set the number of threads for the whole process. None brings back the default."""
+    global _process_threads
+    _process_threads = _checked(n)
+
+
+@contextmanager
+def threads(n: int | None) -> Iterator[None]:
+    """Use `n` threads inside a ``with`` block. Other Python threads and tasks are not affected."""
+    token = _context_threads.set(_checked(n))
+    try:
+        yield
+    finally:
+        _context_threads.reset(token)
+
+
+def show_config() -> None:
+    """Print the instruction set, the number of threads and the compiler."""
+    print(f"instruction set: {dispatch.current()} (of {', '.join(dispatch.available())})")
+    print(f"threads: {get_num_threads()} ({'OpenMP' if scheduler.has_openmp else 'built without OpenMP'})")
+    print(f"compiler: {cpu.compiler}")

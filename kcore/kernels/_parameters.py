@@ -1,0 +1,124 @@
+"""Parameters are declared once, on the class. Checks, signature, repr and get_params follow from that."""
+
+import math
+import sys
+from dataclasses import dataclass
+from inspect import Parameter as SignatureParameter
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+REQUIRED: Any = SignatureParameter.empty
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers from `low` to `high`, ends included."""
+
+    low: float
+    high: float
+    description: str
+
+
+# A subnormal scale is refused, since its reciprocal overflows.
+_LEAST, _LARGEST = sys.float_info.min, sys.float_info.max
+POSITIVE = Range(_LEAST, _LARGEST, "finite and positive")
+NON_NEGATIVE = Range(0, _LARGEST, "finite and not negative")
+AT_LEAST_ONE = Range(1, _LARGEST, "finite and at least 1")
+FINITE = Range(-_LARGEST, _LARGEST, "finite")
+EXPONENT = Range(_LEAST, 2, "above 0 and at most 2")
+FRACTION = Range(_LEAST, 1, "above 0 and at most 1")
+
+
+class Parameter:
+    """A value that is checked whenever it is set, and stored as given."""
+
+    name: str
+
+    def __init__(self, default: Any = REQUIRED) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, kernel: Any, value: Any) -> None:
+        if value is not self.default:
+            self.check(f"{type(kernel).__name__}'s {self.name}", value)
+        kernel.__dict__[self.name] = value
+
+    if TYPE_CHECKING:  # without a __get__, reading goes straight to the instance's dict
+
+        def __get__(self, kernel: Any, owner: type) -> Any: ...
+
+    def check(self, subject: str, value: Any) -> None:
+        """Raise a TypeError or ValueError about `subject` unless the value will do."""
+
+
+class Number(Parameter):
+    def __init__(self, allowed: Range, default: Any = REQUIRED) -> None:
+        super().__init__(default)
+        self.allowed = allowed
+
+    def check(self, subject: str, value: Any) -> None:
+        check_number(subject, value, self.allowed)
+
+
+class Integer(Number):
+    def __init__(self, low: int, high: int, default: Any = REQUIRED) -> None:
+        super().__init__(Range(low, high, f"from {low} to {high:,}"), default)
+
+    def check(self, subject: str, value: Any) -> None:
+        if not isinstance(value, Integral):
+            raise TypeError(f"{subject} must be an integer, not {value!r}")
+        super().check(subject, value)
+
+
+class PerFeature(Number):
+    """One number, or one for each feature."""
+
+    def check(self, subject: str, value: Any) -> None:
+        if isinstance(value, float | Real):
+            return super().check(subject, value)
+        values = check_array(subject, value)
+        if values.ndim > 1 or values.size == 0:
+            raise ValueError(f"{subject} must be a number or one number a feature, not of shape {values.shape}")
+        super().check(subject, values.min())
+        super().check(subject, values.max())
+
+
+def check_number(subject: str, value: Any, allowed: Range) -> None:
+    if not isinstance(value, float | Real) or isinstance(value, bool):
+        raise TypeError(f"{subject} must be a number, not {value!r}")
+    if not allowed.low <= (value if isinstance(value, int) else float(value)) <= allowed.high:
+        raise ValueError(f"{subject} must be {allowed.description}, not {value}")
+
+
+def check_array(subject: str, value: Any) -> np.ndarray:
+    values = np.asarray(value)
+    if values.dtype.kind not in "iuf" or np.ma.is_masked(value):
+        raise TypeError(f"{subject} must be a number or an array of numbers, not {value!r}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{subject} must be finite, not {value!r}")
+    return values.astype(np.float64)
+
+
+def same_value(a: Any, b: Any) -> bool:
+    """Equality that looks inside arrays and containers."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same_value(a[key], b[key]) for key in a)
+    if np.iterable(a) and np.iterable(b) and not isinstance(a, str | bytes | set | frozenset | dict):
+        return len(a) == len(b) and all(map(same_value, a, b))  # type: ignore[arg-type]
+    return bool(np.all(a == b)) and np.iterable(a) == np.iterable(b)
+
+
+def source(value: Any) -> str:
+    """Python that evaluates to the value without NumPy."""
+    if isinstance(value, np.ndarray | np.generic) or hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if type(value) in (list, tuple):
+        items = ", ".join(map(source, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if type(value) is dict:
+        return "{" + ", ".join(f"{source(key)}: {source(item)}" for key, item in value.items()) + "}"
+    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)

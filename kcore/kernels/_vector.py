@@ -1,0 +1,91 @@
+"""What kernels on rows of numbers share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._inputs.numbers import place
+from kcore._inputs.pair import Pair
+from kcore._plan import precision
+from kcore._plan.nodes import Block, Node
+from kcore._plan.plan import Plan
+from kcore._plan.points import Index, Points
+from kcore._plan.vectors import Vectors
+from kcore._sinks import dense, pairs
+from kcore.kernels._base import Kernel
+
+_DENSIFIED_CELLS = 1 << 20
+
+
+class VectorKernel(Kernel):
+    """A subclass gives `_formula`, which builds the kernel from leaves on the points."""
+
+    def _formula(self, vectors: Vectors) -> Node:
+        raise NotImplementedError
+
+    def _takes_sparse(self) -> bool:
+        """Whether the formula needs only the terms that the core computes on CSR input."""
+        return False
+
+    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+        """Raise if the formula is not defined on these points."""
+
+    def _lower(self, pair: Pair) -> Node:
+        vectors = pair.vectors()
+        self._check_domain("X", vectors.x, vectors)
+        if vectors.y is not vectors.x:
+            self._check_domain("Y", vectors.y, vectors)
+        if not vectors.is_sparse:
+            return self._formula(vectors)
+        if not self._takes_sparse():
+            return _densified(self._formula, vectors)
+        both_sparse = vectors.x.is_sparse and vectors.y.is_sparse
+        return self._formula(vectors if both_sparse else vectors.encoded(sparse.csr_array))
+
+    def _per_feature(self, name: str, vectors: Vectors) -> Any:
+        """A parameter as a float, or as an array with one value a feature. None stands for 1 / d."""
+        value = getattr(self, name)
+        if value is None:
+            return 1 / vectors.n_features
+        if isinstance(value, float | int) or np.ndim(value) == 0:
+            return float(value)
+        if len(value) != vectors.n_features:
+            raise ValueError(
+                f"{type(self).__name__}'s {name} has {len(value)} values but X has {vectors.n_features} features; "
+                "give one number, or one a feature"
+            )
+        return np.array(value, dtype=np.float64)
+
+    def _refuse_cells(
+        self, name: str, points: Points, vectors: Vectors, is_bad: Callable[[np.ndarray], np.ndarray], need: str
+    ) -> None:
+        if is_bad(points.values.data if points.is_sparse else points.values).any():
+            row, column, value = points.first_where(is_bad)
+            where = place(row, column, vectors.labels)
+            raise ValueError(f"{name} has {value} at {where}, but {type(self).__name__} needs {need}")
+
+
+def is_uniform(value: Any) -> bool:
+    """Whether a per-feature parameter treats all features alike."""
+    return value is None or bool(np.ptp(np.asarray(value)) == 0)
+
+
+def _densified(formula: Callable[[Vectors], Node], vectors: Vectors) -> Node:
+    """A formula that needs dense rows, on sparse input: a few rows at a time."""
+
+    def rows_of(points: Points, rows: Index) -> Points:
+        return Points(points.values[rows].toarray()) if points.is_sparse else points.take(rows)
+
+    def plan(rows: Index, columns: Index) -> Plan:
+        x, y = rows_of(vectors.x, rows), rows_of(vectors.y, columns)
+        shape = len(x.values), len(y.values)
+        return Plan([formula(Vectors(x, y))], shape, precision.DTYPES[precision.DOUBLE], symmetric=False)
+
+    plan(slice(0), slice(0))  # parameters that don't fit the width are refused now, not at the first window
+    return Block(
+        lambda rows, columns: dense.dense(plan(rows, columns)),
+        lambda rows, columns: pairs.diagonal(plan(rows, columns))[0],
+        window=min(960, max(1, _DENSIFIED_CELLS // vectors.n_features)),
+    )

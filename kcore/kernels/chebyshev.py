@@ -1,0 +1,102 @@
+"""Kernels built from Chebyshev polynomials."""
+
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+
+from kcore._core.codes import Term
+from kcore._plan import ops
+from kcore._plan.nodes import Node
+from kcore._plan.points import Points
+from kcore._plan.vectors import Vectors
+from kcore.kernels._parameters import Integer
+from kcore.kernels._vector import VectorKernel
+
+
+def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
+    """T_0 to T_degree side by side: a column for each even one, and d for each odd one."""
+    x = values.astype(np.longdouble)
+    terms = [np.ones((len(x), 1), np.longdouble), x]
+    for j in range(2, degree + 1):
+        product = x * terms[-1] if j % 2 else (x * terms[-1]).sum(axis=1, keepdims=True)
+        terms.append(2 * product - terms[-2])
+    features = np.hstack(terms[: degree + 1])
+    return features.astype(np.float64) if np.abs(features).max(initial=0) < 1e300 else features
+
+
+def _headroom(values: np.ndarray) -> np.ndarray:
+    """d - |x|^2 as a column, exact near the pole, where it cancels."""
+    d = values.shape[1]
+    x = values.astype(np.longdouble)
+    headroom = ((1 - x) * (1 + x)).sum(axis=1)
+    for row in np.flatnonzero(np.abs(headroom) < 1e-4 * d):
+        headroom[row] = float(d - sum(Fraction(value) ** 2 for value in values[row].tolist()))
+    return headroom.clip(min=-1).astype(np.float64)[:, None]
+
+
+def _weighted_sum(vectors: Vectors, degree: int) -> Node:
+    """sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) as a sum of parts that can't cancel."""
+    squared = vectors.distance(Term.SQUARED)
+    gap = ops.add(vectors.encoded(_headroom).leaf(Term.PLUS), squared, 0.5, 0.5)
+    return ops.divide(vectors.encoded(lambda values: _polynomials(values, degree)).leaf(Term.DOT), ops.sqrt(gap))
+
+
+class Chebyshev(VectorKernel):
+    """k(x, y) = prod_i sum_{j <= degree} T_j(x_i) T_j(y_i) / sqrt(1 - x_i y_i), for |x_i| < 1.
+
+    From Ye, Sun, Liu and Cao (2006).
+
+    Parameters
+    ----------
+    degree : int
+
+    Examples
+    --------
+    >>> Chebyshev(3)([[0.5, 0.2]], [[-0.3, 0.4]]).round(6)
+    array([[1.019996]])
+    """
+
+    degree = Integer(0, 1000, default=3)
+
+    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+        need = "values strictly between -1 and 1; scale the features to, say, [-0.9, 0.9]"
+        self._refuse_cells(name, points, vectors, lambda cells: np.abs(cells) >= 1, need)
+
+    def _formula(self, vectors: Vectors) -> Node:
+        factors = (_weighted_sum(vectors.column(index), self.degree) for index in range(vectors.n_features))
+        return reduce(ops.multiply, factors)
+
+
+class GeneralizedChebyshev(VectorKernel):
+    """k(x, y) = sum_{j <= degree} T_j(x).T_j(y) / sqrt(d - x.y), for |x|^2 < d.
+
+    T_0 = 1, T_1 = x and T_j = 2 x.T_{j-1} - T_{j-2}, a number for even j and a vector for odd j (Ozer, Chen
+    and Cirpan, 2011). The values grow quickly with the degree and with d.
+
+    Parameters
+    ----------
+    degree : int
+
+    Examples
+    --------
+    >>> GeneralizedChebyshev(3)([[0.5, 0.2]], [[-0.3, 0.4]]).round(6)
+    array([[0.61331]])
+    """
+
+    degree = Integer(0, 100, default=3)
+
+    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+        if points.is_sparse:
+            squares = points.values.astype(np.longdouble).power(2).sum(axis=1)
+            outside = np.flatnonzero(squares >= points.n_features)
+        else:
+            outside = np.flatnonzero(_headroom(points.values) <= 0)
+        if len(outside):
+            raise ValueError(
+                f"{name} has a squared norm of at least d = {points.n_features} at row {outside[0]}, but "
+                "GeneralizedChebyshev needs less; scale the features to, say, [-0.9, 0.9]"
+            )
+
+    def _formula(self, vectors: Vectors) -> Node:
+        return _weighted_sum(vectors, self.degree)

@@ -1,0 +1,203 @@
+"""Kernels that are exactly 0 beyond a radius."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from kcore._core.codes import Term
+from kcore._plan import ops
+from kcore._plan.nodes import Node
+from kcore._plan.vectors import Vectors
+from kcore.kernels._base import Definiteness
+from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
+from kcore.kernels._vector import VectorKernel, is_uniform
+
+
+class _WithRadius(VectorKernel):
+    radius = PerFeature(POSITIVE, default=1)
+
+    _stationary = True
+
+    def _is_compact(self, n_features: int | None) -> bool:
+        return True
+
+    def _slopes(self, vectors: Vectors) -> Any:
+        """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
+        radius = self._per_feature("radius", vectors)
+        if isinstance(radius, float):
+            return _reciprocal_above(radius, vectors.is_single)
+        return np.array([_reciprocal_above(value, vectors.is_single) for value in radius])
+
+
+def _reciprocal_above(radius: float, is_single: bool) -> float:
+    kind = np.float32 if is_single and 1e-30 < radius < 1e30 else np.float64
+    slope = kind(1 / radius)
+    is_below = Fraction(float(slope)) * Fraction(radius) < 1
+    return float(np.nextafter(slope, kind(np.inf)) if is_below else slope)
+
+
+class _InBall(_WithRadius):
+    """A function of s = |(x - y) / radius| that is 0 from s = 1 on."""
+
+    def is_radial(self) -> bool:
+        return is_uniform(self.radius)
+
+    def _takes_sparse(self) -> bool:
+        return True
+
+    def _formula(self, vectors: Vectors) -> Node:
+        squared, slope = vectors.squared_distance(self._slopes(vectors))
+        squared.is_exact = True
+        return self._profile(ops.sqrt(squared), slope, vectors.n_features)
+
+    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
+        """The kernel, where s = slope * distance."""
+        raise NotImplementedError
+
+
+def _ramp_power(distance: Node, slope: float, exponent: float) -> Node:
+    """(1 - s)+ to a power."""
+    ramp = ops.ramp(distance, slope)
+    if exponent <= 8 and exponent % 1 == 0:
+        return ops.power(ramp, exponent)
+    if exponent <= 8 and exponent % 1 == 0.5:
+        return ops.multiply(ops.power(ramp, exponent - 0.5), ops.sqrt(ramp))
+    # Forming 1 - s first would round it, and the power would magnify that.
+    return ops.exp(ops.log1p(ops.clip(ops.affine(distance, slope), 0, 1), -1), exponent)
+
+
+class Triangular(_InBall):
+    """k(x, y) = max(1 - |(x - y) / radius|, 0).
+
+    Positive definite for one feature only. `Askey` and `Wendland` are for any number.
+
+    Parameters
+    ----------
+    radius : float or one a feature
+
+    Examples
+    --------
+    >>> Triangular(4)([[0]], [[1], [4]])
+    array([[0.75, 0.  ]])
+    """
+
+    def _definiteness(self, n_features: int | None) -> Definiteness:
+        return Definiteness.PSD if n_features == 1 else Definiteness.UNKNOWN
+
+    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
+        return ops.ramp(distance, slope)
+
+
+class Askey(_InBall):
+    """k(x, y) = max(1 - |(x - y) / radius|, 0)^nu.
+
+    Parameters
+    ----------
+    radius : float or one a feature
+    nu : float, optional
+        At least 1. The kernel is positive definite from (n_features + 1) / 2 on, which is the default.
+
+    Examples
+    --------
+    >>> Askey(2)([[0, 0, 0]], [[1, 0, 0]])
+    array([[0.25]])
+    """
+
+    nu = Number(AT_LEAST_ONE, default=None)
+
+    def _definiteness(self, n_features: int | None) -> Definiteness:
+        is_psd = self.nu is None or (n_features is not None and self.nu >= (n_features + 1) / 2)
+        return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
+
+    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
+        return _ramp_power(distance, slope, (n_features + 1) / 2 if self.nu is None else float(self.nu))
+
+
+class Wendland(_InBall):
+    """k(x, y) = max(1 - s, 0)^(l + order) p(s), with s = |(x - y) / radius| and l = dim // 2 + order + 1.
+
+    p is Wendland's polynomial of degree `order`, with p(0) = 1; for order 1 it is (l + 1) s + 1.
+
+    Parameters
+    ----------
+    radius : float or one a feature
+    order : int
+        From 0 to 3. The kernel has 2 * order continuous derivatives.
+    dim : int, optional
+        The kernel is positive definite on up to this many features. The default is the data's width.
+
+    Examples
+    --------
+    >>> Wendland(1, order=2)([[0.0]], [[0.5]]) * 64
+    array([[11.]])
+    """
+
+    order = Integer(0, 3, default=1)
+    dim = Integer(1, 10**9, default=None)
+
+    def _definiteness(self, n_features: int | None) -> Definiteness:
+        is_psd = self.dim is None or (n_features is not None and n_features <= self.dim)
+        return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
+
+    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
+        exponent, coefficients = self._factors(n_features)
+        decay = _ramp_power(distance, slope, exponent)
+        if self.order == 0:
+            return decay
+        if self.order == 1:
+            return ops.multiply(decay, ops.affine(distance, slope * coefficients[1], 1))
+        return ops.multiply(decay, ops.polynomial(ops.clip(ops.affine(distance, slope), 0, 1), coefficients))
+
+    def _factors(self, n_features: int) -> tuple[int, list[float]]:
+        """The power of (1 - s), and the coefficients of p."""
+        order = int(self.order)
+        n = int(self.dim or n_features) // 2 + order + 1
+        polynomials = (
+            [1.0],
+            [1.0, n + 1],
+            [1.0, n + 2, (n + 1) * (n + 3) / 3],
+            [1.0, n + 3, (2 * n * n + 12 * n + 15) / 5, (n + 1) * (n + 3) * (n + 5) / 15],
+        )
+        return n + order, polynomials[order]
+
+
+class Truncated(_WithRadius):
+    """k(x, y) = mean_i max(1 - |x_i - y_i| / radius_i, 0).
+
+    Non-zero as soon as any one feature is close, so it is compact for one feature only.
+
+    Parameters
+    ----------
+    radius : float or one a feature
+
+    Examples
+    --------
+    >>> Truncated(2)([[0, 0]], [[1, 50]])
+    array([[0.25]])
+    """
+
+    def _is_compact(self, n_features: int | None) -> bool:
+        return n_features == 1
+
+    def _formula(self, vectors: Vectors) -> Node:
+        return ops.quotient(vectors.leaf(Term.HINGE, self._slopes(vectors)), vectors.n_features)
+
+
+class TruncatedProduct(_WithRadius):
+    """k(x, y) = prod_i max(1 - |x_i - y_i| / radius_i, 0).
+
+    Zero as soon as any one feature is far.
+
+    Parameters
+    ----------
+    radius : float or one a feature
+
+    Examples
+    --------
+    >>> TruncatedProduct(2)([[0, 0]], [[1, 1], [1, 50]])
+    array([[0.25, 0.  ]])
+    """
+
+    def _formula(self, vectors: Vectors) -> Node:
+        return vectors.leaf(Term.HINGE_PRODUCT, self._slopes(vectors))

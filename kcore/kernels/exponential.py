@@ -1,0 +1,150 @@
+"""Exponentials of distances."""
+
+import math
+
+import numpy as np
+
+from kcore._core.codes import Term
+from kcore._plan import ops, precision
+from kcore._plan.nodes import Node
+from kcore._plan.vectors import Vectors
+from kcore.kernels._parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
+from kcore.kernels._vector import VectorKernel, is_uniform
+
+EXP_SENSITIVITY = 1 / math.e  # the most that t exp(-t) can be
+
+
+class RBF(VectorKernel):
+    """k(x, y) = exp(-sum_i gamma_i |x_i - y_i|^beta).
+
+    The Gaussian kernel at beta = 2, and scikit-learn's Laplacian at beta = 1.
+
+    Parameters
+    ----------
+    gamma : float or one a feature, optional
+        The default is 1 / n_features.
+    beta : float
+        Above 0 and at most 2.
+
+    Examples
+    --------
+    >>> RBF(0.1)([[1.7e9]], [[1.7e9 + 3]]).round(6)
+    array([[0.40657]])
+    """
+
+    gamma = PerFeature(POSITIVE, default=None)
+    beta = Number(EXPONENT, default=2)
+
+    _stationary = True
+
+    def is_radial(self) -> bool:
+        return bool(self.beta == 2) and is_uniform(self.gamma)
+
+    def _takes_sparse(self) -> bool:
+        return self.beta in (1, 2)
+
+    def _formula(self, vectors: Vectors) -> Node:
+        gamma = self._per_feature("gamma", vectors)
+        # A scalar stays outside the sum, so that other kernels can share it.
+        weights, scale = (1.0, gamma) if isinstance(gamma, float) else (gamma, 1.0)
+        if self.beta == 1:
+            total = vectors.distance(Term.ABSOLUTE, weights, EXP_SENSITIVITY)
+        elif self.beta != 2:
+            total = vectors.leaf(Term.POWERED, weights, self.beta).keep_small_values()
+        elif isinstance(gamma, float):
+            total = vectors.distance(Term.SQUARED, None, EXP_SENSITIVITY)
+        else:
+            total = vectors.distance(Term.SCALED, np.sqrt(gamma), EXP_SENSITIVITY)
+        return ops.exp(total, -scale)
+
+
+class ANOVA(VectorKernel):
+    """k(x, y) = (sum_i exp(-gamma_i (x_i - y_i)^2))^degree.
+
+    Features add up instead of multiplying, so one that differs can't hide those that agree.
+
+    Parameters
+    ----------
+    gamma : float or one a feature, optional
+        The default is 1 / n_features.
+    degree : int
+        The most features that interact.
+
+    Examples
+    --------
+    >>> ANOVA(1, degree=2)([[0, 0]], [[0, 100]])
+    array([[1.]])
+    """
+
+    gamma = PerFeature(POSITIVE, default=None)
+    degree = Integer(1, 10**6, default=1)
+
+    _stationary = True
+
+    def _formula(self, vectors: Vectors) -> Node:
+        return ops.power(vectors.leaf(Term.GAUSSIAN, self._per_feature("gamma", vectors)), self.degree)
+
+
+class Periodic(VectorKernel):
+    """k(x, y) = exp(-2 sum_i sin^2(pi (x_i - y_i) / period_i) / length_scale^2).
+
+    Each feature is periodic on its own. scikit-learn's ExpSineSquared takes the sine of the Euclidean
+    distance instead, which is the same for one feature and is not positive definite for more.
+
+    Parameters
+    ----------
+    period : float or one a feature
+    length_scale : float
+
+    Examples
+    --------
+    >>> Periodic(24)([[1.0]], [[25.0], [13.0]]).round(6)
+    array([[1.      , 0.135335]])
+    """
+
+    period = PerFeature(POSITIVE, default=1)
+    length_scale = Number(POSITIVE, default=1)
+
+    _stationary = True
+
+    def _formula(self, vectors: Vectors) -> Node:
+        # On the unit circle, a chord is twice the sine of half its angle.
+        chords, scale = self._on_circle(vectors).squared_distance(1 / float(self.length_scale), EXP_SENSITIVITY)
+        return ops.exp(chords, -scale * scale / 2)
+
+    def _on_circle(self, vectors: Vectors) -> Vectors:
+        # A short length scale magnifies the rounding of the coordinates.
+        dtype = precision.DTYPES[precision.DOUBLE if self.length_scale > 0.005 else precision.EXTENDED]
+        period = np.asarray(self._per_feature("period", vectors), dtype)
+
+        def encode(values: np.ndarray) -> np.ndarray:
+            angles = np.fmod(values.astype(dtype), period) / period * (2 * np.arccos(dtype.type(-1)))
+            return np.hstack([np.cos(angles), np.sin(angles)])
+
+        return vectors.encoded(encode)
+
+
+class Wavelet(VectorKernel):
+    """k(x, y) = prod_i h((x_i - y_i) / scale_i), with h(t) = cos(1.75 t) exp(-t^2 / 2).
+
+    Positive definite, though it takes negative values (Zhang, Zhou and Jiao, 2004).
+
+    Parameters
+    ----------
+    scale : float or one a feature
+
+    Examples
+    --------
+    >>> Wavelet()([[0.0]], [[1.0]]).round(6)
+    array([[-0.108112]])
+    """
+
+    scale = PerFeature(POSITIVE, default=1)
+
+    _stationary = True
+
+    def _formula(self, vectors: Vectors) -> Node:
+        inverse = 1 / self._per_feature("scale", vectors)
+        squared, scale = vectors.squared_distance(inverse, EXP_SENSITIVITY)
+        waves = vectors.leaf(Term.COSINE_PRODUCT, 1.75 / math.pi * inverse)
+        return ops.multiply(ops.exp(squared, -scale * scale / 2), waves)

@@ -1,0 +1,98 @@
+"""The Matérn family."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from kcore._plan import ops, precision
+from kcore._plan.nodes import Block, Node
+from kcore._plan.plan import Plan
+from kcore._plan.vectors import Vectors
+from kcore._sinks import dense, pairs
+from kcore.kernels._parameters import POSITIVE, Number, PerFeature, Range
+from kcore.kernels._vector import VectorKernel, is_uniform
+from kcore.kernels.exponential import EXP_SENSITIVITY
+
+#: For these nu the kernel is exp(-z) times a polynomial in z.
+_POLYNOMIALS = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
+#: Below this the mixture of Gaussians needs too many terms, and SciPy's Bessel function is faster.
+_LEAST_MIXTURE_NU = 0.35
+
+
+class Matern(VectorKernel):
+    """k(x, y) = 2^(1 - nu) z^nu K_nu(z) / Gamma(nu), with z = sqrt(2 nu) |(x - y) / length_scale|.
+
+    A Gaussian process with this covariance is differentiable fewer than nu times. It is the exponential
+    kernel at nu = 0.5 and the Gaussian at infinity. 0.5, 1.5, 2.5 and 3.5 are many times faster than other values.
+
+    Parameters
+    ----------
+    nu : float
+    length_scale : float or one a feature
+
+    Examples
+    --------
+    >>> Matern(nu=0.5, length_scale=5)([[0, 0]], [[3, 4]]).round(6)
+    array([[0.367879]])
+    """
+
+    _keyword_only = True
+
+    nu = Number(Range(POSITIVE.low, math.inf, "positive"), default=1.5)
+    length_scale = PerFeature(POSITIVE, default=1)
+
+    _stationary = True
+
+    def is_radial(self) -> bool:
+        return is_uniform(self.length_scale)
+
+    def _takes_sparse(self) -> bool:
+        return True
+
+    def _formula(self, vectors: Vectors) -> Node:
+        nu = float(self.nu)
+        squared, scale = vectors.squared_distance(1 / self._per_feature("length_scale", vectors), EXP_SENSITIVITY)
+        if nu < 0.5:
+            squared.keep_small_values()
+        if nu > 1e16:  # within rounding of the limit
+            return ops.exp(squared, -scale * scale / 2)
+        if nu in _POLYNOMIALS:
+            z = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale)
+            return ops.exp(z, -1) if nu == 0.5 else ops.multiply(ops.exp(z, -1), ops.polynomial(z, _POLYNOMIALS[nu]))
+        if nu >= _LEAST_MIXTURE_NU:
+            weights, rates = _gaussian_mixture(nu)
+            return ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates)
+        return _through_scipy(nu, squared, scale, vectors)
+
+
+def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel is the mean of exp(-r^2 / (2 G)) over G ~ Gamma(shape nu, mean 1).
+
+    This is the trapezoidal rule in log G, which converges exponentially: its error is near 1e-15 for every r.
+    """
+    step = 1 / math.sqrt(1 / 0.25**2 + nu / 0.7**2)
+    reach = 36 / nu + math.sqrt(72 / nu)
+    logs = step * np.arange(-math.ceil(reach / step), math.ceil(min(reach, 6) / step))
+    log_weights = nu * (logs - np.expm1(logs))
+    kept = log_weights > -36
+    return np.exp(log_weights[kept]), np.exp(-logs[kept]) / 2
+
+
+def _through_scipy(nu: float, squared: Node, scale: float, vectors: Vectors) -> Node:
+    # In logarithms, because for a small nu even distances beyond the range of float64 matter.
+    shape = vectors.x.values.shape[0], vectors.y.values.shape[0]
+    log_squared = ops.clip(ops.log(squared), -1e6, 1e6)
+    plan = Plan([log_squared], shape, precision.DTYPES[precision.DOUBLE], symmetric=False)
+
+    def profile(logs: np.ndarray) -> np.ndarray:
+        log_z = logs / 2 + math.log(scale) + math.log(2 * nu) / 2
+        z = np.exp(log_z.clip(-20, 7))
+        near_zero = -np.expm1(2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu))
+        values = np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu))
+        return np.where(logs == -1e6, 1, values)
+
+    return Block(
+        lambda rows, columns: profile(dense.dense(plan.window(rows, columns))),
+        lambda rows, columns: profile(pairs.at_pairs(plan, rows, columns)[0]),
+    )

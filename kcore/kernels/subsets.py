@@ -1,0 +1,33 @@
+"""The all-subsets kernel."""
+
+from kcore._core.codes import MAX_ELEMENTARY_DEGREE, Term
+from kcore._plan.nodes import Node
+from kcore._plan.vectors import Vectors
+from kcore.kernels._parameters import NON_NEGATIVE, Integer, PerFeature
+from kcore.kernels._vector import VectorKernel
+
+
+class AllSubsets(VectorKernel):
+    """k(x, y) = prod_i (1 + w_i x_i y_i): the sum, over all subsets of the features, of their product.
+
+    Parameters
+    ----------
+    weights : float or one a feature
+    degree : int, optional
+        Count only the subsets of this size, up to 128. Some libraries call that the ANOVA kernel.
+
+    Examples
+    --------
+    >>> AllSubsets()([[1, 2, 3]], [[4, 5, 6]]), AllSubsets(degree=2)([[1, 2, 3]], [[4, 5, 6]])
+    (array([[1045.]]), array([[292.]]))
+    """
+
+    weights = PerFeature(NON_NEGATIVE, default=1)
+    degree = Integer(0, MAX_ELEMENTARY_DEGREE, default=None)
+
+    def _formula(self, vectors: Vectors) -> Node:
+        weights = self._per_feature("weights", vectors)
+        if self.degree is None:
+            return vectors.leaf(Term.SUBSETS, weights)
+        # A partial product that underflows could have been lifted again by a later factor.
+        return vectors.leaf(Term.ELEMENTARY, weights, self.degree).keep_small_values()

@@ -1,0 +1,290 @@
+"""The kernel functions of ``sklearn.metrics.pairwise``, with its signatures, defaults and values, and more.
+
+Changing the import is the whole migration. Here scikit-learn's rules hold for parameter ranges, dtypes and
+sparse results, and columns are matched by position.
+"""
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._core.codes import Term
+from kcore._inputs.pair import Pair
+from kcore._plan import ops
+from kcore._plan.nodes import Node
+from kcore._plan.vectors import Vectors
+from kcore._sinks.dense import dense
+from kcore._threads import MAX_THREADS, get_num_threads, threads
+from kcore.kernels._base import Kernel
+from kcore.kernels._parameters import AT_LEAST_ONE, NON_NEGATIVE, Number
+from kcore.kernels.compact import Triangular, Truncated, Wendland
+from kcore.kernels.dot_product import Linear, Polynomial, Tanh
+from kcore.kernels.exponential import ANOVA, RBF
+from kcore.kernels.radial import RationalQuadratic
+from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
+
+__all__ = [
+    "additive_chi2_kernel",
+    "anova_kernel",
+    "canberra_kernel",
+    "chi2_kernel",
+    "cosine_similarity",
+    "kernel_metrics",
+    "laplacian_kernel",
+    "linear_kernel",
+    "pairwise_kernels",
+    "polynomial_kernel",
+    "rational_quadratic_kernel",
+    "rbf_kernel",
+    "sigmoid_kernel",
+    "triangular_kernel",
+    "truncated_kernel",
+    "wendland_kernel",
+]
+
+
+class _rbf_kernel(RBF):
+    gamma = Number(NON_NEGATIVE, default=None)  # type: ignore[assignment]
+
+
+class _sigmoid_kernel(Tanh):
+    gamma = Number(NON_NEGATIVE, default=None)
+
+
+class _polynomial_kernel(Polynomial):
+    degree = Number(AT_LEAST_ONE, default=3)  # type: ignore[assignment]
+    gamma = Number(NON_NEGATIVE, default=None)
+
+
+class _additive_chi2_kernel(AdditiveChi2):
+    def _formula(self, vectors: Vectors) -> Node:
+        return ops.affine(vectors.leaf(Term.CHI2), -1)
+
+
+class _cosine_similarity(Linear):
+    def _formula(self, vectors: Vectors) -> Node:
+        return vectors.encoded(_unit_rows).leaf(Term.DOT)
+
+
+def _unit_rows(values: Any) -> Any:
+    """Each row over its norm, or zero. Dividing by the largest entry first keeps the squares in range."""
+    if not sparse.issparse(values):
+        peaks = np.abs(values).max(axis=1, keepdims=True)
+        scaled = values / np.where(peaks > 0, peaks, 1)
+        scaled /= np.sqrt(np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)).clip(min=1)[:, None]
+        return scaled
+    counts = np.diff(values.indptr)
+    peaks = abs(values).max(axis=1).toarray()
+    data = values.data / np.repeat(np.where(peaks > 0, peaks, 1), counts)
+    squares = np.bincount(np.repeat(np.arange(len(counts)), counts), data * data, len(counts))
+    data /= np.repeat(np.sqrt(squares).clip(min=1), counts)
+    return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+
+
+def _by_position(X: Any, Y: Any) -> Pair:
+    pair = Pair.of(X, Y)
+    x, y = pair.x, pair.y
+    if x is y or x.table is None or y.table is None or x.labels == y.labels:
+        return pair
+    if x.table.keys() == y.table.keys():
+        warnings.warn(
+            "X and Y have the same column names in another order, but these functions match columns by position, "
+            "as scikit-learn does. Reorder Y, or use a kernel class, which matches them by name.",
+            stacklevel=4,
+        )
+    return Pair.of(x.points().values, y.points().values)
+
+
+def _matrix(kernel: Kernel, X: Any, Y: Any) -> np.ndarray:
+    return dense(kernel._plan(_by_position(X, Y)))
+
+
+def _scalar(gamma: Any) -> Any:
+    """scikit-learn also takes gamma as an array of one element."""
+    return gamma.item() if isinstance(gamma, np.ndarray) else gamma
+
+
+def _stays_sparse(X: Any, Y: Any, dense_output: bool) -> bool:
+    if not isinstance(dense_output, bool | np.bool_):
+        raise TypeError(f"dense_output must be True or False, not {dense_output!r}")
+    return not dense_output and sparse.issparse(X) and (Y is None or sparse.issparse(Y))
+
+
+def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
+    """x.y. With ``dense_output=False``, two sparse inputs give a sparse result."""
+    if not _stays_sparse(X, Y, dense_output):
+        return _matrix(Linear(), X, Y)
+    vectors = Pair.of(X, Y).vectors()
+    product = vectors.x.values @ vectors.y.values.T
+    return sparse.csr_matrix(product) if sparse.isspmatrix(X) else product
+
+
+def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
+    """x.y / (|x| |y|), or 0 for a row of zeros. ``dense_output`` is as in `linear_kernel`."""
+    if not _stays_sparse(X, Y, dense_output):
+        return _matrix(_cosine_similarity(), X, Y)
+    vectors = Pair.of(X, Y).vectors().encoded(_unit_rows)
+    return sparse.csr_matrix(vectors.x.values @ vectors.y.values.T)
+
+
+def polynomial_kernel(
+    X: Any, Y: Any = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
+) -> np.ndarray:
+    """(gamma x.y + coef0)^degree. The degree may be fractional."""
+    return _matrix(_polynomial_kernel(degree, gamma=_scalar(gamma), coef0=coef0), X, Y)
+
+
+def sigmoid_kernel(X: Any, Y: Any = None, gamma: float | None = None, coef0: float = 1) -> np.ndarray:
+    """tanh(gamma x.y + coef0)."""
+    return _matrix(_sigmoid_kernel(_scalar(gamma), coef0=coef0), X, Y)
+
+
+def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
+    """exp(-gamma |x - y|^2). The default gamma is 1 / n_features."""
+    return _matrix(_rbf_kernel(_scalar(gamma)), X, Y)
+
+
+def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
+    """exp(-gamma sum_i |x_i - y_i|), always in float64."""
+    plan = RBF(_scalar(gamma), beta=1)._plan(_by_position(X, Y))
+    return dense(plan.in_float64())
+
+
+def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:
+    """exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i)), for non-negative input."""
+    return _matrix(Chi2(_scalar(gamma)), X, Y)
+
+
+def additive_chi2_kernel(X: Any, Y: Any = None) -> np.ndarray:
+    """-sum_i (x_i - y_i)^2 / (x_i + y_i), for non-negative input. It is only conditionally positive definite."""
+    return _matrix(_additive_chi2_kernel(), X, Y)
+
+
+def anova_kernel(X: Any, Y: Any = None, gamma: Any = None, degree: int = 1) -> np.ndarray:
+    """The matrix of `kcore.ANOVA`."""
+    return _matrix(ANOVA(gamma, degree=degree), X, Y)
+
+
+def canberra_kernel(X: Any, Y: Any = None, gamma: Any = 1) -> np.ndarray:
+    """The matrix of `kcore.Canberra`."""
+    return _matrix(Canberra(gamma), X, Y)
+
+
+def rational_quadratic_kernel(X: Any, Y: Any = None, a: float = 1, alpha: float = 1, beta: float = 2) -> np.ndarray:
+    """The matrix of `kcore.RationalQuadratic`."""
+    return _matrix(RationalQuadratic(a=a, alpha=alpha, beta=beta), X, Y)
+
+
+def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
+    return dense(kernel._plan(pair))
+
+
+def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
+    """The matrix of `kcore.Triangular`, as CSR unless ``dense_output=True``."""
+    return _compact_matrix(Triangular(radius), _by_position(X, Y), dense_output)
+
+
+def truncated_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
+    """The matrix of `kcore.Truncated`, as CSR unless ``dense_output=True``."""
+    return _compact_matrix(Truncated(radius), _by_position(X, Y), dense_output)
+
+
+def wendland_kernel(
+    X: Any, Y: Any = None, radius: Any = 1, order: int = 1, dim: int | None = None, dense_output: bool = False
+) -> Any:
+    """The matrix of `kcore.Wendland`, as CSR unless ``dense_output=True``."""
+    return _compact_matrix(Wendland(radius, order=order, dim=dim), _by_position(X, Y), dense_output)
+
+
+_METRICS: dict[str, Callable[..., Any]] = {
+    "additive_chi2": additive_chi2_kernel,
+    "chi2": chi2_kernel,
+    "linear": linear_kernel,
+    "polynomial": polynomial_kernel,
+    "poly": polynomial_kernel,
+    "rbf": rbf_kernel,
+    "laplacian": laplacian_kernel,
+    "sigmoid": sigmoid_kernel,
+    "cosine": cosine_similarity,
+}
+
+
+def kernel_metrics() -> dict[str, Callable[..., Any]]:
+    """The functions that `pairwise_kernels` knows by name: the same names as in scikit-learn."""
+    return _METRICS
+
+
+def pairwise_kernels(
+    X: Any,
+    Y: Any = None,
+    metric: str | Callable[..., Any] = "linear",
+    *,
+    filter_params: bool = False,
+    n_jobs: int | None = None,
+    **kwds: Any,
+) -> Any:
+    """The kernel matrix for a metric.
+
+    Parameters
+    ----------
+    X, Y : arrays, data frames or sparse matrices
+    metric : str or callable
+        A name from `kernel_metrics`; "precomputed", which returns X; a kcore or Gaussian-process kernel; or a
+        function of two rows, which is called for each pair.
+    filter_params : bool
+        Whether to drop the `kwds` that the named metric doesn't take.
+    n_jobs : int, optional
+        The most threads to use, with -1 for all and -2 for all but one. The default is `kcore.get_num_threads`.
+    **kwds
+        The metric's parameters.
+    """
+    with nullcontext() if n_jobs is None else threads(_thread_count(n_jobs)):
+        if isinstance(metric, Kernel):
+            return _matrix(metric, X, Y, **kwds)
+        if callable(metric):
+            is_gaussian_process_kernel = hasattr(metric, "clone_with_theta")
+            return metric(X, Y, **kwds) if is_gaussian_process_kernel else _pair_by_pair(metric, X, Y, kwds)
+        if metric == "precomputed":
+            return _precomputed(X, Y)
+        if metric not in _METRICS:
+            raise ValueError(f"metric must be a callable, 'precomputed' or one of {list(_METRICS)}, not {metric!r}")
+        if filter_params:
+            taken = signature(_METRICS[metric]).parameters.keys() - {"dense_output"}
+            kwds = {name: value for name, value in kwds.items() if name in taken}
+        return _METRICS[metric](X, Y, **kwds)
+
+
+def _thread_count(n_jobs: int) -> int:
+    return min(n_jobs, MAX_THREADS) if n_jobs >= 0 else max(1, get_num_threads() + 1 + n_jobs)
+
+
+def _precomputed(X: Any, Y: Any) -> Any:
+    pair = Pair.of(X, Y)
+    values, n_indexed = pair.x.points().values, len(pair.y)
+    if values.shape[1] != n_indexed:
+        raise ValueError(f"a precomputed X needs a column for each of the {n_indexed} rows of Y, not {values.shape[1]}")
+    return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values
+
+
+def _pair_by_pair(function: Callable[..., float], X: Any, Y: Any, kwds: dict[str, Any]) -> np.ndarray:
+    """A function of two rows decides for itself what a row is: it may be a string, or hold NaN."""
+    symmetric = Y is None or Y is X
+    x, y = _rows(X), _rows(X if symmetric else Y)
+    is_single = all(getattr(rows[0], "dtype", None) == np.float32 for rows in (x, y) if len(rows))
+    matrix = np.empty((len(x), len(y)), np.float32 if is_single else np.float64)
+    for i, j in np.ndindex(matrix.shape):
+        matrix[i, j] = matrix[j, i] if symmetric and j < i else function(x[i], y[j], **kwds)
+    return matrix
+
+
+def _rows(data: Any) -> Any:
+    if sparse.issparse(data):
+        data = data.tocsr()
+        return [data[[row]] for row in range(data.shape[0])]
+    rows = np.asarray(data)
+    return rows.astype(np.float64) if rows.dtype.kind in "biu" else rows

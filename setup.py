@@ -1,0 +1,92 @@
+"""Builds the compiled core. Everything else is declared in pyproject.toml."""
+
+import os
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+CORE = Path("kcore/_core")
+GENERATED = Path("build/generated")
+HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
+
+# No -ffast-math and no -march=native: results are exact to rounding, and a build runs anywhere.
+FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-function"]
+INSTRUCTION_SETS = {"baseline": []}
+if "x86_64" in sysconfig.get_platform():
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+
+
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
+    return Extension(
+        f"kcore._core.{name}",
+        [str(source)],
+        include_dirs=["src_c", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS + flags,
+        depends=HEADERS,
+    )
+
+
+def loops(name: str, bits: int, flags: list[str]) -> Extension:
+    """The one source of loops under a name of its own, which Cython takes from the file's."""
+    source = GENERATED / f"_loops_{name}.pyx"
+    if not source.exists():
+        source.parent.mkdir(parents=True, exist_ok=True)
+        source.write_text('include "module.pxi"\n')
+    # The loops are specialised by inlining, so that must not be left to the compiler's judgement.
+    always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
+    return extension(source.stem, source, [*flags, f"-DKCORE_REAL={bits}", always_inline])
+
+
+class BuildCore(build_ext):
+    def build_extensions(self) -> None:
+        if self.has_openmp():
+            scheduler = next(module for module in self.extensions if module.name.endswith(".scheduler"))
+            scheduler.extra_compile_args.append("-fopenmp")
+            scheduler.extra_link_args.append("-fopenmp")
+        else:
+            self.warn("the compiler has no OpenMP: kcore will run on one thread")
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+    def has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+modules = [
+    loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)
+]
+modules.append(loops("extended", 80, []))
+modules += [extension(source.stem, source, []) for source in sorted(CORE.glob("*.pyx"))]
+
+setup(
+    cmdclass={"build_ext": BuildCore},
+    ext_modules=cythonize(
+        modules,
+        build_dir="build/c",
+        include_path=[".", str(CORE / "loops")],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "initializedcheck": False,
+            "auto_pickle": False,
+        },
+    ),
+)

@@ -1,0 +1,29 @@
+/* The sizes of register tiles, panels and feature blocks, for each vector width. */
+#ifndef KCORE_BLOCKING_H
+#define KCORE_BLOCKING_H
+
+#include "vector.h"
+
+enum {
+    /* A panel holds this many points side by side, feature after feature. It divides 48. */
+    VECTORS = LANES == 1 ? 2 : 3,
+    PANEL = VECTORS * LANES,
+    /* Rows of a register tile. A dot product is limited by loads, so it fills the registers. */
+    ROWS = 2,
+    DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
+    /* Features summed in registers at a time: a panel's block stays in L1, and long sums stay accurate. */
+    FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 96,
+    /* Fractions that share one division. */
+    FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
+};
+
+/* Added to denominators, so that 0 / 0 is 0. Its FRACTION_GROUP-th power is a normal number. */
+#if KCORE_REAL == 32
+#define TINY 1e-18f
+#elif KCORE_REAL == 80 && LDBL_MAX_EXP > DBL_MAX_EXP
+#define TINY 1e-1000L
+#else
+#define TINY 1e-75
+#endif
+
+#endif

@@ -1,0 +1,134 @@
+/* The vector type `vec` of `real`s, and the few operations that C's operators lack.
+ *
+ * KCORE_REAL picks the type: 32 is float, 64 is double, 80 is long double. The width follows the
+ * compiler's flags, unless KCORE_VECTOR_BYTES sets it. A long double "vector" has one lane.
+ */
+#ifndef KCORE_VECTOR_H
+#define KCORE_VECTOR_H
+
+#include <float.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+#ifndef KCORE_VECTOR_BYTES
+#if defined(__AVX512F__)
+#define KCORE_VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define KCORE_VECTOR_BYTES 32
+#else
+#define KCORE_VECTOR_BYTES 16
+#endif
+#endif
+
+#if KCORE_REAL == 80
+
+typedef long double real, vec;
+enum { LANES = 1 };
+#define REAL_EPSILON LDBL_EPSILON
+#define REAL_MIN LDBL_MIN
+
+INLINE vec splat(real x) { return x; }
+INLINE vec load(const real *p) { return *p; }
+INLINE void store(real *p, vec v) { *p = v; }
+INLINE vec vabs(vec x) { return fabsl(x); }
+INLINE vec vsqrt(vec x) { return sqrtl(x); }
+INLINE vec if_less(vec a, vec b, vec yes, vec no) { return a < b ? yes : no; }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return a == b ? yes : no; }
+INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
+INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }
+INLINE unsigned lanes_at_most(vec a, vec b) { return a <= b; }
+
+#else
+
+#if KCORE_REAL == 32
+typedef float real;
+typedef uint32_t real_bits;
+#define REAL_EPSILON FLT_EPSILON
+#define REAL_MIN FLT_MIN
+#define TYPED(name) name##_ps
+#define TYPED_MASK(name) name##_ps_mask
+#else
+typedef double real;
+typedef uint64_t real_bits;
+#define REAL_EPSILON DBL_EPSILON
+#define REAL_MIN DBL_MIN
+#define TYPED(name) name##_pd
+#define TYPED_MASK(name) name##_pd_mask
+#endif
+
+typedef real vec __attribute__((vector_size(KCORE_VECTOR_BYTES)));
+typedef real unaligned_vec __attribute__((vector_size(KCORE_VECTOR_BYTES), aligned(sizeof(real))));
+typedef real_bits bits __attribute__((vector_size(KCORE_VECTOR_BYTES)));
+enum { LANES = KCORE_VECTOR_BYTES / sizeof(real) };
+
+#if defined(__AVX512F__) && KCORE_VECTOR_BYTES == 64
+#define X86_512
+#define X86(name) TYPED(_mm512_##name)
+#elif defined(__AVX2__) && KCORE_VECTOR_BYTES == 32
+#define X86(name) TYPED(_mm256_##name)
+#elif defined(__SSE2__) && KCORE_VECTOR_BYTES == 16
+#define X86(name) TYPED(_mm_##name)
+#endif
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE vec load(const real *p) { return *(const unaligned_vec *)p; }
+INLINE void store(real *p, vec v) { *(unaligned_vec *)p = v; }
+INLINE vec vabs(vec x) { return (vec)((bits)x & ~(bits)splat(-0.0)); }
+
+#ifdef X86_512
+#define COMPARE(a, b, how) TYPED_MASK(_mm512_cmp)(a, b, how)
+INLINE vec if_less(vec a, vec b, vec yes, vec no) { return X86(mask_blend)(COMPARE(a, b, _CMP_LT_OQ), no, yes); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return X86(mask_blend)(COMPARE(a, b, _CMP_EQ_OQ), no, yes); }
+#else
+INLINE vec blend(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
+INLINE vec if_less(vec a, vec b, vec yes, vec no) { return blend((bits)(a < b), yes, no); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend((bits)(a == b), yes, no); }
+#endif
+
+/* vmin and vmax return b when either is NaN: pass the bound first, and a NaN survives clamping. */
+#ifdef X86
+INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
+INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec vsqrt(vec x) { return X86(sqrt)(x); }
+#else
+INLINE vec vmin(vec a, vec b) { return if_less(a, b, a, b); }
+INLINE vec vmax(vec a, vec b) { return if_less(b, a, a, b); }
+INLINE vec vsqrt(vec x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = sizeof(real) == 4 ? sqrtf(x[lane]) : sqrt(x[lane]);
+    return x;
+}
+#endif
+
+/* Bit i of the result is set where a[i] <= b[i]. */
+INLINE unsigned lanes_at_most(vec a, vec b) {
+#if defined(X86_512)
+    return COMPARE(a, b, _CMP_LE_OQ);
+#elif defined(X86)
+    return X86(movemask)((vec)(a <= b));
+#else
+    unsigned mask = 0;
+    for (int lane = 0; lane < LANES; lane++) mask |= (unsigned)(a[lane] <= b[lane]) << lane;
+    return mask;
+#endif
+}
+
+#endif
+
+INLINE vec load_strided(const real *p, ptrdiff_t step) {
+    real lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = p[lane * step];
+    return load(lanes);
+}
+
+#define ALL_LANES ((1u << LANES) - 1)
+INLINE int lowest_lane(unsigned mask) { return __builtin_ctz(mask); }
+INLINE int count_lanes(unsigned mask) { return __builtin_popcount(mask); }
+INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
+
+#endif

@@ -1,0 +1,120 @@
+/* exp, log, tanh and cos on vectors, to a few units in the last place.
+ *
+ * The coefficients are Chebyshev interpolants (mpmath.chebyfit) of the function named beside each,
+ * highest power first. Subnormal numbers are slow and far below the promised accuracy, so exp
+ * returns 0 where its value would be less than 1.5 times the least normal number.
+ */
+#ifndef KCORE_VECTOR_MATH_H
+#define KCORE_VECTOR_MATH_H
+
+#include "vector.h"
+
+#if KCORE_REAL == 80
+
+INLINE vec vexp(vec x) { return expl(x); }
+INLINE vec vexp_nonpositive(vec x) { return expl(x); }
+INLINE vec vlog(vec x) { return logl(x); }
+INLINE vec vlog_normal(vec x) { return logl(x); }
+INLINE vec vlog1p(vec x) { return log1pl(x); }
+INLINE vec vtanh(vec x) { return tanhl(x); }
+INLINE vec vcospi(vec x) { return cosl(acosl(-1) * fmodl(x, 2)); }
+
+#else
+
+#if KCORE_REAL == 32
+enum { MANTISSA = 23, BIAS = 127 };
+static const real LN2_HIGH = 0x1.62e4p-1, LN2_LOW = 0x1.7f7d1cp-20;
+static const real EXP_SERIES[] = {0.00139262508, 0.00836323288, 0.0416665542, 0.166665767, 0.5};
+static const real LOG_SERIES[] = {0.295799494, 0.399887806, 0.66666685};
+static const real COS_SERIES[] = {0.222753576, -1.33331325, 4.05861496, -4.93480144};
+#else
+enum { MANTISSA = 52, BIAS = 1023 };
+static const real LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
+/* (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2 */
+static const real EXP_SERIES[] = {
+    2.5100472505694996e-08, 2.7620201591031547e-07, 2.7557268276905696e-06, 2.4801521057868204e-05,
+    0.00019841269863171557, 0.0013888888917367081,  0.008333333333330039,   0.041666666666623824,
+    0.16666666666666669,    0.50000000000000011};
+/* (2 atanh(s) / s - 2) / s^2, in s^2, for |s| <= 3 - 2 sqrt(2) */
+static const real LOG_SERIES[] = {0.14616449685043406, 0.15331721600556042, 0.18182889125261723,
+                                  0.22222211134795081, 0.28571428625975487, 0.39999999999899505,
+                                  0.66666666666666696};
+/* (cos(pi r) - 1) / r^2, in r^2, for |r| <= 1/2 */
+static const real COS_SERIES[] = {4.1663994627269487e-06, -0.00010458286368326585, 0.001929562652479866,
+                                  -0.025806890025875391,  0.2353306302721577,      -1.3352627688518803,
+                                  4.0587121264167356,     -4.934802200544679};
+#endif
+
+static const real LN2 = 0.69314718055994530942, LOG2_E = 1.44269504088896340736;
+/* From here on, every real is a whole number; adding it rounds a smaller one. */
+#define WHOLE ((real)((real_bits)1 << MANTISSA))
+
+#define SERIES(coefficients, x) horner(coefficients, sizeof(coefficients) / sizeof(real), x)
+INLINE vec horner(const real *coefficients, int count, vec x) {
+    vec total = splat(coefficients[0]);
+#pragma GCC unroll 16
+    for (int i = 1; i < count; i++) total = total * x + coefficients[i];
+    return total;
+}
+
+/* Splits x into n ln(2) + r. Returns r, and sets *power to 2^(n + offset), which is 0 or inf at the ends. */
+INLINE vec split_exponent(vec x, int offset, vec *power) {
+    const real shifter = (real)1.5 * WHOLE + (BIAS + offset);
+    vec shifted = x * LOG2_E + shifter, n = shifted - shifter;
+    *power = (vec)((bits)shifted << MANTISSA);
+    return x - n * LN2_HIGH - n * LN2_LOW;
+}
+
+INLINE vec vexp_nonpositive(vec x) {
+    vec power, r = split_exponent(vmax(splat(-BIAS * LN2), x), 0, &power);
+    return ((SERIES(EXP_SERIES, r) * r + 1) * r + 1) * power;
+}
+
+INLINE vec vexp(vec x) {
+    /* Half the power, so that results just under the largest number don't overflow on the way. */
+    vec half_power, clamped = vmin(splat((BIAS + 2) * LN2), vmax(splat((1 - BIAS) * LN2), x));
+    vec r = split_exponent(clamped, -1, &half_power);
+    return ((SERIES(EXP_SERIES, r) * r + 1) * (r + r) + 2) * half_power;
+}
+
+INLINE vec vtanh(vec x) {
+    vec power, r = split_exponent(vmax(splat(-80), -2 * vabs(x)), 0, &power);
+    vec expm1 = (SERIES(EXP_SERIES, r) * r * r + r) * power + (power - 1);
+    return (vec)((bits)vabs(expm1 / (expm1 + 2)) | ((bits)x & (bits)splat(-0.0)));
+}
+
+/* log(x) for a positive, normal, finite x. */
+INLINE vec vlog_normal(vec x) {
+    const bits one = (bits)splat(1), root_half = (bits)splat(0.70710678118654752440);
+    bits exponent = ((bits)x + (one - root_half)) >> MANTISSA;
+    vec mantissa = (vec)((bits)x - (exponent << MANTISSA) + one);
+    vec n = (vec)(exponent | (bits)splat(WHOLE)) - (WHOLE + BIAS);
+    vec s = (mantissa - 1) / (mantissa + 1);
+    return n * LN2 + s * (SERIES(LOG_SERIES, s * s) * (s * s) + 2);
+}
+
+INLINE vec vlog(vec x) {
+    const vec least = splat(REAL_MIN), zero = splat(0), infinity = splat(INFINITY);
+    vec result = vlog_normal(x * if_less(x, least, splat(WHOLE), splat(1)));
+    result -= if_less(x, least, splat(MANTISSA * LN2), zero);
+    result = if_less(zero, x, result, if_equal(x, zero, -infinity, splat(NAN)));
+    return if_equal(x, infinity, infinity, result);
+}
+
+INLINE vec vlog1p(vec x) {
+    vec sum = x + 1, lost = (x - (sum - 1)) / sum;
+    return vlog(sum) + if_equal(lost, lost, lost, splat(0));
+}
+
+/* The whole number nearest to x >= 0. */
+INLINE vec nearest(vec x) { return if_less(x, splat(WHOLE), (x + WHOLE) - WHOLE, x); }
+
+/* cos(pi x). In half turns the reduction is exact, however large x is. */
+INLINE vec vcospi(vec x) {
+    vec turn = vabs(vabs(x) - 2 * nearest(vabs(x) * (real)0.5)), r = vmin(1 - turn, turn);
+    vec cosine = SERIES(COS_SERIES, r * r) * (r * r) + 1;
+    return if_less(splat(0.5), turn, -cosine, cosine);
+}
+
+#endif
+#endif
