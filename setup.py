@@ -17,6 +17,7 @@ HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
 
 # No -ffast-math and no -march=native: results are exact to rounding, and a build runs anywhere.
 FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-function"]
+OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }"
 INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
@@ -59,7 +60,7 @@ class BuildCore(build_ext):
     def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text("#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }")
+            source.write_text(OPENMP_PROGRAM)
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
@@ -68,9 +69,7 @@ class BuildCore(build_ext):
         return True
 
 
-modules = [
-    loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)
-]
+modules = [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]
 modules.append(loops("extended", 80, []))
 modules += [extension(source.stem, source, []) for source in sorted(CORE.glob("*.pyx"))]
 

@@ -130,13 +130,9 @@ def test_two_threads(bench):
             return k(X, Y)
 
     peers = {"one thread": lambda: run(1)}
-    bench.speedup(
-        "ANOVA, two threads against one", lambda: run(2), peers, at_least(1.8, aim=1.95), tolerance=0
-    )
+    bench.speedup("ANOVA, two threads against one", lambda: run(2), peers, at_least(1.8, aim=1.95), tolerance=0)
 
 
 @pytest.mark.parametrize(("call", "n_inputs"), [("k(X, Y)", 2), ("k(X)", 1)], ids=["pair", "symmetric"])
 def test_memory_dense(bench, call, n_inputs):
-    bench.memory(
-        f"RBF, {call}: peak memory over the result", kc.RBF(), normal_pair()[:n_inputs], at_most(1.05)
-    )
+    bench.memory(f"RBF, {call}: peak memory over the result", kc.RBF(), normal_pair()[:n_inputs], at_most(1.05))

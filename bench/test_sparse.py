@@ -44,9 +44,7 @@ def test_letter(bench):
 def test_truncated_csr(bench):
     X, radius = np.random.default_rng(0).random((200_000, 8)), 1.5e-5
     k, peers = kc.Truncated(radius), neighbors.truncated(X, radius)
-    bench.speedup(
-        "CSR, Truncated, 200,000 x 8, radius 1.5e-5", lambda: k.sparse(X), peers, at_least(4, aim=10)
-    )
+    bench.speedup("CSR, Truncated, 200,000 x 8, radius 1.5e-5", lambda: k.sparse(X), peers, at_least(4, aim=10))
 
 
 def test_memory_csr(bench):

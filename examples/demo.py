@@ -86,9 +86,7 @@ def compare_on_digits() -> None:
     X, labels = load_digits(return_X_y=True)
     X = X / 16
     print(f"Gram matrices of {len(X):,} digits of {X.shape[1]} pixels; an SVM on each, a third held out.\n")
-    print(
-        f"{'kernel':<11}{'accuracy':>9}{'kcore':>12}{'the usual way':>26}{'speed-up':>10}{'difference':>12}"
-    )
+    print(f"{'kernel':<11}{'accuracy':>9}{'kcore':>12}{'the usual way':>26}{'speed-up':>10}{'difference':>12}")
     for name, kernel, library, usual in CASES:
         K, ours = timed(kernel, X)
         expected, theirs = timed(usual, X)

@@ -49,7 +49,7 @@ __all__ = [
 
 
 class _rbf_kernel(RBF):
-    gamma = Number(NON_NEGATIVE, default=None)  # type: ignore[assignment]
+    gamma = Number(NON_NEGATIVE, default=None)
 
 
 class _sigmoid_kernel(Tanh):
@@ -57,7 +57,7 @@ class _sigmoid_kernel(Tanh):
 
 
 class _polynomial_kernel(Polynomial):
-    degree = Number(AT_LEAST_ONE, default=3)  # type: ignore[assignment]
+    degree = Number(AT_LEAST_ONE, default=3)
     gamma = Number(NON_NEGATIVE, default=None)
 
 

@@ -8,16 +8,17 @@ enum {
     /* A panel holds this many points side by side, feature after feature. It divides 48. */
     VECTORS = LANES == 1 ? 2 : 3,
     PANEL = VECTORS * LANES,
-    /* Rows of a register tile. A dot product is limited by loads, so it fills the registers. */
+    /* Rows of a register tile. Terms of few operations are limited by loads, so they fill the registers. */
     ROWS = 2,
     DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
+    LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : ROWS,
     /* Features summed in registers at a time: a panel's block stays in L1, and long sums stay accurate. */
     FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 96,
     /* Fractions that share one division. */
     FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
 };
 
-/* Added to denominators, so that 0 / 0 is 0. Its FRACTION_GROUP-th power is a normal number. */
+/* The least that each side adds to a denominator, so that 0 / 0 is 0. Its FRACTION_GROUP-th power is a normal number. */
 #if KCORE_REAL == 32
 #define TINY 1e-18f
 #elif KCORE_REAL == 80 && LDBL_MAX_EXP > DBL_MAX_EXP
@@ -25,5 +26,8 @@ enum {
 #else
 #define TINY 1e-75
 #endif
+
+/* An expanded distance below this is recomputed: the rounding of such small norms is no longer relative. */
+#define DISTANCE_FLOOR (REAL_MIN / REAL_EPSILON)
 
 #endif

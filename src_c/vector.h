@@ -95,15 +95,27 @@ INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend((bits)(a == b)
 #ifdef X86
 INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
 INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
-INLINE vec vsqrt(vec x) { return X86(sqrt)(x); }
 #else
 INLINE vec vmin(vec a, vec b) { return if_less(a, b, a, b); }
 INLINE vec vmax(vec a, vec b) { return if_less(b, a, a, b); }
+#endif
+
+/* The root of a finite x that is 0 or normal. Exact squares give exact roots. */
 INLINE vec vsqrt(vec x) {
+#if defined(X86_512) && KCORE_REAL == 64
+    /* Two Newton steps from the 14-bit estimate take a quarter of the time of the instruction. */
+    vec inverse = X86(rsqrt14)(vmax(splat(REAL_MIN), x)), root = x * inverse, half_inverse = inverse * 0.5;
+    vec error = 0.5 - root * half_inverse;
+    root += root * error;
+    half_inverse += half_inverse * error;
+    return root + X86(fnmadd)(root, root, x) * half_inverse;
+#elif defined(X86)
+    return X86(sqrt)(x);
+#else
     for (int lane = 0; lane < LANES; lane++) x[lane] = sizeof(real) == 4 ? sqrtf(x[lane]) : sqrt(x[lane]);
     return x;
-}
 #endif
+}
 
 /* Bit i of the result is set where a[i] <= b[i]. */
 INLINE unsigned lanes_at_most(vec a, vec b) {
@@ -118,6 +130,15 @@ INLINE unsigned lanes_at_most(vec a, vec b) {
 #endif
 }
 
+#endif
+
+/* min(|x|, cap) and max(|x|, floor) */
+#ifdef X86_512
+INLINE vec vabs_capped(vec x, vec cap) { return X86(range)(x, cap, 0xA); }
+INLINE vec vabs_floored(vec x, vec floor) { return X86(range)(x, floor, 0xB); }
+#else
+INLINE vec vabs_capped(vec x, vec cap) { return vmin(cap, vabs(x)); }
+INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 #endif
 
 INLINE vec load_strided(const real *p, ptrdiff_t step) {

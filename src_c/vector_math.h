@@ -2,7 +2,7 @@
  *
  * The coefficients are Chebyshev interpolants (mpmath.chebyfit) of the function named beside each,
  * highest power first. Subnormal numbers are slow and far below the promised accuracy, so exp
- * returns 0 where its value would be less than 1.5 times the least normal number.
+ * may return 0 where its value would be less than 1.5 times the least normal number.
  */
 #ifndef KCORE_VECTOR_MATH_H
 #define KCORE_VECTOR_MATH_H
@@ -65,6 +65,29 @@ INLINE vec split_exponent(vec x, int offset, vec *power) {
     return x - n * LN2_HIGH - n * LN2_LOW;
 }
 
+#if defined(X86_512) && KCORE_REAL == 64
+
+/* AVX-512 looks up 2^(j / 16) in one instruction, which leaves a shorter series, for |r| <= ln(2) / 32. */
+static const real SIXTEENTHS[] = {
+    0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+    0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0,
+    0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+    0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+static const real SHORT_EXP_SERIES[] = {
+    0.0013889034639665864, 0.0083334499341071854, 0.041666666664953618, 0.16666666665296223, 0.5};
+
+INLINE vec vexp_nonpositive(vec x) {
+    const real shifter = 1.5 * WHOLE / 16;
+    x = vmax(splat(-800), x);
+    vec shifted = x * LOG2_E + shifter, n = shifted - shifter, r = x - n * LN2_HIGH - n * LN2_LOW;
+    vec root = _mm512_permutex2var_pd(load(SIXTEENTHS), (__m512i)shifted, load(SIXTEENTHS + LANES));
+    return _mm512_scalef_pd((SERIES(SHORT_EXP_SERIES, r) * r + 1) * (r * root) + root, n);
+}
+
+INLINE vec vexp(vec x) { return vexp_nonpositive(vmin(splat(800), x)); }
+
+#else
+
 INLINE vec vexp_nonpositive(vec x) {
     vec power, r = split_exponent(vmax(splat(-BIAS * LN2), x), 0, &power);
     return ((SERIES(EXP_SERIES, r) * r + 1) * r + 1) * power;
@@ -76,6 +99,8 @@ INLINE vec vexp(vec x) {
     vec r = split_exponent(clamped, -1, &half_power);
     return ((SERIES(EXP_SERIES, r) * r + 1) * (r + r) + 2) * half_power;
 }
+
+#endif
 
 INLINE vec vtanh(vec x) {
     vec power, r = split_exponent(vmax(splat(-80), -2 * vabs(x)), 0, &power);

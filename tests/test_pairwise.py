@@ -61,9 +61,7 @@ def assert_same_result(name, *args, **params):
 @pytest.mark.parametrize("name", [*PARAMETERS, "pairwise_kernels", "kernel_metrics"])
 def test_signature(name):
     def parameters(module):
-        return [
-            (p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()
-        ]
+        return [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
 
     assert parameters(ours) == parameters(theirs)
 

@@ -18,9 +18,7 @@ def assert_agree(ours, theirs, *, name="the reference", tolerance=None):
         assert np.array_equal(ours.indices, theirs.indices), f"kcore and {name} differ in columns"
         ours, theirs = ours.data, theirs.data
     ours, theirs = np.asarray(ours), np.asarray(theirs)
-    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), (
-        f"kcore and {name} differ in shape or dtype"
-    )
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), f"kcore and {name} differ in shape or dtype"
     error = _largest_error(ours.ravel(), theirs.ravel())
     assert error <= (TOLERANCES[ours.dtype] if tolerance is None else tolerance), (
         f"kcore and {name} differ by {error:.3g}"

@@ -39,9 +39,7 @@ class Bench:
         """kcore's time over the fastest baseline's. Those compute something else, so give `check(result)`."""
         result, seconds, baseline_seconds = self._race(ours, baselines)
         check(result)
-        self._rows.append(
-            Row(case, seconds / min(baseline_seconds.values()), target, "", seconds, baseline_seconds)
-        )
+        self._rows.append(Row(case, seconds / min(baseline_seconds.values()), target, "", seconds, baseline_seconds))
 
     def memory(self, case, function, args, target=NO_TARGET):
         """(Peak resident size - that before `function(*args)`) / the result's bytes."""

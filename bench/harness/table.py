@@ -29,10 +29,7 @@ def _cells(row):
         "" if row.seconds is None else _duration(row.seconds),
         "; ".join(f"{name} {_duration(seconds)}" for name, seconds in row.peer_seconds.items()),
         "" if row.value is None else f"{_number(row.value, 4 if row.seconds is None else 3)}{row.unit}",
-        *(
-            "" if bound is None else f"{limit}{bound:g}{row.unit}"
-            for bound in (row.target.must, row.target.aim)
-        ),
+        *("" if bound is None else f"{limit}{bound:g}{row.unit}" for bound in (row.target.must, row.target.aim)),
         row.target.verdict(row.value),
     ]
 

@@ -6,10 +6,11 @@ cpdef enum Term:
     ABSOLUTE        # sum w |D|
     POWERED         # sum w |D|^p
     GAUSSIAN        # sum exp(-w D^2)
-    HINGE           # sum (1 - w |D|)+
+    CAPPED          # sum w min(|D|, v), where v is a second row of weights
     EQUAL           # sum w [x = y]
     PLUS            # sum x + y
     CANBERRA        # sum w |D| / (|x| + |y|)
+    RELATIVE        # sum |D| / (|x| + |y|)
     CHI2            # sum D^2 / (x + y)
     HARMONIC        # sum 2 x y / (x + y)
     HINGE_PRODUCT   # product (1 - w |D|)+
@@ -22,7 +23,6 @@ cpdef enum Term:
 cpdef enum Op:
     CONSTANT        # a
     AFFINE          # a s + b
-    QUOTIENT        # s / a + b
     ADD             # a s + b t
     MULTIPLY        # s t
     DIVIDE          # s / t
@@ -35,7 +35,7 @@ cpdef enum Op:
     RAMP            # (1 - a s)+
     CLIP            # s, kept between a and b
     POWER           # s^a
-    WHOLE_POWER     # s^a for a whole a >= 1
+    WHOLE_POWER     # (a s + b)^c[0], for a whole c[0] >= 1
     POLYNOMIAL      # sum c[i] s^i
     EXP_MIXTURE     # sum c[2i] exp(-c[2i + 1] s) / sum c[2i]
 

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from kcore._core.table cimport Loops, Matrix, Operation, Reduction, Tile
+from kcore._core.table cimport Lookahead, Loops, Matrix, Operands, Operation, Reduction, Tile
 
 cdef enum:
     PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
@@ -29,7 +29,7 @@ cdef class Program:
     cdef char* workspaces
     cdef list nodes, arrays
     cdef object allowed_threads
-    cdef bint prepared
+    cdef bint prepared, has_sparse_input
     cdef readonly object dtype
     cdef readonly Py_ssize_t n_rows, n_columns, n_outputs, tile_size
     cdef readonly double cost_per_pair, cost_per_point
@@ -48,7 +48,11 @@ cdef class Program:
     cdef Tile tile_at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
     cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil
     cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil
+    cdef Operands operands(
+        self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns
+    ) noexcept nogil
     cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil
+    cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Lookahead* ahead) noexcept nogil
     cdef void run_pairs(
         self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t known,
         const void* known_values,
@@ -61,6 +65,10 @@ cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
 
 cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
     return pieces(total, size) * size
+
+
+cdef inline Lookahead no_lookahead() noexcept nogil:
+    return Lookahead(NULL, NULL, NULL, 0, 0, 0, 0)
 
 
 cdef const Loops* loops_for(object dtype) except NULL

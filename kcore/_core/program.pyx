@@ -2,12 +2,12 @@
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from kcore._core.codes cimport Op, Term
 from kcore._core.scheduler cimport Job, threads_for
-from kcore._core.table cimport HASH_SLOTS, TILE_UNIT, Side, SparseEntry
+from kcore._core.table cimport TILE_UNIT, Side
 
 import numpy as np
 
@@ -133,6 +133,7 @@ cdef class Program:
             side.values = self.keep(values, self.dtype)
             if points.is_sparse:
                 side.indptr = <int64_t*>self.keep(points.values.indptr, INT64)
+                self.has_sparse_input = True
                 side.indices = <int64_t*>self.keep(points.values.indices, INT64)
             side = &reduction.y
         entries = reduction.n_features if side.indptr == NULL else 1 + values.size / max(self.n_columns, 1)
@@ -158,9 +159,12 @@ cdef class Program:
     cdef Py_ssize_t choose_tile_size(self) noexcept:
         """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
+        cdef Py_ssize_t cache_bytes = 600_000
+        if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
+            size, cache_bytes = 16 * TILE_UNIT, 5_000_000
         while size > TILE_UNIT and (
             size * size * self.cost_per_pair > 2e7
-            or size * size * self.n_registers * self.loops.real_size > 600_000
+            or size * size * self.n_registers * self.loops.real_size > cache_bytes
             or pieces(self.n_rows, size) * pieces(self.n_columns, size) < 32
             or min(self.n_rows, self.n_columns) <= TILE_UNIT and size * self.cost_per_point > 4000
         ):
@@ -231,7 +235,7 @@ cdef class Program:
             if reduction.y.indptr != NULL:
                 for column from 0 <= column < self.n_columns by self.tile_size:
                     entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)] - reduction.y.indptr[column]
-                    most = max(most, <Py_ssize_t>(HASH_SLOTS * sizeof(int32_t) + entries * sizeof(SparseEntry)))
+                    most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
             elif self.code[index].kind == LEAF:
                 n_points = 0
                 if reduction.x.panels == NULL:
@@ -257,10 +261,9 @@ cdef class Program:
         return 0
 
     cdef Tile tile_at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-        cdef Py_ssize_t n_columns = min(self.tile_size, self.n_columns - column)
-        return Tile(
-            row, min(self.tile_size, self.n_rows - row), column, n_columns, round_up(n_columns, self.loops.panel_width)
-        )
+        cdef Py_ssize_t height = min(self.tile_size, self.n_rows - row)
+        cdef Py_ssize_t width = min(self.tile_size, self.n_columns - column)
+        return Tile(row, height, column, width, round_up(width, self.loops.panel_width))
 
     cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
@@ -268,22 +271,32 @@ cdef class Program:
     cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.register_at(thread, self.outputs[index])
 
+    cdef Operands operands(self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept nogil:
+        return Operands(
+            self.register_at(thread, instruction.first), self.register_at(thread, instruction.second),
+            n_rows, n_columns, self.register_at(thread, instruction.result), n_columns,
+        )
+
     cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil:
+        cdef Lookahead nowhere = no_lookahead()
+        self.run_first(self.n_instructions, thread, tile, &nowhere)
+
+    cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Lookahead* ahead) noexcept nogil:
+        """Run the first `count` instructions on a tile."""
         cdef const Instruction* instruction
         cdef Py_ssize_t index
-        cdef char* result
-        for index in range(self.n_instructions):
+        cdef Operands operands
+        for index in range(count):
             instruction = self.code + index
-            result = self.register_at(thread, instruction.result)
+            operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
             if instruction.kind == LEAF:
-                self.loops.reduce_tile(&instruction.reduction, tile, self.register_at(thread, self.n_registers), result)
-            elif instruction.kind == OPERATION:
-                self.loops.map(
-                    &instruction.operation, self.register_at(thread, instruction.first),
-                    self.register_at(thread, instruction.second), tile.n_rows * tile.stride, result,
+                self.loops.reduce_tile(
+                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out, ahead
                 )
+            elif instruction.kind == OPERATION:
+                self.loops.map(&instruction.operation, &operands, ahead)
             else:
-                self.loops.read_tile(&instruction.values, tile, result)
+                self.loops.read_tile(&instruction.values, tile, operands.out)
 
     cdef void run_pairs(
         self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t known,
@@ -294,14 +307,14 @@ cdef class Program:
         cdef Py_ssize_t index, pair, size = self.loops.real_size, padded = round_up(count, self.loops.panel_width)
         cdef char* result
         cdef Tile cell
+        cdef Operands operands
+        cdef Lookahead nowhere = no_lookahead()
         for index in range(self.n_instructions):
             instruction = self.code + index
             result = self.register_at(thread, instruction.result)
             if instruction.kind == OPERATION:
-                self.loops.map(
-                    &instruction.operation, self.register_at(thread, instruction.first),
-                    self.register_at(thread, instruction.second), padded, result,
-                )
+                operands = self.operands(thread, instruction, 1, padded)
+                self.loops.map(&instruction.operation, &operands, &nowhere)
                 continue
             if index == known:
                 memcpy(result, known_values, count * size)

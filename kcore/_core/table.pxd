@@ -6,7 +6,6 @@ from kcore._core.codes cimport Op, Term
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
-    HASH_SLOTS = 65536
 
 
 # The points of one argument of a leaf.
@@ -37,11 +36,29 @@ cdef struct Operation:
     Py_ssize_t n_constants
 
 
+# An operation's inputs, without gaps between their rows, and its result. n_columns is a number of whole panels.
+cdef struct Operands:
+    const void* s
+    const void* t
+    Py_ssize_t n_rows, n_columns
+    void* out
+    Py_ssize_t out_stride
+
+
 # A rectangle of the result. Its values lie row after row, `stride` apart.
 cdef struct Tile:
     Py_ssize_t row, n_rows
     Py_ssize_t column, n_columns
     Py_ssize_t stride
+
+
+# The memory that a tile will be copied to: runs of bytes, `gap` apart, and then as many again from `mirror`.
+# The loops prefetch it a line at a time as they compute, so that the copy doesn't wait. All zeros means none.
+cdef struct Lookahead:
+    const char* line
+    const char* run_end
+    const char* mirror
+    Py_ssize_t run_bytes, gap, n_runs, runs_left
 
 
 # An array of float32 or float64 with strides in elements.
@@ -57,21 +74,15 @@ cdef struct Loops:
     void (*survey)(const void* values, Py_ssize_t count, double* largest, double* smallest) noexcept nogil
     # Fills side.panels and side.norms, whichever it has, for some of its points.
     void (*prepare)(const Reduction*, const Side*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
-    void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out) noexcept nogil
+    Py_ssize_t (*sparse_scratch_bytes)(const Reduction*, Py_ssize_t n_entries) noexcept nogil
+    void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out, Lookahead*) noexcept nogil
     void (*reduce_pairs)(
         const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
     ) noexcept nogil
-    void (*map)(const Operation*, const void* s, const void* t, Py_ssize_t count, void* out) noexcept nogil
-    void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
     # Returns whether every value written is finite.
+    bint (*map)(const Operation*, const Operands*, Lookahead*) noexcept nogil
+    void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
+    # Returns the same.
     bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
     # Copies the lower triangle of a square tile over its upper one.
     void (*symmetrize)(void* values, const Tile*) noexcept nogil
-
-
-# The index of a tile's entries in a sparse Y: a chain of these for each hash slot.
-cdef struct SparseEntry:
-    int64_t feature
-    double value
-    int32_t column
-    int32_t next

@@ -91,7 +91,7 @@ def _floats(name: str, array: np.ndarray, labels: Labels, first_column: int = 0)
                 found = f"the text {str(cell)!r}" if isinstance(cell, str) else repr(cell)
                 where = place(row, first_column + column, labels)
                 raise TypeError(f"{name} has {found} at {where}, which is not a real number. {_ENCODE}")
-    values = np.ascontiguousarray(array, _float_type(name, array.dtype))
+    values: np.ndarray = np.ascontiguousarray(array, _float_type(name, array.dtype))
     return values if values.flags.aligned else values.copy()
 
 

@@ -79,9 +79,7 @@ def symmetrized(matrix: Matrix) -> Matrix:
     """(K + K') / 2, provided that it changes K by no more than rounding."""
     K, name = matrix.values, matrix.name
     if K.shape[0] != K.shape[1]:
-        raise ValueError(
-            f"{name} must be square, got shape {K.shape}. Pass the matrix of one sample against itself."
-        )
+        raise ValueError(f"{name} must be square, got shape {K.shape}. Pass the matrix of one sample against itself.")
     if K.shape[0] == 0:
         return matrix
     gap = abs(K - K.T)

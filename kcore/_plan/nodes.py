@@ -78,11 +78,17 @@ class Operation(Node):
     kind = "operation"
 
     def __init__(
-        self, op: Op, inputs: tuple[Node, ...], a: float = 0.0, b: float = 0.0, constants: np.ndarray | None = None
+        self,
+        op: Op,
+        inputs: tuple[Node, ...],
+        a: float = 0.0,
+        b: float = 0.0,
+        constants: np.ndarray | None = None,
     ) -> None:
         self.op, self.inputs, self.a, self.b, self.constants = op, inputs, float(a), float(b), constants
-        sizes = (self.a, self.b) if constants is None else _magnitudes(constants)
-        self.precision = max(precision.for_constant(sizes[0]), precision.for_constant(sizes[1]))
+        self.precision = max(
+            map(precision.for_constant, (a, b, *(() if constants is None else _magnitudes(constants))))
+        )
 
 
 class Block(Node):

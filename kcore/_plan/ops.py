@@ -16,13 +16,6 @@ def affine(s: Node, scale: float, shift: float = 0.0) -> Node:
     return s if scale == 1 and shift == 0 else Operation(Op.AFFINE, (s,), scale, shift)
 
 
-def quotient(s: Node, divisor: float, shift: float = 0.0) -> Node:
-    """s / divisor + shift. A true division makes the mean of ones exactly 1; a power of two needs none."""
-    if np.frexp(abs(divisor))[0] == 0.5:
-        return affine(s, 1 / divisor, shift)
-    return Operation(Op.QUOTIENT, (s,), divisor, shift)
-
-
 def add(s: Node, t: Node, s_weight: float = 1.0, t_weight: float = 1.0) -> Node:
     return Operation(Op.ADD, (s, t), s_weight, t_weight)
 
@@ -79,10 +72,14 @@ def power(s: Node, exponent: float) -> Node:
     if exponent == 0.5:
         return sqrt(s)
     is_whole = exponent == int(exponent) and 1 < exponent < 2**53
-    node = Operation(Op.WHOLE_POWER if is_whole else Op.POWER, (s,), exponent)
-    # POWER takes a logarithm, whose rounding error grows with the magnitude of s.
-    least = precision.SINGLE if is_whole else precision.DOUBLE
-    node.precision = max(least, precision.for_amplification(abs(exponent)))
+    if not is_whole:
+        node = Operation(Op.POWER, (s,), exponent)
+        node.precision = precision.DOUBLE  # the rounding error of its logarithm grows with the magnitude of s
+    elif isinstance(s, Operation) and s.op is Op.AFFINE:
+        node = Operation(Op.WHOLE_POWER, s.inputs, s.a, s.b, np.array([float(exponent)]))
+    else:
+        node = Operation(Op.WHOLE_POWER, (s,), 1, 0, np.array([float(exponent)]))
+    node.precision = max(node.precision, precision.for_amplification(abs(exponent)))
     return node
 
 

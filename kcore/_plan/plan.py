@@ -80,7 +80,9 @@ class Plan:
 
     def transposed(self) -> "Plan":
         """For a plan without Blocks. Every term is symmetric in x and y, so the sides just change places."""
-        return self._rebuilt(lambda leaf: (leaf.y, leaf.x), lambda node: node.values.T, self.shape[::-1], self.symmetric)
+        return self._rebuilt(
+            lambda leaf: (leaf.y, leaf.x), lambda node: node.values.T, self.shape[::-1], self.symmetric
+        )
 
     def windows(self) -> Iterator[tuple[slice, slice]]:
         """Windows as large as the Blocks allow. They cover the matrix, or a symmetric one's lower half."""

@@ -30,7 +30,8 @@ class Vectors:
         return self.x.is_sparse or self.y.is_sparse
 
     def leaf(self, term: Term, weights: ArrayLike | None = None, parameter: float = 0.0) -> Leaf:
-        per_feature = None if weights is None else np.full(self.n_features, weights, dtype=np.float64)
+        """`weights` is a number, one a feature, or rows of those for a term that takes several."""
+        per_feature = None if weights is None else np.multiply(weights, np.ones(self.n_features))
         key = (term, None if per_feature is None else per_feature.tobytes(), parameter)
         if key not in self._leaves:
             self._leaves[key] = Leaf(term, self.x, self.y, per_feature, parameter)

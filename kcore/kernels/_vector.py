@@ -59,7 +59,12 @@ class VectorKernel(Kernel):
         return np.array(value, dtype=np.float64)
 
     def _refuse_cells(
-        self, name: str, points: Points, vectors: Vectors, is_bad: Callable[[np.ndarray], np.ndarray], need: str
+        self,
+        name: str,
+        points: Points,
+        vectors: Vectors,
+        is_bad: Callable[[np.ndarray], np.ndarray],
+        need: str,
     ) -> None:
         if is_bad(points.values.data if points.is_sparse else points.values).any():
             row, column, value = points.first_where(is_bad)

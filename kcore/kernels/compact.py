@@ -181,7 +181,11 @@ class Truncated(_WithRadius):
         return n_features == 1
 
     def _formula(self, vectors: Vectors) -> Node:
-        return ops.quotient(vectors.leaf(Term.HINGE, self._slopes(vectors)), vectors.n_features)
+        # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
+        slopes, radius = self._slopes(vectors), self._per_feature("radius", vectors)
+        caps = np.multiply(radius, 1 + 2.0**-23) if vectors.is_single else radius
+        total = vectors.leaf(Term.CAPPED, np.reshape([slopes, caps], (2, -1)))
+        return ops.ramp(total, _reciprocal_above(vectors.n_features, vectors.is_single))
 
 
 class TruncatedProduct(_WithRadius):

@@ -15,7 +15,7 @@ from kcore.kernels._vector import VectorKernel, is_uniform
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
 #: For these nu the kernel is exp(-z) times a polynomial in z.
-_POLYNOMIALS = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
+_POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
 #: Below this the mixture of Gaussians needs too many terms, and SciPy's Bessel function is faster.
 _LEAST_MIXTURE_NU = 0.35
 

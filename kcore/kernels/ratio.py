@@ -28,8 +28,10 @@ class Canberra(VectorKernel):
     gamma = PerFeature(FRACTION, default=1)
 
     def _formula(self, vectors: Vectors) -> Node:
-        total = vectors.leaf(Term.CANBERRA, self._per_feature("gamma", vectors)).keep_small_values()
-        return ops.quotient(total, -vectors.n_features, 1)
+        gamma = self._per_feature("gamma", vectors)
+        if isinstance(gamma, float):
+            return ops.affine(vectors.leaf(Term.RELATIVE).keep_small_values(), -gamma / vectors.n_features, 1)
+        return ops.affine(vectors.leaf(Term.CANBERRA, gamma).keep_small_values(), -1 / vectors.n_features, 1)
 
 
 class _OnHistograms(VectorKernel):

@@ -9,9 +9,7 @@ from tests.support.cases import ALL
 def test_every_public_kernel_has_a_case():
     public = [getattr(kc, name) for name in kc.__all__]
     kernels = {
-        cls
-        for cls in public
-        if inspect.isclass(cls) and issubclass(cls, kc.Kernel) and not inspect.isabstract(cls)
+        cls for cls in public if inspect.isclass(cls) and issubclass(cls, kc.Kernel) and not inspect.isabstract(cls)
     }
     assert kc.RBF in kernels
     missing = kernels - {kc.Kernel} - {type(case.kernel(3)) for case in ALL}

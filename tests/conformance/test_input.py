@@ -73,9 +73,7 @@ FORMS = {
 def contents(data):
     """The bytes of an input; for CSR, as they are stored, so that sorting in place shows."""
     if sparse.issparse(data):
-        return pickle.dumps(
-            (data.data, data.indices, data.indptr) if data.format == "csr" else data.toarray()
-        )
+        return pickle.dumps((data.data, data.indices, data.indptr) if data.format == "csr" else data.toarray())
     return np.asarray(data).tobytes()
 
 

@@ -95,8 +95,7 @@ def in_units_of(unit):
         cases += [case(name, gamma=0.1 / unit**2) for name in ("RBF", "ANOVA", "Polynomial", "Tanh")]
         cases += [case("AllSubsets", weights=0.1 / unit**2), case("Linear", A=lambda d: [unit**-2] * d)]
     return [
-        replace(c, name=f"{c.name},unit={unit}", domain=lambda Z, c=c: c.domain(Z * Z.dtype.type(unit)))
-        for c in cases
+        replace(c, name=f"{c.name},unit={unit}", domain=lambda Z, c=c: c.domain(Z * Z.dtype.type(unit))) for c in cases
     ]
 
 

@@ -104,9 +104,7 @@ FROM_R = {
 }
 
 
-@pytest.mark.parametrize(
-    "file", ["kernlab_vector", "stats_canberra", "fields_wendland", "fields_matern", "typed_in_r"]
-)
+@pytest.mark.parametrize("file", ["kernlab_vector", "stats_canberra", "fields_wendland", "fields_matern", "typed_in_r"])
 def test_values_from_r(gram, file):
     cases = load_reference(file)
     assert cases

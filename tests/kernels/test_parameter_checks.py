@@ -83,6 +83,8 @@ def test_only_the_first_parameter_may_be_positional(name):
 def test_bad_values_are_refused_by_name(name, parameter):
     cls = getattr(kc, name)
     bad = [np.nan, np.inf, "1", 1j, [], [[[1]]], *OUT_OF_RANGE.get(parameter, [-1])]
+    if (name, parameter) == ("Matern", "nu"):
+        bad.remove(np.inf)  # the Gaussian limit, as in scikit-learn
     bad += [[1, -1], [1, np.nan]] if (name, parameter) in PER_FEATURE else [[1, 1]]
     bad += [None] if DEFAULTS[name][parameter] is not None else []
     for value in bad:

@@ -10,9 +10,7 @@ from kcore._matrix import eigen
 
 def path(n, diagonal, neighbour=1.0):
     """Eigenvalues: diagonal + 2 neighbour cos(pi j / (n + 1)), for j = 1..n."""
-    return sparse.diags_array(
-        [neighbour, float(diagonal), neighbour], offsets=[-1, 0, 1], shape=(n, n)
-    ).tocsr()
+    return sparse.diags_array([neighbour, float(diagonal), neighbour], offsets=[-1, 0, 1], shape=(n, n)).tocsr()
 
 
 def shuffled(K):
@@ -43,9 +41,7 @@ def test_least_of_crowded_eigenvalues(least):
     assert result.witness @ K @ result.witness == pytest.approx(least, abs=1e-13)
 
 
-@pytest.mark.parametrize(
-    ("shift", "psd", "cpd"), [(0, True, True), (5e-7, False, True), (2e-6, False, False)]
-)
+@pytest.mark.parametrize(("shift", "psd", "cpd"), [(0, True, True), (5e-7, False, True), (2e-6, False, False)])
 def test_cpd_leaves_out_the_vector_of_ones(shift, psd, cpd):
     n = 3000
     K = shuffled(laplacian(n) - shift * sparse.eye_array(n))

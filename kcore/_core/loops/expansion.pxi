@@ -22,28 +22,59 @@ cdef real squared_distance(const Reduction* reduction, Py_ssize_t row, Py_ssize_
     return sum_lanes(total) + rest
 
 
-cdef void finish_expansion(
-    const Reduction* reduction, const Tile* tile, const real* x_norms, const real* y_norms, real* out
+cdef void recompute_doubtful(
+    const Reduction* reduction, const Panels* panels, Py_ssize_t first_row, Py_ssize_t n_rows, Py_ssize_t first_column,
+    Py_ssize_t n_columns,
 ) noexcept nogil:
-    """Turn a tile of dot products into distances."""
-    cdef Py_ssize_t row, start, column, stride = tile.stride
-    # The floor covers norms so small that their own rounding is no longer relative.
-    cdef vec distrust = splat(reduction.distrust), floor = splat(REAL_MIN / REAL_EPSILON), x_norm, norms, distance
+    cdef Py_ssize_t row, start, column, down = panels.tile.row, across = panels.tile.column
     cdef unsigned doubtful
+    cdef vec norms
     cdef real* cells
-    for row in range(tile.n_rows):
-        cells, x_norm = out + row * stride, splat(x_norms[row])
-        for start from 0 <= start < stride by LANES:
-            norms = x_norm + load(y_norms + start)
-            distance = norms - splat(2) * load(cells + start)
-            store(cells + start, distance)
-            doubtful = lanes_at_most(distance, distrust * norms + floor)
+    for row in range(first_row, min(first_row + n_rows, panels.n_rows)):
+        cells = panels.out + row * panels.stride
+        for start from first_column <= start < first_column + n_columns by LANES:
+            norms = splat(panels.x_norms[row]) + load(panels.y_norms + start)
+            doubtful = lanes_at_most(load(cells + start) - splat(reduction.distrust) * norms, splat(DISTANCE_FLOOR))
             while doubtful:
                 column = start + lowest_lane(doubtful)
                 doubtful &= doubtful - 1
-                if column >= tile.n_columns:
+                if column >= panels.n_columns:
                     cells[column] = 0
                 elif reduction.x.indptr == NULL:
-                    cells[column] = squared_distance(reduction, tile.row + row, tile.column + column)
+                    cells[column] = squared_distance(reduction, down + row, across + column)
                 else:
-                    cells[column] = sparse_pair(reduction, tile.row + row, tile.column + column)
+                    cells[column] = sparse_pair(reduction, down + row, across + column)
+
+
+cdef inline void store_distances(
+    int n_rows, const Reduction* reduction, const Panels* panels, Py_ssize_t row, Py_ssize_t column, const vec* dots
+) noexcept nogil:
+    """Store a register tile of dot products as distances."""
+    cdef Py_ssize_t stride = panels.stride
+    cdef const real* x_norms = panels.x_norms + row
+    cdef const real* y_norms = panels.y_norms + column
+    cdef real* out = panels.out + row * stride + column
+    cdef vec distrust = splat(reduction.distrust), margin = splat(INFINITY), row_margin, norms, distance
+    cdef int r, c
+    for r in range(n_rows):
+        row_margin = splat(INFINITY)
+        for c in range(VECTORS):
+            norms = splat(x_norms[r]) + load(y_norms + c * LANES)
+            distance = norms - splat(2) * dots[r * VECTORS + c]
+            store(out + r * stride + c * LANES, distance)
+            row_margin = distance - distrust * norms if c == 0 else vmin(row_margin, distance - distrust * norms)
+        margin = vmin(margin, row_margin)
+    if lanes_at_most(margin, splat(DISTANCE_FLOOR)):
+        recompute_doubtful(reduction, panels, row, n_rows, column, PANEL)
+
+
+cdef void overlaps_to_distances(const Reduction* reduction, const Panels* panels) noexcept nogil:
+    """The same for a whole tile from sparse input."""
+    cdef vec dots[VECTORS]
+    cdef Py_ssize_t row, column
+    cdef int c
+    for row in range(panels.n_rows):
+        for column from 0 <= column < panels.n_columns by PANEL:
+            for c in range(VECTORS):
+                dots[c] = load(panels.out + row * panels.stride + column + c * LANES)
+            store_distances(1, reduction, panels, row, column, dots)

@@ -2,18 +2,19 @@
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.codes cimport MAX_DEGREE, Op, Term
-from kcore._core.table cimport HASH_SLOTS, Loops, Matrix, Operation, Reduction, Side, SparseEntry, Tile
+from kcore._core.table cimport Lookahead, Loops, Matrix, Operands, Operation, Reduction, Side, Tile
 
 include "primitives.pxi"
+include "lookahead.pxi"
 include "terms.pxi"
-include "register_tile.pxi"
 include "packing.pxi"
 include "sparse_input.pxi"
 include "expansion.pxi"
+include "register_tile.pxi"
 include "reductions.pxi"
 include "operations.pxi"
 include "transfer.pxi"
@@ -23,6 +24,7 @@ cdef Loops loops = Loops(
     panel_width=PANEL,
     survey=survey,
     prepare=prepare,
+    sparse_scratch_bytes=sparse_scratch_bytes,
     reduce_tile=reduce_tile,
     reduce_pairs=reduce_pairs,
     map=map_operation,

@@ -3,10 +3,8 @@
 cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
     if op == Op.CONSTANT:
         return a
-    elif op == Op.AFFINE:
+    elif op == Op.AFFINE or op == Op.WHOLE_POWER:
         return a * s + b
-    elif op == Op.QUOTIENT:
-        return s / a + b
     elif op == Op.ADD:
         return a * s + b * t
     elif op == Op.MULTIPLY:
@@ -33,111 +31,117 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
         return vexp(a * vlog(s))
 
 
-cdef inline void map_simple(
-    Op op, const Operation* operation, const real* s, const real* t, Py_ssize_t count, real* out
-) noexcept nogil:
+cdef inline void whole_power(int64_t exponent, vec* values) noexcept nogil:
+    cdef vec squares[VECTORS]
+    cdef int c
+    for c in range(VECTORS):
+        squares[c] = values[c]
+        if not exponent & 1:
+            values[c] = splat(1)
+    while exponent > 1:
+        exponent >>= 1
+        for c in range(VECTORS):
+            squares[c] = squares[c] * squares[c]
+            if exponent & 1:
+                values[c] = values[c] * squares[c]
+
+
+cdef inline void polynomial(const Operation* operation, const real* s, vec* values) noexcept nogil:
+    cdef Py_ssize_t degree = operation.n_constants - 1, i
+    cdef int c
+    for c in range(VECTORS):
+        values[c] = splat(operation.constants[degree])
+    for i in range(degree - 1, -1, -1):
+        for c in range(VECTORS):
+            values[c] = values[c] * load(s + c * LANES) + splat(operation.constants[i])
+
+
+cdef inline void exp_mixture(const Operation* operation, const real* s, vec* values) noexcept nogil:
+    cdef vec weight, weights = splat(0)
+    cdef Py_ssize_t i
+    cdef int c
+    for c in range(VECTORS):
+        values[c] = splat(0)
+    for i in range(0, operation.n_constants, 2):
+        weight = splat(operation.constants[i])
+        weights += weight  # summed as the terms are, so that the value at 0 is exactly 1
+        for c in range(VECTORS):
+            values[c] += weight * vexp_nonpositive(splat(-operation.constants[i + 1]) * load(s + c * LANES))
+    for c in range(VECTORS):
+        values[c] = values[c] / weights
+
+
+cdef inline bint map_rows(Op op, const Operation* operation, const Operands* operands, Lookahead* lookahead) noexcept nogil:
+    cdef const real* s = <const real*>operands.s
+    cdef const real* t = <const real*>operands.t
+    cdef Py_ssize_t n_columns = operands.n_columns, row, start
+    cdef int64_t exponent = <int64_t>operation.constants[0] if op == Op.WHOLE_POWER else 0
     cdef vec a = splat(operation.a), b = splat(operation.b)
-    cdef vec results[VECTORS]
-    cdef Py_ssize_t start
+    cdef vec values[VECTORS]
+    cdef vec zeros[VECTORS]  # 0 times a value stays 0 only if that is finite
+    cdef Lookahead ahead = lookahead[0]
+    cdef real* out
     cdef int c
-    for start from 0 <= start < count by PANEL:
-        for c in range(VECTORS):
-            results[c] = apply(op, load(s + start + c * LANES), load(t + start + c * LANES), a, b)
-        for c in range(VECTORS):
-            store(out + start + c * LANES, results[c])
-
-
-cdef void map_whole_power(const Operation* operation, const real* s, Py_ssize_t count, real* out) noexcept nogil:
-    cdef int64_t exponent = <int64_t>operation.a, remaining
-    cdef vec square, result
-    cdef Py_ssize_t start
-    for start from 0 <= start < count by LANES:
-        square, remaining = load(s + start), exponent >> 1
-        result = square if exponent & 1 else splat(1)
-        while remaining:
-            square = square * square
-            if remaining & 1:
-                result = result * square
-            remaining >>= 1
-        store(out + start, result)
-
-
-cdef void map_polynomial(const Operation* operation, const real* s, Py_ssize_t count, real* out) noexcept nogil:
-    cdef const double* coefficients = operation.constants
-    cdef Py_ssize_t degree = operation.n_constants - 1, start, i
-    cdef vec total[VECTORS]
-    cdef int c
-    for start from 0 <= start < count by PANEL:
-        for c in range(VECTORS):
-            total[c] = splat(coefficients[degree])
-        for i in range(degree - 1, -1, -1):
+    for c in range(VECTORS):
+        zeros[c] = splat(0)
+    for row in range(operands.n_rows):
+        out = <real*>operands.out + row * operands.out_stride
+        for start from 0 <= start < n_columns by PANEL:
+            fetch_line(&ahead)
+            if op == Op.POLYNOMIAL:
+                polynomial(operation, s, values)
+            elif op == Op.EXP_MIXTURE:
+                exp_mixture(operation, s, values)
+            else:
+                for c in range(VECTORS):
+                    values[c] = apply(op, load(s + c * LANES), load(t + c * LANES), a, b)
+            if op == Op.WHOLE_POWER:
+                whole_power(exponent, values)
             for c in range(VECTORS):
-                total[c] = total[c] * load(s + start + c * LANES) + splat(coefficients[i])
-        for c in range(VECTORS):
-            store(out + start + c * LANES, total[c])
+                store(out + start + c * LANES, values[c])
+                zeros[c] += splat(0) * values[c]
+            s, t = s + PANEL, t + PANEL
+    lookahead[0] = ahead
+    for c in range(1, VECTORS):
+        zeros[0] += zeros[c]
+    return lanes_at_most(zeros[0], splat(0)) == ALL_LANES
 
 
-cdef void map_exp_mixture(const Operation* operation, const real* s, Py_ssize_t count, real* out) noexcept nogil:
-    cdef const double* constants = operation.constants
-    cdef vec total[VECTORS]
-    cdef vec weight, weights
-    cdef Py_ssize_t start, i
-    cdef int c
-    for start from 0 <= start < count by PANEL:
-        # Summed as the terms are, the weights make the value at 0 exactly 1.
-        weights = splat(0)
-        for c in range(VECTORS):
-            total[c] = splat(0)
-        for i in range(0, operation.n_constants, 2):
-            weight = splat(constants[i])
-            weights += weight
-            for c in range(VECTORS):
-                total[c] += weight * vexp_nonpositive(splat(-constants[i + 1]) * load(s + start + c * LANES))
-        for c in range(VECTORS):
-            store(out + start + c * LANES, total[c] / weights)
-
-
-cdef void map_operation(
-    const Operation* operation, const void* first, const void* second, Py_ssize_t count, void* result
-) noexcept nogil:
+cdef bint map_operation(const Operation* operation, const Operands* operands, Lookahead* ahead) noexcept nogil:
     """Each branch passes a constant, and so compiles the loop for one operation."""
-    cdef const real* s = <const real*>first
-    cdef const real* t = <const real*>second
-    cdef real* out = <real*>result
     cdef Op op = operation.op
-    if op == Op.WHOLE_POWER:
-        map_whole_power(operation, s, count, out)
-    elif op == Op.POLYNOMIAL:
-        map_polynomial(operation, s, count, out)
-    elif op == Op.EXP_MIXTURE:
-        map_exp_mixture(operation, s, count, out)
-    elif op == Op.CONSTANT:
-        map_simple(Op.CONSTANT, operation, s, t, count, out)
+    if op == Op.CONSTANT:
+        return map_rows(Op.CONSTANT, operation, operands, ahead)
     elif op == Op.AFFINE:
-        map_simple(Op.AFFINE, operation, s, t, count, out)
-    elif op == Op.QUOTIENT:
-        map_simple(Op.QUOTIENT, operation, s, t, count, out)
+        return map_rows(Op.AFFINE, operation, operands, ahead)
     elif op == Op.ADD:
-        map_simple(Op.ADD, operation, s, t, count, out)
+        return map_rows(Op.ADD, operation, operands, ahead)
     elif op == Op.MULTIPLY:
-        map_simple(Op.MULTIPLY, operation, s, t, count, out)
+        return map_rows(Op.MULTIPLY, operation, operands, ahead)
     elif op == Op.DIVIDE:
-        map_simple(Op.DIVIDE, operation, s, t, count, out)
+        return map_rows(Op.DIVIDE, operation, operands, ahead)
     elif op == Op.EXP:
-        map_simple(Op.EXP, operation, s, t, count, out)
+        return map_rows(Op.EXP, operation, operands, ahead)
     elif op == Op.LOG:
-        map_simple(Op.LOG, operation, s, t, count, out)
+        return map_rows(Op.LOG, operation, operands, ahead)
     elif op == Op.LOG1P:
-        map_simple(Op.LOG1P, operation, s, t, count, out)
+        return map_rows(Op.LOG1P, operation, operands, ahead)
     elif op == Op.TANH:
-        map_simple(Op.TANH, operation, s, t, count, out)
+        return map_rows(Op.TANH, operation, operands, ahead)
     elif op == Op.COSPI:
-        map_simple(Op.COSPI, operation, s, t, count, out)
+        return map_rows(Op.COSPI, operation, operands, ahead)
     elif op == Op.SQRT:
-        map_simple(Op.SQRT, operation, s, t, count, out)
+        return map_rows(Op.SQRT, operation, operands, ahead)
     elif op == Op.RAMP:
-        map_simple(Op.RAMP, operation, s, t, count, out)
+        return map_rows(Op.RAMP, operation, operands, ahead)
     elif op == Op.CLIP:
-        map_simple(Op.CLIP, operation, s, t, count, out)
+        return map_rows(Op.CLIP, operation, operands, ahead)
     elif op == Op.POWER:
-        map_simple(Op.POWER, operation, s, t, count, out)
+        return map_rows(Op.POWER, operation, operands, ahead)
+    elif op == Op.WHOLE_POWER:
+        return map_rows(Op.WHOLE_POWER, operation, operands, ahead)
+    elif op == Op.POLYNOMIAL:
+        return map_rows(Op.POLYNOMIAL, operation, operands, ahead)
+    elif op == Op.EXP_MIXTURE:
+        return map_rows(Op.EXP_MIXTURE, operation, operands, ahead)
+    return False

@@ -1,5 +1,33 @@
 # Rows into panels: PANEL points side by side, feature after feature.
 
+# Packed points, and where their reduction goes.
+cdef struct Panels:
+    const real* x
+    const real* y
+    const real* x_norms
+    const real* y_norms
+    Py_ssize_t n_rows, n_columns
+    bint paired  # lane against lane, for a list of pairs: the result is one row
+    real* out
+    Py_ssize_t stride
+    const Tile* tile
+    Lookahead* ahead
+
+
+cdef inline Lookahead next_blocks(
+    const Panels* panels, Py_ssize_t d, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """What to fetch while one panel of Y is swept: the next block of Y, and one panel's next block of X."""
+    cdef Py_ssize_t n_bytes = FEATURE_BLOCK * PANEL * sizeof(real)
+    cdef const real* y = panels.y + (column + PANEL) * d + first * PANEL
+    cdef const real* x = panels.x + column * d + last * PANEL
+    if column + PANEL >= panels.n_columns:
+        y = panels.y + (last * PANEL if last < d else (column + PANEL) * d)
+    if last == d:
+        x = panels.x + column * d
+    return Lookahead(<const char*>y, <const char*>y + n_bytes, <const char*>x, n_bytes, 0, 1, 1)
+
+
 cdef void pack(
     const Reduction* reduction, const Side* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
     real* panels,

@@ -6,13 +6,14 @@ cdef extern from "vector_math.h" nogil:
     enum:
         LANES
     const unsigned ALL_LANES
-    const real REAL_EPSILON, REAL_MIN
     vec splat(real)
     vec load(const real*)
     void store(real*, vec)
     vec load_strided(const real*, Py_ssize_t step)
     void prefetch(const void*)
     vec vabs(vec)
+    vec vabs_capped(vec, vec cap)
+    vec vabs_floored(vec, vec floor)
     vec vsqrt(vec)
     vec vmin(vec bound, vec)
     vec vmax(vec bound, vec)
@@ -35,9 +36,10 @@ cdef extern from "blocking.h" nogil:
         PANEL
         ROWS
         DOT_ROWS
+        LIGHT_ROWS
         FEATURE_BLOCK
         FRACTION_GROUP
-    const real TINY
+    const real TINY, DISTANCE_FLOOR
 
 
 cdef inline real sum_lanes(vec v) noexcept nogil:

@@ -23,22 +23,22 @@ cdef real* find_panels(
     return scratch + padded * (reduction.n_features + 1)
 
 
-cdef void reduce_tile(const Reduction* reduction, const Tile* tile, void* scratch, void* out) noexcept nogil:
-    cdef Panels panels = Panels(NULL, NULL, tile.n_rows, tile.n_columns, False, <real*>out, tile.stride)
-    cdef const real* x_norms = <real*>reduction.x.norms + tile.row
-    cdef const real* y_norms = <real*>reduction.y.norms + tile.column
+cdef void reduce_tile(const Reduction* reduction, const Tile* tile, void* scratch, void* out, Lookahead* ahead) noexcept nogil:
+    cdef Panels panels = Panels(
+        NULL, NULL, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
+        tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, ahead,
+    )
     if reduction.x.indptr != NULL:
         sparse_overlaps(reduction, tile, scratch, <real*>out)
         if reduction.term != Term.DOT:
-            finish_expansion(reduction, tile, x_norms, y_norms, <real*>out)
+            overlaps_to_distances(reduction, &panels)
         return
-    scratch = find_panels(reduction, &reduction.x, tile.row, tile.n_rows, <real*>scratch, &panels.x, &x_norms)
-    find_panels(reduction, &reduction.y, tile.column, tile.n_columns, <real*>scratch, &panels.y, &y_norms)
+    scratch = find_panels(reduction, &reduction.x, tile.row, tile.n_rows, <real*>scratch, &panels.x, &panels.x_norms)
+    find_panels(reduction, &reduction.y, tile.column, tile.n_columns, <real*>scratch, &panels.y, &panels.y_norms)
     if reduction.center == NULL:
         reduce_panels(reduction, &panels)
     else:
         sweep_dot(reduction, &panels)
-        finish_expansion(reduction, tile, x_norms, y_norms, <real*>out)
 
 
 cdef void reduce_pairs(
@@ -46,7 +46,7 @@ cdef void reduce_pairs(
 ) noexcept nogil:
     cdef real* x = <real*>scratch
     cdef real* y = x + PANEL * reduction.n_features
-    cdef Panels panels = Panels(x, y, 1, PANEL, True, NULL, 0)
+    cdef Panels panels = Panels(x, y, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, NULL)
     cdef Py_ssize_t start
     if reduction.x.indptr != NULL:
         for start in range(count):

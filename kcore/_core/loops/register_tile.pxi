@@ -1,16 +1,22 @@
 # The innermost loops: a few rows of one panel against a whole panel, in registers.
 
-cdef struct Panels:
-    const real* x
-    const real* y
-    Py_ssize_t n_rows, n_columns
-    bint paired  # lane against lane, for a list of pairs: the result is one row
-    real* out
-    Py_ssize_t stride
-
-
 cdef inline vec left(const real* x, bint paired, int row, int vector) noexcept nogil:
     return load(x + vector * LANES) if paired else splat(x[row])
+
+
+cdef inline void add_feature(
+    Term term, int n_rows, bint paired, const Reduction* reduction, const real* x, const real* y, Py_ssize_t k,
+    vec* total,
+) noexcept nogil:
+    cdef const real* weights = <const real*>reduction.weights
+    cdef vec w = splat(weights[k] if is_weighted(term) else 1)
+    cdef vec p = splat(weights[reduction.n_features + k] if term == Term.CAPPED else reduction.parameter)
+    cdef int r, c
+    for r in range(n_rows):
+        for c in range(VECTORS):
+            total[r * VECTORS + c] = accumulate(
+                term, total[r * VECTORS + c], left(x + k * PANEL, paired, r, c), load(y + k * PANEL + c * LANES), w, p
+            )
 
 
 cdef inline void add_fractions(
@@ -34,19 +40,21 @@ cdef inline void add_fractions(
 
 
 cdef inline void register_tile(
-    Term term, int n_rows, bint paired, const Reduction* reduction, Py_ssize_t first, Py_ssize_t last,
-    const real* x, const real* y, real* out, Py_ssize_t stride, const char* upcoming,
+    Term term, int n_rows, bint paired, const Reduction* reduction, const Panels* panels,
+    Py_ssize_t row, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last,
 ) noexcept nogil:
-    """Fold the features first..last into out. Meanwhile fetch one line a feature, from `upcoming` on."""
-    cdef vec total[DOT_ROWS * VECTORS]
+    """Fold the features first..last into the cells from (row, column) on."""
+    cdef Py_ssize_t d = reduction.n_features, stride = panels.stride, k, start = first
+    cdef const real* x = panels.x + row // PANEL * PANEL * d + row % PANEL
+    cdef const real* y = panels.y + column * d
     cdef const real* weights = <const real*>reduction.weights
-    cdef vec w, p = splat(reduction.parameter)
-    cdef Py_ssize_t k, start = first
+    cdef real* out = panels.out + row * stride + column
+    cdef vec total[DOT_ROWS * VECTORS]
+    cdef vec earlier
+    cdef Lookahead ahead
     cdef int r, c
-    cdef real* cell
-    for r in range(n_rows):
-        for c in range(VECTORS):
-            total[r * VECTORS + c] = splat(1 if is_product(term) else 0)
+    for r in range(n_rows * VECTORS):
+        total[r] = splat(1 if is_product(term) else 0)
 
     if is_fraction(term):
         while start + FRACTION_GROUP <= last:
@@ -57,65 +65,64 @@ cdef inline void register_tile(
         for k in range(start, last):
             add_fractions(term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, weights + k, total)
     else:
-        for k in range(first, last):
-            if n_rows > ROWS:
-                prefetch(upcoming + (k - first) * 64)
-            w = splat(weights[k] if is_weighted(term) else 1)
-            for r in range(n_rows):
-                for c in range(VECTORS):
-                    total[r * VECTORS + c] = accumulate(
-                        term, total[r * VECTORS + c], left(x + k * PANEL, paired, r, c),
-                        load(y + k * PANEL + c * LANES), w, p,
-                    )
+        if n_rows > ROWS:
+            ahead = panels.ahead[0]  # a copy can stay in registers
+            while start + 2 <= last:
+                fetch_line(&ahead)
+                add_feature(term, n_rows, paired, reduction, x, y, start, total)
+                add_feature(term, n_rows, paired, reduction, x, y, start + 1, total)
+                start += 2
+            panels.ahead[0] = ahead
+        for k in range(start, last):
+            add_feature(term, n_rows, paired, reduction, x, y, k, total)
 
-    for r in range(n_rows):
-        for c in range(VECTORS):
-            cell = out + r * stride + c * LANES
-            if first == 0:
-                store(cell, total[r * VECTORS + c])
-            elif is_product(term):
-                store(cell, load(cell) * total[r * VECTORS + c])
-            else:
-                store(cell, load(cell) + total[r * VECTORS + c])
+    if first > 0:
+        for r in range(n_rows):
+            for c in range(VECTORS):
+                earlier = load(out + r * stride + c * LANES)
+                if is_product(term):
+                    total[r * VECTORS + c] *= earlier
+                else:
+                    total[r * VECTORS + c] += earlier
+    if term == Term.DOT and not paired and last == d and reduction.center != NULL:
+        store_distances(n_rows, reduction, panels, row, column, total)
+    else:
+        for r in range(n_rows):
+            for c in range(VECTORS):
+                store(out + r * stride + c * LANES, total[r * VECTORS + c])
 
 
-cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* reduction, const Panels* panels) noexcept nogil:
+cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* reduction, Panels* panels) noexcept nogil:
     """Cover the panels with register tiles, one block of features at a time."""
-    cdef Py_ssize_t d = reduction.n_features, first = 0, last, row, column
-    cdef const real* x
-    cdef const real* y
-    cdef const real* upcoming
-    cdef int strip
-    while first < d:
+    cdef Py_ssize_t d = reduction.n_features, first, last, row, column, _
+    cdef Lookahead* destination = panels.ahead
+    cdef Lookahead upcoming
+    for first from 0 <= first < d by FEATURE_BLOCK:
         last = min(first + FEATURE_BLOCK, d)
         for column from 0 <= column < panels.n_columns by PANEL:
-            y = panels.y + column * d
-            # The first strips fetch the block of Y that comes next; the rest have nothing to wait for.
-            upcoming = y + (d + first) * PANEL if column + PANEL < panels.n_columns else panels.y + last * PANEL
-            row, strip = 0, 0
-            while row < panels.n_rows:
-                x = panels.x + row // PANEL * PANEL * d + row % PANEL
-                register_tile(
-                    term, n_rows, paired, reduction, first, last, x, y, panels.out + row * panels.stride + column,
-                    panels.stride, <const char*>upcoming + min(strip, 2) * (last - first) * 64,
-                )
-                row += n_rows
-                strip += 1
-        first = last
+            if d > FEATURE_BLOCK and n_rows > ROWS:
+                upcoming = next_blocks(panels, d, column, first, last)
+                panels.ahead = &upcoming
+            for row from 0 <= row < panels.n_rows by n_rows:
+                if n_rows == ROWS or n_rows > ROWS and last == d and d > FEATURE_BLOCK:
+                    for _ in range(n_rows * PANEL * <Py_ssize_t>sizeof(real) // 64):
+                        fetch_line(destination)
+                register_tile(term, n_rows, paired, reduction, panels, row, column, first, last)
 
 
-cdef inline void sweep_either(Term term, const Reduction* reduction, const Panels* panels) noexcept nogil:
+cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* panels) noexcept nogil:
     if panels.paired:
         sweep(term, 1, True, reduction, panels)
+    elif term == Term.DOT and panels.n_rows > ROWS:
+        sweep(term, DOT_ROWS, False, reduction, panels)
+    elif is_light(term) and LIGHT_ROWS > ROWS and panels.n_rows > ROWS:
+        sweep(term, LIGHT_ROWS, False, reduction, panels)
     else:
         sweep(term, ROWS, False, reduction, panels)
 
 
-cdef void sweep_dot(const Reduction* reduction, const Panels* panels) noexcept nogil:
-    if panels.n_rows > ROWS:
-        sweep(Term.DOT, DOT_ROWS, False, reduction, panels)
-    else:
-        sweep_either(Term.DOT, reduction, panels)
+cdef void sweep_dot(const Reduction* reduction, Panels* panels) noexcept nogil:
+    sweep_either(Term.DOT, reduction, panels)
 
 
 cdef void sweep_elementary(const Reduction* reduction, const Panels* panels) noexcept nogil:
@@ -144,7 +151,7 @@ cdef void sweep_elementary(const Reduction* reduction, const Panels* panels) noe
                 store(panels.out + row * panels.stride + column + c * LANES, partial[degree][c])
 
 
-cdef void reduce_panels(const Reduction* reduction, const Panels* panels) noexcept nogil:
+cdef void reduce_panels(const Reduction* reduction, Panels* panels) noexcept nogil:
     """Each branch passes a constant, and so compiles the loops for one term."""
     cdef Term term = reduction.term
     if term == Term.DOT:
@@ -161,14 +168,16 @@ cdef void reduce_panels(const Reduction* reduction, const Panels* panels) noexce
         sweep_either(Term.POWERED, reduction, panels)
     elif term == Term.GAUSSIAN:
         sweep_either(Term.GAUSSIAN, reduction, panels)
-    elif term == Term.HINGE:
-        sweep_either(Term.HINGE, reduction, panels)
+    elif term == Term.CAPPED:
+        sweep_either(Term.CAPPED, reduction, panels)
     elif term == Term.EQUAL:
         sweep_either(Term.EQUAL, reduction, panels)
     elif term == Term.PLUS:
         sweep_either(Term.PLUS, reduction, panels)
     elif term == Term.CANBERRA:
         sweep_either(Term.CANBERRA, reduction, panels)
+    elif term == Term.RELATIVE:
+        sweep_either(Term.RELATIVE, reduction, panels)
     elif term == Term.CHI2:
         sweep_either(Term.CHI2, reduction, panels)
     elif term == Term.HARMONIC:

@@ -15,6 +15,7 @@ cdef void sparse_norms(const Reduction* reduction, const Side* side, Py_ssize_t 
     cdef Py_ssize_t point, entry
     cdef long double total
     cdef real value
+    memset(<real*>side.norms + first, 0, (count + PANEL - 1) // PANEL * PANEL * sizeof(real))
     for point in range(first, first + count):
         total = 0
         for entry in range(side.indptr[point], side.indptr[point + 1]):
@@ -45,41 +46,100 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
     return <real>total
 
 
-cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
-    """A hash join: index the tile's rows of Y by feature, and look up each entry of its rows of X."""
-    cdef const Side* x = &reduction.x
+# The rows of Y in a tile, by feature. A feature that a quarter of them have is kept as a dense row.
+cdef struct Posting:
+    int64_t feature  # -1 in a free slot
+    int32_t start
+    int32_t count
+
+cdef struct InvertedIndex:
+    Posting* slots
+    Py_ssize_t mask
+    real* values
+    int32_t* columns
+
+
+cdef Py_ssize_t count_slots(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
+    cdef Py_ssize_t n_slots = 16
+    while n_slots < min(2 * n_entries, reduction.n_features) + 1:
+        n_slots *= 2
+    return n_slots
+
+
+cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
+    return count_slots(reduction, n_entries) * sizeof(Posting) + 4 * n_entries * (sizeof(real) + sizeof(int32_t))
+
+
+cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) noexcept nogil:
+    """The feature's slot, or the free one where it would go."""
+    # Low features keep their own slots; high ones are scattered, lest strided ones pile up.
+    cdef Py_ssize_t slot = (feature + (<uint64_t>(feature & ~index.mask) * 0x9E3779B97F4A7C15ULL >> 40)) & index.mask
+    while index.slots[slot].feature != feature and index.slots[slot].feature >= 0:
+        slot = (slot + 1) & index.mask
+    return index.slots + slot
+
+
+cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* scratch) noexcept nogil:
     cdef const Side* y = &reduction.y
-    cdef int32_t* heads = <int32_t*>scratch
-    cdef SparseEntry* entries = <SparseEntry*>(heads + HASH_SLOTS)
-    cdef Py_ssize_t n_entries = y.indptr[tile.column + tile.n_columns] - y.indptr[tile.column]
-    cdef Py_ssize_t slots = 64, row, column, entry
-    cdef Term term = reduction.term
-    cdef int32_t link = 0
-    cdef int64_t feature
+    cdef const int64_t* indptr = y.indptr + tile.column
+    cdef Py_ssize_t n_entries = indptr[tile.n_columns] - indptr[0], n_slots = count_slots(reduction, n_entries)
+    cdef real* values = <real*>(<Posting*>scratch + n_slots)
+    cdef InvertedIndex index = InvertedIndex(<Posting*>scratch, n_slots - 1, values, <int32_t*>(values + 4 * n_entries))
+    cdef Py_ssize_t slot, entry, column, used = 0, place
+    cdef Posting* posting
+    for slot in range(n_slots):
+        index.slots[slot] = Posting(-1, -1, 0)
+    for entry in range(indptr[0], indptr[tile.n_columns]):
+        posting = find_posting(&index, y.indices[entry])
+        posting.feature = y.indices[entry]
+        posting.count += 1
+
+    for column in range(tile.n_columns):
+        for entry in range(indptr[column], indptr[column + 1]):
+            posting = find_posting(&index, y.indices[entry])
+            if posting.start < 0:  # met for the first time: set its room aside
+                posting.start = <int32_t>used
+                if 4 * posting.count >= tile.stride:
+                    memset(values + used, 0, tile.stride * sizeof(real))
+                    used, posting.count = used + tile.stride, -1
+                else:
+                    used, posting.count = used + posting.count, 0
+            if posting.count < 0:
+                place = posting.start + column
+            else:
+                place = posting.start + posting.count
+                index.columns[place] = <int32_t>column
+                posting.count += 1
+            values[place] = (<const real*>y.values)[entry] * sparse_weight(reduction, posting.feature)
+    return index
+
+
+cdef inline void join_rows(
+    Term term, const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
+) noexcept nogil:
+    cdef const Side* x = &reduction.x
+    cdef Py_ssize_t row, entry, place, stride = tile.stride
+    cdef const Posting* posting
+    cdef const real* values
     cdef real value
     cdef real* cells
-    while slots < min(4 * n_entries, HASH_SLOTS):
-        slots *= 2
-    memset(heads, -1, slots * sizeof(int32_t))
-    for column in range(tile.n_columns):
-        for entry in range(y.indptr[tile.column + column], y.indptr[tile.column + column + 1]):
-            feature = y.indices[entry]
-            entries[link] = SparseEntry(
-                feature, <double>(<const real*>y.values)[entry], <int32_t>column, heads[feature & (slots - 1)]
-            )
-            heads[feature & (slots - 1)] = link
-            link += 1
-
     for row in range(tile.n_rows):
-        cells = out + row * tile.stride
-        memset(cells, 0, tile.stride * sizeof(real))
+        cells = out + row * stride
+        memset(cells, 0, stride * sizeof(real))
         for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
-            feature = x.indices[entry]
-            link = heads[feature & (slots - 1)]
-            while link >= 0:
-                if entries[link].feature == feature:
-                    value = sparse_weight(reduction, feature)
-                    cells[entries[link].column] += overlap(
-                        term, value * (<const real*>x.values)[entry], value * <real>entries[link].value
-                    )
-                link = entries[link].next
+            posting = find_posting(index, x.indices[entry])
+            value = (<const real*>x.values)[entry] * sparse_weight(reduction, x.indices[entry])
+            values = index.values + posting.start
+            if posting.count < 0:
+                for place in range(stride):
+                    cells[place] += overlap(term, value, values[place])
+            for place in range(posting.count):
+                cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
+
+
+cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
+    cdef InvertedIndex index = invert(reduction, tile, scratch)
+    if reduction.term == Term.ABSOLUTE:
+        join_rows(Term.ABSOLUTE, reduction, tile, &index, out)
+    else:
+        join_rows(Term.DOT, reduction, tile, &index, out)

@@ -1,17 +1,19 @@
 # Each term's formula. `term` is a constant wherever these are inlined, so its tests cost nothing.
 
 cdef inline bint is_product(Term term) noexcept nogil:
-    return term == Term.HINGE_PRODUCT or term == Term.COSINE_PRODUCT or term == Term.SUBSETS
+    return term in (Term.HINGE_PRODUCT, Term.COSINE_PRODUCT, Term.SUBSETS)
 
 
 cdef inline bint is_fraction(Term term) noexcept nogil:
-    return term == Term.CANBERRA or term == Term.CHI2 or term == Term.HARMONIC
+    return term in (Term.CANBERRA, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
+
+
+cdef inline bint is_light(Term term) noexcept nogil:
+    return term in (Term.SQUARED, Term.ABSOLUTE, Term.CAPPED)
 
 
 cdef inline bint is_weighted(Term term) noexcept nogil:
-    return not (
-        term == Term.DOT or term == Term.SQUARED or term == Term.PLUS or term == Term.CHI2 or term == Term.HARMONIC
-    )
+    return term not in (Term.DOT, Term.SQUARED, Term.PLUS, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
 
 
 cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
@@ -28,8 +30,8 @@ cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noe
         return total + w * if_equal(gap, zero, zero, vexp(p * vlog_normal(vabs(gap))))
     elif term == Term.GAUSSIAN:
         return total + vexp_nonpositive(-w * gap * gap)
-    elif term == Term.HINGE:
-        return total + vmax(zero, one - w * vabs(gap))
+    elif term == Term.CAPPED:
+        return total + w * vabs_capped(gap, p)
     elif term == Term.EQUAL:
         return total + if_equal(x, y, w, zero)
     elif term == Term.PLUS:
@@ -43,7 +45,7 @@ cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noe
 
 
 cdef inline vec numerator(Term term, vec x, vec y, vec w) noexcept nogil:
-    if term == Term.CANBERRA:
+    if term in (Term.CANBERRA, Term.RELATIVE):
         return w * vabs(x - y)
     elif term == Term.CHI2:
         return (x - y) * (x - y)
@@ -53,4 +55,4 @@ cdef inline vec numerator(Term term, vec x, vec y, vec w) noexcept nogil:
 
 cdef inline vec denominator(vec x, vec y) noexcept nogil:
     # Each side is shared by a row or a column of the register tile, so this is one addition a pair.
-    return (vabs(x) + splat(TINY)) + (vabs(y) + splat(TINY))
+    return vabs_floored(x, splat(TINY)) + vabs_floored(y, splat(TINY))

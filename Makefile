@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CORE := setup.py $(wildcard src_c/*.h kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi)
+
+.PHONY: demo test test-large bench lint clean
+
+demo: .venv/built .venv/with-sklearn
+	$(BIN)/python examples/demo.py
+
+test: .venv/built .venv/with-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+test-large: .venv/built .venv/with-test
+	$(BIN)/python -m pytest -q -m large
+
+bench: .venv/built .venv/with-bench
+	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)")
+
+lint: .venv/built .venv/with-lint .venv/with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(BIN):$$PATH" cython-lint kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi
+	$(BIN)/mypy
+
+clean:
+	rm -rf .venv build dist *.egg-info kcore/_core/*.so
+
+.venv/tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/python -m pip install -q --group build
+	touch $@
+
+.venv/with-%: .venv/tools
+	$(BIN)/python -m pip install -q --group $*
+	touch $@
+
+# The core is built in place, so that a change recompiles only what it touches.
+.venv/built: .venv/tools $(CORE)
+	$(BIN)/python setup.py -q build_ext --inplace
+	$(BIN)/python -c "import os, site; print(os.getcwd(), file=open(site.getsitepackages()[0] + '/kcore.pth', 'w'))"
+	touch $@
+
+.PRECIOUS: .venv/with-%

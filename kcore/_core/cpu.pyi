@@ -1,0 +1,2 @@
+compiler: str
+instruction_sets: list[str]
