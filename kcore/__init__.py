@@ -1,6 +1,7 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import pairwise
+from kcore._radius import radius_for
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
 from kcore.kernels._base import Definiteness, Kernel
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
@@ -45,6 +46,7 @@ __all__ = [
     "White",
     "get_num_threads",
     "pairwise",
+    "radius_for",
     "set_num_threads",
     "show_config",
     "threads",

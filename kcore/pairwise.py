@@ -18,6 +18,7 @@ from kcore._inputs.pair import Pair
 from kcore._plan import ops
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
+from kcore._sinks.csr import csr
 from kcore._sinks.dense import dense
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore.kernels._base import Kernel
@@ -181,7 +182,7 @@ def rational_quadratic_kernel(X: Any, Y: Any = None, a: float = 1, alpha: float 
 
 
 def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
-    return dense(kernel._plan(pair))
+    return dense(kernel._plan(pair)) if dense_output else csr(*kernel._sparse_plan(pair, None))
 
 
 def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:

@@ -148,8 +148,5 @@ INLINE vec load_strided(const real *p, ptrdiff_t step) {
 }
 
 #define ALL_LANES ((1u << LANES) - 1)
-INLINE int lowest_lane(unsigned mask) { return __builtin_ctz(mask); }
-INLINE int count_lanes(unsigned mask) { return __builtin_popcount(mask); }
-INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 #endif

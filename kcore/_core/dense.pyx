@@ -36,9 +36,10 @@ cdef class DenseSink(Job):
         cdef const Instruction* instruction = self.program.code + last
         cdef Lookahead ahead = self.destination(tile)
         cdef Operands operands = self.program.operands(thread, instruction, tile.n_rows, tile.stride)
+        cdef Py_ssize_t offset = tile.row * self.matrices.row_stride + tile.column
         cdef Tile written = tile[0]
         operands.out_stride = written.stride = self.matrices.row_stride
-        operands.out = <char*>self.matrices.values + (tile.row * written.stride + tile.column) * self.program.loops.real_size
+        operands.out = <char*>self.matrices.values + offset * self.program.loops.real_size
         self.program.run_first(last, thread, tile, &ahead)
         if not self.program.loops.map(&instruction.operation, &operands, &ahead):
             self.overflowed = True

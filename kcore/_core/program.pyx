@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from kcore._core.codes cimport Op, Term
 from kcore._core.scheduler cimport Job, threads_for
-from kcore._core.table cimport TILE_UNIT, Side
+from kcore._core.table cimport MAX_TILE, TILE_UNIT, Side
 
 import numpy as np
 
@@ -161,7 +161,7 @@ cdef class Program:
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
         cdef Py_ssize_t cache_bytes = 600_000
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes = 16 * TILE_UNIT, 5_000_000
+            size, cache_bytes = MAX_TILE, 5_000_000
         while size > TILE_UNIT and (
             size * size * self.cost_per_pair > 2e7
             or size * size * self.n_registers * self.loops.real_size > cache_bytes
@@ -234,7 +234,8 @@ cdef class Program:
             reduction = &self.code[index].reduction
             if reduction.y.indptr != NULL:
                 for column from 0 <= column < self.n_columns by self.tile_size:
-                    entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)] - reduction.y.indptr[column]
+                    entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
+                    entries -= reduction.y.indptr[column]
                     most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
             elif self.code[index].kind == LEAF:
                 n_points = 0
@@ -271,7 +272,9 @@ cdef class Program:
     cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.register_at(thread, self.outputs[index])
 
-    cdef Operands operands(self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept nogil:
+    cdef Operands operands(
+        self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns
+    ) noexcept nogil:
         return Operands(
             self.register_at(thread, instruction.first), self.register_at(thread, instruction.second),
             n_rows, n_columns, self.register_at(thread, instruction.result), n_columns,

@@ -1,11 +1,12 @@
 # The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
 # dtype. A void pointer to numbers points to the table's own type of real.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from kcore._core.codes cimport Op, Term
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
+    MAX_TILE = 16 * TILE_UNIT
 
 
 # The points of one argument of a leaf.
@@ -86,3 +87,11 @@ cdef struct Loops:
     bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
     # Copies the lower triangle of a square tile over its upper one.
     void (*symmetrize)(void* values, const Tile*) noexcept nogil
+    # Sets a bit for each value from low to high, or else for each one outside; returns how many it set.
+    Py_ssize_t (*mark)(
+        const void* values, Py_ssize_t count, double low, double high, bint outside, uint64_t* masks
+    ) noexcept nogil
+    # Packs the chosen points, or else those from `first` on, into side.panels.
+    void (*gather)(
+        const Reduction*, const Side*, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
+    ) noexcept nogil

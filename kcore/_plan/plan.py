@@ -42,12 +42,13 @@ class Plan:
         dtype = precision.DTYPES[self.precision if level is None else level]
         return Program(self.nodes, self.outputs, *self.shape, dtype, get_num_threads)
 
-    def run(self, sink: Callable[[Program], bool]) -> bool:
+    def run(self, sink: Callable[[Program], bool], least: int = precision.SINGLE) -> bool:
         """Run a sink that returns whether its values were finite, and return the same.
 
         An overflow on the way to a finite value goes away in a wider type, so those are tried in turn.
         """
-        return any(sink(self.program(level)) for level in range(self.precision, len(precision.DTYPES)))
+        levels = range(max(self.precision, least), len(precision.DTYPES))
+        return any(sink(self.program(level)) for level in levels)
 
     def in_float64(self) -> "Plan":
         return Plan(self.outputs, self.shape, precision.DTYPES[precision.DOUBLE], self.symmetric)

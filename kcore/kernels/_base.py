@@ -4,13 +4,15 @@ from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from kcore._inputs.pair import Pair
 from kcore._plan import precision
 from kcore._plan.nodes import Node
 from kcore._plan.plan import Plan
-from kcore._sinks import dense, pairs
-from kcore.kernels._parameters import Range, check_number
+from kcore._plan.support import Support
+from kcore._sinks import csr, dense, pairs
+from kcore.kernels._parameters import NON_NEGATIVE, Range, check_number
 from kcore.kernels._parametrized import Parametrized
 
 _WIDTHS = Range(1, float("inf"), "at least 1")
@@ -60,6 +62,27 @@ class Kernel(Parametrized):
             raise ValueError(f"paired needs as many rows in X as in Y, not {plan.shape[0]} and {plan.shape[1]}")
         return pairs.diagonal(plan)[0]
 
+    def sparse(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> csr_array:
+        """The non-zero entries of ``k(X, Y)``, at a cost that follows their number where the kernel allows.
+
+        Parameters
+        ----------
+        X, Y : arrays, lists, data frames or sparse matrices
+        threshold : float, optional
+            Keep only the entries with ``abs(k) > threshold``, which can make the matrix indefinite. A kernel
+            without exact zeros needs one; 0 will do.
+
+        Returns
+        -------
+        scipy.sparse.csr_array
+            With sorted indices, no duplicates and no stored zeros.
+        """
+        return csr.csr(*self._sparse_plan(Pair.of(X, Y), threshold))
+
+    def estimate_nnz(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> int:
+        """The number of entries that `sparse` would store, from up to 1,000 rows of X. With no more, it is exact."""
+        return csr.estimate_nnz(*self._sparse_plan(Pair.of(X, Y), threshold))
+
     def fit(self, X: Any) -> Self:
         """Learn from X what the kernel needs, such as ranges. Most kernels need nothing. Returns the kernel."""
         return self
@@ -89,6 +112,25 @@ class Kernel(Parametrized):
     def _lower(self, pair: Pair) -> Node:
         """The node whose values are this kernel's on the pair."""
         raise TypeError("Kernel is only a base class; use Custom to define a kernel")
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        """The pairs outside which |k| <= threshold, or None if that could be anywhere."""
+        return None
+
+    def _sparse_plan(self, pair: Pair, threshold: float | None) -> tuple[Plan, Support | None, float]:
+        if threshold is not None:
+            check_number("threshold", threshold, NON_NEGATIVE)
+        plan = self._plan(pair)
+        with np.errstate(over="ignore"):
+            # As NumPy would compare it with the dense result.
+            cut = float(plan.dtype.type(threshold or 0))
+        support = self._support(pair, cut)
+        if support is None and threshold is None:
+            raise ValueError(
+                f"{self!r} has no exact zeros, so its matrix is not sparse. Pass threshold= to drop small values, "
+                "or multiply by a compact kernel such as Wendland, which keeps the matrix positive semi-definite."
+            )
+        return plan, support, cut
 
     def _plan(self, pair: Pair) -> Plan:
         node = self._lower(pair)

@@ -1,5 +1,6 @@
 """What kernels on rows of numbers share."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from kcore._plan import precision
 from kcore._plan.nodes import Block, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Index, Points
+from kcore._plan.support import Region, Support
 from kcore._plan.vectors import Vectors
 from kcore._sinks import dense, pairs
 from kcore.kernels._base import Kernel
@@ -31,6 +33,36 @@ class VectorKernel(Kernel):
 
     def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
         """Raise if the formula is not defined on these points."""
+
+    def _falloff(self, vectors: Vectors) -> Any:
+        """Scales s such that |k| is at most its value along the first axis at the same |s (x - y)|, and falls.
+
+        None for a kernel that doesn't fall with distance.
+        """
+        return None
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        vectors = pair.vectors()
+        scales = self._falloff(vectors) if threshold > 0 else None
+        if scales is None:
+            return None
+        slopes = scales / np.ravel(scales)[0] / self._distance_to(threshold, vectors.n_features)
+        if not (np.all(slopes > 0) and np.isfinite(slopes).all()):
+            return None
+        return Support((Region(vectors, slopes if np.ndim(slopes) else float(slopes)),), is_tight=self.is_radial())
+
+    def _distance_to(self, threshold: float, n_features: int) -> float:
+        """How far along the first axis the kernel has fallen below the threshold, found on ever finer grids."""
+        low, high = 1e-300, 1e300
+        for _ in range(5):
+            distances = np.geomspace(low, high, 48)
+            points = sparse.csr_array((distances, np.zeros(48, int), np.arange(49)), (48, n_features))
+            # The slack is more than the error of any value.
+            above = np.count_nonzero(self(sparse.csr_array((1, n_features)), points) > threshold * (1 - 1e-4))
+            if above in (0, 48):
+                return low if above == 0 else math.inf
+            low, high = distances[above - 1 : above + 1]
+        return float(high)
 
     def _lower(self, pair: Pair) -> Node:
         vectors = pair.vectors()

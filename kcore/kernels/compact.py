@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from kcore._core.codes import Term
+from kcore._inputs.pair import Pair
 from kcore._plan import ops
+from kcore._plan.support import Region, Support
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
 from kcore.kernels._base import Definiteness
@@ -45,6 +47,13 @@ class _InBall(_WithRadius):
 
     def _takes_sparse(self) -> bool:
         return True
+
+    def _falloff(self, vectors: Vectors) -> Any:
+        return self._slopes(vectors)
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        vectors = pair.vectors()
+        return super()._support(pair, threshold) or Support((Region(vectors, self._slopes(vectors)),))
 
     def _formula(self, vectors: Vectors) -> Node:
         squared, slope = vectors.squared_distance(self._slopes(vectors))
@@ -180,6 +189,14 @@ class Truncated(_WithRadius):
     def _is_compact(self, n_features: int | None) -> bool:
         return n_features == 1
 
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        vectors = pair.vectors()
+        if vectors.is_sparse:
+            return Support((Region(vectors, 1.0),))  # sparse input is scanned, whatever the region
+        slopes = np.full(vectors.n_features, self._slopes(vectors))
+        regions = (Region(vectors.column(index), float(slope)) for index, slope in enumerate(slopes))
+        return Support(tuple(regions), is_tight=threshold == 0)
+
     def _formula(self, vectors: Vectors) -> Node:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
         slopes, radius = self._slopes(vectors), self._per_feature("radius", vectors)
@@ -202,6 +219,10 @@ class TruncatedProduct(_WithRadius):
     >>> TruncatedProduct(2)([[0, 0]], [[1, 1], [1, 50]])
     array([[0.25, 0.  ]])
     """
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        vectors = pair.vectors()
+        return Support((Region(vectors, self._slopes(vectors), is_box=True),), is_tight=threshold == 0)
 
     def _formula(self, vectors: Vectors) -> Node:
         return vectors.leaf(Term.HINGE_PRODUCT, self._slopes(vectors))

@@ -7,6 +7,7 @@ from kcore._inputs.pair import Pair
 from kcore._plan import ops
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.points import Points
+from kcore._plan.support import Support
 from kcore.kernels._base import Definiteness, Kernel
 from kcore.kernels._parameters import FINITE, NON_NEGATIVE, Number
 
@@ -35,6 +36,9 @@ class Constant(Kernel):
 
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.PSD if self.value >= 0 else Definiteness.CPD
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        return Support() if abs(self.value) <= threshold * (1 - 1e-4) else None
 
     def _lower(self, pair: Pair) -> Node:
         return ops.constant(self.value)
@@ -66,6 +70,9 @@ class White(Kernel):
 
     def _is_compact(self, n_features: int | None) -> bool:
         return True
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        return Support(has_diagonal=pair.is_one_sample)
 
     def _lower(self, pair: Pair) -> Node:
         if not pair.is_one_sample:

@@ -1,6 +1,7 @@
 """Exponentials of distances."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class RBF(VectorKernel):
 
     def _takes_sparse(self) -> bool:
         return self.beta in (1, 2)
+
+    def _falloff(self, vectors: Vectors) -> Any:
+        # For beta <= 2, the ball of the beta-norm lies inside the Euclidean one.
+        gamma = self._per_feature("gamma", vectors)
+        if isinstance(gamma, float):
+            return 1.0
+        scales = (gamma / gamma.max()) ** (1 / self.beta)
+        return scales if scales.min() > 1e-100 else None
 
     def _formula(self, vectors: Vectors) -> Node:
         gamma = self._per_feature("gamma", vectors)

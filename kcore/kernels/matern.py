@@ -1,6 +1,7 @@
 """The Matérn family."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -49,6 +50,9 @@ class Matern(VectorKernel):
 
     def _takes_sparse(self) -> bool:
         return True
+
+    def _falloff(self, vectors: Vectors) -> Any:
+        return 1 / self._per_feature("length_scale", vectors)
 
     def _formula(self, vectors: Vectors) -> Node:
         nu = float(self.nu)

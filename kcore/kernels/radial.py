@@ -49,6 +49,9 @@ class PoweredExponential(_OfDistancePower):
     gamma = Number(POSITIVE, default=None)
     beta = Number(EXPONENT, default=1)
 
+    def _falloff(self, vectors: Vectors) -> float:
+        return 1.0
+
     def _formula(self, vectors: Vectors) -> Node:
         return ops.exp(_distance_power(vectors, self.beta, EXP_SENSITIVITY), -self._per_feature("gamma", vectors))
 
@@ -76,6 +79,9 @@ class RationalQuadratic(_OfDistancePower):
     a = Number(POSITIVE, default=1)
     alpha = Number(POSITIVE, default=1)
     beta = Number(EXPONENT, default=2)
+
+    def _falloff(self, vectors: Vectors) -> float:
+        return 1.0
 
     def _formula(self, vectors: Vectors) -> Node:
         distance = _distance_power(vectors, self.beta, EXP_SENSITIVITY)

@@ -36,7 +36,7 @@ cdef void recompute_doubtful(
             norms = splat(panels.x_norms[row]) + load(panels.y_norms + start)
             doubtful = lanes_at_most(load(cells + start) - splat(reduction.distrust) * norms, splat(DISTANCE_FLOOR))
             while doubtful:
-                column = start + lowest_lane(doubtful)
+                column = start + lowest_bit(doubtful)
                 doubtful &= doubtful - 1
                 if column >= panels.n_columns:
                     cells[column] = 0

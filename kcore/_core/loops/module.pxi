@@ -18,6 +18,7 @@ include "register_tile.pxi"
 include "reductions.pxi"
 include "operations.pxi"
 include "transfer.pxi"
+include "selection.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
@@ -31,6 +32,8 @@ cdef Loops loops = Loops(
     read_tile=read_tile,
     write_tile=write_tile,
     symmetrize=symmetrize,
+    mark=mark,
+    gather=gather,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

@@ -71,7 +71,9 @@ cdef inline void exp_mixture(const Operation* operation, const real* s, vec* val
         values[c] = values[c] / weights
 
 
-cdef inline bint map_rows(Op op, const Operation* operation, const Operands* operands, Lookahead* lookahead) noexcept nogil:
+cdef inline bint map_rows(
+    Op op, const Operation* operation, const Operands* operands, Lookahead* lookahead
+) noexcept nogil:
     cdef const real* s = <const real*>operands.s
     cdef const real* t = <const real*>operands.t
     cdef Py_ssize_t n_columns = operands.n_columns, row, start

@@ -10,7 +10,6 @@ cdef extern from "vector_math.h" nogil:
     vec load(const real*)
     void store(real*, vec)
     vec load_strided(const real*, Py_ssize_t step)
-    void prefetch(const void*)
     vec vabs(vec)
     vec vabs_capped(vec, vec cap)
     vec vabs_floored(vec, vec floor)
@@ -20,8 +19,6 @@ cdef extern from "vector_math.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     unsigned lanes_at_most(vec a, vec b)
-    int lowest_lane(unsigned)
-    int count_lanes(unsigned)
     vec vexp(vec)
     vec vexp_nonpositive(vec)
     vec vlog(vec)
@@ -29,6 +26,11 @@ cdef extern from "vector_math.h" nogil:
     vec vlog1p(vec)
     vec vtanh(vec)
     vec vcospi(vec)
+
+cdef extern from "bits.h" nogil:
+    int lowest_bit(uint64_t)
+    int count_bits(uint64_t)
+    void prefetch(const void*)
 
 cdef extern from "blocking.h" nogil:
     enum:

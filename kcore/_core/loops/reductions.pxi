@@ -23,7 +23,9 @@ cdef real* find_panels(
     return scratch + padded * (reduction.n_features + 1)
 
 
-cdef void reduce_tile(const Reduction* reduction, const Tile* tile, void* scratch, void* out, Lookahead* ahead) noexcept nogil:
+cdef void reduce_tile(
+    const Reduction* reduction, const Tile* tile, void* scratch, void* out, Lookahead* ahead
+) noexcept nogil:
     cdef Panels panels = Panels(
         NULL, NULL, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
         tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, ahead,

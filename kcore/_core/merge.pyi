@@ -1,0 +1,7 @@
+import numpy as np
+
+from kcore._core.program import Program
+from kcore._core.rows import RowSink
+
+class Merge(RowSink):
+    def __init__(self, program: Program, dtype: np.dtype, threshold: float, sources: list[tuple[np.ndarray, np.ndarray, np.ndarray]], n_candidates: float) -> None: ...
