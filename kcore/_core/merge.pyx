@@ -1,7 +1,7 @@
 """The sparse sink for a union of supports, each of which lists a run of candidate columns for every row."""
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.program cimport Program, pieces
@@ -18,7 +18,7 @@ cdef enum:
     ROWS_A_TASK = 64
 
 cdef struct Runs:
-    const int64_t* columns
+    const int32_t* columns
     const int64_t* starts
     const int64_t* ends
 
@@ -38,10 +38,14 @@ cdef class Merge(RowSink):
         program.start_pairs(n_threads)
         self.n_sources = len(sources)
         self.sources = <Runs*>program.allocate(self.n_sources * sizeof(Runs))
+        # One compact array, because its runs are read in no order, and each page costs a miss of its own.
+        all_columns = np.concatenate([source[0] for source in sources] or [[]], dtype=np.int32, casting="unsafe")
+        cdef const int32_t* first = <int32_t*>program.keep(all_columns, all_columns.dtype)
         for index, (columns, starts, ends) in enumerate(sources):
-            self.sources[index].columns = <int64_t*>program.keep(columns, np.dtype(np.int64))
+            self.sources[index].columns = first
             self.sources[index].starts = <int64_t*>program.keep(starts, np.dtype(np.int64))
             self.sources[index].ends = <int64_t*>program.keep(ends, np.dtype(np.int64))
+            first += len(columns)
         self.keys = <uint64_t*>program.allocate(n_threads * 2 * program.n_columns * sizeof(uint64_t))
         self.seen = <uint8_t*>program.allocate(n_threads * program.n_columns)
         memset(self.seen, 0, n_threads * program.n_columns)
@@ -69,13 +73,33 @@ cdef class Merge(RowSink):
     cdef Py_ssize_t collect(self, Py_ssize_t row, uint64_t* keys, uint8_t* seen) noexcept nogil:
         """List the row's candidates, each once."""
         cdef Py_ssize_t count = 0, source, place
-        cdef int64_t column
+        cdef int32_t column
+        cdef Runs runs
         for source in range(self.n_sources):
-            for place in range(self.sources[source].starts[row], self.sources[source].ends[row]):
-                column = self.sources[source].columns[place]
+            runs = self.sources[source]
+            for place in range(runs.starts[row], runs.ends[row]):
+                column = runs.columns[place]
                 keys[count] = column
                 count += 1 - seen[column]
                 seen[column] = 1
         for place in range(count):
             seen[keys[place]] = 0
         return count
+
+
+def runs_within(cnp.ndarray x, cnp.ndarray x_order, cnp.ndarray y, double radius):
+    """For sorted float64 x and y: the start and end in y of the values within the radius of x[i], at x_order[i]."""
+    cdef cnp.ndarray bounds = np.empty((2, len(x)), np.int64)
+    cdef Py_ssize_t n = len(x), m = len(y), i, start = 0, end = 0
+    cdef const double* queries = <double*>x.data
+    cdef const double* values = <double*>y.data
+    cdef const int64_t* rows = <int64_t*>x_order.data
+    cdef int64_t* out = <int64_t*>bounds.data
+    with nogil:
+        for i in range(n):
+            while start < m and values[start] < queries[i] - radius:
+                start += 1
+            while end < m and values[end] <= queries[i] + radius:
+                end += 1
+            out[rows[i]], out[n + rows[i]] = start, end
+    return bounds

@@ -16,7 +16,6 @@ cnp.import_array()
 
 cdef extern from "bits.h" nogil:
     void prefetch(const void*)
-    double positive_part(double)
 
 cdef enum:
     BLOCK_LEVELS = 2  # a block is a node this far above the leaves
@@ -36,12 +35,28 @@ cdef inline double reach(
     const double* low, const double* high, const double* box, const double* slopes, Py_ssize_t d, bint is_box
 ) noexcept nogil:
     """The scaled gap between two boxes, squared: from 1 on, no pair of their points is in the support."""
-    cdef double total = 0, gap
+    cdef double total = 0, start, gap
     cdef Py_ssize_t k
     for k in range(d):
-        gap = positive_part(max(low[k] - box[d + k], box[k] - high[k])) * slopes[k]
+        # The overlap's start less its end, or 0, in a form that compiles without a branch.
+        start = max(low[k], box[k])
+        gap = (start - min(start, min(high[k], box[d + k]))) * slopes[k]
         total = max(total, gap * gap) if is_box else total + gap * gap
     return total
+
+
+cdef inline Py_ssize_t keep_near(
+    Tree tree, Py_ssize_t first, Py_ssize_t end, const double* box, Py_ssize_t d, bint is_box, uint64_t* keys
+) noexcept nogil:
+    """List the points that are within reach of the box, and return how many."""
+    cdef const double* points = <double*>tree.points.data
+    cdef const double* slopes = <double*>tree.slopes.data
+    cdef const int32_t* order = <int32_t*>tree.order.data
+    cdef Py_ssize_t point, count = 0
+    for point in range(first, end):
+        keys[count] = <uint64_t>order[point] << 32 | point
+        count += reach(points + point * d, points + point * d, box, slopes, d, is_box) <= 1
+    return count
 
 
 cdef class Neighbors(RowSink):
@@ -112,25 +127,25 @@ cdef class Neighbors(RowSink):
 
     cdef void collect(self, Walk* walk, int level, Py_ssize_t index) noexcept nogil:
         """Add the points of a node of Y that are near the box."""
-        cdef Py_ssize_t d = self.y.n_features, point, end, n_keys = walk.n_keys
-        cdef const double* slopes = <double*>self.y.slopes.data
-        cdef const double* corner = box_of(self.y, level, index)
-        cdef const int32_t* order = <int32_t*>self.y.order.data
-        cdef uint64_t* keys = walk.keys
+        cdef Py_ssize_t d = self.y.n_features, first, end
+        cdef const double* box = box_of(self.y, level, index)
+        cdef uint64_t* keys = walk.keys + walk.n_keys
         walk.nanoseconds += 8 + d
-        if walk.n_met > walk.most_met or reach(corner, corner + d, walk.box, slopes, d, self.is_box) > 1:
+        if walk.n_met > walk.most_met or reach(box, box + d, walk.box, <double*>self.y.slopes.data, d, self.is_box) > 1:
             return
         if level < self.y.depth:
             self.collect(walk, level + 1, 2 * index)
             self.collect(walk, level + 1, 2 * index + 1)
             return
-        point, end = first_point(self.y, level, index), first_point(self.y, level, index + 1)
-        walk.n_met += end - point
-        for point in range(point, end):
-            corner = <double*>self.y.points.data + point * d
-            keys[n_keys] = <uint64_t>order[point] << 32 | point
-            n_keys += reach(corner, corner, walk.box, slopes, d, self.is_box) <= 1
-        walk.n_keys = n_keys
+        first, end = first_point(self.y, level, index), first_point(self.y, level, index + 1)
+        walk.n_met += end - first
+        # Constants let the compiler unroll the loop for maps and volumes.
+        if d == 2 and not self.is_box:
+            walk.n_keys += keep_near(self.y, first, end, walk.box, 2, False, keys)
+        elif d == 3 and not self.is_box:
+            walk.n_keys += keep_near(self.y, first, end, walk.box, 3, False, keys)
+        else:
+            walk.n_keys += keep_near(self.y, first, end, walk.box, d, self.is_box, keys)
 
     cdef void measure(
         self, int thread, Py_ssize_t first, Py_ssize_t n_rows, const uint64_t* keys, Py_ssize_t n_keys

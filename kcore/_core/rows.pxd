@@ -45,6 +45,7 @@ cdef class RowSink(Job):
         Py_ssize_t count, const char* known,
     ) noexcept nogil
     cdef void flush(self, int thread) noexcept nogil
+    cdef const void* evaluate(self, int thread, const Batch* batch) noexcept nogil
     cdef void round_values(self, Batch* batch, const void* values) noexcept nogil
     cdef void consume(self, const Batch* batch) noexcept nogil
 

@@ -85,10 +85,13 @@ cdef class RowSink(Job):
     cdef void flush(self, int thread) noexcept nogil:
         cdef Batch* batch = self.batches + thread
         if batch.count:
-            self.program.run_pairs(thread, batch.rows, batch.columns, batch.count, self.known_instruction, batch.known)
-            self.round_values(batch, self.program.output(thread, 0))
+            self.round_values(batch, self.evaluate(thread, batch))
             self.consume(batch)
             batch.count = 0
+
+    cdef const void* evaluate(self, int thread, const Batch* batch) noexcept nogil:
+        self.program.run_pairs(thread, batch.rows, batch.columns, batch.count, self.known_instruction, batch.known)
+        return self.program.output(thread, 0)
 
     cdef void round_values(self, Batch* batch, const void* values) noexcept nogil:
         """Set the batch's values to what the result's dtype will hold, so that no zero gets stored."""
@@ -176,7 +179,7 @@ cdef void spread_keys(uint64_t* keys, uint64_t* spare, Py_ssize_t count) noexcep
     cdef int shift = 0
     for i in range(count):
         low, high = min(low, keys[i]), max(high, keys[i])
-    while (high - low) >> shift >= <uint64_t>min(4 * count, MAX_BUCKETS):
+    while (high - low) >> shift >= <uint64_t>min(2 * count, MAX_BUCKETS):
         shift += 1
     n_buckets = <Py_ssize_t>((high - low) >> shift) + 1
     memset(ends, 0, n_buckets * sizeof(Py_ssize_t))

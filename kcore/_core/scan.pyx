@@ -1,10 +1,16 @@
 """The sparse sink that looks at every pair, a tile at a time."""
 
-from libc.stdint cimport int64_t, uint64_t
+cimport numpy as cnp
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from kcore._core.program cimport Program, pieces
-from kcore._core.rows cimport BOUND, COUNT, FILL, Batch, RowSink
+from kcore._core.program cimport PAIR_BATCH, Program, pieces
+from kcore._core.rows cimport COUNT, Batch, RowSink
 from kcore._core.table cimport MAX_TILE, Tile
+
+import numpy as np
+
+cnp.import_array()
 
 cdef extern from "parallel.h" nogil:
     Py_ssize_t counter_add(Py_ssize_t*, Py_ssize_t)
@@ -15,57 +21,113 @@ cdef struct Entry:
 
 
 cdef class Scan(RowSink):
-    """Counting remembers up to `memory` entries. If that is all of them, filling computes nothing again."""
+    """Counting remembers up to `memory` entries. If that is all of them, filling computes nothing again.
 
+    Tiles run `gauge`. It is the program itself, or else the program's only leaf: then the rest runs just on the
+    pairs where that is at most `limit` (in a ball) or above it (in a box).
+    """
+
+    cdef Program gauge
+    cdef double limit
+    cdef bint is_box, symmetric
     cdef Entry* remembered
     cdef Py_ssize_t n_remembered, memory
+    cdef Py_ssize_t* mirrored_counts
 
-    def __init__(self, Program program, dtype, double threshold, Py_ssize_t memory):
-        self.start(program, dtype, threshold, program.start_tiles(1))
+    def __init__(
+        self, Program program, dtype, double threshold, bint symmetric, Py_ssize_t memory, Program gauge,
+        double limit, bint is_box,
+    ):
+        self.start(program, dtype, threshold, gauge.start_tiles(0.5 if symmetric else 1))
+        self.gauge, self.limit, self.is_box, self.symmetric = gauge, limit, is_box, symmetric
+        if gauge is not program:
+            self.known_instruction = program.nodes.index(gauge.nodes[0])
+            program.start_pairs(self.n_threads)
         self.memory = min(memory, program.n_rows * program.n_columns)
         self.remembered = <Entry*>program.allocate(self.memory * sizeof(Entry))
+
+    def count(self, bint exactly):
+        cdef cnp.ndarray mirrored = np.zeros(self.program.n_rows, np.intp)
+        self.mirrored_counts = <Py_ssize_t*>mirrored.data
+        return RowSink.count(self, True) + mirrored
+
+    def fill(self, cnp.ndarray cursors, cnp.ndarray data, cnp.ndarray indices) -> bool:
+        cdef cnp.ndarray starts = cursors.copy()
+        finite = RowSink.fill(self, cursors, data, indices)
+        if self.symmetric:
+            with nogil:
+                self.mirror(<int64_t*>starts.data)
+            self.raise_if_failed()
+        return finite
 
     cdef int search(self) except -1:
         cdef Batch* batch = self.batches
         cdef Entry* entry
         cdef Py_ssize_t start, pair
-        if self.mode == BOUND:
-            self.mode = COUNT
-        if self.mode != FILL or self.n_remembered > self.memory:
-            return self.run(pieces(self.program.n_rows, self.program.tile_size), self.n_threads)
+        if self.mode == COUNT or self.n_remembered > self.memory:
+            return self.run(pieces(self.program.n_rows, self.gauge.tile_size), self.n_threads)
         with nogil:
-            for start in range(0, self.n_remembered, 64):
-                batch.count = min(64, self.n_remembered - start)
+            for start from 0 <= start < self.n_remembered by PAIR_BATCH:
+                batch.count = min(PAIR_BATCH, self.n_remembered - start)
                 for pair in range(batch.count):
                     entry = self.remembered + start + pair
                     batch.rows[pair], batch.columns[pair], batch.values[pair] = entry.row, entry.column, entry.value
-                self.consume(batch)
+                RowSink.consume(self, batch)
         return 0
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
-        cdef Py_ssize_t size = self.program.tile_size, column, row
+        """A stripe of rows, the longest first. A symmetric one stops at the diagonal."""
+        cdef Py_ssize_t size = self.gauge.tile_size, top = (self.n_tasks - 1 - index) * size, column, row, count
+        cdef bint is_final = self.gauge is self.program
+        cdef double high = self.threshold if is_final else self.limit, low = -high if is_final else -1
         cdef uint64_t masks[MAX_TILE >> 6]
         cdef const char* values
         cdef Tile tile
-        for column from 0 <= column < self.program.n_columns by size:
+        for column from 0 <= column < (top + 1 if self.symmetric else self.program.n_columns) by size:
             if self.must_stop(thread):
                 return
-            tile = self.program.tile_at(index * size, column)
-            self.program.run_tile(thread, &tile)
+            tile = self.gauge.tile_at(top, column)
+            self.gauge.run_tile(thread, &tile)
             for row in range(tile.n_rows):
-                values = <char*>self.program.output(thread, 0) + row * tile.stride * self.program.loops.real_size
-                if self.program.loops.mark(values, tile.n_columns, -self.threshold, self.threshold, True, masks):
-                    self.push_marked(thread, tile.row + row, NULL, column, masks, tile.n_columns, values)
+                values = <char*>self.gauge.output(thread, 0) + row * tile.stride * self.gauge.loops.real_size
+                count = row + 1 if self.symmetric and column == top else tile.n_columns
+                if self.gauge.loops.mark(values, count, low, high, is_final or self.is_box, masks):
+                    self.push_marked(thread, top + row, NULL, column, masks, count, values)
         self.flush(thread)
 
-    cdef void flush(self, int thread) noexcept nogil:
-        """The values are final already."""
-        cdef Batch* batch = self.batches + thread
+    cdef const void* evaluate(self, int thread, const Batch* batch) noexcept nogil:
+        if self.gauge is self.program:
+            return batch.known
+        return RowSink.evaluate(self, thread, batch)
+
+    cdef void consume(self, const Batch* batch) noexcept nogil:
         cdef Py_ssize_t first, pair
-        self.round_values(batch, batch.known)
-        self.consume(batch)
-        if self.mode == COUNT:
-            first = counter_add(&self.n_remembered, batch.count)
-            for pair in range(min(batch.count, self.memory - first)):
-                self.remembered[first + pair] = Entry(batch.rows[pair], batch.columns[pair], batch.values[pair])
-        batch.count = 0
+        RowSink.consume(self, batch)
+        if self.mode != COUNT:
+            return
+        first = counter_add(&self.n_remembered, batch.count)
+        for pair in range(min(batch.count, self.memory - first)):
+            self.remembered[first + pair] = Entry(batch.rows[pair], batch.columns[pair], batch.values[pair])
+        for pair in range(batch.count if self.symmetric else 0):
+            if batch.columns[pair] != batch.rows[pair] and not fabs(batch.values[pair]) <= self.threshold:
+                counter_add(self.mirrored_counts + batch.columns[pair], 1)
+
+    cdef void mirror(self, const int64_t* starts) noexcept nogil:
+        """Append each entry left of the diagonal to its column's row. Going down the rows keeps those sorted."""
+        cdef int64_t row, column, entry, place
+        for row in range(self.program.n_rows):
+            if self.must_stop(0):
+                return
+            for entry in range(starts[row], self.cursors[row]):
+                column = (<int64_t*>self.indices)[entry] if self.has_wide_indices else (<int32_t*>self.indices)[entry]
+                if column != row:
+                    place = self.cursors[column]
+                    self.cursors[column] += 1
+                    if self.has_wide_indices:
+                        (<int64_t*>self.indices)[place] = row
+                    else:
+                        (<int32_t*>self.indices)[place] = <int32_t>row
+                    if self.is_single:
+                        (<float*>self.data)[place] = (<float*>self.data)[entry]
+                    else:
+                        (<double*>self.data)[place] = (<double*>self.data)[entry]

@@ -6,7 +6,7 @@ cdef class Job:
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil
     cdef int run(self, Py_ssize_t n_tasks, int n_threads) except -1
     cdef bint must_stop(self, int thread) noexcept nogil
-    cdef void out_of_memory(self) noexcept nogil
+    cdef int raise_if_failed(self) except -1
     cdef void work(self, int thread) noexcept nogil
     cdef void poll(self) noexcept
 

@@ -53,9 +53,12 @@ cdef class Job:
         else:
             with nogil, parallel(num_threads=n_threads):
                 self.work(threadid())
+        return self.raise_if_failed()
+
+    cdef int raise_if_failed(self) except -1:
         if self.n_failures:
             error, self.error = self.error, None
-            raise MemoryError("kcore ran out of memory for its work space") if error is None else error
+            raise error
         return 0
 
     cdef void work(self, int thread) noexcept nogil:
@@ -83,9 +86,6 @@ cdef class Job:
             self.error = error
             counter_add(&self.n_failures, 1)
         self.next_poll = now() + POLL_SECONDS
-
-    cdef void out_of_memory(self) noexcept nogil:
-        counter_add(&self.n_failures, 1)
 
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:

@@ -85,11 +85,22 @@ cdef class Tree(Job):
                 end = below
 
 
-cdef inline Py_ssize_t partition(
+cdef Py_ssize_t partition(
     Tree tree, Py_ssize_t first, Py_ssize_t end, Py_ssize_t feature, double pivot, bint or_equal
 ) noexcept nogil:
+    # Constants let the compiler unroll the loop for maps and volumes.
+    if tree.n_features == 2 and not or_equal:
+        return move_below(tree, 2, first, end, feature, pivot, False)
+    if tree.n_features == 3 and not or_equal:
+        return move_below(tree, 3, first, end, feature, pivot, False)
+    return move_below(tree, tree.n_features, first, end, feature, pivot, or_equal)
+
+
+cdef inline Py_ssize_t move_below(
+    Tree tree, Py_ssize_t d, Py_ssize_t first, Py_ssize_t end, Py_ssize_t feature, double pivot, bint or_equal
+) noexcept nogil:
     """Move the points below the pivot to the front, and return where they end. Swapping always beats branching."""
-    cdef Py_ssize_t d = tree.n_features, point, k
+    cdef Py_ssize_t point, k
     cdef double* points = <double*>tree.points.data
     cdef int32_t* order = <int32_t*>tree.order.data
     cdef double key

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcore._core.merge import Merge
+from kcore._core.merge import Merge, runs_within
 from kcore._core.neighbors import Neighbors
 from kcore._core.program import Program
 from kcore._core.rows import RowSink
@@ -10,6 +10,7 @@ from kcore._core.scan import Scan
 from kcore._core.tree import Tree
 from kcore._machine import require_memory
 from kcore._plan import ops, precision
+from kcore._plan.nodes import Leaf, Operation
 from kcore._plan.plan import Plan
 from kcore._plan.points import Points
 from kcore._plan.support import MARGIN, Region, Support
@@ -26,7 +27,20 @@ Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def choose_sink(plan: Plan, program: Program, support: Support | None, threshold: float) -> RowSink:
     found = None if support is None else search(plan, program, support, threshold, PATIENCE)
-    return found or Scan(program, plan.dtype, threshold, SCAN_MEMORY)
+    return found or _scan(plan, program, support, threshold)
+
+
+def _scan(plan: Plan, program: Program, support: Support | None, threshold: float) -> Scan:
+    gauge, limit, is_box = program, 0.0, False
+    if support is not None and len(support.regions) == 1 and support.is_searchable:
+        (leaf, leaf_limit), is_leaf_box = support.regions[0].gauge(), support.regions[0].is_box
+        if [node for node in plan.nodes if not isinstance(node, Operation)] == [leaf]:
+            gauge, limit, is_box = _leaf_program(leaf, program), leaf_limit, is_leaf_box
+    return Scan(program, plan.dtype, threshold, plan.symmetric, SCAN_MEMORY, gauge, limit, is_box)
+
+
+def _leaf_program(leaf: Leaf, like: Program) -> Program:
+    return Program([leaf], [leaf], like.n_rows, like.n_columns, like.dtype, get_num_threads)
 
 
 def search(plan: Plan, program: Program, support: Support, threshold: float, patience: float) -> RowSink | None:
@@ -61,10 +75,9 @@ def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -
     x = Tree(vectors.x.values, slopes, get_num_threads)
     y = x if vectors.y is vectors.x else Tree(vectors.y.values, slopes, get_num_threads)
     ordered = {tree: Points(tree.points.astype(program.dtype, copy=False)) for tree in (x, y)}
-    gauge = leaf.part(ordered[x], ordered[y])
-    gauge_program = Program([gauge], [gauge], *plan.shape, program.dtype, get_num_threads)
+    gauge = _leaf_program(leaf.part(ordered[x], ordered[y]), program)
     known = plan.nodes.index(leaf) if leaf in plan.nodes else -1
-    return Neighbors(program, plan.dtype, threshold, x, y, gauge_program, limit, region.is_box, known)
+    return Neighbors(program, plan.dtype, threshold, x, y, gauge, limit, region.is_box, known)
 
 
 def _runs(region: Region, shape: tuple[int, int]) -> Runs:
@@ -72,16 +85,16 @@ def _runs(region: Region, shape: tuple[int, int]) -> Runs:
     vectors = region.vectors
     if vectors.n_features > 1:
         return pattern(Support((region,)), shape)
-    x, y = vectors.x.values[:, 0].astype(np.float64), vectors.y.values[:, 0].astype(np.float64)
-    y_order = np.argsort(y)
-    x_order = y_order if vectors.x is vectors.y else np.argsort(x)  # sorted queries are several times faster
-    x, y = x[x_order], y[y_order]
-    starts, ends = np.empty((2, len(x)), np.int64)
-    with np.errstate(over="ignore"):
-        radius = MARGIN / np.asarray(region.slopes)
-        starts[x_order] = np.searchsorted(y, x - radius, side="left")
-        ends[x_order] = np.searchsorted(y, x + radius, side="right")
+    y, y_order = _sorted(vectors.y)
+    x, x_order = (y, y_order) if vectors.x is vectors.y else _sorted(vectors.x)
+    starts, ends = runs_within(x, x_order, y, MARGIN / float(np.max(region.slopes)))
     return y_order, starts, ends
+
+
+def _sorted(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    values = points.values[:, 0].astype(np.float64, copy=False)
+    order = np.argsort(values)
+    return values.take(order), order
 
 
 def pattern(support: Support, shape: tuple[int, int]) -> Runs:

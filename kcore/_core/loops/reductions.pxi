@@ -49,12 +49,18 @@ cdef void reduce_pairs(
     cdef real* x = <real*>scratch
     cdef real* y = x + PANEL * reduction.n_features
     cdef Panels panels = Panels(x, y, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, NULL)
-    cdef Py_ssize_t start
+    cdef Py_ssize_t start, pair
+    cdef const real* row
     if reduction.x.indptr != NULL:
         for start in range(count):
             (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start])
         return
     for start from 0 <= start < count by PANEL:
+        # The rows of Y are scattered: ask for the next panel's first lines while packing this one.
+        for pair in range(start + PANEL if start else 0, min(start + 2 * PANEL, count)):
+            row = <const real*>reduction.y.values + columns[pair] * reduction.n_features
+            prefetch(row)
+            prefetch(row + reduction.n_features - 1)
         pack(reduction, &reduction.x, rows + start, 0, min(count - start, PANEL), x)
         pack(reduction, &reduction.y, columns + start, 0, min(count - start, PANEL), y)
         panels.out = <real*>out + start
