@@ -1,12 +1,40 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import pairwise
+from kcore._matrix import (
+    Embedding,
+    MatrixCheck,
+    center,
+    check_cpd,
+    check_psd,
+    embed,
+    from_distances,
+    is_euclidean,
+    repair,
+    sqrt_psd,
+)
 from kcore._radius import radius_for
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
-from kcore.kernels._base import Definiteness, Kernel
+from kcore.kernels._base import Kernel
+from kcore.kernels._properties import Definiteness
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
+from kcore.kernels.combinators import (
+    CenteredAt,
+    DirectSum,
+    Exp,
+    Log1p,
+    Normalized,
+    On,
+    PolynomialOf,
+    Product,
+    Raised,
+    Series,
+    Sum,
+    TensorProduct,
+)
 from kcore.kernels.compact import Askey, Triangular, Truncated, TruncatedProduct, Wendland
 from kcore.kernels.constant import Constant, White
+from kcore.kernels.custom import Custom
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
 from kcore.kernels.matern import Matern
@@ -23,36 +51,59 @@ __all__ = [
     "AllSubsets",
     "Askey",
     "Canberra",
+    "CenteredAt",
     "Chebyshev",
     "Chi2",
     "Constant",
+    "Custom",
     "Definiteness",
+    "DirectSum",
+    "Embedding",
+    "Exp",
     "GeneralizedChebyshev",
     "Kernel",
     "Linear",
     "Log",
+    "Log1p",
     "Matern",
+    "MatrixCheck",
+    "Normalized",
+    "On",
     "Periodic",
     "Polynomial",
+    "PolynomialOf",
     "Power",
     "PoweredExponential",
+    "Product",
+    "Raised",
     "RationalQuadratic",
+    "Series",
+    "Sum",
     "Tanh",
+    "TensorProduct",
     "Triangular",
     "Truncated",
     "TruncatedProduct",
     "Wavelet",
     "Wendland",
     "White",
+    "center",
+    "check_cpd",
+    "check_psd",
+    "embed",
+    "from_distances",
     "get_num_threads",
+    "is_euclidean",
     "pairwise",
     "radius_for",
+    "repair",
     "set_num_threads",
     "show_config",
+    "sqrt_psd",
     "threads",
 ]
 
-# Pickles then name `kcore.RBF` and the like, and outlive any change to the files inside.
+# Pickles name `kcore.RBF`, `kcore.Sum` and the like, and so outlive any change to the files inside.
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__

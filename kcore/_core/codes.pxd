@@ -9,6 +9,7 @@ cpdef enum Term:
     CAPPED          # sum w min(|D|, v), where v is a second row of weights
     EQUAL           # sum w [x = y]
     PLUS            # sum x + y
+    ENTROPY         # sum (x + y) log(x + y), for x, y >= 0, with 0 log 0 = 0
     CANBERRA        # sum w |D| / (|x| + |y|)
     RELATIVE        # sum |D| / (|x| + |y|)
     CHI2            # sum D^2 / (x + y)

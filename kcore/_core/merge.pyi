@@ -4,6 +4,13 @@ from kcore._core.program import Program
 from kcore._core.rows import RowSink
 
 class Merge(RowSink):
-    def __init__(self, program: Program, dtype: np.dtype, threshold: float, sources: list[tuple[np.ndarray, np.ndarray, np.ndarray]], n_candidates: float) -> None: ...
+    def __init__(
+        self,
+        program: Program,
+        dtype: np.dtype,
+        threshold: float,
+        sources: list[tuple[np.ndarray, np.ndarray, np.ndarray]],
+        n_candidates: float,
+    ) -> None: ...
 
 def runs_within(x: np.ndarray, x_order: np.ndarray, y: np.ndarray, radius: float) -> np.ndarray: ...

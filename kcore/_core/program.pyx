@@ -43,7 +43,7 @@ cdef double cost_of_feature(Term term) noexcept:
     """Rough nanoseconds a pair, like all costs here: they only choose tile sizes and thread counts."""
     if term == Term.POWERED or term == Term.ELEMENTARY:
         return 2
-    return 0.7 if term == Term.GAUSSIAN or term == Term.COSINE_PRODUCT else 0.1
+    return 0.7 if term in (Term.GAUSSIAN, Term.ENTROPY, Term.COSINE_PRODUCT) else 0.1
 
 
 cdef class Preparation(Job):

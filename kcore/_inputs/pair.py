@@ -1,46 +1,121 @@
 """The two arguments of a call, from which kernels build their leaves."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
+from kcore._inputs.columns import Selection, resolve, select
 from kcore._inputs.sample import Sample
 from kcore._plan.points import Points
 from kcore._plan.vectors import Vectors
 
+T = TypeVar("T")
+
 
 class Pair:
-    """X and Y of one call."""
+    """X and Y of one call, or what one part of a kernel sees of them."""
 
-    __slots__ = ("_vectors", "is_one_sample", "x", "y")
+    __slots__ = ("_memo", "_reads", "_reference", "_stays_single", "is_one_sample", "is_paired", "x", "y")
 
-    def __init__(self, x: Sample, y: Sample, is_one_sample: bool) -> None:
+    def __init__(self, x: Sample, y: Sample, is_one_sample: bool, is_paired: bool = False) -> None:
         self.x, self.y = x, y
         #: Y was left out, so that row i on both sides is the same observation, noise included.
         self.is_one_sample = is_one_sample
-        self._vectors: Vectors | None = None
+        #: Only the entries (i, i) will be asked for.
+        self.is_paired = is_paired
+        self._reference = x  # the call's own X, whose column order counts even where Y meets itself
+        self._reads: set[bool] = set()  # for each read by any part, whether it found float32
+        self._stays_single = True
+        self._memo: dict[Hashable, Any] = {}
 
     @classmethod
-    def of(cls, X: Any, Y: Any) -> "Pair":
+    def of(cls, X: Any, Y: Any, is_paired: bool = False) -> "Pair":
         x = Sample("X", X)
-        return cls(x, x if Y is None or Y is X else Sample("Y", Y), Y is None)
+        return cls(x, x if Y is None or Y is X else Sample("Y", Y), Y is None, is_paired)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.x), len(self.y)
+
+    @property
+    def labels(self) -> list[Hashable] | None:
+        return self._reference.labels
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Make a thing only once in a call, so that the parts of a kernel share it."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return self._memo[key]
 
     def vectors(self) -> Vectors:
         """Both arguments as numbers, with the same columns."""
-        if self._vectors is None:
-            labels = self.x.labels
-            x = self.x.points()
-            y = (self.y if labels is None else self.y.ordered_as(labels, "X")).points()
-            if x.n_features != y.n_features:
-                raise ValueError(
-                    f"X has {x.n_features} features (columns) but Y has {y.n_features}; pass the same ones in both"
-                )
-            if x.values.dtype != y.values.dtype:
-                x, y = (Points(points.values.astype(np.float64, copy=False)) for points in (x, y))
-            self._vectors = Vectors(x, y, labels)
-        return self._vectors
+        return self.once("vectors", self._read_vectors)
 
-    @property
+    def samples(self) -> tuple[Sample, Sample]:
+        """Both arguments, for a kernel that reads them its own way. The result is then float64."""
+        self._reads.add(False)
+        return self.x, self.y
+
+    def _read_vectors(self) -> Vectors:
+        labels = self.labels
+        x = (self.x if labels is None else self.x.ordered_as(labels, "X")).points()
+        y = x if self.y is self.x else (self.y if labels is None else self.y.ordered_as(labels, "X")).points()
+        if x.n_features != y.n_features:
+            raise ValueError(
+                f"{self.x.name} has {x.n_features} features (columns) but {self.y.name} has {y.n_features}; "
+                "pass the same ones in both"
+            )
+        vectors = Vectors(x, y, labels)
+        if x.values.dtype != y.values.dtype or (vectors.is_single and not self._stays_single):
+            wide = {points: Points(points.values.astype(np.float64, copy=False)) for points in {x, y}}
+            vectors = Vectors(wide[x], wide[y], labels)
+        self._reads.add(vectors.is_single)
+        return vectors
+
     def is_single(self) -> bool:
-        """Whether everything that was read is float32."""
-        return self.vectors().is_single
+        """Whether all that was read is float32. If nothing was, as under a constant, the numbers are read now."""
+        if not self._reads:
+            self.vectors()
+        return False not in self._reads
+
+    def start_over_if_mixed(self) -> bool:
+        """If some parts read float32 and others didn't, forget it all: they must all read float64."""
+        if len(self._reads) < 2:
+            return False
+        self._stays_single = False
+        self._reads.clear()
+        self._memo.clear()
+        return True
+
+    def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Pair":
+        """Some of the columns."""
+        labels = fitted_labels or self.labels or self.y.labels
+        width = len(labels) if labels else self.once("width", lambda: self._reference.grid().shape[1])
+        selection: Selection = resolve(columns, labels, width)
+        return self.once(selection, lambda: self._mapped(lambda sample: select(sample, selection)))
+
+    def part(self, index: int, count: int) -> "Pair":
+        """One member of arguments that are tuples of `count`."""
+        return self.once((index, count), lambda: self._mapped(lambda sample: sample.split(count)[index]))
+
+    def left(self) -> "Pair":
+        """Each row of X with itself."""
+        return self.once("left", lambda: self.between(self.x, self.x, is_one_sample=True, is_paired=True))
+
+    def right(self) -> "Pair":
+        if self.y is self.x:
+            return self.left()
+        return self.once("right", lambda: self.between(self.y, self.y, is_one_sample=True, is_paired=True))
+
+    def between(self, x: Sample, y: Sample, is_one_sample: bool = False, is_paired: bool = False) -> "Pair":
+        """Other rows with the same columns, for a calculation on the side."""
+        pair = Pair(x, y, is_one_sample, is_paired)
+        pair._reference, pair._stays_single = self._reference, self._stays_single and False not in self._reads
+        return pair
+
+    def _mapped(self, function: Callable[[Sample], Sample]) -> "Pair":
+        mapped = {sample: function(sample) for sample in dict.fromkeys([self._reference, self.x, self.y])}
+        pair = Pair(mapped[self.x], mapped[self.y], self.is_one_sample, self.is_paired)
+        pair._reference, pair._reads, pair._stays_single = mapped[self._reference], self._reads, self._stays_single
+        return pair

@@ -98,6 +98,8 @@ class Block(Node):
     `paired(rows, columns)` takes two index arrays of one length, and returns one value a pair.
     """
 
+    WINDOW = 960
+
     kind = "block"
     precision = precision.DOUBLE
 
@@ -105,7 +107,7 @@ class Block(Node):
         self,
         function: Callable[[Index, Index], np.ndarray],
         paired: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
-        window: int = 960,
+        window: int = WINDOW,
     ) -> None:
         self.function, self.paired, self.window = function, paired or self._diagonals, window
 

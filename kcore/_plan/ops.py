@@ -1,5 +1,7 @@
 """Element-wise operations on nodes, each in its cheapest accurate form."""
 
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,15 +15,41 @@ def constant(value: float) -> Node:
 
 
 def affine(s: Node, scale: float, shift: float = 0.0) -> Node:
-    return s if scale == 1 and shift == 0 else Operation(Op.AFFINE, (s,), scale, shift)
+    if scale == 1 and shift == 0:
+        return s
+    source, factor = _unscaled(s, scale)
+    return Operation(Op.AFFINE, (source,), factor, shift)
+
+
+def _unscaled(s: Node, weight: float) -> tuple[Node, float]:
+    """weight s, with s's own scaling folded into the weight to save a pass."""
+    is_scaling = isinstance(s, Operation) and s.op is Op.AFFINE and s.b == 0 and s.precision == precision.SINGLE
+    if isinstance(s, Operation) and is_scaling and 1e-100 < abs(weight) < 1e100:
+        return s.inputs[0], s.a * weight
+    return s, weight
+
+
+def _constant_of(s: Node) -> float | None:
+    return s.a if isinstance(s, Operation) and s.op is Op.CONSTANT else None
 
 
 def add(s: Node, t: Node, s_weight: float = 1.0, t_weight: float = 1.0) -> Node:
+    (s, s_weight), (t, t_weight) = _unscaled(s, s_weight), _unscaled(t, t_weight)
     return Operation(Op.ADD, (s, t), s_weight, t_weight)
 
 
 def multiply(s: Node, t: Node) -> Node:
+    for factor, other in ((_constant_of(s), t), (_constant_of(t), s)):
+        if factor is not None:
+            return affine(other, factor)
     return Operation(Op.MULTIPLY, (s, t))
+
+
+def products_of_others(factors: list[Node]) -> list[Node]:
+    """For each factor, the product of all the others, without dividing."""
+    before = accumulate(factors[:-1], multiply, initial=constant(1))
+    after = list(accumulate(factors[:0:-1], multiply, initial=constant(1)))
+    return list(map(multiply, before, reversed(after)))
 
 
 def divide(s: Node, t: Node) -> Node:
@@ -29,7 +57,8 @@ def divide(s: Node, t: Node) -> Node:
 
 
 def exp(s: Node, scale: float = 1.0) -> Node:
-    return Operation(Op.EXP, (s,), scale)
+    source, factor = _unscaled(s, scale)
+    return Operation(Op.EXP, (source,), factor)
 
 
 def log(s: Node) -> Node:
@@ -60,7 +89,7 @@ def ramp(s: Node, slope: float) -> Node:
 
 def clip(s: Node, low: float, high: float) -> Node:
     node = Operation(Op.CLIP, (s,), low, high)
-    node.precision = precision.SINGLE  # a bound may be infinite
+    node.precision = max(precision.for_constant(bound) for bound in (low, high, 0) if np.isfinite(bound))
     return node
 
 

@@ -87,7 +87,7 @@ class Plan:
 
     def windows(self) -> Iterator[tuple[slice, slice]]:
         """Windows as large as the Blocks allow. They cover the matrix, or a symmetric one's lower half."""
-        size = min(block.window for block in self.blocks)
+        size = min((block.window for block in self.blocks), default=Block.WINDOW)
         down, across = ([slice(i, min(i + size, n)) for i in range(0, n, size)] for n in self.shape)
         for index, rows in enumerate(down):
             for columns in down[: index + 1] if self.symmetric else across:

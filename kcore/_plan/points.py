@@ -28,6 +28,9 @@ class Points:
             self._cast = (self.values.data if self.is_sparse else self.values).astype(dtype, copy=False)
         return self._cast
 
+    def dense(self) -> np.ndarray:
+        return self.values.toarray() if self.is_sparse else self.values
+
     def take(self, rows: Index) -> "Points":
         # Keeping the whole's magnitudes keeps its precision, so that all parts of a result agree.
         return Points(self.values[rows], (self.largest, self.smallest))

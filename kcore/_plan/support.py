@@ -40,7 +40,9 @@ class Region:
         """Roughly |slopes (x - y)| on a sample, for choices and advice."""
         x, y = self.vectors.x.values[rows], self.vectors.y.values[columns]
         with np.errstate(all="ignore"):
-            return cdist((x - x[0]) * self.slopes, (y - x[0]) * self.slopes, "chebyshev" if self.is_box else "euclidean")
+            return cdist(
+                (x - x[0]) * self.slopes, (y - x[0]) * self.slopes, "chebyshev" if self.is_box else "euclidean"
+            )
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,19 @@ def dense(plan: Plan, out: np.ndarray | None = None) -> np.ndarray:
     return out
 
 
+def dense_with_gradient(plan: Plan, out: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The first output, and the others stacked along a third axis."""
+    # Each derivative is contiguous, which is the fast layout both to write and to contract.
+    gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
+    if out is None:
+        out = allocate(plan.shape, plan.dtype)
+    else:
+        _check_out(plan, out)
+    if not fill(plan, [out, *gradient]):
+        warn_of_overflow(plan)
+    return out, gradient.transpose(1, 2, 0)
+
+
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     n_bytes = dtype.itemsize
     for size in shape:

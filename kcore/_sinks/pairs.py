@@ -16,12 +16,13 @@ def diagonal(plan: Plan) -> np.ndarray:
 def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The entries (rows[p], columns[p]), one row for each output."""
     out = np.empty((len(plan.outputs), len(rows)), plan.dtype)
-    if len(rows) and not _fill(plan, rows, columns, out):
+    if len(rows) and not fill(plan, rows, columns, out):
         warn_of_overflow(plan)
     return out
 
 
-def _fill(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> bool:
+def fill(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> bool:
+    """Returns whether all values are finite."""
     if not plan.blocks:
         return plan.run(lambda program: write_pairs(program, rows, columns, out))
     finite, step = True, min(block.window for block in plan.blocks)
@@ -29,5 +30,5 @@ def _fill(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) ->
         part = slice(start, start + step)
         window = plan.diagonal_window(rows[part], columns[part])
         indices = np.arange(window.shape[0])
-        finite &= _fill(window, indices, indices, out[:, part])
+        finite &= fill(window, indices, indices, out[:, part])
     return finite

@@ -36,7 +36,9 @@ def _sampled_sizes(plan: Plan) -> np.ndarray:
 
 
 def share_of_pairs(support: Support, shape: tuple[int, int]) -> float:
-    """Roughly what share of all pairs a searchable support holds."""
+    """Roughly what share of all pairs a search of the support visits."""
+    if not support.is_searchable:
+        return 1.0
     return float(np.mean(support.scaled_distances(*_sample(shape, 1000)) < 1)) if min(shape) else 0.0
 
 

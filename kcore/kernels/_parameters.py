@@ -32,12 +32,15 @@ FRACTION = Range(_LEAST, 1, "above 0 and at most 1")
 
 
 class Parameter:
-    """A value that is checked whenever it is set, and stored as given."""
+    """A value that is checked whenever it is set, and stored as given.
+
+    The positive numbers of one that `is_learned` are in theta. Changing one that `shapes_fit` discards the fit.
+    """
 
     name: str
 
-    def __init__(self, default: Any = REQUIRED) -> None:
-        self.default = default
+    def __init__(self, default: Any = REQUIRED, *, is_learned: bool = False, shapes_fit: bool = False) -> None:
+        self.default, self.is_learned, self.shapes_fit = default, is_learned, shapes_fit
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -45,6 +48,8 @@ class Parameter:
     def __set__(self, kernel: Any, value: Any) -> None:
         if value is not self.default:
             self.check(f"{type(kernel).__name__}'s {self.name}", value)
+        if self.shapes_fit and not same_value(value, kernel.__dict__.get(self.name)):
+            kernel.__dict__.pop("_fitted", None)
         kernel.__dict__[self.name] = value
 
     if TYPE_CHECKING:  # without a __get__, reading goes straight to the instance's dict
@@ -54,10 +59,34 @@ class Parameter:
     def check(self, subject: str, value: Any) -> None:
         """Raise a TypeError or ValueError about `subject` unless the value will do."""
 
+    def numbers(self, value: Any) -> np.ndarray:
+        """A learned value as a new flat array."""
+        return np.array(value, np.float64).ravel()
+
+    def with_numbers(self, value: Any, numbers: np.ndarray) -> Any:
+        """A value of the same form with other numbers."""
+        return numbers if np.ndim(value) else float(numbers[0])
+
+
+class Callback(Parameter):
+    def check(self, subject: str, value: Any) -> None:
+        if not callable(value):
+            raise TypeError(f"{subject} must be a function, not {value!r}")
+
+
+class Choice(Parameter):
+    def __init__(self, *options: str, default: str, shapes_fit: bool = False) -> None:
+        super().__init__(default, shapes_fit=shapes_fit)
+        self.options = options
+
+    def check(self, subject: str, value: Any) -> None:
+        if not isinstance(value, str) or value not in self.options:
+            raise ValueError(f"{subject} must be one of {list(self.options)}, not {value!r}")
+
 
 class Number(Parameter):
-    def __init__(self, allowed: Range, default: Any = REQUIRED) -> None:
-        super().__init__(default)
+    def __init__(self, allowed: Range, default: Any = REQUIRED, *, is_learned: bool = False) -> None:
+        super().__init__(default, is_learned=is_learned)
         self.allowed = allowed
 
     def check(self, subject: str, value: Any) -> None:
@@ -105,16 +134,28 @@ def check_array(subject: str, value: Any) -> np.ndarray:
 
 def same_value(a: Any, b: Any) -> bool:
     """Equality that looks inside arrays and containers."""
+    if a is b:
+        return True
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same_value(a[key], b[key]) for key in a)
-    if np.iterable(a) and np.iterable(b) and not isinstance(a, str | bytes | set | frozenset | dict):
-        return len(a) == len(b) and all(map(same_value, a, b))  # type: ignore[arg-type]
-    return bool(np.all(a == b)) and np.iterable(a) == np.iterable(b)
+    if _is_ordered(a) and _is_ordered(b):
+        if isinstance(a, list | tuple) or isinstance(b, list | tuple):
+            return len(a) == len(b) and all(map(same_value, a, b))
+        x, y = np.asarray(a), np.asarray(b)
+        same_labels = list(getattr(a, "columns", ())) == list(getattr(b, "columns", ()))
+        return same_labels and np.array_equal(x, y, equal_nan=x.dtype.kind == y.dtype.kind == "f")
+    return not _is_ordered(a) and not _is_ordered(b) and bool(a == b)
+
+
+def _is_ordered(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or (hasattr(value, "__array__") and np.ndim(value) > 0)
 
 
 def source(value: Any) -> str:
     """Python that evaluates to the value without NumPy."""
-    if isinstance(value, np.ndarray | np.generic) or hasattr(value, "__array__"):
+    if isinstance(value, str):
+        return repr(str(value))
+    if hasattr(value, "__array__") and not hasattr(value, "columns"):
         value = np.asarray(value).tolist()
     if type(value) in (list, tuple):
         items = ", ".join(map(source, value))

@@ -1,16 +1,26 @@
-"""Everything that follows from a class's declared parameters."""
+"""Everything that follows from a class's declared parameters: the constructor, get_params, repr, equality."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 from kcore.kernels._parameters import REQUIRED, Parameter, same_value, source
 
+MAX_DEPTH = 64
+
 
 class Parametrized:
+    """An instance's dict holds its parameters, and `_name`, `_bounds` and `_fitted` if it has those."""
+
     _parameters: ClassVar[dict[str, Parameter]] = {}
     _positional: ClassVar[tuple[str, ...]] = ()
     #: For classes whose first parameter is easily mistaken for another.
     _keyword_only: ClassVar[bool] = False
+
+    _name: str | None = None
+    _bounds: dict[str, Any] | None = None
+    #: What `fit` learned, as plain data, since pickles hold it. It is replaced, never changed.
+    _fitted: Any = None
 
     def __init_subclass__(cls) -> None:
         declared = {name: value for name, value in vars(cls).items() if isinstance(value, Parameter)}
@@ -20,16 +30,14 @@ class Parametrized:
             for index, (name, parameter) in enumerate(cls._parameters.items())
             if not cls._keyword_only and (index == 0 or parameter.default is REQUIRED)
         )
-        if cls.__init__ is Parametrized.__init__:
-            kinds = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
-            cls.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-                [
-                    inspect.Parameter(name, kinds[name in cls._positional], default=parameter.default)
-                    for name, parameter in cls._parameters.items()
-                ]
-            )
-        else:
-            cls.__signature__ = None  # type: ignore[attr-defined]
+        kinds = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+        signature = inspect.Signature(
+            [
+                inspect.Parameter(name, kinds[name in cls._positional], default=parameter.default)
+                for name, parameter in cls._parameters.items()
+            ]
+        )
+        cls.__signature__ = signature if cls.__init__ is Parametrized.__init__ else None  # type: ignore[attr-defined]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Signature.bind would do, but it takes as long as a small Gram matrix.
@@ -53,31 +61,115 @@ class Parametrized:
     def _check_together(self) -> None:
         """Raise if the parameters, each valid alone, contradict each other."""
 
+    # A class made of other kernels overrides these two.
+
+    def _parts(self) -> dict[str, Any]:
+        """The kernels inside this one, by their names in get_params."""
+        return {}
+
+    def _set_parts(self, parts: dict[str, Any]) -> None:
+        """Replace all the parts, without changing any container that a copy shares."""
+        self.__dict__.update(parts)
+
+    def _copy(self, depth: int = 0) -> Self:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"an expression can nest {MAX_DEPTH} deep at most; long sums and products count once")
+        copy = object.__new__(type(self))
+        copy.__dict__ = self.__dict__.copy()
+        if parts := self._parts():
+            copy._set_parts({name: part._copy(depth + 1) for name, part in parts.items()})
+        return copy
+
+    def __copy__(self) -> Self:
+        return self._copy()
+
+    def _walk(self, prefix: str = "") -> Iterator[tuple[str, Self]]:
+        """This kernel and all those inside, each with the prefix of its parameters' names."""
+        yield prefix, self
+        for name, part in self._parts().items():
+            yield from part._walk(f"{prefix}{name}__")
+
+    def _named_parts(self) -> dict[str, list[Self]]:
+        named: dict[str, list[Self]] = {}
+        for _, kernel in self._walk():
+            if kernel._name is not None:
+                named.setdefault(kernel._name, []).append(kernel)
+        return named
+
+    def named(self, name: str) -> Self:
+        """A copy whose parameters are called ``name__parameter`` in any expression, however deep it sits."""
+        if not isinstance(name, str) or not name.isidentifier() or "__" in name or name.endswith("_"):
+            raise ValueError(f"a name must be an identifier without a double or final underscore, not {name!r}")
+        if name == "kernel" or (name[0] == "k" and name[1:].isdigit()):
+            raise ValueError(f"the name {name!r} is taken: expressions call their parts kernel, k1, k2 and so on")
+        copy = self._copy()
+        copy._name = name
+        return copy
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name, as in scikit-learn."""
-        return {name: getattr(self, name) for name in self._parameters}
+        """The parameters by name, as in scikit-learn. With `deep`, also those of the parts, as ``k1__gamma``."""
+        params = {name: getattr(self, name) for name in self._parameters} or self._parts()
+        if not deep:
+            return params
+        named = [(f"{name}__", kernels[0]) for name, kernels in self._named_parts().items() if len(kernels) == 1]
+        for start, root in [("", self), *named]:
+            for prefix, kernel in root._walk(start):
+                own = kernel.get_params(deep=False) | kernel._parts()
+                params.update({prefix + name: value for name, value in own.items()})
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters in place, as in scikit-learn. If any is refused, none is changed."""
-        before = dict(self.__dict__)
+        before = [(kernel, kernel.__dict__.copy()) for _, kernel in self._walk()]
         try:
-            for name, value in params.items():
-                if name not in self._parameters:
-                    raise ValueError(f"{type(self).__name__} has no parameter {name!r}, only {list(self._parameters)}")
-                setattr(self, name, value)
-            self._check_together()
+            # Whole parts first, so that a key can reach into a part that the same call replaces.
+            for key in sorted(params, key=lambda key: key.count("__")):
+                self._set_one(key, params[key])
+            for _, kernel in self._walk():
+                kernel._check_together()
         except Exception:
-            self.__dict__ = before
+            for kernel, state in before:
+                kernel.__dict__ = state
             raise
         return self
 
+    def _set_one(self, key: str, value: Any) -> None:
+        name, _, rest = key.partition("__")
+        parts = self._parts()
+        if not rest and name in self._parameters:
+            setattr(self, name, value)
+        elif name in parts and rest:
+            parts[name]._set_one(rest, value)
+        elif name in parts:
+            self._set_parts(parts | {name: as_part(f"{type(self).__name__}'s {name}", value)})
+        elif rest and (named := self._named_parts().get(name)):
+            if len(named) > 1:
+                raise ValueError(f"{len(named)} parts are named {name!r}; name them apart, or use keys like k1__{rest}")
+            named[0]._set_one(rest, value)
+        else:
+            raise ValueError(f"{type(self).__name__} has no parameter {key!r}, only {list(self.get_params())}")
+
     def __repr__(self) -> str:
+        return self._source()
+
+    def _source(self, precedence: int = 0) -> str:
+        """The expression that builds this kernel, in brackets if it binds less tightly than `precedence`."""
+        suffix = ""
+        if self._bounds:
+            suffix += f".with_bounds({', '.join(f'{name}={source(ends)}' for name, ends in self._bounds.items())})"
+        if self._name:
+            suffix += f".named({self._name!r})"
+        text, own = self._expression()
+        return (f"({text})" if own < (CALL if suffix else precedence) else text) + suffix
+
+    def _expression(self) -> tuple[str, int]:
+        """The source without name or bounds, and its precedence."""
         changed = (
             f"{name}={source(getattr(self, name))}"
             for name, parameter in self._parameters.items()
             if not same_value(getattr(self, name), parameter.default)
         )
-        return f"{type(self).__name__}({', '.join(changed)})"
+        return f"{type(self).__name__}({', '.join(changed)})", CALL
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and same_value(self.__dict__, other.__dict__)
@@ -85,3 +177,20 @@ class Parametrized:
     def __hash__(self) -> int:
         # Parameters can change, so they must stay out of the hash.
         return hash(type(self))
+
+
+SUM, PRODUCT, POWER, CALL = range(4)
+
+
+def as_part(subject: str, value: Any) -> Any:
+    """An expression holds copies, so a part used twice has two sets of parameters."""
+    if not isinstance(value, Parametrized):
+        raise TypeError(f"{subject} must be a kcore kernel, not {value!r}; Custom makes one from a function")
+    return value._copy(depth=1)
+
+
+class Part(Parameter):
+    """A parameter that is a kernel."""
+
+    def __set__(self, kernel: Any, value: Any) -> None:
+        kernel.__dict__[self.name] = as_part(f"{type(kernel).__name__}'s {self.name}", value)

@@ -113,7 +113,7 @@ def _densified(formula: Callable[[Vectors], Node], vectors: Vectors) -> Node:
     """A formula that needs dense rows, on sparse input: a few rows at a time."""
 
     def rows_of(points: Points, rows: Index) -> Points:
-        return Points(points.values[rows].toarray()) if points.is_sparse else points.take(rows)
+        return Points(points.take(rows).dense())
 
     def plan(rows: Index, columns: Index) -> Plan:
         x, y = rows_of(vectors.x, rows), rows_of(vectors.y, columns)
@@ -124,5 +124,5 @@ def _densified(formula: Callable[[Vectors], Node], vectors: Vectors) -> Node:
     return Block(
         lambda rows, columns: dense.dense(plan(rows, columns)),
         lambda rows, columns: pairs.diagonal(plan(rows, columns))[0],
-        window=min(960, max(1, _DENSIFIED_CELLS // vectors.n_features)),
+        window=min(Block.WINDOW, max(1, _DENSIFIED_CELLS // vectors.n_features)),
     )

@@ -8,11 +8,11 @@ import numpy as np
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
 from kcore._plan import ops
-from kcore._plan.support import Region, Support
 from kcore._plan.nodes import Node
+from kcore._plan.support import Region, Support
 from kcore._plan.vectors import Vectors
-from kcore.kernels._base import Definiteness
 from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
+from kcore.kernels._properties import UNIT, Definiteness
 from kcore.kernels._vector import VectorKernel, is_uniform
 
 
@@ -20,6 +20,7 @@ class _WithRadius(VectorKernel):
     radius = PerFeature(POSITIVE, default=1)
 
     _stationary = True
+    _values = UNIT
 
     def _is_compact(self, n_features: int | None) -> bool:
         return True
@@ -91,6 +92,8 @@ class Triangular(_InBall):
     array([[0.75, 0.  ]])
     """
 
+    _caveat = "it is positive semi-definite on one feature only; Askey and Wendland are on any number"
+
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.PSD if n_features == 1 else Definiteness.UNKNOWN
 
@@ -114,6 +117,8 @@ class Askey(_InBall):
     """
 
     nu = Number(AT_LEAST_ONE, default=None)
+
+    _caveat = "it needs nu >= (n_features + 1) / 2"
 
     def _definiteness(self, n_features: int | None) -> Definiteness:
         is_psd = self.nu is None or (n_features is not None and self.nu >= (n_features + 1) / 2)
@@ -144,6 +149,8 @@ class Wendland(_InBall):
 
     order = Integer(0, 3, default=1)
     dim = Integer(1, 10**9, default=None)
+
+    _caveat = "it needs dim >= n_features"
 
     def _definiteness(self, n_features: int | None) -> Definiteness:
         is_psd = self.dim is None or (n_features is not None and n_features <= self.dim)

@@ -8,8 +8,9 @@ from kcore._plan import ops
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.points import Points
 from kcore._plan.support import Support
-from kcore.kernels._base import Definiteness, Kernel
+from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import FINITE, NON_NEGATIVE, Number
+from kcore.kernels._properties import Guarantees, Interval
 
 
 class Constant(Kernel):
@@ -27,15 +28,22 @@ class Constant(Kernel):
            [2., 2.]])
     """
 
-    value = Number(FINITE, default=1)
+    value = Number(FINITE, default=1, is_learned=True)
 
     _stationary = True
+    _caveat = "the constant is negative"
 
     def is_radial(self) -> bool:
         return True
 
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.PSD if self.value >= 0 else Definiteness.CPD
+    def _guarantees(self, n_features: int | None) -> Guarantees:
+        return Guarantees.of_constant(self.value)
+
+    def _range(self, n_features: int | None) -> Interval:
+        return Interval(float(self.value), float(self.value))
+
+    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
+        return [self._node(pair)]
 
     def _support(self, pair: Pair, threshold: float) -> Support | None:
         return Support() if abs(self.value) <= threshold * (1 - 1e-4) else None
@@ -61,12 +69,18 @@ class White(Kernel):
            [0. , 0.1]])
     """
 
-    noise = Number(NON_NEGATIVE, default=1)
+    noise = Number(NON_NEGATIVE, default=1, is_learned=True)
 
     _stationary = True
 
     def is_radial(self) -> bool:
         return True
+
+    def _range(self, n_features: int | None) -> Interval:
+        return Interval(0, float(self.noise))
+
+    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
+        return [self._node(pair)]
 
     def _is_compact(self, n_features: int | None) -> bool:
         return True

@@ -1,16 +1,19 @@
 """Kernels of the dot product."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from kcore._core.codes import Term
+from kcore._inputs.pair import Pair
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
-from kcore.kernels._base import Definiteness
+from kcore.kernels._features import log_choose, monomials, refuse_if_too_large
 from kcore.kernels._parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
+from kcore.kernels._properties import Definiteness, Interval
 from kcore.kernels._vector import VectorKernel
 
 
@@ -58,13 +61,20 @@ class Linear(VectorKernel):
         return True
 
     def _formula(self, vectors: Vectors) -> Node:
-        if self.A is not None:
-            root = self._root(vectors)
-            # Scaled values that would leave the range of float64 need a wider type.
-            largest = max(vectors.x.largest, vectors.y.largest) * float(abs(root).max())
-            dtype = precision.DTYPES[max(precision.DOUBLE, precision.for_magnitude(largest))]
-            vectors = vectors.encoded(lambda values: _mapped(values, root, dtype))
-        return vectors.leaf(Term.DOT)
+        return self._in_feature_space(vectors).leaf(Term.DOT)
+
+    def features(self, X: Any) -> Any:
+        vectors = Pair.of(X, None).vectors()
+        return self._in_feature_space(vectors).x.values.astype(vectors.x.values.dtype)
+
+    def _in_feature_space(self, vectors: Vectors) -> Vectors:
+        if self.A is None:
+            return vectors
+        root = self._root(vectors)
+        # Scaled values that would leave the range of float64 need a wider type.
+        largest = max(vectors.x.largest, vectors.y.largest) * float(abs(root).max())
+        dtype = precision.DTYPES[max(precision.DOUBLE, precision.for_magnitude(largest))]
+        return vectors.encoded(lambda values: _mapped(values, root, dtype))
 
     def _root(self, vectors: Vectors) -> np.ndarray:
         """R with RR' = A, or its diagonal."""
@@ -107,6 +117,8 @@ class Polynomial(VectorKernel):
     gamma = Number(POSITIVE, default=None)
     coef0 = Number(FINITE, default=1)
 
+    _caveat = "its coef0 is negative"
+
     def _definiteness(self, n_features: int | None) -> Definiteness:
         if self.coef0 >= 0:
             return Definiteness.PSD
@@ -118,6 +130,16 @@ class Polynomial(VectorKernel):
     def _formula(self, vectors: Vectors) -> Node:
         base = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors), self.coef0)
         return ops.power(base, self.degree)
+
+    def features(self, X: Any) -> np.ndarray:
+        if self.coef0 < 0:
+            raise ValueError(f"{self!r} has no real feature map, because its coef0 is negative")
+        vectors = Pair.of(X, None).vectors()
+        width = vectors.n_features + int(self.coef0 > 0)
+        refuse_if_too_large(vectors.x.values, log_choose(width + self.degree - 1, self.degree), self)
+        z = vectors.x.dense() * np.sqrt(np.float64(self._per_feature("gamma", vectors)))
+        z = np.hstack([np.full((len(z), int(self.coef0 > 0)), math.sqrt(self.coef0)), z])
+        return monomials(z, self.degree, repeats=True).astype(vectors.x.values.dtype, copy=False)
 
 
 class Tanh(VectorKernel):
@@ -139,6 +161,9 @@ class Tanh(VectorKernel):
 
     gamma = Number(POSITIVE, default=None)
     coef0 = Number(FINITE, default=-1)
+
+    _values = Interval(-1, 1)
+    _caveat = "it is neither positive definite nor conditionally so"
 
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.UNKNOWN

@@ -10,6 +10,7 @@ from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
 from kcore.kernels._parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
+from kcore.kernels._properties import UNIT, Interval
 from kcore.kernels._vector import VectorKernel, is_uniform
 
 EXP_SENSITIVITY = 1 / math.e  # the most that t exp(-t) can be
@@ -37,6 +38,7 @@ class RBF(VectorKernel):
     beta = Number(EXPONENT, default=2)
 
     _stationary = True
+    _values = UNIT
 
     def is_radial(self) -> bool:
         return bool(self.beta == 2) and is_uniform(self.gamma)
@@ -90,6 +92,10 @@ class ANOVA(VectorKernel):
 
     _stationary = True
 
+    def _range(self, n_features: int | None) -> Interval:
+        is_bounded = n_features is not None and self.degree * math.log(n_features) < 700
+        return Interval(0, float(n_features) ** self.degree if is_bounded and n_features else math.inf)
+
     def _formula(self, vectors: Vectors) -> Node:
         return ops.power(vectors.leaf(Term.GAUSSIAN, self._per_feature("gamma", vectors)), self.degree)
 
@@ -115,6 +121,7 @@ class Periodic(VectorKernel):
     length_scale = Number(POSITIVE, default=1)
 
     _stationary = True
+    _values = UNIT
 
     def _formula(self, vectors: Vectors) -> Node:
         # On the unit circle, a chord is twice the sine of half its angle.
@@ -151,6 +158,7 @@ class Wavelet(VectorKernel):
     scale = PerFeature(POSITIVE, default=1)
 
     _stationary = True
+    _values = Interval(-1, 1)
 
     def _formula(self, vectors: Vectors) -> Node:
         inverse = 1 / self._per_feature("scale", vectors)

@@ -12,6 +12,7 @@ from kcore._plan.plan import Plan
 from kcore._plan.vectors import Vectors
 from kcore._sinks import dense, pairs
 from kcore.kernels._parameters import POSITIVE, Number, PerFeature, Range
+from kcore.kernels._properties import UNIT
 from kcore.kernels._vector import VectorKernel, is_uniform
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
@@ -44,6 +45,7 @@ class Matern(VectorKernel):
     length_scale = PerFeature(POSITIVE, default=1)
 
     _stationary = True
+    _values = UNIT
 
     def is_radial(self) -> bool:
         return is_uniform(self.length_scale)

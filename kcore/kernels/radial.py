@@ -4,8 +4,8 @@ from kcore._core.codes import Term
 from kcore._plan import ops
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
-from kcore.kernels._base import Definiteness
 from kcore.kernels._parameters import EXPONENT, POSITIVE, Number
+from kcore.kernels._properties import NON_POSITIVE_VALUES, UNIT, Definiteness
 from kcore.kernels._vector import VectorKernel
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
@@ -49,6 +49,8 @@ class PoweredExponential(_OfDistancePower):
     gamma = Number(POSITIVE, default=None)
     beta = Number(EXPONENT, default=1)
 
+    _values = UNIT
+
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
@@ -80,6 +82,8 @@ class RationalQuadratic(_OfDistancePower):
     alpha = Number(POSITIVE, default=1)
     beta = Number(EXPONENT, default=2)
 
+    _values = UNIT
+
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
@@ -108,6 +112,9 @@ class Power(_OfDistancePower):
 
     beta = Number(EXPONENT, default=1)
 
+    _values = NON_POSITIVE_VALUES
+    _caveat = "it is only conditionally positive definite"
+
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.CPD
 
@@ -134,6 +141,9 @@ class Log(_OfDistancePower):
 
     gamma = Number(POSITIVE, default=1)
     beta = Number(EXPONENT, default=1)
+
+    _values = NON_POSITIVE_VALUES
+    _caveat = "it is only conditionally positive definite"
 
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.CPD

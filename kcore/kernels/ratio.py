@@ -6,6 +6,7 @@ from kcore._plan.nodes import Node
 from kcore._plan.points import Points
 from kcore._plan.vectors import Vectors
 from kcore.kernels._parameters import FRACTION, POSITIVE, Number, PerFeature
+from kcore.kernels._properties import NON_NEGATIVE_VALUES, UNIT
 from kcore.kernels._vector import VectorKernel
 
 
@@ -26,6 +27,8 @@ class Canberra(VectorKernel):
     """
 
     gamma = PerFeature(FRACTION, default=1)
+
+    _values = UNIT
 
     def _formula(self, vectors: Vectors) -> Node:
         gamma = self._per_feature("gamma", vectors)
@@ -57,6 +60,8 @@ class Chi2(_OnHistograms):
 
     gamma = Number(POSITIVE, default=1)
 
+    _values = UNIT
+
     def _formula(self, vectors: Vectors) -> Node:
         return ops.exp(vectors.leaf(Term.CHI2), -self._per_feature("gamma", vectors))
 
@@ -72,6 +77,8 @@ class AdditiveChi2(_OnHistograms):
     >>> AdditiveChi2()([[1, 0]], [[3, 0]])
     array([[1.5]])
     """
+
+    _values = NON_NEGATIVE_VALUES
 
     def _formula(self, vectors: Vectors) -> Node:
         return vectors.leaf(Term.HARMONIC)

@@ -1,8 +1,15 @@
 """The all-subsets kernel."""
 
+import math
+from typing import Any
+
+import numpy as np
+
 from kcore._core.codes import MAX_ELEMENTARY_DEGREE, Term
+from kcore._inputs.pair import Pair
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
+from kcore.kernels._features import log_choose, monomials, refuse_if_too_large
 from kcore.kernels._parameters import NON_NEGATIVE, Integer, PerFeature
 from kcore.kernels._vector import VectorKernel
 
@@ -31,3 +38,12 @@ class AllSubsets(VectorKernel):
             return vectors.leaf(Term.SUBSETS, weights)
         # A partial product that underflows could have been lifted again by a later factor.
         return vectors.leaf(Term.ELEMENTARY, weights, self.degree).keep_small_values()
+
+    def features(self, X: Any) -> np.ndarray:
+        vectors = Pair.of(X, None).vectors()
+        d, dtype = vectors.n_features, vectors.x.values.dtype
+        log_width = d * math.log(2) if self.degree is None else log_choose(d, self.degree)
+        refuse_if_too_large(vectors.x.values, log_width, self)
+        z = vectors.x.dense() * np.sqrt(np.float64(self._per_feature("weights", vectors)))
+        degrees = range(d + 1) if self.degree is None else [self.degree]
+        return np.hstack([monomials(z, degree, repeats=False) for degree in degrees], dtype=dtype)

@@ -1,7 +1,6 @@
 """Promise 2 for `sparse`: it agrees with the exact matrix, for every kernel and by every route."""
 
 import numpy as np
-import pytest
 
 from tests.support.accuracy import DTYPES, exact, with_noise
 from tests.support.case import take
@@ -45,7 +44,7 @@ def test_compact_kernels_need_no_threshold(case):
         K = k.sparse(Z)
     except ValueError as error:
         assert not k.is_compact(3)
-        pytest.raises(ValueError, k.estimate_nnz, Z).match("no exact zeros.*threshold")
+        assert "no exact zeros" in str(error)
         assert "threshold" in str(error)
     else:
         assert_keeps(K, k(Z))

@@ -97,7 +97,9 @@ def test_what_cannot_be_pruned_is_scanned():
 
 
 @pytest.mark.parametrize(
-    "k", [kc.RBF(3e3), kc.RBF([1e3, 3e4]), kc.RBF(500, beta=1), kc.Matern(nu=1.2, length_scale=[0.004, 0.002])], ids=repr
+    "k",
+    [kc.RBF(3e3), kc.RBF([1e3, 3e4]), kc.RBF(500, beta=1), kc.Matern(nu=1.2, length_scale=[0.004, 0.002])],
+    ids=repr,
 )
 def test_thresholds_become_radii(k):
     X = np.random.default_rng(0).random((6000, 2))

@@ -6,6 +6,7 @@ cdef extern from "vector_math.h" nogil:
     enum:
         LANES
     const unsigned ALL_LANES
+    const real REAL_MIN
     vec splat(real)
     vec load(const real*)
     void store(real*, vec)

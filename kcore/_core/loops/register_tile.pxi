@@ -174,6 +174,8 @@ cdef void reduce_panels(const Reduction* reduction, Panels* panels) noexcept nog
         sweep_either(Term.EQUAL, reduction, panels)
     elif term == Term.PLUS:
         sweep_either(Term.PLUS, reduction, panels)
+    elif term == Term.ENTROPY:
+        sweep_either(Term.ENTROPY, reduction, panels)
     elif term == Term.CANBERRA:
         sweep_either(Term.CANBERRA, reduction, panels)
     elif term == Term.RELATIVE:

@@ -13,7 +13,7 @@ cdef inline bint is_light(Term term) noexcept nogil:
 
 
 cdef inline bint is_weighted(Term term) noexcept nogil:
-    return term not in (Term.DOT, Term.SQUARED, Term.PLUS, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
+    return term not in (Term.DOT, Term.SQUARED, Term.PLUS, Term.ENTROPY, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
 
 
 cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
@@ -36,6 +36,8 @@ cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noe
         return total + if_equal(x, y, w, zero)
     elif term == Term.PLUS:
         return total + (x + y)
+    elif term == Term.ENTROPY:
+        return total + (x + y) * vlog_normal(vmax(splat(REAL_MIN), x + y))
     elif term == Term.HINGE_PRODUCT:
         return total * vmax(zero, one - w * vabs(gap))
     elif term == Term.COSINE_PRODUCT:

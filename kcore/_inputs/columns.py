@@ -1,0 +1,72 @@
+"""Picking columns by position, name or slice."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcore._inputs.sample import Sample
+
+
+class Selection(NamedTuple):
+    positions: tuple[int, ...]
+    labels: tuple[Hashable, ...] | None
+    width: int  # of the data that the positions refer to
+    is_column: bool
+
+
+def is_one_column(columns: Any) -> bool:
+    return isinstance(columns, str | Integral)
+
+
+def check_columns(subject: str, columns: Any) -> None:
+    if isinstance(columns, slice):
+        if not all(end is None or isinstance(end, Integral) for end in (columns.start, columns.stop, columns.step)):
+            raise TypeError(f"{subject} may be a slice of positions only; list names one by one, not as {columns}")
+        return
+    is_listed = np.iterable(columns) and hasattr(columns, "__len__") and not isinstance(columns, set | frozenset | dict)
+    items = list(columns) if is_listed and not isinstance(columns, str) else [columns]
+    if not items or not all(is_one_column(item) and not isinstance(item, bool) for item in items):
+        raise TypeError(f"{subject} must be a position, a name, a non-empty list of those or a slice, not {columns!r}")
+
+
+def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int) -> Selection:
+    """Integers are positions, and strings are names among the labels."""
+    if isinstance(columns, slice):
+        positions = list(range(width)[columns])
+    else:
+        positions = [_position(item, labels, width) for item in ([columns] if is_one_column(columns) else columns)]
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"{columns!r} must pick at least one of X's {width} columns, and each only once")
+    picked = None if labels is None else tuple(labels[position] for position in positions)
+    return Selection(tuple(positions), picked, width, is_one_column(columns))
+
+
+def _position(item: Any, labels: Sequence[Hashable] | None, width: int) -> int:
+    if not isinstance(item, str):
+        if not -width <= item < width:
+            raise ValueError(f"X has {width} columns, so there is none at position {item}")
+        return int(item) % width
+    if labels is None:
+        raise ValueError(f"X has no column names to find {item!r} among; pass a table, fit on one, or use positions")
+    if item not in labels:
+        raise ValueError(f"X has no column {item!r}, only {list(labels)}")
+    return labels.index(item)
+
+
+def select(sample: Sample, selection: Selection) -> Sample:
+    """A table's columns by name, and an array's by position."""
+    if sample.table is not None and selection.labels is not None:
+        absent = [label for label in selection.labels if label not in sample.table]
+        if absent:
+            raise ValueError(f"{sample.name} lacks the columns {absent}; it has {sample.labels}")
+        return Sample(sample.name, {label: sample.table[label] for label in selection.labels}, selection.is_column)
+    grid = sample.grid()
+    if grid.shape[1] != selection.width:
+        raise ValueError(f"{sample.name} has {grid.shape[1]} features (columns), but {selection.width} are expected")
+    positions = list(selection.positions)
+    picked = grid.tocsr()[:, positions] if sparse.issparse(grid) else grid[:, positions]
+    name = f"{sample.name}[:, {positions}]" if len(positions) < 9 else f"a selection from {sample.name}"
+    return Sample(name, picked, selection.is_column)

@@ -1,0 +1,140 @@
+"""theta: the logarithms of the parameters that can be learned, as scikit-learn's Gaussian processes expect."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from kcore.kernels._parameters import POSITIVE, Number, check_number
+from kcore.kernels._parametrized import Parametrized
+
+DEFAULT_BOUNDS = (1e-10, 1e10)
+
+
+class Hyperparameter(NamedTuple):
+    """Has the fields of scikit-learn's. `n_elements` counts the entries of theta, unless it is fixed."""
+
+    name: str
+    value_type: str
+    bounds: Any
+    n_elements: int
+    fixed: bool
+
+
+class Learnable(Parametrized):
+    def _free(self, name: str) -> np.ndarray:
+        """Which of a parameter's numbers are in theta."""
+        parameter, value = self._parameters[name], getattr(self, name)
+        if not parameter.is_learned or value is None or (self._bounds or {}).get(name) == "fixed":
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(parameter.numbers(value) > 0)
+
+    def _own_theta(self) -> Iterator[tuple[str, np.ndarray]]:
+        """This kernel's own share of theta, which comes before its parts'."""
+        for name in self._parameters:
+            if len(free := self._free(name)):
+                yield name, free
+
+    def _ends(self, name: str) -> tuple[float, float]:
+        low, high = (self._bounds or {}).get(name, DEFAULT_BOUNDS)
+        parameter = self._parameters[name]
+        return low, min(high, parameter.allowed.high) if isinstance(parameter, Number) else high
+
+    def with_bounds(self, **bounds: tuple[float, float] | str) -> Self:
+        """A copy with bounds for learning: ``gamma=(1e-3, 1e3)``, or ``gamma="fixed"``.
+
+        In an expression, keys are those of `get_params`, such as ``k1__gamma``.
+        """
+        copy = self._copy()
+        owners = dict(copy._walk())
+        for label, kernels in copy._named_parts().items():
+            owners.update(kernels[0]._walk(f"{label}__") if len(kernels) == 1 else ())
+        for key, ends in bounds.items():
+            path, separator, name = key.rpartition("__")
+            owner = owners.get(path + separator)
+            if owner is None or name not in owner._parameters or not owner._parameters[name].is_learned:
+                learned = [
+                    prefix + name
+                    for prefix, kernel in owners.items()
+                    for name, parameter in kernel._parameters.items()
+                    if parameter.is_learned
+                ]
+                raise ValueError(f"{key!r} is not a parameter that can be learned; those are {learned}")
+            owner._bounds = {**(owner._bounds or {}), name: _checked_bounds(key, ends)}
+        return copy
+
+    @property
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """Every numeric parameter, in the order of theta, and whether it is fixed."""
+        listed = []
+        for prefix, kernel in self._walk():
+            for name, parameter in kernel._parameters.items():
+                if isinstance(parameter, Number) or parameter.is_learned:
+                    count = len(kernel._free(name))
+                    bounds = np.tile(kernel._ends(name), (count, 1)) if count else "fixed"
+                    label = f"{kernel._name}__{name}" if kernel._name and prefix else prefix + name
+                    listed.append(Hyperparameter(label, "numeric", bounds, count or 1, not count))
+        return listed
+
+    @property
+    def theta(self) -> np.ndarray:
+        """The logarithms of the positive scales and weights that are not fixed or None."""
+        values = [
+            kernel._parameters[name].numbers(getattr(kernel, name))[free]
+            for _, kernel in self._walk()
+            for name, free in kernel._own_theta()
+        ]
+        return np.log(np.concatenate([[], *values]))
+
+    @theta.setter
+    def theta(self, theta: Any) -> None:
+        values, changes = np.exp(np.asarray(theta, np.float64)), {}
+        if values.shape != (self.n_dims,):
+            raise ValueError(f"theta must have {self.n_dims} entries, not shape {values.shape}")
+        for prefix, kernel in self._walk():
+            for name, free in kernel._own_theta():
+                parameter, value = kernel._parameters[name], getattr(kernel, name)
+                numbers = parameter.numbers(value)
+                numbers[free], values = values[: len(free)], values[len(free) :]
+                changes[prefix + name] = parameter.with_numbers(value, numbers)
+        self.set_params(**changes)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The logarithms of theta's bounds, one row an entry."""
+        return np.log(np.vstack([np.empty((0, 2)), *(each.bounds for each in self.hyperparameters if not each.fixed)]))
+
+    @property
+    def n_dims(self) -> int:
+        return sum(len(free) for _, kernel in self._walk() for _, free in kernel._own_theta())
+
+    def clone_with_theta(self, theta: Any) -> Self:
+        copy = self._copy()
+        copy.theta = theta
+        return copy
+
+    def _check_bounds_params(self) -> None:
+        """scikit-learn's Gaussian processes call this after optimising."""
+        from sklearn.exceptions import ConvergenceWarning
+
+        names = [each.name for each in self.hyperparameters if not each.fixed for _ in range(each.n_elements)]
+        for entry, side in np.argwhere(np.isclose(self.bounds, self.theta[:, None])):
+            warnings.warn(
+                f"The best {names[entry]} found is at its {('lower', 'upper')[side]} bound, "
+                f"{np.exp(self.bounds[entry, side]):.3g}. Wider bounds, set by with_bounds, may give a better fit.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+
+def _checked_bounds(key: str, ends: Any) -> tuple[float, float] | str:
+    if isinstance(ends, str) and ends == "fixed":
+        return ends
+    if np.shape(ends) != (2,):
+        raise ValueError(f"the bounds of {key} must be (low, high) or 'fixed', not {ends!r}")
+    for end in ends:
+        check_number(f"a bound of {key}", end, POSITIVE)
+    if ends[0] > ends[1]:
+        raise ValueError(f"the bounds of {key} must be in the order (low, high), not {ends!r}")
+    return float(ends[0]), float(ends[1])

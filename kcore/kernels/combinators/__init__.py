@@ -1,0 +1,22 @@
+"""Kernels made of other kernels. Operators and methods build them; all lower to one plan."""
+
+from kcore.kernels.combinators.arithmetic import DirectSum, Product, Sum, TensorProduct
+from kcore.kernels.combinators.columns import On
+from kcore.kernels.combinators.functions import Exp, Log1p, Raised
+from kcore.kernels.combinators.geometry import CenteredAt, Normalized
+from kcore.kernels.combinators.series import PolynomialOf, Series
+
+__all__ = [
+    "CenteredAt",
+    "DirectSum",
+    "Exp",
+    "Log1p",
+    "Normalized",
+    "On",
+    "PolynomialOf",
+    "Product",
+    "Raised",
+    "Series",
+    "Sum",
+    "TensorProduct",
+]

@@ -1,0 +1,133 @@
+"""Moving the points in feature space: onto the unit sphere, or to a new origin."""
+
+from typing import Any
+
+import numpy as np
+
+from kcore._inputs.numbers import is_number
+from kcore._inputs.pair import Pair
+from kcore._inputs.sample import Sample
+from kcore._plan import ops
+from kcore._plan.nodes import Node
+from kcore._sinks import dense
+from kcore.kernels import _sides
+from kcore.kernels._parameters import Parameter
+from kcore.kernels._properties import PSD, UNKNOWN, Guarantees, Interval, psd_if_all
+from kcore.kernels.combinators.wrapper import Wrapper
+
+
+class Normalized(Wrapper):
+    """``kernel.normalized()``"""
+
+    _caveat = "only a PSD kernel can be normalised"
+
+    def _expression(self) -> tuple[str, int]:
+        return self._method("normalized")
+
+    def _check_together(self) -> None:
+        self._require_psd(1)  # if not on one feature, then on none
+
+    def _require_psd(self, n_features: int | None) -> None:
+        if not self.kernel._guarantees(n_features).psd:
+            raise ValueError(
+                f"only a PSD kernel can be normalised, and this is not:\n{self.kernel.explain(n_features)}"
+            )
+
+    def _guarantees(self, n_features: int | None) -> Guarantees:
+        return psd_if_all([self.kernel._guarantees(n_features)])
+
+    def _range(self, n_features: int | None) -> Interval:
+        return Interval(0 if self.kernel._range(n_features).low >= 0 else -1, 1)
+
+    def _keeps_zeros(self) -> bool:
+        return True
+
+    def _inverse_norms(self, side: Pair) -> np.ndarray:
+        node = self.kernel._node(side)
+        (squares,) = _sides.diagonal(side, [node])
+        if not np.isfinite(squares).all():  # the ratio is still finite, and so are the logarithms
+            (logs,) = _sides.diagonal(side, [ops.clip(ops.log(node), -1e6, np.inf)])
+            squares = np.where(np.isfinite(squares), squares, np.exp(logs.astype(np.longdouble)))
+        # Rounded up, so that a row against itself reaches 1 and is clipped to exactly that.
+        return np.divide(1 + 2.0**-51, np.sqrt(squares.clip(min=0)), out=np.zeros_like(squares), where=squares > 0)
+
+    def _both_inverse_norms(self, pair: Pair) -> list[np.ndarray]:
+        return [
+            side.once((id(self), "norms"), lambda side=side: self._inverse_norms(side))  # type: ignore[misc]
+            for side in (pair.left(), pair.right())
+        ]
+
+    def _lower(self, pair: Pair) -> Node:
+        node = self.kernel._node(pair)
+        if not self.kernel._guarantees(None).psd:
+            self._require_psd(pair.x.width)
+        return ops.clip(ops.multiply(node, _sides.row_times_column(*self._both_inverse_norms(pair))), -1, 1)
+
+    def _parts_gradient(self, pair: Pair) -> list[Node]:
+        u, v = self._both_inverse_norms(pair)
+        scale, gradient = _sides.row_times_column(u, v), []
+        for node, (left, right) in zip(
+            self.kernel._gradient(pair), _sides.diagonals(pair, self.kernel._gradient), strict=True
+        ):
+            growth = ops.multiply(self._node(pair), _sides.row_plus_column(left * u * u, right * v * v))
+            gradient.append(ops.add(ops.multiply(node, scale), growth, 1, -0.5))
+        return gradient
+
+
+class CenteredAt(Wrapper):
+    """``kernel.centered_at(origin)``. The origin is a row of numbers, a table of one row, or an object."""
+
+    origin = Parameter()
+
+    _caveat = "centring makes a kernel PSD only if it was PSD or CPD"
+
+    def _expression(self) -> tuple[str, int]:
+        return self._method("centered_at", self.origin)
+
+    def _guarantees(self, n_features: int | None) -> Guarantees:
+        return PSD if self.kernel._guarantees(n_features).cpd else UNKNOWN
+
+    def is_stationary(self) -> bool:
+        return False
+
+    def is_radial(self) -> bool:
+        return False
+
+    def _centered(self, pair: Pair, lower: _sides.Lowering) -> list[Node]:
+        nodes = lower(pair)
+        if not nodes:
+            return []
+        origin = Sample("origin", _one_row(self.origin, pair.x))
+
+        def against_origin(sample: Sample) -> np.ndarray:
+            side = pair.between(sample, origin)
+            plan = _sides.side_plan(lower(side), side)
+            if plan.shape[1] != 1:
+                raise ValueError(f"the origin must be one point, not {plan.shape[1]}")
+            values = np.empty((len(nodes), *plan.shape))
+            dense.fill(plan, list(values))
+            return values[:, :, 0]
+
+        left = against_origin(pair.x)
+        right, half = left if pair.y is pair.x else against_origin(pair.y), against_origin(origin) / 2
+        shifts = map(_sides.row_plus_column, half - left, half - right)
+        return list(map(ops.add, nodes, shifts))
+
+    def _lower(self, pair: Pair) -> Node:
+        return self._centered(pair, lambda side: [self.kernel._node(side)])[0]
+
+    def _parts_gradient(self, pair: Pair) -> list[Node]:
+        return self._centered(pair, self.kernel._gradient)
+
+
+def _one_row(origin: Any, like: Sample) -> Any:
+    """One point as data of one row. A single number stands for all features."""
+    if like.parts is not None and isinstance(origin, tuple) and len(origin) == len(like.parts):
+        return tuple(map(_one_row, origin, like.parts))
+    if is_number(origin):
+        return np.full((1, like.width or 1), origin)
+    if like.table is not None and hasattr(origin, "keys") and not hasattr(origin, "columns"):  # a dict or Series
+        return {label: cell if isinstance(cell, list) else [cell] for label, cell in origin.items()}
+    is_table = hasattr(origin, "columns")
+    is_grid = like.width is not None and not like.is_column and not isinstance(origin, str) and np.ndim(origin) == 2
+    return origin if is_table or is_grid else [origin]
