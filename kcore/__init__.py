@@ -1,6 +1,8 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import pairwise
+from kcore._learning.alignment import alignment, learn_parameters, learn_weights
+from kcore._learning.gradients import contract_gradient
 from kcore._matrix import (
     Embedding,
     MatrixCheck,
@@ -13,7 +15,7 @@ from kcore._matrix import (
     repair,
     sqrt_psd,
 )
-from kcore._radius import radius_for
+from kcore._scales import median_gamma, radius_for
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
 from kcore.kernels._base import Kernel
 from kcore.kernels._properties import Definiteness
@@ -87,13 +89,18 @@ __all__ = [
     "Wavelet",
     "Wendland",
     "White",
+    "alignment",
     "center",
     "check_cpd",
     "check_psd",
+    "contract_gradient",
     "embed",
     "from_distances",
     "get_num_threads",
     "is_euclidean",
+    "learn_parameters",
+    "learn_weights",
+    "median_gamma",
     "pairwise",
     "radius_for",
     "repair",

@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Pair:
     """X and Y of one call, or what one part of a kernel sees of them."""
 
-    __slots__ = ("_memo", "_reads", "_reference", "_stays_single", "is_one_sample", "is_paired", "x", "y")
+    __slots__ = ("_memo", "_reads", "_reference", "_stays_single", "is_one_sample", "is_paired", "widths", "x", "y")
 
     def __init__(self, x: Sample, y: Sample, is_one_sample: bool, is_paired: bool = False) -> None:
         self.x, self.y = x, y
@@ -24,6 +24,8 @@ class Pair:
         self.is_one_sample = is_one_sample
         #: Only the entries (i, i) will be asked for.
         self.is_paired = is_paired
+        #: The number of features that each vector kernel has met, by its id.
+        self.widths: dict[int, int] = {}
         self._reference = x  # the call's own X, whose column order counts even where Y meets itself
         self._reads: set[bool] = set()  # for each read by any part, whether it found float32
         self._stays_single = True
@@ -117,5 +119,6 @@ class Pair:
     def _mapped(self, function: Callable[[Sample], Sample]) -> "Pair":
         mapped = {sample: function(sample) for sample in dict.fromkeys([self._reference, self.x, self.y])}
         pair = Pair(mapped[self.x], mapped[self.y], self.is_one_sample, self.is_paired)
-        pair._reference, pair._reads, pair._stays_single = mapped[self._reference], self._reads, self._stays_single
+        pair._reference, pair._stays_single = mapped[self._reference], self._stays_single
+        pair._reads, pair.widths = self._reads, self.widths
         return pair

@@ -77,6 +77,10 @@ def cospi(s: Node, scale: float = 1.0, shift: float = 0.0) -> Node:
     return Operation(Op.COSPI, (s,), scale, shift)
 
 
+def sinpi(s: Node, scale: float) -> Node:
+    return cospi(s, scale, -0.5)
+
+
 def sqrt(s: Node) -> Node:
     """The root, or 0 where rounding has made s negative."""
     return Operation(Op.SQRT, (s,))
@@ -91,6 +95,11 @@ def clip(s: Node, low: float, high: float) -> Node:
     node = Operation(Op.CLIP, (s,), low, high)
     node.precision = max(precision.for_constant(bound) for bound in (low, high, 0) if np.isfinite(bound))
     return node
+
+
+def is_positive(s: Node) -> Node:
+    """1 where s > 0, and 0 elsewhere. s must be a difference from 1, which is never tiny without being 0."""
+    return clip(affine(s, 1e40), 0, 1)
 
 
 def power(s: Node, exponent: float) -> Node:

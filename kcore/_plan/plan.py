@@ -85,9 +85,9 @@ class Plan:
             lambda leaf: (leaf.y, leaf.x), lambda node: node.values.T, self.shape[::-1], self.symmetric
         )
 
-    def windows(self) -> Iterator[tuple[slice, slice]]:
-        """Windows as large as the Blocks allow. They cover the matrix, or a symmetric one's lower half."""
-        size = min((block.window for block in self.blocks), default=Block.WINDOW)
+    def windows(self, size: int = Block.WINDOW) -> Iterator[tuple[slice, slice]]:
+        """Windows of this size, or less if a Block asks. They cover the matrix, or a symmetric one's lower half."""
+        size = min([size, *(block.window for block in self.blocks)])
         down, across = ([slice(i, min(i + size, n)) for i in range(0, n, size)] for n in self.shape)
         for index, rows in enumerate(down):
             for columns in down[: index + 1] if self.symmetric else across:

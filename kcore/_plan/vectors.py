@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from kcore._core.codes import Term
 from kcore._plan.nodes import Leaf
@@ -54,5 +55,13 @@ class Vectors:
         x = Points(encode(self.x.values))
         return Vectors(x, x if self.y is self.x else Points(encode(self.y.values)))
 
+    def alike(self) -> "Vectors":
+        """Both sides dense, or else both sparse."""
+        return self if self.x.is_sparse == self.y.is_sparse else self.encoded(sparse.csr_array)
+
     def column(self, index: int) -> "Vectors":
         return self.encoded(lambda values: values[:, index : index + 1])
+
+    def columns_with(self, values: Any) -> list[tuple["Vectors", float]]:
+        """Each feature alone, with its entry of a per-feature parameter."""
+        return [(self.column(index), value) for index, value in enumerate(np.full(self.n_features, values).tolist())]

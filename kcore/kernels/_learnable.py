@@ -1,8 +1,9 @@
-"""theta: the logarithms of the parameters that can be learned, as scikit-learn's Gaussian processes expect."""
+"""What scikit-learn expects of a kernel; above all theta, the logarithms of the parameters that can be learned."""
 
+import sys
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +24,30 @@ class Hyperparameter(NamedTuple):
 
 
 class Learnable(Parametrized):
+    #: Whether this kernel, its parts aside, works on rows of numbers rather than on any objects.
+    _takes_vectors: ClassVar[bool] = False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """scikit-learn calls a kernel on whole matrices only if it is an instance of its own base class.
+
+        Importing that class is slow, and at construction it may not be loaded yet. But isinstance reads this
+        attribute, so the class is loaded by the time it matters, and can be registered with here.
+        """
+        base = getattr(sys.modules.get("sklearn.gaussian_process.kernels"), "Kernel", None)
+        if base is not None:
+            base.register(Learnable)
+        return type(self)
+
+    def __sklearn_clone__(self) -> Self:
+        """Keeps the fit, which scikit-learn's estimators would never make again."""
+        return self._copy()
+
+    @property
+    def requires_vector_input(self) -> bool:
+        """Whether scikit-learn's Gaussian processes should insist on a 2-D array of numbers."""
+        return all(kernel._takes_vectors for _, kernel in self._walk())
+
     def _free(self, name: str) -> np.ndarray:
         """Which of a parameter's numbers are in theta."""
         parameter, value = self._parameters[name], getattr(self, name)

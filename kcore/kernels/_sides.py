@@ -10,7 +10,7 @@ from kcore._plan import precision
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Points
-from kcore._sinks import dense, pairs
+from kcore._sinks import pairs, sums
 from kcore.kernels._properties import Interval
 
 Lowering = Callable[[Pair], list[Node]]
@@ -48,10 +48,7 @@ def extent(node: Node, pair: Pair) -> Interval:
     if pair.is_paired:
         values = diagonal(pair, [node]) if len(pair.x) == len(pair.y) else np.zeros(1)
         return Interval(values.min(initial=0), values.max(initial=0))
-    plan, low, high = side_plan([node], pair), 0.0, 0.0
-    for rows, columns in plan.windows():
-        window = plan.window(rows, columns)
-        values = np.empty(window.shape)
-        dense.fill(window, [values])
+    low, high = 0.0, 0.0
+    for _, _, values in sums.window_values(side_plan([node], pair)):
         low, high = min(low, values.min()), max(high, values.max())
     return Interval(float(low), float(high))

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kcore._core.codes import Term
 from kcore._inputs.numbers import place
 from kcore._inputs.pair import Pair
-from kcore._plan import precision
+from kcore._plan import ops, precision
 from kcore._plan.nodes import Block, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Index, Points
@@ -24,7 +26,13 @@ _DENSIFIED_CELLS = 1 << 20
 class VectorKernel(Kernel):
     """A subclass gives `_formula`, which builds the kernel from leaves on the points."""
 
+    _takes_vectors = True
+
     def _formula(self, vectors: Vectors) -> Node:
+        raise NotImplementedError
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        """As `_derivatives`, given the kernel's value. For a scalar parameter, one node a feature will do too."""
         raise NotImplementedError
 
     def _takes_sparse(self) -> bool:
@@ -66,15 +74,27 @@ class VectorKernel(Kernel):
 
     def _lower(self, pair: Pair) -> Node:
         vectors = pair.vectors()
+        pair.widths[id(self)] = vectors.n_features
         self._check_domain("X", vectors.x, vectors)
         if vectors.y is not vectors.x:
             self._check_domain("Y", vectors.y, vectors)
-        if not vectors.is_sparse:
-            return self._formula(vectors)
-        if not self._takes_sparse():
+        if vectors.is_sparse and not self._takes_sparse():
             return _densified(self._formula, vectors)
-        both_sparse = vectors.x.is_sparse and vectors.y.is_sparse
-        return self._formula(vectors if both_sparse else vectors.encoded(sparse.csr_array))
+        return self._formula(vectors.alike())
+
+    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
+        vectors, count = pair.vectors(), np.size(getattr(self, name))
+
+        def derivatives(vectors: Vectors, value: Node) -> list[Node]:
+            nodes = self._formula_derivatives(vectors, value, name)
+            return nodes if len(nodes) == count else [reduce(ops.add, nodes)]
+
+        def on_dense_rows(index: int, rows: Vectors) -> Node:
+            return derivatives(rows, self._formula(rows))[index]
+
+        if vectors.is_sparse and not self._takes_sparse():
+            return [_densified(partial(on_dense_rows, index), vectors) for index in range(count)]
+        return derivatives(vectors.alike(), self._node(pair))
 
     def _per_feature(self, name: str, vectors: Vectors) -> Any:
         """A parameter as a float, or as an array with one value a feature. None stands for 1 / d."""
@@ -107,6 +127,15 @@ class VectorKernel(Kernel):
 def is_uniform(value: Any) -> bool:
     """Whether a per-feature parameter treats all features alike."""
     return value is None or bool(np.ptp(np.asarray(value)) == 0)
+
+
+def shared_by_features(derivative: Node, vectors: Vectors, scale: Any) -> list[Node]:
+    """A radial kernel's derivative in one scale for all, split by each feature's share of the squared distance."""
+    if isinstance(scale, float):
+        return [derivative]
+    total = ops.clip(vectors.distance(Term.SCALED, scale), 1e-300, math.inf)
+    per_unit = ops.divide(derivative, total)
+    return [ops.multiply(per_unit, column.distance(Term.SCALED, s)) for column, s in vectors.columns_with(scale)]
 
 
 def _densified(formula: Callable[[Vectors], Node], vectors: Vectors) -> Node:

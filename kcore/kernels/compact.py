@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
@@ -13,17 +14,21 @@ from kcore._plan.support import Region, Support
 from kcore._plan.vectors import Vectors
 from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
 from kcore.kernels._properties import UNIT, Definiteness
-from kcore.kernels._vector import VectorKernel, is_uniform
+from kcore.kernels._vector import VectorKernel, is_uniform, shared_by_features
 
 
 class _WithRadius(VectorKernel):
-    radius = PerFeature(POSITIVE, default=1)
+    radius = PerFeature(POSITIVE, default=1, is_learned=True)
 
     _stationary = True
     _values = UNIT
 
     def _is_compact(self, n_features: int | None) -> bool:
         return True
+
+    def _gaps(self, vectors: Vectors) -> list[Node]:
+        """|x_i - y_i| / radius_i for each feature."""
+        return [column.leaf(Term.ABSOLUTE, slope) for column, slope in vectors.columns_with(self._slopes(vectors))]
 
     def _slopes(self, vectors: Vectors) -> Any:
         """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
@@ -59,16 +64,39 @@ class _InBall(_WithRadius):
     def _formula(self, vectors: Vectors) -> Node:
         squared, slope = vectors.squared_distance(self._slopes(vectors))
         squared.is_exact = True
-        return self._profile(ops.sqrt(squared), slope, vectors.n_features)
+        return _profile(ops.sqrt(squared), slope, *self._factors(vectors.n_features))
 
-    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
-        """The kernel, where s = slope * distance."""
+    def _factors(self, n_features: int) -> tuple[float, list[float]]:
+        """The kernel is a power of (1 - s)+ times a polynomial in s: that power, and the coefficients."""
         raise NotImplementedError
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        slopes = self._slopes(vectors)
+        squared, slope = vectors.squared_distance(slopes)
+        exponent, coefficients = self._factors(vectors.n_features)
+        p, s = Polynomial(coefficients), Polynomial([0, 1])
+        derivative = _profile(ops.sqrt(squared), slope, exponent - 1, (s * (exponent * p - (1 - s) * p.deriv())).coef)
+        return shared_by_features(derivative, vectors, slopes)
+
+
+def _profile(distance: Node, slope: float, exponent: float, coefficients: Any) -> Node:
+    """(1 - s)+ to a power, times a polynomial in s = slope * distance."""
+    # Far outside the support, high powers of s could overflow.
+    s = ops.affine(distance, slope)
+    polynomial = ops.polynomial(ops.clip(s, 0, 1) if len(coefficients) > 2 else s, coefficients)
+    return ops.multiply(_ramp_power(distance, slope, exponent), polynomial)
+
+
+def _inside(s: Node) -> Node:
+    """s where it is below 1, and 0 elsewhere: the derivative of (1 - s)+ in the logarithm of the radius."""
+    return ops.multiply(s, _ramp_power(s, 1, 0))
 
 
 def _ramp_power(distance: Node, slope: float, exponent: float) -> Node:
     """(1 - s)+ to a power."""
     ramp = ops.ramp(distance, slope)
+    if exponent == 0:
+        return ops.is_positive(ramp)
     if exponent <= 8 and exponent % 1 == 0:
         return ops.power(ramp, exponent)
     if exponent <= 8 and exponent % 1 == 0.5:
@@ -97,8 +125,8 @@ class Triangular(_InBall):
     def _definiteness(self, n_features: int | None) -> Definiteness:
         return Definiteness.PSD if n_features == 1 else Definiteness.UNKNOWN
 
-    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
-        return ops.ramp(distance, slope)
+    def _factors(self, n_features: int) -> tuple[float, list[float]]:
+        return 1, [1]
 
 
 class Askey(_InBall):
@@ -124,8 +152,8 @@ class Askey(_InBall):
         is_psd = self.nu is None or (n_features is not None and self.nu >= (n_features + 1) / 2)
         return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
 
-    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
-        return _ramp_power(distance, slope, (n_features + 1) / 2 if self.nu is None else float(self.nu))
+    def _factors(self, n_features: int) -> tuple[float, list[float]]:
+        return (n_features + 1) / 2 if self.nu is None else float(self.nu), [1]
 
 
 class Wendland(_InBall):
@@ -156,17 +184,7 @@ class Wendland(_InBall):
         is_psd = self.dim is None or (n_features is not None and n_features <= self.dim)
         return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
 
-    def _profile(self, distance: Node, slope: float, n_features: int) -> Node:
-        exponent, coefficients = self._factors(n_features)
-        decay = _ramp_power(distance, slope, exponent)
-        if self.order == 0:
-            return decay
-        if self.order == 1:
-            return ops.multiply(decay, ops.affine(distance, slope * coefficients[1], 1))
-        return ops.multiply(decay, ops.polynomial(ops.clip(ops.affine(distance, slope), 0, 1), coefficients))
-
-    def _factors(self, n_features: int) -> tuple[int, list[float]]:
-        """The power of (1 - s), and the coefficients of p."""
+    def _factors(self, n_features: int) -> tuple[float, list[float]]:
         order = int(self.order)
         n = int(self.dim or n_features) // 2 + order + 1
         polynomials = (
@@ -200,8 +218,7 @@ class Truncated(_WithRadius):
         vectors = pair.vectors()
         if vectors.is_sparse:
             return Support((Region(vectors, 1.0),))  # sparse input is scanned, whatever the region
-        slopes = np.full(vectors.n_features, self._slopes(vectors))
-        regions = (Region(vectors.column(index), float(slope)) for index, slope in enumerate(slopes))
+        regions = (Region(column, slope) for column, slope in vectors.columns_with(self._slopes(vectors)))
         return Support(tuple(regions), is_tight=threshold == 0)
 
     def _formula(self, vectors: Vectors) -> Node:
@@ -210,6 +227,9 @@ class Truncated(_WithRadius):
         caps = np.multiply(radius, 1 + 2.0**-23) if vectors.is_single else radius
         total = vectors.leaf(Term.CAPPED, np.reshape([slopes, caps], (2, -1)))
         return ops.ramp(total, _reciprocal_above(vectors.n_features, vectors.is_single))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        return [ops.affine(_inside(s), 1 / vectors.n_features) for s in self._gaps(vectors)]
 
 
 class TruncatedProduct(_WithRadius):
@@ -233,3 +253,7 @@ class TruncatedProduct(_WithRadius):
 
     def _formula(self, vectors: Vectors) -> Node:
         return vectors.leaf(Term.HINGE_PRODUCT, self._slopes(vectors))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        gaps = self._gaps(vectors)
+        return list(map(ops.multiply, map(_inside, gaps), ops.products_of_others([ops.ramp(s, 1) for s in gaps])))

@@ -31,6 +31,7 @@ class Constant(Kernel):
     value = Number(FINITE, default=1, is_learned=True)
 
     _stationary = True
+    _takes_vectors = True
     _caveat = "the constant is negative"
 
     def is_radial(self) -> bool:
@@ -72,6 +73,7 @@ class White(Kernel):
     noise = Number(NON_NEGATIVE, default=1, is_learned=True)
 
     _stationary = True
+    _takes_vectors = True
 
     def is_radial(self) -> bool:
         return True

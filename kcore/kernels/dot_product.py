@@ -114,8 +114,8 @@ class Polynomial(VectorKernel):
     """
 
     degree = Integer(1, 10**6, default=3)
-    gamma = Number(POSITIVE, default=None)
-    coef0 = Number(FINITE, default=1)
+    gamma = Number(POSITIVE, default=None, is_learned=True)
+    coef0 = Number(FINITE, default=1, is_learned=True)
 
     _caveat = "its coef0 is negative"
 
@@ -141,6 +141,11 @@ class Polynomial(VectorKernel):
         z = np.hstack([np.full((len(z), int(self.coef0 > 0)), math.sqrt(self.coef0)), z])
         return monomials(z, self.degree, repeats=True).astype(vectors.x.values.dtype, copy=False)
 
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        scaled = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors))
+        slope = ops.affine(ops.power(ops.affine(scaled, 1, self.coef0), self.degree - 1), self.degree)
+        return [ops.multiply(slope, scaled if name == "gamma" else ops.constant(self.coef0))]
+
 
 class Tanh(VectorKernel):
     """k(x, y) = tanh(gamma x.y + coef0), the sigmoid kernel.
@@ -159,8 +164,8 @@ class Tanh(VectorKernel):
     array([[-0.7616]])
     """
 
-    gamma = Number(POSITIVE, default=None)
-    coef0 = Number(FINITE, default=-1)
+    gamma = Number(POSITIVE, default=None, is_learned=True)
+    coef0 = Number(FINITE, default=-1, is_learned=True)
 
     _values = Interval(-1, 1)
     _caveat = "it is neither positive definite nor conditionally so"
@@ -173,3 +178,9 @@ class Tanh(VectorKernel):
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.tanh(ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors), self.coef0))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        scaled = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors))
+        return [
+            ops.multiply(ops.polynomial(value, [1, 0, -1]), scaled if name == "gamma" else ops.constant(self.coef0))
+        ]

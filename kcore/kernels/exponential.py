@@ -34,7 +34,7 @@ class RBF(VectorKernel):
     array([[0.40657]])
     """
 
-    gamma = PerFeature(POSITIVE, default=None)
+    gamma = PerFeature(POSITIVE, default=None, is_learned=True)
     beta = Number(EXPONENT, default=2)
 
     _stationary = True
@@ -55,7 +55,9 @@ class RBF(VectorKernel):
         return scales if scales.min() > 1e-100 else None
 
     def _formula(self, vectors: Vectors) -> Node:
-        gamma = self._per_feature("gamma", vectors)
+        return ops.exp(self._exponent(vectors, self._per_feature("gamma", vectors)))
+
+    def _exponent(self, vectors: Vectors, gamma: Any) -> Node:
         # A scalar stays outside the sum, so that other kernels can share it.
         weights, scale = (1.0, gamma) if isinstance(gamma, float) else (gamma, 1.0)
         if self.beta == 1:
@@ -66,7 +68,13 @@ class RBF(VectorKernel):
             total = vectors.distance(Term.SQUARED, None, EXP_SENSITIVITY)
         else:
             total = vectors.distance(Term.SCALED, np.sqrt(gamma), EXP_SENSITIVITY)
-        return ops.exp(total, -scale)
+        return ops.affine(total, -scale)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        gamma = self._per_feature("gamma", vectors)
+        if isinstance(gamma, float):
+            return [ops.multiply(value, self._exponent(vectors, gamma))]
+        return [ops.multiply(value, self._exponent(column, g)) for column, g in vectors.columns_with(gamma)]
 
 
 class ANOVA(VectorKernel):
@@ -87,7 +95,7 @@ class ANOVA(VectorKernel):
     array([[1.]])
     """
 
-    gamma = PerFeature(POSITIVE, default=None)
+    gamma = PerFeature(POSITIVE, default=None, is_learned=True)
     degree = Integer(1, 10**6, default=1)
 
     _stationary = True
@@ -98,6 +106,12 @@ class ANOVA(VectorKernel):
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.power(vectors.leaf(Term.GAUSSIAN, self._per_feature("gamma", vectors)), self.degree)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        gamma = self._per_feature("gamma", vectors)
+        slope = ops.affine(ops.power(vectors.leaf(Term.GAUSSIAN, gamma), self.degree - 1), self.degree)
+        exponents = (ops.affine(column.leaf(Term.SQUARED), -g) for column, g in vectors.columns_with(gamma))
+        return [ops.multiply(slope, ops.multiply(exponent, ops.exp(exponent))) for exponent in exponents]
 
 
 class Periodic(VectorKernel):
@@ -117,8 +131,8 @@ class Periodic(VectorKernel):
     array([[1.      , 0.135335]])
     """
 
-    period = PerFeature(POSITIVE, default=1)
-    length_scale = Number(POSITIVE, default=1)
+    period = PerFeature(POSITIVE, default=1, is_learned=True)
+    length_scale = Number(POSITIVE, default=1, is_learned=True)
 
     _stationary = True
     _values = UNIT
@@ -139,6 +153,16 @@ class Periodic(VectorKernel):
 
         return vectors.encoded(encode)
 
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        inverse = 1 / float(self.length_scale)
+        if name == "length_scale":
+            chords, scale = self._on_circle(vectors).squared_distance(inverse)
+            return [ops.multiply(value, ops.affine(chords, scale * scale))]
+        slope = ops.affine(value, 2 * math.pi * inverse * inverse)
+        periods = vectors.columns_with(self._per_feature("period", vectors))
+        turns = (column.leaf(Term.ABSOLUTE, 1 / period) for column, period in periods)
+        return [ops.multiply(slope, ops.multiply(turn, ops.sinpi(turn, 2))) for turn in turns]
+
 
 class Wavelet(VectorKernel):
     """k(x, y) = prod_i h((x_i - y_i) / scale_i), with h(t) = cos(1.75 t) exp(-t^2 / 2).
@@ -155,7 +179,7 @@ class Wavelet(VectorKernel):
     array([[-0.108112]])
     """
 
-    scale = PerFeature(POSITIVE, default=1)
+    scale = PerFeature(POSITIVE, default=1, is_learned=True)
 
     _stationary = True
     _values = Interval(-1, 1)
@@ -165,3 +189,14 @@ class Wavelet(VectorKernel):
         squared, scale = vectors.squared_distance(inverse, EXP_SENSITIVITY)
         waves = vectors.leaf(Term.COSINE_PRODUCT, 1.75 / math.pi * inverse)
         return ops.multiply(ops.exp(squared, -scale * scale / 2), waves)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        scales = vectors.columns_with(self._per_feature("scale", vectors))
+        gaps = [column.leaf(Term.ABSOLUTE, 1 / scale) for column, scale in scales]
+        bells = [ops.exp(ops.power(t, 2), -0.5) for t in gaps]
+        factors = [ops.multiply(bell, ops.cospi(t, 1.75 / math.pi)) for t, bell in zip(gaps, bells, strict=True)]
+        derivatives = []
+        for t, bell, others in zip(gaps, bells, ops.products_of_others(factors), strict=True):
+            from_wave = ops.multiply(others, ops.multiply(bell, ops.sinpi(t, 1.75 / math.pi)))
+            derivatives.append(ops.multiply(t, ops.add(ops.multiply(value, t), from_wave, 1, 1.75)))
+        return derivatives

@@ -1,9 +1,12 @@
 """The Matérn family."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy import special
 
 from kcore._plan import ops, precision
@@ -13,13 +16,15 @@ from kcore._plan.vectors import Vectors
 from kcore._sinks import dense, pairs
 from kcore.kernels._parameters import POSITIVE, Number, PerFeature, Range
 from kcore.kernels._properties import UNIT
-from kcore.kernels._vector import VectorKernel, is_uniform
+from kcore.kernels._vector import VectorKernel, is_uniform, shared_by_features
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
 #: For these nu the kernel is exp(-z) times a polynomial in z.
 _POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
 #: Below this the mixture of Gaussians needs too many terms, and SciPy's Bessel function is faster.
 _LEAST_MIXTURE_NU = 0.35
+#: Above this the kernel is within rounding of its limit.
+_GAUSSIAN_NU = 1e16
 
 
 class Matern(VectorKernel):
@@ -42,7 +47,7 @@ class Matern(VectorKernel):
     _keyword_only = True
 
     nu = Number(Range(POSITIVE.low, math.inf, "positive"), default=1.5)
-    length_scale = PerFeature(POSITIVE, default=1)
+    length_scale = PerFeature(POSITIVE, default=1, is_learned=True)
 
     _stationary = True
     _values = UNIT
@@ -61,7 +66,7 @@ class Matern(VectorKernel):
         squared, scale = vectors.squared_distance(1 / self._per_feature("length_scale", vectors), EXP_SENSITIVITY)
         if nu < 0.5:
             squared.keep_small_values()
-        if nu > 1e16:  # within rounding of the limit
+        if nu > _GAUSSIAN_NU:
             return ops.exp(squared, -scale * scale / 2)
         if nu in _POLYNOMIALS:
             z = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale)
@@ -69,7 +74,24 @@ class Matern(VectorKernel):
         if nu >= _LEAST_MIXTURE_NU:
             weights, rates = _gaussian_mixture(nu)
             return ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates)
-        return _through_scipy(nu, squared, scale, vectors)
+        return _through_scipy(partial(_bessel_profile, nu), squared, math.sqrt(2 * nu) * scale, vectors)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        nu, inverse = float(self.nu), 1 / self._per_feature("length_scale", vectors)
+        squared, scale = vectors.squared_distance(inverse)
+        t = ops.affine(squared, scale * scale)
+        if nu > _GAUSSIAN_NU:
+            derivative = ops.multiply(value, t)
+        elif nu in _POLYNOMIALS:
+            z, p = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale), Polynomial(_POLYNOMIALS[nu])
+            derivative = ops.multiply(ops.exp(z, -1), ops.polynomial(z, [0, *(p - p.deriv()).coef]))
+        elif nu >= _LEAST_MIXTURE_NU:
+            weights, rates = _gaussian_mixture(nu)
+            mixture = ops.exp_mixture(t, weights * rates, rates)
+            derivative = ops.multiply(mixture, ops.affine(t, 2 * np.average(rates, weights=weights)))
+        else:
+            derivative = _through_scipy(partial(_bessel_derivative, nu), squared, math.sqrt(2 * nu) * scale, vectors)
+        return shared_by_features(derivative, vectors, inverse)
 
 
 def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
@@ -85,20 +107,29 @@ def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
     return np.exp(log_weights[kept]), np.exp(-logs[kept]) / 2
 
 
-def _through_scipy(nu: float, squared: Node, scale: float, vectors: Vectors) -> Node:
-    # In logarithms, because for a small nu even distances beyond the range of float64 matter.
+def _bessel_profile(nu: float, log_z: np.ndarray) -> np.ndarray:
+    z = np.exp(log_z.clip(-20, 7))
+    near_zero = -np.expm1(2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu))
+    return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu))
+
+
+def _bessel_derivative(nu: float, log_z: np.ndarray) -> np.ndarray:
+    """-z times the profile's slope."""
+    z = np.exp(log_z.clip(-20, 7))
+    near_zero = 2 * nu * (1 - _bessel_profile(nu, log_z))
+    return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
+
+
+def _through_scipy(function: Callable[[np.ndarray], np.ndarray], squared: Node, scale: float, vectors: Vectors) -> Node:
+    """A function of log z, with z = scale sqrt(squared): for a small nu, even a z too small for float64 matters."""
     shape = vectors.x.values.shape[0], vectors.y.values.shape[0]
-    log_squared = ops.clip(ops.log(squared), -1e6, 1e6)
+    log_squared = ops.clip(ops.log(squared), -1e6, 1e6)  # the core takes an infinity for an overflow
     plan = Plan([log_squared], shape, precision.DTYPES[precision.DOUBLE], symmetric=False)
 
-    def profile(logs: np.ndarray) -> np.ndarray:
-        log_z = logs / 2 + math.log(scale) + math.log(2 * nu) / 2
-        z = np.exp(log_z.clip(-20, 7))
-        near_zero = -np.expm1(2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu))
-        values = np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu))
-        return np.where(logs == -1e6, 1, values)
+    def values(logs: np.ndarray) -> np.ndarray:
+        return function(np.where(logs == -1e6, -np.inf, logs / 2 + math.log(scale)))
 
     return Block(
-        lambda rows, columns: profile(dense.dense(plan.window(rows, columns))),
-        lambda rows, columns: profile(pairs.at_pairs(plan, rows, columns)[0]),
+        lambda rows, columns: values(dense.dense(plan.window(rows, columns))),
+        lambda rows, columns: values(pairs.at_pairs(plan, rows, columns)[0]),
     )

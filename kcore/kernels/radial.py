@@ -28,6 +28,10 @@ def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> 
     return ops.power(squared, beta / 2)
 
 
+def _saturated(u: Node) -> Node:
+    return ops.divide(u, ops.affine(u, 1, 1))
+
+
 class PoweredExponential(_OfDistancePower):
     """k(x, y) = exp(-gamma r^beta), with r the Euclidean distance.
 
@@ -46,7 +50,7 @@ class PoweredExponential(_OfDistancePower):
     array([[0.006738]])
     """
 
-    gamma = Number(POSITIVE, default=None)
+    gamma = Number(POSITIVE, default=None, is_learned=True)
     beta = Number(EXPONENT, default=1)
 
     _values = UNIT
@@ -56,6 +60,9 @@ class PoweredExponential(_OfDistancePower):
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.exp(_distance_power(vectors, self.beta, EXP_SENSITIVITY), -self._per_feature("gamma", vectors))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        return [ops.multiply(value, ops.affine(_distance_power(vectors, self.beta), -float(self.gamma)))]
 
 
 class RationalQuadratic(_OfDistancePower):
@@ -78,8 +85,8 @@ class RationalQuadratic(_OfDistancePower):
 
     _keyword_only = True
 
-    a = Number(POSITIVE, default=1)
-    alpha = Number(POSITIVE, default=1)
+    a = Number(POSITIVE, default=1, is_learned=True)
+    alpha = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=2)
 
     _values = UNIT
@@ -92,6 +99,11 @@ class RationalQuadratic(_OfDistancePower):
         if self.alpha == 1:
             return ops.divide(ops.constant(1), ops.affine(distance, 1 / float(self.a), 1))
         return ops.exp(ops.log1p(distance, 1 / float(self.a)), -float(self.alpha))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        u = ops.affine(_distance_power(vectors, self.beta), 1 / float(self.a))
+        factor = _saturated(u) if name == "a" else ops.affine(ops.log1p(u), -1)
+        return [ops.multiply(value, ops.affine(factor, self.alpha))]
 
 
 class Power(_OfDistancePower):
@@ -139,7 +151,7 @@ class Log(_OfDistancePower):
     array([[-1.791759]])
     """
 
-    gamma = Number(POSITIVE, default=1)
+    gamma = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=1)
 
     _values = NON_POSITIVE_VALUES
@@ -150,3 +162,6 @@ class Log(_OfDistancePower):
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.affine(ops.log1p(_distance_power(vectors, self.beta), self.gamma), -1)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        return [ops.affine(_saturated(ops.affine(_distance_power(vectors, self.beta), self.gamma)), -1)]

@@ -26,7 +26,7 @@ class Canberra(VectorKernel):
     array([[0.5]])
     """
 
-    gamma = PerFeature(FRACTION, default=1)
+    gamma = PerFeature(FRACTION, default=1, is_learned=True)
 
     _values = UNIT
 
@@ -35,6 +35,13 @@ class Canberra(VectorKernel):
         if isinstance(gamma, float):
             return ops.affine(vectors.leaf(Term.RELATIVE).keep_small_values(), -gamma / vectors.n_features, 1)
         return ops.affine(vectors.leaf(Term.CANBERRA, gamma).keep_small_values(), -1 / vectors.n_features, 1)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        gamma = self._per_feature("gamma", vectors)
+        if isinstance(gamma, float):
+            return [ops.affine(value, 1, -1)]
+        columns = vectors.columns_with(gamma)
+        return [ops.affine(column.leaf(Term.RELATIVE), -g / vectors.n_features) for column, g in columns]
 
 
 class _OnHistograms(VectorKernel):
@@ -58,12 +65,15 @@ class Chi2(_OnHistograms):
     array([[0.101701]])
     """
 
-    gamma = Number(POSITIVE, default=1)
+    gamma = Number(POSITIVE, default=1, is_learned=True)
 
     _values = UNIT
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.exp(vectors.leaf(Term.CHI2), -self._per_feature("gamma", vectors))
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        return [ops.multiply(value, ops.affine(vectors.leaf(Term.CHI2), -float(self.gamma)))]
 
 
 class AdditiveChi2(_OnHistograms):

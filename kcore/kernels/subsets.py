@@ -7,6 +7,7 @@ import numpy as np
 
 from kcore._core.codes import MAX_ELEMENTARY_DEGREE, Term
 from kcore._inputs.pair import Pair
+from kcore._plan import ops
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
 from kcore.kernels._features import log_choose, monomials, refuse_if_too_large
@@ -29,7 +30,7 @@ class AllSubsets(VectorKernel):
     (array([[1045.]]), array([[292.]]))
     """
 
-    weights = PerFeature(NON_NEGATIVE, default=1)
+    weights = PerFeature(NON_NEGATIVE, default=1, is_learned=True)
     degree = Integer(0, MAX_ELEMENTARY_DEGREE, default=None)
 
     def _formula(self, vectors: Vectors) -> Node:
@@ -47,3 +48,14 @@ class AllSubsets(VectorKernel):
         z = vectors.x.dense() * np.sqrt(np.float64(self._per_feature("weights", vectors)))
         degrees = range(d + 1) if self.degree is None else [self.degree]
         return np.hstack([monomials(z, degree, repeats=False) for degree in degrees], dtype=dtype)
+
+    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
+        weights = self._per_feature("weights", vectors)
+        terms = [ops.affine(column.leaf(Term.DOT), weight) for column, weight in vectors.columns_with(weights)]
+        if self.degree is None:
+            return list(map(ops.multiply, terms, ops.products_of_others([ops.affine(z, 1, 1) for z in terms])))
+        if isinstance(weights, float) or self.degree == 0:
+            return [ops.affine(value, self.degree)] * np.size(weights)
+        positions = np.arange(vectors.n_features)
+        without = (vectors.leaf(Term.ELEMENTARY, weights * (positions != i), self.degree - 1) for i in positions)
+        return list(map(ops.multiply, terms, without))

@@ -22,6 +22,8 @@ class _Several(Kernel):
 
     kernels: tuple[Kernel, ...]
 
+    _takes_vectors = True
+
     def __init__(self, *kernels: Kernel, **numbered: Kernel) -> None:
         # The keywords are those of get_params, for tools that rebuild an object from it.
         names = [f"k{number}" for number in range(len(kernels) + 1, len(kernels) + len(numbered) + 1)]

@@ -14,6 +14,8 @@ from kcore.kernels._parametrized import CALL, Part
 class Wrapper(Kernel):
     kernel = Part()
 
+    _takes_vectors = True
+
     def _parts(self) -> dict[str, Kernel]:
         return {"kernel": self.kernel}
 

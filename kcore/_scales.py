@@ -1,4 +1,4 @@
-"""Choosing a radius from the number of neighbours wanted."""
+"""Choosing a kernel's scale from the distances in the data."""
 
 import math
 from typing import Any
@@ -47,3 +47,21 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     fractions, counts = np.unique(np.round(1 - values, 12), return_counts=True)
     best = np.argmin(np.abs(np.cumsum(counts) - neighbors * queries.shape[0]))
     return float(f"{bound * np.append(fractions, 1)[best : best + 2].mean():.11g}")
+
+
+def median_gamma(X: Any) -> float:
+    """1 / the median squared distance between rows of X that differ: a start for `RBF`'s gamma.
+
+    The median is taken over up to 2,000 rows.
+
+    Examples
+    --------
+    >>> median_gamma([[0], [2], [5]]) * 9
+    1.0
+    """
+    points = Sample("X", X).points().values
+    rows = points[sample_indices(points.shape[0], _SAMPLED_ROWS, seed=0)].astype(np.float64)
+    squares = -Power(2)(rows)[np.triu_indices(rows.shape[0], 1)]
+    if not squares.any():
+        raise ValueError("X needs at least two rows that differ, to have a median distance")
+    return float(1 / np.median(squares[squares > 0]))

@@ -1,0 +1,1 @@
+"""Learning a kernel from data, by centred alignment with the targets."""

@@ -1,0 +1,164 @@
+"""Centred alignment: the cosine between JKJ and the targets' own centred matrix."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from kcore._core.codes import Term
+from kcore._inputs.pair import Pair
+from kcore._learning.targets import Target, centered_targets
+from kcore._matrix.centering import center_square, column_means
+from kcore._matrix.reading import read_symmetric
+from kcore._plan import ops
+from kcore._plan.nodes import Leaf, Node
+from kcore._plan.plan import Plan
+from kcore._plan.points import Points
+from kcore._sinks import sums
+from kcore.kernels import _sides
+from kcore.kernels._base import Kernel
+from kcore.kernels._parametrized import as_part
+from kcore.kernels.combinators import Sum
+
+#: A centred matrix this small beside the matrix itself is only rounding.
+_FLAT = 1e-13
+
+
+def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
+    """<JKJ, Jyy'J> / (|JKJ| |Jyy'J|): how well a Gram matrix fits the targets, from -1 to 1.
+
+    Parameters
+    ----------
+    K : dense or sparse matrix
+    y : array
+        Classes, which are one-hot encoded, or real values in one column or more.
+    target : {"auto", "classes", "values"}
+        "auto" takes floats as values, and integers, booleans, text and categories as classes.
+
+    Examples
+    --------
+    >>> round(alignment([[1, 1, 0], [1, 1, 0], [0, 0, 1]], ["a", "a", "b"]), 12)
+    1.0
+    """
+    matrix = read_symmetric(K, "K").values
+    Z, peak = centered_targets(y, matrix.shape[0], target), abs(matrix).max()
+    matrix = matrix / (peak or 1)
+    if sparse.issparse(matrix):
+        means, n = column_means(matrix), matrix.shape[0]
+        norm = np.sqrt(max(0, matrix.power(2).sum() - 2 * n * means @ means + means.sum() ** 2))
+        is_flat = norm <= 1e-7 * means.sum()  # this form cancels
+    else:
+        matrix = center_square(matrix)
+        norm = np.linalg.norm(matrix)
+        is_flat = norm <= _FLAT * len(matrix)
+    if is_flat:
+        raise ValueError("K is zero once centred, as a constant matrix is, so its alignment is undefined")
+    return float(np.sum(Z * (matrix @ Z)) / norm)
+
+
+def _centered(plan: Plan) -> tuple[list[Node], np.ndarray]:
+    """JKJ for each output, and the size below which its norm is only rounding."""
+    means = sums.row_means(plan)
+    if not np.isfinite(means).all():
+        raise ValueError("a kernel's values are not finite on X, so it has no alignment")
+    offsets = means.mean(axis=1, keepdims=True) / 2 - means
+    nodes = list(map(ops.add, plan.outputs, map(_sides.row_plus_column, offsets, offsets)))
+    return nodes, _FLAT * plan.shape[0] * np.abs(means).max(axis=1)
+
+
+def _ideal(Z: np.ndarray) -> Node:
+    points = Points(Z)
+    return Leaf(Term.DOT, points, points)
+
+
+def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float, np.ndarray]:
+    """The alignment of k(X) and its derivatives in theta, in three passes and O(n) memory."""
+    pair = Pair.of(X, None)
+    (centered,), (flat,) = _centered(kernel._plan(pair).in_float64())
+    ideal = _ideal(Z)
+    overlap, square = sums.contract(_sides.side_plan([centered, ideal, centered], pair))
+    if np.sqrt(square) <= flat:
+        return 0.0, np.zeros(kernel.n_dims)
+    # Both matrices are centred already, so the derivatives needn't be.
+    weights = ops.add(ideal, centered, 1, -overlap / square)
+    gradient = sums.contract(_sides.side_plan([weights, *kernel._gradient(pair)], pair))
+    return float(overlap / np.sqrt(square)), gradient / np.sqrt(square)
+
+
+def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target = "auto") -> Kernel:
+    """The non-negative combination of the kernels that aligns best with the targets.
+
+    The method is that of Cortes, Mohri and Rostamizadeh (2012). No Gram matrix is stored.
+
+    Parameters
+    ----------
+    kernels : list of Kernel
+    X : data that the kernels take
+    y, target
+        As in `alignment`.
+
+    Returns
+    -------
+    Kernel
+        ``w1 * kernels[0] + w2 * kernels[1] + ...``, with weights of unit Euclidean norm. Zero ones stay in place.
+    """
+    parts = [as_part("each of kernels", kernel) for kernel in kernels]
+    if not parts:
+        raise ValueError("kernels must hold at least one kernel")
+    pair = Pair.of(X, None)
+    plan = parts[0]._plan(pair, lambda pair: [part._node(pair) for part in parts]).in_float64()
+    ideal = _ideal(centered_targets(y, plan.shape[0], target))
+    centered, flat = _centered(plan)
+    products = sums.inner_products(_sides.side_plan([*centered, ideal], pair))
+
+    # At unit norm, so that a kernel's scale can't make it look like rounding beside the others.
+    norms = np.sqrt(np.diagonal(products)[:-1])
+    scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > flat)
+    eigenvalues, eigenvectors = linalg.eigh(products[:-1, :-1] * scales * scales[:, None])
+    kept = eigenvalues > _FLAT * len(parts)
+    roots, basis, weights = np.sqrt(eigenvalues[kept]), eigenvectors[:, kept].T, np.zeros(len(parts))
+    if kept.any():
+        weights = optimize.nnls(roots[:, None] * basis, basis @ (products[-1, :-1] * scales) / roots)[0]
+    if weights.max() <= _FLAT:
+        raise ValueError("none of the kernels aligns with y")
+    weights *= scales
+    terms = [weight * part for weight, part in zip((weights / linalg.norm(weights)).tolist(), parts, strict=True)]
+    return Sum(*terms) if len(terms) > 1 else terms[0]
+
+
+def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto", max_iter: int = 100) -> Kernel:
+    """A copy of the kernel whose `theta` maximises the alignment with the targets, locally, by L-BFGS.
+
+    It keeps to the bounds set by `with_bounds`. A gamma left None starts from 1 / n_features. No Gram matrix is stored.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        Give a parameter one value a feature to learn each feature's relevance.
+    X : data that the kernel takes
+    y, target
+        As in `alignment`.
+    max_iter : int
+    """
+    tuned, pair = as_part("kernel", kernel), Pair.of(X, None)
+    Z = centered_targets(y, tuned._plan(pair).shape[0], target)
+    for _, part in tuned._walk():
+        if getattr(part, "gamma", 1) is None and id(part) in pair.widths:
+            part.gamma = 1 / pair.widths[id(part)]
+    if not tuned.n_dims:
+        raise ValueError(f"{kernel!r} has no parameter to learn; see its hyperparameters")
+
+    def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = alignment_and_gradient(tuned.clone_with_theta(theta), X, Z)
+        return -value, -gradient
+
+    start = tuned.theta.clip(*tuned.bounds.T)
+    options = {"maxiter": max_iter, "gtol": 1e-8}
+    result = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=tuned.bounds, options=options)
+    if result.nit == 0 or result.status == 1:
+        advice = "Raise max_iter." if result.nit else "Unless it is at its best, its scales are far from the data's."
+        problem = "still rising" if result.nit else "flat at the start"
+        warnings.warn(f"the alignment of {kernel!r} is {problem}, at {-result.fun:.3g}. {advice}", stacklevel=2)
+    return tuned.clone_with_theta(result.x)

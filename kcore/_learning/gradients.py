@@ -1,0 +1,39 @@
+"""Gradients without the n x n x p array."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._inputs.numbers import array_points, as_array
+from kcore._inputs.pair import Pair
+from kcore._plan import precision
+from kcore._plan.nodes import Block
+from kcore._plan.plan import Plan
+from kcore._plan.points import Index
+from kcore._sinks import sums
+from kcore.kernels._base import Kernel
+
+
+def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarray:
+    """sum_ij W_ij dk(x_i, y_j) / dtheta, with one entry for each of `kernel.theta`.
+
+    This is the gradient of any loss whose derivative in the Gram matrix is W. The derivatives are never stored.
+
+    Examples
+    --------
+    >>> from kcore import RBF
+    >>> contract_gradient(RBF(1), [[0, 1], [0, 0]], [[0], [1]]).round(6)
+    array([-0.367879])
+    """
+    plan = kernel._plan(Pair.of(X, Y), lambda pair: [kernel._node(pair), *kernel._gradient(pair)])
+    matrix = sparse.csr_array(W) if sparse.issparse(W) else as_array("W", W)
+    if matrix.shape != plan.shape:
+        raise ValueError(f"W must have the shape of the kernel matrix, {plan.shape}, not {matrix.shape}")
+
+    def weights(rows: Index, columns: Index) -> np.ndarray:
+        return array_points("a block of W", matrix[rows, columns]).dense()
+
+    return sums.contract(
+        Plan([Block(weights), *plan.outputs[1:]], plan.shape, precision.DTYPES[precision.DOUBLE], False)
+    )

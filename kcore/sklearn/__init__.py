@@ -1,0 +1,9 @@
+"""Estimators for scikit-learn, which this module needs. Kernels themselves work in its estimators as they are."""
+
+from kcore.sklearn._transformer import GramTransformer
+
+__all__ = ["GramTransformer"]
+
+# As in kcore itself, pickles name the classes by their public module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
