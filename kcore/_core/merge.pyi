@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 from kcore._core.program import Program
@@ -9,8 +11,9 @@ class Merge(RowSink):
         program: Program,
         dtype: np.dtype,
         threshold: float,
-        sources: list[tuple[np.ndarray, np.ndarray, np.ndarray]],
+        sources: list[Any],
         n_candidates: float,
+        known: int,
     ) -> None: ...
 
 def runs_within(x: np.ndarray, x_order: np.ndarray, y: np.ndarray, radius: float) -> np.ndarray: ...

@@ -50,12 +50,4 @@ cdef class RowSink(Job):
     cdef void consume(self, const Batch* batch) noexcept nogil
 
 
-cdef inline void push(RowSink sink, int thread, int64_t row, int64_t column) noexcept nogil:
-    cdef Batch* batch = sink.batches + thread
-    batch.rows[batch.count], batch.columns[batch.count] = row, column
-    batch.count += 1
-    if batch.count == PAIR_BATCH:
-        sink.flush(thread)
-
-
 cdef void sort_keys(uint64_t* keys, uint64_t* spare, Py_ssize_t count) noexcept nogil

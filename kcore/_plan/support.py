@@ -21,6 +21,8 @@ class Region:
     vectors: Vectors
     slopes: float | np.ndarray
     is_box: bool = False
+    #: The CAPPED leaf of which this is one feature's reach, if it is.
+    feature_of: Leaf | None = None
 
     def gauge(self) -> tuple[Leaf, float]:
         """A leaf that a compact kernel's plan has too, and a limit: it is above that in a box, and below in a ball."""

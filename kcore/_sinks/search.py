@@ -1,5 +1,8 @@
 """Chooses how to find a sparse result's entries: by a tree, by merging runs of candidates, or by scanning."""
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
 import numpy as np
 
 from kcore._core.merge import Merge, runs_within
@@ -22,7 +25,17 @@ PATIENCE = 1.0
 SCAN_MEMORY = 1 << 21
 _TREE_POINTS = 2**31 - 1
 
-Runs = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+class Runs(NamedTuple):
+    """Row i's candidates are columns[starts[i]:ends[i]]."""
+
+    columns: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    # For a region on one feature: its values, y's in the order of the columns, and 1 / radius.
+    x: np.ndarray | None = None
+    y: np.ndarray | None = None
+    slope: float = 0.0
 
 
 def choose_sink(plan: Plan, program: Program, support: Support | None, threshold: float) -> RowSink:
@@ -54,12 +67,26 @@ def search(plan: Plan, program: Program, support: Support, threshold: float, pat
         neighbors = _neighbors(plan, program, support.regions[0], threshold)
         return neighbors if 2 * neighbors.predict_nanoseconds() < budget else None
 
-    sources = [_runs(region, plan.shape) for region in support.regions]
+    lines = [region for region in support.regions if region.vectors.n_features == 1]
+    with ThreadPoolExecutor(get_num_threads()) as pool:  # sorting frees the GIL
+        sources = list((pool.map if max(plan.shape) > 10_000 else map)(_runs_on_line, lines))
+    sources += [pattern(Support((region,)), plan.shape) for region in support.regions if region.vectors.n_features > 1]
     if support.has_diagonal and not sources:
         rows = np.arange(plan.shape[0])
-        sources.append((rows, rows, rows + 1))
-    n_candidates = sum(float((ends - starts).sum()) for _, starts, ends in sources)
-    return Merge(program, plan.dtype, threshold, sources, n_candidates) if 30 * n_candidates < budget else None
+        sources.append(Runs(rows, rows, rows + 1))
+    n_candidates = sum(float((runs.ends - runs.starts).sum()) for runs in sources)
+    if 30 * n_candidates >= budget:
+        return None
+    return Merge(program, plan.dtype, threshold, sources, n_candidates, _summed_leaf(plan, program, support))
+
+
+def _summed_leaf(plan: Plan, program: Program, support: Support) -> int:
+    """The position in the plan of the CAPPED leaf whose features are just these regions, or -1."""
+    owners = {region.feature_of for region in support.regions}
+    leaf = owners.pop() if len(owners) == 1 else None
+    if leaf is None or leaf not in plan.nodes or program.dtype == np.longdouble:
+        return -1
+    return plan.nodes.index(leaf) if leaf.x.n_features == len(support.regions) else -1
 
 
 def gauge_precision(support: Support | None) -> int:
@@ -80,15 +107,12 @@ def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -
     return Neighbors(program, plan.dtype, threshold, x, y, gauge, limit, region.is_box, known)
 
 
-def _runs(region: Region, shape: tuple[int, int]) -> Runs:
-    """Columns, and for each row the start and end of its candidates among them."""
-    vectors = region.vectors
-    if vectors.n_features > 1:
-        return pattern(Support((region,)), shape)
+def _runs_on_line(region: Region) -> Runs:
+    vectors, slope = region.vectors, float(np.max(region.slopes))
     y, y_order = _sorted(vectors.y)
     x, x_order = (y, y_order) if vectors.x is vectors.y else _sorted(vectors.x)
-    starts, ends = runs_within(x, x_order, y, MARGIN / float(np.max(region.slopes)))
-    return y_order, starts, ends
+    starts, ends = runs_within(x, x_order, y, MARGIN / slope)
+    return Runs(y_order, starts, ends, vectors.x.values[:, 0], y, slope)
 
 
 def _sorted(points: Points) -> tuple[np.ndarray, np.ndarray]:
@@ -109,4 +133,4 @@ def pattern(support: Support, shape: tuple[int, int]) -> Runs:
     require_memory(12 * total, f"Listing a support's {total:,} pairs", "Use a smaller radius.")
     cursors, columns = np.cumsum(counts) - counts, np.empty(total, np.int64)
     sink.fill(cursors, np.empty(total, np.float32), columns)
-    return columns, cursors - counts, cursors
+    return Runs(columns, cursors - counts, cursors)

@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
 from kcore._plan import ops
-from kcore._plan.nodes import Node
+from kcore._plan.nodes import Leaf, Node
 from kcore._plan.support import Region, Support
 from kcore._plan.vectors import Vectors
 from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
@@ -218,15 +218,18 @@ class Truncated(_WithRadius):
         vectors = pair.vectors()
         if vectors.is_sparse:
             return Support((Region(vectors, 1.0),))  # sparse input is scanned, whatever the region
-        regions = (Region(column, slope) for column, slope in vectors.columns_with(self._slopes(vectors)))
+        columns, leaf = vectors.columns_with(self._slopes(vectors)), self._capped_gaps(vectors)
+        regions = (Region(column, slope, feature_of=leaf) for column, slope in columns)
         return Support(tuple(regions), is_tight=threshold == 0)
 
-    def _formula(self, vectors: Vectors) -> Node:
+    def _capped_gaps(self, vectors: Vectors) -> Leaf:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
         slopes, radius = self._slopes(vectors), self._per_feature("radius", vectors)
         caps = np.multiply(radius, 1 + 2.0**-23) if vectors.is_single else radius
-        total = vectors.leaf(Term.CAPPED, np.reshape([slopes, caps], (2, -1)))
-        return ops.ramp(total, _reciprocal_above(vectors.n_features, vectors.is_single))
+        return vectors.leaf(Term.CAPPED, np.reshape([slopes, caps], (2, -1)))
+
+    def _formula(self, vectors: Vectors) -> Node:
+        return ops.ramp(self._capped_gaps(vectors), _reciprocal_above(vectors.n_features, vectors.is_single))
 
     def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
         return [ops.affine(_inside(s), 1 / vectors.n_features) for s in self._gaps(vectors)]

@@ -63,6 +63,9 @@ cdef inline bint write_typed(const real* values, const Tile* tile, const Matrix*
             finite &= copy_run(values + row * tile.stride, 1, tile.n_columns, out + row * down)
     elif down == 1:
         for column in range(tile.n_columns):
+            # Each run is a cache miss of its own, too short for the processor to see coming.
+            for row from 0 <= row < tile.n_rows + 7 by 8:
+                prefetch(out + (column + 8) * across + row)
             finite &= copy_run(values + column, tile.stride, tile.n_rows, out + column * across)
     else:
         for row in range(tile.n_rows):
