@@ -69,6 +69,13 @@ cdef struct Matrix:
     bint is_single
 
 
+# Vectors to multiply by, one after another, and the sums that their products are added to.
+cdef struct Products:
+    const void* factors
+    void* results
+    Py_ssize_t count, factor_length, result_length
+
+
 cdef struct Loops:
     Py_ssize_t real_size, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
@@ -85,6 +92,8 @@ cdef struct Loops:
     void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
     # Returns the same.
     bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
+    # Adds the tile's share to each product and, if it `mirrors`, its transpose's too.
+    void (*multiply_tile)(const void* values, const Tile*, const Products*, bint mirrors) noexcept nogil
     # Copies the lower triangle of a square tile over its upper one.
     void (*symmetrize)(void* values, const Tile*) noexcept nogil
     # Sets a bit for each value from low to high, or else for each one outside; returns how many it set.

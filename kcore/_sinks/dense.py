@@ -7,23 +7,25 @@ import numpy as np
 from kcore._core.dense import write_dense
 from kcore._machine import require_memory
 from kcore._plan.plan import Plan
+from kcore._sinks import mapped
 from kcore._sinks.overflow import warn_of_overflow
+from kcore._sinks.progress import progress_bar
 
 # Vectors run along a row, so a tall matrix with fewer columns than this is computed as its transpose.
 _NARROW, _TALL = 16, 256
 
 
-def dense(plan: Plan, out: np.ndarray | None = None) -> np.ndarray:
+def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> np.ndarray:
     if out is None:
         out = allocate(plan.shape, plan.dtype)
     else:
         _check_out(plan, out)
-    if not fill(plan, [out]):
+    if not fill(plan, [out], progress):
         warn_of_overflow(plan)
     return out
 
 
-def dense_with_gradient(plan: Plan, out: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The first output, and the others stacked along a third axis."""
     # Each derivative is contiguous, which is the fast layout both to write and to contract.
     gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
@@ -31,7 +33,7 @@ def dense_with_gradient(plan: Plan, out: np.ndarray | None) -> tuple[np.ndarray,
         out = allocate(plan.shape, plan.dtype)
     else:
         _check_out(plan, out)
-    if not fill(plan, [out, *gradient]):
+    if not fill(plan, [out, *gradient], progress):
         warn_of_overflow(plan)
     return out, gradient.transpose(1, 2, 0)
 
@@ -50,22 +52,36 @@ def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.empty(shape, dtype)
 
 
-def fill(plan: Plan, matrices: list[np.ndarray]) -> bool:
+def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool:
     """Write each output of the plan to its matrix. Returns whether all values are finite."""
-    n_rows, n_columns = plan.shape
-    if n_rows == 0 or n_columns == 0:
+    if 0 in plan.shape:
         return True
-    if plan.blocks:
-        finite = True
-        for rows, columns in plan.windows():
-            finite &= fill(plan.window(rows, columns), [matrix[rows, columns] for matrix in matrices])
-            if plan.symmetric and rows is not columns:
-                for matrix in matrices:
-                    matrix[columns, rows] = matrix[rows, columns].T
-        return finite
+    if plan.blocks or progress or isinstance(matrices[0], np.memmap):
+        return _fill_by_windows(plan, matrices, progress)
+    return _fill_at_once(plan, matrices)
+
+
+def _fill_at_once(plan: Plan, matrices: list[np.ndarray]) -> bool:
+    n_rows, n_columns = plan.shape
     if n_columns < _NARROW and n_rows > _TALL:
-        return fill(plan.transposed(), [matrix.T for matrix in matrices])
+        return _fill_at_once(plan.transposed(), [matrix.T for matrix in matrices])
     return plan.run(lambda program: write_dense(program, matrices, plan.symmetric))
+
+
+def _fill_by_windows(plan: Plan, matrices: list[np.ndarray], progress: bool) -> bool:
+    finite = True
+    with progress_bar(progress, plan.shape[0] * plan.shape[1], "entries") as advance:
+        for rows, columns in plan.windows():
+            parts = [matrix[rows, columns] for matrix in matrices]
+            finite &= _fill_at_once(plan.window(rows, columns), parts)
+            advance(parts[0].size)
+            if plan.symmetric and rows is not columns:
+                for matrix, part in zip(matrices, parts, strict=True):
+                    matrix[columns, rows] = part.T
+                mapped.release(matrices[0][columns, rows])
+                advance(parts[0].size)
+            mapped.release(parts[0])
+    return finite
 
 
 def _check_out(plan: Plan, out: Any) -> None:

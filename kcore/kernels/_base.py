@@ -2,21 +2,24 @@
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from types import ModuleType
 from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator
 
 from kcore._inputs.pair import Pair
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
 from kcore._plan.plan import Plan
 from kcore._plan.support import Support
-from kcore._sinks import csr, dense, pairs
+from kcore._sinks import csr, dense, pairs, strips
+from kcore._sinks.operator import KernelOperator
 from kcore.kernels import _sides
+from kcore.kernels._counts import check_count
 from kcore.kernels._explain import explain
 from kcore.kernels._learnable import Learnable
 from kcore.kernels._parameters import NON_NEGATIVE, Range, check_number
@@ -45,13 +48,29 @@ class Kernel(Learnable):
 
     @overload
     def __call__(
-        self, X: Any, Y: Any = None, *, out: np.ndarray | None = None, eval_gradient: Literal[False] = False
+        self,
+        X: Any,
+        Y: Any = None,
+        *,
+        out: np.ndarray | None = None,
+        eval_gradient: Literal[False] = False,
+        progress: bool = False,
     ) -> np.ndarray: ...
 
     @overload
-    def __call__(self, X: Any, Y: Any = None, *, eval_gradient: Literal[True]) -> tuple[np.ndarray, np.ndarray]: ...
+    def __call__(
+        self, X: Any, Y: Any = None, *, eval_gradient: Literal[True], progress: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]: ...
 
-    def __call__(self, X: Any, Y: Any = None, *, out: np.ndarray | None = None, eval_gradient: bool = False) -> Any:
+    def __call__(
+        self,
+        X: Any,
+        Y: Any = None,
+        *,
+        out: np.ndarray | None = None,
+        eval_gradient: bool = False,
+        progress: bool = False,
+    ) -> Any:
         """The matrix of k(x, y) for each row x of X and y of Y.
 
         Parameters
@@ -59,9 +78,12 @@ class Kernel(Learnable):
         X, Y : arrays, lists, data frames or sparse matrices
             One point a row. Without Y, the Gram matrix of X.
         out : ndarray, optional
-            Where to write the result. It must have the result's shape and dtype.
+            Where to write the result. It must have the result's shape and dtype. A `numpy.memmap` is written
+            a part at a time, and doesn't stay in memory.
         eval_gradient : bool
             Also return the derivatives in `theta`, with shape (len(X), len(Y), n_dims).
+        progress : bool
+            Show a progress bar. It needs tqdm.
 
         Returns
         -------
@@ -72,8 +94,8 @@ class Kernel(Learnable):
             dense.check_apart(out, X=X, Y=Y)
         if eval_gradient:
             plan = self._plan(Pair.of(X, Y), lambda pair: [self._node(pair), *self._gradient(pair)])
-            return dense.dense_with_gradient(plan, out)
-        return dense.dense(self._plan(Pair.of(X, Y)), out)
+            return dense.dense_with_gradient(plan, out, progress)
+        return dense.dense(self._plan(Pair.of(X, Y)), out, progress)
 
     def diag(self, X: Any) -> np.ndarray:
         """k(x, x) for each row x of X: the diagonal of ``k(X)``."""
@@ -127,6 +149,47 @@ class Kernel(Learnable):
     def estimate_nnz(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> int:
         """The number of entries that `sparse` would store, from up to 1,000 rows of X. With no more, it is exact."""
         return csr.estimate_nnz(*self._sparse_plan(Pair.of(X, Y), threshold))
+
+    def operator(self, X: Any, Y: Any = None) -> LinearOperator:
+        """v -> k(X, Y) v, without storing the matrix: each product computes it anew, in memory linear in the rows.
+
+        Sums are in float64, in an order that doesn't depend on the number of threads. A compact kernel visits only
+        its support. The operator may refer to X and Y, so don't change them while it is in use.
+
+        Returns
+        -------
+        scipy.sparse.linalg.LinearOperator
+
+        Examples
+        --------
+        >>> import kcore as kc
+        >>> kc.Linear().operator([[1], [2]]) @ [1, 1]
+        array([3., 6.])
+        """
+        return KernelOperator(*self._plan_and_support(Pair.of(X, Y)))
+
+    def blocks(
+        self, X: Any, Y: Any = None, *, rows: int | None = None, progress: bool = False
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """``k(X, Y)`` from top to bottom, as pairs of a slice of X's rows and a new array with those rows.
+
+        Parameters
+        ----------
+        X, Y : arrays, lists, data frames or sparse matrices
+        rows : int, optional
+            The rows of each block. By default, as many as take 64 MB.
+        progress : bool
+            Show a progress bar. It needs tqdm.
+
+        Examples
+        --------
+        >>> import kcore as kc
+        >>> list(kc.Linear().blocks([[1], [2]], rows=1))
+        [(slice(0, 1, None), array([[1., 2.]])), (slice(1, 2, None), array([[2., 4.]]))]
+        """
+        if rows is not None:
+            check_count("rows", rows)
+        return strips.strips(self._plan(Pair.of(X, Y)), rows, progress)
 
     def features(self, X: Any) -> Any:
         """The explicit feature map, whose dot products are the kernel. Linear, Polynomial and AllSubsets have one."""
@@ -280,6 +343,9 @@ class Kernel(Learnable):
             return self._plan(pair, lower)
         dtype = precision.DTYPES[precision.SINGLE if pair.is_single() else precision.DOUBLE]
         return Plan(outputs, pair.shape, dtype, pair.x is pair.y)
+
+    def _plan_and_support(self, pair: Pair) -> tuple[Plan, Support | None]:
+        return self._plan(pair), self._support(pair, 0.0)
 
     def _sparse_plan(self, pair: Pair, threshold: float | None) -> tuple[Plan, Support | None, float]:
         if threshold is not None:

@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.codes cimport MAX_DEGREE, Op, Term
-from kcore._core.table cimport Lookahead, Loops, Matrix, Operands, Operation, Reduction, Side, Tile
+from kcore._core.table cimport Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile
 
 include "primitives.pxi"
 include "lookahead.pxi"
@@ -17,6 +17,7 @@ include "expansion.pxi"
 include "register_tile.pxi"
 include "reductions.pxi"
 include "operations.pxi"
+include "products.pxi"
 include "transfer.pxi"
 include "selection.pxi"
 
@@ -31,6 +32,7 @@ cdef Loops loops = Loops(
     map=map_operation,
     read_tile=read_tile,
     write_tile=write_tile,
+    multiply_tile=multiply_tile,
     symmetrize=symmetrize,
     mark=mark,
     gather=gather,

@@ -1,0 +1,31 @@
+"""Some rows of any input, in the form that it came in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from kcore._inputs.sample import Sample
+
+
+def take_rows(sample: Sample, rows: np.ndarray) -> Any:
+    """A copy of these rows. A kernel must have read the sample, to tell a tuple of inputs from one of rows."""
+    if sample.parts is not None:
+        return tuple(take_rows(part, rows) for part in sample.parts)
+    return _take(sample.data, rows)
+
+
+def _take(data: Any, rows: np.ndarray) -> Any:
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
+    if isinstance(data, Mapping):
+        return {label: _take(column, rows) for label, column in data.items()}
+    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.DataFrame | nw.Series):
+        return frame[rows].to_native()
+    if hasattr(data, "__array__"):
+        return np.asanyarray(data)[rows]
+    items = data if isinstance(data, list | tuple) else list(data)
+    return [items[row] for row in rows.tolist()]

@@ -1,0 +1,7 @@
+"""Linear systems, eigenpairs and low-rank factors of Gram matrices that may be too large to store."""
+
+from kcore._solvers.eigen import Eigenpairs, eigenpairs
+from kcore._solvers.linear import Solution, solve
+from kcore._solvers.low_rank import Nystrom, nystrom
+
+__all__ = ["Eigenpairs", "Nystrom", "Solution", "eigenpairs", "nystrom", "solve"]

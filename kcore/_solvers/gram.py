@@ -1,0 +1,110 @@
+"""The Gram matrix that a solver works on, and the choice of how to hold it."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from kcore._inputs.pair import Pair
+from kcore._inputs.sample import Sample
+from kcore._machine import usable_memory
+from kcore._sinks import csr, dense, sizing
+from kcore._sinks.operator import KernelOperator
+from kcore.kernels._base import Kernel
+
+METHODS = ("auto", "dense", "sparse", "operator")
+#: Up to this many rows, the matrix is always stored.
+SMALL = 4096
+_SPARSE_SHARE = 0.1
+# Factoring n rows takes as long as a typical number of products at n / 2000 nanoseconds a pair.
+_ROWS_PER_NANOSECOND = 2000
+
+
+def check_kernel(kernel: Any) -> None:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"the kernel must be a kcore kernel such as RBF(), not {kernel!r}; Custom makes one")
+
+
+def is_fitted(kernel: Kernel) -> bool:
+    return any(part._fitted is not None for _, part in kernel._walk())
+
+
+def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
+    """A kernel that stays the same function on other rows: fitted on X, unless it is fitted already."""
+    check_kernel(kernel)
+    return kernel._copy() if is_fitted(kernel) else kernel._copy().fit(X)
+
+
+def read_rows(kernel: Kernel, name: str, data: Any) -> Sample:
+    """The data as the kernel reads it: checked, and ready to be counted and to have rows taken."""
+    sample = Sample(name, data)
+    kernel._plan(Pair(sample, sample, is_one_sample=True, is_paired=True))
+    return sample
+
+
+def refuse_overflow(is_finite: Any) -> None:
+    if not is_finite:
+        raise ValueError("some kernel values are not finite. Scale the data, or lower the kernel's degree or scale.")
+
+
+class Gram:
+    """k(X) in float64, whatever X's type."""
+
+    def __init__(self, kernel: Kernel, X: Any) -> None:
+        check_kernel(kernel)
+        pair = Pair.of(X, None)
+        plan, self.support = kernel._plan_and_support(pair)
+        self.kernel, self.sample, self.plan, self.n_rows = kernel, pair.x, plan.in_float64(), plan.shape[0]
+        if self.n_rows == 0:
+            raise ValueError("X has no rows")
+        self.is_psd = kernel._guarantees(pair.x.width).psd
+
+    def warn_unless_psd(self, consequence: str) -> None:
+        if not self.is_psd:
+            warnings.warn(
+                f"{self.kernel!r} is not known to be PSD, so {consequence}. k.explain() says why.", stacklevel=3
+            )
+
+    @cached_property
+    def density(self) -> float:
+        return 1.0 if self.support is None else sizing.share_of_pairs(self.support, self.plan.shape)
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.density < _SPARSE_SHARE
+
+    def choose(self, method: str, operator: LinearOperator | None, is_hard: bool = False) -> str:
+        """Check the method, and resolve "auto". A problem `is_hard` if iterations may well not converge on it."""
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+        if operator is not None:
+            if method not in ("auto", "operator"):
+                raise ValueError(f"method={method!r} stores the matrix, and so can't use operator=")
+            if getattr(operator, "shape", None) != self.plan.shape:
+                raise ValueError(f"operator must be that of k(X), with shape {self.plan.shape}, not {operator!r}")
+            return "operator"
+        if method != "auto":
+            return method
+        n = self.n_rows
+        if n <= SMALL:
+            return "dense"
+        if self.is_sparse:
+            return "sparse" if 12 * self.density * n * n < usable_memory() / 2 else "operator"
+        if 8 * n * n > usable_memory() / 4:
+            return "operator"
+        is_dear = bool(self.plan.blocks) or n < _ROWS_PER_NANOSECOND * self.plan.program().cost_per_pair
+        return "dense" if is_hard or is_dear else "operator"
+
+    def matrix(self, method: str, progress: bool = False) -> Any:
+        """An array, a CSR array or an operator."""
+        if method == "operator":
+            return KernelOperator(self.plan, self.support)
+        if method == "sparse":
+            if self.support is None:
+                raise ValueError(f'method="sparse" needs a compact kernel such as Wendland, not {self.kernel!r}')
+            return csr.csr(self.plan, self.support, 0)
+        matrix = dense.allocate(self.plan.shape, np.dtype(np.float64))
+        refuse_overflow(dense.fill(self.plan, [matrix], progress))
+        return matrix

@@ -1,0 +1,167 @@
+"""Nyström approximations, as partial Cholesky factors."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas
+
+from kcore._inputs.rows import take_rows
+from kcore._machine import require_memory
+from kcore._plan.plan import Plan
+from kcore._sinks import pairs
+from kcore._sinks.progress import progress_bar
+from kcore._sinks.strips import fill_part
+from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
+from kcore.kernels._base import Kernel
+from kcore.kernels._counts import check_count
+
+_CANDIDATES = 160  # pivots proposed at a time
+# A row of which less than this share is unexplained is within the kernels' rounding errors of the others' span.
+_EXPLAINED = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Nystrom:
+    """What `nystrom` returns: ``k(X)`` is about ``features @ features.T``.
+
+    Attributes
+    ----------
+    features : ndarray of shape (len(X), rank)
+    indices : ndarray of shape (rank,)
+        The rows of X chosen as landmarks.
+    trace_error : float
+        The trace of ``k(X) - features @ features.T``. For a PSD kernel it bounds the error's norms.
+    """
+
+    features: np.ndarray = field(repr=False)
+    indices: np.ndarray = field(repr=False)
+    trace_error: float
+    _kernel: Kernel = field(repr=False)
+    _landmarks: Any = field(repr=False)
+    _triangle: np.ndarray = field(repr=False)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The features of new rows, whose dot products with each other and with `features` approximate the kernel."""
+        # The landmarks go first, since the first argument sets the order of a table's columns.
+        return linalg.solve_triangular(self._triangle, self._kernel(self._landmarks, X), lower=True).T
+
+
+def nystrom(
+    kernel: Kernel, X: Any, rank: int, *, method: str = "pivoted", seed: Any = 0, progress: bool = False
+) -> Nystrom:
+    """k(X) ~ k(X, S) k(S)^-1 k(S, X) = F F', for `rank` landmarks S among the rows of X.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        If it learns from data and isn't fitted, a copy is fitted on X.
+    X : any input of the kernel
+    rank : int
+        The most landmarks. There are fewer if the others add nothing.
+    method : {"pivoted", "uniform"}
+        Randomly pivoted Cholesky draws each landmark in proportion to what is left of its k(x, x). Uniform
+        sampling gives all rows the same chance, and so can miss small clusters.
+    seed : int, numpy.random.Generator or None
+    progress : bool
+        Show a progress bar. It needs tqdm.
+
+    Returns
+    -------
+    Nystrom
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> low_rank = kc.nystrom(kc.Linear(), [[1], [2], [4]], rank=2)
+    >>> low_rank.features
+    array([[1.],
+           [2.],
+           [4.]])
+    >>> low_rank.transform([[3]])
+    array([[3.]])
+    """
+    check_count("rank", rank)
+    if method not in ("pivoted", "uniform"):
+        raise ValueError(f'method must be "pivoted" or "uniform", not {method!r}')
+    gram = Gram(fitted_copy(kernel, X), X)
+    gram.warn_unless_psd("no features may approximate it, and the trace error bounds nothing")
+    features, pivots, error = partial_cholesky(gram.plan, rank, np.random.default_rng(seed), method, progress)
+    return Nystrom(features, pivots, error, gram.kernel, take_rows(gram.sample, pivots), np.tril(features[pivots]))
+
+
+class Factor(NamedTuple):
+    columns: np.ndarray  # in Fortran order
+    pivots: np.ndarray
+    trace_error: float
+
+
+def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: str, progress: bool) -> Factor:
+    """Eliminate many pivots at a time, so that nearly all the work is in matrix products."""
+    n = plan.shape[0]
+    rank = min(rank, n)
+    require_memory(8 * n * rank, f"A factor of rank {rank:,} for {n:,} rows", "Use a lower rank.")
+    factor, pivots = np.empty((n, rank), order="F"), np.empty(0, np.intp)
+    residual = pairs.diagonal(plan)[0]
+    refuse_overflow(np.isfinite(residual).all())
+    floor = _EXPLAINED * np.abs(residual)
+    unseen = rng.permutation(n) if method == "uniform" else None
+
+    with progress_bar(progress, rank, "landmarks") as advance:
+        while (done := len(pivots)) < rank and (weights := np.where(residual > floor, residual, 0)).any():
+            if unseen is None:
+                candidates = rng.choice(n, min(_CANDIDATES, 2 * rank), p=weights / weights.sum())
+                # Accepting by how much of its weight a candidate still has is the same as drawing one at a time.
+                bars = np.maximum(rng.random(len(candidates)) * weights[candidates], floor[candidates])
+            else:
+                unseen = unseen[weights[unseen] > 0]
+                candidates, unseen = unseen[:_CANDIDATES], unseen[_CANDIDATES:]
+                bars = floor[candidates]
+                if not len(candidates):
+                    break
+            schur = _schur_complement(plan, factor[:, :done], candidates)
+            residual[candidates] = np.diagonal(schur)  # free of drift, so that no spent row is drawn for ever
+            accepted, triangle = _eliminate(schur, bars, rank - done, greedy=unseen is not None)
+            if accepted:
+                new = _add_columns(plan, factor, done, candidates[accepted], triangle)
+                residual -= np.einsum("ij,ij->i", new, new)
+                pivots = np.append(pivots, candidates[accepted])
+                residual[pivots] = 0
+                advance(len(accepted))
+    columns = factor if len(pivots) == rank else factor[:, : len(pivots)].copy(order="F")
+    return Factor(columns, pivots, float(np.maximum(residual, 0).sum()))
+
+
+def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    block = np.empty((len(rows), len(rows)))
+    refuse_overflow(fill_part(plan, rows, rows, block))
+    # SciPy's BLAS throughout: NumPy has its own, whose threads would compete.
+    return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
+
+
+def _eliminate(schur: np.ndarray, bars: np.ndarray, most: int, greedy: bool) -> tuple[list[int], np.ndarray]:
+    """Cholesky on the candidates whose pivots clear their bars. Returns those, and their triangle."""
+    accepted: list[int] = []
+    columns = np.zeros_like(schur)
+    waiting = list(range(len(schur)))
+    while waiting and len(accepted) < most:
+        # Where the order is free, the largest pivot goes first, since small ones magnify rounding errors.
+        # It is among no more candidates than are needed, or the sample would not be uniform.
+        place = int(np.argmax(np.diagonal(schur)[waiting[: most - len(accepted)]])) if greedy else 0
+        index = waiting.pop(place)
+        if schur[index, index] > bars[index]:
+            column = columns[:, len(accepted)] = schur[:, index] / np.sqrt(schur[index, index])
+            schur -= np.outer(column, column)
+            accepted.append(index)
+    return accepted, columns[accepted, : len(accepted)]
+
+
+def _add_columns(plan: Plan, factor: np.ndarray, done: int, pivots: np.ndarray, triangle: np.ndarray) -> np.ndarray:
+    """Write the factor's next columns in place, and return them."""
+    old, new = factor[:, :done], factor[:, done : done + len(pivots)]
+    refuse_overflow(fill_part(plan, pivots, slice(0, len(factor)), new.T))
+    if done:
+        blas.dgemm(-1.0, old, old[pivots], 1.0, new, trans_b=True, overwrite_c=True)
+    blas.dtrsm(1.0, triangle, new, side=1, lower=True, trans_a=True, overwrite_b=True)
+    return new

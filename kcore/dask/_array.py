@@ -1,0 +1,72 @@
+"""The matrix as a lazy Dask array."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from scipy.sparse import csr_array
+
+from kcore._threads import threads
+from kcore.dask._grid import Grid, as_task
+from kcore.kernels._base import Kernel
+
+
+def gram(
+    kernel: Kernel,
+    X: Any,
+    Y: Any = None,
+    *,
+    chunks: int | tuple[int, int] | None = None,
+    sparse: bool = False,
+    threshold: float | None = None,
+) -> da.Array:
+    """``k(X, Y)`` as a lazy Dask array. Each block is one task, on one thread.
+
+    Blocks beyond a kernel's support are zeros that cost nothing. To find them, each chunk is read once, now. They
+    are many if nearby rows are in the same chunk, so sort the rows by place first.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        If it learns from data and isn't fitted, a copy is fitted on X, which must then be in memory.
+    X, Y : Dask arrays, or any input of the kernel
+    chunks : int or (int, int), optional
+        The rows of X and of Y in a block. By default 4,096, or a Dask array's own if those are no more.
+    sparse : bool
+        Make each block a CSR array. Dask can only compute and slice such an array; multiply with `operator`.
+    threshold : float, optional
+        With `sparse`, as in `Kernel.sparse`.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> gram(kc.Linear(), [[1], [2]], chunks=1).compute()
+    array([[1., 2.],
+           [2., 4.]])
+    """
+    if threshold is not None and not sparse:
+        raise ValueError("a threshold needs sparse=True")
+    grid = Grid(kernel, X, Y, chunks)
+    if sparse:
+        grid.kernel._sparse_plan(grid.first_pair(), threshold)  # refuses now what every block would
+    evaluate = as_task(partial(grid.kernel.sparse, threshold=threshold) if sparse else partial(grid.kernel))
+    zeros = partial(csr_array if sparse else np.zeros, dtype=grid.dtype)
+
+    name = f"gram-{uuid4().hex}"
+    tasks: dict[Any, Any] = {}
+    for (i, j), is_near in np.ndenumerate(grid.reachable(threshold or 0)):
+        if is_near:
+            tasks[name, i, j] = (_block, evaluate.key, *(part.key for part in grid.arguments(i, j)))
+        else:
+            tasks[name, i, j] = (partial(zeros, (grid.x.sizes[i], grid.y.sizes[j])),)
+    graph = HighLevelGraph.from_collections(name, tasks, [evaluate, *grid.x.parts, *grid.y.parts])
+    return da.Array(graph, name, (grid.x.sizes, grid.y.sizes), meta=zeros((0, 0)))
+
+
+def _block(evaluate: Callable[..., Any], *arguments: Any) -> Any:
+    with threads(1):  # Dask runs a task for each processor already
+        return evaluate(*arguments)

@@ -1,0 +1,131 @@
+"""X and Y cut into chunks of rows, and the pairs of chunks that can hold anything but zeros."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from kcore._inputs.pair import Pair
+from kcore._inputs.rows import take_rows
+from kcore._plan.support import MARGIN
+from kcore._solvers.gram import check_kernel, fitted_copy, is_fitted, read_rows
+from kcore.kernels._base import Kernel
+from kcore.kernels._counts import check_count
+
+DEFAULT_ROWS = 4096  # a dense block of float64 is then about Dask's own default, 128 MiB
+
+
+class Chunks(NamedTuple):
+    parts: list[Delayed]
+    sizes: tuple[int, ...]
+    first_row: Any
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(np.cumsum((0, *self.sizes)).tolist())]
+
+
+class Box(NamedTuple):
+    """The bounds of a chunk's points, as one region of the support sees them."""
+
+    low: np.ndarray
+    high: np.ndarray
+    slopes: float | np.ndarray
+    is_box: bool
+
+
+class Grid:
+    def __init__(self, kernel: Kernel, X: Any, Y: Any, chunks: Any) -> None:
+        self.kernel, self.is_one_sample = _settled(kernel, X), Y is None
+        heights = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks, chunks)
+        if len(heights) != 2 or (Y is None and heights[0] != heights[1]):
+            raise ValueError(f"chunks must be a number of rows or, with Y, one for X and one for Y; not {chunks!r}")
+        self.x = _cut(self.kernel, "X", X, heights[0])
+        self.y = self.x if Y is None else _cut(self.kernel, "Y", Y, heights[1])
+        self.shape = sum(self.x.sizes), sum(self.y.sizes)
+        self.dtype = self.kernel._plan(self.first_pair()).dtype
+
+    def first_pair(self) -> Pair:
+        return Pair.of(self.x.first_row, None if self.is_one_sample else self.y.first_row)
+
+    def arguments(self, i: int, j: int) -> tuple[Delayed, ...]:
+        """A diagonal block of k(X) is itself a Gram matrix, White included. The others are between two samples."""
+        return (self.x.parts[i],) if self.is_one_sample and i == j else (self.x.parts[i], self.y.parts[j])
+
+    def reachable(self, threshold: float) -> np.ndarray:
+        """For each block, whether some entry can be above the threshold. Under a support, it reads every chunk."""
+        shape = len(self.x.parts), len(self.y.parts)
+        _, support, cut = self.kernel._sparse_plan(self.first_pair(), threshold)
+        if support is None or not support.is_searchable or 0 in self.shape:
+            return np.ones(shape, bool)
+        near = np.eye(*shape, dtype=bool) & self.is_one_sample
+        if support.regions:
+            bound, reference = dask.delayed(_boxes), as_task(self.x.first_row)
+            parts = self.x.parts if self.is_one_sample else self.x.parts + self.y.parts
+            boxes = dask.compute(*(bound(self.kernel, reference, part, cut) for part in parts))
+            if any(len(own) != len(support.regions) for own in boxes):  # the support depends on the data
+                return np.ones(shape, bool)
+            for region in zip(*boxes, strict=True):
+                near |= _within_reach(region[: shape[0]], region[-shape[1] :])
+        return near
+
+
+def as_task(value: Any) -> Delayed:
+    """One node of a graph, which Dask neither searches for others nor hashes."""
+    return dask.delayed(value, traverse=False, pure=False)
+
+
+def _settled(kernel: Kernel, X: Any) -> Kernel:
+    """A copy that is the same function on every block."""
+    check_kernel(kernel)
+    if not dask.is_dask_collection(X):
+        return fitted_copy(kernel, X)
+    learns = any(type(part)._fit is not Kernel._fit and not part._parts() for _, part in kernel._walk())
+    if learns and not is_fitted(kernel):
+        raise ValueError(f"{kernel!r} learns from its data, which no one block has; call k.fit on a sample first")
+    return kernel._copy()
+
+
+def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:
+    if height is not None:
+        check_count("chunks", height)
+    if isinstance(data, da.Array):
+        return _cut_array(name, data, height)
+    if any(map(dask.is_dask_collection, data if isinstance(data, tuple) else [data])):
+        raise TypeError(f"{name} must be one Dask array, or in memory; for a frame, use to_dask_array(lengths=True)")
+    sample = read_rows(kernel, name, data)
+    rows = np.arange(len(sample))
+    pieces = np.split(rows, rows[:: height or DEFAULT_ROWS][1:])
+    parts = [as_task(take_rows(sample, piece)) for piece in pieces]
+    return Chunks(parts, tuple(map(len, pieces)), take_rows(sample, rows[:1]))
+
+
+def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
+    if np.isnan(array.shape).any():
+        raise ValueError(f"{name}'s chunks have unknown sizes; call {name}.compute_chunk_sizes() first")
+    if height is None and max(array.chunks[0]) > DEFAULT_ROWS:
+        height = DEFAULT_ROWS
+    own = tuple(size for size in array.chunks[0] if size) or (0,)
+    array = array.rechunk((height or own, *[-1] * (array.ndim - 1)))
+    return Chunks(list(array.to_delayed().ravel()), array.chunks[0], array[:1].compute())
+
+
+def _boxes(kernel: Kernel, reference: Any, chunk: Any, threshold: float) -> list[Box]:
+    """The reference is a row of X, which sets the order of a table's columns."""
+    _, support, _ = kernel._sparse_plan(Pair.of(reference, chunk), threshold)
+    regions = support.regions if support is not None and support.is_searchable else ()
+    return [
+        Box(region.vectors.y.values.min(axis=0), region.vectors.y.values.max(axis=0), region.slopes, region.is_box)
+        for region in regions
+    ]
+
+
+def _within_reach(down: tuple[Box, ...], across: tuple[Box, ...]) -> np.ndarray:
+    lows, highs = np.array([box.low for box in across], float), np.array([box.high for box in across], float)
+    slopes = np.min([box.slopes for box in down + across], axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        gaps = (np.maximum(np.maximum(lows - box.high, box.low - highs), 0) * slopes for box in down)
+        return ~(np.array([np.linalg.norm(gap, np.inf if down[0].is_box else 2, axis=1) for gap in gaps]) > MARGIN)

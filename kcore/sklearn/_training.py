@@ -1,0 +1,75 @@
+"""What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from kcore._inputs.pair import Pair
+from kcore._inputs.sample import Sample
+from kcore._sinks.operator import KernelOperator
+from kcore._solvers.gram import check_kernel, fitted_copy, read_rows
+from kcore.kernels._base import Kernel
+from kcore.kernels._vector import VectorKernel
+from kcore.kernels.dot_product import Linear
+
+
+class KernelEstimator(BaseEstimator):
+    kernel: Kernel | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_training(self, X: Any) -> Sample:
+        """Set `kernel_` and the features' names and number."""
+        kernel = Linear() if self.kernel is None else self.kernel
+        check_kernel(kernel)
+        X = _checked(kernel, X)
+        self.kernel_ = fitted_copy(kernel, X)
+        sample = read_rows(self.kernel_, "X", X)
+        if len(sample) == 0:
+            raise ValueError("X has no rows")
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        self._check_features(sample, reset=True)
+        return sample
+
+    def _check_features(self, sample: Sample, reset: bool) -> None:
+        # scikit-learn would take the length of a first string or sequence for the number of features.
+        has_features = sample.width is not None and not isinstance(sample.data, dict | tuple)
+        if has_features and (reset or hasattr(self, "n_features_in_")):
+            validate_data(self, sample.data, reset=reset, skip_check_array=True)
+
+    def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
+        """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
+        X = _checked(self.kernel_, X)
+        self._check_features(Sample("X", X), reset=False)
+        # The training rows go first, since the first argument sets the order of a table's columns.
+        training, new = Sample("the training data", self.X_fit_), Sample("X", X)
+        plan, support = self.kernel_._plan_and_support(Pair(training, new, is_one_sample=False))
+        operator = KernelOperator(plan.in_float64(), support)
+        if support is None:
+            return operator.rmatmat(weights)
+        product = operator.rmatmat(np.column_stack([weights, np.ones(len(weights))]))
+        outside = np.flatnonzero(~product.any(axis=1))
+        if len(outside):
+            warnings.warn(
+                f"{len(outside)} of {len(product)} rows, the first being row {outside[0]}, are outside the support "
+                f"of every training row, so {fallback}. Widen the kernel to reach them.",
+                stacklevel=3,
+            )
+        return np.ascontiguousarray(product[:, :-1])
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self, "X_fit_")
+
+
+def _checked(kernel: Kernel, X: Any) -> Any:
+    """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
+    if not isinstance(kernel, VectorKernel) or Sample("X", X).table is not None or np.ma.isMaskedArray(X):
+        return X
+    return check_array(X, accept_sparse="csr", ensure_all_finite=False)
