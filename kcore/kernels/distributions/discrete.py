@@ -1,0 +1,34 @@
+"""Rows of probabilities or counts."""
+
+from typing import Any
+
+import numpy as np
+
+from kcore._plan.points import Points
+from kcore._plan.vectors import Vectors
+from kcore.kernels._vector import VectorKernel
+
+
+class OnDistributions(VectorKernel):
+    """A row stands for itself divided by its sum."""
+
+    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+        self._refuse_cells(name, points, vectors, lambda cells: cells < 0, "probabilities or counts, not below 0")
+        is_empty = (points.values > 0).sum(axis=1) == 0
+        if is_empty.any():
+            raise ValueError(
+                f"{name}'s row {np.argmax(is_empty)} is all zeros, but {type(self).__name__} divides each row by its "
+                "sum. Drop the row, or add a small count to every cell."
+            )
+
+
+def normalized(rows: Any, dtype: type) -> Any:
+    """Dense or CSR rows over their sums. Scaling by a power of two first is exact, and keeps the sums finite."""
+    rows = rows.astype(dtype)
+    if isinstance(rows, np.ndarray):
+        rows = np.ldexp(rows, -np.frexp(rows.max(axis=1, keepdims=True))[1])
+        return rows / rows.sum(axis=1, keepdims=True)
+    starts, lengths = rows.indptr[:-1], np.diff(rows.indptr)
+    cells = np.ldexp(rows.data, -np.frexp(np.maximum.reduceat(rows.data, starts))[1].repeat(lengths))
+    rows.data = cells / np.add.reduceat(cells, starts).repeat(lengths)
+    return rows

@@ -1,0 +1,108 @@
+"""The probability product between Gaussians and their mixtures, in logarithms."""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._inputs.models import Mixture, read_model
+from kcore._inputs.sample import Sample
+from kcore._plan.nodes import Block
+from kcore._plan.points import Index
+
+_CELLS = 1 << 19
+_LOG_OF_NOTHING = -1e6  # finite, since sinks take an infinity for an overflow
+
+
+class _Components(NamedTuple):
+    """The Gaussians of all of one argument's rows, end to end."""
+
+    starts: np.ndarray
+    counts: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    #: The logarithm of the factors that depend on this Gaussian alone.
+    log_factors: np.ndarray
+
+
+def log_product(x: Sample, y: Sample, rho: float) -> Block:
+    mixtures = {sample: _read(sample, rho) for sample in dict.fromkeys([x, y])}
+    d = _common_width(mixtures)
+    is_diagonal = all(mixture.covariances.ndim == 2 for each in mixtures.values() for mixture in each)
+    sides = {sample: _components(each, d, is_diagonal, rho) for sample, each in mixtures.items()}
+    left, right = sides[x], sides[y]
+
+    def paired(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        total = np.full(len(rows), _LOG_OF_NOTHING)
+        n_left, n_right = left.counts[rows], right.counts[columns]
+        for a, b in product(range(n_left.max()), range(n_right.max())):
+            at = np.flatnonzero((a < n_left) & (b < n_right))
+            terms = _log_overlaps(left, left.starts[rows[at]] + a, right, right.starts[columns[at]] + b, rho)
+            total[at] = np.logaddexp(total[at], terms)
+        return total
+
+    def rectangle(rows: Index, columns: Index) -> np.ndarray:
+        down, across = np.arange(len(left.counts))[rows], np.arange(len(right.counts))[columns]
+        return paired(down.repeat(len(across)), np.tile(across, len(down))).reshape(len(down), len(across))
+
+    return Block(rectangle, paired, window=max(1, math.isqrt(_CELLS // (d if is_diagonal else d * d))))
+
+
+def _read(sample: Sample, rho: float) -> list[Mixture]:
+    mixtures = []
+    for row, cell in enumerate(sample.objects()):
+        subject = f"{sample.name}'s row {row}"
+        try:
+            mixture = read_model(subject, cell)
+        except TypeError as error:
+            raise TypeError(f"{error}. ProbabilityProduct compares Gaussians only with other Gaussians.") from None
+        if not isinstance(mixture, Mixture):
+            raise TypeError(f"{subject} is a hidden Markov model; ProbabilityProduct takes Gaussians and mixtures")
+        if rho != 1 and len(mixture.weights) > 1:
+            raise ValueError(f"{subject} is a mixture, and those have a closed form only for rho=1, not {rho}")
+        mixtures.append(mixture)
+    return mixtures
+
+
+def _common_width(mixtures: dict[Sample, list[Mixture]]) -> int:
+    rows = [(f"{sample.name}'s row {row}", one) for sample, each in mixtures.items() for row, one in enumerate(each)]
+    widths = {mixture.means.shape[1]: place for place, mixture in reversed(rows)}
+    names = {tuple(mixture.labels): place for place, mixture in reversed(rows) if mixture.labels}
+    for found in (widths, names):
+        if len(found) > 1:
+            listed = " and ".join(f"{place} has {features}" for features, place in found.items())
+            raise ValueError(f"all the Gaussians must have the same features, in one order, but {listed}")
+    return next(iter(widths), 1)
+
+
+def _components(mixtures: list[Mixture], d: int, is_diagonal: bool, rho: float) -> _Components:
+    counts = np.array([len(mixture.weights) for mixture in mixtures], np.intp)
+    weights = np.concatenate([np.empty(0), *(mixture.weights for mixture in mixtures)])
+    means = np.concatenate([np.empty((0, d)), *(mixture.means for mixture in mixtures)])
+    covariances = [np.empty((0, d)), *(mixture.covariances for mixture in mixtures)]
+    if not is_diagonal:
+        covariances = [each if each.ndim == 3 else each[:, :, None] * np.eye(d) for each in covariances]
+    stacked = np.concatenate(covariances)
+    constant = d / 2 * ((1 - 2 * rho) * math.log(2 * math.pi) - math.log(2 * rho))
+    with np.errstate(divide="ignore"):
+        log_factors = np.log(weights) + (1 - rho) * _whiten(stacked, means * 0)[0] + constant / 2
+    return _Components(np.cumsum(counts) - counts, counts, means, stacked, log_factors)
+
+
+def _log_overlaps(left: _Components, i: np.ndarray, right: _Components, j: np.ndarray, rho: float) -> np.ndarray:
+    # With the mean of the covariances rather than their sum, the determinants of equal Gaussians cancel exactly.
+    with np.errstate(over="ignore", invalid="ignore"):
+        log_root, z = _whiten(left.covariances[i] / 2 + right.covariances[j] / 2, left.means[i] - right.means[j])
+        squared = np.fmin(np.square(z).sum(axis=1), np.inf)  # a NaN comes from an overflow
+        return left.log_factors[i] + right.log_factors[j] - log_root - rho / 4 * squared
+
+
+def _whiten(covariances: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log |L| and L^-1 gap, for each covariance L L'."""
+    if covariances.ndim == 2:
+        return np.log(covariances).sum(axis=1) / 2, gaps / np.sqrt(covariances)
+    roots, z = np.linalg.cholesky(covariances), np.empty_like(gaps)
+    for k in range(gaps.shape[1]):  # NumPy has no stacked triangular solve, and SciPy's loops in Python
+        z[:, k] = (gaps[:, k] - np.vecdot(roots[:, k, :k], z[:, :k])) / roots[:, k, k]
+    return np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1), z

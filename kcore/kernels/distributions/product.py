@@ -1,0 +1,84 @@
+"""The probability product kernel."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._core.codes import Term
+from kcore._inputs.models import is_model
+from kcore._inputs.pair import Pair
+from kcore._inputs.sample import Sample
+from kcore._plan import ops
+from kcore._plan.nodes import Node
+from kcore._plan.support import Support
+from kcore._plan.vectors import Vectors
+from kcore.kernels._parameters import POSITIVE, Number
+from kcore.kernels._properties import NON_NEGATIVE_VALUES
+from kcore.kernels.distributions.discrete import OnDistributions, normalized
+from kcore.kernels.distributions.gaussians import log_product
+
+
+class ProbabilityProduct(OnDistributions):
+    """k(p, q) = the sum, or integral, of (p q)^rho.
+
+    A row of numbers is a discrete distribution, and is divided by its sum. For continuous ones, pass a list of
+
+    - Gaussians: ``{"mean": ..., "covariance": ...}``, or SciPy's frozen ``multivariate_normal``;
+    - Gaussian mixtures, if rho is 1: ``{"weights": ..., "means": ..., "covariances": ...}``, or scikit-learn's
+      fitted ``GaussianMixture``.
+
+    Parameters
+    ----------
+    rho : float
+        1/2 gives the Bhattacharyya coefficient, and 1 the expected likelihood.
+
+    Examples
+    --------
+    >>> ProbabilityProduct()([[1, 1]], [[1, 0]]).round(6)
+    array([[0.707107]])
+    >>> ProbabilityProduct()([{"mean": 0, "covariance": 1}], [{"mean": 1, "covariance": 4}]).round(6)
+    array([[0.850805]])
+    """
+
+    rho = Number(POSITIVE, default=0.5)
+
+    _values = NON_NEGATIVE_VALUES
+    _takes_vectors = False  # not only
+
+    def _takes_sparse(self) -> bool:
+        return True
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        return None
+
+    def _lower(self, pair: Pair) -> Node:
+        firsts = [_first_cells(pair.x), _first_cells(pair.y)]
+        if any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]:
+            return ops.exp(log_product(*pair.samples(), float(self.rho)))
+        return super()._lower(pair)
+
+    def _formula(self, vectors: Vectors) -> Node:
+        # A high power magnifies rounding, and a low one brings back what would underflow.
+        dtype = np.float64 if 0.05 <= self.rho <= 100 else np.longdouble
+
+        def powers(rows: Any) -> Any:
+            laws = normalized(rows, dtype)
+            cells = laws.data if sparse.issparse(laws) else laws
+            cells **= dtype(self.rho)
+            return laws.astype(np.float64, copy=False)
+
+        return vectors.encoded(powers).leaf(Term.DOT)
+
+
+def _first_cells(sample: Sample) -> list[Any] | None:
+    """The first object, if any, of a sample that could be a list of objects."""
+    if sample.table is not None:
+        is_list = len(sample.table) == 1
+    elif sparse.issparse(sample.data):
+        is_list = False
+    else:
+        is_list = (
+            sample.is_column or isinstance(sample.data, list | tuple) or len(getattr(sample.data, "shape", ())) == 1
+        )
+    return sample.objects()[:1] if is_list else None

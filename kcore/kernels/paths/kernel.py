@@ -1,0 +1,264 @@
+"""The path kernel."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from kcore._inputs.pair import Pair
+from kcore._plan import ops, precision
+from kcore._plan.nodes import Node
+from kcore._plan.support import Support, union
+from kcore.kernels import _sides
+from kcore.kernels._base import Kernel
+from kcore.kernels._parameters import POSITIVE, Number
+from kcore.kernels._properties import NON_NEGATIVE_VALUES, Guarantees, Interval, psd_if_all
+from kcore.kernels.paths import graph
+from kcore.kernels.paths.graph import Edge
+from kcore.kernels.paths.parameters import Carried, Edges, Labels, Vertex, part_names
+from kcore.kernels.paths.walks import spectral_radii, walks_from
+
+_CONVERGES = 1 - 1e-12  # any closer to 1, and rounding would decide
+_FLOAT32_EDGES = 16  # with more, float32's rounding errors would add up
+
+
+class Paths(Kernel):
+    """k(x, y) = the sum, over the walks from start to finish, of the product of damping k_uv(x, y) along each.
+
+    The cost follows the number of edges, not of walks. With cycles the sum is an infinite series, whose convergence
+    is checked at each call.
+
+    Parameters
+    ----------
+    edges : dict or networkx.DiGraph
+        Maps (u, v) to a kernel or a label. A DiGraph's edges and vertices carry an attribute "kernel" or "label".
+    start, finish : vertex
+    damping : float
+        A factor for each step.
+    vertices : dict, optional
+        Maps a vertex to a kernel or a label: a factor for each visit.
+    labels : dict, optional
+        Maps a label to its kernel. All that carry the label share that kernel's parameters.
+
+    Notes
+    -----
+    In `get_params`, the kernels are called ``edge_u_v``, ``vertex_v`` and ``label_name``. Where those would not be
+    plain, distinct words, they are numbered by position: ``edge0``, ``vertex0``, ``label0``.
+
+    Examples
+    --------
+    >>> k = Paths({("s", "a"): Linear(), ("a", "f"): Linear(), ("s", "f"): Constant(1)}, "s", "f")
+    >>> k([[2]], [[3]])
+    array([[37.]])
+    >>> k.set_params(edge_s_f__value=4)([[2]], [[3]])
+    array([[40.]])
+    """
+
+    edges = Edges()
+    start = Vertex()
+    finish = Vertex()
+    damping = Number(POSITIVE, default=1, is_learned=True)
+    vertices = Carried(None)
+    labels = Labels(None)
+
+    _takes_vectors = True  # if its parts do
+    _caveat = "a sum over paths is guaranteed only if all the kernels on them are positive semi-definite"
+
+    def __init__(
+        self, edges: Any, start: Any, finish: Any, *, damping: float = 1, vertices: Any = None, labels: Any = None
+    ) -> None:
+        if graph.is_networkx(edges):
+            edges, carried = graph.read_networkx(edges)
+            vertices = (carried or None) if vertices is None else vertices
+        super().__init__(edges, start, finish, damping=damping, vertices=vertices, labels=labels)
+
+    def _check_together(self) -> None:
+        known = {vertex for edge in self.edges for vertex in edge}
+        named = [("start", self.start), ("finish", self.finish), *(("vertex", v) for v in self.vertices or ())]
+        for role, vertex in named:
+            if vertex not in known:
+                raise ValueError(f"Paths' {role} {vertex!r} is unknown: it is on none of the edges")
+        for role, carried in (("edge", self.edges), ("vertex", self.vertices or {})):
+            for key, value in carried.items():
+                if not isinstance(value, Kernel) and value not in (self.labels or ()):
+                    raise ValueError(
+                        f"Paths' {role} {key!r} has {value!r}, which is neither a kernel nor one of the labels "
+                        f"{list(self.labels or ())}"
+                    )
+        if self.finish not in graph.reached(self.edges, self.start):
+            raise ValueError(f"Paths' finish {self.finish!r} is unreachable from its start {self.start!r}")
+
+    # The parts.
+
+    def _places(self) -> Iterator[tuple[str, str, Hashable]]:
+        """Each part's name, the parameter that holds it, and its key there."""
+        for parameter, prefix in (("edges", "edge"), ("vertices", "vertex"), ("labels", "label")):
+            held = getattr(self, parameter) or {}
+            names = part_names(prefix, [key if parameter == "edges" else (key,) for key in held])
+            for name, (key, value) in zip(names, held.items(), strict=True):
+                if isinstance(value, Kernel):
+                    yield name, parameter, key
+
+    def _parts(self) -> dict[str, Kernel]:
+        return {name: getattr(self, parameter)[key] for name, parameter, key in self._places()}
+
+    def _set_parts(self, parts: dict[str, Kernel]) -> None:
+        changes: dict[str, dict[Hashable, Kernel]] = defaultdict(dict)
+        for name, parameter, key in self._places():
+            changes[parameter][key] = parts[name]
+        self.__dict__.update({parameter: getattr(self, parameter) | new for parameter, new in changes.items()})
+
+    def _fit(self, pair: Pair) -> None:
+        for kernel in self._used():
+            kernel._fit(pair)
+
+    def _kernels_of(self, *values: Any) -> list[Kernel]:
+        return [value if isinstance(value, Kernel) else self.labels[value] for value in values]
+
+    def _at(self, vertex: Hashable) -> list[Kernel]:
+        return self._kernels_of(self.vertices[vertex]) if vertex in (self.vertices or ()) else []
+
+    def _steps(self) -> dict[Edge, list[Kernel]]:
+        """The factors of each edge that is on a walk: its own kernel, and that of the vertex it enters."""
+        edges = graph.on_walks(list(self.edges), self.start, self.finish)
+        return {edge: self._kernels_of(self.edges[edge]) + self._at(edge[1]) for edge in edges}
+
+    def _used(self) -> list[Kernel]:
+        groups = [self._at(self.start), *self._steps().values()]
+        return list({id(kernel): kernel for kernels in groups for kernel in kernels}.values())
+
+    # What is known.
+
+    def is_stationary(self) -> bool:
+        return all(kernel.is_stationary() for kernel in self._used())
+
+    def is_radial(self) -> bool:
+        return all(kernel.is_radial() for kernel in self._used())
+
+    def _guarantees(self, n_features: int | None) -> Guarantees:
+        return psd_if_all(kernel._guarantees(n_features) for kernel in self._used())
+
+    def _range(self, n_features: int | None) -> Interval:
+        steps = self._steps()
+        order = graph.topological_order(steps, self.start)
+        if order is None:
+            is_signed = any(kernel._range(n_features).low < 0 for kernel in self._used())
+            return Interval() if is_signed else NON_NEGATIVE_VALUES
+
+        def times(bounds: Interval, kernels: list[Kernel]) -> Interval:
+            return reduce(Interval.times, (kernel._range(n_features) for kernel in kernels), bounds)
+
+        rank, damping = {v: i for i, v in enumerate(order)}, Interval(float(self.damping), float(self.damping))
+        totals = defaultdict(lambda: Interval(0, 0), {self.start: times(Interval(1, 1), self._at(self.start))})
+        for u, v in sorted(steps, key=lambda edge: rank[edge[0]]):
+            totals[v] = totals[v].plus(times(totals[u].times(damping), steps[u, v]))
+        return totals[self.finish]
+
+    def _cut(self, qualifies: Callable[[Kernel], bool]) -> list[Kernel] | None:
+        """Kernels that qualify, one of which every walk meets. None if some walk meets none."""
+        if at_start := list(filter(qualifies, self._at(self.start))):
+            return at_start
+        barriers = {edge: list(filter(qualifies, kernels)) for edge, kernels in self._steps().items()}
+        before = graph.reached((edge for edge in barriers if not barriers[edge]), self.start)
+        if self.finish in before:
+            return None
+        return [kernels[0] for (u, v), kernels in barriers.items() if u in before and v not in before]
+
+    def _is_compact(self, n_features: int | None) -> bool:
+        return self._cut(lambda kernel: kernel._is_compact(n_features)) is not None
+
+    def _support(self, pair: Pair, threshold: float) -> Support | None:
+        supports = {id(kernel): kernel._support(pair, 0) for kernel in self._used()}
+        cut = self._cut(lambda kernel: supports[id(kernel)] is not None)
+        return None if cut is None else union(filter(None, (supports[id(kernel)] for kernel in cut))).loosened()
+
+    # Lowering.
+
+    def _weights(self, pair: Pair) -> dict[Edge, Node]:
+        return pair.once(
+            (id(self), "weights"),
+            lambda: {
+                edge: ops.affine(_product(kernels, pair), self.damping) for edge, kernels in self._steps().items()
+            },
+        )
+
+    def _forward(self, pair: Pair) -> dict[Hashable, Node]:
+        """For each vertex, the sum over the walks from the start to it, without the start's own factor."""
+        return pair.once((id(self), "forward"), lambda: walks_from(self.start, self._weights(pair)).totals)
+
+    def _around(self, pair: Pair) -> dict[Edge, Node]:
+        """The kernel's derivative in each edge's weight: the walks up to the edge, times those on from it."""
+
+        def sweep() -> dict[Edge, Node]:
+            weights, forward, first = self._weights(pair), self._forward(pair), _product(self._at(self.start), pair)
+            backward = walks_from(self.finish, {(v, u): weight for (u, v), weight in weights.items()}).totals
+            return {(u, v): ops.multiply(ops.multiply(forward[u], backward[v]), first) for u, v in weights}
+
+        return pair.once((id(self), "around"), sweep)
+
+    def _lower(self, pair: Pair) -> Node:
+        weights = self._weights(pair)
+        node = ops.multiply(self._forward(pair)[self.finish], _product(self._at(self.start), pair))
+        has_cycles = graph.topological_order(weights, self.start) is None
+        if has_cycles:
+            self._require_convergence(pair)
+        if has_cycles or len(weights) > _FLOAT32_EDGES:
+            node.precision = max(node.precision, precision.DOUBLE)
+        return node
+
+    def _require_convergence(self, pair: Pair) -> None:
+        edges, sides = list(self._weights(pair)), list(dict.fromkeys([pair.left(), pair.right()]))
+        is_psd = self._guarantees(None).psd or self._guarantees(pair.x.width).psd
+        if is_psd:  # by Cauchy-Schwarz, no pair diverges unless some row does with itself
+            loops = (_sides.diagonal(side, walks_from(self.start, self._weights(side)).loops) for side in sides)
+            if all((ratios < _CONVERGES).all() for ratios in loops):
+                return
+            values = np.hstack([_sides.diagonal(side, list(self._weights(side).values())) for side in sides])
+        else:
+            values = np.array([[_sides.extent(weight, pair).peak] for weight in self._weights(pair).values()])
+        if not np.isfinite(values).all():
+            raise ValueError("the series over Paths' cycles diverges: an edge's kernel overflows. Scale the data.")
+        radii = spectral_radii(edges, values)
+        worst, n_rows = int(radii.argmax()), len(pair.x)
+        if not is_psd and radii[worst] < _CONVERGES:
+            return
+        row = f"{pair.x.name}'s row {worst}" if worst < n_rows else f"{pair.y.name}'s row {worst - n_rows}"
+        verdict = f"diverges at {row}" if is_psd else "may diverge, judged by each edge's largest value"
+        limit = self.damping / radii[worst]
+        unit = 10.0 ** (math.floor(math.log10(0.9 * limit)) - 1)
+        raise ValueError(
+            f"the series over Paths' cycles {verdict}. On this data it needs a damping below {limit:.6g}, not "
+            f"{self.damping}; damping={math.floor(0.9 * limit / unit) * unit:.2g} works."
+        )
+
+    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
+        around = self._around(pair)
+        return [_sum([ops.multiply(around[edge], weight) for edge, weight in self._weights(pair).items()])]
+
+    def _parts_gradient(self, pair: Pair) -> list[Node]:
+        around, slopes = self._around(pair), defaultdict(list)
+        for kernel in self._at(self.start):
+            slopes[id(kernel)].append(self._forward(pair)[self.finish])
+        for edge, kernels in self._steps().items():
+            others = ops.products_of_others([kernel._node(pair) for kernel in kernels])
+            for kernel, other in zip(kernels, others, strict=True):
+                slopes[id(kernel)].append(ops.affine(ops.multiply(around[edge], other), self.damping))
+        gradient = []
+        for kernel in self._parts().values():
+            slope = _sum(slopes.get(id(kernel), []))
+            if id(kernel) in slopes:
+                gradient += [ops.multiply(slope, node) for node in kernel._gradient(pair)]
+            else:  # on no walk
+                gradient += [ops.constant(0) for _ in range(kernel.n_dims)]
+        return gradient
+
+
+def _product(kernels: list[Kernel], pair: Pair) -> Node:
+    return reduce(ops.multiply, (kernel._node(pair) for kernel in kernels), ops.constant(1))
+
+
+def _sum(nodes: list[Node]) -> Node:
+    return reduce(ops.add, nodes) if nodes else ops.constant(0)
