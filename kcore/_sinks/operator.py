@@ -52,7 +52,7 @@ class RealOperator(LinearOperator):
             return np.zeros((self.shape[transposed], factor.shape[1]), dtype)
         # A complex column is two real ones side by side.
         wide = np.complex128 if dtype.kind == "c" else np.float64
-        product = self._multiply(np.require(factor, wide, "CA").view(np.float64), transposed)
+        product = self._multiply(np.require(factor, wide, ["C", "A"]).view(np.float64), transposed)
         return np.ascontiguousarray(product).view(wide).astype(dtype, copy=False)
 
 

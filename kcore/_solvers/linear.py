@@ -213,6 +213,7 @@ def _conjugate_gradients(
     system: _Map, inverse: _Map | None, targets: np.ndarray, tol: float, max_iterations: int, progress: bool
 ) -> tuple[np.ndarray, float, int]:
     """All targets as one block-diagonal system: it has the same spectrum, and they share each pass of the kernel."""
+    found, residuals, iterations = np.zeros(targets.shape), targets, 0
 
     def stacked(apply: _Map) -> LinearOperator:
         return LinearOperator((targets.size,) * 2, lambda v: apply(v.reshape(targets.shape)).ravel(), dtype=float)
@@ -222,7 +223,6 @@ def _conjugate_gradients(
         iterations += 1
         advance(1)
 
-    found, residuals, iterations = np.zeros(targets.shape), targets, 0
     with serial_blas(), progress_bar(progress, None, "iterations") as advance, np.errstate(all="ignore"):
         # The residual that the iteration tracks drifts from the true one, which a restart then reduces.
         for _ in range(1 + _RESTARTS):

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
+from kcore._inputs.pair import Pair
 from kcore._inputs.rows import take_rows
+from kcore._inputs.sample import Sample
 from kcore._machine import require_memory
 from kcore._plan.plan import Plan
-from kcore._sinks import pairs
+from kcore._sinks import dense, pairs
 from kcore._sinks.progress import progress_bar
 from kcore._sinks.strips import fill_part
 from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
@@ -45,7 +47,9 @@ class Nystrom:
     def transform(self, X: Any) -> np.ndarray:
         """The features of new rows, whose dot products with each other and with `features` approximate the kernel."""
         # The landmarks go first, since the first argument sets the order of a table's columns.
-        return linalg.solve_triangular(self._triangle, self._kernel(self._landmarks, X), lower=True).T
+        plan = self._kernel._plan(Pair(Sample("the training data", self._landmarks), Sample("X", X), False))
+        # The triangle can be ill-conditioned, and would magnify float32's rounding errors.
+        return linalg.solve_triangular(self._triangle, dense.dense(plan.in_float64()), lower=True).T
 
 
 def nystrom(
@@ -129,8 +133,8 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
                 pivots = np.append(pivots, candidates[accepted])
                 residual[pivots] = 0
                 advance(len(accepted))
-    columns = factor if len(pivots) == rank else factor[:, : len(pivots)].copy(order="F")
-    return Factor(columns, pivots, float(np.maximum(residual, 0).sum()))
+    # A view: columns that were never written take no memory, and a copy would double the rest.
+    return Factor(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
 
 
 def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -63,7 +63,8 @@ def gram(
             tasks[name, i, j] = (_block, evaluate.key, *(part.key for part in grid.arguments(i, j)))
         else:
             tasks[name, i, j] = (partial(zeros, (grid.x.sizes[i], grid.y.sizes[j])),)
-    graph = HighLevelGraph.from_collections(name, tasks, [evaluate, *grid.x.parts, *grid.y.parts])
+    sources: list[Any] = [evaluate, *grid.x.parts, *grid.y.parts]
+    graph = HighLevelGraph.from_collections(name, tasks, sources)
     return da.Array(graph, name, (grid.x.sizes, grid.y.sizes), meta=zeros((0, 0)))
 
 

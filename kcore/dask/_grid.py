@@ -125,7 +125,7 @@ def _boxes(kernel: Kernel, reference: Any, chunk: Any, threshold: float) -> list
 
 def _within_reach(down: tuple[Box, ...], across: tuple[Box, ...]) -> np.ndarray:
     lows, highs = np.array([box.low for box in across], float), np.array([box.high for box in across], float)
-    slopes = np.min([box.slopes for box in down + across], axis=0)
+    slopes = np.array([box.slopes for box in down + across]).min(axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
         gaps = (np.maximum(np.maximum(lows - box.high, box.low - highs), 0) * slopes for box in down)
         return ~(np.array([np.linalg.norm(gap, np.inf if down[0].is_box else 2, axis=1) for gap in gaps]) > MARGIN)

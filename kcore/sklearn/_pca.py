@@ -22,8 +22,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     Parameters
     ----------
     kernel : Kernel, optional
-        Linear by default. X is whatever it takes, tables and strings too. If it learns from data and isn't fitted,
-        a copy is fitted on the training rows.
+        Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
     n_components : int, optional
         At most the number of rows. Those without variance are columns of zeros. None keeps all with variance,
         which needs the whole matrix.
@@ -54,7 +53,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes. y is ignored."""
-        vars(self).pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
+        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         sample = self._read_training(X)

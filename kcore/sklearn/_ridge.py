@@ -19,8 +19,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     Parameters
     ----------
     kernel : Kernel, optional
-        Linear by default. X is whatever it takes, tables and strings too. If it learns from data and isn't fitted,
-        a copy is fitted on the training rows.
+        Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
     alpha : float
     fit_intercept : bool
         Whether to fit b, without a penalty as `sklearn.linear_model.Ridge` does. Otherwise it is 0.
@@ -60,7 +59,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
-        vars(self).pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
+        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
         check_number("alpha", self.alpha, NON_NEGATIVE)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
 from kcore._sinks.operator import KernelOperator
-from kcore._solvers.gram import check_kernel, fitted_copy, read_rows
+from kcore._solvers.gram import check_kernel, read_rows
 from kcore.kernels._base import Kernel
 from kcore.kernels._vector import VectorKernel
 from kcore.kernels.dot_product import Linear
@@ -29,12 +29,12 @@ class KernelEstimator(BaseEstimator):
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
-        self.kernel_ = fitted_copy(kernel, X)
+        self.kernel_ = kernel._copy().fit(X)
         sample = read_rows(self.kernel_, "X", X)
         if len(sample) == 0:
             raise ValueError("X has no rows")
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._check_features(sample, reset=True)
         return sample
 

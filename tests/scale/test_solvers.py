@@ -44,6 +44,12 @@ def test_nystrom_of_a_numerically_singular_matrix(method):
     assert_allclose(low.features @ low.features.T, rbf(X, X, 0.1), atol=1e-7)
 
 
+def test_nystrom_of_float32_is_as_accurate():
+    X = normal(60, 2).astype(np.float32)
+    low = kc.nystrom(kc.RBF(0.05), X, 50)
+    assert_allclose(low.transform(X), low.features, atol=1e-8)
+
+
 def test_pivoting_finds_outliers():
     X = np.vstack([0.001 * normal(1000, 1), [[10], [20], [30]]])
     assert kc.nystrom(kc.RBF(1), X, 5).trace_error < 0.01
