@@ -102,6 +102,11 @@ def test_gaussians_in_a_table():
     assert_array_equal(k(pl.Series(laws)), k(laws))
 
 
+def test_one_gaussian_is_not_taken_for_a_table_of_histograms():
+    with pytest.raises(TypeError, match="X must be a list"):
+        kc.ProbabilityProduct()({"mean": [0, 1], "covariance": [1, 1]})
+
+
 def test_extreme_gaussians():
     k = kc.ProbabilityProduct()
     far = [{"mean": [sign * 1e308, 0], "covariance": [[1, 0.5], [0.5, 1]]} for sign in (-1, 1)]

@@ -53,6 +53,9 @@ class ProbabilityProduct(OnDistributions):
         return None
 
     def _lower(self, pair: Pair) -> Node:
+        for sample in (pair.x, pair.y):
+            if set(sample.labels or ()) == {"mean", "covariance"}:  # it would pass for histograms of two bins
+                raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
         firsts = [_first_cells(pair.x), _first_cells(pair.y)]
         if any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]:
             return ops.exp(log_product(*pair.samples(), float(self.rho)))
