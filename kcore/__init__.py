@@ -16,6 +16,7 @@ from kcore._matrix import (
     sqrt_psd,
 )
 from kcore._scales import median_gamma, radius_for
+from kcore._solvers import Eigenpairs, Nystrom, Solution, eigenpairs, nystrom, solve
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
 from kcore.kernels._base import Kernel
 from kcore.kernels._properties import Definiteness
@@ -37,9 +38,12 @@ from kcore.kernels.combinators import (
 from kcore.kernels.compact import Askey, Triangular, Truncated, TruncatedProduct, Wendland
 from kcore.kernels.constant import Constant, White
 from kcore.kernels.custom import Custom
+from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
+from kcore.kernels.latent import Fisher, Marginalized
 from kcore.kernels.matern import Matern
+from kcore.kernels.paths import Paths
 from kcore.kernels.radial import Log, Power, PoweredExponential, RationalQuadratic
 from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
 from kcore.kernels.subsets import AllSubsets
@@ -60,26 +64,34 @@ __all__ = [
     "Custom",
     "Definiteness",
     "DirectSum",
+    "Eigenpairs",
     "Embedding",
     "Exp",
+    "Fisher",
     "GeneralizedChebyshev",
+    "JensenShannon",
     "Kernel",
     "Linear",
     "Log",
     "Log1p",
+    "Marginalized",
     "Matern",
     "MatrixCheck",
     "Normalized",
+    "Nystrom",
     "On",
+    "Paths",
     "Periodic",
     "Polynomial",
     "PolynomialOf",
     "Power",
     "PoweredExponential",
+    "ProbabilityProduct",
     "Product",
     "Raised",
     "RationalQuadratic",
     "Series",
+    "Solution",
     "Sum",
     "Tanh",
     "TensorProduct",
@@ -94,6 +106,7 @@ __all__ = [
     "check_cpd",
     "check_psd",
     "contract_gradient",
+    "eigenpairs",
     "embed",
     "from_distances",
     "get_num_threads",
@@ -101,11 +114,13 @@ __all__ = [
     "learn_parameters",
     "learn_weights",
     "median_gamma",
+    "nystrom",
     "pairwise",
     "radius_for",
     "repair",
     "set_num_threads",
     "show_config",
+    "solve",
     "sqrt_psd",
     "threads",
 ]

@@ -53,7 +53,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes. y is ignored."""
-        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         sample = self._read_training(X)

@@ -59,7 +59,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
-        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
         check_number("alpha", self.alpha, NON_NEGATIVE)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")

@@ -12,7 +12,7 @@ from kcore._inputs.sample import Sample
 from kcore._sinks.operator import KernelOperator
 from kcore._solvers.gram import check_kernel, read_rows
 from kcore.kernels._base import Kernel
-from kcore.kernels._vector import VectorKernel
+from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
 
 
@@ -26,6 +26,7 @@ class KernelEstimator(BaseEstimator):
 
     def _read_training(self, X: Any) -> Sample:
         """Set `kernel_` and the features' names and number."""
+        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
@@ -44,13 +45,16 @@ class KernelEstimator(BaseEstimator):
         if has_features and (reset or hasattr(self, "n_features_in_")):
             validate_data(self, sample.data, reset=reset, skip_check_array=True)
 
+    def _against_training(self, X: Any) -> Pair:
+        """The training rows go first, since the first argument sets the order of a table's columns."""
+        training, new = Sample("the training data", self.X_fit_), Sample("X", _checked(self.kernel_, X))
+        if training.table is None or new.table is None:  # two tables are matched by name, by the kernel
+            self._check_features(new, reset=False)
+        return Pair(training, new, is_one_sample=False)
+
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
-        X = _checked(self.kernel_, X)
-        self._check_features(Sample("X", X), reset=False)
-        # The training rows go first, since the first argument sets the order of a table's columns.
-        training, new = Sample("the training data", self.X_fit_), Sample("X", X)
-        plan, support = self.kernel_._plan_and_support(Pair(training, new, is_one_sample=False))
+        plan, support = self.kernel_._plan_and_support(self._against_training(X))
         operator = KernelOperator(plan.in_float64(), support)
         if support is None:
             return operator.rmatmat(weights)
@@ -70,6 +74,8 @@ class KernelEstimator(BaseEstimator):
 
 def _checked(kernel: Kernel, X: Any) -> Any:
     """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
-    if not isinstance(kernel, VectorKernel) or Sample("X", X).table is not None or np.ma.isMaskedArray(X):
+    # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
+    is_plain = Sample("X", X).table is None and not np.ma.isMaskedArray(X) and not isinstance(X, tuple)
+    if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for _, part in kernel._walk()):
         return X
     return check_array(X, accept_sparse="csr", ensure_all_finite=False)

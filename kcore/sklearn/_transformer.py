@@ -1,21 +1,21 @@
 """The Gram matrix as a step of a pipeline."""
 
-import copy
 import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from kcore._inputs.sample import Sample
+from kcore._inputs.rows import take_rows
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
+from kcore._sinks.csr import csr
+from kcore._sinks.dense import dense
 from kcore.kernels._base import Kernel
-from kcore.kernels._parametrized import as_part
+from kcore.sklearn._training import KernelEstimator
 
 
-class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
     """Turns X into K(X, X_train), for an estimator with ``kernel="precomputed"`` after it.
 
     The kernel is fitted on each training fold, and sees the data as given: column names, gaps and strings.
@@ -71,12 +71,11 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return K
 
     def transform(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = self._checked(X, reset=False)
-        # With the training data first, its column order is the one that per-feature parameters follow.
+        self._check_fitted()
+        pair = self._against_training(X)
         if self.sparse:
-            return self.kernel_.sparse(self.X_fit_, X).T.tocsr()
-        K = rows = self.kernel_(self.X_fit_, X).T
+            return csr(*self.kernel_._sparse_plan(pair, None)).T.tocsr()
+        K = rows = dense(self.kernel_._plan(pair)).T
         if self.means_ is not None:
             rows = center_rows(rows, self.means_)
         if self.row_map_ is not None:
@@ -86,28 +85,16 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def _fit_kernel(self, X: Any) -> None:
         if self.sparse and (self.center or self.repair not in (None, "shift")):
             raise ValueError("centring, clipping and flipping make a matrix dense, so they can't go with sparse=True")
-        kernel = as_part("GramTransformer's kernel", self.kernel)
-        self.X_fit_ = copy.deepcopy(self._checked(X, reset=True))
-        self.kernel_ = kernel.fit(self.X_fit_)
+        sample = self._read_training(X)
         self.means_ = self.row_map_ = None
-        self.n_samples_fit_ = len(kernel.diag(self.X_fit_))  # which also refuses bad data now, not at transform
-        width = Sample("X", self.X_fit_).width
-        guarantees = kernel._guarantees(width)
+        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
+        guarantees = self.kernel_._guarantees(sample.width)
         if self.repair is None and not (guarantees.psd or (self.center and guarantees.cpd)):
             warnings.warn(
                 "The kernel is not known to be positive semi-definite, which most estimators assume. "
-                f"repair='clip' makes its matrix so.\n{kernel.explain(width)}",
+                f"repair='clip' makes its matrix so.\n{self.kernel_.explain(sample.width)}",
                 stacklevel=3,
             )
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        """Plain numbers get scikit-learn's own checks. Tables and objects are left to the kernel."""
-        is_plain = Sample("X", X).table is None and not isinstance(X, tuple)
-        if is_plain and self.kernel.requires_vector_input:
-            return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32])
-        if reset and hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True)
-        return X
 
     @property
     def _n_features_out(self) -> int:
@@ -115,6 +102,5 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -115,7 +115,8 @@ def test_normalized():
     K = kc.Linear().normalized()(rows)
     assert_allclose(K, cosine_similarity(rows), atol=1e-14)
     assert np.diag(K).tolist() == [1] * 12 + [0]
-    assert_allclose(kc.Linear().normalized()(X * 1e200, Y), cosine_similarity(X, Y), atol=1e-12)
+    for scale in (1e200, 1e-200):
+        assert_allclose(kc.Linear().normalized()(X * scale, Y), cosine_similarity(X, Y), atol=1e-12)
     with pytest.raises(ValueError, match="only a PSD kernel"):
         kc.Power().normalized()
     with pytest.raises(ValueError, match="only a PSD kernel"):
