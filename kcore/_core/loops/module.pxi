@@ -40,3 +40,5 @@ cdef Loops loops = Loops(
 
 table = PyCapsule_New(&loops, NULL, NULL)
 feature_block = FEATURE_BLOCK
+
+include "subsequence.pxi"

@@ -1,0 +1,24 @@
+# What the subsequence job shares with its loop, which is compiled for each instruction set.
+from libc.stdint cimport int32_t
+
+cdef enum:
+    MAX_LENGTH = 256
+    MAX_LANES = 16
+
+cdef struct Tokens:
+    const int32_t* codes
+    Py_ssize_t count
+
+# One pair of sequences a lane. Each has a table, with a row for each token of `down` and a column for each of `across`.
+cdef struct Batch:
+    Tokens down[MAX_LANES]
+    Tokens across[MAX_LANES]
+    Py_ssize_t n_columns
+    int length
+    double decay
+    void* scratch  # 1 + n_columns * length vectors. The first holds the sums so far.
+
+cdef struct SubsequenceLoop:
+    int lanes
+    void (*start)(const Batch*) noexcept nogil
+    void (*add_rows)(const Batch*, Py_ssize_t first, Py_ssize_t end) noexcept nogil

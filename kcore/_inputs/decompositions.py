@@ -1,0 +1,118 @@
+"""Objects as weighted sums of tuples of parts, with each distinct part kept once."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcore._inputs.numbers import is_number
+from kcore._inputs.sample import Sample
+from kcore._inputs.sequences import is_missing, sequence_rows
+
+
+class Decompositions(NamedTuple):
+    #: A row for each object, and a column for each distinct tuple.
+    weights: sparse.csr_array
+    #: A row for each distinct tuple, which holds the numbers of its parts.
+    tuples: np.ndarray
+    #: For each position in a tuple, the distinct parts found there.
+    parts: list[list[Any]]
+
+    def parts_of_row(self, row: int, position: int) -> list[Any]:
+        used = self.weights.indices[self.weights.indptr[row] : self.weights.indptr[row + 1]]
+        return [self.parts[position][number] for number in self.tuples[used, position]]
+
+
+def as_sample(name: str, parts: list[Any]) -> Sample:
+    """Parts as the argument of a kernel. Single numbers are points with one feature."""
+    return Sample(name, [[part] for part in parts] if all(map(is_number, parts)) else parts)
+
+
+def decomposed(samples: Iterable[Sample], decompose: Any, n_parts: int) -> list[Decompositions]:
+    """`decompose` is a function, "sum", "mean" or ("substrings", length)."""
+    read: Callable[[Sample], list[Any]] = Sample.objects
+    if isinstance(decompose, str):
+        split: Callable[[str, Any], Iterable[Any]] = _Bags().items
+    elif callable(decompose):
+        split = lambda where, whole: _call(where, decompose, whole)  # noqa: E731
+    else:
+        read, split = sequence_rows, lambda _, sequence: _substrings(sequence, int(decompose[1]))
+    results = [_collect(sample.name, read(sample), split, n_parts) for sample in samples]
+    if decompose == "mean":
+        for weights, _, _ in results:
+            weights.data /= np.repeat(weights.sum(axis=1), np.diff(weights.indptr))
+    return results
+
+
+def _collect(name: str, objects: list[Any], split: Callable[[str, Any], Iterable[Any]], n_parts: int) -> Decompositions:
+    seen: list[dict[Hashable, tuple[int, Any]]] = [{} for _ in range(n_parts)]
+    tuples: dict[tuple[int, ...], int] = {}
+    columns, indptr = [], [0]
+    for row, whole in enumerate(objects):
+        where = f"{name}'s row {row}"
+        if not hasattr(whole, "__len__") and is_missing(whole):
+            raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
+        for parts in split(where, whole):
+            if not isinstance(parts, tuple) or len(parts) != n_parts:
+                raise TypeError(
+                    f"decompose must yield tuples of {n_parts}, with one part for each kernel, but for {where} it "
+                    f"gave {parts!r:.60}"
+                )
+            numbers = tuple(
+                known.setdefault(_key(part), (len(known), part))[0] for known, part in zip(seen, parts, strict=True)
+            )
+            columns.append(tuples.setdefault(numbers, len(tuples)))
+        indptr.append(len(columns))
+    weights = sparse.csr_array((np.ones(len(columns)), np.array(columns, int), indptr), (len(objects), len(tuples)))
+    weights.sum_duplicates()
+    distinct = [[part for _, part in known.values()] for known in seen]
+    return Decompositions(weights, np.array(list(tuples), int).reshape(-1, n_parts), distinct)
+
+
+def _key(part: Any) -> Hashable:
+    """Equal only for equal parts. A part that can't be compared cheaply is equal only to itself."""
+    if type(part) is np.ndarray and not part.dtype.hasobject:
+        return np.ndarray, part.dtype, part.shape, part.tobytes()
+    if isinstance(part, list | tuple):
+        return type(part), *map(_key, part)
+    try:
+        hash(part)
+    except TypeError:
+        return id, id(part)
+    return type(part), part
+
+
+def _call(where: str, decompose: Callable[[Any], Iterable[Any]], whole: Any) -> Iterator[Any]:
+    try:
+        yield from decompose(whole)
+    except Exception as error:
+        error.add_note(f"while decomposing {where}")
+        raise
+
+
+def _substrings(sequence: Any, length: int) -> Iterator[tuple[Any]]:
+    return ((sequence[start : start + length],) for start in range(len(sequence) - length + 1))
+
+
+class _Bags:
+    """Reads the bags of one call. Those that are data frames must agree on their columns."""
+
+    labels: list[Hashable] | None = None
+
+    def items(self, where: str, bag: Any) -> Iterator[tuple[Any]]:
+        if isinstance(bag, str | bytes | Mapping) or not np.iterable(bag):
+            raise TypeError(
+                f"{where} must be a bag: a list, set, array or data frame of items, not the {type(bag).__name__} "
+                f"{bag!r:.60}"
+            )
+        if sparse.issparse(bag) or hasattr(bag, "columns"):
+            sample = Sample(where, bag)
+            self.labels = self.labels or sample.labels
+            if sample.labels not in (None, self.labels):
+                raise ValueError(
+                    f"{where} has the columns {sample.labels}, but an earlier bag has {self.labels}; "
+                    "select the same ones in the same order"
+                )
+            bag = sample.points().dense()
+        return zip(np.asarray(bag) if isinstance(bag, np.matrix) else bag, strict=True)

@@ -1,0 +1,116 @@
+"""The gap-weighted subsequence kernel."""
+
+import math
+
+import numpy as np
+
+from kcore._core.subsequence import gap_weighted_counts, max_length
+from kcore._inputs.pair import Pair
+from kcore._inputs.sequences import Sequences, sequences
+from kcore._plan import ops
+from kcore._plan.nodes import Block, Node
+from kcore._plan.points import Index
+from kcore._threads import get_num_threads
+from kcore.kernels import _sides
+from kcore.kernels._base import Kernel
+from kcore.kernels._parameters import FRACTION, Integer, Number
+from kcore.kernels._properties import NON_NEGATIVE_VALUES
+
+# Decimal exponents: of values that float64 holds with room to spare, and of a root of what long double does.
+_DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000
+# A window's pairs are listed, at some 60 bytes each.
+_WINDOW = 576
+
+
+class Subsequence(Kernel):
+    """k(s, t) = the sum of decay^(span in s + span in t) over all common subsequences of one length.
+
+    A subsequence may have gaps. Its span counts from its first token to its last, and every pair of occurrences is a
+    term. Each row is a string, or a sequence of hashable tokens. A row shorter than `length` scores 0 against
+    everything. A pair costs length x len(s) x len(t) steps.
+
+    Parameters
+    ----------
+    length : int
+        The number of characters or tokens in a subsequence, up to 256.
+    decay : float
+        In (0, 1]. At 1 gaps are free; towards 0 the normalised kernel becomes that of `Spectrum`.
+
+    Examples
+    --------
+    >>> Subsequence(2, decay=0.5)(["cat", "car"])
+    array([[0.140625, 0.0625  ],
+           [0.0625  , 0.140625]])
+    """
+
+    length = Integer(1, max_length, default=3)
+    decay = Number(FRACTION, default=0.5)
+
+    _values = NON_NEGATIVE_VALUES
+
+    def _check_together(self) -> None:
+        if int(self.length) * math.log10(self.decay) < -_EXTENDED_ROOT_DIGITS:
+            raise ValueError(
+                f"Subsequence's decay ** length must be at least 1e-{_EXTENDED_ROOT_DIGITS}, not "
+                f"{self.decay} ** {self.length}. Spectrum is the limit of a small decay."
+            )
+
+    def _lower(self, pair: Pair) -> Node:
+        rows, length = sequences(pair), int(self.length)
+        counts = _Counts(rows, length, float(self.decay))
+        block = Block(counts.window, counts.paired, _WINDOW)
+        # The counts charge for gaps only. This is the charge for a subsequence's own tokens.
+        charge = np.longdouble(float(self.decay)) ** length
+        if not counts.exponents.any() and charge**2 > 10.0**-_DOUBLE_DIGITS:
+            return ops.affine(block, float(charge**2))
+        # Long double scales make the plan run in long double, so that normalising brings the values back in range.
+        scales = np.ldexp(charge, counts.exponents)
+        return ops.multiply(block, _sides.row_times_column(scales[rows.x], scales[rows.y]))
+
+
+class _Counts:
+    """Sums of decay^gaps, each divided by 2^exponent of both its sequences so that it fits a float64."""
+
+    def __init__(self, rows: Sequences, length: int, decay: float) -> None:
+        self.rows, self.length, self.decay, self.sizes = rows, length, decay, rows.sizes
+        numbers = np.arange(len(self.sizes))
+        self.x, self.y = numbers[rows.x], numbers[rows.y]
+        self.exponents = np.zeros(len(numbers), np.int32)
+        # A sequence has fewer than size^length subsequences, so most need no closer look.
+        long = numbers[2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS]
+        own = self._unscaled(long, long)
+        self.exponents[long] = np.where(own > 10.0**_DOUBLE_DIGITS, np.frexp(own)[1] // 2, 0)
+
+    def window(self, rows: Index, columns: Index) -> np.ndarray:
+        x, y = self.x[rows], self.y[columns]
+        down, across = (np.argsort(self.sizes[side], kind="stable") for side in (x, y))
+        values = np.empty((len(x), len(y)))
+        if np.array_equal(x, y):
+            i, j = (down[side] for side in np.tril_indices(len(x)))
+            values[i, j] = values[j, i] = self._scaled(x[i], y[j])
+        else:
+            i, j = np.repeat(down, len(y)), np.tile(across, len(x))
+            values[i, j] = self._scaled(x[i], y[j])
+        return values
+
+    def paired(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        x, y = self.x[rows], self.y[columns]
+        order, values = np.lexsort((self.sizes[y], self.sizes[x])), np.empty(len(x))
+        values[order] = self._scaled(x[order], y[order])
+        return values
+
+    def _scaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        counts = self._unscaled(left, right)
+        return np.ldexp(counts, -self.exponents[left] - self.exponents[right]) if self.exponents.any() else counts
+
+    def _unscaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """In float64, and again in long double for the pairs that overflow."""
+        counts = self._run(left, right, np.float64)
+        if (overflowed := np.isinf(counts)).any():
+            counts = counts.astype(np.longdouble)
+            counts[overflowed] = self._run(left[overflowed], right[overflowed], np.longdouble)
+        return counts
+
+    def _run(self, left: np.ndarray, right: np.ndarray, dtype: type) -> np.ndarray:
+        codes, starts = self.rows.codes, self.rows.starts
+        return gap_weighted_counts(codes, starts, left, right, self.length, self.decay, dtype, get_num_threads)
