@@ -59,9 +59,7 @@ def _collect(name: str, objects: list[Any], split: Callable[[str, Any], Iterable
                     f"decompose must yield tuples of {n_parts}, with one part for each kernel, but for {where} it "
                     f"gave {parts!r:.60}"
                 )
-            numbers = tuple(
-                known.setdefault(_key(part), (len(known), part))[0] for known, part in zip(seen, parts, strict=True)
-            )
+            numbers = tuple(map(_number, parts, seen))
             columns.append(tuples.setdefault(numbers, len(tuples)))
         indptr.append(len(columns))
     weights = sparse.csr_array((np.ones(len(columns)), np.array(columns, int), indptr), (len(objects), len(tuples)))
@@ -70,7 +68,15 @@ def _collect(name: str, objects: list[Any], split: Callable[[str, Any], Iterable
     return Decompositions(weights, np.array(list(tuples), int).reshape(-1, n_parts), distinct)
 
 
-def _key(part: Any) -> Hashable:
+def _number(part: Any, known: dict[Hashable, tuple[int, Any]]) -> int:
+    key = _key(part)
+    if key not in known:
+        # A generator may yield the same list or array again, with other contents.
+        known[key] = len(known), part.copy() if type(part) in (list, np.ndarray) and key[0] is not id else part
+    return known[key][0]
+
+
+def _key(part: Any) -> tuple[Any, ...]:
     """Equal only for equal parts. A part that can't be compared cheaply is equal only to itself."""
     if type(part) is np.ndarray and not part.dtype.hasobject:
         return np.ndarray, part.dtype, part.shape, part.tobytes()

@@ -108,7 +108,8 @@ class Convolution(Kernel):
         x, y = self._decomposed(pair)
         if not (len(x.tuples) and len(y.tuples)):
             return [ops.constant(0) for _ in range(self.n_dims)]
-        factors, gradient = self._factors(pair), []
+        factors = self._factors(pair)
+        gradient: list[Node] = []
         for position, kernel in enumerate(self.kernels):
             parts = self._pair_of_parts(pair, position)
             for node in kernel._gradient(parts):
@@ -129,8 +130,8 @@ class Convolution(Kernel):
 
         def make() -> Pair:
             x, y = self._decomposed(pair)
-            left = as_sample(f"the list of {pair.x.name}'s parts", x.parts[position])
-            right = left if x is y else as_sample(f"the list of {pair.y.name}'s parts", y.parts[position])
+            left = as_sample(f"the parts list of {pair.x.name}", x.parts[position])
+            right = left if x is y else as_sample(f"the parts list of {pair.y.name}", y.parts[position])
             parts = Pair(left, right, is_one_sample=False)
             parts.samples()  # so that float32 parts are read as float64, like the result
             return parts
@@ -153,5 +154,5 @@ class Convolution(Kernel):
         for sample, side in zip(pair.samples(), self._decomposed(pair), strict=True):
             for row in range(len(sample)):
                 if parts := side.parts_of_row(row, position):
-                    own = as_sample(f"the list of the parts of {sample.name}'s row {row}", parts)
+                    own = as_sample(f"the parts list of {sample.name}'s row {row}", parts)
                     self.kernels[position]._plan(Pair(own, own, is_one_sample=False))

@@ -77,8 +77,10 @@ class _Counts:
         self.x, self.y = numbers[rows.x], numbers[rows.y]
         self.exponents = np.zeros(len(numbers), np.int32)
         # A sequence has fewer than size^length subsequences, so most need no closer look.
-        long = numbers[2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS]
-        own = self._unscaled(long, long)
+        self.is_long = 2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS
+        long = numbers[self.is_long]
+        self.own = np.zeros(len(numbers), np.longdouble)
+        self.own[long] = own = self._unscaled(long, long)
         self.exponents[long] = np.where(own > 10.0**_DOUBLE_DIGITS, np.frexp(own)[1] // 2, 0)
 
     def window(self, rows: Index, columns: Index) -> np.ndarray:
@@ -100,8 +102,11 @@ class _Counts:
         return values
 
     def _scaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        counts = self._unscaled(left, right)
-        return np.ldexp(counts, -self.exponents[left] - self.exponents[right]) if self.exponents.any() else counts
+        if not self.is_long.any():
+            return self._unscaled(left, right)
+        counts, is_new = self.own[left], (left != right) | ~self.is_long[left]
+        counts[is_new] = self._unscaled(left[is_new], right[is_new])
+        return np.ldexp(counts, -self.exponents[left] - self.exponents[right])
 
     def _unscaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """In float64, and again in long double for the pairs that overflow."""

@@ -41,3 +41,13 @@ def test_parameters_and_gradient():
 def test_bad_rows_are_named(bad):
     with pytest.raises((ValueError, TypeError), match="X's row 1"):
         kc.Convolution("sum", kc.RBF())([[[0, 0]], bad])
+
+
+def test_a_generator_may_reuse_its_list():
+    def running_sums(numbers):
+        total = [0]
+        for number in numbers:
+            total[0] += number
+            yield (total,)
+
+    assert kc.Convolution(running_sums, kc.Linear())([[1, 2]]).tolist() == [[(1 + 3) ** 2]]

@@ -23,11 +23,11 @@ def test_equal_strings_normalise_to_exactly_one(instruction_set):
 
 
 def test_overflow():
-    k, X = kc.Subsequence(200, decay=1), ["a" * 580, "a" * 210]
+    k, X = kc.Subsequence(180, decay=1), ["a" * 590, "a" * 190]
     # Each has one feature, so the two are parallel.
-    assert_allclose(k.normalized()(X[:1], X), 1, rtol=1e-12)
+    assert_allclose(k.normalized()(X), 1, rtol=1e-12)
     with pytest.warns(RuntimeWarning, match="overflow"):
-        assert_allclose(k(X[:1], X), [[np.inf, float(comb(580, 200) * comb(210, 200))]], rtol=1e-12)
+        assert_allclose(k(X)[:1], [[np.inf, float(comb(590, 180) * comb(190, 180))]], rtol=1e-12)
 
 
 def test_underflow():
