@@ -7,8 +7,9 @@ CORE := setup.py $(wildcard src_c/*.h kcore/_core/*.pyx kcore/_core/*.pxd kcore/
 demo: .venv/built .venv/with-sklearn
 	$(BIN)/python examples/demo.py
 
+# Idle threads must not spin, since the test processes already fill the cores.
 test: .venv/built .venv/with-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-large: .venv/built .venv/with-test
 	$(BIN)/python -m pytest -q -m large

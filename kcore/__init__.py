@@ -37,6 +37,7 @@ from kcore.kernels.combinators import (
 )
 from kcore.kernels.compact import Askey, Triangular, Truncated, TruncatedProduct, Wendland
 from kcore.kernels.constant import Constant, White
+from kcore.kernels.convolution import Convolution
 from kcore.kernels.custom import Custom
 from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
@@ -45,7 +46,10 @@ from kcore.kernels.latent import Fisher, Marginalized
 from kcore.kernels.matern import Matern
 from kcore.kernels.paths import Paths
 from kcore.kernels.radial import Log, Power, PoweredExponential, RationalQuadratic
+from kcore.kernels.random_walk import RandomWalk
 from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
+from kcore.kernels.spectrum import Spectrum
+from kcore.kernels.subsequence import Subsequence
 from kcore.kernels.subsets import AllSubsets
 
 __version__ = "0.1.0"
@@ -61,6 +65,7 @@ __all__ = [
     "Chebyshev",
     "Chi2",
     "Constant",
+    "Convolution",
     "Custom",
     "Definiteness",
     "DirectSum",
@@ -89,9 +94,12 @@ __all__ = [
     "ProbabilityProduct",
     "Product",
     "Raised",
+    "RandomWalk",
     "RationalQuadratic",
     "Series",
     "Solution",
+    "Spectrum",
+    "Subsequence",
     "Sum",
     "Tanh",
     "TensorProduct",

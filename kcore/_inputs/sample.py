@@ -78,6 +78,8 @@ class Sample:
             raise TypeError(f"{self.name} must be a list with one item a row, not a sparse matrix")
         else:
             cells = self.data[:, 0] if self.is_column else as_column(self.data)
+        if hasattr(cells, "to_pylist"):  # an Arrow array, whose own items are wrappers
+            return list(cells.to_pylist())
         return cells.to_list() if isinstance(cells, nw.Series) else list(cells)
 
     def split(self, count: int) -> list["Sample"]:

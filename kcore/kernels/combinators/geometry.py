@@ -7,7 +7,7 @@ import numpy as np
 from kcore._inputs.numbers import is_number
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
-from kcore._plan import ops
+from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
 from kcore._sinks import dense
 from kcore.kernels import _sides
@@ -45,9 +45,16 @@ class Normalized(Wrapper):
     def _inverse_norms(self, side: Pair) -> np.ndarray:
         node = self.kernel._node(side)
         (squares,) = _sides.diagonal(side, [node])
-        if not np.isfinite(squares).all():  # the ratio is still finite, and so are the logarithms
-            (logs,) = _sides.diagonal(side, [ops.clip(ops.log(node), -1e6, np.inf)])
-            squares = np.where(np.isfinite(squares), squares, np.exp(logs.astype(np.longdouble)))
+        in_range = (squares > 1e-290) & (squares < np.inf)
+        if not in_range.all():  # a ratio can be ordinary though its norms are not; their logarithms always are
+            log = ops.clip(ops.log(node), -1e6, np.inf)
+            log.precision = precision.EXTENDED
+            (logs,) = _sides.diagonal(side, [log])
+            if (logs[~in_range] > -1e6).any():
+                # Powers of two bring the squares in range without rounding.
+                scales = np.ldexp(np.longdouble(1), -np.where(abs(logs) < 1e5, logs / np.log(4), 0).astype(int))
+                (scaled,) = _sides.diagonal(side, [ops.multiply(node, _sides.row_times_column(scales, scales))])
+                squares = scaled / scales / scales
         # Rounded up, so that a row against itself reaches 1 and is clipped to exactly that.
         return np.divide(1 + 2.0**-51, np.sqrt(squares.clip(min=0)), out=np.zeros_like(squares), where=squares > 0)
 
