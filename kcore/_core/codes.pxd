@@ -18,6 +18,9 @@ cpdef enum Term:
     COSINE_PRODUCT  # product cos(pi w D)
     SUBSETS         # product 1 + w x y
     ELEMENTARY      # the part of SUBSETS of degree p
+    # These read the features in twos, (x, x') and (y, y'), and take w from the first of each two.
+    MASKED          # sum w x' y' min(|D|, 1)
+    OVERLAP         # sum w (E|U - V| - |D|), for U uniform on x +- x' and V on y +- y'
 
 
 # Element-wise operations on the values s and t of other nodes, with constants a, b and c[i].

@@ -19,6 +19,18 @@ cdef inline void add_feature(
             )
 
 
+cdef inline void add_two_features(
+    Term term, int n_rows, bint paired, const real* x, const real* y, real weight, vec* total
+) noexcept nogil:
+    cdef int r, c
+    for r in range(n_rows):
+        for c in range(VECTORS):
+            total[r * VECTORS + c] = accumulate_two(
+                term, total[r * VECTORS + c], left(x, paired, r, c) - load(y + c * LANES),
+                left(x + PANEL, paired, r, c), load(y + PANEL + c * LANES), splat(weight),
+            )
+
+
 cdef inline void add_fractions(
     Term term, int n_rows, bint paired, int count, const real* x, const real* y, const real* weights, vec* total
 ) noexcept nogil:
@@ -64,6 +76,9 @@ cdef inline void register_tile(
             start += FRACTION_GROUP
         for k in range(start, last):
             add_fractions(term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, weights + k, total)
+    elif reads_two(term):
+        for k in range(first, last, 2):  # FEATURE_BLOCK is even
+            add_two_features(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
     else:
         if n_rows > ROWS:
             ahead = panels.ahead[0]  # a copy can stay in registers
@@ -190,3 +205,7 @@ cdef void reduce_panels(const Reduction* reduction, Panels* panels) noexcept nog
         sweep_either(Term.COSINE_PRODUCT, reduction, panels)
     elif term == Term.SUBSETS:
         sweep_either(Term.SUBSETS, reduction, panels)
+    elif term == Term.MASKED:
+        sweep_either(Term.MASKED, reduction, panels)
+    elif term == Term.OVERLAP:
+        sweep_either(Term.OVERLAP, reduction, panels)

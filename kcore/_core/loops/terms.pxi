@@ -8,6 +8,10 @@ cdef inline bint is_fraction(Term term) noexcept nogil:
     return term in (Term.CANBERRA, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
 
 
+cdef inline bint reads_two(Term term) noexcept nogil:
+    return term in (Term.MASKED, Term.OVERLAP)
+
+
 cdef inline bint is_light(Term term) noexcept nogil:
     return term in (Term.SQUARED, Term.ABSOLUTE, Term.CAPPED)
 
@@ -44,6 +48,21 @@ cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noe
         return total * vcospi(w * gap)
     else:  # SUBSETS
         return total * (one + w * (x * y))
+
+
+cdef inline vec overlap_excess(vec distance, vec p, vec q) noexcept nogil:
+    """E|U - V| less the distance of the centres, for half-widths p >= q. Clamps choose among its three cases."""
+    cdef vec depth = p - distance  # of the narrow interval's centre in the wide one
+    cdef vec covered = vmin(q + q, vmax(splat(0), depth + q)), inside = vmax(q, depth)
+    cdef vec scale = splat(6) * vmax(splat(TINY), q)
+    return (covered * covered * covered + scale * (inside - q) * (inside + q)) / (scale * vmax(splat(TINY), p + p))
+
+
+cdef inline vec accumulate_two(Term term, vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
+    if term == Term.MASKED:
+        return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
+    else:  # OVERLAP
+        return total + w * overlap_excess(vabs(gap), vmax(x_second, y_second), vmin(x_second, y_second))
 
 
 cdef inline vec numerator(Term term, vec x, vec y, vec w) noexcept nogil:

@@ -1,0 +1,172 @@
+"""What Gower learns from a table, as plain data.
+
+Each column becomes a dict with its `type`, a `range` or `levels` or both, its number of `gaps`, and its marginal:
+the `points` where its values lie, with their `counts`. A column without values becomes None.
+"""
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from kcore._inputs import cells
+from kcore._inputs.sample import Sample
+from kcore._inputs.typed import TypedColumn
+from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure, number_in
+
+# A nominal column looks like an id from this many values on, if this share of them is distinct.
+_ID_COUNT, _ID_SHARE = 20, 0.9
+
+
+def check_names(parameter: str, given: Mapping[Hashable, Any] | None, labels: Iterable[Hashable]) -> None:
+    known = dict.fromkeys(labels)
+    if unknown := [label for label in given or () if label not in known]:
+        raise ValueError(f"Gower's {parameter} names {unknown}, but the columns are {list(known)}")
+
+
+def fit_table(
+    sample: Sample, columns: dict[Hashable, TypedColumn], types: Mapping[Hashable, str], ranges: Mapping[Hashable, Any]
+) -> dict[str, Any]:
+    check_names("types", types, columns)
+    check_names("ranges", ranges, columns)
+    fitted = {label: _fit_column(column, types.get(label), ranges.get(label)) for label, column in columns.items()}
+    empty = [label for label, column in fitted.items() if column is None]
+    if len(empty) == len(fitted):
+        raise ValueError(f"{sample.name} has no values, so Gower can't learn ranges or levels from it")
+    if empty:
+        warnings.warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all", stacklevel=2)
+    return {"labels": list(fitted), "columns": list(fitted.values()), "has_names": sample.table is not None}
+
+
+def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -> dict[str, Any] | None:
+    is_empty = column.gaps.all() if column.unit else all(cell is cells.NOT_APPLICABLE for cell in column.distinct)
+    if is_empty:
+        return None
+    kind = given_type or _inferred_type(column)
+    fitted: dict[str, Any] = {"type": kind}
+    if kind == "numeric":
+        fitted["unit"] = column.unit or _measured(column)[0][0]
+    elif kind == "ordinal":
+        fitted |= _ordered_levels(column)
+    elif kind == "nominal":
+        fitted["levels"] = list(dict.fromkeys(cells.label(value) for _, value in _categories(column)))
+    scale = SCALES[kind](fitted)
+    if isinstance(scale, Numeric):
+        fitted["range"] = (
+            _seen_range(column, scale) if given_range is None else _given_range(column, scale, given_range)
+        )
+    elif given_range is not None:
+        raise ValueError(f"Gower's ranges has an entry for {column.subject}, which is {kind} and so has no range")
+    positions = scale.locate(column)
+    fitted["points"], fitted["counts"] = np.unique(_observed(positions), return_counts=True)
+    fitted["gaps"] = int(positions.gaps.sum())
+    n_values, n_distinct = fitted["counts"].sum(), len(fitted["counts"])
+    if kind == "nominal" and given_type is None and n_values >= _ID_COUNT and n_distinct >= _ID_SHARE * n_values:
+        warnings.warn(
+            f"{column.subject} has {n_distinct} distinct values in {n_values}, like an id or free text, so it "
+            "hardly ever matches. Drop it, or give its type as 'nominal' to keep it without this warning.",
+            stacklevel=2,
+        )
+    return fitted
+
+
+def _observed(positions: Positions) -> np.ndarray:
+    """The exact values; failing those, the intervals' midpoints and the candidates."""
+    has_value = positions.centers >= 0
+    exact = positions.centers[has_value & (positions.half_widths == 0)]
+    if len(exact):
+        return exact
+    candidates = [np.tile(points, len(rows)) for rows, points in positions.choices]
+    return np.concatenate([positions.centers[has_value], *candidates])
+
+
+def _values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
+    """Each exact value that the column mentions, with the code of its cell."""
+    return ((code, value) for code, cell in enumerate(column.distinct) for value in cells.named_values(cell))
+
+
+def _categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
+    """The same, but with intervals left whole."""
+    for code, cell in enumerate(column.distinct):
+        yield from ((code, value) for value in ((cell,) if cells.as_span(cell) else cells.named_values(cell)))
+
+
+def _inferred_type(column: TypedColumn) -> str:
+    if column.unit is not None:
+        return "numeric"
+    if column.is_categorical:
+        return "nominal" if column.levels is None else "ordinal"
+    values = list(_values(column))
+    remedy = "Correct it, or give the column's type in types=."
+    quantities = [cells.quantity(value) is not None and not isinstance(value, bool | np.bool_) for _, value in values]
+    if any(quantities):
+        for code, value in values:
+            if cells.quantity(value) is None:
+                column.refuse(code, f"among numbers or dates. {remedy}")
+        return "numeric"
+    for code, value in values:
+        if isinstance(value, complex):
+            column.refuse(code, "which is complex; pass the real and imaginary parts as separate columns")
+    # One stray cell makes a CSV reader keep a whole column of numbers as text.
+    texts = [(code, value) for code, value in values if isinstance(value, str)]
+    spelled = [code for code, text in texts if number_in(text.replace(",", "").strip("%$€£ ")) is not None]
+    if spelled and (2 * len(spelled) >= len(values) or 2 * column.counts[spelled].sum() >= column.counts.sum()):
+        stray = next((code for code, text in texts if number_in(text) is None), spelled[0])
+        column.refuse(stray, f"and seems to hold numbers as text. {remedy}")
+    return "nominal"
+
+
+def _measured(column: TypedColumn) -> list[tuple[str, int | float]]:
+    measured = []
+    for code, value in _values(column):
+        try:
+            measured.append(measure(value))
+        except UnfitCell as reason:
+            column.refuse(code, str(reason))
+        if measured[-1][0] != measured[0][0]:
+            column.refuse(code, f"among {measured[0][0]}")
+    return measured
+
+
+def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
+    if column.levels is not None:
+        return {"levels": [cells.label(level) for level in column.levels]}
+    for code, value in _values(column):
+        if cells.quantity(value) is None:
+            column.refuse(code, "whose place in the order is unknown; use an ordered categorical, or numbers")
+    measured = sorted(set(_measured(column)))
+    unit, sizes = measured[0][0], [size for _, size in measured]
+    return {"levels": sizes if unit == cells.NUMBER else measured, "unit": unit, "sizes": np.array(sizes, np.float64)}
+
+
+def _seen_range(column: TypedColumn, scale: Numeric) -> list[int | float]:
+    """From the least to the greatest of the values and the intervals' finite ends."""
+    if scale.fitted["type"] == "numeric" and column.unit is not None:
+        array = column.sizes()
+        plain = float if array.dtype == np.float64 else int
+        return [plain(np.fmin.reduce(array)), plain(np.fmax.reduce(array))]
+    sizes: list[Any] = []
+    for code, cell in enumerate(column.distinct):
+        span = cells.as_span(cell)
+        try:
+            if span is None:
+                sizes += map(scale.size, cells.named_values(cell))
+            else:
+                sizes += [scale.codes[cell]] if cell in scale.codes else ends(span, scale.size)
+        except UnfitCell as reason:
+            column.refuse(code, str(reason))
+    finite = [size for size in sizes if abs(size) < math.inf] or [0]
+    return [min(finite), max(finite)]
+
+
+def _given_range(column: TypedColumn, scale: Numeric, given: Any) -> list[int | float]:
+    subject = f"Gower's range for {column.subject} is {given!r}"
+    try:
+        low, high = map(scale.size, given)
+    except UnfitCell as reason:
+        raise ValueError(f"{subject}, {reason}") from None
+    if low > high:
+        raise ValueError(f"{subject}, whose lower end must come first")
+    return [low, high]

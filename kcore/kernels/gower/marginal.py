@@ -1,0 +1,58 @@
+"""Expected distances to a missing cell, which is a draw from its column's fitted values."""
+
+from typing import Any
+
+import numpy as np
+
+# Prefix sums of squares err by eps / half-width. Below this, that would show.
+_NARROW = 1e14 * float(np.finfo(np.longdouble).eps)
+
+
+class Marginal:
+    """The law of V: sorted positions, and how often each was seen."""
+
+    def __init__(self, fitted: dict[str, Any]) -> None:
+        self.points, self.shares = fitted["points"], fitted["counts"] / fitted["counts"].sum()
+        self.is_ordered = fitted["type"] in ("numeric", "ordinal")
+
+    def share(self, points: np.ndarray) -> np.ndarray:
+        """P(V = point)"""
+        index = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
+        return np.where(self.points[index] == points, self.shares[index], 0)
+
+    def spread(self) -> float:
+        """The expected distance between two independent draws."""
+        return float(np.sum(self.shares * self.distance(self.points)))
+
+    def distance(self, centers: np.ndarray, half_widths: np.ndarray | None = None) -> np.ndarray:
+        """E min(|U - V|, 1) for each U that is uniform on center +- half_width."""
+        if not self.is_ordered:
+            return 1 - self.share(centers)
+        mass, moment = (self._prefix_sums(power).astype(np.float64) for power in (0, 1))
+        below = np.searchsorted(self.points, centers)
+        distances = centers * (2 * mass[below] - 1) + (moment[-1] - 2 * moment[below])
+        if half_widths is not None and len(wide := np.flatnonzero(half_widths)):
+            distances[wide] += self._excess(centers[wide], half_widths[wide])
+        return np.where((centers < 0) | (centers > 1), 1, distances)
+
+    def _prefix_sums(self, power: int) -> np.ndarray:
+        terms = self.shares.astype(np.longdouble)
+        for _ in range(power):
+            terms *= self.points
+        return np.concatenate([[0], np.cumsum(terms)])
+
+    def _excess(self, centers: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+        """E (p - |V - m|)+^2 / 2p: what an interval's width adds to its centre's distance."""
+        m, p = centers.astype(np.longdouble), half_widths.astype(np.longdouble)
+        first, middle, last = (np.searchsorted(self.points, edge) for edge in (m - p, m, m + p))
+        sums = [self._prefix_sums(power) for power in range(3)]
+
+        def squares_about(edge: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+            mass, moment, square = (each[stop] - each[start] for each in sums)
+            return square - edge * (2 * moment - edge * mass)
+
+        total = squares_about(m - p, first, middle) + squares_about(m + p, middle, last)
+        for cell in np.flatnonzero(half_widths < _NARROW):
+            window = slice(first[cell], last[cell])
+            total[cell] = self.shares[window] @ (p[cell] - np.abs(self.points[window] - m[cell])).clip(min=0) ** 2
+        return (total / (2 * p)).astype(np.float64)

@@ -1,0 +1,188 @@
+"""Cells as positions on a line, where the distance between two exact cells is min(|x - y|, 1).
+
+Quantities and ordered levels lie in [0, 1]. Categories lie at whole numbers. A cell that is like no other lies at
+least 1 away from all of those.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kcore._inputs import cells
+from kcore._inputs.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
+from kcore._inputs.typed import TypedColumn
+
+#: Where gaps and OneOf cells lie. `encoding` corrects their distances.
+UNKNOWN = -2.0
+INAPPLICABLE = -4.0
+
+
+class UnfitCell(ValueError):
+    """Why a cell can't be read. The message follows the cell and its place."""
+
+
+@dataclass
+class Positions:
+    centers: np.ndarray
+    half_widths: np.ndarray
+    gaps: np.ndarray
+    #: For each different OneOf: its rows, and its candidates' positions.
+    choices: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+
+def number_in(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and "_" not in text else None
+
+
+def measure(cell: Any) -> tuple[str, int | float]:
+    """The unit and size of an exact cell in a numeric column, where text may spell a number."""
+    measured = cells.quantity(number_in(cell) if isinstance(cell, str) else cell)
+    if measured is None:
+        raise UnfitCell("which is not a number, date or duration; correct it, or mark a gap with None")
+    return measured
+
+
+def ends(span: Span, size: Any) -> tuple[Any, Any]:
+    """A span's ends, given the function that finds an exact value's size."""
+    match span:
+        case Between(low, high):
+            return size(low), size(high)
+        case Below(value):
+            return -math.inf, size(value)
+        case Above(value):
+            return size(value), math.inf
+    assert isinstance(span, About)
+    margin = measure(span.tolerance)[1]
+    return size(span.value) - margin, size(span.value) + margin
+
+
+class Scale:
+    """One fitted column. X and Y share an instance, so that they agree on unseen categories."""
+
+    def __init__(self, fitted: dict[str, Any]) -> None:
+        self.fitted = fitted
+        self.codes = {level: code for code, level in enumerate(fitted.get("levels", ()))}
+
+    def point(self, cell: Any) -> float:
+        raise NotImplementedError
+
+    def interval(self, cell: Any, span: Span) -> tuple[float, float]:
+        raise UnfitCell(f"but the column is {self.fitted['type']}, so it has no order; use OneOf, or change its type")
+
+    def locate(self, column: TypedColumn) -> Positions:
+        # The last entry is for the gaps, whose code is -1.
+        centers, half_widths = np.full(len(column.distinct) + 1, UNKNOWN), np.zeros(len(column.distinct) + 1)
+        choices = []
+        for code, cell in enumerate(column.distinct):
+            try:
+                if cell is NOT_APPLICABLE:
+                    centers[code] = INAPPLICABLE
+                elif isinstance(cell, OneOf):
+                    choices.append((np.flatnonzero(column.codes == code), self.candidates(cell)))
+                elif (span := cells.as_span(cell)) is not None:
+                    centers[code], half_widths[code] = self.interval(cell, span)
+                else:
+                    centers[code] = self.point(cell)
+            except UnfitCell as reason:
+                column.refuse(code, str(reason))
+        return Positions(centers[column.codes], half_widths[column.codes], column.codes < 0, choices)
+
+    def candidates(self, cell: OneOf) -> np.ndarray:
+        return np.unique([self.point(candidate) for candidate in cell.candidates])
+
+
+class Nominal(Scale):
+    def point(self, cell: Any) -> float:
+        key = cells.label(cell)
+        if key not in self.codes:
+            twin = number_in(key) if isinstance(key, str) else f"{key:.15g}" if cells.is_number(key) else None
+            if twin is not None and self.codes.get(twin, math.inf) < len(self.fitted["levels"]):
+                raise UnfitCell(f"but the fitted table had {twin!r}; hold it as text in both, or as a number in both")
+            self.codes[key] = len(self.codes)
+        return self.codes[key]
+
+    def interval(self, cell: Any, span: Span) -> tuple[float, float]:
+        # A pandas Interval can also name a category.
+        return super().interval(cell, span) if cell is span else (self.point(cell), 0)
+
+
+class Asymmetric(Scale):
+    def point(self, cell: Any) -> float:
+        if not cells.is_number(cell) or cell not in (0, 1):
+            raise UnfitCell("but an asymmetric column holds True or 1 for presence, and False or 0 for absence")
+        return float(cell)
+
+    def candidates(self, cell: OneOf) -> np.ndarray:
+        raise UnfitCell("but an asymmetric column has only two values; use None where it could be either")
+
+
+class Numeric(Scale):
+    def size(self, cell: Any) -> Any:
+        unit, size = measure(cell)
+        self.check_unit(unit)
+        return size
+
+    def check_unit(self, unit: str) -> None:
+        if unit != self.fitted["unit"]:
+            raise UnfitCell(f"but the column holds {self.fitted['unit']}, not {unit}")
+
+    def scaled(self, sizes: Any) -> np.ndarray:
+        sizes, (low, high) = np.asarray(sizes), self.fitted["range"]
+        if sizes.dtype != np.float64 or max(-low, high) >= 2**53:  # digits could be lost, or the width overflow
+            sizes, low, high = sizes.astype(np.longdouble), np.longdouble(low), np.longdouble(high)
+        return ((sizes.clip(low, high) - low) / (high - low or 1)).astype(np.float64, copy=False)
+
+    def point(self, cell: Any) -> float:
+        size = self.size(cell)
+        if abs(size) == math.inf:
+            raise UnfitCell("which is not finite; use None, Above or Below")
+        return float(self.scaled(size))
+
+    def interval(self, cell: Any, span: Span) -> tuple[float, float]:
+        low, high = (float(self.scaled(end)) for end in ends(span, self.size))
+        if low > high:
+            raise UnfitCell("whose lower end must come first")
+        return (low + high) / 2, (high - low) / 2
+
+    def locate(self, column: TypedColumn) -> Positions:
+        if column.unit is None or column.unit != self.fitted["unit"]:
+            return super().locate(column)
+        centers = np.where(column.gaps, UNKNOWN, self.scaled(column.sizes()))
+        return Positions(centers, np.zeros(len(centers)), column.gaps)
+
+
+class Ordinal(Numeric):
+    """Numeric in the levels' positions. If the levels were found by sorting, new values fall between them."""
+
+    def __init__(self, fitted: dict[str, Any]) -> None:
+        super().__init__(fitted)
+        self.unseen: dict[Any, float] = {}
+
+    def size(self, cell: Any) -> Any:
+        key = cells.label(cell)
+        if key in self.codes:
+            return self.codes[key]
+        if "sizes" not in self.fitted:
+            raise UnfitCell(f"but {cell!r} is not one of the column's levels, {self.fitted['levels']}")
+        return float(np.interp(super().size(cell), self.fitted["sizes"], np.arange(len(self.codes))))
+
+    def point(self, cell: Any) -> float:
+        key = cells.label(cell)
+        if key in self.codes or "sizes" in self.fitted:
+            return super().point(cell)
+        return self.unseen.setdefault(key, 2.0 + len(self.unseen))
+
+    def interval(self, cell: Any, span: Span) -> tuple[float, float]:
+        return (self.point(cell), 0) if cell in self.codes else super().interval(cell, span)
+
+    def locate(self, column: TypedColumn) -> Positions:
+        return Scale.locate(self, column)
+
+
+SCALES: dict[str, type[Scale]] = {"numeric": Numeric, "nominal": Nominal, "ordinal": Ordinal, "asymmetric": Asymmetric}
