@@ -1,6 +1,7 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import pairwise
+from kcore._inputs.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._learning.alignment import alignment, learn_parameters, learn_weights
 from kcore._learning.gradients import contract_gradient
 from kcore._matrix import (
@@ -42,6 +43,7 @@ from kcore.kernels.custom import Custom
 from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
+from kcore.kernels.gower import Gower
 from kcore.kernels.latent import Fisher, Marginalized
 from kcore.kernels.matern import Matern
 from kcore.kernels.paths import Paths
@@ -56,10 +58,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ANOVA",
+    "NOT_APPLICABLE",
     "RBF",
+    "About",
+    "Above",
     "AdditiveChi2",
     "AllSubsets",
     "Askey",
+    "Below",
+    "Between",
     "Canberra",
     "CenteredAt",
     "Chebyshev",
@@ -74,6 +81,7 @@ __all__ = [
     "Exp",
     "Fisher",
     "GeneralizedChebyshev",
+    "Gower",
     "JensenShannon",
     "Kernel",
     "Linear",
@@ -85,6 +93,7 @@ __all__ = [
     "Normalized",
     "Nystrom",
     "On",
+    "OneOf",
     "Paths",
     "Periodic",
     "Polynomial",

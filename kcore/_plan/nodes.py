@@ -21,6 +21,8 @@ class Node:
     kind: ClassVar[str]
     inputs: tuple["Node", ...] = ()
     precision = precision.SINGLE
+    #: For a node that is NaN at some pairs by definition: the warning to give. No wider type would help.
+    undefined = ""
 
 
 class Leaf(Node):

@@ -36,6 +36,7 @@ class Plan:
         self.outputs, self.shape, self.dtype, self.symmetric = list(outputs), shape, dtype, symmetric
         self.nodes = _running_order(outputs)
         self.blocks = [node for node in self.nodes if isinstance(node, Block)]
+        self.undefined = next((node.undefined for node in self.nodes if node.undefined), "")
         self.precision = max(precision.OF_TYPE_CHARACTER[dtype.char], *[node.precision for node in self.nodes])
 
     def program(self, level: int | None = None) -> Program:
@@ -48,7 +49,7 @@ class Plan:
         An overflow on the way to a finite value goes away in a wider type, so those are tried in turn.
         """
         levels = range(max(self.precision, least), len(precision.DTYPES))
-        return any(sink(self.program(level)) for level in levels)
+        return any(sink(self.program(level)) for level in levels[: 1 if self.undefined else None])
 
     def in_float64(self) -> "Plan":
         return Plan(self.outputs, self.shape, precision.DTYPES[precision.DOUBLE], self.symmetric)

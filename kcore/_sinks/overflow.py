@@ -7,7 +7,8 @@ from kcore._plan.plan import Plan
 
 def warn_of_overflow(plan: Plan) -> None:
     warnings.warn(
-        f"some kernel values are not finite: they overflow {plan.dtype}, or are undefined. "
+        plan.undefined
+        or f"some kernel values are not finite: they overflow {plan.dtype}, or are undefined. "
         "Scale the data, or lower the kernel's degree or scale.",
         RuntimeWarning,
         stacklevel=4,

@@ -127,7 +127,7 @@ def test_gradient_matches_finite_differences(back):
     edges = {("s", "a"): kc.RBF().exp(0.3), ("a", "b"): "shared", ("b", "f"): kc.Constant(0.8), ("s", "b"): "shared"}
     edges |= {("a", "nowhere"): kc.Constant(2), **back}
     vertices = {"s": kc.Constant(1.1), "b": "shared"}
-    k = kc.Paths(edges, "s", "f", damping=0.6, vertices=vertices, labels={"shared": 0.9 * kc.Canberra()})
+    k = kc.Paths(edges, "s", "f", damping=0.6, vertices=vertices, labels={"shared": 0.9 * kc.Canberra(0.8)})
     gradient = k(X, eval_gradient=True)[1]
     assert gradient.shape[2] == k.n_dims >= 6
     for i, step in enumerate(1e-6 * np.eye(k.n_dims)):

@@ -58,10 +58,10 @@ ON_ANY_ARRAY = [
         lambda d: kc.RBF(0.2).named("smooth") * kc.Askey(3, nu=2).with_bounds(radius=(1, 5)),
         lambda X, Y: rbf(X, Y, 0.2) * triangle(X, Y, 3) ** 2,
     ),
-    Case("On", lambda d: kc.Triangular(1.5).on([-1]), lambda X, Y: triangle(X[:, -1:], Y[:, -1:], 1.5)),
 ]
 
 ON_ORDINARY_DATA = {
+    "On": (lambda: kc.Triangular(1.5).on([-1]), lambda X, Y: triangle(X[:, -1:], Y[:, -1:], 1.5)),
     "Raised": (lambda: (kc.Linear() + 1) ** 3, lambda X, Y: (dot(X, Y) + 1) ** 3),
     "Raised-fraction": (lambda: (-kc.Power(2)) ** 0.25, lambda X, Y: squared(X, Y) ** 0.25),
     "Exp": (lambda: kc.Linear().exp(0.5), lambda X, Y: np.exp(dot(X, Y) / 2)),
