@@ -40,8 +40,8 @@ def nanoseconds(times: np.ndarray) -> np.ndarray:
     """Dates or durations in long double, which holds any unit's range and, on x86, every digit."""
     if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
         times = times.astype(f"{times.dtype.kind}8[s]")
-    unit, count = np.datetime_data(times.dtype)
-    return times.astype(np.int64).astype(np.longdouble) * (np.timedelta64(count, unit) / np.timedelta64(1, "ns"))
+    tick = np.ones((), times.dtype.str.replace("M8", "m8"))
+    return times.astype(np.int64).astype(np.longdouble) * (tick / np.timedelta64(1, "ns"))
 
 
 def quantity(cell: Any) -> tuple[str, int | float] | None:

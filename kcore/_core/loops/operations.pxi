@@ -90,6 +90,7 @@ cdef inline bint map_rows(
         out = <real*>operands.out + row * operands.out_stride
         for start from 0 <= start < n_columns by PANEL:
             fetch_line(&ahead)
+            fetch_line(&ahead)
             if op == Op.POLYNOMIAL:
                 polynomial(operation, s, values)
             elif op == Op.EXP_MIXTURE:

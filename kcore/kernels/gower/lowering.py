@@ -46,7 +46,9 @@ def distance(columns: Weighted, skips_gaps: bool) -> Node:
     """D"""
     weights = _weights(columns)
     if skips_gaps and any(side.gaps.any() for column, _ in columns for side in column.sides):
-        nodes = [_leaf(Term.MASKED, columns, lambda side, *_: [side.centers, ~side.gaps], weights.repeat(2))]
+        nodes: list[Node] = [
+            _leaf(Term.MASKED, columns, lambda side, *_: [side.centers, ~side.gaps], weights.repeat(2))
+        ]
     else:
         caps = np.ones(len(weights))
         nodes = [_leaf(Term.CAPPED, columns, lambda side, *_: [side.centers], np.array([weights, caps]))]
@@ -65,7 +67,7 @@ def distance(columns: Weighted, skips_gaps: bool) -> Node:
                 lambda side, weight, _: [side.shares, weight * side.offsets],
             )
         )
-    total: Node = reduce(ops.add, nodes[1:], nodes[0])
+    total = reduce(ops.add, nodes)
     if chosen := [each for each in mixed if each[0].has_candidates]:
         total = ops.add(total, ops.add(_dot(chosen, _offsets, _shares), _dot(chosen, _shares, _offsets)))
     return total
