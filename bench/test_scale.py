@@ -15,7 +15,9 @@ from bench.inputs import normal_pair, uniform_points
 from kcore.sklearn import KernelRidge
 from tests.support.shared import load_data
 
-LETTER_ROWS, DENSE_ROWS, COMPACT_ROWS = 16_000, 100_000, 1_000_000
+# At 16,000 rows, scikit-learn's fit crashes in OpenBLAS 0.3.30's threaded Cholesky on AVX-512 processors.
+LETTER_ROWS = 15_000
+DENSE_ROWS, COMPACT_ROWS = 100_000, 1_000_000
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def ridge_models():
 def test_ridge(bench):
     (X, y, new), (ours, theirs) = letter(), ridge_models()
     bench.speedup(
-        "KernelRidge on letter, 16,000 rows: fit and predict",
+        f"KernelRidge on letter, {LETTER_ROWS:,} rows: fit and predict",
         lambda: ours.fit(X, y).predict(new),
         {"scikit-learn": lambda: theirs.fit(X, y).predict(new)},
         at_least(2, aim=5),

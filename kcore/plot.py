@@ -1,4 +1,4 @@
-"""Pictures of kernels and their matrices. Needs matplotlib: ``pip install kcore[plot]``.
+"""Pictures of kernels and their matrices. Needs matplotlib.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes.
 """
@@ -19,7 +19,7 @@ try:
     from matplotlib.colors import CenteredNorm, LogNorm
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("kcore.plot needs matplotlib: pip install 'kcore[plot]'.") from error
+    raise ModuleNotFoundError("kcore.plot needs matplotlib: pip install matplotlib") from error
 
 __all__ = ["gram", "profile", "sparsity", "spectrum"]
 

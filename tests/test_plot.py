@@ -135,4 +135,4 @@ def test_matplotlib_is_an_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import kcore; print('imported'); import kcore.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.strip() == "imported"
-    assert "kcore[plot]" in result.stderr
+    assert "pip install matplotlib" in result.stderr

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,8 @@ from kcore.kernels._parameters import FRACTION, check_array, check_number
 
 _PRECONDITIONER_BYTES = 1_400_000_000
 _RESTARTS = 2
+#: OpenBLAS 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
+_THREADED_CHOLESKY_ROWS = 12_000
 
 _Map = Callable[[np.ndarray], np.ndarray]
 
@@ -161,7 +164,8 @@ def _factor_and_solve(matrix: np.ndarray, ridges: np.ndarray, targets: np.ndarra
     """The factor overwrites the lower triangle. The upper one keeps the system, so that no copy is needed."""
     system, diagonal = matrix.T, np.diagonal(matrix) + ridges
     np.fill_diagonal(system, diagonal)
-    factor, failed = lapack.dpotrf(system, lower=True, clean=False, overwrite_a=True)
+    with serial_blas() if len(system) > _THREADED_CHOLESKY_ROWS else nullcontext():
+        factor, failed = lapack.dpotrf(system, lower=True, clean=False, overwrite_a=True)
     # A singular matrix can pass by rounding, with a pivot that is only noise.
     failed = failed or (np.diagonal(factor) ** 2 <= len(system) * np.finfo(float).eps * diagonal).any()
     found = None if failed else linalg.cho_solve((factor, True), targets, check_finite=False)

@@ -1,9 +1,9 @@
-"""Gram matrices and their products on Dask, with any of its schedulers. Needs ``pip install 'kcore[dask]'``."""
+"""Gram matrices and their products on Dask, with any of its schedulers. Needs Dask."""
 
 try:
     import dask.array  # noqa: F401
 except ImportError as error:
-    raise ImportError("kcore.dask needs Dask: pip install 'kcore[dask]'") from error
+    raise ImportError("kcore.dask needs Dask: pip install 'dask[array,distributed]'") from error
 
 from kcore.dask._array import gram
 from kcore.dask._operator import operator

@@ -163,3 +163,10 @@ def test_eigenpairs_warns_and_refuses():
         kc.eigenpairs(kc.Tanh(), X[:9], 1)
     with pytest.raises(ValueError, match="300 rows"):
         kc.eigenpairs(kc.RBF(), X, 301)
+
+
+@pytest.mark.large
+def test_a_dense_system_too_large_for_threaded_openblas():
+    X = np.random.default_rng(0).standard_normal((16_000, 3))
+    coefficients = kc.solve(kc.Linear(), X, X[:, 0], 1, method="dense").coefficients
+    np.testing.assert_allclose(X @ (X.T @ coefficients) + coefficients, X[:, 0], atol=1e-8)
