@@ -14,7 +14,7 @@ def test_old_calls_still_bind():
     current = snapshot.public_signatures()
     assert current.keys() == SIGNATURES.keys(), "run `python -m tests.frozen.snapshot` after adding a name"
     for name, old in SIGNATURES.items():
-        positional = [parameter for parameter in old if parameter[1] != "KEYWORD_ONLY"]
+        positional = [parameter for parameter in old if "POSITIONAL" in parameter[1]]
         assert current[name][: len(positional)] == positional, name
         assert all(parameter in current[name] for parameter in old), name
         assert all(parameter[2] is not None for parameter in current[name] if parameter not in old), name
