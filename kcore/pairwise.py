@@ -246,7 +246,9 @@ def pairwise_kernels(
     """
     with nullcontext() if n_jobs is None else threads(_thread_count(n_jobs)):
         if isinstance(metric, Kernel):
-            return _matrix(metric, X, Y, **kwds)
+            if kwds:
+                raise TypeError(f"a kernel holds its own parameters; set {list(kwds)} on {metric!r} instead")
+            return _matrix(metric, X, Y)
         if callable(metric):
             is_gaussian_process_kernel = hasattr(metric, "clone_with_theta")
             return metric(X, Y, **kwds) if is_gaussian_process_kernel else _pair_by_pair(metric, X, Y, kwds)

@@ -238,3 +238,10 @@ def test_tall_sparse_input_is_never_densified_whole(function):
     assert_array_equal(np.argmax(K, axis=0), [19_998, 19_999])
     assert_close(transposed.T, K)
     assert_close(K[-50:], function(S[-50:].toarray(), few.toarray()))
+
+
+def test_errors_name_what_was_called():
+    with pytest.raises(ValueError, match=r"^rbf_kernel's gamma"):
+        kc.pairwise.rbf_kernel([[0.0]], gamma=-1)
+    with pytest.raises(TypeError, match="holds its own parameters"):
+        kc.pairwise.pairwise_kernels([[0.0]], metric=kc.RBF(), gamma=2)

@@ -47,7 +47,7 @@ class Parameter:
 
     def __set__(self, kernel: Any, value: Any) -> None:
         if value is not self.default:
-            self.check(f"{type(kernel).__name__}'s {self.name}", value)
+            self.check(f"{type(kernel).__name__.lstrip('_')}'s {self.name}", value)
         if self.shapes_fit and not same_value(value, kernel.__dict__.get(self.name)):
             kernel.__dict__.pop("_fitted", None)
         kernel.__dict__[self.name] = value
