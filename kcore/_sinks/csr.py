@@ -89,7 +89,7 @@ def _canonical(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, plan: 
 
 def _through_python(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_array:
     """For a plan with Blocks: on the support's pairs if those are few, and otherwise window by window."""
-    if support is not None and sizing.share_of_pairs(support, plan.shape) < 0.02:
+    if support is not None and sizing.is_thin(support, plan.shape):
         columns, starts, ends, *_ = search.pattern(support, plan.shape)
         values = pairs.at_pairs(plan, np.repeat(np.arange(plan.shape[0]), ends - starts), columns)[0]
         values[~_is_kept(values, threshold)] = 0

@@ -1,5 +1,6 @@
 """Dense matrices."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,7 @@ _NARROW, _TALL = 16, 256
 
 
 def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> np.ndarray:
-    if out is None:
-        out = allocate(plan.shape, plan.dtype)
-    else:
-        _check_out(plan, out)
+    out = _destination(plan, out)
     if not fill(plan, [out], progress):
         warn_of_overflow(plan)
     return out
@@ -29,19 +27,14 @@ def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = Fal
     """The first output, and the others stacked along a third axis."""
     # Each derivative is contiguous, which is the fast layout both to write and to contract.
     gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
-    if out is None:
-        out = allocate(plan.shape, plan.dtype)
-    else:
-        _check_out(plan, out)
+    out = _destination(plan, out)
     if not fill(plan, [out, *gradient], progress):
         warn_of_overflow(plan)
     return out, gradient.transpose(1, 2, 0)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    n_bytes = dtype.itemsize
-    for size in shape:
-        n_bytes *= size
+    n_bytes = dtype.itemsize * math.prod(shape)
     if n_bytes > 1 << 20:
         require_memory(
             n_bytes,
@@ -84,7 +77,10 @@ def _fill_by_windows(plan: Plan, matrices: list[np.ndarray], progress: bool) -> 
     return finite
 
 
-def _check_out(plan: Plan, out: Any) -> None:
+def _destination(plan: Plan, out: Any) -> np.ndarray:
+    """The caller's `out`, checked, or else a new array."""
+    if out is None:
+        return allocate(plan.shape, plan.dtype)
     if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if out.shape != plan.shape or out.dtype != plan.dtype:
@@ -93,6 +89,7 @@ def _check_out(plan: Plan, out: Any) -> None:
         )
     if not (out.flags.writeable and out.flags.aligned):
         raise ValueError("out must be writable and aligned; it is read-only, or a view at an odd offset")
+    return out
 
 
 def check_apart(out: Any, **arguments: Any) -> None:

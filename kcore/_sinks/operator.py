@@ -22,8 +22,6 @@ from kcore._threads import get_num_threads
 
 #: From columns of float64 to their products, in float64.
 Multiplier = Callable[[np.ndarray], np.ndarray]
-# Python's kernels are evaluated pair by pair on a support with less than this share of the matrix.
-_THIN_SUPPORT = 0.02
 
 
 class RealOperator(LinearOperator):
@@ -104,7 +102,7 @@ class KernelOperator(RealOperator):
 
     @cached_property
     def _is_thin(self) -> bool:
-        return self._support is not None and sizing.share_of_pairs(self._support, self.shape) < _THIN_SUPPORT
+        return sizing.is_thin(self._support, self.shape)
 
     def _through_python(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         plan = self._plan.in_float64()

@@ -42,6 +42,11 @@ def share_of_pairs(support: Support, shape: tuple[int, int]) -> float:
     return float(np.mean(support.scaled_distances(*_sample(shape, 1000)) < 1)) if min(shape) else 0.0
 
 
+def is_thin(support: Support | None, shape: tuple[int, int]) -> bool:
+    """Whether a support holds so few of the pairs that Python's kernels are best evaluated pair by pair on it."""
+    return support is not None and share_of_pairs(support, shape) < 0.02
+
+
 def refuse_if_sample_is_too_dense(plan: Plan, support: Support | None, threshold: float) -> None:
     """Counting a result that is far too large would itself take too long."""
     n_pairs = plan.shape[0] * plan.shape[1]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.process import run_python
+from tests.support.process import run_python, run_until_ctrl_c
 
 # On the sizes below each takes many seconds; on a few hundred rows, milliseconds.
 CALLS = {
@@ -18,23 +18,7 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS)
 def test_ctrl_c(call):
-    delay = run_python(f"""
-        import os, signal, threading, time
-        import numpy as np, kcore as kc
-
-        def interrupt():
-            global sent
-            sent = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
-        X = np.random.default_rng(0).random((30_000, 600))
-        threading.Timer(0.8, interrupt).start()
-        try:
-            {CALLS[call]}
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent)
-    """)
+    delay = run_until_ctrl_c("X = np.random.default_rng(0).random((30_000, 600))", CALLS[call], 0.8)
     assert float(delay) < 0.3
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 import kcore as kc
 from kcore._core import scheduler
 from tests.support.cases import ALL, ON_ARRAYS, each
-from tests.support.process import run_python
+from tests.support.process import run_python, run_until_ctrl_c
 from tests.support.samples import sample
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, affinity or fork")
@@ -43,24 +43,8 @@ def test_python_runs_while_the_core_works():
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_ctrl_c_answers_at_once_and_leaves_the_core_usable(count):
-    output = run_python(f"""
-        import os, signal, threading, time
-        import numpy as np, kcore as kc
-
-        def interrupt():
-            global sent
-            sent = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
-        X = np.random.default_rng(0).random((8000, 600))
-        kc.set_num_threads({count})
-        threading.Timer(0.4, interrupt).start()
-        try:
-            kc.ANOVA()(X)
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent, kc.Linear()(np.ones((900, 20))).sum())
-    """)
+    setup = f"X = np.random.default_rng(0).random((8000, 600)); kc.set_num_threads({count})"
+    output = run_until_ctrl_c(setup, "kc.ANOVA()(X)", 0.4, then="kc.Linear()(np.ones((900, 20))).sum()")
     delay, total = map(float, output.split())
     assert delay < 0.3
     assert total == 900 * 900 * 20

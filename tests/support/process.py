@@ -22,3 +22,24 @@ def run_python(code, **environment):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+def run_until_ctrl_c(setup, call, after_seconds, then=""):
+    """Interrupt a long call. Prints the seconds it took to answer, followed by the expression `then`."""
+    return run_python(f"""
+        import os, signal, threading, time
+        import numpy as np, kcore as kc
+
+        def interrupt():
+            global sent
+            sent = time.monotonic()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
+        {setup}
+        threading.Timer({after_seconds}, interrupt).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(time.monotonic() - sent, {then})
+    """)
