@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORE := setup.py $(wildcard src_c/*.h kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi)
 
-.PHONY: demo test test-large bench lint clean
+.PHONY: demo test test-large test-install test-platform sanitize bench docs lint clean
 
 demo: .venv/built .venv/with-sklearn
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,15 @@ test: .venv/built .venv/with-test
 
 test-large: .venv/built .venv/with-test
 	$(BIN)/python -m pytest -q -m large
+
+test-install: .venv/with-package
+	scripts/check_install.sh $(WAYS)
+
+test-platform: .venv/with-test
+	scripts/check_platform.sh $(PLATFORM)
+
+sanitize: .venv/with-test
+	scripts/check_platform.sh sanitize
 
 bench: .venv/built .venv/with-bench
 	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)")

@@ -16,7 +16,10 @@ GENERATED = Path("build/generated")
 HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
 
 # No -ffast-math and no -march=native: results are exact to rounding, and a build runs anywhere.
-FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-function"]
+FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-function"]
+# A sanitized build brings its own level, since at -O3 it would take many times as long to compile.
+if "-fsanitize" not in os.environ.get("CFLAGS", ""):
+    FLAGS += ["-O3", "-g0"]
 OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }"
 INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():

@@ -1,10 +1,12 @@
 """The kinds of row that a benchmark can add to the table."""
 
+import statistics
+
 from bench.harness.agreement import assert_agree
 from bench.harness.memory import peak_memory
 from bench.harness.table import Row
 from bench.harness.targets import NO_TARGET
-from bench.harness.timing import race
+from bench.harness.timing import race, sprint
 
 
 class Bench:
@@ -40,6 +42,19 @@ class Bench:
         result, seconds, baseline_seconds = self._race(ours, baselines)
         check(result)
         self._rows.append(Row(case, seconds / min(baseline_seconds.values()), target, "", seconds, baseline_seconds))
+
+    def sweep(self, name, library, cases, target, *, check):
+        """The worst speed-up over many cases, each a label, our function and the library's."""
+        rows = []
+        for label, ours, theirs in cases:
+            check(ours(), theirs())
+            seconds, peer_seconds = sprint(ours, theirs)
+            rows.append((peer_seconds / seconds, label, seconds, peer_seconds))
+            print(f"{name}: {label}: {seconds * 1e6:,.0f} us, {peer_seconds / seconds:.2f}x")
+        ratios = [row[0] for row in rows]
+        worst, label, seconds, peer_seconds = min(rows)
+        summary = f"median {statistics.median(ratios):.1f}x, {sum(ratio < 1 for ratio in ratios)} of {len(rows)} slower"
+        self._rows.append(Row(f"{name}: {summary}; worst {label}", worst, target, "x", seconds, {library: peer_seconds}))
 
     def memory(self, case, function, args, target=NO_TARGET):
         """(Peak resident size - that before `function(*args)`) / the result's bytes."""

@@ -43,6 +43,21 @@ def race(benchmark, ours, peers, *, check=None, calls=1):
     return result, best / calls, {name: min(seconds) / calls for name, seconds in times.items()}
 
 
+def sprint(ours, theirs, seconds=0.015):
+    """Each one's best time, from two short turns: for many quick cases."""
+    best = {ours: math.inf, theirs: math.inf}
+    for function in (ours, theirs, ours, theirs):
+        if 20 * min(best.values()) < best[function] < math.inf:
+            continue
+        _wait_until_idle(step=0.005)
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end:
+            result = function()
+            best[function] = min(best[function], time.perf_counter() - start)
+            del result
+    return best[ours], best[theirs]
+
+
 def _contenders(times):
     fastest = min(map(min, times.values()), default=0)
     return [

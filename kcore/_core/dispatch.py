@@ -2,6 +2,7 @@
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from kcore._core import cpu
@@ -12,8 +13,8 @@ _current = ""
 
 
 def available() -> list[str]:
-    """The instruction sets that this processor runs, the best last."""
-    return list(cpu.instruction_sets)
+    """The instruction sets that were built and that this processor runs, the best last."""
+    return [name for name in cpu.instruction_sets if find_spec(f"kcore._core._loops_{name}_float64")]
 
 
 def current() -> str:

@@ -1,0 +1,52 @@
+"""Checks the kcore that this interpreter has installed: the README's example, the tuned path and the type stubs."""
+
+import platform
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+import kcore as kc
+from kcore._core import dispatch, scheduler
+
+README = Path(__file__).parents[1] / "README.md"
+PACKAGE = Path(kc.__file__).parent
+
+
+def best_instruction_set() -> str:
+    """By Linux's account of the processor, which is independent of kcore's."""
+    flags = set(Path("/proc/cpuinfo").read_text().split()) if platform.machine() == "x86_64" else set()
+    if flags >= {"avx512f", "avx512dq", "avx512vl"}:
+        return "avx512"
+    return "avx2" if flags >= {"avx2", "fma"} else "baseline"
+
+
+def check_example() -> None:
+    names: dict = {}
+    exec(re.findall(r"```python\n(.*?)```", README.read_text(encoding="utf-8"), re.S)[0], names)
+    X, K, S = names["X"], names["K"], names["S"]
+    distances = cdist(X, X)
+    np.testing.assert_allclose(K, np.exp(-0.5 * distances**2), rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(S.toarray() > 0, distances < 0.1)
+
+
+def check_tuned() -> None:
+    assert dispatch.current() == best_instruction_set(), f"runs on {dispatch.current()}"
+    assert scheduler.has_openmp, "built without OpenMP"
+
+
+def check_files() -> None:
+    assert PACKAGE.is_relative_to(sys.prefix), f"imported from {PACKAGE}, outside the environment"
+    assert (PACKAGE / "py.typed").exists(), "py.typed is missing"
+    compiled = {path.name.partition(".")[0] for path in PACKAGE.glob("_core/[a-z]*.so")}
+    stubs = {path.stem for path in PACKAGE.glob("_core/*.pyi")}
+    assert compiled and compiled == stubs, f"modules and stubs differ: {compiled ^ stubs}"
+
+
+if __name__ == "__main__":
+    kc.show_config()
+    check_files()
+    check_tuned()
+    check_example()

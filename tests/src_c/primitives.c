@@ -1,0 +1,97 @@
+/* src_c against C's operators and the long double math library. It needs no Python, so it runs on any target. */
+#include <stdio.h>
+
+#include "bits.h"
+#include "blocking.h"
+#include "cpu.h"
+#include "parallel.h"
+#include "vector_math.h"
+
+static int failures;
+
+#define CHECK(condition) \
+    if (!(condition) && ++failures <= 20) printf("line %d: %s\n", __LINE__, #condition)
+
+static real lane_of(vec v, int lane) {
+    real lanes[LANES];
+    store(lanes, v);
+    return lanes[lane];
+}
+
+static long double uniform(long double low, long double high) {
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return low + (high - low) * (state >> 11) * 0x1p-53L;
+}
+
+static void check_lanes(void) {
+    /* Few distinct values, so that ties are common. The loads start at every alignment. */
+    real cells[4 * LANES];
+    for (int i = 0; i < 4 * LANES; i++) cells[i] = floorl(uniform(-3, 4));
+    for (int offset = 0; offset < LANES; offset++) {
+        const real *p = cells + offset, *q = p + LANES;
+        vec a = load(p), b = load(q), yes = splat(7), no = splat(9);
+        CHECK(lanes_at_most(a, a) == ALL_LANES);
+        for (int lane = 0; lane < LANES; lane++) {
+            real x = p[lane], y = q[lane];
+            CHECK(lane_of(a, lane) == x);
+            CHECK(lane_of(load_strided(p, 3), lane) == p[3 * lane]);
+            CHECK(lane_of(vabs(a), lane) == fabsl(x));
+            CHECK(lane_of(vmin(a, b), lane) == fminl(x, y));
+            CHECK(lane_of(vmax(a, b), lane) == fmaxl(x, y));
+            CHECK(lane_of(vabs_capped(a, splat(2)), lane) == fminl(fabsl(x), 2));
+            CHECK(lane_of(vabs_floored(a, splat(2)), lane) == fmaxl(fabsl(x), 2));
+            CHECK(lane_of(if_less(a, b, yes, no), lane) == (x < y ? 7 : 9));
+            CHECK(lane_of(if_equal(a, b, yes, no), lane) == (x == y ? 7 : 9));
+            CHECK((lanes_at_most(a, b) >> lane & 1) == (x <= y));
+            CHECK(lane_of(vsqrt(a * a), lane) == fabsl(x));
+        }
+    }
+}
+
+#define AT(function, x) lane_of(function(splat(x)), LANES - 1)
+
+static int is_close(long double value, long double exact, long double scale) {
+    return fabsl(value - exact) <= 3 * REAL_EPSILON * fabsl(scale);
+}
+
+static void check_functions(void) {
+    long double range = sizeof(real) == 4 ? 85 : 700;
+    real power = uniform(-range, range), small = uniform(-4, 4), positive = expl(power), square = expl(power / 2);
+    CHECK(is_close(AT(vexp, power), expl(power), expl(power)));
+    CHECK(is_close(AT(vexp_nonpositive, -fabsl(power)), expl(-fabsl(power)), expl(-fabsl(power))));
+    CHECK(is_close(AT(vlog, positive), logl(positive), logl(positive)));
+    CHECK(is_close(AT(vlog1p, positive), log1pl(positive), log1pl(positive)));
+    CHECK(is_close(AT(vtanh, small), tanhl(small), tanhl(small)));
+    CHECK(is_close(AT(vcospi, power), cosl(acosl(-1) * fmodl(power, 2)), 1));
+    CHECK(is_close(AT(vsqrt, square), sqrtl(square), sqrtl(square)));
+}
+
+static void check_ends(void) {
+    CHECK(AT(vexp, 0) == 1 && AT(vexp, -INFINITY) == 0 && AT(vexp, INFINITY) == INFINITY);
+    CHECK(AT(vlog, 1) == 0 && AT(vlog, 0) == -INFINITY && isnan(AT(vlog, -1)));
+    CHECK(AT(vtanh, INFINITY) == 1 && AT(vcospi, 1) == -1 && AT(vsqrt, 0) == 0);
+    CHECK(isnan(AT(vexp, NAN)) && isnan(AT(vlog, NAN)) && isnan(AT(vtanh, NAN)) && isnan(AT(vcospi, NAN)));
+    CHECK(isnan(lane_of(vmin(splat(1), splat(NAN)), 0)) && isnan(lane_of(vmax(splat(1), splat(NAN)), 0)));
+    CHECK(lanes_at_most(splat(NAN), splat(INFINITY)) == 0);
+}
+
+static void check_scalars(void) {
+    ptrdiff_t counter = 5;
+    CHECK(counter_add(&counter, 2) == 5 && counter_read(&counter) == 7);
+    CHECK(lowest_bit(UINT64_C(0x50) << 56) == 60 && count_bits(UINT64_MAX - 1) == 63);
+    CHECK(48 % PANEL == 0 && PANEL % DOT_ROWS == 0 && FEATURE_BLOCK % FRACTION_GROUP == 0);
+    CHECK(powl(TINY, FRACTION_GROUP) >= REAL_MIN);
+
+    restore_float_mode(flush_subnormals());
+    volatile double least = DBL_MIN;
+    CHECK(least / 2 > 0);
+}
+
+int main(void) {
+    for (int round = 0; round < 100; round++) check_lanes();
+    for (int round = 0; round < 5000; round++) check_functions();
+    check_ends();
+    check_scalars();
+    return failures > 0;
+}
