@@ -1,18 +1,19 @@
-"""Every code block of the manual runs, page by page, and so does every example."""
+"""Every code block of the manual runs, page by page, and so does every example. Every link leads somewhere."""
 
 import re
 import subprocess
 import sys
-from pathlib import Path
+import textwrap
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.support.manual import PAGES, ROOT, blocks, prose
 
 
 def run(arguments, folder):
     # A process of its own, as a reader would have: pages change global settings and write files.
-    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+    strict = ["-W", "error::UserWarning", "-W", "error::RuntimeWarning"]
+    done = subprocess.run([sys.executable, *strict, *arguments], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -22,17 +23,43 @@ def _environment(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
 
 
+def each(paths):
+    return pytest.mark.parametrize("path", list(paths), ids=lambda path: path.name)
+
+
 def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
+    return "\n".join(textwrap.dedent(text) for language, text in blocks(page) if language == "python")
 
 
-@pytest.mark.parametrize(
-    "page", sorted(filter(code_of, [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])), ids=lambda p: p.name
-)
-def test_page(page, tmp_path):
-    run(["-c", code_of(page)], tmp_path)
+@each(filter(code_of, PAGES))
+def test_page(path, tmp_path):
+    run(["-c", code_of(path)], tmp_path)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example(example, tmp_path):
-    run([example], tmp_path)
+@each(sorted(ROOT.glob("examples/*.py")))
+def test_example(path, tmp_path):
+    run([path], tmp_path)
+
+
+@each(PAGES)
+def test_no_block_escapes_by_its_label(path):
+    # The reference's examples are the package's doctests.
+    known = {"pycon", "text"} if path.name == "api.md" else {"python", "sh", "text"}
+    assert {language for language, _ in blocks(path)} <= known
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def resolves(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchors(target).count(anchor) == 1)
+
+
+@each(PAGES)
+def test_links_resolve(path):
+    links = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(path)))
+    assert [link for link in links if "://" not in link and not resolves(path, link)] == []
