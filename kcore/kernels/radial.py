@@ -106,7 +106,17 @@ class RationalQuadratic(_OfDistancePower):
         return [ops.multiply(value, ops.affine(factor, self.alpha))]
 
 
-class Power(_OfDistancePower):
+class _NegatedDistance(_OfDistancePower):
+    """Minus a function of r that is 0 at 0, and negative definite."""
+
+    _values = NON_POSITIVE_VALUES
+    _caveat = "it is only conditionally positive definite"
+
+    def _definiteness(self, n_features: int | None) -> Definiteness:
+        return Definiteness.CPD
+
+
+class Power(_NegatedDistance):
     """k(x, y) = -r^beta, with r the Euclidean distance.
 
     Only conditionally positive definite, which is enough for SVMs and kernel PCA.
@@ -124,17 +134,11 @@ class Power(_OfDistancePower):
 
     beta = Number(EXPONENT, default=1)
 
-    _values = NON_POSITIVE_VALUES
-    _caveat = "it is only conditionally positive definite"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.CPD
-
     def _formula(self, vectors: Vectors) -> Node:
         return ops.affine(_distance_power(vectors, self.beta), -1)
 
 
-class Log(_OfDistancePower):
+class Log(_NegatedDistance):
     """k(x, y) = -log(1 + gamma r^beta), with r the Euclidean distance.
 
     Only conditionally positive definite, which is enough for SVMs and kernel PCA.
@@ -153,12 +157,6 @@ class Log(_OfDistancePower):
 
     gamma = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=1)
-
-    _values = NON_POSITIVE_VALUES
-    _caveat = "it is only conditionally positive definite"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.CPD
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.affine(ops.log1p(_distance_power(vectors, self.beta), self.gamma), -1)
