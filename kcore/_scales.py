@@ -7,7 +7,7 @@ import numpy as np
 
 from kcore._inputs.sample import Sample
 from kcore._plan.support import sample_indices
-from kcore.kernels._parameters import AT_LEAST_ONE, check_number
+from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, check_number
 from kcore.kernels.compact import Triangular
 from kcore.kernels.radial import Power
 
@@ -61,7 +61,10 @@ def median_gamma(X: Any) -> float:
     """
     points = Sample("X", X).points().values
     rows = points[sample_indices(points.shape[0], _SAMPLED_ROWS, seed=0)].astype(np.float64)
-    squares = -Power(2)(rows)[np.triu_indices(rows.shape[0], 1)]
-    if not squares.any():
+    if not (rows[1:] != rows[:-1]).sum():
         raise ValueError("X needs at least two rows that differ, to have a median distance")
-    return float(1 / np.median(squares[squares > 0]))
+    squares = -Power(2)(rows)[np.triu_indices(rows.shape[0], 1)]
+    gamma = 1 / float(np.median(squares[squares > 0])) if squares.any() else math.inf
+    if not POSITIVE.low <= gamma <= POSITIVE.high:
+        raise ValueError("the squared distances in X are beyond the range of float64; rescale the data")
+    return gamma

@@ -4,7 +4,6 @@ Changing the import is the whole migration. Here scikit-learn's rules hold for p
 sparse results, and columns are matched by position.
 """
 
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from inspect import signature
@@ -21,6 +20,7 @@ from kcore._plan.vectors import Vectors
 from kcore._sinks.csr import csr
 from kcore._sinks.dense import dense
 from kcore._threads import MAX_THREADS, get_num_threads, threads
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import AT_LEAST_ONE, NON_NEGATIVE, Number
 from kcore.kernels.compact import Triangular, Truncated, Wendland
@@ -51,6 +51,10 @@ __all__ = [
 
 class _rbf_kernel(RBF):
     gamma = Number(NON_NEGATIVE, default=None)
+
+
+class _laplacian_kernel(RBF):
+    """Only so that errors name the function."""
 
 
 class _sigmoid_kernel(Tanh):
@@ -93,10 +97,9 @@ def _by_position(X: Any, Y: Any) -> Pair:
     if x is y or x.table is None or y.table is None or x.labels == y.labels:
         return pair
     if x.table.keys() == y.table.keys():
-        warnings.warn(
+        warn(
             "X and Y have the same column names in another order, but these functions match columns by position, "
-            "as scikit-learn does. Reorder Y, or use a kernel class, which matches them by name.",
-            stacklevel=4,
+            "as scikit-learn does. Reorder Y, or use a kernel class, which matches them by name."
         )
     return Pair.of(x.points().values, y.points().values)
 
@@ -107,6 +110,8 @@ def _matrix(kernel: Kernel, X: Any, Y: Any) -> np.ndarray:
 
 def _scalar(gamma: Any) -> Any:
     """scikit-learn also takes gamma as an array of one element."""
+    if isinstance(gamma, np.ndarray) and gamma.size != 1:
+        raise ValueError(f"gamma must be one number, not {gamma.size}; the class RBF takes one a feature")
     return gamma.item() if isinstance(gamma, np.ndarray) else gamma
 
 
@@ -152,7 +157,7 @@ def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
 
 def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
     """exp(-gamma sum_i |x_i - y_i|), always in float64."""
-    plan = RBF(_scalar(gamma), beta=1)._plan(_by_position(X, Y))
+    plan = _laplacian_kernel(_scalar(gamma), beta=1)._plan(_by_position(X, Y))
     return dense(plan.in_float64())
 
 

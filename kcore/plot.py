@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from kcore._inputs.cells import is_missing
 from kcore._matrix.reading import read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 
@@ -238,14 +239,8 @@ def _groups(labels: Any, n: int, m: int) -> dict[Any, list[int]]:
         raise ValueError(f"There are {len(cells)} labels for the {n} rows of K.")
     groups: dict[Any, list[int]] = {}
     for row, cell in enumerate(cells):
-        groups.setdefault(None if _is_missing(cell) else cell, []).append(row)
+        groups.setdefault(None if is_missing(cell) else cell, []).append(row)
     return {label: groups[label] for label in sorted(groups, key=_sort_key)}
-
-
-def _is_missing(label: Any) -> bool:
-    # NaN and NaT are unequal to themselves; pandas' NA and a masked cell answer with no boolean at all.
-    same = label == label
-    return not (isinstance(same, bool | np.bool_) and same)
 
 
 def _sort_key(label: Any) -> tuple[int, Any]:

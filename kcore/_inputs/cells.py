@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kcore._inputs.long_integers import EXACT_LIMIT
 from kcore._inputs.numbers import is_number
 
 NUMBER, DATE, ZONED_DATE, DURATION = "numbers", "dates", "dates with a time zone", "durations"
@@ -47,7 +48,9 @@ def nanoseconds(times: np.ndarray) -> np.ndarray:
 def quantity(cell: Any) -> tuple[str, int | float] | None:
     """The unit and size of a number, or of a date or duration in nanoseconds. None for anything else."""
     if isinstance(cell, float) or is_number(cell):
-        return NUMBER, int(cell) if isinstance(cell, Integral) else float(cell)
+        # Databases hand over long ids as decimals.
+        is_long_decimal = isinstance(cell, Decimal) and EXACT_LIMIT <= abs(float(cell)) < math.inf
+        return NUMBER, int(cell) if isinstance(cell, Integral) or is_long_decimal else float(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return DATE if isinstance(cell, np.datetime64) else DURATION, int(nanoseconds(np.array([cell]))[0])
     if isinstance(cell, dt.timedelta):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kcore._inputs.long_integers import as_written
 from kcore._inputs.sample import Sample
 
 
@@ -67,6 +68,11 @@ def select(sample: Sample, selection: Selection) -> Sample:
     if grid.shape[1] != selection.width:
         raise ValueError(f"{sample.name} has {grid.shape[1]} features (columns), but {selection.width} are expected")
     positions = list(selection.positions)
-    picked = grid.tocsr()[:, positions] if sparse.issparse(grid) else grid[:, positions]
+    if sparse.issparse(grid):
+        picked = grid.tocsr()[:, positions]
+    elif (written := as_written(sample.data, grid)) is not grid:
+        picked = written[:, positions].tolist()  # still a list, so that long integers stay whole
+    else:
+        picked = grid[:, positions]
     name = f"{sample.name}[:, {positions}]" if len(positions) < 9 else f"a selection from {sample.name}"
     return Sample(name, picked, selection.is_column)

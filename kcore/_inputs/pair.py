@@ -60,9 +60,9 @@ class Pair:
         return self.x, self.y
 
     def _read_vectors(self) -> Vectors:
-        labels = self.labels
-        x = (self.x if labels is None else self.x.ordered_as(labels, "X")).points()
-        y = x if self.y is self.x else (self.y if labels is None else self.y.ordered_as(labels, "X")).points()
+        labels, owner = self.labels, self._reference.name
+        x = (self.x if labels is None else self.x.ordered_as(labels, owner)).points()
+        y = x if self.y is self.x else (self.y if labels is None else self.y.ordered_as(labels, owner)).points()
         if x.n_features != y.n_features:
             raise ValueError(
                 f"{self.x.name} has {x.n_features} features (columns) but {self.y.name} has {y.n_features}; "

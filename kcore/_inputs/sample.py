@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from kcore._inputs import numbers
-from kcore._inputs.tables import Table, as_column, as_table
+from kcore._inputs.long_integers import EXACT_LIMIT, warn_if_rounded
+from kcore._inputs.tables import Table, as_column, as_table, warn_of_stored_index
 from kcore._plan.points import Points
 
 
@@ -54,17 +55,16 @@ class Sample:
 
     def points(self) -> Points:
         if self._points is None:
-            if self.table is None:
-                self._points = numbers.array_points(self.name, self.data)
-            else:
-                self._points = numbers.table_points(self.name, self.table)
+            source = numbers.Source(self.name, self.labels, suggests_gower=True)
+            self._points = numbers.read_points(source, self.data, self.table)
+            warn_of_stored_index(self.name, source.labels)
+            if self._points.largest >= EXACT_LIMIT:
+                warn_if_rounded(source, self.data, self.table)
         return self._points
 
     def grid(self) -> Any:
         """Data that is not a table, as a 2-D array or sparse matrix of any dtype."""
-        grid = self.data if sparse.issparse(self.data) else numbers.as_array(self.name, self.data)
-        numbers.require_2d(self.name, grid.shape)
-        return grid
+        return numbers.as_grid(self.name, self.data)
 
     def objects(self) -> list[Any]:
         """One object a row: the cells of a single column, or the items of a sequence."""
@@ -77,7 +77,7 @@ class Sample:
         elif sparse.issparse(self.data):
             raise TypeError(f"{self.name} must be a list with one item a row, not a sparse matrix")
         else:
-            cells = self.data[:, 0] if self.is_column else as_column(self.data)
+            cells = self.grid()[:, 0] if self.is_column else as_column(self.data)
         if hasattr(cells, "to_pylist"):  # an Arrow array, whose own items are wrappers
             return list(cells.to_pylist())
         return cells.to_list() if isinstance(cells, nw.Series) else list(cells)

@@ -1,9 +1,11 @@
 """Data frames and dicts, as columns by name."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import narwhals as nw
+
+from kcore._warnings import warn
 
 #: Each column is a narwhals Series, or whatever sequence the user put in a dict.
 Table: TypeAlias = dict[Hashable, Any]
@@ -26,6 +28,15 @@ def as_table(name: str, data: Any) -> Table | None:
     if isinstance(frame, nw.DataFrame):
         return dict(zip(frame.columns, frame.iter_columns(), strict=True))
     return None
+
+
+def warn_of_stored_index(name: str, labels: Iterable[Hashable] | None) -> None:
+    """Arrow and Parquet keep a pandas index as a column, which would pass for a feature."""
+    if stored := [label for label in labels or () if isinstance(label, str) and label.startswith("__index_level_")]:
+        warn(
+            f"{name}'s columns {stored} hold a pandas index, but are used as features. "
+            "Drop them, or rename them to keep them without this warning."
+        )
 
 
 def _dict_columns(name: str, data: Mapping[Hashable, Any]) -> Table:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._inputs import cells
+from kcore._inputs.long_integers import EXACT_LIMIT, as_written
 from kcore._inputs.sample import Sample
 from kcore._inputs.tables import Table
 
@@ -65,7 +66,7 @@ class TypedColumn:
         if self.unit != cells.NUMBER:
             sizes = cells.nanoseconds(self.values)
         else:
-            is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= 2**53
+            is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= EXACT_LIMIT
             sizes = self.values.astype(np.longdouble if is_long else np.float64)
         sizes[self.gaps] = np.nan
         if np.isinf(sizes).any():
@@ -88,7 +89,7 @@ def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Tab
     elif sparse.issparse(grid := sample.grid()):
         columns = list(grid.toarray().T)
     else:
-        columns = list((grid if np.ma.isMaskedArray(grid) else np.asarray(grid)).T)
+        columns = list((grid if np.ma.isMaskedArray(grid) else as_written(sample.data, np.asarray(grid))).T)
     if labels is not None and len(labels) != len(columns):
         raise ValueError(
             f"{sample.name} has {len(columns)} columns but the kernel was fitted on {len(labels)}; "
@@ -132,12 +133,16 @@ def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
 
 
 def _from_list(subject: str, values: list[Any], native: Any = None) -> TypedColumn:
-    is_categorical, levels = _categories(native)
-    if not is_categorical and all(isinstance(cell, float) or cell is None for cell in values):
+    has_categories, levels = _categories(native)
+    if not has_categories and all(isinstance(cell, float) or cell is None for cell in values):
         return _from_array(subject, np.array(values, np.float64))
     if isinstance(native, list | tuple):  # list(masked_array) leaves these, which can't be hashed
         values = [None if cell is np.ma.masked else cell for cell in values]
-    return TypedColumn(subject, values, is_categorical=is_categorical, levels=levels)
+    return TypedColumn(subject, values, is_categorical=has_categories, levels=levels)
+
+
+def is_categorical(column: Any) -> bool:
+    return _categories(column.to_native() if isinstance(column, nw.Series) else column)[0]
 
 
 def _categories(native: Any) -> tuple[bool, list[Any] | None]:

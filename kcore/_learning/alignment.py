@@ -1,6 +1,5 @@
 """Centred alignment: the cosine between JKJ and the targets' own centred matrix."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +16,10 @@ from kcore._plan.nodes import Leaf, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Points
 from kcore._sinks import sums
+from kcore._warnings import warn
 from kcore.kernels import _sides
 from kcore.kernels._base import Kernel
+from kcore.kernels._parameters import NON_NEGATIVE, check_number
 from kcore.kernels._parametrized import as_part
 from kcore.kernels.combinators import Sum
 
@@ -35,7 +36,7 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
     y : array
         Classes, which are one-hot encoded, or real values in one column or more.
     target : {"auto", "classes", "values"}
-        "auto" takes floats as values, and integers, booleans, text and categories as classes.
+        "auto" takes floats and decimals as values, and integers, booleans, text and categories as classes.
 
     Examples
     --------
@@ -104,6 +105,8 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
     Kernel
         ``w1 * kernels[0] + w2 * kernels[1] + ...``, with weights of unit Euclidean norm. Zero ones stay in place.
     """
+    if not np.iterable(kernels):
+        raise TypeError(f"kernels must be a list of kernels, not {kernels!r}")
     parts = [as_part("each of kernels", kernel) for kernel in kernels]
     if not parts:
         raise ValueError("kernels must hold at least one kernel")
@@ -141,7 +144,13 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
     y, target
         As in `alignment`.
     max_iter : int
+        The most steps of L-BFGS. It warns if they run out.
+
+    Returns
+    -------
+    Kernel
     """
+    check_number("max_iter", max_iter, NON_NEGATIVE)
     tuned, pair = as_part("kernel", kernel), Pair.of(X, None)
     Z = centered_targets(y, tuned._plan(pair).shape[0], target)
     for _, part in tuned._walk():
@@ -160,5 +169,5 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
     if result.nit == 0 or result.status == 1:
         advice = "Raise max_iter." if result.nit else "Unless it is at its best, its scales are far from the data's."
         problem = "still rising" if result.nit else "flat at the start"
-        warnings.warn(f"the alignment of {kernel!r} is {problem}, at {-result.fun:.3g}. {advice}", stacklevel=2)
+        warn(f"the alignment of {kernel!r} is {problem}, at {-result.fun:.3g}. {advice}")
     return tuned.clone_with_theta(result.x)

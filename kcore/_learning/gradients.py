@@ -10,9 +10,9 @@ from kcore._inputs.pair import Pair
 from kcore._plan import precision
 from kcore._plan.nodes import Block
 from kcore._plan.plan import Plan
-from kcore._plan.points import Index
 from kcore._sinks import sums
 from kcore.kernels._base import Kernel
+from kcore.kernels._parametrized import as_part
 
 
 def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarray:
@@ -20,19 +20,31 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
 
     This is the gradient of any loss whose derivative in the Gram matrix is W. The derivatives are never stored.
 
+    Parameters
+    ----------
+    kernel : Kernel
+    W : dense or sparse matrix of shape (len(X), len(Y))
+    X, Y : any input of the kernel
+
+    Returns
+    -------
+    ndarray of shape (kernel.n_dims,)
+
     Examples
     --------
     >>> from kcore import RBF
     >>> contract_gradient(RBF(1), [[0, 1], [0, 0]], [[0], [1]]).round(6)
     array([-0.367879])
     """
+    kernel = as_part("kernel", kernel)
     plan = kernel._plan(Pair.of(X, Y), lambda pair: [kernel._node(pair), *kernel._gradient(pair)])
     matrix = sparse.csr_array(W) if sparse.issparse(W) else as_array("W", W)
     if matrix.shape != plan.shape:
         raise ValueError(f"W must have the shape of the kernel matrix, {plan.shape}, not {matrix.shape}")
 
-    def weights(rows: Index, columns: Index) -> np.ndarray:
-        return array_points("a block of W", matrix[rows, columns]).dense()
+    def weights(rows: Any, columns: Any) -> np.ndarray:
+        name = f"W[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
+        return array_points(name, matrix[rows, columns]).dense()
 
     return sums.contract(
         Plan([Block(weights), *plan.outputs[1:]], plan.shape, precision.DTYPES[precision.DOUBLE], False)

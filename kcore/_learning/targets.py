@@ -1,55 +1,65 @@
 """Classes or real values, as the centred matrix Z whose ZZ' a kernel should resemble."""
 
+from numbers import Integral
 from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 
-from kcore._inputs.numbers import array_points, as_array, is_number
-from kcore._inputs.tables import as_column
+from kcore._inputs.cells import is_missing
+from kcore._inputs.numbers import array_points, column_cells, is_number
+from kcore._inputs.tables import as_column, as_table
+from kcore._inputs.typed import is_categorical
 from kcore._machine import require_memory
 
 Target = Literal["auto", "classes", "values"]
+
+_ALL_THE_SAME = "y is the same for every row, so no kernel aligns with it"
 
 
 def centered_targets(y: Any, n_rows: int, target: Target) -> np.ndarray:
     """Z, scaled so that ZZ' has a Frobenius norm of 1."""
     if target not in ("auto", "classes", "values"):
         raise ValueError(f"target must be 'auto', 'classes' or 'values', not {target!r}")
-    column = as_column(y)
-    is_series = isinstance(column, nw.Series)
-    if is_series and target == "auto" and column.dtype in (nw.Categorical, nw.Enum):
+    table = as_table("y", y)
+    column = next(iter(table.values())) if table is not None and len(table) == 1 else as_column(y)
+    if target == "auto" and is_categorical(column):
         target = "classes"
-    cells = column.to_numpy() if is_series else as_array("y", y)
+    cells = column_cells("y", column)
     if cells.ndim not in (1, 2) or len(cells) != n_rows:
         raise ValueError(f"y must have one target for each of the {n_rows} rows, not shape {cells.shape}")
-    gaps = column.is_null().to_numpy() if is_series else np.ma.getmaskarray(cells).reshape(n_rows, -1).any(axis=1)
-    cells = np.asarray(cells).reshape(n_rows, -1)
-    if not gaps.any():
-        gaps = np.array([any(cell is None or cell != cell for cell in row) for row in cells.tolist()], bool)
+    if n_rows < 2:
+        raise ValueError(_ALL_THE_SAME)
+    cells = cells.reshape(n_rows, -1)
+    # Masked cells turn into None here.
+    gaps = np.array([any(map(is_missing, row)) for row in cells.tolist()], bool)
+    if isinstance(column, nw.Series):  # whose array may show another value at a null
+        gaps |= column.is_null().to_numpy()
     if gaps.any():
         raise ValueError(f"y is missing at row {np.argmax(gaps)}; drop the rows without a target")
+    cells = np.asarray(cells)
 
     if target == "auto":
         target = _inferred(cells)
     Z = _one_hot(cells) if target == "classes" else array_points("y", cells).values.astype(np.float64)
-    if n_rows < 2 or np.all(Z[0] == Z):
-        raise ValueError("y is the same for every row, so no kernel aligns with it")
+    if np.all(Z[0] == Z):
+        raise ValueError(_ALL_THE_SAME)
     Z = Z - Z.mean(axis=0)
     Z /= np.abs(Z).max()
     return Z / np.sqrt(np.linalg.norm(Z.T @ Z))
 
 
 def _inferred(cells: np.ndarray) -> Target:
-    if cells.dtype == object and all(map(is_number, cells.flat)):
-        cells = np.array(cells.tolist())
-    if cells.dtype.kind == "f" or cells.shape[1] > 1:
+    kind = cells.dtype.kind
+    if kind == "O" and all(map(is_number, cells.flat)):
+        kind = "i" if all(isinstance(cell, Integral | np.bool_) for cell in cells.flat) else "f"
+    if kind in "fc" or cells.shape[1] > 1:
         return "values"
     n_distinct = len(set(cells[:, 0].tolist()))
-    if cells.dtype.kind in "iu" and n_distinct > max(30, len(cells) / 10):
+    if kind in "iuMm" and n_distinct > max(30, len(cells) / 10):
         raise ValueError(
-            f"y has {n_distinct} distinct integers, which could be classes or values; "
-            "pass target='classes' or target='values'"
+            f"y has {n_distinct} distinct {'integers' if kind in 'iu' else 'times'}, which could be classes or values; "
+            "pass target='classes', or numbers with target='values'"
         )
     return "classes"
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kcore._inputs.numbers import place
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.checks import MatrixCheck, check
 from kcore._matrix.eigen import eigenpairs
-from kcore._matrix.reading import Matrix, first_cell, read, read_rows, symmetrized
+from kcore._matrix.reading import Matrix, read, read_rows, symmetrized
 from kcore._matrix.tolerances import entry_error, noise_floor
 
 
@@ -210,7 +211,9 @@ def _half_squares(matrix: Matrix) -> Matrix:
             f"Pass all distances, or {name}.toarray() if the absent ones are zero."
         )
     if D.min(initial=0) < 0:
-        raise ValueError(f"{name} has a negative distance at {first_cell(D < 0)}. Clip it if it is rounding.")
+        row, column = divmod(int((D < 0).argmax()), D.shape[1])
+        where = place(row, column, matrix.columns)
+        raise ValueError(f"{name} has a negative distance at {where}. Clip it if it is rounding.")
     largest = D.max(initial=0)
     if largest > 1e145 or 0 < largest < 1e-145:
         raise ValueError(f"The largest distance in {name}, {largest:g}, can't be squared safely. Rescale it.")

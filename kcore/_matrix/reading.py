@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._inputs.numbers import Source, as_array, finite_points, place
+from kcore._inputs.tables import as_table
 from kcore._matrix.tolerances import entry_error
 
 # A sparse matrix with no more cells than this (32 MB) is made dense without asking.
@@ -39,35 +40,30 @@ class Matrix:
 
 def read(data: Any, name: str) -> Matrix:
     """Any finite, real, two-dimensional matrix."""
-    columns = None
-    table = nw.from_native(data, eager_only=True, pass_through=True) if hasattr(data, "columns") else None
-    if isinstance(table, nw.DataFrame):
-        columns = tuple(table.columns)
-        for column, kind in table.schema.items():
-            if kind in (nw.String, nw.Categorical, nw.Enum) or kind.is_temporal():
-                raise TypeError(f"Column {column!r} of {name} holds {kind}, not numbers. Drop it first.")
-        data = table.to_numpy() if columns else np.empty((len(table), 0))
-    if not sparse.issparse(data):
-        data = _as_array(data, name)
-    if data.dtype.kind == "c":
-        raise TypeError(f"{name} holds complex numbers. Pass {name}.real if the rest is rounding error.")
-    if data.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold numbers, not text or dates; its dtype is {data.dtype}.")
-    if data.ndim != 2:
+    table = as_table(name, data)
+    if table is None:
+        data = _two_dimensional(data, name)
+    columns = None if table is None else tuple(table)
+    points = finite_points(Source(name, columns), data, table)
+    if points.largest > _LARGEST:
+        row, column, value = points.first_where(lambda cells: np.abs(cells) > _LARGEST)
+        raise ValueError(f"{name} has {value:g} at {place(row, column, columns)}, too large to sum. Rescale it.")
+    values = points.values.astype(np.float64, copy=True)
+    if points.is_sparse:
+        values.eliminate_zeros()
+    return Matrix(name, values, points.values.dtype, columns)
+
+
+def _two_dimensional(data: Any, name: str) -> Any:
+    grid: Any = data if sparse.issparse(data) else as_array(name, data)
+    if grid.ndim == 0 and grid.dtype.kind in "OUS":
+        raise TypeError(f"{name} must be an array, a table or a sparse matrix, got {type(data).__name__}.")
+    if grid.ndim != 2:
         raise ValueError(
-            f"{name} must be a 2-D matrix, got shape {data.shape}. Use {name}.reshape(1, -1) for one row, "
+            f"{name} must be a 2-D matrix, got shape {grid.shape}. Use {name}.reshape(1, -1) for one row, "
             "or scipy.spatial.distance.squareform for condensed distances."
         )
-
-    if sparse.issparse(data):
-        values = sparse.csr_array(data.astype(np.float64, copy=True))
-        values.sum_duplicates()
-        values.eliminate_zeros()
-    else:
-        values = np.array(data, dtype=np.float64, order="C")
-    _check_finite(values, name)
-    single = data.dtype.kind == "f" and data.dtype.itemsize == 4
-    return Matrix(name, values, np.dtype(np.float32 if single else np.float64), columns)
+    return grid
 
 
 def read_symmetric(data: Any, name: str) -> Matrix:
@@ -110,43 +106,3 @@ def read_rows(data: Any, name: str, *, width: int, columns: tuple | None) -> Mat
                 f"{name} lacks the training column {column!r}. Pass an array to match columns by position."
             )
     return replace(matrix, values=matrix.values[:, [position[c] for c in columns]], columns=columns)
-
-
-def first_cell(mask: Any) -> str:
-    """Where a dense or sparse mask is first true, in words."""
-    row, column = divmod(int(mask.argmax()), mask.shape[1])
-    return f"row {row}, column {column}"
-
-
-def _as_array(data: Any, name: str) -> np.ndarray:
-    try:
-        # Unlike np.asarray, this keeps the masks of a list of masked rows.
-        array = np.ma.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a matrix, with rows of equal length.") from error
-    if array.ndim == 2 and np.ma.is_masked(array):
-        raise ValueError(f"{name} has a masked cell at {first_cell(array.mask)}. Fill it or drop that point.")
-    values = np.asarray(array)
-    if values.dtype != object:
-        return values
-    if values.ndim == 0:
-        raise TypeError(f"{name} must be an array, a table or a sparse matrix, got {type(data).__name__}.")
-    for place, cell in np.ndenumerate(values):
-        # astype would parse text and cut off imaginary parts.
-        if isinstance(cell, str | bytes | complex | np.complexfloating) or not hasattr(cell, "__float__"):
-            raise TypeError(f"{name} must hold real numbers, but {name}{list(place)} is {cell!r}.")
-    return values.astype(np.float64)
-
-
-def _check_finite(values: Any, name: str) -> None:
-    stored = values.data if sparse.issparse(values) else values
-    if stored.min(initial=0) >= -_LARGEST and stored.max(initial=0) <= _LARGEST:
-        return
-    bad = ~(np.abs(stored) <= _LARGEST)
-    value = stored[bad][0]
-    if sparse.issparse(values):
-        bad = sparse.csr_array((bad, values.indices, values.indptr), shape=values.shape)
-    if np.isfinite(value):
-        raise ValueError(f"{name} has {value:g} at {first_cell(bad)}, too large to sum. Rescale the matrix.")
-    what = "NaN" if np.isnan(value) else value
-    raise ValueError(f"{name} has {what} at {first_cell(bad)}. Fill it or drop that point.")

@@ -1,6 +1,5 @@
 """The largest eigenvalues of k(X), and their vectors."""
 
-import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from kcore._matrix.centering import center_square
 from kcore._sinks.progress import progress_bar
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
 from kcore.kernels._parameters import FRACTION, check_number
@@ -126,11 +126,10 @@ def eigenpairs(
     residual = float(np.linalg.norm((matrix @ vectors - vectors * values) / size, axis=0).max(initial=0))
     converged = len(values) == n and residual <= tol
     if not converged:
-        warnings.warn(
+        warn(
             f"eigenpairs did not converge: it found {len(values)} of {n}, with a relative residual of {residual:.2g}. "
             "Raise max_iterations or tol.",
             RuntimeWarning,
-            stacklevel=2,
         )
     return Eigenpairs(values, vectors, method, iterations, residual, converged)
 

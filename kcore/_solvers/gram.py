@@ -1,6 +1,5 @@
 """The Gram matrix that a solver works on, and the choice of how to hold it."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from kcore._inputs.sample import Sample
 from kcore._machine import usable_memory
 from kcore._sinks import csr, dense, sizing
 from kcore._sinks.operator import KernelOperator
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 
 METHODS = ("auto", "dense", "sparse", "operator")
@@ -63,9 +63,7 @@ class Gram:
 
     def warn_unless_psd(self, consequence: str) -> None:
         if not self.is_psd:
-            warnings.warn(
-                f"{self.kernel!r} is not known to be PSD, so {consequence}. k.explain() says why.", stacklevel=3
-            )
+            warn(f"{self.kernel!r} is not known to be PSD, so {consequence}. k.explain() says why.")
 
     @cached_property
     def density(self) -> float:

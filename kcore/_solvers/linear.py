@@ -1,7 +1,6 @@
 """(k(X) + ridge I) c = y."""
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -12,14 +11,14 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
-from kcore._inputs.numbers import as_array
-from kcore._inputs.sample import Sample
+from kcore._inputs.numbers import array_points, as_array
 from kcore._inputs.tables import as_table
 from kcore._machine import require_memory, usable_memory
 from kcore._sinks.progress import progress_bar
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram
 from kcore._solvers.low_rank import partial_cholesky
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
 from kcore.kernels._parameters import FRACTION, check_array, check_number
@@ -128,11 +127,10 @@ def solve(
     if not residual <= tol:
         cause = "the matrix is singular or nearly so" if method == "dense" else f"{iterations} iterations were too few"
         ways = "the ridge" if method == "dense" else "the ridge, the rank or max_iterations"
-        warnings.warn(
+        warn(
             f"solve did not converge: the relative residual is {residual:.2g}, above {tol:.2g}, since {cause}. "
             f"Raise {ways}.",
             RuntimeWarning,
-            stacklevel=2,
         )
     return Solution((found * norms).reshape(targets.shape), method, iterations, residual, residual <= tol)
 
@@ -140,8 +138,10 @@ def solve(
 def read_targets(y: Any, n_rows: int) -> np.ndarray:
     """One number a row or several, in float64."""
     cells = y if as_table("y", y) is not None else as_array("y", y)
+    if getattr(cells, "ndim", None) == 0:
+        raise TypeError(f"y must be an array with one target a row, not {type(y).__name__}")
     is_flat = isinstance(cells, np.ndarray) and cells.ndim == 1
-    values = Sample("y", cells[:, None] if is_flat else cells).points().dense().astype(np.float64, copy=False)
+    values = array_points("y", cells[:, None] if is_flat else cells).dense().astype(np.float64, copy=False)
     if len(values) != n_rows:
         raise ValueError(f"y has {len(values)} rows, but X has {n_rows}")
     return values[:, 0] if is_flat else values

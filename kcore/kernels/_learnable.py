@@ -1,12 +1,12 @@
 """What scikit-learn expects of a kernel; above all theta, the logarithms of the parameters that can be learned."""
 
 import sys
-import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from kcore._warnings import warn
 from kcore.kernels._parameters import POSITIVE, Number, check_number
 from kcore.kernels._parametrized import Parametrized
 
@@ -132,9 +132,11 @@ class Learnable(Parametrized):
 
     @property
     def n_dims(self) -> int:
+        """The length of `theta`."""
         return sum(len(free) for _, kernel in self._walk() for _, free in kernel._own_theta())
 
     def clone_with_theta(self, theta: Any) -> Self:
+        """A copy with this `theta`."""
         copy = self._copy()
         copy.theta = theta
         return copy
@@ -145,11 +147,10 @@ class Learnable(Parametrized):
 
         names = [each.name for each in self.hyperparameters if not each.fixed for _ in range(each.n_elements)]
         for entry, side in np.argwhere(np.isclose(self.bounds, self.theta[:, None])):
-            warnings.warn(
+            warn(
                 f"The best {names[entry]} found is at its {('lower', 'upper')[side]} bound, "
                 f"{np.exp(self.bounds[entry, side]):.3g}. Wider bounds, set by with_bounds, may give a better fit.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
 

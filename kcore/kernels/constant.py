@@ -1,4 +1,4 @@
-"""Kernels that don't look at the data, and so take any kind of it."""
+"""Kernels that don't look at the data. Beside another kernel they take whatever it takes, and alone, numbers."""
 
 import numpy as np
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array
 from kcore._inputs.rows import take_rows
 from kcore._solvers.linear import read_targets, solve
 from kcore.kernels._base import Kernel
+from kcore.kernels._counts import check_count
 from kcore.kernels._parameters import NON_NEGATIVE, check_number
 from kcore.sklearn._training import KernelEstimator
 
@@ -21,6 +22,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     kernel : Kernel, optional
         Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
     alpha : float
+        The penalty, one for all targets.
     fit_intercept : bool
         Whether to fit b, without a penalty as `sklearn.linear_model.Ridge` does. Otherwise it is 0.
     method, tol, max_iter, rank
@@ -60,6 +62,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
         check_number("alpha", self.alpha, NON_NEGATIVE)
+        check_count("max_iter", self.max_iter)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         if y is None:
@@ -107,6 +110,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight has masked cells; give such rows a weight of 0")
     weights = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}")

@@ -1,16 +1,18 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from kcore._inputs.long_integers import EXACT_LIMIT, warn_if_rounded
+from kcore._inputs.numbers import Source, has_masked_rows
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
 from kcore._sinks.operator import KernelOperator
 from kcore._solvers.gram import check_kernel, read_rows
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
@@ -61,10 +63,9 @@ class KernelEstimator(BaseEstimator):
         product = operator.rmatmat(np.column_stack([weights, np.ones(len(weights))]))
         outside = np.flatnonzero(~product.any(axis=1))
         if len(outside):
-            warnings.warn(
+            warn(
                 f"{len(outside)} of {len(product)} rows, the first being row {outside[0]}, are outside the support "
-                f"of every training row, so {fallback}. Widen the kernel to reach them.",
-                stacklevel=3,
+                f"of every training row, so {fallback}. Widen the kernel to reach them."
             )
         return np.ascontiguousarray(product[:, :-1])
 
@@ -75,7 +76,16 @@ class KernelEstimator(BaseEstimator):
 def _checked(kernel: Kernel, X: Any) -> Any:
     """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
-    is_plain = Sample("X", X).table is None and not np.ma.isMaskedArray(X) and not isinstance(X, tuple)
+    is_masked = np.ma.isMaskedArray(X) or has_masked_rows(X)  # scikit-learn would drop the masks
+    is_plain = Sample("X", X).table is None and not is_masked and not isinstance(X, tuple)
     if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for _, part in kernel._walk()):
         return X
-    return check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    try:
+        checked = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    except OverflowError:
+        return X  # for the kernel to say which cell
+    # Once a list or objects have become floats, the kernel can't see what was rounded.
+    is_converted = isinstance(X, list) or getattr(X, "dtype", None) == np.dtype(object)
+    if is_converted and checked.dtype == np.float64 and EXACT_LIMIT <= np.abs(checked).max() < np.inf:
+        warn_if_rounded(Source("X"), X, None)
+    return checked

@@ -1,6 +1,5 @@
 """The Gram matrix as a step of a pipeline."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
 from kcore._sinks.csr import csr
 from kcore._sinks.dense import dense
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.sklearn._training import KernelEstimator
 
@@ -53,6 +53,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         self.kernel, self.sparse, self.center, self.repair = kernel, sparse, center, repair
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of X, and fit a copy of the kernel on it. y is ignored."""
         if self.center or self.repair is not None:
             self.fit_transform(X)
         else:
@@ -71,6 +72,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         return K
 
     def transform(self, X: Any) -> Any:
+        """K(X, X_train), centred and repaired as the training matrix was."""
         self._check_fitted()
         pair = self._against_training(X)
         if self.sparse:
@@ -90,10 +92,9 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
         guarantees = self.kernel_._guarantees(sample.width)
         if self.repair is None and not (guarantees.psd or (self.center and guarantees.cpd)):
-            warnings.warn(
+            warn(
                 "The kernel is not known to be positive semi-definite, which most estimators assume. "
-                f"repair='clip' makes its matrix so.\n{self.kernel_.explain(sample.width)}",
-                stacklevel=3,
+                f"repair='clip' makes its matrix so.\n{self.kernel_.explain(sample.width)}"
             )
 
     @property

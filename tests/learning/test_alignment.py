@@ -1,5 +1,7 @@
 """Alignment, and learning weights and parameters by it."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -119,3 +121,11 @@ def test_median_gamma():
     assert_allclose(kc.median_gamma([[0]] * 9 + [[2]]), 1 / 4)
     with pytest.raises(ValueError, match="two rows that differ"):
         kc.median_gamma(np.ones((4, 2)))
+
+
+def test_the_kind_of_target_survives_its_container():
+    cells = [1.5, 2.5, 7, 7]
+    values, classes = np.outer(cells, cells), np.equal.outer(cells, cells)
+    assert kc.alignment(values, list(map(Decimal, cells))) == pytest.approx(1)
+    for y in (pd.Categorical(cells), pd.DataFrame({"y": pd.Categorical(cells)})):
+        assert kc.alignment(classes, y) == pytest.approx(1)

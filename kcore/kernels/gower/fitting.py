@@ -5,7 +5,6 @@ the `points` where its values lie, with their `counts`. A column without values 
 """
 
 import math
-import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from kcore._inputs import cells
 from kcore._inputs.sample import Sample
 from kcore._inputs.typed import TypedColumn
+from kcore._warnings import warn
 from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure, number_in
 
 # A nominal column looks like an id from this many values on, if this share of them is distinct.
@@ -36,7 +36,7 @@ def fit_table(
     if len(empty) == len(fitted):
         raise ValueError(f"{sample.name} has no values, so Gower can't learn ranges or levels from it")
     if empty:
-        warnings.warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all", stacklevel=2)
+        warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all")
     return {"labels": list(fitted), "columns": list(fitted.values()), "has_names": sample.table is not None}
 
 
@@ -64,10 +64,9 @@ def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -
     fitted["gaps"] = int(positions.gaps.sum())
     n_values, n_distinct = fitted["counts"].sum(), len(fitted["counts"])
     if kind == "nominal" and given_type is None and n_values >= _ID_COUNT and n_distinct >= _ID_SHARE * n_values:
-        warnings.warn(
+        warn(
             f"{column.subject} has {n_distinct} distinct values in {n_values}, like an id or free text, so it "
-            "hardly ever matches. Drop it, or give its type as 'nominal' to keep it without this warning.",
-            stacklevel=2,
+            "hardly ever matches. Drop it, or give its type as 'nominal' to keep it without this warning."
         )
     return fitted
 

@@ -11,6 +11,7 @@ import numpy as np
 from kcore._inputs import cells
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
+from kcore._inputs.tables import warn_of_stored_index
 from kcore._inputs.typed import TypedColumn, raw_columns, read_column
 from kcore._plan import ops
 from kcore._plan.nodes import Node
@@ -133,6 +134,7 @@ class Gower(Kernel):
     def _learn(self, pair: Pair) -> dict[str, Any]:
         columns = {label: _read(pair, pair.x, label, raw) for label, raw in raw_columns(pair.x).items()}
         check_names("weights", self.weights, columns)
+        warn_of_stored_index(pair.x.name, [label for label in columns if label not in (self.weights or ())])
         return fit_table(pair.x, columns, self.types or {}, self.ranges or {})
 
     def _columns(self, pair: Pair) -> dict[Hashable, tuple[Encoded, float]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from kcore._inputs import cells
 from kcore._inputs.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
+from kcore._inputs.long_integers import EXACT_LIMIT
 from kcore._inputs.typed import TypedColumn
 
 #: Where gaps and OneOf cells lie. `encoding` corrects their distances.
@@ -132,9 +133,12 @@ class Numeric(Scale):
         if unit != self.fitted["unit"]:
             raise UnfitCell(f"but the column holds {self.fitted['unit']}, not {unit}")
 
-    def scaled(self, sizes: Any) -> np.ndarray:
-        sizes, (low, high) = np.asarray(sizes), self.fitted["range"]
-        if sizes.dtype != np.float64 or max(-low, high) >= 2**53:  # digits could be lost, or the width overflow
+    def scaled(self, sizes: Any) -> Any:
+        low, high = self.fitted["range"]
+        if all(isinstance(each, int) for each in (sizes, low, high)):  # exact, however long they are
+            return np.float64((min(max(sizes, low), high) - low) / (high - low or 1))
+        sizes = np.asarray(sizes)
+        if sizes.dtype != np.float64 or max(-low, high) >= EXACT_LIMIT:  # digits could be lost, or the width overflow
             sizes, low, high = sizes.astype(np.longdouble), np.longdouble(low), np.longdouble(high)
         return ((sizes.clip(low, high) - low) / (high - low or 1)).astype(np.float64, copy=False)
 
