@@ -1,7 +1,6 @@
 """What all kernels share: the public methods, and the hooks that a kernel fills in."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from types import ModuleType
@@ -18,6 +17,7 @@ from kcore._plan.plan import Plan
 from kcore._plan.support import Support
 from kcore._sinks import csr, dense, pairs, strips
 from kcore._sinks.operator import KernelOperator
+from kcore._warnings import warn
 from kcore.kernels import _sides
 from kcore.kernels._counts import check_count
 from kcore.kernels._explain import explain
@@ -119,10 +119,9 @@ class Kernel(Learnable):
         pair = Pair.of(X, Y)
         plan = self._plan(pair, lower)
         if not self._guarantees(pair.x.width).cpd:
-            warnings.warn(
+            warn(
                 f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
-                "k.explain() says why.",
-                stacklevel=2,
+                "k.explain() says why."
             )
         distances = dense.dense(plan)
         if pair.is_one_sample:
@@ -291,6 +290,10 @@ class Kernel(Learnable):
     def _lower(self, pair: Pair) -> Node:
         """The node whose values are this kernel's on the pair."""
         raise TypeError("Kernel is only a base class; use Custom to define a kernel")
+
+    def _rescaled(self, pair: Pair) -> Node:
+        """For normalising: f(x) k(x, y) f(y), with any f > 0 that keeps it in range. f is 1 if there is a theta."""
+        return self._node(pair)
 
     def _derivatives(self, pair: Pair, name: str) -> list[Node]:
         """The derivative in the logarithm of each number of one of this kernel's own learned parameters."""

@@ -22,13 +22,13 @@ class OnDistributions(VectorKernel):
             )
 
 
-def normalized(rows: Any, dtype: type) -> Any:
-    """Dense or CSR rows over their sums. Scaling by a power of two first is exact, and keeps the sums finite."""
+def normalized(rows: Any, dtype: type, by: np.ufunc = np.add) -> Any:
+    """Dense or CSR rows over their sums, or maxima. Scaling by a power of two first is exact, and keeps sums finite."""
     rows = rows.astype(dtype)
     if isinstance(rows, np.ndarray):
         rows = np.ldexp(rows, -np.frexp(rows.max(axis=1, keepdims=True))[1])
-        return rows / rows.sum(axis=1, keepdims=True)
+        return rows / by.reduce(rows, axis=1, keepdims=True)
     starts, lengths = rows.indptr[:-1], np.diff(rows.indptr)
     cells = np.ldexp(rows.data, -np.frexp(np.maximum.reduceat(rows.data, starts))[1].repeat(lengths))
-    rows.data = cells / np.add.reduceat(cells, starts).repeat(lengths)
+    rows.data = cells / by.reduceat(cells, starts).repeat(lengths)
     return rows

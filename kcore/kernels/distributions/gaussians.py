@@ -26,11 +26,14 @@ class _Components(NamedTuple):
     log_factors: np.ndarray
 
 
-def log_product(x: Sample, y: Sample, rho: float) -> Block:
+def log_product(x: Sample, y: Sample, rho: float, is_rescaled: bool = False) -> Block:
+    """log k(x, y). If rescaled, each row has a factor that brings its own value near 1."""
     mixtures = {sample: _read(sample, rho) for sample in dict.fromkeys([x, y])}
     d = _common_width(mixtures)
     is_diagonal = all(mixture.covariances.ndim == 2 for each in mixtures.values() for mixture in each)
     sides = {sample: _components(each, d, is_diagonal, rho) for sample, each in mixtures.items()}
+    if is_rescaled:
+        sides = {sample: _rescaled(side) for sample, side in sides.items()}
     left, right = sides[x], sides[y]
 
     def paired(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -88,6 +91,12 @@ def _components(mixtures: list[Mixture], d: int, is_diagonal: bool, rho: float) 
     with np.errstate(divide="ignore"):
         log_factors = np.log(weights) + (1 - rho) * _whiten(stacked, means * 0)[0] + constant / 2
     return _Components(np.cumsum(counts) - counts, counts, means, stacked, log_factors)
+
+
+def _rescaled(side: _Components) -> _Components:
+    """So that each row's greatest component has an overlap of 1 with itself."""
+    own = side.log_factors - _whiten(side.covariances, side.means * 0)[0] / 2
+    return side._replace(log_factors=side.log_factors - np.maximum.reduceat(own, side.starts).repeat(side.counts))
 
 
 def _log_overlaps(left: _Components, i: np.ndarray, right: _Components, j: np.ndarray, rho: float) -> np.ndarray:

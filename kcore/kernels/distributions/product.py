@@ -18,6 +18,9 @@ from kcore.kernels._properties import NON_NEGATIVE_VALUES
 from kcore.kernels.distributions.discrete import OnDistributions, normalized
 from kcore.kernels.distributions.gaussians import log_product
 
+# Up to this power, no row's greatest probability can underflow.
+_SAFE_RHO = 10
+
 
 class ProbabilityProduct(OnDistributions):
     """k(p, q) = the sum, or integral, of (p q)^rho.
@@ -53,25 +56,36 @@ class ProbabilityProduct(OnDistributions):
         return None
 
     def _lower(self, pair: Pair) -> Node:
-        for sample in (pair.x, pair.y):
-            if set(sample.labels or ()) == {"mean", "covariance"}:  # it would pass for histograms of two bins
-                raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
-        firsts = [_first_cells(pair.x), _first_cells(pair.y)]
-        if any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]:
-            return ops.exp(log_product(*pair.samples(), float(self.rho)))
-        return super()._lower(pair)
+        return ops.exp(log_product(*pair.samples(), float(self.rho))) if _has_models(pair) else super()._lower(pair)
+
+    def _rescaled(self, pair: Pair) -> Node:
+        if _has_models(pair):
+            return ops.exp(log_product(*pair.samples(), float(self.rho), is_rescaled=True))
+        node = self._node(pair)  # which checks the rows
+        return node if self.rho <= _SAFE_RHO else self._dot_of_powers(pair.vectors().alike(), by=np.maximum)
 
     def _formula(self, vectors: Vectors) -> Node:
+        return self._dot_of_powers(vectors, by=np.add)
+
+    def _dot_of_powers(self, vectors: Vectors, by: np.ufunc) -> Node:
         # A high power magnifies rounding, and a low one brings back what would underflow.
         dtype = np.float64 if 0.05 <= self.rho <= 100 else np.longdouble
 
         def powers(rows: Any) -> Any:
-            laws = normalized(rows, dtype)
+            laws = normalized(rows, dtype, by)
             cells = laws.data if sparse.issparse(laws) else laws
             cells **= dtype(self.rho)
             return laws.astype(np.float64, copy=False)
 
         return vectors.encoded(powers).leaf(Term.DOT)
+
+
+def _has_models(pair: Pair) -> bool:
+    for sample in (pair.x, pair.y):
+        if set(sample.labels or ()) == {"mean", "covariance"}:  # it would pass for histograms of two bins
+            raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
+    firsts = [_first_cells(pair.x), _first_cells(pair.y)]
+    return any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]
 
 
 def _first_cells(sample: Sample) -> list[Any] | None:
