@@ -3,7 +3,9 @@
 `python -m tests.frozen.snapshot` adds what is new to the files here. It never changes an entry.
 """
 
+import functools
 import inspect
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -15,8 +17,10 @@ import kcore.dask
 import kcore.plot
 import kcore.sklearn
 from tests.support.cases import ALL
+from tests.support.cases.latent import MIXTURE
 
 FOLDER = Path(__file__).parent
+MODULES = kcore, kcore.pairwise, kcore.sklearn, kcore.dask, kcore.plot
 X = np.random.default_rng(0).normal(size=(12, 3))
 
 
@@ -27,29 +31,81 @@ def parameters_of(function):
     ]
 
 
-def public_signatures():
-    """Each public name, with its parameters if it is called."""
+def public_names():
+    return {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
+
+
+def members_of(cls):
+    """The public methods, properties and fields that kcore gives a class, each with its parameters if it has any."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("kcore")]
+    names = {name for base in ours for name in vars(base)} | set(getattr(cls, "__dataclass_fields__", ()))
     found = {}
-    for module in (kcore, kcore.pairwise, kcore.sklearn, kcore.dask, kcore.plot):
-        for name in module.__all__:
-            value = getattr(module, name)
-            is_called = inspect.isfunction(value) or (inspect.isclass(value) and value is not kcore.Definiteness)
-            found[f"{module.__name__}.{name}"] = parameters_of(value) if is_called else []
-    for name, value in inspect.getmembers(kcore.Kernel):
-        if name == "__call__" or not name.startswith("_"):
-            found[f"kcore.Kernel.{name}"] = parameters_of(value) if inspect.isfunction(value) else []
+    for name in sorted(name for name in names if name == "__call__" or not name.startswith("_")):
+        value = getattr(cls, name, None)
+        # scikit-learn adds requests, which differ between its versions. Sum.of serves the operators only.
+        if not name.endswith("_request") and name != "of":
+            found[name] = parameters_of(value) if inspect.isfunction(value) or inspect.ismethod(value) else []
+    return found
+
+
+def public_signatures():
+    """Each public name and each member of a public class, with its parameters if it is called."""
+    found, of_any_kernel = {}, members_of(kcore.Kernel)
+    for name, value in public_names().items():
+        is_called = inspect.isfunction(value) or (inspect.isclass(value) and value is not kcore.Definiteness)
+        found[name] = parameters_of(value) if is_called else []
+        if inspect.isclass(value):
+            # A kernel's parameters are in its signature, and what it inherits is listed once.
+            is_kernel = kcore.Kernel in value.__mro__[1:]
+            listed = of_any_kernel | {parameter: [] for parameter in value._parameters} if is_kernel else {}
+            found |= {f"{name}.{key}": each for key, each in members_of(value).items() if each != listed.get(key)}
     return found
 
 
 def stored_objects():
     """name -> (an object, what to ask of it)"""
-    k = kcore.RBF(0.5) + kcore.White(0.1)
     objects = {case.name: (case.kernel(3), lambda k, case=case: k(case.data(5, 3))) for case in ALL if case.portable}
-    return objects | {
+    return objects | other_kernels() | estimators() | results()
+
+
+def other_kernels():
+    """Those with callables that any Python can import, and state that the conformance cases lack."""
+    words, bounded = ["kernel", "colonel", "kennel"], kcore.RBF(0.5).with_bounds(gamma=(0.1, 9)).named("near")
+    by_name = kcore.RBF(0.5).on(["c", "a"]).fit(dict(zip("abc", X.T, strict=True)))
+    return {
+        "Custom": (kcore.Custom(np.inner, declared="psd"), lambda k: k.normalized()(X)),
+        "Series": (kcore.RBF(0.5).series(functools.partial(pow, 0.5), 2), lambda k: k(X)),
+        "Convolution-function": (kcore.Convolution(itertools.pairwise, [kcore.Spectrum(1)] * 2), lambda k: k(words)),
+        "Convolution-substrings": (kcore.Convolution(("substrings", 3), kcore.Subsequence(2)), lambda k: k(words)),
+        "Fisher-mixture": (kcore.Fisher(MIXTURE, ridge=0.01).fit(X[:, :2]), lambda k: k(X[:, 1:], X[:, :2])),
+        "On-fitted": (by_name, lambda k: k(X)),
+        "named-with-bounds": (2 * bounded, lambda k: np.append(k.bounds, k.get_params()["near__gamma"])),
+    }
+
+
+def estimators():
+    k, y = kcore.RBF(0.5) + kcore.White(0.1), X[:, 0]
+    return {
         "GramTransformer": (kcore.sklearn.GramTransformer(k, center=True).fit(X), lambda step: step.transform(X + 1)),
-        "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, X[:, 0]), lambda model: model.predict(X + 1)),
+        "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, y), lambda model: model.predict(X + 1)),
+        "KernelRidge-Gower": (kcore.sklearn.KernelRidge(kcore.Gower()).fit(X, y), lambda model: model.predict(X / 2)),
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
         "Nystrom": (kcore.nystrom(k, X, rank=5), lambda low: low.transform(X + 1)),
+    }
+
+
+def results():
+    """What functions return, and the cells of tables."""
+    k = kcore.RBF(0.5)
+    cells = [kcore.About(3, 1), kcore.Above(6), kcore.Below(2), kcore.Between(1, 4), kcore.OneOf(0, 8)]
+    gower = kcore.Gower().fit({"x": [0, 8, 5]})
+    return {
+        "cells": ([*cells, kcore.NOT_APPLICABLE], lambda cells: gower({"x": cells}, {"x": [1, 7]})),
+        "Definiteness": (list(kcore.Definiteness), lambda kinds: np.array([each == "cpd" for each in kinds], float)),
+        "Solution": (kcore.solve(k, X, X[:, 0], 0.1), lambda solution: solution.coefficients),
+        "Eigenpairs": (kcore.eigenpairs(k, X, 2), lambda pairs: np.vstack([pairs.values, pairs.vectors])),
+        "Embedding": (kcore.embed(k.distance(X)), lambda embedding: embedding.points),
+        "MatrixCheck": (kcore.check_psd(-k(X)), lambda check: np.array([bool(check), check.min_eigenvalue])),
     }
 
 
@@ -60,9 +116,15 @@ def load():
     return json.loads(signatures.read_text()), pickle.loads(pickles.read_bytes())
 
 
+def extended(old, new):
+    return old | {name: entry for name, entry in new.items() if name not in old}
+
+
 if __name__ == "__main__":
     signatures, pickles = load()
-    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in (public_signatures() | signatures).items())
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(each)}" for name, each in extended(signatures, public_signatures()).items()
+    )
     (FOLDER / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     new = {name: (pickle.dumps(value, 5), ask(value).tolist()) for name, (value, ask) in stored_objects().items()}
-    (FOLDER / "objects.pickle").write_bytes(pickle.dumps(new | pickles, 5))
+    (FOLDER / "objects.pickle").write_bytes(pickle.dumps(extended(pickles, new), 5))
