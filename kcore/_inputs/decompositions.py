@@ -1,6 +1,7 @@
 """Objects as weighted sums of tuples of parts, with each distinct part kept once."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from scipy import sparse
 from kcore._inputs.numbers import is_number
 from kcore._inputs.sample import Sample
 from kcore._inputs.sequences import is_missing, sequence_rows
+
+#: For one object, from a user's function, which might never end.
+MAX_TUPLES = 1_000_000
 
 
 class Decompositions(NamedTuple):
@@ -91,10 +95,17 @@ def _key(part: Any) -> tuple[Any, ...]:
 
 def _call(where: str, decompose: Callable[[Any], Iterable[Any]], whole: Any) -> Iterator[Any]:
     try:
-        yield from decompose(whole)
+        tuples = iter(decompose(whole))
+        yield from islice(tuples, MAX_TUPLES)
+        has_more = any(True for _ in tuples)
     except Exception as error:
         error.add_note(f"while decomposing {where}")
         raise
+    if has_more:
+        raise ValueError(
+            f"decompose yields more than {MAX_TUPLES:,} tuples for {where}, which is the limit. Check that it ends, "
+            "or use a coarser decomposition."
+        )
 
 
 def _substrings(sequence: Any, length: int) -> Iterator[tuple[Any]]:

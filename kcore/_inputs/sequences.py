@@ -8,6 +8,7 @@ import numpy as np
 
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
+from kcore._machine import require_memory
 
 
 class Sequences(NamedTuple):
@@ -32,6 +33,8 @@ def sequences(pair: Pair) -> Sequences:
 
 def is_missing(cell: Any) -> bool:
     """None, NaN, NaT, pandas' NA or a masked cell."""
+    if isinstance(cell, np.ndarray) and cell.size == 0:  # before 2.2, NumPy only warns of its truth value
+        return False
     try:
         return cell is None or cell is np.ma.masked or bool(cell != cell)
     except TypeError:  # NA is neither true nor false
@@ -65,11 +68,17 @@ def sequence_rows(sample: Sample) -> list[Any]:
     ]
 
 
+def require_room(n_tokens: int, bytes_each: int) -> None:
+    way_out = "Pass fewer rows at a time, as k(X[a:b], X[c:d])."
+    require_memory(bytes_each * n_tokens, f"Working on {n_tokens:,} characters or tokens", way_out)
+
+
 def _read(x: Sample, y: Sample) -> Sequences:
     rows = {sample: sequence_rows(sample) for sample in dict.fromkeys([x, y])}
     cells = list(chain.from_iterable(rows.values()))
     _require_one_kind(rows)
     starts = np.cumsum([0, *map(len, cells)], dtype=np.int64)
+    require_room(int(starts[-1]), bytes_each=40)
     codes = _character_codes(cells) if cells and isinstance(cells[0], str) else _token_codes(rows)
     n_x = len(rows[x])
     return Sequences(codes, starts, int(codes.max(initial=0)) + 1, slice(0, n_x), slice(0 if y is x else n_x, None))

@@ -101,11 +101,14 @@ def _through_python(plan: Plan, support: Support | None, threshold: float) -> sp
 
 
 def _by_windows(plan: Plan, threshold: float) -> sparse.csr_array:
-    parts = {}
+    parts, nnz = {}, 0
     for rows, columns in plan.windows():
         values = dense.dense(plan.window(rows, columns))
         part = parts[rows.start, columns.start] = sparse.csr_array(np.where(_is_kept(values, threshold), values, 0))
-        if plan.symmetric:
+        nnz += part.nnz
+        if plan.symmetric and rows is not columns:
             parts[columns.start, rows.start] = part.T.tocsr()
+            nnz += part.nnz
+        sizing.require_room_to_join(nnz, plan)
     down, across = (sorted(set(starts)) for starts in zip(*parts, strict=True))
     return sparse.block_array([[parts[i, j] for j in across] for i in down], format="csr")

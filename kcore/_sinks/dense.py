@@ -14,6 +14,10 @@ from kcore._sinks.progress import progress_bar
 
 # Vectors run along a row, so a tall matrix with fewer columns than this is computed as its transpose.
 _NARROW, _TALL = 16, 256
+_WAYS_OUT = (
+    "Use k.sparse with a compact kernel or a threshold, k.operator for products, k.blocks for a part at a time, "
+    "or a memory-mapped out=."
+)
 
 
 def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> np.ndarray:
@@ -25,24 +29,28 @@ def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> 
 
 def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The first output, and the others stacked along a third axis."""
+    _require_room(
+        (*plan.shape, len(plan.outputs) - (out is not None)),
+        plan.dtype,
+        "kcore.contract_gradient gives the gradient of a loss without storing the derivatives.",
+    )
     # Each derivative is contiguous, which is the fast layout both to write and to contract.
-    gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
+    gradient = np.empty((len(plan.outputs) - 1, *plan.shape), plan.dtype)
     out = _destination(plan, out)
     if not fill(plan, [out, *gradient], progress):
         warn_of_overflow(plan)
     return out, gradient.transpose(1, 2, 0)
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def allocate(shape: tuple[int, ...], dtype: np.dtype, way_out: str = _WAYS_OUT) -> np.ndarray:
+    _require_room(shape, dtype, way_out)
+    return np.empty(shape, dtype)
+
+
+def _require_room(shape: tuple[int, ...], dtype: np.dtype, way_out: str) -> None:
     n_bytes = dtype.itemsize * math.prod(shape)
     if n_bytes > 1 << 20:
-        require_memory(
-            n_bytes,
-            f"A {' x '.join(f'{size:,}' for size in shape)} array of {dtype}",
-            "Use k.sparse with a compact kernel or a threshold, k.operator for products, k.blocks for a part "
-            "at a time, or a memory-mapped out=.",
-        )
-    return np.empty(shape, dtype)
+        require_memory(n_bytes, f"A {' x '.join(f'{size:,}' for size in shape)} array of {dtype}", way_out)
 
 
 def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool:

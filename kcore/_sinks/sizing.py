@@ -69,6 +69,15 @@ def refuse_if_too_many(nnz: int, plan: Plan, support: Support | None, threshold:
         )
 
 
+def require_room_to_join(nnz: int, plan: Plan) -> None:
+    """Windows can't be counted beforehand. While they are joined, their entries are held three times."""
+    require_memory(
+        3 * _bytes(nnz, plan),
+        f"Assembling a sparse result with at least {nnz:,} entries",
+        "Raise the threshold. k.operator multiplies without storing the matrix.",
+    )
+
+
 def _advice(plan: Plan, support: Support | None, threshold: float, share: float) -> str:
     """What would keep only this share of the pairs."""
     duplicates = "too many rows are equal or nearly so; merge those first, with numpy.unique or by rounding."

@@ -19,7 +19,7 @@ def strips(plan: Plan, height: int | None, progress: bool) -> Iterator[tuple[sli
     with progress_bar(progress, n_rows, "rows") as advance:
         for start in range(0, n_rows, height):
             rows = slice(start, min(start + height, n_rows))
-            strip = dense.allocate((rows.stop - start, n_columns), plan.dtype)
+            strip = dense.allocate((rows.stop - start, n_columns), plan.dtype, "Ask for fewer rows=.")
             if not fill_part(plan, rows, slice(0, n_columns), strip):
                 warn_of_overflow(plan)
             advance(len(strip))

@@ -29,6 +29,13 @@ class DampedGraph:
     is_undirected: bool
 
 
+def require_room(x: list[Graph], y: list[Graph]) -> None:
+    """A step holds up to eight vectors on the product of two groups."""
+    n, m = (max((graph.size for graph in side), default=0) for side in (x, y))
+    rows, columns = (max(size, min(_GROUP, size * len(side))) for size, side in ((n, x), (m, y)))
+    require_memory(8 * 8 * rows * columns, f"Comparing graphs of {n:,} and {m:,} vertices", "Use smaller graphs.")
+
+
 def common_walks(x: np.ndarray, y: np.ndarray, symmetric: bool) -> np.ndarray:
     """The kernel's matrix for two arrays of DampedGraph."""
     down = [(rows, _Union(x[rows])) for rows in _groups([x], _GROUP)]
@@ -95,8 +102,6 @@ class _Product:
     """The product graphs of each member of one union with each of another."""
 
     def __init__(self, left: _Union, right: _Union) -> None:
-        n, m = len(left.labels), len(right.labels)
-        require_memory(8 * 8 * n * m, f"Comparing graphs of {n:,} and {m:,} vertices", "Use smaller graphs.")
         self.left, self.right = left, right
         self.matches = (left.labels[:, None] == right.labels).astype(np.float64)
 

@@ -1,12 +1,14 @@
 """Everything that follows from a class's declared parameters: the constructor, get_params, repr, equality."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any, ClassVar, Self
 
 from kcore.kernels._parameters import REQUIRED, Parameter, same_value, source
 
 MAX_DEPTH = 64
+MAX_KERNELS = 100_000
 
 
 class Parametrized:
@@ -71,13 +73,24 @@ class Parametrized:
         """Replace all the parts, without changing any container that a copy shares."""
         self.__dict__.update(parts)
 
-    def _copy(self, depth: int = 0) -> Self:
+    def _discard_fit(self) -> None:
+        for _, kernel in self._walk():
+            kernel.__dict__.pop("_fitted", None)
+
+    def _copy(self, depth: int = 0, tally: Iterator[int] | None = None) -> Self:
+        """Expressions are built by copying, so their limits are checked here. `tally` numbers the kernels copied."""
+        tally = tally or count(1)
         if depth > MAX_DEPTH:
             raise ValueError(f"an expression can nest {MAX_DEPTH} deep at most; long sums and products count once")
+        if next(tally) > MAX_KERNELS:
+            raise ValueError(
+                f"an expression can hold {MAX_KERNELS:,} kernels at most, and a part counts each time it is used. "
+                "Write k + k as 2 * k and k * k as k ** 2, or share kernels through the labels of Paths."
+            )
         copy = object.__new__(type(self))
-        copy.__dict__ = self.__dict__.copy()
+        copy.__dict__.update(self.__dict__)
         if parts := self._parts():
-            copy._set_parts({name: part._copy(depth + 1) for name, part in parts.items()})
+            copy._set_parts({name: part._copy(depth + 1, tally) for name, part in parts.items()})
         return copy
 
     def __copy__(self) -> Self:
@@ -182,11 +195,30 @@ class Parametrized:
 SUM, PRODUCT, POWER, CALL = range(4)
 
 
-def as_part(subject: str, value: Any) -> Any:
+def as_parts(subject: str, values: Iterable[Any]) -> tuple[Any, ...]:
     """An expression holds copies, so a part used twice has two sets of parameters."""
-    if not isinstance(value, Parametrized):
-        raise TypeError(f"{subject} must be a kcore kernel, not {value!r}; Custom makes one from a function")
-    return value._copy(depth=1)
+    parts, tally = [], count(2)  # the expression itself is the first
+    for value in values:
+        if not isinstance(value, Parametrized):
+            raise TypeError(f"{subject} must be a kcore kernel, not {value!r}; Custom makes one from a function")
+        parts.append(value._copy(1, tally))
+    return tuple(parts)
+
+
+def as_part(subject: str, value: Any) -> Any:
+    return as_parts(subject, [value])[0]
+
+
+class NumberedParts(Parametrized):
+    """Made of a tuple of kernels, which get_params calls k1, k2 and so on."""
+
+    kernels: Any
+
+    def _parts(self) -> dict[str, Any]:
+        return {f"k{number}": kernel for number, kernel in enumerate(self.kernels, 1)}
+
+    def _set_parts(self, parts: dict[str, Any]) -> None:
+        self.__dict__["kernels"] = tuple(parts.values())
 
 
 class Part(Parameter):

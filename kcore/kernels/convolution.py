@@ -12,7 +12,7 @@ from kcore._plan.plan import Plan
 from kcore.kernels import _sides
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import Parameter, same_value
-from kcore.kernels._parametrized import as_part
+from kcore.kernels._parametrized import NumberedParts, as_parts
 from kcore.kernels._part_sums import sum_over_parts
 from kcore.kernels._properties import NON_NEGATIVE_VALUES, Guarantees, Interval, psd_if_all
 
@@ -31,8 +31,7 @@ class _Decompose(Parameter):
         previous = kernel.__dict__.get(self.name, value)
         super().__set__(kernel, value)
         if not same_value(previous, value):  # what was learned is about other parts
-            for _, part in kernel._walk():
-                part.__dict__.pop("_fitted", None)
+            kernel._discard_fit()
 
 
 class _Kernels(Parameter):
@@ -40,10 +39,10 @@ class _Kernels(Parameter):
         parts = value if isinstance(value, list | tuple) else [value]
         if not parts:
             raise ValueError("Convolution needs at least one kernel")
-        kernel.__dict__[self.name] = tuple(as_part("each of Convolution's kernels", part) for part in parts)
+        kernel.__dict__[self.name] = as_parts("each of Convolution's kernels", parts)
 
 
-class Convolution(Kernel):
+class Convolution(Kernel, NumberedParts):
     """k(x, y) = the sum of prod_p k_p(x_p, y_p) over all decompositions (x_1, ..., x_P) of x and (y_1, ...) of y.
 
     It is PSD if every k_p is. An object without decompositions scores 0 against everything.
@@ -51,7 +50,7 @@ class Convolution(Kernel):
     Parameters
     ----------
     decompose : callable, "sum", "mean" or ("substrings", length)
-        ``decompose(obj)`` yields finitely many tuples, with one part for each kernel. The ready decompositions have
+        ``decompose(obj)`` yields up to a million tuples, with one part for each kernel. The ready decompositions have
         one part. With "sum" and "mean", each row is a set or bag of vectors (or other items), and the result is the
         sum or mean of the kernel over all pairs of items. With ("substrings", length), each row is a string or a
         sequence of tokens, and the parts are its substrings of that length.
@@ -78,12 +77,6 @@ class Convolution(Kernel):
     def _check_together(self) -> None:
         if not callable(self.decompose) and len(self.kernels) != 1:
             raise ValueError(f"{self.decompose!r} gives one part, so it takes one kernel, not {len(self.kernels)}")
-
-    def _parts(self) -> dict[str, Kernel]:
-        return {f"k{number}": kernel for number, kernel in enumerate(self.kernels, 1)}
-
-    def _set_parts(self, parts: dict[str, Kernel]) -> None:
-        self.__dict__["kernels"] = tuple(parts.values())
 
     def _parts_width(self, n_features: int | None) -> None:
         return None

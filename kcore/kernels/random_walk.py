@@ -11,12 +11,14 @@ from kcore._inputs.graphs import Graph, GraphReader
 from kcore._inputs.pair import Pair
 from kcore._plan.nodes import Block, Node
 from kcore.kernels._base import Kernel
-from kcore.kernels._common_walks import DampedGraph, common_walks, paired_walks
+from kcore.kernels._common_walks import DampedGraph, common_walks, paired_walks, require_room
 from kcore.kernels._parameters import POSITIVE, Number, Parameter
 
 _DENSE_VERTICES = 400
 # A reach beyond this means that rounding could decide whether the series converges.
 _LARGEST_REACH = 1e14
+# These settle a graph unless its damping is within about 3% of the limit.
+_REACH_STEPS = 2000
 
 
 class _Attribute(Parameter):
@@ -57,6 +59,7 @@ class RandomWalk(Kernel):
     def _lower(self, pair: Pair) -> Node:
         reader = GraphReader(self.vertex_label, self.edge_label, self.weight)
         sides = [reader.read(sample) for sample in dict.fromkeys(pair.samples())]
+        require_room(sides[0], sides[-1])
         damped = [[_damped(graph, float(self.damping)) for graph in side] for side in sides]
         refused = [
             graph
@@ -88,7 +91,7 @@ def _damped(graph: Graph, damping: float) -> DampedGraph | None:
     steps, ones = _absolute_adjacency(damped), np.ones(graph.size)
     try:
         if sparse.issparse(steps):
-            reach = splu(sparse.eye_array(graph.size, format="csc") - steps).solve(ones)
+            reach = _sparse_reach(steps)
         else:
             reach = np.linalg.solve(np.eye(graph.size) - steps, ones)
     except (RuntimeError, np.linalg.LinAlgError):  # singular
@@ -96,6 +99,20 @@ def _damped(graph: Graph, damping: float) -> DampedGraph | None:
     if not ((reach > 0) & (reach < _LARGEST_REACH)).all():
         return None
     return DampedGraph(damped, reach, graph.is_undirected())
+
+
+def _sparse_reach(steps: sparse.csc_array) -> np.ndarray:
+    """That u, or a close bound. The series comes first, since a large graph's factors can fill in for minutes."""
+    ones = np.ones(steps.shape[0])
+    reach, term = ones.copy(), ones
+    for _ in range(_REACH_STEPS):
+        term = steps @ term
+        if (rest := term.max()) < 1e-3:  # (I - B) reach = 1 - term
+            return reach / (1 - rest)
+        reach += term
+        if not rest < _LARGEST_REACH:
+            return reach
+    return splu(sparse.eye_array(len(ones), format="csc") - steps).solve(ones)
 
 
 def _absolute_adjacency(graph: Graph) -> Any:

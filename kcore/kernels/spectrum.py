@@ -5,7 +5,7 @@ from scipy import sparse
 
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
-from kcore._inputs.sequences import Sequences, sequences
+from kcore._inputs.sequences import Sequences, require_room, sequences
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.points import Points
 from kcore.kernels._base import Kernel
@@ -14,6 +14,8 @@ from kcore.kernels._properties import NON_NEGATIVE_VALUES
 
 # Above this share of non-zero counts, the dense product does less work than the inverted index.
 _DENSE_SHARE = 0.2
+# But it pads the rows to whole panels, which for a few genomes would take many times the memory of the rest.
+_FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
 
 
 class Spectrum(Kernel):
@@ -41,7 +43,8 @@ class Spectrum(Kernel):
     def _lower(self, pair: Pair) -> Node:
         rows = sequences(pair)
         counts = _substring_counts(rows, int(self.length))
-        if counts.nnz > _DENSE_SHARE * counts.shape[0] * counts.shape[1]:
+        n_rows, n_columns = counts.shape
+        if counts.nnz > _DENSE_SHARE * n_rows * n_columns and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS):
             counts = counts.toarray()
         if pair.x is pair.y:
             points = Points(counts)
@@ -51,6 +54,8 @@ class Spectrum(Kernel):
 
 def _substring_counts(rows: Sequences, length: int) -> sparse.csr_array:
     """A row for each sequence, and a column for each substring."""
+    if rows.n_symbols**length > len(rows.codes):  # most substrings may differ, and each then has a column
+        require_room(len(rows.codes), bytes_each=120)
     numbers, bound = _substring_numbers(rows, length)
     n_rows = len(rows.sizes)
     owners = np.repeat(np.arange(n_rows), rows.sizes)

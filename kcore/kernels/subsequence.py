@@ -20,6 +20,8 @@ from kcore.kernels._properties import NON_NEGATIVE_VALUES
 _DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000
 # A window's pairs are listed, at some 60 bytes each.
 _WINDOW = 576
+#: For one pair of rows. It also keeps a thread's workspace within about a gigabyte.
+MAX_STEPS = 10**12
 
 
 class Subsequence(Kernel):
@@ -79,9 +81,19 @@ class _Counts:
         # A sequence has fewer than size^length subsequences, so most need no closer look.
         self.is_long = 2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS
         long = numbers[self.is_long]
+        self._require_few_steps(self.x, self.y)
+        self._require_few_steps(long, long)
         self.own = np.zeros(len(numbers), np.longdouble)
         self.own[long] = own = self._unscaled(long, long)
         self.exponents[long] = np.where(own > 10.0**_DOUBLE_DIGITS, np.frexp(own)[1] // 2, 0)
+
+    def _require_few_steps(self, left: np.ndarray, right: np.ndarray) -> None:
+        n, m = (int(self.sizes[side].max(initial=0)) for side in (left, right))
+        if self.length * n * m > MAX_STEPS:
+            raise ValueError(
+                f"Subsequence takes {self.length} x {n:,} x {m:,} steps for its longest rows, and the limit is "
+                f"{MAX_STEPS:.0e} a pair. Cut them into pieces, or use Spectrum, whose cost is linear."
+            )
 
     def window(self, rows: Index, columns: Index) -> np.ndarray:
         x, y = self.x[rows], self.y[columns]

@@ -43,15 +43,6 @@ def test_a_sum_of_a_thousand_kernels():
     assert k.get_params()["k1000__gamma"] == gammas[-1]
 
 
-def test_too_deep_an_expression_is_refused():
-    k = kc.RBF()
-    for _ in range(64):
-        k = k.normalized()
-    assert_allclose(k(X, Y), rbf_kernel(X, Y))
-    with pytest.raises(ValueError, match="64 deep"):
-        k.exp()
-
-
 def test_parts_are_flat_copies():
     part = kc.RBF(1)
     k = np.float64(2) * part * part + part + part

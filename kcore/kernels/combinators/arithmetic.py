@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from itertools import accumulate
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,12 +13,12 @@ from kcore._plan.support import Support, union
 from kcore._sinks.sizing import share_of_pairs
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import source
-from kcore.kernels._parametrized import CALL, PRODUCT, SUM, as_part
+from kcore.kernels._parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
 from kcore.kernels._properties import Guarantees, Interval, psd_if_all
 from kcore.kernels.constant import Constant
 
 
-class _Several(Kernel):
+class _Several(Kernel, NumberedParts):
     """Parts k1, k2, ..., kept flat."""
 
     kernels: tuple[Kernel, ...]
@@ -30,7 +31,7 @@ class _Several(Kernel):
         if len(kernels) + len(numbered) < 2 or numbered.keys() != set(names):
             raise TypeError(f"{type(self).__name__} takes two kernels or more, in order or as k1, k2, ...")
         subject = f"a part of a {type(self).__name__}"
-        self.kernels = tuple(as_part(subject, kernel) for kernel in (*kernels, *map(numbered.get, names)))
+        self.kernels = as_parts(subject, (*kernels, *map(numbered.get, names)))
 
     @classmethod
     def of(cls, *operands: Any) -> Any:
@@ -54,12 +55,6 @@ class _Several(Kernel):
             self.set_params(**{name: value})
         else:
             super().__setattr__(name, value)
-
-    def _parts(self) -> dict[str, Kernel]:
-        return {f"k{number}": kernel for number, kernel in enumerate(self.kernels, 1)}
-
-    def _set_parts(self, parts: dict[str, Kernel]) -> None:
-        self.__dict__["kernels"] = tuple(parts.values())
 
     def _inputs(self, pair: Pair) -> list[tuple[Kernel, Pair]]:
         return [(kernel, pair) for kernel in self.kernels]
@@ -163,8 +158,10 @@ class Product(_Several):
         """The smallest of the factors' supports, each at the threshold that the others' peaks leave it."""
         inputs, supports = self._inputs(pair), []
         ranges = [kernel._range(part.x.width if threshold else None) for kernel, part in inputs]
-        for index, (kernel, part) in enumerate(inputs):
-            peak = reduce(Interval.times, ranges[:index] + ranges[index + 1 :]).peak if threshold else 0
+        before = accumulate(ranges[:-1], Interval.times, initial=Interval(1, 1))
+        after = list(accumulate(ranges[:0:-1], Interval.times, initial=Interval(1, 1)))
+        for (kernel, part), others in zip(inputs, map(Interval.times, before, reversed(after)), strict=True):
+            peak = others.peak if threshold else 0
             if (support := kernel._support(part, threshold / peak if peak else 0)) is not None:
                 supports.append(support)
         if len(supports) > 1:

@@ -19,8 +19,7 @@ class _Columns(Parameter):
         previous = kernel.__dict__.get(self.name)
         super().__set__(kernel, value)
         if previous is not None and previous is not value:  # what was learned is about other columns
-            for _, part in kernel._walk():
-                part.__dict__.pop("_fitted", None)
+            kernel._discard_fit()
 
 
 class On(Wrapper):

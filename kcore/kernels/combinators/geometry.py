@@ -15,6 +15,9 @@ from kcore.kernels._parameters import Parameter
 from kcore.kernels._properties import PSD, UNKNOWN, Guarantees, Interval, psd_if_all
 from kcore.kernels.combinators.wrapper import Wrapper
 
+# Each centring lowers the kernel inside it up to four times, so nested ones take exponential time.
+MAX_CENTERINGS = 6
+
 
 class Normalized(Wrapper):
     """``kernel.normalized()``"""
@@ -91,6 +94,12 @@ class CenteredAt(Wrapper):
     def _expression(self) -> tuple[str, int]:
         return self._method("centered_at", self.origin)
 
+    def _check_together(self) -> None:
+        if _nested_centerings(self) > MAX_CENTERINGS:
+            raise ValueError(
+                f"centered_at can nest {MAX_CENTERINGS} deep at most. To move the origin, centre the original kernel."
+            )
+
     def _guarantees(self, n_features: int | None) -> Guarantees:
         return PSD if self.kernel._guarantees(n_features).cpd else UNKNOWN
 
@@ -125,6 +134,10 @@ class CenteredAt(Wrapper):
 
     def _parts_gradient(self, pair: Pair) -> list[Node]:
         return self._centered(pair, self.kernel._gradient)
+
+
+def _nested_centerings(kernel: Any) -> int:
+    return isinstance(kernel, CenteredAt) + max(map(_nested_centerings, kernel._parts().values()), default=0)
 
 
 def _one_row(origin: Any, like: Sample) -> Any:

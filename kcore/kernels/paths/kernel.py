@@ -214,9 +214,11 @@ class Paths(Kernel):
         is_psd = self._guarantees(None).psd or self._guarantees(pair.x.width).psd
         if is_psd:  # by Cauchy-Schwarz, no pair diverges unless some row does with itself
             loops = (_sides.diagonal(side, walks_from(self.start, self._weights(side)).loops) for side in sides)
-            if all((ratios < _CONVERGES).all() for ratios in loops):
+            converges = (np.hstack(list(loops)) < _CONVERGES).all(axis=0)
+            if converges.all():
                 return
             values = np.hstack([_sides.diagonal(side, list(self._weights(side).values())) for side in sides])
+            values[:, converges] = 0
         else:
             values = np.array([[_sides.extent(weight, pair).peak] for weight in self._weights(pair).values()])
         if not np.isfinite(values).all():

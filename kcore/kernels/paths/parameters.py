@@ -7,7 +7,7 @@ from typing import Any
 
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import Parameter
-from kcore.kernels._parametrized import as_part
+from kcore.kernels._parametrized import as_parts
 from kcore.kernels.paths.graph import is_networkx, read_networkx
 
 _WORDS = re.compile(r"[A-Za-z0-9]+(_[A-Za-z0-9]+)*")
@@ -35,9 +35,8 @@ class Carried(Parameter):
     def __set__(self, kernel: Any, value: Any) -> None:
         super().__set__(kernel, value)
         if value is not None:
-            kernel.__dict__[self.name] = {
-                key: as_part(self.name, item) if isinstance(item, Kernel) else item for key, item in value.items()
-            }
+            held = {key: item for key, item in value.items() if isinstance(item, Kernel)}
+            kernel.__dict__[self.name] = {**value, **dict(zip(held, as_parts(self.name, held.values()), strict=True))}
 
 
 class Labels(Carried):

@@ -18,6 +18,7 @@ from kcore.kernels.paths.graph import Edge, elimination_order
 MAX_BYPASSES = 100_000
 _OUTSIDE = object()  # a vertex before the start
 _CELLS = 1 << 20
+_EIGENVALUE_WORK = 2e9  # vertices cubed, over all the matrices
 
 
 class Walks(NamedTuple):
@@ -62,10 +63,14 @@ def walks_from(start: Hashable, weights: dict[Edge, Node]) -> Walks:
 
 
 def spectral_radii(edges: list[Edge], weights: np.ndarray) -> np.ndarray:
-    """That of each column of weights, which has one row an edge."""
+    """That of each column of weights, which has one row an edge. Where that would take long, an upper bound."""
     index = {v: i for i, v in enumerate(dict.fromkeys(v for edge in edges for v in edge))}
     rows, columns = np.array([[index[u], index[v]] for u, v in edges]).T
     distinct, inverse = np.unique(weights.T, axis=0, return_inverse=True)
+    if len(distinct) * len(index) ** 3 > _EIGENVALUE_WORK:
+        sums = np.zeros((len(index), weights.shape[1]))
+        np.add.at(sums, rows, abs(weights))
+        return sums.max(axis=0)
     step, radii = max(1, _CELLS // len(index) ** 2), []
     for first in range(0, len(distinct), step):
         some = distinct[first : first + step]
