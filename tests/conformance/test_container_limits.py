@@ -1,8 +1,15 @@
 """Promise 6, in a container: limits are read from a made-up cgroup tree."""
 
+import os
+
+import numpy as np
 import pytest
 
+import kcore as kc
+from kcore import _machine
+from kcore._core import scheduler
 from kcore._machine import cpu_quota, memory_limit
+from tests.support.sinks import SINKS, run_on_enough_for_threads
 
 V2 = "0::/pod/app\n"
 V1 = "7:memory:/pod/app\n5:cpuset:/elsewhere\n4:cpu,cpuacct:/pod/app\n1:name=systemd:/\n"
@@ -72,3 +79,34 @@ def test_cpu_quota(cgroup, membership, files, expected):
 )
 def test_memory_limit(cgroup, membership, files, expected):
     assert memory_limit(*cgroup(membership, files)) == expected
+
+
+@pytest.fixture
+def container(cgroup, monkeypatch):
+    """Two processors' worth of a machine with 64, and 50 MB."""
+    root, membership = cgroup("0::/\n", {"cpu.max": "200000 100000", "memory.max": 50_000_000})
+    monkeypatch.setattr(_machine, "CGROUP_ROOT", root)
+    monkeypatch.setattr(_machine, "CGROUP_MEMBERSHIP", membership)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(64)), raising=False)
+    monkeypatch.setattr(scheduler, "openmp_limit", lambda: 64)
+    remembered = _machine._container_processors, _machine.usable_memory
+    for function in remembered:
+        function.cache_clear()
+    yield
+    for function in remembered:
+        function.cache_clear()
+
+
+@pytest.mark.skipif(not scheduler.has_openmp, reason="built without OpenMP")
+@pytest.mark.usefixtures("container")
+@pytest.mark.parametrize("sink", SINKS)
+def test_each_sink_takes_the_threads_of_the_quota(sink):
+    assert run_on_enough_for_threads(sink)[1] == 2
+
+
+@pytest.mark.usefixtures("container")
+def test_a_result_must_fit_in_the_container():
+    X = np.zeros((2000, 1))
+    assert kc.RBF(1)(X).nbytes == 32_000_000
+    with pytest.raises(MemoryError, match="takes 64 MB, and this process has 50 MB"):
+        kc.RBF(1)(X, eval_gradient=True)  # the matrix and its derivative would each fit alone

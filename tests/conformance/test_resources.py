@@ -1,4 +1,4 @@
-"""Promise 6: threads, signals, forks and memory."""
+"""Promise 6: the GIL, Python's threads and the core's."""
 
 import sys
 import time
@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 
 import kcore as kc
 from kcore._core import scheduler
-from tests.support.cases import ALL, ON_ARRAYS, each
-from tests.support.process import run_python, run_until_ctrl_c
+from tests.support.cases import ALL, each
+from tests.support.process import run_python
 from tests.support.samples import sample
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, affinity or fork")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc or affinity")
 
 
 def test_python_runs_while_the_core_works():
@@ -41,15 +41,6 @@ def test_python_runs_while_the_core_works():
     assert len(seen - {0, 100}) >= 3
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_ctrl_c_answers_at_once_and_leaves_the_core_usable(count):
-    setup = f"X = np.random.default_rng(0).random((8000, 600)); kc.set_num_threads({count})"
-    output = run_until_ctrl_c(setup, "kc.ANOVA()(X)", 0.4, then="kc.Linear()(np.ones((900, 20))).sum()")
-    delay, total = map(float, output.split())
-    assert delay < 0.3
-    assert total == 900 * 900 * 20
-
-
 @each(ALL)
 def test_python_threads_share_a_kernel(case):
     k = case.kernel(5)
@@ -68,26 +59,6 @@ def test_python_threads_each_run_threaded_jobs():
     with ThreadPoolExecutor(4) as executor:
         for n, K in zip(sizes, list(executor.map(work, sizes)), strict=True):
             assert_array_equal(K, work(n))
-
-
-@linux_only
-def test_a_forked_child_and_its_parent_both_go_on():
-    run_python("""
-        import os, signal
-        import numpy as np, kcore as kc
-        from kcore._core import scheduler
-
-        X = np.random.default_rng(0).random((900, 24))
-        kc.set_num_threads(2)
-        K = kc.ANOVA()(X)
-        assert scheduler.threads_used() == 2
-        child = os.fork()
-        if child == 0:
-            signal.alarm(20)  # a child that hangs must not outlive the test
-            os._exit(0 if np.array_equal(kc.ANOVA()(X), K) else 1)
-        assert os.waitpid(child, 0)[1] == 0
-        assert np.array_equal(kc.ANOVA()(X), K)
-    """)
 
 
 def test_default_thread_count_honours_the_environment():
@@ -171,12 +142,3 @@ def test_bad_thread_counts_are_refused(count):
         kc.set_num_threads(count)
     with pytest.raises((ValueError, TypeError)), kc.threads(count):
         pass
-
-
-@each(ON_ARRAYS)
-def test_a_result_too_large_is_refused_with_its_size_and_the_way_out(case):
-    X = np.broadcast_to(case.data(1, 1), (1_000_000, 1))
-    with pytest.raises(MemoryError, match=r"8(\.0+)? TB|8,?000 GB") as error:
-        case.kernel(1)(X)
-    for remedy in ("sparse", "operator", "blocks", "out"):
-        error.match(remedy)

@@ -52,11 +52,6 @@ def test_radius_for_refusals():
         kc.radius_for(np.eye(3), neighbors=0)
 
 
-def test_a_million_equal_points():
-    with pytest.raises(MemoryError, match=r"1,000,000,000,000 entries takes 16\.0 TB.*No radius would fit"):
-        kc.Wendland().sparse(np.ones((1_000_000, 2)))
-
-
 @pytest.mark.usefixtures("little_memory")
 @pytest.mark.parametrize("family", [kc.Wendland, kc.TruncatedProduct, kc.Truncated])
 @pytest.mark.parametrize("radius", [0.08, 1], ids=["a close call", "far too large"])
@@ -75,3 +70,11 @@ def test_the_suggested_threshold_fits():
         kc.RBF(10).sparse(X, threshold=1e-3)
     suggested = float(re.search(r"A threshold of (\S+) would fit", str(refusal.value))[1])
     assert 500_000 < kc.RBF(10).sparse(X, threshold=suggested).nnz < 40_000_000 / 12
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_a_result_from_python_is_refused_if_joining_its_windows_would_not_fit():
+    k = kc.Custom(lambda X, Y: X @ Y.T)
+    assert k.sparse(np.ones((1000, 1)), threshold=0).nnz == 1000**2
+    with pytest.raises(MemoryError, match=r"at least [\d,]+ entries.*k.operator"):
+        k.sparse(np.ones((1700, 1)), threshold=0)  # 35 MB when finished

@@ -1,15 +1,18 @@
 """Run code in a fresh interpreter, for behaviour that is fixed at import or belongs to a process."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 from pathlib import Path
 
 import kcore
 
 
-def run_python(code, **environment):
+def run_python(code, timeout=60, **environment):
     """What `code` prints. It must succeed."""
     # Import the same kcore as this process did, whatever the working directory.
     path = [str(Path(kcore.__file__).parents[1]), *sys.path]
@@ -18,28 +21,27 @@ def run_python(code, **environment):
         env={**os.environ, "PYTHONPATH": os.pathsep.join(path), **environment},
         capture_output=True,
         text=True,
-        timeout=60,
+        timeout=timeout,
     )
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 
 
-def run_until_ctrl_c(setup, call, after_seconds, then=""):
-    """Interrupt a long call. Prints the seconds it took to answer, followed by the expression `then`."""
-    return run_python(f"""
-        import os, signal, threading, time
-        import numpy as np, kcore as kc
+def seconds_to_answer_ctrl_c(call, after_seconds):
+    """Interrupt a long call. For use under `run_python`, since the signal goes to the whole process."""
+    sent = []
 
-        def interrupt():
-            global sent
-            sent = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
+    def interrupt():
+        sent.append(time.monotonic())
+        os.kill(os.getpid(), signal.SIGINT)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
-        {setup}
-        threading.Timer({after_seconds}, interrupt).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent, {then})
-    """)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
+    timer = threading.Timer(after_seconds, interrupt)
+    timer.start()
+    try:
+        call()
+    except KeyboardInterrupt:
+        return time.monotonic() - sent[0]
+    finally:
+        timer.cancel()
+    raise AssertionError("the call ended before it was interrupted")

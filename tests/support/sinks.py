@@ -1,0 +1,70 @@
+"""One call of each sink of the core, for the tests of what they all promise."""
+
+import sys
+from unittest import mock
+
+import numpy as np
+
+import kcore as kc
+from kcore._core import scheduler
+from kcore._sinks import search
+
+
+def by(route, call, *arguments, **options):
+    """Make a call that must find its entries by this route, even on input too small for that to pay."""
+    sink, made = getattr(search, route), []
+
+    def make(*parts):
+        made.append(route)
+        return sink(*parts)
+
+    with mock.patch.multiple(search, PATIENCE=np.inf, **{route: make}):
+        result = call(*arguments, **options)
+    assert made, f"{route} was not used"
+    return result
+
+
+def tokens(X):
+    return (4 * X).astype(np.intp)
+
+
+K = kc.ANOVA(1)
+NEAR = kc.Wendland(0.2).on([0, 1]) * K
+NEAR_ON_SOME_AXIS = kc.Truncated(0.05).on([0, 1]) * K
+IN_PYTHON = kc.Custom(K)
+_rng = np.random.default_rng(0)
+MARKOV = {
+    "start": _rng.dirichlet(np.ones(16)),
+    "transitions": _rng.dirichlet(np.ones(16), 16),
+    "emissions": _rng.dirichlet(np.ones(4), 16),
+}
+
+#: From points in the unit cube, with two features or more, to an array.
+SINKS = {
+    "dense": lambda X: K(X),
+    "dense by windows": lambda X: (IN_PYTHON + K)(X),
+    "pairs": lambda X, k=K: np.stack([k.diag(X), k.paired(X, X[::-1])]),
+    "csr by tree": lambda X: by("Neighbors", NEAR.sparse, X).data,
+    "csr by merge": lambda X: by("Merge", NEAR_ON_SOME_AXIS.sparse, X).data,
+    "csr by scan": lambda X: by("Scan", K.sparse, X, threshold=0.95 * X.shape[1]).data,
+    "csr by windows": lambda X: (IN_PYTHON + K).sparse(X, threshold=1.9 * X.shape[1]).data,
+    "operator": lambda X: K.operator(X) @ X[:, 0],
+    "operator by tree": lambda X: by("Neighbors", NEAR.operator(X).matvec, X[:, 0]),
+    "blocks": lambda X: np.vstack([block for _, block in K.blocks(X, rows=len(X) // 2)]),
+    "gradient": lambda X: K(X, eval_gradient=True)[1],
+    "contract_gradient": lambda X: kc.contract_gradient(K, np.broadcast_to(1.0, (len(X), len(X))), X),
+    "subsequence": lambda X: kc.Subsequence(2)(tokens(X[:200])),
+    "forward-backward": lambda X: kc.Marginalized(MARKOV)(list(tokens(X))),
+}
+
+
+def run_on_enough_for_threads(name):
+    """The sink's result, and the most threads that any of its jobs took."""
+    n_rows = 20_000 if name == "pairs" else 2000 if name.endswith("tree") else 500
+    X, teams = np.random.default_rng(0).random((n_rows, 30)), set()
+    K(X[:1])  # a job on one thread, so that an earlier call's doesn't count
+    sys.setprofile(lambda *event: teams.add(scheduler.threads_used()))
+    try:
+        return SINKS[name](X), max(teams)
+    finally:
+        sys.setprofile(None)
