@@ -14,11 +14,14 @@ from scipy import sparse
 
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
-from kcore._plan import ops
-from kcore._plan.nodes import Node
+from kcore._plan import ops, precision
+from kcore._plan.nodes import Leaf, Node
+from kcore._plan.plan import Plan
+from kcore._plan.points import Points
 from kcore._plan.vectors import Vectors
 from kcore._sinks.csr import csr
 from kcore._sinks.dense import dense
+from kcore._sinks.pairs import diagonal
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore._warnings import warn
 from kcore.kernels._base import Kernel
@@ -73,7 +76,18 @@ class _additive_chi2_kernel(AdditiveChi2):
 
 class _cosine_similarity(Linear):
     def _formula(self, vectors: Vectors) -> Node:
-        return vectors.encoded(_unit_rows).leaf(Term.DOT)
+        dots = vectors.leaf(Term.DOT).keep_small_values()
+        is_in_range = dots.precision <= precision.OF_TYPE_CHARACTER[vectors.x.values.dtype.char]
+        if vectors.is_sparse or not is_in_range:
+            return vectors.encoded(_unit_rows).leaf(Term.DOT)
+        return ops.multiply(dots, vectors.encoded(_inverse_norms).leaf(Term.DOT))
+
+
+def _inverse_norms(values: np.ndarray) -> np.ndarray:
+    """As a column, with 0 for a row of zeros."""
+    points = Points(values, magnitudes=(1, 1))  # they are known to be in range
+    norms = np.sqrt(diagonal(Plan([Leaf(Term.DOT, points, points)], (len(values),) * 2, values.dtype, True)).T)
+    return np.divide(1, norms, out=norms, where=norms > 0)
 
 
 def _unit_rows(values: Any) -> Any:
@@ -105,7 +119,8 @@ def _by_position(X: Any, Y: Any) -> Pair:
 
 
 def _matrix(kernel: Kernel, X: Any, Y: Any) -> np.ndarray:
-    return dense(kernel._plan(_by_position(X, Y)))
+    matrix = kernel._shortcut(X, Y)
+    return dense(kernel._plan(_by_position(X, Y))) if matrix is None else matrix
 
 
 def _scalar(gamma: Any) -> Any:
@@ -157,8 +172,10 @@ def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
 
 def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
     """exp(-gamma sum_i |x_i - y_i|), always in float64."""
-    plan = _laplacian_kernel(_scalar(gamma), beta=1)._plan(_by_position(X, Y))
-    return dense(plan.in_float64())
+    kernel = _laplacian_kernel(_scalar(gamma), beta=1)
+    if isinstance(X, np.ndarray) and X.dtype == np.float64:
+        return _matrix(kernel, X, Y)
+    return dense(kernel._plan(_by_position(X, Y)).in_float64())
 
 
 def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:

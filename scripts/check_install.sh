@@ -14,10 +14,10 @@ unset PYTHONPATH KCORE_SIMD PIP_NO_CACHE_DIR
 
 pip() { "$root/.venv/bin/python" -m pip -q "$@"; }
 
-# From a copy of the tracked files, so that nothing left by an earlier build can hide a gap.
+# From a copy without ignored files, so that nothing left by an earlier build can hide a gap.
 build() {
     mkdir "source-$1"
-    git -C "$root" ls-files -z | tar -C "$root" --null -T - -c | tar -C "source-$1" -x
+    git -C "$root" ls-files -zco --exclude-standard | tar -C "$root" --null -T - -c | tar -C "source-$1" -x
     "$root/.venv/bin/python" -m build "--$1" --outdir "built-$1" "source-$1" >build.log 2>&1 || { cat build.log; exit 1; }
 }
 

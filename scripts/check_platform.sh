@@ -13,7 +13,7 @@ python=$root/.venv/bin/python
 export OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive PIP_DISABLE_PIP_VERSION_CHECK=1
 
 mkdir -p "$work/kcore"
-git -C "$root" ls-files -z | tar -C "$root" --null -T - -c | tar -C "$work/kcore" -x
+git -C "$root" ls-files -zco --exclude-standard | tar -C "$root" --null -T - -c | tar -C "$work/kcore" -x
 ln -sfn "$root/../shared" "$work/shared"
 cd "$work/kcore"
 export PYTHONPATH=$PWD

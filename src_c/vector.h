@@ -141,12 +141,6 @@ INLINE vec vabs_capped(vec x, vec cap) { return vmin(cap, vabs(x)); }
 INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 #endif
 
-INLINE vec load_strided(const real *p, ptrdiff_t step) {
-    real lanes[LANES];
-    for (int lane = 0; lane < LANES; lane++) lanes[lane] = p[lane * step];
-    return load(lanes);
-}
-
 #define ALL_LANES ((1u << LANES) - 1)
 
 #endif

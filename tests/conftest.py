@@ -26,3 +26,9 @@ def instruction_set(request):
     dispatch.select(request.param)
     yield request.param
     dispatch.select(before)
+
+
+@pytest.fixture
+def expanding_early(monkeypatch):
+    """Take distances from dot products even in matrices small enough to check in full."""
+    monkeypatch.setattr("kcore._plan.expansion._MIN_WORK", 10_000)

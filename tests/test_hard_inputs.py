@@ -1,15 +1,14 @@
 """Faults that users of other kernel libraries have met, one example of each.
 
-Forks, Ctrl-C and container quotas are in conformance/, with the other promises about resources.
+Large results, forks, Ctrl-C and container quotas are in conformance/, with the other promises about resources.
 """
 
 import math
-import os
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import kcore as kc
@@ -83,20 +82,3 @@ class TestForms:
     def test_column_order(self):
         frame = pd.DataFrame({"a": [1.0, 2], "b": [10.0, 30]})
         assert kc.Linear()(frame, frame[["b", "a"]]).tolist() == [[101, 302], [302, 904]]
-
-
-class TestScale:
-    def test_too_large(self):
-        if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >= 320e9:
-            pytest.skip("the result would fit in this machine")
-        with pytest.raises(MemoryError, match=r"320(\.0+)? GB"):
-            kc.RBF()(np.zeros((200_000, 2)))
-
-    @pytest.mark.large
-    @pytest.mark.parametrize("cross", [False, True])
-    def test_more_entries_than_32_bit_offsets_reach(self, cross):
-        X = np.random.default_rng(0).random((46_342, 1), dtype=np.float32)
-        K = kc.RBF(3)(X, X.copy() if cross else None)
-        x = X[:, 0].astype(float)
-        for line, centre in [(K[-1], x[-1]), (K[:, -1], x[-1]), (K[0], x[0])]:
-            assert_allclose(line, np.exp(-3 * (x - centre) ** 2), rtol=0, atol=1e-5)

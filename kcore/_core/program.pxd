@@ -20,6 +20,14 @@ cdef struct Instruction:
     Matrix values
 
 
+# Points that a program checks as it runs, and the magnitudes that it accepts. NULL where there are none to check.
+cdef struct Watch:
+    const char* rows
+    const char* columns
+    Py_ssize_t n_features
+    double least, most
+
+
 cdef class Program:
     cdef const Loops* loops
     cdef Instruction* code
@@ -30,10 +38,13 @@ cdef class Program:
     cdef list nodes, arrays
     cdef object allowed_threads
     cdef bint prepared, has_sparse_input
+    cdef Watch watch
+    cdef readonly bint saw_unusual
     cdef readonly object dtype
     cdef readonly Py_ssize_t n_rows, n_columns, n_outputs, tile_size
     cdef readonly double cost_per_pair, cost_per_point
 
+    cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     cdef int assemble(self, list outputs) except -1
     cdef int describe_leaf(self, object leaf, Reduction* reduction) except -1
     cdef void* keep(self, object array, object dtype) except? NULL

@@ -10,6 +10,8 @@ class Program:
     n_rows: int
     n_columns: int
     cost_per_pair: float
+    saw_unusual: bool
+    def on(self, x: np.ndarray, y: np.ndarray, least: float, most: float) -> Program: ...
     def __init__(
         self,
         nodes: list[Any],

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
@@ -75,6 +76,42 @@ cdef class Program:
         if dtype.char == "g":
             self.cost_per_pair *= 30
         self.tile_size = self.choose_tile_size()
+
+    def on(self, x, y, double least, double most) -> Program:
+        """A copy for other dense rows, which all its leaves then read. Nobody has checked them, so it does.
+
+        Its values count only if `saw_unusual` is still False after the run: no NaN, no magnitude above `most`, and
+        none but 0 below `least`.
+        """
+        cdef Program copy = Program.__new__(Program)
+        cdef Py_ssize_t n_bytes = <char*>(self.outputs + self.n_outputs) - <char*>self.code, index
+        copy.nodes, copy.dtype, copy.allowed_threads, copy.arrays = self.nodes, self.dtype, self.allowed_threads, [self]
+        copy.n_instructions, copy.n_outputs, copy.n_registers = self.n_instructions, self.n_outputs, self.n_registers
+        copy.cost_per_pair, copy.cost_per_point = self.cost_per_pair, self.cost_per_point
+        copy.n_rows, copy.n_columns, copy.loops = len(x), len(y), loops_for(self.dtype)
+        copy.tile_size = copy.choose_tile_size()
+        copy.prepared = max(copy.n_rows, copy.n_columns) <= copy.tile_size  # one tile shares nothing
+        copy.code = <Instruction*>memcpy(copy.allocate(n_bytes), self.code, n_bytes)
+        copy.outputs = self.outputs
+
+        cdef const char* rows = <char*>copy.keep(x, self.dtype)
+        cdef const char* columns = rows if y is x else <char*>copy.keep(y, self.dtype)
+        for index in range(self.n_instructions):
+            copy.code[index].reduction.x.values, copy.code[index].reduction.y.values = rows, columns
+        copy.watch = Watch(rows, columns, (<cnp.ndarray>x).shape[1], least, most)
+        if y is x:
+            copy.watch.columns = NULL
+        return copy
+
+    cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef double largest, smallest = INFINITY
+        values += first * self.watch.n_features * self.loops.real_size
+        if self.watch.least > 0:
+            self.loops.survey(values, count * self.watch.n_features, &largest, &smallest)
+        else:  # a bound on the largest, for a sixth of the work
+            largest = sqrt(self.loops.sum_squares(values, count * self.watch.n_features))
+        if not (largest <= self.watch.most and smallest >= self.watch.least):
+            self.saw_unusual = True
 
     cdef int assemble(self, list outputs) except -1:
         """Write the instructions. A register is reused once its value has been read for the last time."""
@@ -159,14 +196,16 @@ cdef class Program:
     cdef Py_ssize_t choose_tile_size(self) noexcept:
         """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
-        cdef Py_ssize_t cache_bytes = 600_000
+        cdef Py_ssize_t cache_bytes = 600_000, shorter = min(self.n_rows, self.n_columns)
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
             size, cache_bytes = MAX_TILE, 5_000_000
+        elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
+            size = MAX_TILE
         while size > TILE_UNIT and (
-            size * size * self.cost_per_pair > 2e7
-            or size * size * self.n_registers * self.loops.real_size > cache_bytes
+            size * min(size, shorter) * self.cost_per_pair > 2e7
+            or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
             or pieces(self.n_rows, size) * pieces(self.n_columns, size) < 32
-            or min(self.n_rows, self.n_columns) <= TILE_UNIT and size * self.cost_per_point > 4000
+            or shorter <= TILE_UNIT and size * self.cost_per_point > 4000
         ):
             size //= 2
         return size
@@ -289,6 +328,11 @@ cdef class Program:
         cdef const Instruction* instruction
         cdef Py_ssize_t index
         cdef Operands operands
+        # Each point is inspected once, when it is about to be read anyway. These tiles exist in k(X) too.
+        if self.watch.rows != NULL and tile.column == 0:
+            self.inspect(self.watch.rows, tile.row, tile.n_rows)
+        if self.watch.columns != NULL and tile.row == 0:
+            self.inspect(self.watch.columns, tile.column, tile.n_columns)
         for index in range(count):
             instruction = self.code + index
             operands = self.operands(thread, instruction, tile.n_rows, tile.stride)

@@ -80,6 +80,7 @@ cdef struct Loops:
     Py_ssize_t real_size, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
     void (*survey)(const void* values, Py_ssize_t count, double* largest, double* smallest) noexcept nogil
+    double (*sum_squares)(const void* values, Py_ssize_t count) noexcept nogil
     # Fills side.panels and side.norms, whichever it has, for some of its points.
     void (*prepare)(const Reduction*, const Side*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     Py_ssize_t (*sparse_scratch_bytes)(const Reduction*, Py_ssize_t n_entries) noexcept nogil

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from kcore._plan.nodes import Leaf
 
 _SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
-_MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 100_000
-_TRIAL_PAIRS = 128
+_MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
 
 
 class Expansion(NamedTuple):
@@ -31,12 +30,18 @@ def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
     return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
 
 
+def may_pay(n_rows: int, n_columns: int, n_features: int) -> bool:
+    """Whether a matrix is large enough to repay the trial and the centring."""
+    is_thick = n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and n_features >= _MIN_FEATURES
+    return is_thick and n_rows * n_columns * n_features >= _MIN_WORK
+
+
 def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
     x, y, d = leaf.x.values, leaf.y.values, leaf.x.n_features
     if leaf.x.is_sparse:
         shared_features = min(np.diff(x.indptr).max(), np.diff(y.indptr).max())
         return Expansion(None, _distrust(shared_features, leaf.sensitivity, dtype))
-    if d < _MIN_FEATURES or min(len(x), len(y)) < _MIN_ROWS or len(x) * len(y) * d < _MIN_WORK:
+    if not may_pay(len(x), len(y), d):
         return None
     if leaf.term not in (Term.SQUARED, Term.SCALED) or leaf.is_exact or dtype == np.longdouble:
         return None
@@ -44,10 +49,10 @@ def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
     block = dispatch.loops[dtype.char].feature_block
     distrust = _distrust(min(d, block) + d / block, leaf.sensitivity, dtype)
     # Irrational steps spread the trial pairs over the matrix, whatever order the rows are in.
-    steps = np.arange(1, _TRIAL_PAIRS + 1)
+    steps = np.arange(1, 1 + min(16 + len(x) * len(y) // 4000, 128))
     a = x[(steps * 0.7548776662 % 1 * len(x)).astype(np.intp)].astype(np.float64)
     b = y[(steps * 0.5698402910 % 1 * len(y)).astype(np.intp)].astype(np.float64)
-    center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * _TRIAL_PAIRS)
+    center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * len(steps))
     weights = 1 if leaf.weights is None else leaf.weights
     a, b = (a - center) * weights, (b - center) * weights
     recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1)

@@ -33,6 +33,7 @@ class Leaf(Node):
     sensitivity = 0.0
     #: Whether an edge of a support depends on this value, so that only plain differences will do.
     is_exact = False
+    keeps_small_values = False
     _whole: "Leaf | None" = None
 
     def __init__(
@@ -52,6 +53,7 @@ class Leaf(Node):
 
     def keep_small_values(self) -> "Leaf":
         """For kernels to which a tiny difference is not nearly zero: nothing may underflow."""
+        self.keeps_small_values = True
         smallest = min(self.x.smallest, self.y.smallest, 1 if self.weights is None else survey(self.weights)[1])
         self.precision = max(self.precision, precision.for_magnitude(1 / smallest))
         return self

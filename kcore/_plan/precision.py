@@ -11,11 +11,11 @@ OF_TYPE_CHARACTER = {"f": SINGLE, "d": DOUBLE, "g": EXTENDED}
 TOLERANCES = (1e-5, 1e-12, 1e-12)
 
 # A term multiplies at most three (float32) or five (float64) such numbers, which then stay in range.
-_SINGLE_LIMIT, _DOUBLE_LIMIT = 1e10, 1e50
+LIMITS = (1e10, 1e50)
 
 
 def for_magnitude(largest: float) -> int:
-    return SINGLE if largest <= _SINGLE_LIMIT else DOUBLE if largest <= _DOUBLE_LIMIT else EXTENDED
+    return SINGLE if largest <= LIMITS[SINGLE] else DOUBLE if largest <= LIMITS[DOUBLE] else EXTENDED
 
 
 def for_constant(value: float) -> int:

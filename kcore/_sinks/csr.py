@@ -32,7 +32,7 @@ def csr(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_arr
         return finite
 
     if not plan.run(attempt, search.gauge_precision(support)):
-        warn_of_overflow(plan)
+        warn_of_overflow(plan, results[0].data)
     return results[0]
 
 

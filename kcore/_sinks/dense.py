@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from kcore._core.dense import write_dense
+from kcore._core.results import recycled_empty
 from kcore._machine import require_memory
 from kcore._plan.plan import Plan
 from kcore._sinks import mapped
 from kcore._sinks.overflow import warn_of_overflow
 from kcore._sinks.progress import progress_bar
 
-# Vectors run along a row, so a tall matrix with fewer columns than this is computed as its transpose.
-_NARROW, _TALL = 16, 256
 _WAYS_OUT = (
     "Use k.sparse with a compact kernel or a threshold, k.operator for products, k.blocks for a part at a time, "
     "or a memory-mapped out=."
@@ -23,7 +22,7 @@ _WAYS_OUT = (
 def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> np.ndarray:
     out = _destination(plan, out)
     if not fill(plan, [out], progress):
-        warn_of_overflow(plan)
+        warn_of_overflow(plan, out)
     return out
 
 
@@ -35,22 +34,23 @@ def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = Fal
         "kcore.contract_gradient gives the gradient of a loss without storing the derivatives.",
     )
     # Each derivative is contiguous, which is the fast layout both to write and to contract.
-    gradient = np.empty((len(plan.outputs) - 1, *plan.shape), plan.dtype)
+    gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
     out = _destination(plan, out)
     if not fill(plan, [out, *gradient], progress):
-        warn_of_overflow(plan)
+        warn_of_overflow(plan, out, gradient)
     return out, gradient.transpose(1, 2, 0)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype, way_out: str = _WAYS_OUT) -> np.ndarray:
+    if dtype.itemsize * math.prod(shape) < 1 << 20:
+        return np.empty(shape, dtype)
     _require_room(shape, dtype, way_out)
-    return np.empty(shape, dtype)
+    return recycled_empty(shape, dtype)
 
 
 def _require_room(shape: tuple[int, ...], dtype: np.dtype, way_out: str) -> None:
     n_bytes = dtype.itemsize * math.prod(shape)
-    if n_bytes > 1 << 20:
-        require_memory(n_bytes, f"A {' x '.join(f'{size:,}' for size in shape)} array of {dtype}", way_out)
+    require_memory(n_bytes, f"A {' x '.join(f'{size:,}' for size in shape)} array of {dtype}", way_out)
 
 
 def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool:
@@ -62,9 +62,13 @@ def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool
     return _fill_at_once(plan, matrices)
 
 
+def is_better_transposed(n_rows: int, n_columns: int) -> bool:
+    """Vectors run along a row, so a tall and narrow matrix would leave most of their lanes empty."""
+    return n_columns < 16 and n_rows > 256
+
+
 def _fill_at_once(plan: Plan, matrices: list[np.ndarray]) -> bool:
-    n_rows, n_columns = plan.shape
-    if n_columns < _NARROW and n_rows > _TALL:
+    if is_better_transposed(*plan.shape):
         return _fill_at_once(plan.transposed(), [matrix.T for matrix in matrices])
     return plan.run(lambda program: write_dense(program, matrices, plan.symmetric))
 

@@ -74,7 +74,7 @@ class KernelOperator(RealOperator):
                 self._through_python(factor, transposed) if self._plan.blocks else self._in_core(factor, transposed)
             )
         if _overflowed(factor, product):
-            warn_of_overflow(self._plan)
+            warn_of_overflow(self._plan, product)
         return product
 
     def _in_core(self, factor: np.ndarray, transposed: bool) -> np.ndarray:

@@ -17,7 +17,7 @@ def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The entries (rows[p], columns[p]), one row for each output."""
     out = np.empty((len(plan.outputs), len(rows)), plan.dtype)
     if len(rows) and not fill(plan, rows, columns, out):
-        warn_of_overflow(plan)
+        warn_of_overflow(plan, out)
     return out
 
 

@@ -21,7 +21,7 @@ def strips(plan: Plan, height: int | None, progress: bool) -> Iterator[tuple[sli
             rows = slice(start, min(start + height, n_rows))
             strip = dense.allocate((rows.stop - start, n_columns), plan.dtype, "Ask for fewer rows=.")
             if not fill_part(plan, rows, slice(0, n_columns), strip):
-                warn_of_overflow(plan)
+                warn_of_overflow(plan, strip)
             advance(len(strip))
             yield rows, strip
 

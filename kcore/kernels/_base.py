@@ -92,6 +92,8 @@ class Kernel(Learnable):
         """
         if out is not None:
             dense.check_apart(out, X=X, Y=Y)
+        elif not (eval_gradient or progress) and (matrix := self._shortcut(X, Y)) is not None:
+            return matrix
         if eval_gradient:
             plan = self._plan(Pair.of(X, Y), lambda pair: [self._node(pair), *self._gradient(pair)])
             return dense.dense_with_gradient(plan, out, progress)
@@ -290,6 +292,10 @@ class Kernel(Learnable):
     def _lower(self, pair: Pair) -> Node:
         """The node whose values are this kernel's on the pair."""
         raise TypeError("Kernel is only a base class; use Custom to define a kernel")
+
+    def _shortcut(self, X: Any, Y: Any) -> np.ndarray | None:
+        """``k(X, Y)`` without lowering anew, where that can be done."""
+        return None
 
     def _rescaled(self, pair: Pair) -> Node:
         """For normalising: f(x) k(x, y) f(y), with any f > 0 that keeps it in range. f is 1 if there is a theta."""

@@ -19,6 +19,7 @@ from kcore._plan.support import Region, Support
 from kcore._plan.vectors import Vectors
 from kcore._sinks import dense, pairs
 from kcore.kernels._base import Kernel
+from kcore.kernels._shortcut import shortcut
 
 _DENSIFIED_CELLS = 1 << 20
 
@@ -71,6 +72,10 @@ class VectorKernel(Kernel):
                 return low if above == 0 else math.inf
             low, high = distances[above - 1 : above + 1]
         return float(high)
+
+    def _shortcut(self, X: Any, Y: Any) -> np.ndarray | None:
+        takes_any_rows = type(self)._check_domain is VectorKernel._check_domain
+        return shortcut(self, X, Y) if takes_any_rows else None
 
     def _lower(self, pair: Pair) -> Node:
         vectors = pair.vectors()

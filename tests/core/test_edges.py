@@ -9,7 +9,7 @@ from scipy import sparse
 from tests.support.accuracy import DTYPES, exact
 from tests.support.cases.vector import CASES
 
-pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", DTYPES)]
+pytestmark = [pytest.mark.usefixtures("instruction_set", "expanding_early"), pytest.mark.parametrize("dtype", DTYPES)]
 
 NAMES = {"Linear", "RBF", "RBF-per-feature", "RBF-laplacian", "RBF-rough", "ANOVA", "Canberra", "Canberra-per-feature"}
 NAMES |= {"Truncated", "TruncatedProduct", "Wendland-0", "AllSubsets", "AllSubsets-one-degree", "Wavelet", "Chi2"}

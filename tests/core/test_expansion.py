@@ -7,7 +7,7 @@ import kcore as kc
 from kcore._inputs.pair import Pair
 from kcore._plan.nodes import Leaf
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("instruction_set", "expanding_early")
 
 
 def expansion_of(kernel, X, Y):

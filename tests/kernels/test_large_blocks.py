@@ -12,7 +12,7 @@ from tests.support.accuracy import DTYPES, TOLERANCE, Exact
 from tests.support.samples import sample
 from tests.support.shared import load_data
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = pytest.mark.usefixtures("instruction_set", "expanding_early")
 
 
 def radial_kernels(scale):

@@ -5,6 +5,7 @@
 #include "blocking.h"
 #include "cpu.h"
 #include "parallel.h"
+#include "transpose.h"
 #include "vector_math.h"
 
 static int failures;
@@ -35,7 +36,6 @@ static void check_lanes(void) {
         for (int lane = 0; lane < LANES; lane++) {
             real x = p[lane], y = q[lane];
             CHECK(lane_of(a, lane) == x);
-            CHECK(lane_of(load_strided(p, 3), lane) == p[3 * lane]);
             CHECK(lane_of(vabs(a), lane) == fabsl(x));
             CHECK(lane_of(vmin(a, b), lane) == fminl(x, y));
             CHECK(lane_of(vmax(a, b), lane) == fmaxl(x, y));
@@ -47,6 +47,18 @@ static void check_lanes(void) {
             CHECK(lane_of(vsqrt(a * a), lane) == fabsl(x));
         }
     }
+}
+
+static void check_transpose(void) {
+    real cells[LANES][LANES];
+    vec square[LANES];
+    for (int row = 0; row < LANES; row++) {
+        for (int column = 0; column < LANES; column++) cells[row][column] = 100 * row + column;
+        square[row] = load(cells[row]);
+    }
+    transpose(square);
+    for (int row = 0; row < LANES; row++)
+        for (int column = 0; column < LANES; column++) CHECK(lane_of(square[row], column) == cells[column][row]);
 }
 
 #define AT(function, x) lane_of(function(splat(x)), LANES - 1)
@@ -91,6 +103,7 @@ static void check_scalars(void) {
 int main(void) {
     for (int round = 0; round < 100; round++) check_lanes();
     for (int round = 0; round < 5000; round++) check_functions();
+    check_transpose();
     check_ends();
     check_scalars();
     return failures > 0;

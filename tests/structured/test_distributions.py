@@ -134,3 +134,19 @@ def test_bad_gaussians_are_refused_by_row(bad, message):
     with pytest.raises((ValueError, TypeError), match=message) as error:
         kc.ProbabilityProduct()([STANDARD], [STANDARD, bad])
     error.match("Y's row 1")
+
+
+@pytest.mark.parametrize("variance", [1, 1e-4])
+def test_normalised_gaussians_in_many_dimensions(variance):
+    # With one covariance v I, it is exp(-rho |m - m'|^2 / 4v).
+    laws = [{"mean": np.full(10_000, step * variance**0.5), "covariance": variance} for step in (0, 0.01)]
+    k, expected = kc.ProbabilityProduct(1), np.exp([[0, -0.25], [-0.25, 0]])
+    assert_allclose(k.normalized()(laws), expected, atol=1e-11)
+    assert_allclose(k.on("law").normalized()({"law": laws}, {"law": laws[:1]}), expected[:, :1], atol=1e-11)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_normalised_high_power_of_small_probabilities(form):
+    counts = np.ones((2, 50))
+    counts[1, 32:] = 0
+    assert_allclose(kc.ProbabilityProduct(300).normalized()(form(counts)), [[1, 0.8], [0.8, 1]], atol=1e-12)

@@ -25,6 +25,7 @@ cdef Loops loops = Loops(
     real_size=sizeof(real),
     panel_width=PANEL,
     survey=survey,
+    sum_squares=sum_squares,
     prepare=prepare,
     sparse_scratch_bytes=sparse_scratch_bytes,
     reduce_tile=reduce_tile,

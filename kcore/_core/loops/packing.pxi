@@ -28,6 +28,17 @@ cdef inline Lookahead next_blocks(
     return Lookahead(<const char*>y, <const char*>y + n_bytes, <const char*>x, n_bytes, 0, 1, 1)
 
 
+cdef inline void pack_square(const real** rows, Py_ssize_t k, real* panel) noexcept nogil:
+    """LANES features of LANES points."""
+    cdef vec square[LANES]
+    cdef int i
+    for i in range(LANES):
+        square[i] = load(rows[i] + k)
+    transpose(square)
+    for i in range(LANES):
+        store(panel + (k + i) * PANEL, square[i])
+
+
 cdef void pack(
     const Reduction* reduction, const Side* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
     real* panels,
@@ -41,10 +52,15 @@ cdef void pack(
         for lane in range(PANEL):
             point = min(start + lane, count - 1)
             rows[lane] = <const real*>side.values + (first + point if chosen == NULL else chosen[point]) * d
-        for block from 0 <= block < d by FEATURE_BLOCK:
-            for lane in range(PANEL):
-                for k in range(block, min(block + FEATURE_BLOCK, d)):
+        if d < LANES:
+            for k in range(d):
+                for lane in range(PANEL):
                     panel[k * PANEL + lane] = rows[lane][k]
+            continue
+        for block from 0 <= block < d by FEATURE_BLOCK:
+            for lane from 0 <= lane < PANEL by LANES:
+                for k from block <= k < min(block + FEATURE_BLOCK, d) by LANES:
+                    pack_square(rows + lane, min(k, d - LANES), panel + lane)  # the last overlaps the one before
 
 
 cdef void center_panels(const Reduction* reduction, Py_ssize_t count, real* panels, real* norms) noexcept nogil:

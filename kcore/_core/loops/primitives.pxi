@@ -10,7 +10,6 @@ cdef extern from "vector_math.h" nogil:
     vec splat(real)
     vec load(const real*)
     void store(real*, vec)
-    vec load_strided(const real*, Py_ssize_t step)
     vec vabs(vec)
     vec vabs_capped(vec, vec cap)
     vec vabs_floored(vec, vec floor)
@@ -27,6 +26,9 @@ cdef extern from "vector_math.h" nogil:
     vec vlog1p(vec)
     vec vtanh(vec)
     vec vcospi(vec)
+
+cdef extern from "transpose.h" nogil:
+    void transpose(vec* square)
 
 cdef extern from "bits.h" nogil:
     int lowest_bit(uint64_t)

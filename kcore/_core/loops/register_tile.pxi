@@ -119,7 +119,7 @@ cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* redu
                 upcoming = next_blocks(panels, d, column, first, last)
                 panels.ahead = &upcoming
             for row from 0 <= row < panels.n_rows by n_rows:
-                if n_rows == ROWS or n_rows > ROWS and last == d and d > FEATURE_BLOCK:
+                if not paired and n_rows <= ROWS or n_rows > ROWS and last == d and d > FEATURE_BLOCK:
                     for _ in range(n_rows * PANEL * <Py_ssize_t>sizeof(real) // 64):
                         fetch_line(destination)
                 register_tile(term, n_rows, paired, reduction, panels, row, column, first, last)
@@ -132,6 +132,8 @@ cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* pan
         sweep(term, DOT_ROWS, False, reduction, panels)
     elif is_light(term) and LIGHT_ROWS > ROWS and panels.n_rows > ROWS:
         sweep(term, LIGHT_ROWS, False, reduction, panels)
+    elif is_heavy(term):  # loads don't count beside its arithmetic, so a one-row query needn't pay for two
+        sweep(term, 1, False, reduction, panels)
     else:
         sweep(term, ROWS, False, reduction, panels)
 

@@ -16,6 +16,10 @@ cdef inline bint is_light(Term term) noexcept nogil:
     return term in (Term.SQUARED, Term.ABSOLUTE, Term.CAPPED)
 
 
+cdef inline bint is_heavy(Term term) noexcept nogil:
+    return term in (Term.POWERED, Term.GAUSSIAN, Term.ENTROPY, Term.COSINE_PRODUCT)
+
+
 cdef inline bint is_weighted(Term term) noexcept nogil:
     return term not in (Term.DOT, Term.SQUARED, Term.PLUS, Term.ENTROPY, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
 

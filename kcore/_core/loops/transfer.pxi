@@ -27,6 +27,21 @@ cdef void survey(const void* array, Py_ssize_t count, double* largest, double* s
         smallest[0] = min(smallest[0], <double>rest[lane])
 
 
+cdef double sum_squares(const void* array, Py_ssize_t count) noexcept nogil:
+    cdef const real* values = <const real*>array
+    cdef vec totals[4]
+    cdef real rest = 0
+    cdef Py_ssize_t start, i, whole = count - count % (4 * LANES)
+    for i in range(4):
+        totals[i] = splat(0)
+    for start from 0 <= start < whole by 4 * LANES:
+        for i in range(4):
+            totals[i] += load(values + start + i * LANES) * load(values + start + i * LANES)
+    for i in range(whole, count):
+        rest += values[i] * values[i]
+    return sum_lanes(totals[0] + totals[1] + totals[2] + totals[3]) + rest
+
+
 cdef void read_tile(const Matrix* matrix, const Tile* tile, void* out) noexcept nogil:
     """From a matrix of float64."""
     cdef const double* source
@@ -40,11 +55,11 @@ cdef void read_tile(const Matrix* matrix, const Tile* tile, void* out) noexcept 
 cdef inline bint copy_run(const real* source, Py_ssize_t step, Py_ssize_t count, stored* out) noexcept nogil:
     """Copy values that lie `step` apart to adjacent cells. Returns whether all are finite there."""
     cdef real limit = FLT_MAX if stored is float else DBL_MAX
-    cdef Py_ssize_t i, whole = count - count % LANES if sizeof(stored) == sizeof(real) else 0
+    cdef Py_ssize_t i, whole = count - count % LANES if sizeof(stored) == sizeof(real) and step == 1 else 0
     cdef unsigned finite = ALL_LANES
     cdef vec values
     for i from 0 <= i < whole by LANES:
-        values = load(source + i) if step == 1 else load_strided(source + i * step, step)
+        values = load(source + i)
         finite &= lanes_at_most(vabs(values), splat(limit))
         store(<real*>(out + i), values)
     for i in range(whole, count):
@@ -54,18 +69,39 @@ cdef inline bint copy_run(const real* source, Py_ssize_t step, Py_ssize_t count,
     return finite == ALL_LANES
 
 
+cdef inline bint copy_columns(
+    const real* values, Py_ssize_t stride, Py_ssize_t n_rows, real* out, Py_ssize_t across
+) noexcept nogil:
+    """Copy LANES columns, of at least LANES rows, to runs that start `across` apart. Returns whether all are finite."""
+    cdef vec square[LANES]
+    cdef vec zeros = splat(0)  # 0 times a value stays 0 only if that is finite
+    cdef Py_ssize_t start, row, i
+    for start from 0 <= start < n_rows by LANES:
+        row = min(start, n_rows - LANES)
+        for i in range(LANES):
+            square[i] = load(values + (row + i) * stride)
+        transpose(square)
+        for i in range(LANES):
+            # Each run is a cache miss of its own, too short for the processor to see coming.
+            prefetch(out + (i + LANES) * across + row)
+            store(out + i * across + row, square[i])
+            zeros += splat(0) * square[i]
+    return lanes_at_most(zeros, splat(0)) == ALL_LANES
+
+
 cdef inline bint write_typed(const real* values, const Tile* tile, const Matrix* matrix, stored* out) noexcept nogil:
-    cdef Py_ssize_t row, column, down = matrix.row_stride, across = matrix.column_stride
+    cdef Py_ssize_t row, column, whole = 0, down = matrix.row_stride, across = matrix.column_stride
     cdef bint finite = True
     out += tile.row * down + tile.column * across
     if across == 1:
         for row in range(tile.n_rows):
             finite &= copy_run(values + row * tile.stride, 1, tile.n_columns, out + row * down)
     elif down == 1:
-        for column in range(tile.n_columns):
-            # Each run is a cache miss of its own, too short for the processor to see coming.
-            for row from 0 <= row < tile.n_rows + 7 by 8:
-                prefetch(out + (column + 8) * across + row)
+        if sizeof(stored) == sizeof(real) and tile.n_rows >= LANES:
+            whole = tile.n_columns - tile.n_columns % LANES
+        for column from 0 <= column < whole by LANES:
+            finite &= copy_columns(values + column, tile.stride, tile.n_rows, <real*>(out + column * across), across)
+        for column in range(whole, tile.n_columns):
             finite &= copy_run(values + column, tile.stride, tile.n_rows, out + column * across)
     else:
         for row in range(tile.n_rows):

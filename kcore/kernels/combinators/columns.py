@@ -61,6 +61,9 @@ class On(Wrapper):
     def _lower(self, pair: Pair) -> Node:
         return self.kernel._node(self._selected(pair))
 
+    def _rescaled(self, pair: Pair) -> Node:
+        return self.kernel._rescaled(self._selected(pair))
+
     def _parts_gradient(self, pair: Pair) -> list[Node]:
         return self.kernel._gradient(self._selected(pair))
 

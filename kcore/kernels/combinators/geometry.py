@@ -46,7 +46,7 @@ class Normalized(Wrapper):
         return True
 
     def _inverse_norms(self, side: Pair) -> np.ndarray:
-        node = self.kernel._node(side)
+        node = self.kernel._rescaled(side)
         (squares,) = _sides.diagonal(side, [node])
         in_range = (squares > 1e-290) & (squares < np.inf)
         if not in_range.all():  # a ratio can be ordinary though its norms are not; their logarithms always are
@@ -68,7 +68,7 @@ class Normalized(Wrapper):
         ]
 
     def _lower(self, pair: Pair) -> Node:
-        node = self.kernel._node(pair)
+        node = self.kernel._rescaled(pair)
         if not self.kernel._guarantees(None).psd:
             self._require_psd(pair.x.width)
         return ops.clip(ops.multiply(node, _sides.row_times_column(*self._both_inverse_norms(pair))), -1, 1)

@@ -1,0 +1,70 @@
+"""Dense matrices of plain arrays from a plan that was lowered before.
+
+Lowering takes many times as long as a small matrix, and checking the input as long as a one-row query. Here a kernel
+that is a formula on the rows as given is lowered once, and the core checks the rows as it reads them. Whatever is
+unusual is left to the general route, with its wider types and its messages.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._core.dense import write_dense
+from kcore._core.program import Program
+from kcore._inputs.pair import Pair
+from kcore._plan import precision
+from kcore._plan.expansion import may_pay
+from kcore._plan.nodes import Leaf
+from kcore._sinks import dense
+
+_MAX_FEATURES = 20_000  # a template may hold a weight for each
+
+
+class _Template(NamedTuple):
+    program: Program
+    least: float
+    most: float
+
+
+def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
+    """``kernel(X, Y)``, or None if that takes the general route."""
+    if Y is None:
+        Y = X
+    if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2 and X.dtype == Y.dtype):
+        return None
+    (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
+    if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or may_pay(n_rows, n_columns, width):
+        return None
+    template = _find_template(kernel, width, X.dtype)
+    if template is None:
+        return None
+    out = matrix = dense.allocate((n_rows, n_columns), X.dtype)
+    if dense.is_better_transposed(n_rows, n_columns):
+        X, Y, matrix = Y, X, out.T
+    program = template.program.on(X, Y, template.least, template.most)
+    return out if write_dense(program, [matrix], X is Y) and not program.saw_unusual else None
+
+
+def _find_template(kernel: Any, width: int, dtype: np.dtype) -> _Template | None:
+    values = [getattr(kernel, name) for name in kernel._parameters]
+    try:
+        return _template(type(kernel), width, dtype, *values)
+    except TypeError:  # an array, which its owner could change at any time
+        if any(np.ndim(value) > 1 for value in values):
+            return None
+        lists = [np.asarray(value).tolist() for value in values]
+        return _template(type(kernel), width, dtype, *[tuple(each) if type(each) is list else each for each in lists])
+
+
+@lru_cache(maxsize=64)
+def _template(kind: Any, width: int, dtype: np.dtype, *values: Any) -> _Template | None:
+    if dtype not in precision.DTYPES[: precision.EXTENDED]:
+        return None
+    pair = Pair.of(np.empty((0, width), dtype), np.empty((0, width), dtype))
+    plan, vectors = kind(**dict(zip(kind._parameters, values, strict=True)))._plan(pair), pair.vectors()
+    leaves = [node for node in plan.nodes if isinstance(node, Leaf)]
+    if plan.blocks or any(leaf.x is not vectors.x or leaf.y is not vectors.y for leaf in leaves):
+        return None
+    most = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
+    return _Template(plan.program(), 1 / most if any(leaf.keeps_small_values for leaf in leaves) else 0, most)

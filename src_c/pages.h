@@ -1,0 +1,20 @@
+/* Memory that the process keeps but doesn't need. */
+#ifndef KCORE_PAGES_H
+#define KCORE_PAGES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/mman.h>
+
+/* Lets the system take the pages of a block of many megabytes, until they are next written. Returns whether it may. */
+static inline int offer_pages(void *block, size_t size) {
+#ifdef MADV_FREE
+    const uintptr_t huge_page = 2 << 20; /* part of one would split it */
+    uintptr_t start = ((uintptr_t)block + huge_page - 1) & -huge_page, end = ((uintptr_t)block + size) & -huge_page;
+    return madvise((void *)start, end - start, MADV_FREE) == 0;
+#else
+    return 0;
+#endif
+}
+
+#endif
