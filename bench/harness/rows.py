@@ -54,7 +54,9 @@ class Bench:
         ratios = [row[0] for row in rows]
         worst, label, seconds, peer_seconds = min(rows)
         summary = f"median {statistics.median(ratios):.1f}x, {sum(ratio < 1 for ratio in ratios)} of {len(rows)} slower"
-        self._rows.append(Row(f"{name}: {summary}; worst {label}", worst, target, "x", seconds, {library: peer_seconds}))
+        self._rows.append(
+            Row(f"{name}: {summary}; worst {label}", worst, target, "x", seconds, {library: peer_seconds})
+        )
 
     def memory(self, case, function, args, target=NO_TARGET):
         """(Peak resident size - that before `function(*args)`) / the result's bytes."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as gp
 from sklearn.metrics import pairwise as sklearn_pairwise
@@ -57,7 +56,7 @@ def bhattacharyya(X, Y):
 
 
 def chebyshev(x, y):
-    return chebvander(x[:, 0], 3) @ chebvander(y[0], 3).T / np.sqrt(1 - x * y)
+    return (1 + x * y) / np.sqrt(1 - x * y)
 
 
 def generalized_chebyshev(X, Y):
@@ -103,7 +102,8 @@ def contests(d):
             kc.Wendland(2 * r, dim=3), "euclidean", lambda s: (ramp(s / (2 * r)) ** 2) ** 2 * (2 / r * s + 1)
         ),
         "Canberra": of_distance(kc.Canberra(), "canberra", lambda s: 1 - s / d),
-        "JensenShannon": of_distance(kc.JensenShannon(), "jensenshannon", lambda s: np.exp(-s * s), np.abs),
+        # SciPy gives NaN where rounding makes a divergence negative.
+        "JensenShannon": of_distance(kc.JensenShannon(), "jensenshannon", lambda s: np.exp(np.fmin(-s * s, 0)), np.abs),
         "ProbabilityProduct": Contest("NumPy", kc.ProbabilityProduct(), bhattacharyya, np.abs),
         "ANOVA": by_feature(kc.ANOVA(1), np.add, lambda x, y: np.exp(-np.square(x - y))),
         "Periodic": by_feature(
@@ -113,9 +113,11 @@ def contests(d):
             kc.Wavelet(r), np.multiply, lambda x, y: np.cos(1.75 / r * (x - y)) * np.exp(np.square(x - y) / (-2 * d))
         ),
         "Truncated": by_feature(kc.Truncated(), np.add, lambda x, y: ramp(abs(x - y)) / d),
-        "TruncatedProduct": by_feature(kc.TruncatedProduct(2 * d), np.multiply, lambda x, y: ramp(abs(x - y) / (2 * d))),
+        "TruncatedProduct": by_feature(
+            kc.TruncatedProduct(2 * d), np.multiply, lambda x, y: ramp(abs(x - y) / (2 * d))
+        ),
         "AllSubsets": by_feature(kc.AllSubsets(1 / d), np.multiply, lambda x, y: 1 + x / d * y),
         "AdditiveChi2": by_feature(kc.AdditiveChi2(), np.add, lambda x, y: 2 * x * y / (x + y), np.abs),
-        "Chebyshev": by_feature(kc.Chebyshev(), np.multiply, chebyshev, lambda Z: small(Z) / 2 + 0.5 / d),
+        "Chebyshev": by_feature(kc.Chebyshev(1), np.multiply, chebyshev, small),
         "GeneralizedChebyshev": Contest("NumPy", kc.GeneralizedChebyshev(), generalized_chebyshev, small),
     }

@@ -5,6 +5,7 @@ usual beta can't overflow. A state too improbable for scaling to keep may still 
 sequence is redone in logarithms, by the same code.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, exp, fabs, log1p
 
 import numpy as np
@@ -14,6 +15,7 @@ cdef double FAINT = 1e-150  # a product of two larger numbers doesn't underflow
 cdef enum:
     POSSIBLE = -1
     TOO_FAINT = -2
+    INTERRUPTED = -3
 
 
 cdef inline double nothing(bint logs) noexcept nogil:
@@ -57,11 +59,12 @@ cdef class Chain:
     cdef const double[:, ::1] transitions, emissions
     cdef bint logs, is_faint
     cdef Chain in_logs
+    cdef Py_ssize_t poll_steps
 
     def __init__(self, start, transitions, emissions, bint logs=False):
         arrays = [np.ascontiguousarray(array, np.float64) for array in (start, transitions, emissions)]
         self.start, self.transitions, self.emissions = arrays
-        self.logs = logs
+        self.logs, self.poll_steps = logs, 1 + (100_000 if logs else 2_000_000) // len(start) ** 2
         if not logs:
             self.is_faint = any([((array > 0) & (array < FAINT)).any() for array in arrays])
             with np.errstate(divide="ignore"):
@@ -84,6 +87,12 @@ cdef class Chain:
                 self.backward(symbols, states, &scratch[0], first, moves, counts)
         return self.in_logs.expect(symbols, first, moves, counts) if outcome == TOO_FAINT else outcome
 
+    cdef int hear_ctrl_c(self, Py_ssize_t step) except -1 nogil:
+        if (step + 1) % self.poll_steps == 0:
+            with gil:
+                PyErr_CheckSignals()
+        return 0
+
     cdef void predict(self, const double* now, double* following) noexcept nogil:
         cdef Py_ssize_t n = self.start.shape[0], i, j
         cdef bint logs = self.logs
@@ -93,12 +102,13 @@ cdef class Chain:
             for j in range(n):
                 following[j] = plus(logs, following[j], times(logs, now[i], self.transitions[i, j]))
 
-    cdef Py_ssize_t forward(self, const Py_ssize_t[::1] symbols, double[:, ::1] states) noexcept nogil:
+    cdef Py_ssize_t forward(self, const Py_ssize_t[::1] symbols, double[:, ::1] states) except INTERRUPTED nogil:
         """Set states[t] to the law of the state given the symbols up to t."""
         cdef Py_ssize_t n = self.start.shape[0], t, j
         cdef bint logs = self.logs, is_possible
         cdef double prior, emission
         for t in range(symbols.shape[0]):
+            self.hear_ctrl_c(t)
             if t:
                 self.predict(&states[t - 1, 0], &states[t, 0])
             is_possible = False
@@ -114,15 +124,16 @@ cdef class Chain:
             normalize(logs, &states[t, 0], n)
         return POSSIBLE
 
-    cdef void backward(
+    cdef int backward(
         self, const Py_ssize_t[::1] symbols, double[:, ::1] states, double* ratios,
         double[::1] first, double[:, ::1] moves, double[:, ::1] counts,
-    ) noexcept nogil:
+    ) except -1 nogil:
         """Set states[t] to the law given all the symbols, and count."""
         cdef Py_ssize_t n = self.start.shape[0], t, i, j
         cdef bint logs = self.logs
         cdef double move, total
         for t in range(symbols.shape[0] - 2, -1, -1):
+            self.hear_ctrl_c(t)
             self.predict(&states[t, 0], ratios)
             for j in range(n):
                 ratios[j] = over(logs, states[t + 1, j], ratios[j])
@@ -139,3 +150,4 @@ cdef class Chain:
                 counts[i, symbols[t]] += plain(logs, states[t, i])
         for i in range(n):
             first[i] += plain(logs, states[0, i])
+        return 0

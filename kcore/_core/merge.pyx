@@ -84,7 +84,7 @@ cdef class Merge(RowSink):
             else:
                 sort_keys(found.keys, found.keys + count, count)
                 self.push(thread, row, found, count)
-            if count > 1000 and self.must_stop(thread):
+            if count * self.program.cost_per_pair > 1000 and self.must_stop(thread):
                 return
         self.flush(thread)
 

@@ -196,16 +196,19 @@ cdef class Program:
     cdef Py_ssize_t choose_tile_size(self) noexcept:
         """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
-        cdef Py_ssize_t cache_bytes = 600_000, shorter = min(self.n_rows, self.n_columns)
+        cdef Py_ssize_t cache_bytes = 600_000
+        cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
+        cdef bint is_small_query = False
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
             size, cache_bytes = MAX_TILE, 5_000_000
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
+            is_small_query = longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5  # for threads
         while size > TILE_UNIT and (
             size * min(size, shorter) * self.cost_per_pair > 2e7
             or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
-            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < 32
-            or shorter <= TILE_UNIT and size * self.cost_per_point > 4000
+            or not is_small_query and pieces(self.n_rows, size) * pieces(self.n_columns, size) < 32
+            or shorter <= TILE_UNIT and size * self.cost_per_point > 8000
         ):
             size //= 2
         return size

@@ -228,17 +228,17 @@ class Kernel(Learnable):
     __array_ufunc__ = None  # so that a NumPy scalar on the left hands over to __rmul__
 
     def __add__(self, other: Any) -> "Kernel":
-        return _combinators().Sum.of(self, other)
+        return _combinators().Sum._of(self, other)
 
     def __radd__(self, other: Any) -> "Kernel":
         starts_sum = isinstance(other, int) and other == 0
-        return self._copy() if starts_sum else _combinators().Sum.of(other, self)
+        return self._copy() if starts_sum else _combinators().Sum._of(other, self)
 
     def __mul__(self, other: Any) -> "Kernel":
-        return _combinators().Product.of(self, other)
+        return _combinators().Product._of(self, other)
 
     def __rmul__(self, other: Any) -> "Kernel":
-        return _combinators().Product.of(other, self)
+        return _combinators().Product._of(other, self)
 
     def __neg__(self) -> "Kernel":
         return -1 * self

@@ -36,7 +36,10 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
     if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or may_pay(n_rows, n_columns, width):
         return None
-    template = _find_template(kernel, width, X.dtype)
+    try:
+        template = _template(type(kernel), width, X.dtype, *map(kernel.__dict__.get, kernel._parameters))
+    except TypeError:  # unhashable
+        template = _template_for_arrays(kernel, width, X.dtype)
     if template is None:
         return None
     out = matrix = dense.allocate((n_rows, n_columns), X.dtype)
@@ -46,15 +49,15 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     return out if write_dense(program, [matrix], X is Y) and not program.saw_unusual else None
 
 
-def _find_template(kernel: Any, width: int, dtype: np.dtype) -> _Template | None:
-    values = [getattr(kernel, name) for name in kernel._parameters]
-    try:
-        return _template(type(kernel), width, dtype, *values)
-    except TypeError:  # an array, which its owner could change at any time
-        if any(np.ndim(value) > 1 for value in values):
+def _template_for_arrays(kernel: Any, width: int, dtype: np.dtype) -> _Template | None:
+    """An array's owner can change it at any time, so the key is its present values."""
+    values = []
+    for name in kernel._parameters:
+        array = np.asarray(getattr(kernel, name))
+        if array.ndim > 1:
             return None
-        lists = [np.asarray(value).tolist() for value in values]
-        return _template(type(kernel), width, dtype, *[tuple(each) if type(each) is list else each for each in lists])
+        values.append(tuple(array.tolist()) if array.ndim else array.item())
+    return _template(type(kernel), width, dtype, *values)
 
 
 @lru_cache(maxsize=64)

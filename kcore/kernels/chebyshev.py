@@ -16,23 +16,26 @@ from kcore.kernels._vector import VectorKernel
 
 def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
     """T_0 to T_degree side by side: a column for each even one, and d for each odd one."""
-    x = values.astype(np.longdouble)
-    terms = [np.ones((len(x), 1), np.longdouble), x]
+    x = values.astype(np.float64 if degree <= 10 else np.longdouble)  # rounding errors grow as the degree squared
+    terms = [np.ones((len(x), 1), x.dtype), x]
     for j in range(2, degree + 1):
         product = x * terms[-1] if j % 2 else (x * terms[-1]).sum(axis=1, keepdims=True)
         terms.append(2 * product - terms[-2])
     features = np.hstack(terms[: degree + 1])
-    return features.astype(np.float64) if np.abs(features).max(initial=0) < 1e300 else features
+    return features.astype(np.float64, copy=False) if degree <= 10 or abs(features).max(initial=0) < 1e300 else features
 
 
 def _headroom(values: np.ndarray) -> np.ndarray:
     """d - |x|^2 as a column, exact near the pole, where it cancels."""
     d = values.shape[1]
-    x = values.astype(np.longdouble)
-    headroom = ((1 - x) * (1 + x)).sum(axis=1)
+    with np.errstate(over="ignore"):
+        headroom = d - np.square(values, dtype=np.float64).sum(axis=1)
+    near = np.abs(headroom) < 0.05 * d
+    x = values[near].astype(np.longdouble)
+    headroom[near] = ((1 - x) * (1 + x)).sum(axis=1)
     for row in np.flatnonzero(np.abs(headroom) < 1e-4 * d):
         headroom[row] = float(d - sum(Fraction(value) ** 2 for value in values[row].tolist()))
-    return headroom.clip(min=-1).astype(np.float64)[:, None]
+    return headroom.clip(min=-1)[:, None]
 
 
 def _weighted_sum(vectors: Vectors, degree: int) -> Node:

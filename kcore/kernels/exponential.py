@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from kcore._core.codes import Term
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Node
+from kcore._plan import ops
+from kcore._plan.nodes import Node, Values
+from kcore._plan.plan import Plan
 from kcore._plan.vectors import Vectors
+from kcore._sinks import dense
 from kcore.kernels._parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
 from kcore.kernels._properties import UNIT, Interval
 from kcore.kernels._vector import VectorKernel, is_uniform
@@ -143,15 +145,10 @@ class Periodic(VectorKernel):
         return ops.exp(chords, -scale * scale / 2)
 
     def _on_circle(self, vectors: Vectors) -> Vectors:
+        period = self._per_feature("period", vectors)
         # A short length scale magnifies the rounding of the coordinates.
-        dtype = precision.DTYPES[precision.DOUBLE if self.length_scale > 0.005 else precision.EXTENDED]
-        period = np.asarray(self._per_feature("period", vectors), dtype)
-
-        def encode(values: np.ndarray) -> np.ndarray:
-            angles = np.fmod(values.astype(dtype), period) / period * (2 * np.arccos(dtype.type(-1)))
-            return np.hstack([np.cos(angles), np.sin(angles)])
-
-        return vectors.encoded(encode)
+        on_circle = _on_circle if self.length_scale > 0.005 else _on_circle_in_long_double
+        return vectors.encoded(lambda values: on_circle(values, period))
 
     def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
         inverse = 1 / float(self.length_scale)
@@ -162,6 +159,19 @@ class Periodic(VectorKernel):
         periods = vectors.columns_with(self._per_feature("period", vectors))
         turns = (column.leaf(Term.ABSOLUTE, 1 / period) for column, period in periods)
         return [ops.multiply(slope, ops.multiply(turn, ops.sinpi(turn, 2))) for turn in turns]
+
+
+def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
+    turns = np.fmod(values, period, dtype=np.float64) / period
+    node, coordinates = Values(turns.reshape(1, -1)), np.empty((2, 1, turns.size))
+    plan = Plan([ops.cospi(node, 2), ops.sinpi(node, 2)], (1, turns.size), turns.dtype, symmetric=False)
+    dense.fill(plan, list(coordinates))
+    return np.hstack(coordinates.reshape(2, *turns.shape))
+
+
+def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:
+    angles = np.fmod(values, period, dtype=np.longdouble) / period * (2 * np.arccos(np.longdouble(-1)))
+    return np.hstack([np.cos(angles), np.sin(angles)])
 
 
 class Wavelet(VectorKernel):

@@ -30,7 +30,7 @@ def tokens(X):
 
 K = kc.ANOVA(1)
 NEAR = kc.Wendland(0.2).on([0, 1]) * K
-NEAR_ON_SOME_AXIS = kc.Truncated(0.05).on([0, 1]) * K
+NEAR_ON_SOME_AXIS = kc.Truncated(0.02).on([0, 1]) * K
 IN_PYTHON = kc.Custom(K)
 _rng = np.random.default_rng(0)
 MARKOV = {

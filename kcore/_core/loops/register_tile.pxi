@@ -65,8 +65,9 @@ cdef inline void register_tile(
     cdef vec earlier
     cdef Lookahead ahead
     cdef int r, c
-    for r in range(n_rows * VECTORS):
-        total[r] = splat(1 if is_product(term) else 0)
+    for r in range(n_rows):  # as one loop, this would be compiled to a memset, and keep the totals out of registers
+        for c in range(VECTORS):
+            total[r * VECTORS + c] = splat(1 if is_product(term) else 0)
 
     if is_fraction(term):
         while start + FRACTION_GROUP <= last:

@@ -34,7 +34,7 @@ class _Several(Kernel, NumberedParts):
         self.kernels = as_parts(subject, (*kernels, *map(numbered.get, names)))
 
     @classmethod
-    def of(cls, *operands: Any) -> Any:
+    def _of(cls, *operands: Any) -> Any:
         """What an operator gives: numbers become constants, and operands of the same class are spliced in."""
         kernels: list[Kernel] = []
         for operand in operands:

@@ -14,7 +14,7 @@ class OnDistributions(VectorKernel):
 
     def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
         self._refuse_cells(name, points, vectors, lambda cells: cells < 0, "probabilities or counts, not below 0")
-        is_empty = (points.values > 0).sum(axis=1) == 0
+        is_empty = ((points.values > 0).sum(axis=1) if points.is_sparse else _row_sums(points.values)) == 0
         if is_empty.any():
             raise ValueError(
                 f"{name}'s row {np.argmax(is_empty)} is all zeros, but {type(self).__name__} divides each row by its "
@@ -22,10 +22,18 @@ class OnDistributions(VectorKernel):
             )
 
 
+@np.errstate(over="ignore")
+def _row_sums(rows: np.ndarray) -> np.ndarray:
+    # sum is slow on short rows, and einsum less accurate on long ones.
+    return np.einsum("ij->i", rows) if rows.shape[1] <= 128 else rows.sum(axis=1)
+
+
 def normalized(rows: Any, dtype: type, by: np.ufunc = np.add) -> Any:
     """Dense or CSR rows over their sums, or maxima. Scaling by a power of two first is exact, and keeps sums finite."""
     rows = rows.astype(dtype)
     if isinstance(rows, np.ndarray):
+        if by is np.add and np.isfinite(sums := _row_sums(rows)).all():
+            return np.divide(rows, sums[:, None], out=rows)
         rows = np.ldexp(rows, -np.frexp(rows.max(axis=1, keepdims=True))[1])
         return rows / by.reduce(rows, axis=1, keepdims=True)
     starts, lengths = rows.indptr[:-1], np.diff(rows.indptr)
