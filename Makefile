@@ -26,6 +26,9 @@ sanitize: .venv/with-test
 bench: .venv/built .venv/with-bench
 	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)")
 
+docs: .venv/built .venv/with-test
+	for script in docs/scripts/*.py; do $(BIN)/python $$script || exit; done
+
 lint: .venv/built .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

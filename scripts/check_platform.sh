@@ -33,7 +33,8 @@ expect() { "${runner[@]}" "$python" -c "import kcore; kcore.show_config()" | tee
 runner=()
 tests=(-n auto --maxprocesses 8 --dist worksteal)
 # An emulator is slow, and doesn't follow into child processes: it runs the tests of the compiled loops.
-emulated_tests=(tests/core tests/kernels/test_known_values.py tests/kernels/test_extreme_parameters.py tests/test_hard_inputs.py)
+emulated_tests=(tests/core/test_{vector_math,expansion}.py tests/kernels/test_{known_values,extreme_parameters}.py)
+emulated_tests+=(tests/test_hard_inputs.py tests/core/test_edges.py::test_widths tests/conformance/test_shortcut.py::test_same_bits)
 
 case $platform in
     sanitize)

@@ -31,17 +31,20 @@ class Bench:
             assert_agree(result, theirs, name=name, tolerance=tolerance)
 
         peers = {name: peer for name, peer in peers.items() if self.wants(name)}
-        result, seconds, peer_seconds = self._race(ours, peers, check=check if compare else None, calls=calls)
-        ratio = min(peer_seconds.values()) / seconds if peers else None
+        result, seconds, peer_seconds, again = self._race(ours, peers, check=check if compare else None, calls=calls)
+        fastest = min(peer_seconds.values(), default=None)
+        ratio, ratio_again = (fastest and time and fastest / time for time in (seconds, again))
         # Against some of the peers only, the target would be met too easily.
-        self._rows.append(Row(case, ratio, NO_TARGET if self._only else target, "x", seconds, peer_seconds))
+        target = NO_TARGET if self._only else target
+        self._rows.append(Row(case, ratio, target, "x", seconds, peer_seconds, again, ratio_again))
         return result
 
     def time_over(self, case, ours, baselines, target=NO_TARGET, *, check):
         """kcore's time over the fastest baseline's. Those compute something else, so give `check(result)`."""
-        result, seconds, baseline_seconds = self._race(ours, baselines)
+        result, seconds, baseline_seconds, again = self._race(ours, baselines)
         check(result)
-        self._rows.append(Row(case, seconds / min(baseline_seconds.values()), target, "", seconds, baseline_seconds))
+        ratio, ratio_again = (time and time / min(baseline_seconds.values()) for time in (seconds, again))
+        self._rows.append(Row(case, ratio, target, "", seconds, baseline_seconds, again, ratio_again))
 
     def sweep(self, name, library, cases, target, *, check):
         """The worst speed-up over many cases, each a label, our function and the library's."""
@@ -53,9 +56,11 @@ class Bench:
             print(f"{name}: {label}: {seconds * 1e6:,.0f} us, {peer_seconds / seconds:.2f}x")
         ratios = [row[0] for row in rows]
         worst, label, seconds, peer_seconds = min(rows)
-        summary = f"median {statistics.median(ratios):.1f}x, {sum(ratio < 1 for ratio in ratios)} of {len(rows)} slower"
+        summary = (
+            f"median {statistics.median(ratios):.1f}x, slower in {sum(ratio < 1 for ratio in ratios)} of {len(rows)}"
+        )
         self._rows.append(
-            Row(f"{name}: {summary}; worst {label}", worst, target, "x", seconds, {library: peer_seconds})
+            Row(f"{name}: {summary}; worst is {label}", worst, target, "x", seconds, {library: peer_seconds})
         )
 
     def memory(self, case, function, args, target=NO_TARGET):
@@ -70,6 +75,6 @@ class Bench:
     def _race(self, ours, peers, **options):
         # Asked for late, since pytest-benchmark warns of a fixture that goes unused.
         benchmark = self._request.getfixturevalue("benchmark")
-        result, seconds, peer_seconds = race(benchmark, ours, peers, **options)
+        result, seconds, peer_seconds, again = race(benchmark, ours, peers, **options)
         benchmark.extra_info["peer_seconds"] = peer_seconds
-        return result, seconds, peer_seconds
+        return result, seconds, peer_seconds, again

@@ -15,6 +15,9 @@ class Row:
     unit: str = ""
     seconds: float | None = None
     peer_seconds: dict = field(default_factory=dict)
+    #: The time and the value for a call that reuses the pages of the one before.
+    seconds_again: float | None = None
+    value_again: float | None = None
 
 
 def markdown(rows):
@@ -24,14 +27,20 @@ def markdown(rows):
 
 def _cells(row):
     limit = "" if row.target.higher_is_better else "at most "
+    digits = 4 if row.seconds is None else 3
+    verdict, verdict_again = row.target.verdict(row.value), row.target.verdict(row.value_again)
     return [
         row.case,
-        "" if row.seconds is None else _duration(row.seconds),
+        _both(_duration, row.seconds, row.seconds_again),
         "; ".join(f"{name} {_duration(seconds)}" for name, seconds in row.peer_seconds.items()),
-        "" if row.value is None else f"{_number(row.value, 4 if row.seconds is None else 3)}{row.unit}",
+        _both(lambda value: _number(value, digits) + row.unit, row.value, row.value_again),
         *("" if bound is None else f"{limit}{bound:g}{row.unit}" for bound in (row.target.must, row.target.aim)),
-        row.target.verdict(row.value),
+        _both(str, verdict, None if verdict_again in ("", verdict) else verdict_again),
     ]
+
+
+def _both(show, first, again):
+    return ("" if first is None else show(first)) + ("" if again is None else f" ({show(again)})")
 
 
 def _duration(seconds):

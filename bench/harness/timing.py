@@ -3,6 +3,8 @@
 import math
 import time
 
+from kcore._core.results import forget_spare, has_spare
+
 BUDGET_SECONDS = 3
 MIN_ROUNDS, MAX_ROUNDS = 2, 9
 SLOW_SECONDS = 10  # A call this long averages the noise out by itself, so it runs once.
@@ -10,7 +12,9 @@ OUT_OF_THE_RACE = 2  # A peer this many times slower than the fastest cannot cha
 
 
 def race(benchmark, ours, peers, *, check=None, calls=1):
-    """Return kcore's result, its best time a call, and each peer's.
+    """Return kcore's result, its best time a call, each peer's, and kcore's on recycled pages (or None).
+
+    The first two times are on new pages, which the system must clear; the last is that of a call that follows another.
 
     `check(name, ours, theirs)` sees each peer's first result. `calls` batches calls too short to time singly.
     """
@@ -26,12 +30,16 @@ def race(benchmark, ours, peers, *, check=None, calls=1):
             check(name, result, theirs)
         del theirs
 
-    held = []
+    held, recycled = [], []
+    forget_spare()
 
     def between_rounds():
         held.clear()  # Frees kcore's last result off the clock.
+        if has_spare():
+            recycled.append(_timed(ours, on_new_pages=False)[0])
         for name in _contenders(times):
             times[name].append(_timed(peers[name])[0])
+        forget_spare()
         _wait_until_idle()
 
     rounds = math.ceil(BUDGET_SECONDS / (first + min(map(min, times.values()), default=0)))
@@ -40,7 +48,8 @@ def race(benchmark, ours, peers, *, check=None, calls=1):
     held.clear()
 
     best = min(first, benchmark.stats["min"]) if benchmark.stats else first
-    return result, best / calls, {name: min(seconds) / calls for name, seconds in times.items()}
+    peer_seconds = {name: min(seconds) / calls for name, seconds in times.items()}
+    return result, best / calls, peer_seconds, min(recycled, default=None)
 
 
 def sprint(ours, theirs, seconds=0.015):
@@ -76,7 +85,9 @@ def _batched(function, calls):
     return batch
 
 
-def _timed(function):
+def _timed(function, on_new_pages=True):
+    if on_new_pages:
+        forget_spare()
     _wait_until_idle()
     start = time.perf_counter()
     result = function()

@@ -38,6 +38,10 @@ cdef void* spare = NULL
 cdef size_t spare_size = 0
 
 
+def has_spare() -> bool:
+    return spare != NULL
+
+
 cpdef void forget_spare() noexcept:
     global spare
     if spare != NULL:

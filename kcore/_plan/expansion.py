@@ -30,10 +30,9 @@ def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
     return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
 
 
-def may_pay(n_rows: int, n_columns: int, n_features: int) -> bool:
-    """Whether a matrix is large enough to repay the trial and the centring."""
-    is_thick = n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and n_features >= _MIN_FEATURES
-    return is_thick and n_rows * n_columns * n_features >= _MIN_WORK
+def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
+    """Whether the pairs take so long that a look at the rows beforehand costs little."""
+    return n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and n_rows * n_columns * n_features >= _MIN_WORK
 
 
 def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
@@ -41,7 +40,7 @@ def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
     if leaf.x.is_sparse:
         shared_features = min(np.diff(x.indptr).max(), np.diff(y.indptr).max())
         return Expansion(None, _distrust(shared_features, leaf.sensitivity, dtype))
-    if not may_pay(len(x), len(y), d):
+    if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
         return None
     if leaf.term not in (Term.SQUARED, Term.SCALED) or leaf.is_exact or dtype == np.longdouble:
         return None

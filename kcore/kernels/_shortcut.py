@@ -1,4 +1,4 @@
-"""Dense matrices of plain arrays from a plan that was lowered before.
+"""Small matrices and queries, on plain arrays, from a plan that was lowered before.
 
 Lowering takes many times as long as a small matrix, and checking the input as long as a one-row query. Here a kernel
 that is a formula on the rows as given is lowered once, and the core checks the rows as it reads them. Whatever is
@@ -14,7 +14,7 @@ from kcore._core.dense import write_dense
 from kcore._core.program import Program
 from kcore._inputs.pair import Pair
 from kcore._plan import precision
-from kcore._plan.expansion import may_pay
+from kcore._plan.expansion import is_large
 from kcore._plan.nodes import Leaf
 from kcore._sinks import dense
 
@@ -34,7 +34,7 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2 and X.dtype == Y.dtype):
         return None
     (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
-    if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or may_pay(n_rows, n_columns, width):
+    if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or is_large(n_rows, n_columns, width):
         return None
     try:
         template = _template(type(kernel), width, X.dtype, *map(kernel.__dict__.get, kernel._parameters))

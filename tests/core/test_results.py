@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kcore as kc
-from kcore._core.results import forget_spare
+from kcore._core.results import forget_spare, has_spare
 
 X = np.arange(2100.0)[:, None]  # 35 MB of results
 
@@ -12,6 +12,7 @@ X = np.arange(2100.0)[:, None]  # 35 MB of results
 def test_the_pages_of_a_freed_result_are_used_again():
     forget_spare()
     address = kc.Linear()(X).ctypes.data
+    assert has_spare()
     in_the_way = np.empty((2100, 2100))  # it would take that address, had it been given up
     assert kc.Linear()(X).ctypes.data == address != in_the_way.ctypes.data
 
