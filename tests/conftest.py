@@ -15,6 +15,15 @@ settings.register_profile(
 settings.load_profile("kcore")
 
 
+@pytest.fixture
+def openmp():
+    """For a test that counts threads."""
+    from kcore._core import scheduler
+
+    if not scheduler.has_openmp:
+        pytest.skip("built without OpenMP")
+
+
 @pytest.fixture(params=["baseline", "avx2", "avx512"])
 def instruction_set(request):
     """Run the test once on each instruction set that this processor has."""

@@ -15,7 +15,10 @@ def test_page_is_current():
 
 def test_every_public_name_is_listed_once():
     names = [entry.name for entry in ENTRIES]
-    assert set(public_signatures()) - set(names) == {"kcore.pairwise"}  # which has a section
+    texts = {entry.name: f"{api.call_of(entry)} {entry.docstring}" for entry in ENTRIES}
+    for name in set(public_signatures()) - set(names) - {"kcore.pairwise"}:  # which has a section
+        owner, _, field = name.rpartition(".")
+        assert field in texts.get(owner, ""), name
     assert len(set(names)) == len(names)
     assert "kcore.Gower.summary" in names
     assert not {"kcore.Gower.fit", "kcore.RBF.is_radial", "kcore.sklearn.KernelRidge.score"} & set(names)

@@ -36,7 +36,10 @@ def _combinators() -> ModuleType:
 
 
 class Kernel(Learnable):
-    """The base of all kernels, for ``isinstance``. To define a kernel of your own, use `Custom`."""
+    """The base of all kernels, for ``isinstance``. To define a kernel of your own, use `Custom`.
+
+    Kernels combine with each other and with numbers by ``+``, ``-`` and ``*``, and with numbers by ``/`` and ``**``.
+    """
 
     _stationary: ClassVar[bool] = False
     #: Bounds on the values, where they don't depend on parameters.
@@ -268,7 +271,7 @@ class Kernel(Learnable):
         return _combinators().Exp(self, scale=scale)
 
     def log1p(self) -> "Kernel":
-        """log(1 + k). It is negative definite if k is, and is never negative."""
+        """log(1 + k). It is negative definite if k is negative definite and has no negative values."""
         return _combinators().Log1p(self)
 
     def polynomial(self, coefficients: Sequence[float]) -> "Kernel":

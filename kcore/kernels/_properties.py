@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 
 class Definiteness(StrEnum):
-    """What is guaranteed of a kernel's Gram matrices."""
+    """What is guaranteed of a kernel's Gram matrices.
 
-    PSD = "psd"  #: positive semi-definite
-    CPD = "cpd"  #: conditionally so: c'Kc >= 0 whenever c sums to 0
-    ND = "nd"  #: negative definite: -K is CPD
+    `PSD` is positive semi-definite. `CPD` is conditionally so: c'Kc >= 0 whenever c sums to 0. `ND` is negative
+    definite: -K is CPD. `UNKNOWN` guarantees nothing.
+    """
+
+    PSD = "psd"
+    CPD = "cpd"
+    ND = "nd"
     UNKNOWN = "unknown"
 
 

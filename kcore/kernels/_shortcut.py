@@ -36,10 +36,11 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
     if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or is_large(n_rows, n_columns, width):
         return None
+    kind: Any = type(kernel)
     try:
-        template = _template(type(kernel), width, X.dtype, *map(kernel.__dict__.get, kernel._parameters))
+        template = _template(kind, width, X.dtype, *map(kernel.__dict__.get, kernel._parameters))
     except TypeError:  # unhashable
-        template = _template_for_arrays(kernel, width, X.dtype)
+        template = _template_for_arrays(kind, width, X.dtype, kernel)
     if template is None:
         return None
     out = matrix = dense.allocate((n_rows, n_columns), X.dtype)
@@ -49,7 +50,7 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     return out if write_dense(program, [matrix], X is Y) and not program.saw_unusual else None
 
 
-def _template_for_arrays(kernel: Any, width: int, dtype: np.dtype) -> _Template | None:
+def _template_for_arrays(kind: Any, width: int, dtype: np.dtype, kernel: Any) -> _Template | None:
     """An array's owner can change it at any time, so the key is its present values."""
     values = []
     for name in kernel._parameters:
@@ -57,7 +58,7 @@ def _template_for_arrays(kernel: Any, width: int, dtype: np.dtype) -> _Template 
         if array.ndim > 1:
             return None
         values.append(tuple(array.tolist()) if array.ndim else array.item())
-    return _template(type(kernel), width, dtype, *values)
+    return _template(kind, width, dtype, *values)
 
 
 @lru_cache(maxsize=64)
@@ -65,7 +66,9 @@ def _template(kind: Any, width: int, dtype: np.dtype, *values: Any) -> _Template
     if dtype not in precision.DTYPES[: precision.EXTENDED]:
         return None
     pair = Pair.of(np.empty((0, width), dtype), np.empty((0, width), dtype))
-    plan, vectors = kind(**dict(zip(kind._parameters, values, strict=True)))._plan(pair), pair.vectors()
+    kernel = object.__new__(kind)  # a subclass may have a constructor of its own
+    kernel.__dict__.update(zip(kind._parameters, values, strict=True))
+    plan, vectors = kernel._plan(pair), pair.vectors()
     leaves = [node for node in plan.nodes if isinstance(node, Leaf)]
     if plan.blocks or any(leaf.x is not vectors.x or leaf.y is not vectors.y for leaf in leaves):
         return None

@@ -166,7 +166,7 @@ def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     node, coordinates = Values(turns.reshape(1, -1)), np.empty((2, 1, turns.size))
     plan = Plan([ops.cospi(node, 2), ops.sinpi(node, 2)], (1, turns.size), turns.dtype, symmetric=False)
     dense.fill(plan, list(coordinates))
-    return np.hstack(coordinates.reshape(2, *turns.shape))
+    return np.hstack([each.reshape(turns.shape) for each in coordinates])
 
 
 def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:

@@ -97,7 +97,7 @@ def container(cgroup, monkeypatch):
         function.cache_clear()
 
 
-@pytest.mark.skipif(not scheduler.has_openmp, reason="built without OpenMP")
+@pytest.mark.usefixtures("openmp")
 @pytest.mark.usefixtures("container")
 @pytest.mark.parametrize("sink", SINKS)
 def test_each_sink_takes_the_threads_of_the_quota(sink):

@@ -30,6 +30,7 @@ def test_the_environment_selects_a_set_or_is_refused(name):
         assert "KCORE_SIMD" in run_python(code, KCORE_SIMD=name)
 
 
+@pytest.mark.usefixtures("openmp")
 def test_show_config_names_the_set_the_threads_and_the_compiler(instruction_set, capsys):
     with kc.threads(37):
         kc.show_config()

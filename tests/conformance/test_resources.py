@@ -102,12 +102,14 @@ def test_small_inputs_start_no_threads():
 
 
 @pytest.mark.parametrize(("n", "m"), [(200_000, 4), (4, 200_000), (1, 200_000), (200_000, 1)])
+@pytest.mark.usefixtures("openmp")
 def test_tall_wide_and_one_row_shapes_use_every_thread(n, m):
     with kc.threads(4):
         kc.ANOVA()(np.ones((n, 32)), np.ones((m, 32)))
         assert scheduler.threads_used() == 4
 
 
+@pytest.mark.usefixtures("openmp")
 def test_set_num_threads_is_process_wide():
     run_python("""
         from concurrent.futures import ThreadPoolExecutor
@@ -123,6 +125,7 @@ def test_set_num_threads_is_process_wide():
     """)
 
 
+@pytest.mark.usefixtures("openmp")
 def test_threads_is_local_to_its_context():
     before = kc.get_num_threads()
     with ThreadPoolExecutor(1) as executor:

@@ -62,3 +62,11 @@ def test_changed_parameters_are_seen():
     assert k.set_params(gamma=0.25)(X, Y) == pytest.approx(np.exp(-0.5), abs=1e-15)
     assert k.set_params(gamma=None)(X[:, :1], Y[:, :1]) == pytest.approx(np.exp(-1), abs=1e-15)
     assert kc.RBF([1, 2])(X, Y) == pytest.approx(np.exp(-3), abs=1e-15)
+
+
+def test_a_subclass_may_have_its_own_constructor():
+    class Narrow(kc.RBF):
+        def __init__(self):
+            super().__init__(gamma=4)
+
+    assert Narrow()(np.zeros((1, 1)), np.ones((1, 1))) == pytest.approx(np.exp(-4), abs=1e-15)

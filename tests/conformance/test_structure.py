@@ -63,6 +63,7 @@ def test_thread_count_changes_no_bit(case):
 
 @pytest.mark.parametrize("k", [kc.Linear(), kc.RBF(), kc.Matern(nu=0.5), kc.Canberra()], ids=repr)
 @pytest.mark.parametrize(("n", "m"), [(900, None), (700, 600), (60_000, 5), (5, 60_000)])
+@pytest.mark.usefixtures("openmp")
 def test_thread_count_changes_no_bit_of_jobs_that_surely_run_threaded(k, n, m):
     for dtype in DTYPES:
         X = sample("distant_clusters", n, 24, dtype)

@@ -42,8 +42,8 @@ def members_of(cls):
     found = {}
     for name in sorted(name for name in names if name == "__call__" or not name.startswith("_")):
         value = getattr(cls, name, None)
-        # scikit-learn adds requests, which differ between its versions. Sum.of serves the operators only.
-        if not name.endswith("_request") and name != "of":
+        # scikit-learn adds requests, which differ between its versions.
+        if not name.endswith("_request"):
             found[name] = parameters_of(value) if inspect.isfunction(value) or inspect.ismethod(value) else []
     return found
 

@@ -111,6 +111,7 @@ def test_thresholds_become_radii(k):
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("name", ROUTES)
 @pytest.mark.parametrize("k", [kc.Wendland(1.5), kc.Truncated(0.002), kc.RBF(0.5), kc.Canberra()], ids=repr)
+@pytest.mark.usefixtures("openmp")
 def test_same_bits_for_any_thread_count_and_symmetric(k, name):
     X = np.random.default_rng(0).normal(size=(1201, 13)) * np.geomspace(1, 0.01, 13)
     results = []

@@ -82,7 +82,7 @@ class Raised(Function):
 
 
 class Exp(Function):
-    """``kernel.exp(scale)``"""
+    """exp(scale k), as ``kernel.exp(scale)`` builds it."""
 
     scale = Number(FINITE, default=1, is_learned=True)
 

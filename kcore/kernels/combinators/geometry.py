@@ -20,7 +20,7 @@ MAX_CENTERINGS = 6
 
 
 class Normalized(Wrapper):
-    """``kernel.normalized()``"""
+    """k(x, y) / sqrt(k(x, x) k(y, y)), as ``kernel.normalized()`` builds it."""
 
     _caveat = "only a PSD kernel can be normalised"
 

@@ -26,7 +26,7 @@ class _Coefficients(PerFeature):
 
 
 class PolynomialOf(Function):
-    """``kernel.polynomial(coefficients)``"""
+    """The sum of coefficients[n] k^n, as ``kernel.polynomial(coefficients)`` builds it."""
 
     coefficients = _Coefficients(Range(-math.inf, math.inf, "finite"), is_learned=True)
 
@@ -67,7 +67,7 @@ class PolynomialOf(Function):
 
 
 class Series(Function):
-    """``kernel.series(coefficient, radius)``"""
+    """The sum of coefficient(n) k^n over all n, as ``kernel.series(coefficient, radius)`` builds it."""
 
     coefficient = Callback()
     radius = Number(Range(POSITIVE.low, math.inf, "positive"))
