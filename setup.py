@@ -20,7 +20,7 @@ FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-fun
 # A sanitized build brings its own level, since at -O3 it would take many times as long to compile.
 if "-fsanitize" not in os.environ.get("CFLAGS", ""):
     FLAGS += ["-O3", "-g0"]
-OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }"
+OPENMP_PROGRAM = "#include <omp.h>\nint probe(void) { return omp_pause_resource_all(omp_pause_soft); }"
 INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
@@ -66,7 +66,8 @@ class BuildCore(build_ext):
             source.write_text(OPENMP_PROGRAM)
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+                # Linked as the modules are: an executable wouldn't get the user's LDFLAGS.
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=["-fopenmp"])
             except (CompileError, LinkError):
                 return False
         return True

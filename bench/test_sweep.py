@@ -7,7 +7,7 @@ import pytest
 
 from bench.harness.agreement import assert_agree
 from bench.harness.targets import NO_TARGET, at_least
-from bench.inputs import normal_pair
+from bench.inputs import normal_pair, text_like
 from bench.peers.everyday import contests
 
 # Rows of X, rows of Y (None for k(X)), features.
@@ -19,7 +19,7 @@ SHAPES = [
     *[(300, 300, 127), (100, 100, 2049)],  # wide
 ]
 # Where BLAS is the peer's inner loop, it is at its best on these.
-MATMUL_SHAPES = [(2000, 2000, 500), (2000, None, 784)]
+MATMUL_SHAPES = [(2000, 2000, 500), (2000, None, 784), (10, 10, 100_000)]
 BY_MATMUL = {"linear_kernel", "polynomial_kernel", "sigmoid_kernel", "cosine_similarity", "rbf_kernel"}
 
 
@@ -41,3 +41,13 @@ def check(ours, theirs):
 def test_sweep(bench, name):
     library = contests(1)[name].library
     bench.sweep(name, library, cases(name), NO_TARGET if library == "NumPy" else at_least(1), check=check)
+
+
+@pytest.mark.parametrize("name", ["linear_kernel", "cosine_similarity", "rbf_kernel"])
+def test_sweep_of_sparse_input(bench, name):
+    contest, X, Y = contests(1)[name], text_like(0), text_like(1)
+    shapes = [(20, 20), (1, 5000), (5000, 1), (20, 5000), (500, 500), (2000, 2000)]
+    inputs = {f"{n:,} x {m:,}": (X[:n], Y[:m]) for n, m in shapes}
+    inputs |= {f"{n} dense x 5,000": (X[:n].toarray(), Y) for n in (1, 100)}
+    runs = ((label, partial(contest.ours, *pair), partial(contest.theirs, *pair)) for label, pair in inputs.items())
+    bench.sweep(f"{name}, sparse text-like input", contest.library, runs, at_least(1), check=check)

@@ -77,16 +77,17 @@ class _additive_chi2_kernel(AdditiveChi2):
 class _cosine_similarity(Linear):
     def _formula(self, vectors: Vectors) -> Node:
         dots = vectors.leaf(Term.DOT).keep_small_values()
-        is_in_range = dots.precision <= precision.OF_TYPE_CHARACTER[vectors.x.values.dtype.char]
-        if vectors.is_sparse or not is_in_range:
-            return vectors.encoded(_unit_rows).leaf(Term.DOT)
-        return ops.multiply(dots, vectors.encoded(_inverse_norms).leaf(Term.DOT))
+        is_single = vectors.is_single and not vectors.is_sparse
+        if dots.precision > (precision.SINGLE if is_single else precision.DOUBLE):
+            return vectors.encoded(_unit_rows).leaf(Term.DOT)  # extreme values, which then need no wider type
+        norms = vectors.encoded(lambda values: _inverse_norms(values, precision.DTYPES[dots.precision]))
+        return ops.multiply(dots, norms.leaf(Term.DOT))
 
 
-def _inverse_norms(values: np.ndarray) -> np.ndarray:
+def _inverse_norms(values: Any, dtype: np.dtype) -> np.ndarray:
     """As a column, with 0 for a row of zeros."""
-    points = Points(values, magnitudes=(1, 1))  # they are known to be in range
-    norms = np.sqrt(diagonal(Plan([Leaf(Term.DOT, points, points)], (len(values),) * 2, values.dtype, True)).T)
+    points, n_rows = Points(values, magnitudes=(1, 1)), values.shape[0]  # they are known to be in range
+    norms = np.sqrt(diagonal(Plan([Leaf(Term.DOT, points, points)], (n_rows, n_rows), dtype, symmetric=True)).T)
     return np.divide(1, norms, out=norms, where=norms > 0)
 
 

@@ -47,11 +47,14 @@ case $platform in
             UBSAN_OPTIONS=print_stacktrace=1
         )
         tests+=(--capture=sys)  # or else a report would die with the process
+        tests+=(--deselect "tests/test_docs.py::test_example[learn_relevance.py]")  # five minutes of the same few calls
+        expect "(OpenMP)"
         ;;
     oldest)
         # Each lower bound on a dependency or an extra, as an exact pin.
-        grep -oE '(numpy|scipy|narwhals|threadpoolctl|scikit-learn|matplotlib)>=[0-9.]+' pyproject.toml |
-            sed 's/>=/==/' | sort -u | tee "$work/oldest.txt"
+        grep -oE '(numpy|scipy|narwhals|threadpoolctl|scikit-learn|matplotlib|dask.array,distributed.)>=[0-9.]+' pyproject.toml |
+            sed 's/\[.*]//; s/>=/==/' | sort -u | tee "$work/oldest.txt"
+        printf 'pytest<9\npyparsing<3.3\n' >>"$work/oldest.txt"  # later ones warn about those versions
         build  # against the newest NumPy, as a wheel would be
         environment "$python" --constraint "$work/oldest.txt"
         ;;
@@ -64,6 +67,7 @@ case $platform in
     clang)
         CC=clang build
         expect "compiler: .*Clang"
+        expect "(OpenMP)"
         ;;
     no-openmp)
         printf '#!/bin/sh\ncase " $* " in *" -fopenmp "*) exit 1 ;; esac\nexec cc "$@"\n' >"$work/cc"

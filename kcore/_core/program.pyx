@@ -196,19 +196,19 @@ cdef class Program:
     cdef Py_ssize_t choose_tile_size(self) noexcept:
         """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
-        cdef Py_ssize_t cache_bytes = 600_000
+        cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
-        cdef bint is_small_query = False
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes = MAX_TILE, 5_000_000
+            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
-            is_small_query = longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5  # for threads
+            if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
+                least_tiles = 1
         while size > TILE_UNIT and (
             size * min(size, shorter) * self.cost_per_pair > 2e7
             or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
-            or not is_small_query and pieces(self.n_rows, size) * pieces(self.n_columns, size) < 32
-            or shorter <= TILE_UNIT and size * self.cost_per_point > 8000
+            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < least_tiles
+            or shorter <= TILE_UNIT and size * self.cost_per_point > 8000 and not self.has_sparse_input
         ):
             size //= 2
         return size
@@ -254,7 +254,9 @@ cdef class Program:
             for points in (leaf.x, leaf.y):
                 key = points if expansion is None else (points, leaf)
                 n_bytes = round_up(n_points, TILE_UNIT) * size * (1 if points.is_sparse else reduction.n_features + 1)
-                if key in packed:
+                if points.is_sparse and reduction.term == Term.DOT:
+                    pass  # it needs no norms
+                elif key in packed:
                     job = packed[key]
                     side.panels, side.norms = job.side.panels, job.side.norms
                 elif points.is_sparse or n_others > self.tile_size and n_bytes <= budget:

@@ -54,6 +54,7 @@ def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:
     center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * len(steps))
     weights = 1 if leaf.weights is None else leaf.weights
     a, b = (a - center) * weights, (b - center) * weights
-    recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1)
+    floor = np.finfo(dtype).tiny / np.finfo(dtype).eps  # below which the rounding of a norm isn't relative
+    recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1) + floor
     # Recomputing is dearest, relative to the saving, for narrow data.
     return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None

@@ -8,6 +8,7 @@ import numpy as np
 from kcore._core.dense import write_dense
 from kcore._core.results import recycled_empty
 from kcore._machine import require_memory
+from kcore._plan.nodes import Leaf
 from kcore._plan.plan import Plan
 from kcore._sinks import mapped
 from kcore._sinks.overflow import warn_of_overflow
@@ -68,7 +69,12 @@ def is_better_transposed(n_rows: int, n_columns: int) -> bool:
 
 
 def _fill_at_once(plan: Plan, matrices: list[np.ndarray]) -> bool:
-    if is_better_transposed(*plan.shape):
+    n_rows, n_columns = plan.shape
+    if any(isinstance(node, Leaf) and node.x.is_sparse for node in plan.nodes):
+        transposes = 4 * n_rows < n_columns and n_rows < 500  # a tile indexes its columns, so they should be few
+    else:
+        transposes = is_better_transposed(n_rows, n_columns)
+    if transposes:
         return _fill_at_once(plan.transposed(), [matrix.T for matrix in matrices])
     return plan.run(lambda program: write_dense(program, matrices, plan.symmetric))
 

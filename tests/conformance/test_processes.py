@@ -4,12 +4,15 @@ Each test takes all the sinks through one new process, since starting one costs 
 """
 
 import json
+import os
 import sys
 
 import pytest
 
 from tests.support.process import run_python
 from tests.support.sinks import SINKS
+
+SANITIZER_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 
 
 def report_of(code, **options):
@@ -38,7 +41,8 @@ def test_ctrl_c_answers_at_once_and_leaves_each_sink_usable():
             delays["one thread"] = seconds_to_answer_ctrl_c(lambda: SINKS["dense"](X), 0.4)
         print(json.dumps(delays))
     """)
-    assert {name: delay for name, delay in delays.items() if delay >= 0.3} == {}
+    if not SANITIZER_OPTIONS:  # under which every piece of work takes many times as long
+        assert {name: delay for name, delay in delays.items() if delay >= 0.3} == {}
 
 
 def test_a_forked_child_and_its_parent_both_go_on():
@@ -88,6 +92,7 @@ def test_ten_thousand_calls_do_not_grow_the_process(calls):
         growth = {{name: -size_after(sink, 30) + size_after(sink, {calls}) for name, sink in SINKS.items()}}
         print(json.dumps({{name: sizes.tolist() for name, sizes in growth.items()}}))
     """
-    for name, (n_bytes, n_objects) in report_of(code, timeout=600).items():
+    no_quarantine = f"{SANITIZER_OPTIONS}:quarantine_size_mb=0"  # or AddressSanitizer would hold on to freed memory
+    for name, (n_bytes, n_objects) in report_of(code, timeout=600, ASAN_OPTIONS=no_quarantine).items():
         assert n_bytes < 1_000_000, name
         assert n_objects < calls / 2, name  # which shows even one small object a call

@@ -52,7 +52,7 @@ def test_a_fitted_kernel_stays_fitted_in_a_grid_search():
 
 def test_a_gaussian_process_on_strings():
     k, genes = kc.Spectrum(4).normalized() + kc.White(0.1), list(TABLE.gene)
-    model = GaussianProcessRegressor(k, optimizer=None).fit(genes[:60], LABELS[:60])
+    model = GaussianProcessRegressor(k, optimizer=None).fit(genes[:60], LABELS[:60].astype(float))
     assert_allclose(model.predict(genes[60:]), k(genes[60:], genes[:60]) @ np.linalg.solve(k(genes[:60]), LABELS[:60]))
 
 

@@ -71,6 +71,7 @@ def test_markov_scores_match_the_likelihoods_derivatives():
     assert_allclose(kc.Fisher(hmm(MARKOV), information="identity")(TRAINING), U @ U.T, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:hmmlearn")
 def test_long_sequences_agree_with_hmmlearn():
     model, sequences = hmm(MARKOV), np.random.default_rng(0).integers(3, size=(2, 100_000))
     features = np.array([(model.predict_proba(s[:, None]).T @ np.eye(3)[s]).ravel() / len(s) for s in sequences])

@@ -61,7 +61,8 @@ cdef struct InvertedIndex:
 
 cdef Py_ssize_t count_slots(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
     cdef Py_ssize_t n_slots = 16
-    while n_slots < min(2 * n_entries, reduction.n_features) + 1:
+    # A small index is kept nearly empty, so that most features are found absent at the first try.
+    while n_slots < min(max(2 * n_entries, min(32 * n_entries, 8000)), reduction.n_features) + 1:
         n_slots *= 2
     return n_slots
 
@@ -128,6 +129,8 @@ cdef inline void join_rows(
         memset(cells, 0, stride * sizeof(real))
         for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
             posting = find_posting(index, x.indices[entry])
+            if posting.count == 0:
+                continue
             value = (<const real*>x.values)[entry] * sparse_weight(reduction, x.indices[entry])
             values = index.values + posting.start
             if posting.count < 0:
