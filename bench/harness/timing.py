@@ -37,8 +37,11 @@ def race(benchmark, ours, peers, *, check=None, calls=1):
         held.clear()  # Frees kcore's last result off the clock.
         if has_spare():
             recycled.append(_timed(ours, on_new_pages=False)[0])
+            forget_spare()
         for name in _contenders(times):
             times[name].append(_timed(peers[name])[0])
+        if has_spare():  # The peer is kcore too, and would gain as much.
+            recycled.clear()
         forget_spare()
         _wait_until_idle()
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from kcore._core.codes cimport Op, Term
 from kcore._core.scheduler cimport Job, threads_for
-from kcore._core.table cimport MAX_TILE, TILE_UNIT, Side
+from kcore._core.table cimport MAX_TILE, TILE_UNIT, Side, features_at_once
 
 import numpy as np
 
@@ -287,7 +287,7 @@ cdef class Program:
                     n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
                 if reduction.y.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
-                most = max(most, n_points * (reduction.n_features + 1) * self.loops.real_size)
+                most = max(most, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
         return most
 
     cdef int start_pairs(self, int n_threads) except -1:

@@ -7,6 +7,7 @@ from kcore._core.codes cimport Op, Term
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
+    FEATURE_SPAN = 768  # every table's feature block divides it
 
 
 # The points of one argument of a leaf.
@@ -27,6 +28,12 @@ cdef struct Reduction:
     double distrust         # such a distance is recomputed when below this share of the two norms
     Side x
     Side y
+
+
+cdef inline Py_ssize_t features_at_once(const Reduction* reduction) noexcept nogil:
+    """How many features a tile packs for itself at a time. Very wide rows would not stay in the cache."""
+    cdef bint needs_all = reduction.center != NULL or reduction.term == Term.ELEMENTARY
+    return reduction.n_features if needs_all else min(reduction.n_features, <Py_ssize_t>FEATURE_SPAN)
 
 
 cdef struct Operation:

@@ -21,7 +21,7 @@ def around(*edges):
 
 
 LENGTHS = around(2, 4, 6, 8, 12, 16, 24, 48, 64, 96, 192)
-WIDTHS = around(2, 4, 8, 12, 16, 32, 64, 96, 128, 192)
+WIDTHS = around(2, 4, 8, 12, 16, 32, 64, 96, 128, 192, 768, 1536)
 DISTINCT = 7  # rows, repeated at random to any length, so that the exact values are cheap
 
 

@@ -92,7 +92,7 @@ static void check_scalars(void) {
     ptrdiff_t counter = 5;
     CHECK(counter_add(&counter, 2) == 5 && counter_read(&counter) == 7);
     CHECK(lowest_bit(UINT64_C(0x50) << 56) == 60 && count_bits(UINT64_MAX - 1) == 63);
-    CHECK(48 % PANEL == 0 && PANEL % DOT_ROWS == 0 && FEATURE_BLOCK % FRACTION_GROUP == 0);
+    CHECK(48 % PANEL == 0 && 768 % FEATURE_BLOCK == 0 && PANEL % DOT_ROWS == 0 && FEATURE_BLOCK % FRACTION_GROUP == 0);
     CHECK(powl(TINY, FRACTION_GROUP) >= REAL_MIN);
 
     restore_float_mode(flush_subnormals());

@@ -6,7 +6,9 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.codes cimport MAX_DEGREE, Op, Term
-from kcore._core.table cimport Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile
+from kcore._core.table cimport (
+    Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile, features_at_once,
+)
 
 include "primitives.pxi"
 include "lookahead.pxi"

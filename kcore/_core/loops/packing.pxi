@@ -1,9 +1,11 @@
 # Rows into panels: PANEL points side by side, feature after feature.
 
-# Packed points, and where their reduction goes.
+# The features first..last of some packed points, and where their reduction goes.
 cdef struct Panels:
-    const real* x
+    const real* x  # at the first of those features
     const real* y
+    Py_ssize_t x_width, y_width  # the features that each panel holds
+    Py_ssize_t first, last
     const real* x_norms
     const real* y_norms
     Py_ssize_t n_rows, n_columns
@@ -15,16 +17,14 @@ cdef struct Panels:
 
 
 cdef inline Lookahead next_blocks(
-    const Panels* panels, Py_ssize_t d, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last
+    const Panels* panels, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """What to fetch while one panel of Y is swept: the next block of Y, and one panel's next block of X."""
-    cdef Py_ssize_t n_bytes = FEATURE_BLOCK * PANEL * sizeof(real)
-    cdef const real* y = panels.y + (column + PANEL) * d + first * PANEL
-    cdef const real* x = panels.x + column * d + last * PANEL
+    cdef Py_ssize_t n_bytes = FEATURE_BLOCK * PANEL * sizeof(real), following = (last - panels.first) * PANEL
+    cdef const real* y = panels.y + (column + PANEL) * panels.y_width + (first - panels.first) * PANEL
+    cdef const real* x = panels.x + column * panels.x_width + (following if last < panels.last else 0)
     if column + PANEL >= panels.n_columns:
-        y = panels.y + (last * PANEL if last < d else (column + PANEL) * d)
-    if last == d:
-        x = panels.x + column * d
+        y = panels.y + (following if last < panels.last else (column + PANEL) * panels.y_width)
     return Lookahead(<const char*>y, <const char*>y + n_bytes, <const char*>x, n_bytes, 0, 1, 1)
 
 
@@ -39,19 +39,26 @@ cdef inline void pack_square(const real** rows, Py_ssize_t k, real* panel) noexc
         store(panel + (k + i) * PANEL, square[i])
 
 
-cdef void pack(
+cdef inline void pack(
     const Reduction* reduction, const Side* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
     real* panels,
 ) noexcept nogil:
-    """Pack `count` points from `first` on, or the `chosen` ones. The last one also fills spare lanes."""
-    cdef Py_ssize_t d = reduction.n_features, start, point, k, block, lane
+    pack_features(<const real*>side.values, reduction.n_features, reduction.n_features, chosen, first, count, panels)
+
+
+cdef void pack_features(
+    const real* values, Py_ssize_t stride, Py_ssize_t d, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
+    real* panels,
+) noexcept nogil:
+    """Pack d features of `count` points from `first` on, or of the `chosen`. The last point also fills spare lanes."""
+    cdef Py_ssize_t start, point, k, block, lane
     cdef const real* rows[PANEL]
     cdef real* panel
     for start from 0 <= start < count by PANEL:
         panel = panels + start * d
         for lane in range(PANEL):
             point = min(start + lane, count - 1)
-            rows[lane] = <const real*>side.values + (first + point if chosen == NULL else chosen[point]) * d
+            rows[lane] = values + (first + point if chosen == NULL else chosen[point]) * stride
         if d < LANES:
             for k in range(d):
                 for lane in range(PANEL):
@@ -84,11 +91,3 @@ cdef void center_panels(const Reduction* reduction, Py_ssize_t count, real* pane
                     partial += z * z
                 total += partial
             store(norms + start + lane, total)
-
-
-cdef void pack_run(
-    const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, real* panels, real* norms
-) noexcept nogil:
-    pack(reduction, side, NULL, first, count, panels)
-    if reduction.center != NULL:
-        center_panels(reduction, count, panels, norms)

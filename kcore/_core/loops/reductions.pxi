@@ -3,52 +3,67 @@
 cdef void prepare(const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     if side.indptr != NULL:
         sparse_norms(reduction, side, first, count)
-    else:
-        pack_run(
-            reduction, side, first, count, <real*>side.panels + first * reduction.n_features, <real*>side.norms + first
-        )
+        return
+    cdef real* panels = <real*>side.panels + first * reduction.n_features
+    pack(reduction, side, NULL, first, count, panels)
+    if reduction.center != NULL:
+        center_panels(reduction, count, panels, <real*>side.norms + first)
 
 
 cdef real* find_panels(
-    const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, real* scratch,
-    const real** panels, const real** norms,
+    const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, const Panels* span,
+    real* scratch, const real** panels, Py_ssize_t* width, const real** norms,
 ) noexcept nogil:
-    """Point to a run of points, packed now unless they were before. Returns the scratch left over."""
-    cdef Py_ssize_t padded = (count + PANEL - 1) // PANEL * PANEL
+    """Point to a span of features of a run of points, packed now unless they were before. Returns the scratch left."""
+    cdef Py_ssize_t d = reduction.n_features, padded = (count + PANEL - 1) // PANEL * PANEL
     if side.panels != NULL:
-        panels[0], norms[0] = <real*>side.panels + first * reduction.n_features, <real*>side.norms + first
+        panels[0], width[0] = <real*>side.panels + first * d + span.first * PANEL, d
+        norms[0] = <real*>side.norms + first
         return scratch
-    panels[0], norms[0] = scratch + padded, scratch
-    pack_run(reduction, side, first, count, scratch + padded, scratch)
-    return scratch + padded * (reduction.n_features + 1)
+    panels[0], width[0], norms[0] = scratch + padded, span.last - span.first, scratch
+    pack_features(<const real*>side.values + span.first, d, width[0], NULL, first, count, scratch + padded)
+    if reduction.center != NULL:
+        center_panels(reduction, count, scratch + padded, scratch)
+    return scratch + padded * (width[0] + 1)
 
 
 cdef void reduce_tile(
     const Reduction* reduction, const Tile* tile, void* scratch, void* out, Lookahead* ahead
 ) noexcept nogil:
     cdef Panels panels = Panels(
-        NULL, NULL, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
+        NULL, NULL, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
         tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, ahead,
     )
+    cdef Py_ssize_t d = reduction.n_features
+    cdef real* rest
     if reduction.x.indptr != NULL:
         sparse_overlaps(reduction, tile, scratch, <real*>out)
         if reduction.term != Term.DOT:
             overlaps_to_distances(reduction, &panels)
         return
-    scratch = find_panels(reduction, &reduction.x, tile.row, tile.n_rows, <real*>scratch, &panels.x, &panels.x_norms)
-    find_panels(reduction, &reduction.y, tile.column, tile.n_columns, <real*>scratch, &panels.y, &panels.y_norms)
-    if reduction.center == NULL:
-        reduce_panels(reduction, &panels)
-    else:
-        sweep_dot(reduction, &panels)
+    while panels.last < d:
+        panels.first, panels.last, panels.ahead = panels.last, min(panels.last + features_at_once(reduction), d), ahead
+        rest = find_panels(
+            reduction, &reduction.x, tile.row, tile.n_rows, &panels, <real*>scratch,
+            &panels.x, &panels.x_width, &panels.x_norms,
+        )
+        find_panels(
+            reduction, &reduction.y, tile.column, tile.n_columns, &panels, rest,
+            &panels.y, &panels.y_width, &panels.y_norms,
+        )
+        if reduction.center == NULL:
+            reduce_panels(reduction, &panels)
+        else:
+            sweep_dot(reduction, &panels)
 
 
 cdef void reduce_pairs(
     const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
 ) noexcept nogil:
+    cdef Py_ssize_t d = reduction.n_features
     cdef real* x = <real*>scratch
-    cdef real* y = x + PANEL * reduction.n_features
-    cdef Panels panels = Panels(x, y, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, NULL)
+    cdef real* y = x + PANEL * d
+    cdef Panels panels = Panels(x, y, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, NULL)
     cdef Py_ssize_t start, pair
     cdef const real* row
     if reduction.x.indptr != NULL:
@@ -58,9 +73,9 @@ cdef void reduce_pairs(
     for start from 0 <= start < count by PANEL:
         # The rows of Y are scattered: ask for the next panel's first lines while packing this one.
         for pair in range(start + PANEL if start else 0, min(start + 2 * PANEL, count)):
-            row = <const real*>reduction.y.values + columns[pair] * reduction.n_features
+            row = <const real*>reduction.y.values + columns[pair] * d
             prefetch(row)
-            prefetch(row + reduction.n_features - 1)
+            prefetch(row + d - 1)
         pack(reduction, &reduction.x, rows + start, 0, min(count - start, PANEL), x)
         pack(reduction, &reduction.y, columns + start, 0, min(count - start, PANEL), y)
         panels.out = <real*>out + start

@@ -57,8 +57,9 @@ cdef inline void register_tile(
 ) noexcept nogil:
     """Fold the features first..last into the cells from (row, column) on."""
     cdef Py_ssize_t d = reduction.n_features, stride = panels.stride, k, start = first
-    cdef const real* x = panels.x + row // PANEL * PANEL * d + row % PANEL
-    cdef const real* y = panels.y + column * d
+    # Where feature 0 would be.
+    cdef const real* x = panels.x + row // PANEL * PANEL * panels.x_width + row % PANEL - panels.first * PANEL
+    cdef const real* y = panels.y + column * panels.y_width - panels.first * PANEL
     cdef const real* weights = <const real*>reduction.weights
     cdef real* out = panels.out + row * stride + column
     cdef vec total[DOT_ROWS * VECTORS]
@@ -113,11 +114,11 @@ cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* redu
     cdef Py_ssize_t d = reduction.n_features, first, last, row, column, _
     cdef Lookahead* destination = panels.ahead
     cdef Lookahead upcoming
-    for first from 0 <= first < d by FEATURE_BLOCK:
-        last = min(first + FEATURE_BLOCK, d)
+    for first from panels.first <= first < panels.last by FEATURE_BLOCK:
+        last = min(first + FEATURE_BLOCK, panels.last)
         for column from 0 <= column < panels.n_columns by PANEL:
             if d > FEATURE_BLOCK and n_rows > ROWS:
-                upcoming = next_blocks(panels, d, column, first, last)
+                upcoming = next_blocks(panels, column, first, last)
                 panels.ahead = &upcoming
             for row from 0 <= row < panels.n_rows by n_rows:
                 if not paired and n_rows <= ROWS or n_rows > ROWS and last == d and d > FEATURE_BLOCK:
