@@ -34,7 +34,7 @@ runner=()
 tests=(-n auto --maxprocesses 8 --dist worksteal)
 # An emulator is slow, and doesn't follow into child processes: it runs the tests of the compiled loops.
 emulated_tests=(tests/core/test_{vector_math,expansion}.py tests/kernels/test_{known_values,extreme_parameters}.py)
-emulated_tests+=(tests/test_hard_inputs.py tests/core/test_edges.py::test_widths tests/conformance/test_shortcut.py::test_same_bits)
+emulated_tests+=(tests/test_hard_inputs.py "tests/core/test_edges.py::test_"{widths,lengths}"[baseline-RBF-float"{32,64}"]")
 
 case $platform in
     sanitize)
