@@ -40,5 +40,5 @@ if __name__ == "__main__":
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=9)
-    ax.legend(handles=[dark, pale], loc="center right", fontsize=9, frameon=False)
+    figure.legend(handles=[dark, pale], loc="outside upper right", ncols=2, fontsize=9, frameon=False)
     figure.savefig(DOCS / "images" / "speed.png")
