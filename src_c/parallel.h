@@ -13,7 +13,11 @@ static inline ptrdiff_t counter_read(ptrdiff_t *counter) { return __atomic_load_
 #include <omp.h>
 enum { HAS_OPENMP = 1 };
 static inline int openmp_threads(void) { return omp_get_max_threads(); }
-static inline void openmp_release_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+static inline void openmp_release_threads(void) {
+#ifndef KMP_VERSION_MAJOR /* LLVM's runtime looks after a fork itself, and a child forked while it is paused hangs. */
+    omp_pause_resource_all(omp_pause_soft);
+#endif
+}
 #else
 enum { HAS_OPENMP = 0 };
 static inline int openmp_threads(void) { return 1; }
