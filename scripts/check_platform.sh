@@ -28,7 +28,11 @@ environment() {
 }
 
 # Prints kcore's account of itself, and insists on these words in it.
-expect() { "${runner[@]}" "$python" -c "import kcore; kcore.show_config()" | tee /dev/stderr | grep "$1" >/dev/null; }
+expect() {
+    config=$("${runner[@]}" "$python" -c "import kcore; kcore.show_config()")
+    echo "$config"
+    grep -q "$1" <<<"$config"
+}
 
 runner=()
 tests=(-n auto --maxprocesses 8 --dist worksteal)
