@@ -20,6 +20,7 @@ FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-fun
 # A sanitized build brings its own level, since at -O3 it would take many times as long to compile.
 if "-fsanitize" not in os.environ.get("CFLAGS", ""):
     FLAGS += ["-O3", "-g0"]
+NUMPY_API = "NPY_2_0_API_VERSION"
 OPENMP_PROGRAM = "#include <omp.h>\nint probe(void) { return omp_pause_resource_all(omp_pause_soft); }"
 INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
@@ -32,7 +33,8 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
         f"kcore._core.{name}",
         [str(source)],
         include_dirs=["src_c", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        # Without a target, NumPy 2.0 to 2.2 hide PyDataMem_SetHandler, which is newer than their default one.
+        define_macros=[("NPY_NO_DEPRECATED_API", NUMPY_API), ("NPY_TARGET_VERSION", NUMPY_API)],
         extra_compile_args=FLAGS + flags,
         depends=HEADERS,
     )

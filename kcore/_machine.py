@@ -6,21 +6,27 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from kcore._core import scheduler
+
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
-def _words(path: Path) -> list[str]:
+def _text(path: Path) -> str:
     try:
-        return path.read_text().split()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        return []
+        return ""
+
+
+def _words(path: Path) -> list[str]:
+    return _text(path).split()
 
 
 def _groups(root: Path, membership: Path, controller: str) -> Iterator[Path]:
     """The folders of this process's control group and of its ancestors, each of which can limit it."""
     yield from (root, root / controller)
-    for line in _words(membership):
+    for line in _text(membership).split("\n"):  # a name may hold any other character
         controllers, _, group = line.partition(":")[2].partition(":")
         if controllers == "" or controller in controllers.split(","):
             path = PurePosixPath(group.lstrip("/"))
@@ -58,7 +64,8 @@ def _container_processors() -> float:
 
 def usable_processors() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(min(visible, _container_processors()))
+    # When OpenMP binds its threads it pins the calling one too, whose affinity then says nothing of the others'.
+    return int(min(scheduler.bound_processors() or visible, _container_processors()))
 
 
 @cache

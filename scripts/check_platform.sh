@@ -59,8 +59,8 @@ case $platform in
         grep -oE '(numpy|scipy|narwhals|threadpoolctl|scikit-learn|matplotlib|dask.array,distributed.)>=[0-9.]+' pyproject.toml |
             sed 's/\[.*]//; s/>=/==/' | sort -u | tee "$work/oldest.txt"
         printf 'pytest<9\npyparsing<3.3\n' >>"$work/oldest.txt"  # later ones warn about those versions
-        build  # against the newest NumPy, as a wheel would be
         environment "$python" --constraint "$work/oldest.txt"
+        build  # against the oldest NumPy too, whose headers offer the least
         ;;
     newest)
         micromamba create -q -y -p "$work/python" -c conda-forge python

@@ -29,6 +29,7 @@ cpdef enum Op:
     AFFINE          # a s + b
     ADD             # a s + b t
     MULTIPLY        # s t
+    CLIP_PRODUCT    # s t, kept between a and b
     DIVIDE          # s / t
     EXP             # exp(a s)
     LOG             # log(s)
@@ -36,7 +37,7 @@ cpdef enum Op:
     TANH            # tanh(s)
     COSPI           # cos(pi (a s + b))
     SQRT            # sqrt(s+)
-    RAMP            # (1 - a s)+
+    RAMP            # 1 - a s, kept between 0 and 1
     CLIP            # s, kept between a and b
     POWER           # s^a
     WHOLE_POWER     # (a s + b)^c[0], for a whole c[0] >= 1

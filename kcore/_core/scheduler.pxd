@@ -1,6 +1,8 @@
 cdef class Job:
     cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures
     cdef double next_poll
+    cdef bint caller_is_flushing
+    cdef unsigned callers_float_mode
     cdef object error
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil

@@ -19,11 +19,13 @@ cdef extern from "parallel.h" nogil:
     Py_ssize_t counter_add(Py_ssize_t*, Py_ssize_t)
     Py_ssize_t counter_read(Py_ssize_t*)
     int openmp_threads()
+    int openmp_bound_processors()
     void openmp_release_threads()
 
-cdef double POLL_SECONDS = 0.05
 cdef double NANOSECONDS_WORTH_A_THREAD = 60_000
+cdef double poll_seconds = 0.05
 cdef int latest_team = 1
+cdef Py_ssize_t latest_tasks_left = 0
 
 has_openmp = bool(HAS_OPENMP)
 
@@ -41,10 +43,10 @@ cdef class Job:
         pass
 
     cdef int run(self, Py_ssize_t n_tasks, int n_threads) except -1:
-        global latest_team
+        global latest_team, latest_tasks_left
         self.n_tasks, self.n_taken, self.n_finished = n_tasks, 0, 0
         if self.next_poll == 0:
-            self.next_poll = now() + POLL_SECONDS
+            self.next_poll = now() + poll_seconds
         n_threads = max(1, min(n_threads, n_tasks))
         latest_team = n_threads
         if n_threads == 1:
@@ -53,6 +55,7 @@ cdef class Job:
         else:
             with nogil, parallel(num_threads=n_threads):
                 self.work(threadid())
+        latest_tasks_left = n_tasks - self.n_finished
         return self.raise_if_failed()
 
     cdef int raise_if_failed(self) except -1:
@@ -64,6 +67,8 @@ cdef class Job:
     cdef void work(self, int thread) noexcept nogil:
         cdef unsigned mode = flush_subnormals()
         cdef Py_ssize_t index = counter_add(&self.n_taken, 1)
+        if thread == 0:
+            self.caller_is_flushing, self.callers_float_mode = True, mode
         while index < self.n_tasks and not self.must_stop(thread):
             self.task(index, thread)
             counter_add(&self.n_finished, 1)
@@ -71,6 +76,8 @@ cdef class Job:
         # Only the calling thread hears signals, so it keeps listening until the others are done.
         while thread == 0 and counter_read(&self.n_finished) < self.n_tasks and not self.must_stop(thread):
             sched_yield()
+        if thread == 0:
+            self.caller_is_flushing = False
         restore_float_mode(mode)
 
     cdef bint must_stop(self, int thread) noexcept nogil:
@@ -80,12 +87,19 @@ cdef class Job:
         return counter_read(&self.n_failures) > 0
 
     cdef void poll(self) noexcept:
+        """Run the signal handlers. They are the user's code, so they get the caller's floating-point mode."""
+        global latest_tasks_left
+        latest_tasks_left = self.n_tasks - counter_read(&self.n_finished)
+        if self.caller_is_flushing:
+            restore_float_mode(self.callers_float_mode)
         try:
             PyErr_CheckSignals()
         except BaseException as error:
             self.error = error
             counter_add(&self.n_failures, 1)
-        self.next_poll = now() + POLL_SECONDS
+        if self.caller_is_flushing:
+            flush_subnormals()
+        self.next_poll = now() + poll_seconds
 
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:
@@ -99,6 +113,22 @@ cdef int threads_for(double nanoseconds, object allowed) except -1:
 def threads_used() -> int:
     """The number of threads of the latest job."""
     return latest_team
+
+
+def tasks_left() -> int:
+    """The tasks that the latest job had not finished when it last ran the signal handlers, or when it stopped."""
+    return latest_tasks_left
+
+
+def set_poll_seconds(double seconds) -> None:
+    """The least time between two runs of the signal handlers. Tests set 0, so that no clock decides."""
+    global poll_seconds
+    poll_seconds = seconds
+
+
+def bound_processors() -> int:
+    """The processors that OMP_PROC_BIND or OMP_PLACES spread the threads over, or 0 without those."""
+    return openmp_bound_processors()
 
 
 def openmp_limit() -> int:

@@ -1,31 +1,80 @@
-"""Keeps BLAS's threads from competing with the core's."""
+"""Holds OpenBLAS to one thread, where its threads would compete with the core's or crash."""
 
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_n_users = 0
+#: OpenBLAS 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
+THREADED_CHOLESKY_ROWS = 12_000
+
+
+def _openblas(threading_layer: str) -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas").select(threading_layer=threading_layer)
+
+
+class _ProcessLimit:
+    """The limit on OpenBLAS's own threads belongs to the process, so the last Python thread to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.n_users = threading.Lock(), 0
+        self.limiter: Any = None
+
+    def enter(self) -> None:
+        with self.lock:
+            if self.n_users == 0:
+                libraries = _openblas("pthreads")
+                self.limiter = libraries.limit(limits=1)
+                # From version 3.8, threadpoolctl ignores other threads until this one has left a `with` block.
+                with libraries.limit(limits=None):
+                    pass
+            self.n_users += 1
+
+    def leave(self) -> None:
+        with self.lock:
+            self.n_users -= 1
+            if self.n_users == 0:
+                limiter, self.limiter = self.limiter, None
+                with limiter:  # leaving the block restores the old limits
+                    pass
+
+
+_limit = _ProcessLimit()
+
+
+def _start_afresh() -> None:
+    """A forked child has neither the threads that held the limit, nor one that may have held its lock."""
+    global _limit
+    inherited, _limit = _limit.limiter, _ProcessLimit()
+    if inherited is not None:
+        with inherited:
+            pass
+
+
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """After each call, OpenBLAS's threads spin for a while on the processors that the next product needs.
 
-    The limit belongs to the process, so the last of several Python threads to leave is the one to lift it.
+    A build on OpenMP is left alone: it shares the core's threads, and its limit would be the core's too.
     """
-    global _n_users
-    with _lock:
-        if _n_users == 0:
-            _limit.enter_context(threadpool_limits(1, user_api="blas"))
-        _n_users += 1
+    limit = _limit
+    limit.enter()
     try:
         yield
     finally:
-        with _lock:
-            _n_users -= 1
-            if _n_users == 0:
-                _limit.close()
+        limit.leave()
+
+
+@contextmanager
+def safe_for_cholesky(n_rows: int) -> Iterator[None]:
+    if n_rows <= THREADED_CHOLESKY_ROWS:
+        yield
+        return
+    with serial_blas(), _openblas("openmp").limit(limits=1):
+        yield

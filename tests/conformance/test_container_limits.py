@@ -46,6 +46,7 @@ def v1_quota(group, quota, period=100_000):
         (V2, {"pod/app/cpu.max": "800000 100000", "cpu.max": "300000 100000"}, 3),
         (V2, {"pod/app/cpu.max": "200000 100000", "pod/cpu.max": "400000 100000"}, 2),
         (V2, {"pod/other/cpu.max": "200000 100000"}, None),
+        ("0::/my app:1/web\n", {"my app:1/web/cpu.max": "200000 100000"}, 2),
         (V1, v1_quota("pod/app", 100_000, 50_000), 2),
         (V1, v1_quota("pod/app", -1), None),
         (V1, v1_quota("pod/app", 800_000) | v1_quota("pod", 300_000), 3),
@@ -67,6 +68,8 @@ def test_cpu_quota(cgroup, membership, files, expected):
         (V2, {"pod/app/memory.max": 2**31, "memory.max": 2**30}, 2**30),
         (V2, {"pod/app/memory.max": 2**29, "pod/memory.max": 2**30}, 2**29),
         (V2, {"pod/other/memory.max": 2**30}, None),
+        ("0::/my app\n", {"my app/memory.max": 2**30}, 2**30),
+        ("7:memory:/a\tb \n", {"memory/a\tb /memory.limit_in_bytes": 2**30}, 2**30),
         (V1, {"memory/pod/app/memory.limit_in_bytes": 2**30}, 2**30),
         (
             V1,

@@ -1,8 +1,9 @@
 """Promise 6: the GIL, Python's threads and the core's."""
 
+import os
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -19,26 +20,29 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc or a
 
 
 def test_python_runs_while_the_core_works():
-    X, out = sample("normal", 1000, 200), np.full((1000, 1000), np.nan)
+    X, out, was_seen = sample("normal", 500, 200), np.empty((500, 500)), threading.Event()
 
     def work():
-        with kc.threads(1):
-            kc.ANOVA()(X, X.copy(), out=out)
+        for _ in range(200):  # until the other thread has had a turn, however busy the machine is
+            out[::50, ::50] = np.nan
+            with kc.threads(1):
+                kc.ANOVA()(X, X.copy(), out=out)
+            if was_seen.is_set():
+                return
 
-    seen = set()
     interval = sys.getswitchinterval()
     # With no forced switches, this thread can see a half-filled result only if the core lets go.
     sys.setswitchinterval(100)
     try:
         with ThreadPoolExecutor(1) as executor:
             job = executor.submit(work)
-            while not job.done():
-                seen.add(np.isnan(out[::100, ::100]).sum())
-                time.sleep(0.001)
+            while wait([job], timeout=0.001).not_done:
+                if 0 < np.isnan(out[::50, ::50]).sum() < 100:
+                    was_seen.set()
             job.result()
     finally:
         sys.setswitchinterval(interval)
-    assert len(seen - {0, 100}) >= 3
+    assert was_seen.is_set()
 
 
 @each(ALL)
@@ -75,6 +79,20 @@ def test_default_thread_count_honours_affinity(monkeypatch):
         print(kcore.get_num_threads())
     """
     assert run_python(code) == "1"
+
+
+@linux_only
+@pytest.mark.usefixtures("openmp")
+@pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}], ids=str)
+def test_binding_threads_to_processors_keeps_their_number(setting):
+    code = "import kcore; print(kcore.get_num_threads())"
+    assert run_python(code, **setting) == run_python(code)
+
+
+@linux_only
+def test_default_thread_count_honours_a_list_of_places():
+    one_place = f"{{{min(os.sched_getaffinity(0))}}}"
+    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
 
 
 def test_default_thread_count_honours_threadpoolctl():

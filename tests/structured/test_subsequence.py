@@ -38,20 +38,10 @@ def test_underflow():
 
 
 def test_ctrl_c_stops_one_long_pair():
-    delay = run_python("""
-        import os, signal, threading, time
+    """The pair is a single task, so the handler can run 20 times only if the task itself listens."""
+    run_python("""
         import kcore as kc
+        from tests.support.process import interrupt
 
-        def interrupt():
-            global sent
-            sent = time.monotonic()
-            os.kill(os.getpid(), signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(0.3, interrupt).start()
-        try:
-            kc.Subsequence()(["ab" * 50_000])
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent)
+        interrupt(lambda: kc.Subsequence()(["ab" * 50_000]), least_left=1)
     """)
-    assert float(delay) < 0.3

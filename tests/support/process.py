@@ -1,15 +1,15 @@
 """Run code in a fresh interpreter, for behaviour that is fixed at import or belongs to a process."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import textwrap
-import threading
-import time
 from pathlib import Path
 
 import kcore
+from kcore._core import scheduler
 
 
 def run_python(code, timeout=60, **environment):
@@ -27,21 +27,26 @@ def run_python(code, timeout=60, **environment):
     return result.stdout.strip()
 
 
-def seconds_to_answer_ctrl_c(call, after_seconds):
-    """Interrupt a long call. For use under `run_python`, since the signal goes to the whole process."""
-    sent = []
+def interrupt(call, least_left=3):
+    """Press Ctrl-C while the core is at work on a long call, and return the tasks that it then left undone.
 
-    def interrupt():
-        sent.append(time.monotonic())
-        os.kill(os.getpid(), signal.SIGINT)
+    The handler goes by the scheduler's counts, not by a clock. It raises the 20th time that it runs inside a job with
+    `least_left` tasks to go. For use under `run_python`, since signals go to the whole process.
+    """
+    runs = itertools.count(1)
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
-    timer = threading.Timer(after_seconds, interrupt)
-    timer.start()
+    def handler(*_):
+        if scheduler.tasks_left() >= least_left and next(runs) == 20:
+            raise KeyboardInterrupt
+
+    kcore.RBF()([[0]])  # a job that finishes, so that an earlier one's count is gone
+    scheduler.set_poll_seconds(0)
+    signal.signal(signal.SIGPROF, handler)
+    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
     try:
         call()
     except KeyboardInterrupt:
-        return time.monotonic() - sent[0]
+        return scheduler.tasks_left()
     finally:
-        timer.cancel()
-    raise AssertionError("the call ended before it was interrupted")
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    raise AssertionError("the call ended without running signal handlers while it had work left")

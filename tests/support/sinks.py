@@ -1,6 +1,7 @@
 """One call of each sink of the core, for the tests of what they all promise."""
 
 import sys
+from functools import cache, partial
 from unittest import mock
 
 import numpy as np
@@ -56,6 +57,17 @@ SINKS = {
     "subsequence": lambda X: kc.Subsequence(2)(tokens(X[:200])),
     "forward-backward": lambda X: kc.Marginalized(MARKOV)(list(tokens(X))),
 }
+
+
+@cache
+def _many_wide_rows():
+    return np.random.default_rng(0).random((8000, 1500))
+
+
+def long_call(name):
+    """A call of the sink that would take many seconds."""
+    options = {"k": kc.Sum(*map(kc.ANOVA, range(1, 400)))} if name == "pairs" else {}
+    return partial(SINKS[name], _many_wide_rows(), **options)
 
 
 def run_on_enough_for_threads(name):

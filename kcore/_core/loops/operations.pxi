@@ -9,6 +9,8 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
         return a * s + b * t
     elif op == Op.MULTIPLY:
         return s * t
+    elif op == Op.CLIP_PRODUCT:
+        return vmin(b, vmax(a, s * t))
     elif op == Op.DIVIDE:
         return s / t
     elif op == Op.EXP:
@@ -24,7 +26,7 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
     elif op == Op.SQRT:
         return vsqrt(vmax(splat(0), s))
     elif op == Op.RAMP:
-        return vmax(splat(0), splat(1) - a * s)
+        return vmin(splat(1), vmax(splat(0), splat(1) - a * s))
     elif op == Op.CLIP:
         return vmin(b, vmax(a, s))
     else:  # POWER
@@ -121,6 +123,8 @@ cdef bint map_operation(const Operation* operation, const Operands* operands, Lo
         return map_rows(Op.ADD, operation, operands, ahead)
     elif op == Op.MULTIPLY:
         return map_rows(Op.MULTIPLY, operation, operands, ahead)
+    elif op == Op.CLIP_PRODUCT:
+        return map_rows(Op.CLIP_PRODUCT, operation, operands, ahead)
     elif op == Op.DIVIDE:
         return map_rows(Op.DIVIDE, operation, operands, ahead)
     elif op == Op.EXP:

@@ -2,7 +2,7 @@
 # A distance is norm(x) + norm(y) - 2 overlap(x, y), and only shared features overlap.
 
 cdef inline real sparse_weight(const Reduction* reduction, int64_t feature) noexcept nogil:
-    return (<const real*>reduction.weights)[feature] if is_weighted(reduction.term) else 1
+    return (<const real*>reduction.weights)[feature] if reduction.weights != NULL else 1
 
 
 cdef inline real overlap(Term term, real x, real y) noexcept nogil:
