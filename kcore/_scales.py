@@ -27,10 +27,10 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     1.5
     """
     check_number("neighbors", neighbors, AT_LEAST_ONE)
-    points = Sample("X", X).points().values.astype(np.float64, copy=False)
+    points, neighbors = Sample("X", X).points().values.astype(np.float64, copy=False), float(neighbors)
     n = points.shape[0]
     if neighbors > n:
-        raise ValueError(f"neighbors must be at most the number of rows of X, {n}, not {neighbors}")
+        raise ValueError(f"neighbors must be at most the number of rows of X, {n}, not {neighbors:g}")
     queries = points[sample_indices(n, min(_SAMPLED_ROWS, 1 + int(_MOST_SAMPLED_ENTRIES / neighbors)), seed=0)]
     distances = -Power()(queries, points[sample_indices(n, _SAMPLED_ROWS, seed=1)]).ravel()
 
@@ -40,7 +40,7 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     bound = 2 * distances.max() if rank >= distances.size else np.partition(distances, rank)[rank]
     if bound == 0:
         raise ValueError(
-            f"rows of X have more than {neighbors} exact duplicates on average, so no radius is small enough; "
+            f"rows of X have more than {neighbors:g} exact duplicates on average, so no radius is small enough; "
             "merge them first, with numpy.unique(X, axis=0), or ask for more neighbors"
         )
     values = Triangular(float(bound)).sparse(queries, points).data
@@ -52,7 +52,7 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
 def median_gamma(X: Any) -> float:
     """1 / the median squared distance between rows of X that differ: a start for `RBF`'s gamma.
 
-    The median is taken over up to 2,000 rows.
+    The median is taken over a sample of 2,000 rows; if most rows are equal, over 2,000 of the others.
 
     Examples
     --------
@@ -60,11 +60,38 @@ def median_gamma(X: Any) -> float:
     1.0
     """
     points = Sample("X", X).points().values
-    rows = points[sample_indices(points.shape[0], _SAMPLED_ROWS, seed=0)].astype(np.float64)
-    if not (rows[1:] != rows[:-1]).sum():
-        raise ValueError("X needs at least two rows that differ, to have a median distance")
-    squares = -Power(2)(rows)[np.triu_indices(rows.shape[0], 1)]
-    gamma = 1 / float(np.median(squares[squares > 0])) if squares.any() else math.inf
+    squares, weights = _sampled_squares(points)
+    if not len(squares):
+        gamma = math.inf
+    elif weights is None:
+        gamma = 1 / float(np.median(squares))
+    else:
+        gamma = 1 / float(np.quantile(squares, 0.5, weights=weights, method="inverted_cdf"))
     if not POSITIVE.low <= gamma <= POSITIVE.high:
         raise ValueError("the squared distances in X are beyond the range of float64; rescale the data")
     return gamma
+
+
+def _sampled_squares(points: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """Positive squared distances, and how many pairs each stands for unless that is the same for all."""
+    n = points.shape[0]
+    sample = sample_indices(n, _SAMPLED_ROWS, seed=0)
+    squares = -Power(2)(points[sample].astype(np.float64))
+    copies = (squares == 0).sum(axis=1)
+    if 2 * copies.max(initial=0) <= len(sample) and n:
+        squares = squares[np.triu_indices(len(sample), 1)]
+        return squares[squares > 0], None
+
+    # Where most rows are one and the same, a sample holds few of the others, or none. They get a sample of their own.
+    usual = sample[copies.argmax()] if n else 0
+    others = np.flatnonzero((points != points[np.full(n, usual)]).sum(axis=1))
+    if not len(others):
+        raise ValueError("X needs at least two rows that differ, to have a median distance")
+    chosen = others[sample_indices(len(others), _SAMPLED_ROWS, seed=0)]
+    rows, columns = np.triu_indices(1 + len(chosen), 1)
+    squares = -Power(2)(points[np.append(usual, chosen)].astype(np.float64))[rows, columns]
+    share = len(others) / len(chosen)
+    weights = np.where(rows == 0, n - len(others), share)[squares > 0]
+    if n <= _SAMPLED_ROWS:  # all pairs are there, and each weight is a count
+        return squares[squares > 0].repeat(weights.astype(int)), None
+    return squares[squares > 0], weights

@@ -4,6 +4,7 @@ Changing the import is the whole migration. Here scikit-learn's rules hold for p
 sparse results, and columns are matched by position.
 """
 
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from inspect import signature
@@ -30,7 +31,7 @@ from kcore.kernels.compact import Triangular, Truncated, Wendland
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF
 from kcore.kernels.radial import RationalQuadratic
-from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
+from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2, sum_of_fractions
 
 __all__ = [
     "additive_chi2_kernel",
@@ -50,6 +51,8 @@ __all__ = [
     "truncated_kernel",
     "wendland_kernel",
 ]
+
+_SHORT_INTEGERS = ("int8", "int16", "uint8", "uint16")  # which float32 holds exactly
 
 
 class _rbf_kernel(RBF):
@@ -71,7 +74,7 @@ class _polynomial_kernel(Polynomial):
 
 class _additive_chi2_kernel(AdditiveChi2):
     def _formula(self, vectors: Vectors) -> Node:
-        return ops.affine(vectors.leaf(Term.CHI2), -1)
+        return ops.affine(sum_of_fractions(vectors, Term.CHI2), -1)
 
 
 class _cosine_similarity(Linear):
@@ -79,9 +82,10 @@ class _cosine_similarity(Linear):
         dots = vectors.leaf(Term.DOT).keep_small_values()
         is_single = vectors.is_single and not vectors.is_sparse
         if dots.precision > (precision.SINGLE if is_single else precision.DOUBLE):
-            return vectors.encoded(_unit_rows).leaf(Term.DOT)  # extreme values, which then need no wider type
+            # Extreme values, which then need no wider type.
+            return ops.clip(vectors.encoded(_unit_rows).leaf(Term.DOT), -1, 1)
         norms = vectors.encoded(lambda values: _inverse_norms(values, precision.DTYPES[dots.precision]))
-        return ops.multiply(dots, norms.leaf(Term.DOT))
+        return ops.multiply_within(dots, norms.leaf(Term.DOT), -1, 1)
 
 
 def _inverse_norms(values: Any, dtype: np.dtype) -> np.ndarray:
@@ -119,9 +123,35 @@ def _by_position(X: Any, Y: Any) -> Pair:
     return Pair.of(x.points().values, y.points().values)
 
 
-def _matrix(kernel: Kernel, X: Any, Y: Any) -> np.ndarray:
+def _pair(X: Any, Y: Any) -> Pair:
+    """The arguments as scikit-learn reads them."""
+    x = _array_if_unusual(X)
+    y = x if Y is X else _array_if_unusual(Y)
+    units = {str(data.dtype) for data in (x, y) if isinstance(data, np.ndarray) and data.dtype.kind in "Mm"}
+    if len(units) > 1:
+        raise ValueError(f"X and Y must count time in one unit, but they hold {' and '.join(sorted(units))}")
+    return _by_position(*((_ticks(x), None if Y is None else _ticks(y)) if units else (x, y)))
+
+
+def _array_if_unusual(data: Any) -> Any:
+    """scikit-learn has NumPy convert a frame, which differs from a kernel class's reading for these frames."""
+    if not (hasattr(data, "columns") and hasattr(data, "__array__")):
+        return data
+    names = list(getattr(data, "column_names", None) or data.columns) if data.shape[1] else []
+    dtypes = {str(dtype).lower() for dtype in set(data.dtypes if hasattr(data, "dtypes") else data.schema.types)}
+    is_coded = any(dtype.startswith(("category", "dictionary", "date", "time", "duration")) for dtype in dtypes)
+    may_stay_single = len(dtypes) > 1 and dtypes <= {"float32", "float", "float16", "bool", "boolean", *_SHORT_INTEGERS}
+    return np.asarray(data) if is_coded or may_stay_single or len(set(names)) < len(names) else data
+
+
+def _ticks(data: Any) -> Any:
+    is_time = isinstance(data, np.ndarray) and data.dtype.kind in "Mm"
+    return np.where(np.isnat(data), np.nan, data.astype(np.int64)) if is_time else data
+
+
+def _matrix(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Pair] = _pair) -> np.ndarray:
     matrix = kernel._shortcut(X, Y)
-    return dense(kernel._plan(_by_position(X, Y))) if matrix is None else matrix
+    return dense(kernel._plan(read(X, Y))) if matrix is None else matrix
 
 
 def _scalar(gamma: Any) -> Any:
@@ -151,7 +181,10 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     if not _stays_sparse(X, Y, dense_output):
         return _matrix(_cosine_similarity(), X, Y)
     vectors = Pair.of(X, Y).vectors().encoded(_unit_rows)
-    return sparse.csr_matrix(vectors.x.values @ vectors.y.values.T)
+    product = vectors.x.values @ vectors.y.values.T
+    product.data.clip(-1, 1, out=product.data)
+    settings = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
+    return product if settings.get("sparse_interface") == "sparray" else sparse.csr_matrix(product)
 
 
 def polynomial_kernel(
@@ -176,7 +209,7 @@ def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.nd
     kernel = _laplacian_kernel(_scalar(gamma), beta=1)
     if isinstance(X, np.ndarray) and X.dtype == np.float64:
         return _matrix(kernel, X, Y)
-    return dense(kernel._plan(_by_position(X, Y)).in_float64())
+    return dense(kernel._plan(_pair(X, Y)).in_float64())
 
 
 def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:
@@ -210,19 +243,19 @@ def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
 
 def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
     """The matrix of `kcore.Triangular`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Triangular(radius), _by_position(X, Y), dense_output)
+    return _compact_matrix(Triangular(radius), _pair(X, Y), dense_output)
 
 
 def truncated_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
     """The matrix of `kcore.Truncated`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Truncated(radius), _by_position(X, Y), dense_output)
+    return _compact_matrix(Truncated(radius), _pair(X, Y), dense_output)
 
 
 def wendland_kernel(
     X: Any, Y: Any = None, radius: Any = 1, order: int = 1, dim: int | None = None, dense_output: bool = False
 ) -> Any:
     """The matrix of `kcore.Wendland`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Wendland(radius, order=order, dim=dim), _by_position(X, Y), dense_output)
+    return _compact_matrix(Wendland(radius, order=order, dim=dim), _pair(X, Y), dense_output)
 
 
 _METRICS: dict[str, Callable[..., Any]] = {
@@ -259,7 +292,8 @@ def pairwise_kernels(
     X, Y : arrays, data frames or sparse matrices
     metric : str or callable
         A name from `kernel_metrics`; "precomputed", which returns X; a kcore or Gaussian-process kernel; or a
-        function of two rows, which is called for each pair.
+        function of two rows, which is called for each pair. As in scikit-learn, a kernel is given X as Y too if that
+        is None, so a white noise term adds nothing.
     filter_params : bool
         Whether to drop the `kwds` that the named metric doesn't take.
     n_jobs : int, optional
@@ -271,10 +305,12 @@ def pairwise_kernels(
         if isinstance(metric, Kernel):
             if kwds:
                 raise TypeError(f"a kernel holds its own parameters; set {list(kwds)} on {metric!r} instead")
-            return _matrix(metric, X, Y)
+            return _matrix(metric, X, X if Y is None else Y, _by_position)
         if callable(metric):
-            is_gaussian_process_kernel = hasattr(metric, "clone_with_theta")
-            return metric(X, Y, **kwds) if is_gaussian_process_kernel else _pair_by_pair(metric, X, Y, kwds)
+            if not hasattr(metric, "clone_with_theta"):
+                return _pair_by_pair(metric, X, Y, kwds)
+            x, y = (data if sparse.issparse(data) else np.asarray(data) for data in (X, X if Y is None else Y))
+            return metric(x, y, **kwds)  # a Gaussian-process kernel
         if metric == "precomputed":
             return _precomputed(X, Y)
         if metric not in _METRICS:
@@ -290,7 +326,7 @@ def _thread_count(n_jobs: int) -> int:
 
 
 def _precomputed(X: Any, Y: Any) -> Any:
-    pair = Pair.of(X, Y)
+    pair = Pair.of(_array_if_unusual(X), _array_if_unusual(Y))
     values, n_indexed = pair.x.points().values, len(pair.y)
     if values.shape[1] != n_indexed:
         raise ValueError(f"a precomputed X needs a column for each of the {n_indexed} rows of Y, not {values.shape[1]}")
@@ -312,5 +348,4 @@ def _rows(data: Any) -> Any:
     if sparse.issparse(data):
         data = data.tocsr()
         return [data[[row]] for row in range(data.shape[0])]
-    rows = np.asarray(data)
-    return rows.astype(np.float64) if rows.dtype.kind in "biu" else rows
+    return np.asarray(data)

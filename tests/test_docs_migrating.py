@@ -80,7 +80,8 @@ def test_kernlab(theirs, ours, note):
         k = in_kcore(ours, params | {"decay": params.get("lambda")})
         if note.startswith('Append `"\\n"`'):
             samples = [[row + "\n" for row in sample] for sample in samples]
-        assert_same((k.normalized() if params.get("normalized") else k)(*samples), case["K"])
+        # The table gives kernlab's default, which for stringdot is normalized=TRUE.
+        assert_same((k if params.get("normalized", True) else k.kernel)(*samples), case["K"])
 
 
 def test_kernlab_kpca():

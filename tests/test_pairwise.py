@@ -5,11 +5,13 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.gaussian_process.kernels import Matern
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.metrics import pairwise as theirs
 
 import kcore as kc
@@ -253,3 +255,55 @@ def test_errors_name_what_was_called():
         kc.pairwise.rbf_kernel([[0.0]], gamma=-1)
     with pytest.raises(TypeError, match="holds its own parameters"):
         kc.pairwise.pairwise_kernels([[0.0]], metric=kc.RBF(), gamma=2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_callable_gets_the_rows_own_type(form):
+    def shared_bits(x, y):
+        return (dense(x) & dense(y)).sum()
+
+    for rows in (X > 0, (9 * X).astype(np.uint8), (9 * X).astype(int)):
+        assert_same_result("pairwise_kernels", form(rows), metric=shared_bits)
+
+
+@pytest.mark.parametrize("k", [Matern() + WhiteKernel(), kc.RBF() + kc.White()], ids=["theirs", "ours"])
+def test_a_kernel_as_metric_adds_no_noise(k):
+    for rows in (X, X.tolist(), pd.DataFrame(X)):
+        assert_same_result("pairwise_kernels", rows, metric=k)
+
+
+DAYS = np.array([[1, 2], [3, 5]], "M8[D]")
+UNUSUAL = {
+    "repeated names": pd.DataFrame(X[:, :2], columns=["a", "a"]),
+    "repeated names in Arrow": pa.table([X[:, 0], X[:, 1]], ["a", "a"]),
+    "numeric categories": pd.DataFrame({"a": pd.Categorical([1, 5, 1]), "b": [0.5, 1, 2]}),
+    "dates": DAYS,
+    "a frame of dates": pd.DataFrame(DAYS),
+    "durations": DAYS - DAYS[0, 0],
+    "float32 beside int8": pd.DataFrame({"a": np.float32([0.5, 1]), "b": np.int8([1, 2])}),
+    "the same in polars": pl.DataFrame({"a": np.float32([0.5, 1]), "b": np.int8([1, 2])}),
+    "float32 beside bool": pd.DataFrame({"a": np.float32([0.5, 1]), "b": [True, False]}),
+}
+
+
+@pytest.mark.parametrize("data", UNUSUAL.values(), ids=UNUSUAL)
+@pytest.mark.parametrize("name", [name for name in PARAMETERS if "chi2" not in name])  # theirs refuse read-only cells
+def test_frames_are_read_as_scikit_learn_reads_them(name, data):
+    K, expected = getattr(ours, name)(data), getattr(theirs, name)(data)
+    assert K.dtype == expected.dtype
+    assert_close(K, expected, np.float32 if np.asarray(data).dtype == np.float32 else np.float64)
+
+
+def test_times_that_would_be_misread_are_refused():
+    with pytest.raises(ValueError, match="one unit"):
+        ours.rbf_kernel(DAYS, DAYS.astype("M8[s]"))
+    with pytest.raises(ValueError, match="missing value"):
+        ours.rbf_kernel(np.array([["NaT"]], "M8[D]"))
+
+
+@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="this scikit-learn has no such setting")
+@pytest.mark.parametrize("name", ["cosine_similarity", "linear_kernel"])
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csr_matrix])
+def test_the_setting_for_sparse_arrays(name, form):
+    with sklearn.config_context(sparse_interface="sparray"):
+        assert_same_result(name, form(X), dense_output=False)

@@ -30,6 +30,16 @@ class _NotApplicable:
 NOT_APPLICABLE = _NotApplicable()
 
 
+@dataclass(frozen=True, repr=False)
+class Instant:
+    """A date with a time zone, as it is taken from a column's array."""
+
+    utc: np.datetime64
+
+    def __repr__(self) -> str:
+        return f"{self.utc} UTC"
+
+
 def is_missing(cell: Any) -> bool:
     """None, NaN, NaT, pandas' NA and NumPy's masked."""
     if cell is None or cell is np.ma.masked or type(cell).__name__ in ("NAType", "NaTType"):
@@ -53,6 +63,8 @@ def quantity(cell: Any) -> tuple[str, int | float] | None:
         return NUMBER, int(cell) if isinstance(cell, Integral) or is_long_decimal else float(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return DATE if isinstance(cell, np.datetime64) else DURATION, int(nanoseconds(np.array([cell]))[0])
+    if isinstance(cell, Instant):
+        return ZONED_DATE, int(nanoseconds(np.array([cell.utc]))[0])
     if isinstance(cell, dt.timedelta):
         microseconds = (cell.days * 86_400 + cell.seconds) * 10**6 + cell.microseconds
         return DURATION, microseconds * 1000 + getattr(cell, "nanoseconds", 0)
@@ -158,7 +170,7 @@ class OneOf:
         inexact = Span | OneOf | _NotApplicable | list | tuple | set | frozenset | np.ndarray
         if not candidates or any(isinstance(each, inexact) or is_missing(each) for each in candidates):
             raise ValueError(f"OneOf takes exact values, one an argument, as in OneOf('a', 'b'), not {candidates}")
-        object.__setattr__(self, "candidates", tuple(dict.fromkeys(candidates)))
+        object.__setattr__(self, "candidates", tuple({identity(each): each for each in candidates}.values()))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, OneOf) and set(self.candidates) == set(other.candidates)
@@ -184,3 +196,9 @@ def named_values(cell: Any) -> tuple[Any, ...]:
     if (span := as_span(cell)) is not None:
         return (span.low, span.high) if isinstance(span, Between) else (vars(span)["value"],)
     return () if cell is NOT_APPLICABLE else (cell,)
+
+
+def identity(cell: Any) -> Any:
+    """A key that tells cells apart. Python takes the two times that a clock shows as summer time ends for equal."""
+    offsets = tuple(value.utcoffset() for value in named_values(cell) if getattr(value, "tzinfo", None) is not None)
+    return (cell, offsets) if offsets else cell

@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from kcore._inputs.long_integers import as_written
 from kcore._inputs.sample import Sample
+from kcore._inputs.tables import select_columns
+from kcore._warnings import calling_estimator
 
 
 class Selection(NamedTuple):
@@ -48,13 +48,43 @@ def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int) -> Sele
 def _position(item: Any, labels: Sequence[Hashable] | None, width: int) -> int:
     if not isinstance(item, str):
         if not -width <= item < width:
-            raise ValueError(f"X has {width} columns, so there is none at position {item}")
+            hint = "; integers are positions, even where they are labels too" if item in (labels or ()) else ""
+            raise ValueError(f"X has {width} columns, so there is none at position {item}{hint}")
         return int(item) % width
     if labels is None:
-        raise ValueError(f"X has no column names to find {item!r} among; pass a table, fit on one, or use positions")
+        raise ValueError(f"X has no column names to find {item!r} among{_how_to_get_names()}")
     if item not in labels:
         raise ValueError(f"X has no column {item!r}, only {list(labels)}")
     return labels.index(item)
+
+
+def _how_to_get_names() -> str:
+    estimator = calling_estimator()
+    if estimator is None:
+        return "; pass a table, fit on one, or use positions"
+    if estimator == "Pipeline":
+        return (
+            ". If the Pipeline got a table, an earlier step dropped its names: "
+            'call set_output(transform="pandas") on that step, or use positions.'
+        )
+    return (
+        f", since scikit-learn's {estimator} drops a table's names before the kernel sees it. "
+        "Call k.fit(table) first, so that the kernel remembers them, or use positions."
+    )
+
+
+def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:
+    """A warning if integers pick other columns as positions than they would as labels; otherwise empty."""
+    items = [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
+    pairs = zip(items, selection.labels or (), strict=False)
+    for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):
+        if label != item and item in labels:
+            return (
+                f"on() takes {item} as a position, which is the column labelled {label!r}, though X also has a column "
+                f"labelled {item}. To pick by label, rename the columns to strings; to keep the positions without this "
+                "warning, use a slice, or pass X as an array."
+            )
+    return ""
 
 
 def select(sample: Sample, selection: Selection) -> Sample:
@@ -63,16 +93,11 @@ def select(sample: Sample, selection: Selection) -> Sample:
         absent = [label for label in selection.labels if label not in sample.table]
         if absent:
             raise ValueError(f"{sample.name} lacks the columns {absent}; it has {sample.labels}")
-        return Sample(sample.name, {label: sample.table[label] for label in selection.labels}, selection.is_column)
+        return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column)
     grid = sample.grid()
     if grid.shape[1] != selection.width:
         raise ValueError(f"{sample.name} has {grid.shape[1]} features (columns), but {selection.width} are expected")
     positions = list(selection.positions)
-    if sparse.issparse(grid):
-        picked = grid.tocsr()[:, positions]
-    elif (written := as_written(sample.data, grid)) is not grid:
-        picked = written[:, positions].tolist()  # still a list, so that long integers stay whole
-    else:
-        picked = grid[:, positions]
+    picked = sample.columns_at(positions)
     name = f"{sample.name}[:, {positions}]" if len(positions) < 9 else f"a selection from {sample.name}"
     return Sample(name, picked, selection.is_column)

@@ -13,10 +13,15 @@ from kcore._warnings import warn
 EXACT_LIMIT = 2**53
 
 
-def as_written(data: Any, array: np.ndarray) -> np.ndarray:
-    """The array made of `data`, or else its own cells if NumPy may have rounded the integers among a list's floats."""
+def may_be_rounded(data: Any, array: np.ndarray) -> bool:
+    """Whether NumPy may have rounded the integers among a list's floats, in making these cells of it."""
     is_converted = isinstance(data, list | tuple) and type(array) is np.ndarray and array.dtype == np.float64
-    return np.array(data, object) if is_converted and (np.abs(array) >= EXACT_LIMIT).any() else array
+    return is_converted and bool((np.abs(array) >= EXACT_LIMIT).any())
+
+
+def as_written(data: Any, array: np.ndarray) -> np.ndarray:
+    """The array made of `data`, or else its own cells if those may have been rounded."""
+    return np.array(data, object) if may_be_rounded(data, array) else array
 
 
 def warn_if_rounded(source: Source, data: Any, table: Table | None) -> None:

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.tables import Table, as_table
+from kcore._inputs.tables import Frame, Table, as_table
 from kcore._plan.points import Points
 
 Labels = Sequence[Hashable] | None
@@ -61,7 +61,9 @@ def read_points(source: Source, data: Any, table: Table | None) -> Points:
 
 def finite_points(source: Source, data: Any, table: Table | None) -> Points:
     """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
-    if table is not None:
+    if isinstance(table, Frame) and (floats := table.floats()) is not None:
+        points = Points(np.require(floats, requirements=["C", "A"]))
+    elif table is not None:
         columns = [_column_floats(source, column, index) for index, column in enumerate(table.values())]
         points = Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))
     elif sparse.issparse(data):
@@ -170,14 +172,21 @@ def column_cells(name: str, column: Any) -> np.ndarray:
     return as_array(name, column)
 
 
+def as_csr(data: Any) -> Any:
+    """Converting sums the repeated entries of COO, which would wrap small integers around."""
+    if data.format == "coo" and data.dtype.kind in "iu" and data.dtype.itemsize < 8:
+        return sparse.coo_array((data.data.astype(np.int64), data.coords), shape=data.shape).tocsr()
+    return data.tocsr()
+
+
 def _sparse_floats(source: Source, data: Any) -> sparse.csr_array:
     dtype = _float_type(source, as_grid(source.name, data).dtype)
-    if data.format == "coo":  # its repeats are summed on conversion, which would wrap small integers around
-        data = sparse.coo_array((data.data.astype(dtype), data.coords), shape=data.shape)
-    given = data.tocsr()
+    given = as_csr(data)
     matrix = sparse.csr_array((np.ascontiguousarray(given.data, dtype), given.indices, given.indptr), given.shape)
     matrix.check_format()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
+        if data.dtype == bool:  # True and True make True
+            matrix.data.clip(max=1, out=matrix.data)
     return matrix

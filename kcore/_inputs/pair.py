@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kcore._inputs.columns import Selection, resolve, select
+from kcore._inputs.columns import Selection, mistaken_for_labels, resolve, select
 from kcore._inputs.sample import Sample
 from kcore._plan.points import Points
 from kcore._plan.vectors import Vectors
+from kcore._warnings import warn
 
 T = TypeVar("T")
 
@@ -16,7 +17,18 @@ T = TypeVar("T")
 class Pair:
     """X and Y of one call, or what one part of a kernel sees of them."""
 
-    __slots__ = ("_memo", "_reads", "_reference", "_stays_single", "is_one_sample", "is_paired", "widths", "x", "y")
+    __slots__ = (
+        "_call_memo",
+        "_memo",
+        "_reads",
+        "_reference",
+        "_stays_single",
+        "is_one_sample",
+        "is_paired",
+        "widths",
+        "x",
+        "y",
+    )
 
     def __init__(self, x: Sample, y: Sample, is_one_sample: bool, is_paired: bool = False) -> None:
         self.x, self.y = x, y
@@ -30,6 +42,7 @@ class Pair:
         self._reads: set[bool] = set()  # for each read by any part, whether it found float32
         self._stays_single = True
         self._memo: dict[Hashable, Any] = {}
+        self._call_memo: dict[Hashable, Any] = {}
 
     @classmethod
     def of(cls, X: Any, Y: Any, is_paired: bool = False) -> "Pair":
@@ -49,6 +62,16 @@ class Pair:
         if key not in self._memo:
             self._memo[key] = make()
         return self._memo[key]
+
+    def once_for_all(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The same, but shared with the pairs made from this one, such as those of the diagonals."""
+        if key not in self._call_memo:
+            self._call_memo[key] = make()
+        return self._call_memo[key]
+
+    def warn(self, message: str, key: Hashable = None) -> None:
+        """Once a call for each key, which is the message unless given."""
+        self.once_for_all(key or message, lambda: warn(message))
 
     def vectors(self) -> Vectors:
         """Both arguments as numbers, with the same columns."""
@@ -76,8 +99,10 @@ class Pair:
         return vectors
 
     def is_single(self) -> bool:
-        """Whether all that was read is float32. If nothing was, as under a constant, the numbers are read now."""
-        if not self._reads:
+        """Whether all that was read is float32. If nothing was, as under a constant, the rows are checked now."""
+        if not self._reads and any(map(_is_objects, dict.fromkeys([self.x, self.y]))):
+            self.samples()
+        elif not self._reads:
             self.vectors()
         return False not in self._reads
 
@@ -93,8 +118,10 @@ class Pair:
     def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Pair":
         """Some of the columns."""
         labels = fitted_labels or self.labels or self.y.labels
-        width = len(labels) if labels else self.once("width", lambda: self._reference.grid().shape[1])
+        width = len(labels) if labels else self._reference.grid().shape[1]
         selection: Selection = resolve(columns, labels, width)
+        if labels and not fitted_labels and (message := mistaken_for_labels(columns, selection, labels)):
+            self.warn(message)
         return self.once(selection, lambda: self._mapped(lambda sample: select(sample, selection)))
 
     def part(self, index: int, count: int) -> "Pair":
@@ -103,6 +130,8 @@ class Pair:
 
     def left(self) -> "Pair":
         """Each row of X with itself."""
+        if self.is_paired and self.is_one_sample and self.x is self.y:
+            return self
         return self.once("left", lambda: self.between(self.x, self.x, is_one_sample=True, is_paired=True))
 
     def right(self) -> "Pair":
@@ -114,11 +143,26 @@ class Pair:
         """Other rows with the same columns, for a calculation on the side."""
         pair = Pair(x, y, is_one_sample, is_paired)
         pair._reference, pair._stays_single = self._reference, self._stays_single and False not in self._reads
+        pair._call_memo = self._call_memo
         return pair
 
     def _mapped(self, function: Callable[[Sample], Sample]) -> "Pair":
         mapped = {sample: function(sample) for sample in dict.fromkeys([self._reference, self.x, self.y])}
         pair = Pair(mapped[self.x], mapped[self.y], self.is_one_sample, self.is_paired)
         pair._reference, pair._stays_single = mapped[self._reference], self._stays_single
-        pair._reads, pair.widths = self._reads, self.widths
+        pair._reads, pair.widths, pair._call_memo = self._reads, self.widths, self._call_memo
         return pair
+
+
+def _is_objects(sample: Sample) -> bool:
+    """Whether the rows are anything but numbers in columns. It raises if there are no rows to count."""
+    if sample.table is not None:
+        return not sample.holds_numbers()
+    if sample.width is not None and sample.holds_numbers():
+        return False
+    # A tuple of arrays is meant for a DirectSum, and its members are not rows.
+    is_inputs = isinstance(sample.data, tuple) and not all(isinstance(item, str) for item in sample.data)
+    if is_inputs or getattr(sample.data, "ndim", None) == 0:
+        return False
+    sample.objects()
+    return True

@@ -7,22 +7,26 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._inputs.numbers import as_csr
 from kcore._inputs.sample import Sample
+from kcore._inputs.tables import as_frame_or_series
 
 
 def take_rows(sample: Sample, rows: np.ndarray) -> Any:
     """A copy of these rows. A kernel must have read the sample, to tell a tuple of inputs from one of rows."""
     if sample.parts is not None:
         return tuple(take_rows(part, rows) for part in sample.parts)
+    if sample.is_records and not sample.is_objects:  # with every key, or some rows could lack a whole column
+        return [{label: sample.data[row].get(label) for label in sample.labels or ()} for row in rows.tolist()]
     return _take(sample.data, rows)
 
 
 def _take(data: Any, rows: np.ndarray) -> Any:
     if sparse.issparse(data):
-        return data.tocsr()[rows]
+        return as_csr(data)[rows]
     if isinstance(data, Mapping):
         return {label: _take(column, rows) for label, column in data.items()}
-    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    frame = as_frame_or_series(data)
     if isinstance(frame, nw.DataFrame | nw.Series):
         return frame[rows].to_native()
     if hasattr(data, "__array__"):

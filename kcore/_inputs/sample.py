@@ -8,37 +8,57 @@ import numpy as np
 from scipy import sparse
 
 from kcore._inputs import numbers
-from kcore._inputs.long_integers import EXACT_LIMIT, warn_if_rounded
-from kcore._inputs.tables import Table, as_column, as_table, warn_of_stored_index
+from kcore._inputs.long_integers import EXACT_LIMIT, may_be_rounded, warn_if_rounded
+from kcore._inputs.tables import (
+    Frame,
+    LazyTable,
+    Records,
+    Table,
+    as_column,
+    as_table,
+    select_columns,
+    warn_of_stored_index,
+)
 from kcore._plan.points import Points
 
 
 class Sample:
     """X or Y as given. It is read only when a kernel says what it needs: numbers, columns or objects."""
 
-    __slots__ = ("_points", "data", "is_column", "name", "parts", "table")
+    __slots__ = ("_grid", "_points", "_was_listed", "data", "is_column", "labels", "name", "parts", "table")
 
     def __init__(self, name: str, data: Any, is_column: bool = False) -> None:
         self.name, self.data = name, data
         #: It is one column, picked by a bare name or position, so each cell is an object.
         self.is_column = is_column
         self.table: Table | None = None if type(data) is np.ndarray or sparse.issparse(data) else as_table(name, data)
+        self.labels: list[Hashable] | None = None if self.table is None else list(self.table)
         #: The members of a tuple, once a kernel has asked for them.
         self.parts: list[Sample] | None = None
         self._points: Points | None = None
+        self._grid: Any = None
+        self._was_listed = False
 
     def __len__(self) -> int:
         if self._points is not None:
             return self._points.values.shape[0]
         if self.parts is not None:
             return len(self.parts[0])
+        if isinstance(self.table, LazyTable):
+            return len(self.table.source)
         if self.table is not None:
             return len(next(iter(self.table.values()), ()))
         return self.data.shape[0] if sparse.issparse(self.data) else len(self.data)
 
     @property
-    def labels(self) -> list[Hashable] | None:
-        return None if self.table is None else list(self.table)
+    def is_records(self) -> bool:
+        """A list of dicts, which is a table to a kernel on columns, and a list of objects to others."""
+        return isinstance(self.table, Records)
+
+    @property
+    def is_objects(self) -> bool:
+        """Whether kernels have read its rows only as whole objects, so that it has no features, whatever its shape."""
+        return self._was_listed and self._points is None and (self.table is None or self.is_records)
 
     @property
     def width(self) -> int | None:
@@ -47,8 +67,11 @@ class Sample:
             return len(self.table)
         if self.parts is not None:
             return None
+        if self._points is not None:
+            return self._points.n_features
         try:
-            shape = self.data.shape if hasattr(self.data, "shape") else np.shape(self.data)
+            known = self.data if self._grid is None else self._grid
+            shape = known.shape if hasattr(known, "shape") else np.shape(known)
         except ValueError:  # ragged
             return None
         return int(shape[1]) if len(shape) == 2 else None
@@ -64,11 +87,37 @@ class Sample:
 
     def grid(self) -> Any:
         """Data that is not a table, as a 2-D array or sparse matrix of any dtype."""
-        return numbers.as_grid(self.name, self.data)
+        if self._grid is None:
+            self._grid = numbers.as_grid(self.name, self.data)
+        return self._grid
+
+    def columns_at(self, positions: list[int]) -> Any:
+        """Some columns of the `grid`."""
+        grid = self.grid()
+        if sparse.issparse(grid):
+            if grid.format != "csr":
+                grid = self._grid = numbers.as_csr(grid)
+            return grid[:, positions]
+        picked = grid[:, positions]
+        if may_be_rounded(self.data, picked):  # still a list, so that long integers stay whole
+            return np.array(self.data, object)[:, positions].tolist()
+        return picked
+
+    def holds_numbers(self) -> bool:
+        """Whether it is an array, table or sparse matrix whose types are all numeric."""
+        if isinstance(self.table, Frame) and self.table.floats() is not None:
+            return True
+        try:
+            parts = [self.data] if self.table is None else self.table.values()
+            arrays = [part if sparse.issparse(part) else numbers.as_array(self.name, part) for part in parts]
+        except ValueError:  # ragged, so each row is an object
+            return False
+        return all(array.dtype.kind in "biufc" and array.ndim <= (1 if self.table else 2) for array in arrays)
 
     def objects(self) -> list[Any]:
         """One object a row: the cells of a single column, or the items of a sequence."""
-        if self.table is not None:
+        self._was_listed = True
+        if self.table is not None and not self.is_records:
             if len(self.table) != 1:
                 raise ValueError(f"{self.name} has the columns {self.labels}; pick one with k.on(name)")
             (cells,) = self.table.values()
@@ -101,4 +150,4 @@ class Sample:
                 f"{self.name} must have the same column names as {owner}, but it lacks {absent} and adds {extra}. "
                 "Rename or select columns, or pass arrays to match them by position."
             )
-        return Sample(self.name, {label: self.table[label] for label in labels})
+        return Sample(self.name, select_columns(self.table, labels))

@@ -62,6 +62,8 @@ def sequence_rows(sample: Sample) -> list[Any]:
             f"{sample.name} is a 2-D array with one column of text, so each string would count as one token. "
             f"Pass {sample.name}[:, 0], or use k.on(0)."
         )
+    if sample.is_records:
+        sample = Sample(sample.name, dict(sample.table or {}))
     return [
         cell if type(cell) is str else as_sequence(f"{sample.name}'s row {row}", cell)
         for row, cell in enumerate(sample.objects())

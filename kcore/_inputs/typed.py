@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NoReturn
 
 import narwhals as nw
@@ -11,8 +10,10 @@ from scipy import sparse
 
 from kcore._inputs import cells
 from kcore._inputs.long_integers import EXACT_LIMIT, as_written
+from kcore._inputs.numbers import as_csr
 from kcore._inputs.sample import Sample
-from kcore._inputs.tables import Table
+from kcore._inputs.tables import Table, as_column
+from kcore._lazy import lazy
 
 _UNITS = {"f": cells.NUMBER, "i": cells.NUMBER, "u": cells.NUMBER, "M": cells.DATE, "m": cells.DURATION}
 
@@ -39,15 +40,17 @@ class TypedColumn:
         """Each row's index in `distinct`, or -1 at a gap."""
         return self._coded[1]
 
-    @cached_property
+    @lazy
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
 
-    @cached_property
+    @lazy
     def _coded(self) -> tuple[list[Any], np.ndarray]:
         if self.unit is not None:
             codes = np.full(len(self.values), -1)
             unique, codes[~self.gaps] = np.unique(self.values[~self.gaps], return_inverse=True)
+            if self.unit == cells.ZONED_DATE:
+                return list(map(cells.Instant, unique)), codes
             return unique.tolist() if self.unit == cells.NUMBER else list(unique), codes
         try:
             index = dict.fromkeys(self.values, -1)
@@ -57,9 +60,13 @@ class TypedColumn:
                 f"{self.subject} has {self.values[row]!r} at row {row}, but a cell must be one value; "
                 "use OneOf for candidates, or Between for an interval"
             ) from None
-        distinct = [cell for cell in index if type(cell) is str or not cells.is_missing(cell)]
+        keys, by_key = self.values, {cell: cell for cell in index}
+        if any(type(cell) not in (str, int, float) and cells.identity(cell) is not cell for cell in index):
+            keys = list(map(cells.identity, keys))
+            index, by_key = dict.fromkeys(keys, -1), dict(zip(keys, self.values, strict=True))
+        distinct = {key: cell for key, cell in by_key.items() if type(cell) is str or not cells.is_missing(cell)}
         index.update(zip(distinct, range(len(distinct)), strict=True))
-        return distinct, np.fromiter(map(index.__getitem__, self.values), np.intp, len(self.values))
+        return list(distinct.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
 
     def sizes(self) -> np.ndarray:
         """For a column with a unit: floats that keep every digit, with NaN at the gaps."""
@@ -73,13 +80,18 @@ class TypedColumn:
             self.refuse_row(int(np.isinf(sizes).argmax()), "which is not finite; use None, Above or Below")
         return sizes
 
+    def shown(self, code: int) -> str:
+        """A cell and its place, for a message."""
+        return self._shown_row(int((self.codes == code).argmax()))
+
+    def _shown_row(self, row: int) -> str:
+        return f"{self.values[row] if self.unit is not None else repr(self.values[row])} at row {row}"
+
     def refuse(self, code: int, reason: str) -> NoReturn:
-        self.refuse_row(int((self.codes == code).argmax()), reason)
+        raise ValueError(f"{self.subject} has {self.shown(code)}, {reason}")
 
     def refuse_row(self, row: int, reason: str) -> NoReturn:
-        cell = self.values[row]
-        shown = cell if self.unit is not None else repr(cell)
-        raise ValueError(f"{self.subject} has {shown} at row {row}, {reason}")
+        raise ValueError(f"{self.subject} has {self._shown_row(row)}, {reason}")
 
 
 def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Table:
@@ -87,7 +99,7 @@ def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Tab
     if sample.table is not None:
         columns = list(sample.table.values())
     elif sparse.issparse(grid := sample.grid()):
-        columns = list(grid.toarray().T)
+        columns = list(as_csr(grid).toarray().T)
     else:
         columns = list((grid if np.ma.isMaskedArray(grid) else as_written(sample.data, np.asarray(grid))).T)
     if labels is not None and len(labels) != len(columns):
@@ -105,11 +117,13 @@ def read_column(owner: str, label: Hashable, column: Any) -> TypedColumn:
     if isinstance(column, np.ndarray):
         return _from_array(subject, column)
     if hasattr(column, "to_pylist"):
-        return _from_list(subject, column.to_pylist(), column)
+        return _from_list(subject, arrow_cells(column), column)
     return _from_list(subject, list(column), column)
 
 
 def _from_series(subject: str, series: nw.Series) -> TypedColumn:
+    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):  # pandas on Arrow
+        series = as_column(series.to_native().array.__arrow_array__())
     dtype = series.dtype
     if dtype.is_float():
         return _from_array(subject, series.to_numpy())
@@ -120,7 +134,12 @@ def _from_series(subject: str, series: nw.Series) -> TypedColumn:
     is_naive = dtype.is_temporal() and dtype != nw.Time and getattr(dtype, "time_zone", None) is None
     if is_naive and (times := series.to_numpy()).dtype.kind in "Mm":
         return _from_array(subject, times)
-    return _from_list(subject, series.to_list(), series.to_native())
+    if getattr(dtype, "time_zone", None) is not None:
+        times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        if times.dtype.kind == "M":
+            return TypedColumn(subject, times, cells.ZONED_DATE, np.isnat(times))
+    native = series.to_native()
+    return _from_list(subject, arrow_cells(native) if hasattr(native, "to_pylist") else series.to_list(), native)
 
 
 def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
@@ -141,6 +160,18 @@ def _from_list(subject: str, values: list[Any], native: Any = None) -> TypedColu
     return TypedColumn(subject, values, is_categorical=has_categories, levels=levels)
 
 
+def arrow_cells(array: Any) -> list[Any]:
+    """Arrow would give pandas' intervals and periods as the dicts and integers that it stores them as."""
+    if hasattr(array, "chunks"):
+        return [cell for chunk in array.chunks for cell in arrow_cells(chunk)]
+    if hasattr(array, "dictionary"):
+        levels = arrow_cells(array.dictionary)
+        return [None if index is None else levels[index] for index in array.indices.to_pylist()]
+    if getattr(array.type, "extension_name", "").startswith("pandas."):
+        return list(array.type.to_pandas_dtype().__from_arrow__(array))
+    return list(array.to_pylist())
+
+
 def is_categorical(column: Any) -> bool:
     return _categories(column.to_native() if isinstance(column, nw.Series) else column)[0]
 
@@ -149,8 +180,9 @@ def _categories(native: Any) -> tuple[bool, list[Any] | None]:
     """Whether a library's column is categorical, and its levels if they are ordered."""
     if hasattr(getattr(native, "type", None), "ordered"):  # Arrow, where each chunk has its own dictionary
         chunks = getattr(native, "chunks", [native])
-        levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist())
-        return True, list(levels) if native.type.ordered else None
+        levels = [level for chunk in chunks for level in arrow_cells(chunk.dictionary)]
+        is_ordered = native.type.ordered and all(isinstance(level, Hashable) for level in levels)
+        return True, list(dict.fromkeys(levels)) if is_ordered else None
     dtype: Any = getattr(native, "dtype", None)
     if hasattr(dtype, "pyarrow_dtype"):
         return _categories(native.array.__arrow_array__()) if hasattr(native, "array") else (False, None)

@@ -11,7 +11,7 @@ from kcore._inputs.pair import Pair
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
 from kcore._matrix.reading import read_symmetric
-from kcore._plan import ops
+from kcore._plan import ops, origin
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Points
@@ -56,11 +56,12 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
         is_flat = norm <= _FLAT * len(matrix)
     if is_flat:
         raise ValueError("K is zero once centred, as a constant matrix is, so its alignment is undefined")
-    return float(np.sum(Z * (matrix @ Z)) / norm)
+    return float(np.clip(np.sum(Z * (matrix @ Z)) / norm, -1, 1))
 
 
 def _centered(plan: Plan) -> tuple[list[Node], np.ndarray]:
     """JKJ for each output, and the size below which its norm is only rounding."""
+    plan = origin.about_middle(plan)
     means = sums.row_means(plan)
     if not np.isfinite(means).all():
         raise ValueError("a kernel's values are not finite on X, so it has no alignment")
@@ -84,7 +85,8 @@ def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float
         return 0.0, np.zeros(kernel.n_dims)
     # Both matrices are centred already, so the derivatives needn't be.
     weights = ops.add(ideal, centered, 1, -overlap / square)
-    gradient = sums.contract(_sides.side_plan([weights, *kernel._gradient(pair)], pair))
+    derivatives = origin.about_middle(_sides.side_plan(kernel._gradient(pair), pair)).outputs
+    gradient = sums.contract(_sides.side_plan([weights, *derivatives], pair))
     return float(overlap / np.sqrt(square)), gradient / np.sqrt(square)
 
 

@@ -1,11 +1,12 @@
 """Gradients without the n x n x p array."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.numbers import array_points, as_array
+from kcore._inputs.numbers import array_points, as_array, as_csr
 from kcore._inputs.pair import Pair
 from kcore._plan import precision
 from kcore._plan.nodes import Block
@@ -13,6 +14,9 @@ from kcore._plan.plan import Plan
 from kcore._sinks import sums
 from kcore.kernels._base import Kernel
 from kcore.kernels._parametrized import as_part
+
+# Below this share of the pairs, W's entries are visited one by one: in the core, and for kernels that run in Python.
+_THIN = (0.1, 0.02)
 
 
 def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarray:
@@ -24,6 +28,7 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
     ----------
     kernel : Kernel
     W : dense or sparse matrix of shape (len(X), len(Y))
+        If it is sparse, the time follows the number of its entries.
     X, Y : any input of the kernel
 
     Returns
@@ -38,9 +43,12 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
     """
     kernel = as_part("kernel", kernel)
     plan = kernel._plan(Pair.of(X, Y), lambda pair: [kernel._node(pair), *kernel._gradient(pair)])
-    matrix = sparse.csr_array(W) if sparse.issparse(W) else as_array("W", W)
+    matrix: Any = as_csr(W) if sparse.issparse(W) else as_array("W", W)
     if matrix.shape != plan.shape:
         raise ValueError(f"W must have the shape of the kernel matrix, {plan.shape}, not {matrix.shape}")
+
+    if sparse.issparse(matrix) and matrix.nnz < _THIN[bool(plan.blocks)] * math.prod(plan.shape):
+        return sums.contract_entries(plan.in_float64(), array_points("W", matrix).values)[1:]
 
     def weights(rows: Any, columns: Any) -> np.ndarray:
         name = f"W[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"

@@ -44,6 +44,7 @@ def centered_targets(y: Any, n_rows: int, target: Target) -> np.ndarray:
     Z = _one_hot(cells) if target == "classes" else array_points("y", cells).values.astype(np.float64)
     if np.all(Z[0] == Z):
         raise ValueError(_ALL_THE_SAME)
+    Z = np.ldexp(Z, -np.frexp(np.abs(Z).max())[1])  # exact, and no sum can overflow
     Z = Z - Z.mean(axis=0)
     Z /= np.abs(Z).max()
     return Z / np.sqrt(np.linalg.norm(Z.T @ Z))

@@ -34,6 +34,8 @@ class Leaf(Node):
     #: Whether an edge of a support depends on this value, so that only plain differences will do.
     is_exact = False
     keeps_small_values = False
+    #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
+    has_origin = False
     _whole: "Leaf | None" = None
 
     def __init__(

@@ -23,6 +23,7 @@ def affine(s: Node, scale: float, shift: float = 0.0) -> Node:
 
 def _unscaled(s: Node, weight: float) -> tuple[Node, float]:
     """weight s, with s's own scaling folded into the weight to save a pass."""
+    weight = float(weight)
     is_scaling = isinstance(s, Operation) and s.op is Op.AFFINE and s.b == 0 and s.precision == precision.SINGLE
     if isinstance(s, Operation) and is_scaling and 1e-100 < abs(weight) < 1e100:
         return s.inputs[0], s.a * weight
@@ -43,6 +44,13 @@ def multiply(s: Node, t: Node) -> Node:
         if factor is not None:
             return affine(other, factor)
     return Operation(Op.MULTIPLY, (s, t))
+
+
+def multiply_within(s: Node, t: Node, low: float, high: float) -> Node:
+    """s t, for a product that only rounding could take past these bounds."""
+    if 1 in (_constant_of(s), _constant_of(t)):
+        return multiply(s, t)
+    return Operation(Op.CLIP_PRODUCT, (s, t), low, high)
 
 
 def products_of_others(factors: list[Node]) -> list[Node]:
@@ -87,7 +95,7 @@ def sqrt(s: Node) -> Node:
 
 
 def ramp(s: Node, slope: float) -> Node:
-    """max(1 - slope s, 0)"""
+    """1 - slope s, kept between 0 and 1."""
     return Operation(Op.RAMP, (s,), slope)
 
 
@@ -103,6 +111,7 @@ def is_positive(s: Node) -> Node:
 
 
 def power(s: Node, exponent: float) -> Node:
+    exponent = float(exponent)
     if exponent == 0:
         return constant(1)
     if exponent == 1:

@@ -13,7 +13,7 @@ from kcore._plan.points import Index, Points
 from kcore._threads import get_num_threads
 
 
-def _running_order(outputs: Sequence[Node]) -> list[Node]:
+def running_order(outputs: Sequence[Node]) -> list[Node]:
     """Each node after its inputs. Not recursive, since a long sum is a deep graph."""
     ordered: dict[Node, None] = {}
     stack = list(reversed(outputs))
@@ -34,7 +34,7 @@ def _count(index: Index, total: int) -> int:
 class Plan:
     def __init__(self, outputs: Sequence[Node], shape: tuple[int, int], dtype: np.dtype, symmetric: bool) -> None:
         self.outputs, self.shape, self.dtype, self.symmetric = list(outputs), shape, dtype, symmetric
-        self.nodes = _running_order(outputs)
+        self.nodes = running_order(outputs)
         self.blocks = [node for node in self.nodes if isinstance(node, Block)]
         self.undefined = next((node.undefined for node in self.nodes if node.undefined), "")
         self.precision = max(precision.OF_TYPE_CHARACTER[dtype.char], *[node.precision for node in self.nodes])

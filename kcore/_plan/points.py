@@ -24,9 +24,10 @@ class Points:
 
     def cast(self, dtype: np.dtype) -> np.ndarray:
         """The stored numbers in a dtype at least as wide as theirs. Leaves share the copy."""
-        if self._cast.dtype != dtype:
-            self._cast = (self.values.data if self.is_sparse else self.values).astype(dtype, copy=False)
-        return self._cast
+        cast = self._cast  # another thread may replace it
+        if cast.dtype != dtype:
+            cast = self._cast = (self.values.data if self.is_sparse else self.values).astype(dtype, copy=False)
+        return cast
 
     def dense(self) -> np.ndarray:
         return self.values.toarray() if self.is_sparse else self.values

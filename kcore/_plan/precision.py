@@ -20,7 +20,7 @@ def for_magnitude(largest: float) -> int:
 
 def for_constant(value: float) -> int:
     """A constant must also survive rounding to float32."""
-    size = abs(value)
+    size = abs(float(value))
     return DOUBLE if 0 < size < 1e-30 else for_magnitude(size)
 
 

@@ -38,6 +38,11 @@ class Vectors:
             self._leaves[key] = Leaf(term, self.x, self.y, per_feature, parameter)
         return self._leaves[key]
 
+    def inner_product(self) -> Leaf:
+        leaf = self.leaf(Term.DOT)
+        leaf.has_origin = True
+        return leaf
+
     def distance(self, term: Term, weights: ArrayLike | None = None, sensitivity: float = 1.0) -> Leaf:
         """A SQUARED, SCALED or ABSOLUTE leaf t, for a profile f with |t f'(t)| <= sensitivity max(1, |f(t)|)."""
         leaf = self.leaf(term, weights)

@@ -1,5 +1,8 @@
 """Sparse matrices: count each row's entries, allocate once, and fill."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -11,6 +14,7 @@ from kcore._sinks import dense, pairs, search, sizing
 from kcore._sinks.overflow import warn_of_overflow
 
 _SAMPLED_ROWS = 1000
+_STRIP_ENTRIES = 1 << 20
 
 
 def csr(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_array:
@@ -54,7 +58,7 @@ def estimate_nnz(plan: Plan, support: Support | None, threshold: float) -> int:
             # A region holds the diagonal, which is no longer one here; alone, it can be counted directly.
             if not support.regions:
                 return int(np.count_nonzero(_is_kept(pairs.diagonal(plan), threshold))) if support.has_diagonal else 0
-            support = Support(tuple(region.take_rows(rows) for region in support.regions))
+            support = support.take_rows(rows)
         program = part.program(max(part.precision, search.gauge_precision(support)))
         count = search.choose_sink(part, program, support, threshold).count(True).sum()
     return round(int(count) * plan.shape[0] / len(rows))
@@ -90,14 +94,35 @@ def _canonical(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, plan: 
 def _through_python(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_array:
     """For a plan with Blocks: on the support's pairs if those are few, and otherwise window by window."""
     if support is not None and sizing.is_thin(support, plan.shape):
-        columns, starts, ends, *_ = search.pattern(support, plan.shape)
-        values = pairs.at_pairs(plan, np.repeat(np.arange(plan.shape[0]), ends - starts), columns)[0]
-        values[~_is_kept(values, threshold)] = 0
-        matrix = sparse.csr_array((values, columns, np.append(0, ends)), plan.shape)
+        matrix, finite = _on_support(plan, support, slice(0, plan.shape[0]))
+        if not finite:
+            warn_of_overflow(plan, matrix.data)
+        matrix.data[~_is_kept(matrix.data, threshold)] = 0
         matrix.eliminate_zeros()
     else:
         matrix = _by_windows(plan, threshold)
     return _canonical(matrix.data, matrix.indices, matrix.indptr, plan)
+
+
+def strips_on_support(plan: Plan, support: Support) -> Iterator[tuple[slice, sparse.csr_array]]:
+    """The values at a searchable support's pairs, for as many rows at a time as keep the memory linear."""
+    n_rows, n_columns = plan.shape
+    n_entries = sizing.share_of_pairs(support, plan.shape) * n_rows * n_columns
+    height = math.ceil(n_rows / max(1, n_entries / max(_STRIP_ENTRIES, 4 * n_columns)))
+    for start in range(0, n_rows, height):
+        rows = slice(start, min(start + height, n_rows))
+        yield rows, _on_support(plan, support if height == n_rows else support.take_rows(rows), rows)[0]
+
+
+def _on_support(plan: Plan, support: Support, rows: slice) -> tuple[sparse.csr_array, bool]:
+    """These rows, given their support, and whether all their values are finite."""
+    shape = rows.stop - rows.start, plan.shape[1]
+    columns, starts, ends, *_ = search.pattern(support, shape)
+    values = np.empty((1, len(columns)), plan.dtype)
+    finite = not len(columns) or pairs.fill(
+        plan, np.arange(rows.start, rows.stop).repeat(ends - starts), columns, values
+    )
+    return sparse.csr_array((values[0], columns, np.append(0, ends)), shape), finite
 
 
 def _by_windows(plan: Plan, threshold: float) -> sparse.csr_array:

@@ -108,10 +108,3 @@ def _destination(plan: Plan, out: Any) -> np.ndarray:
     if not (out.flags.writeable and out.flags.aligned):
         raise ValueError("out must be writable and aligned; it is read-only, or a view at an odd offset")
     return out
-
-
-def check_apart(out: Any, **arguments: Any) -> None:
-    """Refuse an `out` that would overwrite an argument."""
-    for name, data in arguments.items():
-        if isinstance(out, np.ndarray) and isinstance(data, np.ndarray) and np.shares_memory(out, data):
-            raise ValueError(f"out shares memory with {name}, which would be overwritten; pass a separate array")

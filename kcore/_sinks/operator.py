@@ -1,9 +1,8 @@
 """Products with a matrix that is never stored."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from scipy.sparse.linalg import LinearOperator
 
 from kcore._core.product import multiply
 from kcore._core.rows import RowSink
-from kcore._plan import precision
+from kcore._lazy import lazy
+from kcore._plan import ops, precision
 from kcore._plan.plan import Plan
 from kcore._plan.support import Support
 from kcore._plan.vectors import Vectors
@@ -62,17 +62,13 @@ class KernelOperator(RealOperator):
         self._plan, self._support = plan, support
         self._multipliers: dict[tuple[bool, int], Multiplier] = {}
         self._n_threads = 0
-        self._lock = threading.Lock()  # a program has one workspace
 
     def __reduce__(self) -> Any:
         raise TypeError("an operator can't be pickled; pickle the kernel and the data, or use kcore.dask.operator")
 
     def _multiply(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         transposed = transposed and not self._plan.symmetric
-        with self._lock:
-            product = (
-                self._through_python(factor, transposed) if self._plan.blocks else self._in_core(factor, transposed)
-            )
+        product = self._through_python(factor, transposed) if self._plan.blocks else self._in_core(factor, transposed)
         if _overflowed(factor, product):
             warn_of_overflow(self._plan, product)
         return product
@@ -83,7 +79,7 @@ class KernelOperator(RealOperator):
             self._n_threads = get_num_threads()
         least = max(self._plan.precision, search.gauge_precision(self._support))
         for level in range(least, len(precision.DTYPES)):  # as in Plan.run, but the programs are kept
-            # Out of the cache while it runs: a search that was interrupted can't be used again.
+            # Out of the cache while it runs, so another thread makes its own, and an interrupted one is dropped.
             multiplier = self._multipliers.pop((transposed, level), None) or self._prepare(transposed, level)
             product = multiplier(factor)
             self._multipliers[transposed, level] = multiplier
@@ -95,21 +91,25 @@ class KernelOperator(RealOperator):
         plan, support = self._plan.in_float64(), self._support
         if transposed:
             plan, support = plan.transposed(), support and _transposed(support)
+        if support is not None and (sinks := _searches(plan, support, level)):
+            return partial(_multiply_on_support, sinks, plan.shape[0])
         program = plan.program(level)
-        if support is not None and (sink := search.search(plan, program, support, 0, search.PATIENCE)):
-            return partial(_multiply_on_support, sink, plan.shape[0])
         return lambda factor: multiply(program, np.ascontiguousarray(factor.T), plan.symmetric).T
 
-    @cached_property
+    @lazy
     def _is_thin(self) -> bool:
         return sizing.is_thin(self._support, self.shape)
 
     def _through_python(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         plan = self._plan.in_float64()
-        if self._is_thin:
-            matrix = csr.csr(plan, self._support, 0)
-            return (matrix.T if transposed else matrix) @ factor
         product = np.zeros((plan.shape[transposed], factor.shape[1]))
+        if self._support is not None and self._is_thin:
+            for rows, strip in csr.strips_on_support(plan, self._support):
+                if transposed:
+                    product += strip.T @ factor[rows]
+                else:
+                    product[rows] = strip @ factor
+            return product
         for rows, columns in plan.windows():
             values = np.empty((rows.stop - rows.start, columns.stop - columns.start))
             dense.fill(plan.window(rows, columns), [values])
@@ -127,9 +127,34 @@ def _overflowed(factor: np.ndarray, product: np.ndarray) -> bool:
     return not np.isfinite(product).all() and bool(np.isfinite(factor).all())
 
 
-def _multiply_on_support(sink: RowSink, n_rows: int, factor: np.ndarray) -> np.ndarray:
+def _searches(plan: Plan, support: Support, level: int) -> list[RowSink]:
+    """Sinks whose products add up to the matrix's; none if visiting every pair is quicker.
+
+    One search of several regions would list all their pairs, except where the regions have one feature each. So each
+    wider region has a search of its own, in which the pairs of the regions before it count as 0.
+    """
+    wide = [Support((region,)) for region in support.regions if region.vectors.n_features > 1]
+    lines = tuple(region for region in support.regions if region.vectors.n_features == 1)
+    parts = [*wide, Support(lines)] if wide and lines else wide or [support]
+    sinks, (rest,) = [], plan.outputs
+    for part in parts if support.is_searchable else ():
+        own = rest
+        if part is not parts[-1]:
+            inside = part.regions[0].indicator()
+            own, rest = ops.multiply(rest, inside), ops.multiply(rest, ops.affine(inside, -1, 1))
+        masked = Plan([own], plan.shape, plan.dtype, plan.symmetric)
+        program = masked.program(max(level, masked.precision, search.gauge_precision(part)))
+        sink = search.search(masked, program, part, 0, search.PATIENCE / len(parts))
+        if sink is None:
+            return []
+        sinks.append(sink)
+    return sinks
+
+
+def _multiply_on_support(sinks: list[RowSink], n_rows: int, factor: np.ndarray) -> np.ndarray:
     product = np.zeros((n_rows, factor.shape[1]))
-    sink.multiply(factor, product)
+    for sink in sinks:
+        sink.multiply(factor, product)
     return product
 
 

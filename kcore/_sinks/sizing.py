@@ -6,7 +6,7 @@ import numpy as np
 
 from kcore._machine import require_memory, usable_memory
 from kcore._plan.plan import Plan
-from kcore._plan.support import Support, sample_indices
+from kcore._plan.support import Support, around_all, sample_indices
 from kcore._sinks import dense
 
 #: The largest count or index that is stored as int32.
@@ -40,6 +40,19 @@ def share_of_pairs(support: Support, shape: tuple[int, int]) -> float:
     if not support.is_searchable:
         return 1.0
     return float(np.mean(support.scaled_distances(*_sample(shape, 1000)) < 1)) if min(shape) else 0.0
+
+
+def intersection(supports: list[Support], shape: tuple[int, int]) -> Support:
+    """The smallest support to hold the pairs that are in all of these: one of them, or a ball or box around several."""
+    regions = [support.regions[0] for support in supports if len(support.regions) == 1 and support.is_searchable]
+    joints = [Support((region,)) for region in around_all(regions)] if len(regions) > 1 else []
+    if (
+        min(shape) < 2
+    ):  # too few pairs to compare by; and Dask, which asks with one row, needs one answer for all chunks
+        return next((each for each in supports if not each.regions), [*joints, *supports][0]).loosened()
+    # A joint region has more features to search, so it must be clearly smaller.
+    shares = [share_of_pairs(each, shape) for each in supports] + [1.5 * share_of_pairs(each, shape) for each in joints]
+    return [*supports, *joints][int(np.argmin(shares))].loosened()
 
 
 def is_thin(support: Support | None, shape: tuple[int, int]) -> bool:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from kcore._core.contraction import contract_outputs
 from kcore._core.program import Program
 from kcore._plan.plan import Plan
-from kcore._sinks import dense
+from kcore._sinks import dense, pairs
 
 _WINDOW_CELLS = 1 << 20
 
@@ -27,6 +28,18 @@ def contract(plan: Plan) -> np.ndarray:
             totals += _copies(plan, rows, columns) * contract(plan.window(rows, columns))
     elif 0 not in plan.shape:
         plan.run(attempt)
+    return totals
+
+
+def contract_entries(plan: Plan, weights: sparse.csr_array) -> np.ndarray:
+    """For each output: the sum of its products with a sparse matrix, from that one's entries alone."""
+    totals, step = np.zeros(len(plan.outputs)), max(1, _WINDOW_CELLS // len(plan.outputs))
+    for start in range(0, weights.nnz, step):
+        entries = np.arange(start, min(start + step, weights.nnz))
+        rows = np.searchsorted(weights.indptr, entries, side="right") - 1
+        values = np.empty((len(plan.outputs), len(entries)))
+        pairs.fill(plan, rows, weights.indices[entries].astype(np.intp), values)
+        totals += np.einsum("kp,p->k", values, weights.data[entries])
     return totals
 
 

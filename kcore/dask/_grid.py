@@ -91,7 +91,7 @@ def _settled(kernel: Kernel, X: Any) -> Kernel:
 
 def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:
     if height is not None:
-        check_count("chunks", height)
+        height = check_count("chunks", height)
     if isinstance(data, da.Array):
         return _cut_array(name, data, height)
     if any(map(dask.is_dask_collection, data if isinstance(data, tuple) else [data])):

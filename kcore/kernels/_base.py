@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._inputs.overlap import check_apart
 from kcore._inputs.pair import Pair
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
@@ -22,7 +23,7 @@ from kcore.kernels import _sides
 from kcore.kernels._counts import check_count
 from kcore.kernels._explain import explain
 from kcore.kernels._learnable import Learnable
-from kcore.kernels._parameters import NON_NEGATIVE, Range, check_number
+from kcore.kernels._parameters import NON_NEGATIVE, Range, check_number, plain
 from kcore.kernels._properties import Definiteness, Guarantees, Interval
 
 _WIDTHS = Range(1, math.inf, "at least 1")
@@ -94,7 +95,9 @@ class Kernel(Learnable):
             float32 if both inputs are, and otherwise float64.
         """
         if out is not None:
-            dense.check_apart(out, X=X, Y=Y)
+            check_apart(
+                out, {"X": X, "Y": Y} | {f"the kernel's {key}": each for key, each in self.get_params().items()}
+            )
         elif not (eval_gradient or progress) and (matrix := self._shortcut(X, Y)) is not None:
             return matrix
         if eval_gradient:
@@ -192,7 +195,7 @@ class Kernel(Learnable):
         [(slice(0, 1, None), array([[1., 2.]])), (slice(1, 2, None), array([[2., 4.]]))]
         """
         if rows is not None:
-            check_count("rows", rows)
+            rows = check_count("rows", rows)
         return strips.strips(self._plan(Pair.of(X, Y)), rows, progress)
 
     def features(self, X: Any) -> Any:
@@ -247,13 +250,13 @@ class Kernel(Learnable):
         return -1 * self
 
     def __sub__(self, other: Any) -> "Kernel":
-        return self + -1 * other
+        return self + -1 * plain(other)
 
     def __rsub__(self, other: Any) -> "Kernel":
         return other + -self
 
     def __truediv__(self, other: float) -> "Kernel":
-        return 1 / other * self if isinstance(other, Real) else NotImplemented
+        return 1 / plain(other) * self if isinstance(other, Real) else NotImplemented
 
     def __pow__(self, exponent: float) -> "Kernel":
         return _combinators().Raised(self, exponent)
@@ -342,7 +345,10 @@ class Kernel(Learnable):
         return pair.once(id(self), lambda: (self._lower(pair), self))[0]
 
     def _gradient(self, pair: Pair) -> list[Node]:
-        """One node for each entry of theta."""
+        """One node for each entry of theta, made once a call."""
+        return pair.once((id(self), "gradient"), lambda: (self._lower_gradient(pair), self))[0]
+
+    def _lower_gradient(self, pair: Pair) -> list[Node]:
         own = []
         for name, free in self._own_theta():
             derivatives = self._derivatives(pair, name)
@@ -378,4 +384,4 @@ class Kernel(Learnable):
 def _checked_width(n_features: int | None) -> int | None:
     if n_features is not None:
         check_number("n_features", n_features, _WIDTHS)
-    return n_features
+    return plain(n_features)

@@ -4,8 +4,10 @@ from numbers import Integral
 from typing import Any
 
 
-def check_count(subject: str, value: Any, least: int = 1) -> None:
+def check_count(subject: str, value: Any, least: int = 1) -> int:
+    """Returns a Python integer, since arithmetic on one of NumPy's could wrap around."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{subject} must be an integer, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{subject} must be at least {least}, not {value}")
+    return int(value)

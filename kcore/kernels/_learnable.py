@@ -26,6 +26,7 @@ class Hyperparameter(NamedTuple):
 class Learnable(Parametrized):
     #: Whether this kernel, its parts aside, works on rows of numbers rather than on any objects.
     _takes_vectors: ClassVar[bool] = False
+    _ignores_data: ClassVar[bool] = False
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -46,7 +47,9 @@ class Learnable(Parametrized):
     @property
     def requires_vector_input(self) -> bool:
         """Whether scikit-learn's Gaussian processes should insist on a 2-D array of numbers."""
-        return all(kernel._takes_vectors for _, kernel in self._walk())
+        kernels = [kernel for _, kernel in self._walk()]
+        reads_rows = not all(kernel._ignores_data or kernel._parts() for kernel in kernels)
+        return reads_rows and all(kernel._takes_vectors for kernel in kernels)
 
     def _free(self, name: str) -> np.ndarray:
         """Which of a parameter's numbers are in theta."""
@@ -61,14 +64,22 @@ class Learnable(Parametrized):
             if len(free := self._free(name)):
                 yield name, free
 
-    def _ends(self, name: str) -> tuple[float, float]:
-        low, high = (self._bounds or {}).get(name, DEFAULT_BOUNDS)
-        parameter = self._parameters[name]
-        return low, min(high, parameter.allowed.high) if isinstance(parameter, Number) else high
+    def _ends(self, name: str) -> np.ndarray:
+        """The bounds of a parameter's numbers in theta, one row each."""
+        parameter, ends = self._parameters[name], np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2))
+        count = len(parameter.numbers(getattr(self, name)))
+        if len(ends) not in (1, count):
+            raise ValueError(
+                f"{type(self).__name__}'s {name} has {count} value{'s' * (count > 1)} but {len(ends)} pairs of bounds; "
+                "give one pair, or one for each value"
+            )
+        highest = parameter.allowed.high if isinstance(parameter, Number) else np.inf
+        return np.minimum(np.broadcast_to(ends, (count, 2))[self._free(name)], [np.inf, highest])
 
-    def with_bounds(self, **bounds: tuple[float, float] | str) -> Self:
+    def with_bounds(self, **bounds: Any) -> Self:
         """A copy with bounds for learning: ``gamma=(1e-3, 1e3)``, or ``gamma="fixed"``.
 
+        A parameter with one value a feature also takes a pair for each: ``gamma=[(0.1, 1), (1, 9)]``.
         In an expression, keys are those of `get_params`, such as ``k1__gamma``.
         """
         copy = self._copy()
@@ -87,6 +98,8 @@ class Learnable(Parametrized):
                 ]
                 raise ValueError(f"{key!r} is not a parameter that can be learned; those are {learned}")
             owner._bounds = {**(owner._bounds or {}), name: _checked_bounds(key, ends)}
+            if len(owner._free(name)):
+                owner._ends(name)  # which checks their number
         return copy
 
     @property
@@ -97,7 +110,7 @@ class Learnable(Parametrized):
             for name, parameter in kernel._parameters.items():
                 if isinstance(parameter, Number) or parameter.is_learned:
                     count = len(kernel._free(name))
-                    bounds = np.tile(kernel._ends(name), (count, 1)) if count else "fixed"
+                    bounds = kernel._ends(name) if count else "fixed"
                     label = f"{kernel._name}__{name}" if kernel._name and prefix else prefix + name
                     listed.append(Hyperparameter(label, "numeric", bounds, count or 1, not count))
         return listed
@@ -154,13 +167,16 @@ class Learnable(Parametrized):
             )
 
 
-def _checked_bounds(key: str, ends: Any) -> tuple[float, float] | str:
+def _checked_bounds(key: str, ends: Any) -> tuple[Any, ...] | str:
     if isinstance(ends, str) and ends == "fixed":
         return ends
-    if np.shape(ends) != (2,):
-        raise ValueError(f"the bounds of {key} must be (low, high) or 'fixed', not {ends!r}")
-    for end in ends:
+    table = np.array(ends, object)
+    if table.ndim not in (1, 2) or table.shape[-1] != 2 or table.size == 0:
+        raise ValueError(f"the bounds of {key} must be (low, high), a list of such pairs or 'fixed', not {ends!r}")
+    if table.ndim == 2:
+        return tuple(_checked_bounds(key, tuple(row)) for row in table)
+    for end in table:
         check_number(f"a bound of {key}", end, POSITIVE)
-    if ends[0] > ends[1]:
+    if table[0] > table[1]:
         raise ValueError(f"the bounds of {key} must be in the order (low, high), not {ends!r}")
-    return float(ends[0]), float(ends[1])
+    return float(table[0]), float(table[1])

@@ -74,6 +74,12 @@ class Callback(Parameter):
             raise TypeError(f"{subject} must be a function, not {value!r}")
 
 
+class Flag(Parameter):
+    def check(self, subject: str, value: Any) -> None:
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{subject} must be True or False, not {value!r}")
+
+
 class Choice(Parameter):
     def __init__(self, *options: str, default: str, shapes_fit: bool = False) -> None:
         super().__init__(default, shapes_fit=shapes_fit)
@@ -116,6 +122,11 @@ class PerFeature(Number):
         super().check(subject, values.max())
 
 
+def plain(value: Any) -> Any:
+    """A NumPy number as Python's, whose arithmetic is not held to a narrow type."""
+    return value.item() if isinstance(value, np.floating | np.integer) else value
+
+
 def check_number(subject: str, value: Any, allowed: Range) -> None:
     if not isinstance(value, float | Real) or isinstance(value, bool):
         raise TypeError(f"{subject} must be a number, not {value!r}")
@@ -144,7 +155,7 @@ def same_value(a: Any, b: Any) -> bool:
         x, y = np.asarray(a), np.asarray(b)
         same_labels = list(getattr(a, "columns", ())) == list(getattr(b, "columns", ()))
         return same_labels and np.array_equal(x, y, equal_nan=x.dtype.kind == y.dtype.kind == "f")
-    return not _is_ordered(a) and not _is_ordered(b) and bool(a == b)
+    return not _is_ordered(a) and not _is_ordered(b) and bool(plain(a) == plain(b))
 
 
 def _is_ordered(value: Any) -> bool:

@@ -1,7 +1,9 @@
 """Everything that follows from a class's declared parameters: the constructor, get_params, repr, equality."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import count
 from typing import Any, ClassVar, Self
 
@@ -136,8 +138,8 @@ class Parametrized:
         before = [(kernel, kernel.__dict__.copy()) for _, kernel in self._walk()]
         try:
             # Whole parts first, so that a key can reach into a part that the same call replaces.
-            for key in sorted(params, key=lambda key: key.count("__")):
-                self._set_one(key, params[key])
+            for depth in sorted({key.count("__") for key in params}):
+                self._set_at_one_depth({key: value for key, value in params.items() if key.count("__") == depth})
             for _, kernel in self._walk():
                 kernel._check_together()
         except Exception:
@@ -146,21 +148,29 @@ class Parametrized:
             raise
         return self
 
-    def _set_one(self, key: str, value: Any) -> None:
-        name, _, rest = key.partition("__")
-        parts = self._parts()
-        if not rest and name in self._parameters:
-            setattr(self, name, value)
-        elif name in parts and rest:
-            parts[name]._set_one(rest, value)
-        elif name in parts:
-            self._set_parts(parts | {name: as_part(f"{type(self).__name__}'s {name}", value)})
-        elif rest and (named := self._named_parts().get(name)):
-            if len(named) > 1:
-                raise ValueError(f"{len(named)} parts are named {name!r}; name them apart, or use keys like k1__{rest}")
-            named[0]._set_one(rest, value)
-        else:
-            raise ValueError(f"{type(self).__name__} has no parameter {key!r}, only {list(self.get_params())}")
+    def _set_at_one_depth(self, params: dict[str, Any]) -> None:
+        for name in [name for name in params if name in self._parameters]:
+            setattr(self, name, params[name])
+        # Listing the parts takes as long as there are parts, so it is done once for all keys.
+        parts, named_parts, replaced = self._parts(), cache(self._named_parts), {}
+        by_part: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in params.items():
+            name, _, rest = key.partition("__")
+            if rest and (name in parts or name in named_parts()):
+                by_part[name][rest] = value
+            elif not rest and name in parts and name not in self._parameters:
+                replaced[name] = as_part(f"{type(self).__name__}'s {name}", value)
+            elif key not in self._parameters:
+                raise ValueError(f"{type(self).__name__} has no parameter {key!r}, only {list(self.get_params())}")
+        if replaced:
+            self._set_parts(parts | replaced)
+        for name, own in by_part.items():
+            found = [parts[name]] if name in parts else named_parts()[name]
+            if len(found) > 1:
+                raise ValueError(
+                    f"{len(found)} parts are named {name!r}; name them apart, or use keys like k1__{next(iter(own))}"
+                )
+            found[0]._set_at_one_depth(own)
 
     def __repr__(self) -> str:
         return self._source()

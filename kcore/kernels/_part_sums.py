@@ -1,15 +1,18 @@
 """W G V' in bounded memory, where W and V weigh tuples of parts and G is a product of kernels on those."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kcore._inputs.decompositions import Decompositions
-from kcore._plan.nodes import Block
+from kcore._plan import ops
+from kcore._plan.nodes import Block, Node
 from kcore._plan.plan import Plan
 from kcore._plan.points import Index
 from kcore._sinks import dense, pairs
+from kcore.kernels._properties import Interval
 
 _TUPLES_AT_ONCE = 768
 _TERMS_AT_ONCE = 1 << 16
@@ -91,3 +94,8 @@ def _products(factors: list[Plan], a: _Chunk, b: _Chunk) -> np.ndarray:
     for matrix, (_, down), (_, across) in zip(matrices, a.parts, b.parts, strict=True):
         product *= matrix.take(down, axis=0).take(across, axis=1)
     return product
+
+
+def mean_within(mean: Node, bounds: Interval) -> Node:
+    """A mean of values within the bounds, or 0, which rounding could take past them."""
+    return ops.clip(mean, min(bounds.low, 0), max(bounds.high, 0)) if bounds.peak < math.inf else mean

@@ -64,7 +64,7 @@ class _InBall(_WithRadius):
     def _formula(self, vectors: Vectors) -> Node:
         squared, slope = vectors.squared_distance(self._slopes(vectors))
         squared.is_exact = True
-        return _profile(ops.sqrt(squared), slope, *self._factors(vectors.n_features))
+        return ops.multiply_within(*_profile(ops.sqrt(squared), slope, *self._factors(vectors.n_features)), 0, 1)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         """The kernel is a power of (1 - s)+ times a polynomial in s: that power, and the coefficients."""
@@ -75,16 +75,16 @@ class _InBall(_WithRadius):
         squared, slope = vectors.squared_distance(slopes)
         exponent, coefficients = self._factors(vectors.n_features)
         p, s = Polynomial(coefficients), Polynomial([0, 1])
-        derivative = _profile(ops.sqrt(squared), slope, exponent - 1, (s * (exponent * p - (1 - s) * p.deriv())).coef)
-        return shared_by_features(derivative, vectors, slopes)
+        factors = _profile(ops.sqrt(squared), slope, exponent - 1, (s * (exponent * p - (1 - s) * p.deriv())).coef)
+        return shared_by_features(ops.multiply(*factors), vectors, slopes)
 
 
-def _profile(distance: Node, slope: float, exponent: float, coefficients: Any) -> Node:
-    """(1 - s)+ to a power, times a polynomial in s = slope * distance."""
+def _profile(distance: Node, slope: float, exponent: float, coefficients: Any) -> tuple[Node, Node]:
+    """(1 - s)+ to a power, and a polynomial in s = slope * distance."""
     # Far outside the support, high powers of s could overflow.
     s = ops.affine(distance, slope)
     polynomial = ops.polynomial(ops.clip(s, 0, 1) if len(coefficients) > 2 else s, coefficients)
-    return ops.multiply(_ramp_power(distance, slope, exponent), polynomial)
+    return _ramp_power(distance, slope, exponent), polynomial
 
 
 def _inside(s: Node) -> Node:

@@ -1,4 +1,4 @@
-"""Kernels that don't look at the data. Beside another kernel they take whatever it takes, and alone, numbers."""
+"""Kernels that don't look at the data, and so take rows of any kind."""
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Constant(Kernel):
 
     _stationary = True
     _takes_vectors = True
+    _ignores_data = True
     _caveat = "the constant is negative"
 
     def is_radial(self) -> bool:
@@ -74,6 +75,7 @@ class White(Kernel):
 
     _stationary = True
     _takes_vectors = True
+    _ignores_data = True
 
     def is_radial(self) -> bool:
         return True

@@ -13,7 +13,7 @@ from kcore.kernels import _sides
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import Parameter, same_value
 from kcore.kernels._parametrized import NumberedParts, as_parts
-from kcore.kernels._part_sums import sum_over_parts
+from kcore.kernels._part_sums import mean_within, sum_over_parts
 from kcore.kernels._properties import NON_NEGATIVE_VALUES, Guarantees, Interval, psd_if_all
 
 
@@ -95,7 +95,8 @@ class Convolution(Kernel, NumberedParts):
         x, y = self._decomposed(pair)
         if not (len(x.tuples) and len(y.tuples)):
             return ops.constant(0)
-        return sum_over_parts(x, y, self._factors(pair))
+        total = sum_over_parts(x, y, self._factors(pair))
+        return mean_within(total, self.kernels[0]._range(None)) if self.decompose == "mean" else total
 
     def _parts_gradient(self, pair: Pair) -> list[Node]:
         x, y = self._decomposed(pair)

@@ -61,7 +61,7 @@ class Linear(VectorKernel):
         return True
 
     def _formula(self, vectors: Vectors) -> Node:
-        return self._in_feature_space(vectors).leaf(Term.DOT)
+        return self._in_feature_space(vectors).inner_product()
 
     def features(self, X: Any) -> Any:
         vectors = Pair.of(X, None).vectors()
@@ -128,22 +128,22 @@ class Polynomial(VectorKernel):
         return True
 
     def _formula(self, vectors: Vectors) -> Node:
-        base = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors), self.coef0)
+        base = ops.affine(vectors.inner_product(), self._per_feature("gamma", vectors), self.coef0)
         return ops.power(base, self.degree)
 
     def features(self, X: Any) -> np.ndarray:
         if self.coef0 < 0:
             raise ValueError(f"{self!r} has no real feature map, because its coef0 is negative")
         vectors = Pair.of(X, None).vectors()
-        width = vectors.n_features + int(self.coef0 > 0)
-        refuse_if_too_large(vectors.x.values, log_choose(width + self.degree - 1, self.degree), self)
+        width, degree = vectors.n_features + int(self.coef0 > 0), int(self.degree)
+        refuse_if_too_large(vectors.x.values, log_choose(width + degree - 1, degree), self)
         z = vectors.x.dense() * np.sqrt(np.float64(self._per_feature("gamma", vectors)))
         z = np.hstack([np.full((len(z), int(self.coef0 > 0)), math.sqrt(self.coef0)), z])
-        return monomials(z, self.degree, repeats=True).astype(vectors.x.values.dtype, copy=False)
+        return monomials(z, degree, repeats=True).astype(vectors.x.values.dtype, copy=False)
 
     def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
         scaled = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors))
-        slope = ops.affine(ops.power(ops.affine(scaled, 1, self.coef0), self.degree - 1), self.degree)
+        slope = ops.affine(ops.power(ops.affine(scaled, 1, self.coef0), float(self.degree) - 1), self.degree)
         return [ops.multiply(slope, scaled if name == "gamma" else ops.constant(self.coef0))]
 
 

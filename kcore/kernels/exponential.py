@@ -53,7 +53,7 @@ class RBF(VectorKernel):
         gamma = self._per_feature("gamma", vectors)
         if isinstance(gamma, float):
             return 1.0
-        scales = (gamma / gamma.max()) ** (1 / self.beta)
+        scales = (gamma / gamma.max()) ** (1 / float(self.beta))
         return scales if scales.min() > 1e-100 else None
 
     def _formula(self, vectors: Vectors) -> Node:
@@ -63,7 +63,9 @@ class RBF(VectorKernel):
         # A scalar stays outside the sum, so that other kernels can share it.
         weights, scale = (1.0, gamma) if isinstance(gamma, float) else (gamma, 1.0)
         if self.beta == 1:
-            total = vectors.distance(Term.ABSOLUTE, weights, EXP_SENSITIVITY)
+            # Sparse rows can do without weights, which would take memory in proportion to their width.
+            is_plain = vectors.is_sparse and isinstance(gamma, float)
+            total = vectors.distance(Term.ABSOLUTE, None if is_plain else weights, EXP_SENSITIVITY)
         elif self.beta != 2:
             total = vectors.leaf(Term.POWERED, weights, self.beta).keep_small_values()
         elif isinstance(gamma, float):
@@ -104,7 +106,7 @@ class ANOVA(VectorKernel):
 
     def _range(self, n_features: int | None) -> Interval:
         is_bounded = n_features is not None and self.degree * math.log(n_features) < 700
-        return Interval(0, float(n_features) ** self.degree if is_bounded and n_features else math.inf)
+        return Interval(0, float(n_features) ** int(self.degree) if is_bounded and n_features else math.inf)
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.power(vectors.leaf(Term.GAUSSIAN, self._per_feature("gamma", vectors)), self.degree)
@@ -198,7 +200,7 @@ class Wavelet(VectorKernel):
         inverse = 1 / self._per_feature("scale", vectors)
         squared, scale = vectors.squared_distance(inverse, EXP_SENSITIVITY)
         waves = vectors.leaf(Term.COSINE_PRODUCT, 1.75 / math.pi * inverse)
-        return ops.multiply(ops.exp(squared, -scale * scale / 2), waves)
+        return ops.multiply_within(ops.exp(squared, -scale * scale / 2), waves, -1, 1)
 
     def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
         scales = vectors.columns_with(self._per_feature("scale", vectors))

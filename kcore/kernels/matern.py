@@ -70,10 +70,10 @@ class Matern(VectorKernel):
             return ops.exp(squared, -scale * scale / 2)
         if nu in _POLYNOMIALS:
             z = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale)
-            return ops.exp(z, -1) if nu == 0.5 else ops.multiply(ops.exp(z, -1), ops.polynomial(z, _POLYNOMIALS[nu]))
+            return ops.multiply_within(ops.exp(z, -1), ops.polynomial(z, _POLYNOMIALS[nu]), 0, 1)
         if nu >= _LEAST_MIXTURE_NU:
             weights, rates = _gaussian_mixture(nu)
-            return ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates)
+            return ops.clip(ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates), 0, 1)
         return _through_scipy(partial(_bessel_profile, nu), squared, math.sqrt(2 * nu) * scale, vectors)
 
     def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
@@ -110,7 +110,7 @@ def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
 def _bessel_profile(nu: float, log_z: np.ndarray) -> np.ndarray:
     z = np.exp(log_z.clip(-20, 7))
     near_zero = -np.expm1(2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu))
-    return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu))
+    return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu)).clip(max=1)
 
 
 def _bessel_derivative(nu: float, log_z: np.ndarray) -> np.ndarray:

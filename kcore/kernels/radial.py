@@ -21,6 +21,7 @@ class _OfDistancePower(VectorKernel):
 
 
 def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> Node:
+    beta = float(beta)
     squared = vectors.distance(Term.SQUARED, None, sensitivity * beta / 2)
     if beta < 1:
         # So low a power lifts a square that has underflowed back into view.

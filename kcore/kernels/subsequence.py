@@ -89,7 +89,7 @@ class _Counts:
 
     def _require_few_steps(self, left: np.ndarray, right: np.ndarray) -> None:
         n, m = (int(self.sizes[side].max(initial=0)) for side in (left, right))
-        if self.length * n * m > MAX_STEPS:
+        if int(self.length) * n * m > MAX_STEPS:
             raise ValueError(
                 f"Subsequence takes {self.length} x {n:,} x {m:,} steps for its longest rows, and the limit is "
                 f"{MAX_STEPS:.0e} a pair. Cut them into pieces, or use Spectrum, whose cost is linear."

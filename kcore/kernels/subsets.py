@@ -57,5 +57,5 @@ class AllSubsets(VectorKernel):
         if isinstance(weights, float) or self.degree == 0:
             return [ops.affine(value, self.degree)] * np.size(weights)
         positions = np.arange(vectors.n_features)
-        without = (vectors.leaf(Term.ELEMENTARY, weights * (positions != i), self.degree - 1) for i in positions)
+        without = (vectors.leaf(Term.ELEMENTARY, weights * (positions != i), int(self.degree) - 1) for i in positions)
         return list(map(ops.multiply, terms, without))

@@ -1,8 +1,11 @@
 """`out=` receives the same bits as a fresh result, and nothing around it is written."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import kcore as kc
 from tests.support.accuracy import DTYPES
@@ -68,3 +71,36 @@ def test_awkward_out_is_right_or_refused(make_out):
         assert "out" in str(error)
     else:
         assert_array_equal(out, K)
+
+
+def object_column(rows):
+    return np.fromiter(rows, object, len(rows))
+
+
+BOTH = kc.DirectSum(kc.RBF(), kc.Linear())
+OVERLAPS = {
+    "tuple": lambda A, B: BOTH((A, B), (B, A), out=A),
+    "nested tuple": lambda A, B: kc.DirectSum(kc.RBF(), BOTH)((B, (B, A)), out=A),
+    "list of rows": lambda A, B: kc.RBF()(B, list(A), out=A),
+    "dict of columns": lambda A, B: kc.RBF()(dict(enumerate(A.T)), out=A),
+    "pandas": lambda A, B: kc.RBF()(pd.DataFrame(A, copy=False), out=A),
+    "Arrow": lambda A, B: kc.RBF()(pa.table({"a": A[0]}), out=A),
+    "sparse": lambda A, B: kc.RBF()(sparse.csr_array((A.ravel(), [0, 1, 2, 3] * 4, range(0, 17, 4))), out=A),
+    "bags": lambda A, B: kc.Convolution("mean", kc.RBF())(object_column([A, B, B, B[:2]]), out=A),
+    "memoryview": lambda A, B: kc.RBF()(memoryview(A), out=A),
+    "parameter": lambda A, B: (2 * kc.RBF(A[0]))(B, out=A),
+}
+
+
+@pytest.mark.parametrize("call", OVERLAPS.values(), ids=OVERLAPS)
+def test_out_may_not_overlap_anything_inside_an_argument(call):
+    A, B = np.random.default_rng(0).random((2, 4, 4))
+    before = A.copy()
+    with pytest.raises(ValueError, match="out shares memory with"):
+        call(A, B)
+    assert_array_equal(A, before)
+
+
+def test_out_beside_the_arguments_in_one_buffer():
+    A, B, out = np.random.default_rng(0).random((3, 4, 4))
+    assert_array_equal(BOTH((A, pd.DataFrame(B, copy=False)), out=out), BOTH((A, B)))

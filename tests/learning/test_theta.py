@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import kcore as kc
 from tests.support.gradients import assert_gradient_is_right
@@ -85,3 +86,26 @@ def test_theta_of_the_wrong_length_changes_nothing():
     with pytest.raises(ValueError, match="2 entries"):
         k.theta = [0]
     assert k == kc.RBF([1, 2])
+
+
+def test_bounds_for_each_feature():
+    ends = [(0.1, 1), (1, 9)]
+    k = kc.Matern(length_scale=[0.5, 2]).with_bounds(length_scale=ends)
+    assert_allclose(k.bounds, np.log(ends))
+    assert eval(repr(k), vars(kc)) == k == k.with_bounds(length_scale=np.array(ends))
+    assert_allclose((2 * k).with_bounds(k1__value=[(1, 3)]).bounds, np.log([(1, 3), *ends]))
+    assert_allclose(kc.Gower(weights={"a": 0, "b": 2}).with_bounds(weights=ends).bounds, np.log(ends[1:]))
+    with pytest.raises(ValueError, match="3 values but 2 pairs"):
+        kc.RBF([1, 2, 3]).with_bounds(gamma=ends)
+    with pytest.raises(ValueError, match="order"):
+        k.with_bounds(length_scale=[(1, 2), (2, 1)])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_median_gamma_where_most_rows_are_equal(form):
+    X = np.zeros((20_000, 1))
+    X[100:110] = 2
+    assert kc.median_gamma(form(X)) == 0.25
+    X[200:211] = 1
+    assert kc.median_gamma(form(X)) == 1
+    assert kc.median_gamma(form([[0], [0], [0], [1], [3]])) == 1 / 4

@@ -1,6 +1,7 @@
 """Sums and products, on one input or on one each."""
 
 import math
+import re
 from functools import reduce
 from itertools import accumulate
 from numbers import Real
@@ -10,7 +11,7 @@ from kcore._inputs.pair import Pair
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
 from kcore._plan.support import Support, union
-from kcore._sinks.sizing import share_of_pairs
+from kcore._sinks.sizing import intersection
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import source
 from kcore.kernels._parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
@@ -46,8 +47,8 @@ class _Several(Kernel, NumberedParts):
         return cls(*kernels)
 
     def __getattr__(self, name: str) -> Any:
-        if name[:1] == "k" and name[1:].isdigit() and name in self._parts():
-            return self._parts()[name]
+        if re.fullmatch("k[1-9][0-9]*", name) and int(name[1:]) <= len(self.kernels):
+            return self.kernels[int(name[1:]) - 1]
         return super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -155,7 +156,7 @@ class Product(_Several):
         ]
 
     def _support(self, pair: Pair, threshold: float) -> Support | None:
-        """The smallest of the factors' supports, each at the threshold that the others' peaks leave it."""
+        """Where the factors' supports meet, each at the threshold that the others' peaks leave it."""
         inputs, supports = self._inputs(pair), []
         ranges = [kernel._range(part.x.width if threshold else None) for kernel, part in inputs]
         before = accumulate(ranges[:-1], Interval.times, initial=Interval(1, 1))
@@ -165,7 +166,7 @@ class Product(_Several):
             if (support := kernel._support(part, threshold / peak if peak else 0)) is not None:
                 supports.append(support)
         if len(supports) > 1:
-            return min(supports, key=lambda support: share_of_pairs(support, pair.shape)).loosened()
+            return intersection(supports, pair.shape)
         if not supports:
             return None
         is_scaled_only = sum(low != high for low, high in ranges) == 1

@@ -57,7 +57,7 @@ class Raised(Function):
     def _support(self, pair: Pair, threshold: float) -> Support | None:
         if not 0 < threshold < 1 or not self.exponent:
             return super()._support(pair, threshold)
-        return self.kernel._support(pair, threshold ** (1 / self.exponent))
+        return self.kernel._support(pair, threshold ** (1 / float(self.exponent)))
 
     def _base(self, pair: Pair) -> Node:
         node = self.kernel._node(pair)
@@ -78,7 +78,7 @@ class Raised(Function):
             return ops.constant(0)
         # Where k is 0 so is its derivative, which must not meet an infinite slope.
         base = ops.clip(self._base(pair), 1e-200, math.inf) if self.exponent < 1 else self._base(pair)
-        return ops.affine(ops.power(base, self.exponent - 1), self.exponent)
+        return ops.affine(ops.power(base, float(self.exponent) - 1), self.exponent)
 
 
 class Exp(Function):

@@ -1,14 +1,18 @@
 """Moving the points in feature space: onto the unit sphere, or to a new origin."""
 
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kcore._inputs.numbers import is_number
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Node
+from kcore._plan.origin import inner_products, moved
 from kcore._sinks import dense
 from kcore.kernels import _sides
 from kcore.kernels._parameters import Parameter
@@ -114,26 +118,36 @@ class CenteredAt(Wrapper):
         if not nodes:
             return []
         origin = Sample("origin", _one_row(self.origin, pair.x))
+        sides = {sample: pair.between(sample, origin) for sample in dict.fromkeys([pair.x, pair.y, origin])}
+        lowered = {sample: lower(side) for sample, side in sides.items()}
+        if len(origin) != 1:
+            raise ValueError(f"the origin must be one point, not {len(origin)}")
+        nodes, *against = _about_origin([nodes, *lowered.values()], lowered[origin])
 
-        def against_origin(sample: Sample) -> np.ndarray:
-            side = pair.between(sample, origin)
-            plan = _sides.side_plan(lower(side), side)
-            if plan.shape[1] != 1:
-                raise ValueError(f"the origin must be one point, not {plan.shape[1]}")
-            values = np.empty((len(nodes), *plan.shape))
-            dense.fill(plan, list(values))
-            return values[:, :, 0]
-
-        left = against_origin(pair.x)
-        right, half = left if pair.y is pair.x else against_origin(pair.y), against_origin(origin) / 2
-        shifts = map(_sides.row_plus_column, half - left, half - right)
-        return list(map(ops.add, nodes, shifts))
+        values = {}
+        for (sample, side), side_nodes in zip(sides.items(), against, strict=True):
+            values[sample] = np.empty((len(nodes), len(sample)))
+            dense.fill(_sides.side_plan(side_nodes, side), list(values[sample][:, :, None]))
+        half = values[origin] / 2
+        return list(map(ops.add, nodes, map(_sides.row_plus_column, half - values[pair.x], half - values[pair.y])))
 
     def _lower(self, pair: Pair) -> Node:
         return self._centered(pair, lambda side: [self.kernel._node(side)])[0]
 
     def _parts_gradient(self, pair: Pair) -> list[Node]:
         return self._centered(pair, self.kernel._gradient)
+
+
+def _about_origin(lowerings: list[list[Node]], of_origin: list[Node]) -> list[list[Node]]:
+    """Take inner products about the origin, where they have nothing to cancel; but sparse rows would fill up."""
+    leaves = [[list(inner_products(node)) for node in nodes] for nodes in lowerings]
+    if any(leaf.x.is_sparse for leaf in chain.from_iterable(chain.from_iterable(leaves))):
+        return lowerings
+    origins = [[sparse.csr_array(leaf.x.values) for leaf in inner_products(node)] for node in of_origin]
+    return [
+        [moved(node, dict(zip(own, rows, strict=True))) for node, own, rows in zip(nodes, each, origins, strict=True)]
+        for nodes, each in zip(lowerings, leaves, strict=True)
+    ]
 
 
 def _nested_centerings(kernel: Any) -> int:
@@ -146,6 +160,8 @@ def _one_row(origin: Any, like: Sample) -> Any:
         return tuple(map(_one_row, origin, like.parts))
     if is_number(origin):
         return np.full((1, like.width or 1), origin)
+    if like.is_records and isinstance(origin, Mapping):
+        return [origin]
     if like.table is not None and hasattr(origin, "keys") and not hasattr(origin, "columns"):  # a dict or Series
         return {label: cell if isinstance(cell, list) else [cell] for label, cell in origin.items()}
     is_table = hasattr(origin, "columns")

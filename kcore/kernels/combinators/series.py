@@ -96,14 +96,14 @@ class Series(Function):
         """A bound on |k| inside the radius: by the cheapest way that gives one."""
         node, width = self.kernel._node(pair), pair.x.width
         peak = self.kernel._range(width).peak
-        if peak >= 0.9 * self.radius and self.kernel._guarantees(width).psd:
+        if peak >= 0.9 * float(self.radius) and self.kernel._guarantees(width).psd:
             ((left, right),) = _sides.diagonals(pair, lambda side: [self.kernel._node(side)])
             peak = math.sqrt(left.max(initial=0)) * math.sqrt(right.max(initial=0))
-        if not peak < 0.99 * self.radius:
+        if not peak < 0.99 * float(self.radius):
             peak = _sides.extent(node, pair).peak
-        if not peak < self.radius:
+        if not peak < float(self.radius):
             raise ValueError(f"the series needs |k| < {self.radius}, but {self.kernel!r} reaches {peak:.6g} here")
-        return peak or min(1.0, self.radius / 2)
+        return peak or min(1.0, float(self.radius) / 2)
 
     def _truncated(self, pair: Pair) -> tuple[float, list[float]]:
         """A bound M on |k|, and the coefficients in k / M, as far as they matter."""
@@ -114,7 +114,7 @@ class Series(Function):
             coefficient = self._term(len(terms))
             terms.append(float(coefficient * power))
             total += abs(terms[-1])
-            is_negligible = abs(terms[-1]) < 1e-17 * max(total, 1e-30) * (1 - peak / self.radius)
+            is_negligible = abs(terms[-1]) < 1e-17 * max(total, 1e-30) * (1 - peak / float(self.radius))
             # A coefficient about to underflow would read as 0 from here on, though its term still counts.
             if len(terms) > MAX_TERMS or (0 < abs(coefficient) < 1e-300 and not is_negligible):
                 raise ValueError(f"the series converges too slowly at |k| = {peak:.6g}; scale the kernel down")

@@ -20,6 +20,7 @@ from kcore.kernels.distributions.gaussians import log_product
 
 # Up to this power, no row's greatest probability can underflow.
 _SAFE_RHO = 10
+_MODEL_KEYS = frozenset({"mean", "covariance", "means", "covariances"})
 
 
 class ProbabilityProduct(OnDistributions):
@@ -56,7 +57,10 @@ class ProbabilityProduct(OnDistributions):
         return None
 
     def _lower(self, pair: Pair) -> Node:
-        return ops.exp(log_product(*pair.samples(), float(self.rho))) if _has_models(pair) else super()._lower(pair)
+        if not _has_models(pair):
+            return super()._lower(pair)
+        value = ops.exp(log_product(*pair.samples(), float(self.rho)))
+        return ops.clip(value, 0, 1) if self.rho == 0.5 else value
 
     def _rescaled(self, pair: Pair) -> Node:
         if _has_models(pair):
@@ -65,7 +69,8 @@ class ProbabilityProduct(OnDistributions):
         return node if self.rho <= _SAFE_RHO else self._dot_of_powers(pair.vectors().alike(), by=np.maximum)
 
     def _formula(self, vectors: Vectors) -> Node:
-        return self._dot_of_powers(vectors, by=np.add)
+        value = self._dot_of_powers(vectors, by=np.add)
+        return ops.clip(value, 0, 1) if self.rho >= 0.5 else value
 
     def _dot_of_powers(self, vectors: Vectors, by: np.ufunc) -> Node:
         # A high power magnifies rounding, and a low one brings back what would underflow.
@@ -82,7 +87,8 @@ class ProbabilityProduct(OnDistributions):
 
 def _has_models(pair: Pair) -> bool:
     for sample in (pair.x, pair.y):
-        if set(sample.labels or ()) == {"mean", "covariance"}:  # it would pass for histograms of two bins
+        # It would pass for histograms of two bins.
+        if set(sample.labels or ()) == {"mean", "covariance"} and not sample.is_records:
             raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
     firsts = [_first_cells(pair.x), _first_cells(pair.y)]
     return any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]
@@ -90,7 +96,9 @@ def _has_models(pair: Pair) -> bool:
 
 def _first_cells(sample: Sample) -> list[Any] | None:
     """The first object, if any, of a sample that could be a list of objects."""
-    if sample.table is not None:
+    if sample.is_records:
+        is_list = not _MODEL_KEYS.isdisjoint(sample.labels or ()) or not sample.holds_numbers()
+    elif sample.table is not None:
         is_list = len(sample.table) == 1
     elif sparse.issparse(sample.data):
         is_list = False

@@ -5,7 +5,7 @@ the `points` where its values lie, with their `counts`. A column without values 
 """
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,8 @@ import numpy as np
 from kcore._inputs import cells
 from kcore._inputs.sample import Sample
 from kcore._inputs.typed import TypedColumn
-from kcore._warnings import warn
+from kcore.kernels.gower import mistakes
 from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure, number_in
-
-# A nominal column looks like an id from this many values on, if this share of them is distinct.
-_ID_COUNT, _ID_SHARE = 20, 0.9
 
 
 def check_names(parameter: str, given: Mapping[Hashable, Any] | None, labels: Iterable[Hashable]) -> None:
@@ -27,7 +24,11 @@ def check_names(parameter: str, given: Mapping[Hashable, Any] | None, labels: It
 
 
 def fit_table(
-    sample: Sample, columns: dict[Hashable, TypedColumn], types: Mapping[Hashable, str], ranges: Mapping[Hashable, Any]
+    sample: Sample,
+    columns: dict[Hashable, TypedColumn],
+    types: Mapping[Hashable, str],
+    ranges: Mapping[Hashable, Any],
+    warn: Callable[[str], None],
 ) -> dict[str, Any]:
     check_names("types", types, columns)
     check_names("ranges", ranges, columns)
@@ -37,6 +38,13 @@ def fit_table(
         raise ValueError(f"{sample.name} has no values, so Gower can't learn ranges or levels from it")
     if empty:
         warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all")
+    for label, found in fitted.items():
+        if found is not None and found["type"] == "nominal":
+            column = columns[label]
+            if message := mistakes.in_training_column(
+                column, list(categories(column)), found["counts"], label in types
+            ):
+                warn(message)
     return {"labels": list(fitted), "columns": list(fitted.values()), "has_names": sample.table is not None}
 
 
@@ -51,7 +59,7 @@ def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -
     elif kind == "ordinal":
         fitted |= _ordered_levels(column)
     elif kind == "nominal":
-        fitted["levels"] = list(dict.fromkeys(cells.label(value) for _, value in _categories(column)))
+        fitted["levels"] = list(dict.fromkeys(cells.label(value) for _, value in categories(column)))
     scale = SCALES[kind](fitted)
     if isinstance(scale, Numeric):
         fitted["range"] = (
@@ -62,12 +70,6 @@ def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -
     positions = scale.locate(column)
     fitted["points"], fitted["counts"] = np.unique(_observed(positions), return_counts=True)
     fitted["gaps"] = int(positions.gaps.sum())
-    n_values, n_distinct = fitted["counts"].sum(), len(fitted["counts"])
-    if kind == "nominal" and given_type is None and n_values >= _ID_COUNT and n_distinct >= _ID_SHARE * n_values:
-        warn(
-            f"{column.subject} has {n_distinct} distinct values in {n_values}, like an id or free text, so it "
-            "hardly ever matches. Drop it, or give its type as 'nominal' to keep it without this warning."
-        )
     return fitted
 
 
@@ -86,7 +88,7 @@ def _values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
     return ((code, value) for code, cell in enumerate(column.distinct) for value in cells.named_values(cell))
 
 
-def _categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
+def categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
     """The same, but with intervals left whole."""
     for code, cell in enumerate(column.distinct):
         yield from ((code, value) for value in ((cell,) if cells.as_span(cell) else cells.named_values(cell)))
@@ -108,10 +110,11 @@ def _inferred_type(column: TypedColumn) -> str:
     for code, value in values:
         if isinstance(value, complex):
             column.refuse(code, "which is complex; pass the real and imaginary parts as separate columns")
-    # One stray cell makes a CSV reader keep a whole column of numbers as text.
+    # One mark of a gap makes a CSV reader keep a whole column of numbers as text. Beside words, numbers are codes.
     texts = [(code, value) for code, value in values if isinstance(value, str)]
-    spelled = [code for code, text in texts if number_in(text.replace(",", "").strip("%$€£ ")) is not None]
-    if spelled and (2 * len(spelled) >= len(values) or 2 * column.counts[spelled].sum() >= column.counts.sum()):
+    spelled = [code for code, text in texts if mistakes.spells_number(text)]
+    n_words = len(texts) - len(spelled) - sum(mistakes.is_gap_marker(text) for _, text in texts) if spelled else 0
+    if not n_words and mistakes.is_mostly(column, spelled, len(values)):
         stray = next((code for code, text in texts if number_in(text) is None), spelled[0])
         column.refuse(stray, f"and seems to hold numbers as text. {remedy}")
     return "nominal"

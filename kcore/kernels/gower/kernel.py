@@ -11,7 +11,7 @@ import numpy as np
 from kcore._inputs import cells
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
-from kcore._inputs.tables import warn_of_stored_index
+from kcore._inputs.tables import Table, warn_of_stored_index
 from kcore._inputs.typed import TypedColumn, raw_columns, read_column
 from kcore._plan import ops
 from kcore._plan.nodes import Node
@@ -19,9 +19,9 @@ from kcore._sinks import dense
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import NON_NEGATIVE, Choice, Parameter, check_number
 from kcore.kernels._properties import UNIT, Definiteness
-from kcore.kernels.gower import lowering
+from kcore.kernels.gower import lowering, mistakes
 from kcore.kernels.gower.encoding import Encoded, encode
-from kcore.kernels.gower.fitting import check_names, fit_table
+from kcore.kernels.gower.fitting import categories, check_names, fit_table
 from kcore.kernels.gower.scales import SCALES
 from kcore.kernels.gower.summary import summarize
 
@@ -76,7 +76,8 @@ class Gower(Kernel):
     s is 1 - |x - y| / range for numeric columns and for the level positions of ordinal ones, and [x = y] for
     nominal ones. An asymmetric column is left out of both sums where both rows have absence. Cells may be missing,
     imprecise (`Between`, `Below`, `Above`, `About`, `OneOf`) or `NOT_APPLICABLE`. `fit` freezes the ranges, levels
-    and frequencies; without it, only ``k(X)`` works.
+    and frequencies; without it, only ``k(X)`` works. It warns of categories that look like mistakes: two spellings of
+    one value, marks of gaps such as "?", dates as text, and new cells that nearly match a fitted level.
 
     Parameters
     ----------
@@ -108,7 +109,11 @@ class Gower(Kernel):
     _caveat = "with missing='skip', each pair of rows is averaged over its own columns; missing='expect' is PSD"
 
     def dissimilarity(self, X: Any, Y: Any = None) -> np.ndarray:
-        """1 - k(X, Y), for clustering. Without Y the diagonal is 0, also for rows with uncertain cells."""
+        """1 - k(X, Y), which is Gower's distance on complete rows. Without Y the diagonal is 0.
+
+        For clustering and neighbours, use `distance`. A row with gaps scores less than 1 against itself, so here two
+        copies of it are dissimilar, and can be further apart than either is from a third row. `distance` gives them 0.
+        """
         pair = Pair.of(X, Y)
         values = dense.dense(self._plan(pair, lambda pair: [ops.clip(self._dissimilarity(pair), 0, 1)]))
         if pair.is_one_sample:
@@ -135,7 +140,7 @@ class Gower(Kernel):
         columns = {label: _read(pair, pair.x, label, raw) for label, raw in raw_columns(pair.x).items()}
         check_names("weights", self.weights, columns)
         warn_of_stored_index(pair.x.name, [label for label in columns if label not in (self.weights or ())])
-        return fit_table(pair.x, columns, self.types or {}, self.ranges or {})
+        return fit_table(pair.x, columns, self.types or {}, self.ranges or {}, pair.warn)
 
     def _columns(self, pair: Pair) -> dict[Hashable, tuple[Encoded, float]]:
         """The columns that count, each with its weight."""
@@ -161,6 +166,8 @@ class Gower(Kernel):
         for label, column in used.items():
             sides = [_read(pair, sample, label, table[label]) for sample, table in tables.items()]
             encoded[label] = encode(column, sides, self._skips_gaps), math.ldexp(weights[label], -exponent)
+            if self._fitted is not None and "levels" in column and "sizes" not in column:
+                _warn_of_new_levels(pair, label, column, sides)
         return encoded
 
     def _sums(self, pair: Pair) -> tuple[Node, Node | float]:
@@ -207,6 +214,13 @@ class Gower(Kernel):
         return derivatives
 
 
+def _warn_of_new_levels(pair: Pair, label: Hashable, fitted: dict[str, Any], sides: list[TypedColumn]) -> None:
+    for side in sides:
+        if message := mistakes.in_new_column(side, list(categories(side)), fitted):
+            pair.warn(message, key=(id(fitted), label))
+            return
+
+
 def _has_rows(pair: Pair) -> bool:
     sample, _ = pair.samples()
     return len(sample if sample.table is not None or sample.width is not None else sample.grid()) > 0
@@ -216,7 +230,7 @@ def _read(pair: Pair, sample: Sample, label: Hashable, raw: Any) -> TypedColumn:
     return pair.once(("typed", sample, label, id(raw)), lambda: (read_column(sample.name, label, raw), raw))[0]
 
 
-def _matched(sample: Sample, pair: Pair, fitted: dict[str, Any], needed: list[Hashable]) -> dict[Hashable, Any]:
+def _matched(sample: Sample, pair: Pair, fitted: dict[str, Any], needed: list[Hashable]) -> Table:
     """A sample's columns under the fitted labels: by name if both have names, and otherwise by position."""
     if sample.table is None:
         return raw_columns(sample, fitted["labels"])

@@ -11,6 +11,7 @@ from kcore._core.codes import Term
 from kcore._inputs.models import HiddenMarkov, Mixture, read_probabilities
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
+from kcore._inputs.tables import LazyTable
 from kcore._plan import ops
 from kcore._plan.nodes import Node
 from kcore._plan.vectors import Vectors
@@ -18,6 +19,7 @@ from kcore.kernels import _sides
 from kcore.kernels._base import Kernel
 from kcore.kernels._parameters import Parameter
 from kcore.kernels._parametrized import as_part
+from kcore.kernels._part_sums import mean_within
 from kcore.kernels._properties import PSD, UNKNOWN, Guarantees
 from kcore.kernels.combinators import DirectSum, TensorProduct
 from kcore.kernels.custom import Custom
@@ -107,14 +109,16 @@ class Marginalized(OnModel):
     def _lower(self, pair: Pair) -> Node:
         model = self._read()
         if self.joint is not None:
-            return self._averaged(pair, lambda kernel, inner: [kernel._node(inner)])[0]
+            mean = self._averaged(pair, lambda kernel, inner: [kernel._node(inner)])[0]
+            return mean_within(mean, self.joint._range(None)) if self._parts() else mean
         if isinstance(model, HiddenMarkov):
             features = encoded(pair, lambda sample: MarkovView(model, self.alphabet, pair, sample).marginal_features())
         elif isinstance(model, Mixture):
             features = encoded(pair, lambda sample: MixtureView(model, pair, sample).marginal_features())
         else:
             features = self._posteriors(pair)
-        return features.leaf(Term.DOT)
+        # Without a mixture's points, the features are probabilities.
+        return features.leaf(Term.DOT) if isinstance(model, Mixture) else ops.clip(features.leaf(Term.DOT), 0, 1)
 
     def _parts_gradient(self, pair: Pair) -> list[Node]:
         return self._averaged(pair, lambda kernel, inner: kernel._gradient(inner)) if self._parts() else []
@@ -157,15 +161,15 @@ class Marginalized(OnModel):
         return encoded(pair, lambda sample: found.get(sample, np.empty((0, widths[0]))))
 
     def _call_posterior(self, pair: Pair, sample: Sample) -> np.ndarray:
-        if sample.is_column:
-            data = sample.objects()
+        if sample.is_column or sample.is_records:
+            data: Any = sample.objects()
         elif sample.labels and pair.labels and sample.labels != pair.labels:
             raise ValueError(
                 f"a posterior function gets tables as they are, so {sample.name} must have X's columns in X's order, "
                 f"{pair.labels}, not {sample.labels}"
             )
         else:
-            data = sample.data
+            data = dict(sample.data) if isinstance(sample.data, LazyTable) else sample.data
         posterior = read_probabilities(f"Marginalized's posterior of {sample.name}", self.model(data), 2)
         if len(posterior) != len(sample):
             raise ValueError(f"Marginalized's posterior has {len(posterior)} rows for {sample.name}'s {len(sample)}")

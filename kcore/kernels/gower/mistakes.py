@@ -1,0 +1,209 @@
+"""Categories that are probably mistakes. They are used as they are, with one warning a column."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kcore._inputs import cells
+from kcore._inputs.typed import TypedColumn
+from kcore.kernels.gower.scales import number_in
+
+# A nominal column looks like an id from this many values on, if this share of them is distinct.
+_ID_COUNT, _ID_SHARE = 20, 0.9
+# Fewer cells than this say nothing by how many of them are new.
+_MANY_CELLS = 10
+
+# "None", "unknown" and "missing" are not here, since they are often real answers. "Nan" and "Na" are names.
+_GAP_MARKERS = {"", "?", "??", ".", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
+_NAMES = {"Nan", "Na", "Nat"}
+_MAKE_MISSING = (
+    "replace them with None, or list them in na_values (pandas) or null_values (polars) as you read the file"
+)
+
+_MONTH, _DAY = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?", r"[0-3]?\d"
+_CLOCK, _YEAR = r"[0-2]?\d:[0-5]\d(:[\d.]+)? ?([ap]m|z|utc|[+-][\d:]+)?", r"(1[5-9]|2[0-2])\d\d"
+_DATE = re.compile(
+    rf"({_YEAR}[-/.][01]?\d[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/\d\d|{_YEAR}-(0[1-9]|1[0-2])"
+    rf"|({_DAY}[ -]?)?{_MONTH}[ -]?({_DAY},? )?({_YEAR}|(?<=-)\d\d))([t,]? ?{_CLOCK})?|{_CLOCK}",
+    re.IGNORECASE,
+)
+
+#: The values that a column mentions, each with the code of a cell that does.
+Values = Sequence[tuple[int, Any]]
+
+
+def is_gap_marker(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() in _GAP_MARKERS and value.strip() not in _NAMES
+
+
+def spells_number(text: str) -> bool:
+    return number_in(text.replace(",", "").strip("%$€£ ")) is not None
+
+
+def is_mostly(column: TypedColumn, codes: list[int], n_values: int) -> bool:
+    """Whether these cells are half of a column's different values, or of its rows."""
+    return bool(codes) and (2 * len(codes) >= n_values or 2 * column.counts[codes].sum() >= column.counts.sum())
+
+
+def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, is_typed: bool) -> str:
+    """The warning for a nominal column whose levels have these counts, or an empty string."""
+    texts = [(code, value) for code, value in values if isinstance(value, str) and not is_gap_marker(value)]
+    keep = "or give its type as 'nominal' to keep it without this warning."
+    tried = texts[:: 1 + len(texts) // 200]
+    dates = [code for code, text in tried if _DATE.fullmatch(text.strip())]
+    if not is_typed and dates and len(dates) >= 0.8 * len(tried):
+        return (
+            f"{column.subject} has dates or times as text, such as {column.shown(dates[0])}. They count as categories, "
+            f"so that the next day is as far as any other. Parse them, as pandas.to_datetime does, {keep}"
+        )
+    if counts.sum() >= _ID_COUNT and len(counts) >= _ID_SHARE * counts.sum():
+        return (
+            ""
+            if is_typed
+            else (
+                f"{column.subject} has {len(counts)} distinct values in {counts.sum()}, like an id or free text, so it "
+                f"hardly ever matches. Drop it, {keep}"
+            )
+        )
+    # A mark among numbers is an error without a type, so whoever gave one has seen it.
+    findings = list(_gap_markers(column, values, [text for _, text in texts])) if texts or not is_typed else []
+    findings += _twins(column, values)
+    spelled = [code for code, text in texts if spells_number(text)]
+    if not is_typed and len(spelled) < len(texts) and is_mostly(column, spelled, len(values)):
+        stray = next(code for code, text in texts if not spells_number(text))
+        findings.append(
+            f"mostly numbers as text, but also {column.shown(stray)}, so all count as categories. "
+            f"Correct such cells and convert the column to numbers, {keep}"
+        )
+    return _joined(column, findings)
+
+
+def in_new_column(column: TypedColumn, values: Values, fitted: dict[str, Any]) -> str:
+    """The warning for values that match none of the fitted levels, or an empty string."""
+    levels, known = fitted["levels"], set(fitted["levels"])
+    new = [(code, value) for code, value in values if cells.label(value) not in known and not cells.as_span(value)]
+    if not new:
+        return ""
+    findings = list(_gap_markers(column, new, levels))
+    new = [(code, value) for code, value in new if not is_gap_marker(value)]
+    cause = next(_causes_of_no_match(column, new, fitted), "")
+    return _joined(column, [*findings, cause] if cause else findings)
+
+
+def _joined(column: TypedColumn, findings: list[str]) -> str:
+    return f"{column.subject} has {' It also has '.join(findings)}" if findings else ""
+
+
+def _gap_markers(column: TypedColumn, values: Values, levels: list[Any]) -> Iterator[str]:
+    markers = [(code, value.strip()) for code, value in values if is_gap_marker(value)]
+    others = (
+        {level.strip() for level in levels if isinstance(level, str) and not is_gap_marker(level)} if markers else set()
+    )
+    # Beside "+", "-" is a sign; and beside "EU" and "AS", "NA" is a place.
+    are_codes = len(others) >= 2 and all(len(level) == 2 and level.isupper() for level in others)
+    meant = ({"-", "--"} if "+" in others else set()) | ({"NA"} if are_codes else set())
+    for code in [code for code, marker in markers if marker not in meant][:1]:
+        yield (
+            f"{column.shown(code)}, which looks like the mark of a gap but counts as a category. "
+            f"To make such cells missing, {_MAKE_MISSING}."
+        )
+
+
+def _twins(column: TypedColumn, values: Values) -> Iterator[str]:
+    spellings = _Spellings()
+    for code, value in values:
+        if not is_gap_marker(value) and (twin := spellings.twin_of(value)) is not None:
+            yield (
+                f"both {twin!r} and {column.shown(code)}, which differ only in {_difference(twin, value)} but count "
+                f"as two categories. {_remedy(twin, value)}."
+            )
+            return
+        spellings.add(value)
+
+
+def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]) -> Iterator[str]:
+    """The likeliest first. A few new categories have none."""
+    levels, counts, spellings = fitted["levels"], fitted["counts"], _Spellings()
+    exact = [code for code, _ in new if not isinstance(column.distinct[code], cells.OneOf)]
+    n_cells = column.counts[exact].sum()
+    tally = f"In all, {n_cells} of its {column.counts.sum()} cells match no fitted level."
+    for level in levels if new else ():
+        spellings.add(level)
+    for code, value in new:
+        if (twin := spellings.twin_of(value)) is not None:
+            yield (
+                f"{column.shown(code)}, which differs from the fitted level {twin!r} only in "
+                f"{_difference(twin, value)}, and so does not match it. {tally} {_remedy(twin, value)} in both tables."
+            )
+    kinds = set(map(_kind, levels))
+    for code, value in new:
+        if _kind(value) not in kinds:
+            yield (
+                f"{column.shown(code)}, which is {_kind(value)}, unlike the fitted levels, such as {levels[0]!r}. "
+                f"{tally} Give the column one type in both tables."
+            )
+    # Where many levels were seen only once, many new ones are to be expected.
+    has_rare_levels = counts.sum() >= _ID_COUNT and 4 * (counts == 1).sum() > counts.sum()
+    is_most = column.counts.sum() >= _MANY_CELLS and 2 * n_cells > column.counts.sum()
+    if is_most and len(exact) >= max(2, len(levels) / 2) and not has_rare_levels:
+        yield (
+            f"{column.shown(exact[0])}, which is not among the fitted levels, such as {levels[0]!r}. {tally} "
+            "Check that both tables spell or code the column alike, or fit on rows that have these levels."
+        )
+
+
+class _Spellings:
+    """Finds the value, among those added, that another differs from only in how it is written."""
+
+    def __init__(self) -> None:
+        self.seen: dict[tuple[str, Any], Any] = {}
+
+    def add(self, value: Any) -> None:
+        for key in _keys(value):
+            self.seen.setdefault(key, value)
+
+    def twin_of(self, value: Any) -> Any:
+        # Two texts that spell one number, such as "08" and "8", may be different codes.
+        wanted = [({"number": "numeral", "numeral": "number"}.get(kind, kind), key) for kind, key in _keys(value)]
+        twins = [self.seen[key] for key in wanted if key in self.seen]
+        return next((twin for twin in twins if cells.label(twin) != cells.label(value)), None)
+
+
+def _keys(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, bool | np.bool_):
+        return [("text", str(value).lower())]
+    if cells.is_number(value):
+        return [("number", float(value))]
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    if not isinstance(text, str):
+        return []
+    number = number_in(text)
+    return [("text", _plainly(text))] + ([] if number is None else [("numeral", number)])
+
+
+def _plainly(text: str) -> str:
+    """Without case, surrounding quotes or a final full stop, and with one space for whatever parts two words."""
+    text = unicodedata.normalize("NFKC", text).casefold().strip().strip("'\"\ufeff\u200b").removesuffix(".")
+    return " ".join(re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])", " ", text).split())
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, str):
+        return "text"
+    return "a number" if cells.is_number(value) else "neither text nor a number"
+
+
+def _difference(a: Any, b: Any) -> str:
+    if not (isinstance(a, str) and isinstance(b, str)):
+        return "type"
+    if a.split() == b.split():
+        return "spaces"
+    return "letter case" if a.casefold() == b.casefold() else "spelling (spaces, letter case or punctuation)"
+
+
+def _remedy(a: Any, b: Any) -> str:
+    remedies = {"type": "Convert the column to one type", "spaces": "Strip the spaces", "letter case": "Use one case"}
+    return remedies.get(_difference(a, b), "Spell them alike")
