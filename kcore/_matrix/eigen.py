@@ -1,8 +1,10 @@
 """Eigenpairs of symmetric matrices: all those of a dense one, and the least of a large sparse one."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,9 @@ _LARGEST_BAND = 2**25
 _RESIDUAL = 1e-13
 
 _Map = Callable[[np.ndarray], np.ndarray]
+
+#: From SciPy 1.17, ARPACK takes the vectors for its own restarts from a generator, which is unseeded by default.
+seeded_eigsh = partial(eigsh, rng=0) if "rng" in inspect.signature(eigsh).parameters else eigsh
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> LeastE
     # ARPACK returns nothing when it gives up, so ask for more step by step and keep the last answer.
     for accuracy in (1e-2, 1e-4, 1e-6, 1e-10, 1e-14):
         try:
-            found = eigsh(operator, k=1, which="LA", v0=vector, tol=accuracy, ncv=30, maxiter=40)[1]
+            found = seeded_eigsh(operator, k=1, which="LA", v0=vector, tol=accuracy, ncv=30, maxiter=40)[1]
         except ArpackError:
             break
         vector = _unit(apply(found[:, 0]), zero_sum)

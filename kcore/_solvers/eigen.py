@@ -5,21 +5,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
+from scipy.sparse.linalg import LinearOperator
 
-from kcore._machine import require_memory
+from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
-from kcore._sinks.progress import progress_bar
+from kcore._solvers import primal
 from kcore._solvers.blas import serial_blas
-from kcore._solvers.gram import Gram
+from kcore._solvers.gram import Gram, refuse_overflow
+from kcore._solvers.lanczos import Found, largest_pairs
 from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
 from kcore.kernels._parameters import FRACTION, check_number
 
-# Up to this many rows, or from this share of the eigenpairs on, it is quicker to compute them all.
-_FEW_ROWS, _MANY_PAIRS = 500, 0.2
+# Up to this many rows, or from the first share of the eigenpairs on, it is quicker to compute them all.
+# Below the second share, that is done only if memory is ample.
+_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 500, 0.06, 0.2
+#: An eigenvalue under this share of the largest is rounding error.
+NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Eigenpairs:
     Attributes
     ----------
     values : ndarray of shape (n,)
-        The largest first.
+        The largest first. A repeated eigenvalue comes as often as it occurs.
     vectors : ndarray of shape (len(X), n)
         Orthonormal columns, each with its largest entry positive.
     method : {"dense", "sparse", "operator"}
@@ -38,7 +42,7 @@ class Eigenpairs:
     residual : float
         The largest |K v - value v|, over the largest value's size.
     converged : bool
-        Whether all n were found, with a residual of at most `tol`.
+        Whether all n were found, with a residual of at most `tol`, and no larger one was left out.
     """
 
     values: np.ndarray
@@ -63,7 +67,8 @@ def eigenpairs(
 ) -> Eigenpairs:
     """The n largest values and their vectors with k(X) v = value v, whether or not the matrix fits in memory.
 
-    It warns if they don't converge, and if the kernel is not known to be PSD.
+    The same call returns the same vectors. It warns if they don't converge, if centring leaves an eigenvalue among
+    its rounding errors, and if the kernel is not known to be PSD.
 
     Parameters
     ----------
@@ -94,44 +99,93 @@ def eigenpairs(
     array([[0.6],
            [0.8]])
     """
-    check_count("n", n)
-    check_count("max_iterations", max_iterations)
+    n, gram = check_count("n", n), Gram(kernel, X, will_be_centered=center)
+    return eigenpairs_of_gram(gram, n, center, method, tol, max_iterations, operator, progress)[0]
+
+
+def eigenpairs_of_gram(
+    gram: Gram,
+    n: int,
+    center: bool,
+    method: str,
+    tol: float,
+    max_iterations: int = 1000,
+    operator: LinearOperator | None = None,
+    progress: bool = False,
+) -> tuple[Eigenpairs, np.ndarray]:
+    """Also returns the means of the matrix's rows, if centring needed them."""
     check_number("tol", tol, FRACTION)
-    gram = Gram(kernel, X)
+    tol, max_iterations, means = float(tol), check_count("max_iterations", max_iterations), np.zeros(0)
     if n > gram.n_rows:
         raise ValueError(f"X has {gram.n_rows} rows, so there are not {n} eigenpairs")
-    is_many = n >= _MANY_PAIRS * gram.n_rows
-    method = gram.choose("dense" if method == "auto" and operator is None and is_many else method, operator)
+    is_primal = center and operator is None and gram.prefers_columns(method)
+    is_many = n >= (_MANY_PAIRS if 64 * gram.n_rows**2 < usable_memory() else _VERY_MANY_PAIRS) * gram.n_rows
+    is_dense = is_primal or (method == "auto" and operator is None and is_many)
+    method = gram.choose("dense" if is_dense else method, operator)
     if n == gram.n_rows and method != "dense":
         raise ValueError(f'only method="dense" gives all {n} eigenpairs')
-    if not (center and kernel._guarantees(gram.sample.width).cpd):
+    if not (center and gram.kernel._guarantees(gram.sample.width).cpd):
         gram.warn_unless_psd("it may have negative eigenvalues, larger in size than those returned")
 
-    is_whole = method == "dense" and (is_many or gram.n_rows <= _FEW_ROWS)
+    is_whole = method == "dense" and (is_many or gram.n_rows <= _FEW_ROWS) and not is_primal
     n_vectors = 4 * gram.n_rows if is_whole else 3 * n
     require_memory(8 * gram.n_rows * n_vectors, f"Finding {n:,} eigenpairs of {gram.n_rows:,} rows", "Ask for fewer.")
-    matrix = gram.matrix(method, progress) if operator is None else operator
-    if is_whole:
-        matrix = center_square(matrix) if center else matrix
-        values, vectors, iterations = *eigen.eigenpairs(matrix), 0
-    else:
-        matrix = _centered(matrix) if center else matrix
-        with nullcontext() if method == "dense" else serial_blas():
-            values, vectors, iterations = _lanczos(matrix, n, tol, max_iterations, progress)
+    if is_primal:
+        values, vectors, _, _, residual = primal.principal_components(gram.given_plan, n)
+        return _reported(Found(values, vectors), n, method, residual, tol), means
 
-    size = np.abs(values).max(initial=0) or 1.0
-    order = np.argsort(-values, kind="stable")[:n]
-    values, vectors = values[order], vectors[:, order]
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    matrix = gram.matrix(method, progress) if operator is None else operator
+    with nullcontext() if method == "dense" else serial_blas():
+        if center:
+            means = matrix @ np.full(gram.n_rows, 1 / gram.n_rows)
+            refuse_overflow(np.isfinite(means).all())
+            matrix = center_square(matrix) if is_whole else _centered(matrix)
+        if is_whole:
+            found = Found(*eigen.eigenpairs(matrix))
+        else:
+            found = largest_pairs(matrix, n, tol, max_iterations, progress)
+
+    refuse_overflow(np.isfinite(found.values).all())
+    size = np.abs(found.values).max(initial=0) or 1.0
+    order = np.argsort(-found.values, kind="stable")[:n]
+    values, vectors = found.values[order], found.vectors[:, order]
+    vectors *= primal.signs_of_peaks(vectors)
     residual = float(np.linalg.norm((matrix @ vectors - vectors * values) / size, axis=0).max(initial=0))
-    converged = len(values) == n and residual <= tol
-    if not converged:
-        warn(
-            f"eigenpairs did not converge: it found {len(values)} of {n}, with a relative residual of {residual:.2g}. "
-            "Raise max_iterations or tol.",
-            RuntimeWarning,
-        )
-    return Eigenpairs(values, vectors, method, iterations, residual, converged)
+    # Centring always leaves one eigenvalue of 0.
+    is_swamped = _warn_if_swamped(values[: gram.n_rows - 1], centering_noise(means), size)
+    return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
+
+
+def centering_noise(means: np.ndarray) -> float:
+    """Centring cancels the mean, and leaves its rounding errors behind. They move an eigenvalue by up to this much."""
+    return float(np.abs(4 * np.finfo(float).eps * means).sum())
+
+
+def _warn_if_swamped(values: np.ndarray, noise: float, size: float) -> bool:
+    swamped = np.flatnonzero(np.abs(values) < 100 * noise)
+    if not len(swamped) or (noise <= NEGLIGIBLE * size and values.any()):
+        return False
+    warn(
+        f"Centring leaves rounding errors of up to {noise:.2g} in the eigenvalues, which swamp those from number "
+        f"{swamped[0] + 1} on: the kernel's values are nearly the same for all rows. Centre and scale the data, "
+        "use a narrower kernel, or ask for fewer components.",
+        RuntimeWarning,
+    )
+    return True
+
+
+def _reported(found: Found, n: int, method: str, residual: float, tol: float, is_explained: bool = False) -> Eigenpairs:
+    if len(found.values) < n:
+        problem = f"it found {len(found.values)} of {n}. Raise max_iterations or tol."
+    elif not found.is_complete:
+        problem = "it could not rule out further copies of a repeated eigenvalue. Raise max_iterations or tol."
+    elif not residual <= tol:
+        problem = f"rounding errors keep the relative residual at {residual:.2g}, above {tol:.2g}. Raise tol."
+    else:
+        problem = ""
+    if problem and not (is_explained and found.is_complete):
+        warn(f"eigenpairs did not converge: {problem}", RuntimeWarning)
+    return Eigenpairs(found.values, found.vectors, method, found.n_products, residual, not problem)
 
 
 def _centered(matrix: Any) -> LinearOperator:
@@ -140,25 +194,3 @@ def _centered(matrix: Any) -> LinearOperator:
         return product - product.mean(axis=0)
 
     return LinearOperator(matrix.shape, matvec=apply, matmat=apply, dtype=float)
-
-
-def _lanczos(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> tuple[np.ndarray, np.ndarray, int]:
-    n_products = 0
-
-    def apply(vector: np.ndarray) -> np.ndarray:
-        nonlocal n_products
-        n_products += 1
-        advance(1)
-        return matrix @ vector / size
-
-    start = np.random.default_rng(0).standard_normal(matrix.shape[0])
-    size = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
-    if size == 0:  # on which it fails
-        return np.zeros(n), np.eye(len(start), n), 1
-    with progress_bar(progress, None, "products") as advance:
-        try:
-            scaled = LinearOperator(matrix.shape, apply, dtype=float)
-            values, vectors = eigsh(scaled, n, which="LA", v0=start, tol=tol / 2, maxiter=max_restarts)
-        except ArpackNoConvergence as partial:
-            values, vectors = partial.eigenvalues, partial.eigenvectors
-    return size * values, vectors, n_products

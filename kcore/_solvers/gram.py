@@ -1,6 +1,6 @@
 """The Gram matrix that a solver works on, and the choice of how to hold it."""
 
-from functools import cached_property
+import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,14 @@ from scipy.sparse.linalg import LinearOperator
 
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
+from kcore._lazy import lazy
 from kcore._machine import usable_memory
+from kcore._plan import origin
 from kcore._sinks import csr, dense, sizing
 from kcore._sinks.operator import KernelOperator
+from kcore._solvers import primal
+from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
+from kcore._threads import get_num_threads
 from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 
@@ -20,6 +25,9 @@ SMALL = 4096
 _SPARSE_SHARE = 0.1
 # Factoring n rows takes as long as a typical number of products at n / 2000 nanoseconds a pair.
 _ROWS_PER_NANOSECOND = 2000
+_FLOPS_PER_NANOSECOND = 25  # of Cholesky, on one processor
+_NANOSECONDS_PER_PAIR = 0.4  # of an iteration, beside the kernel's own
+_NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product, which has one thread
 
 
 def check_kernel(kernel: Any) -> None:
@@ -50,22 +58,23 @@ def refuse_overflow(is_finite: Any) -> None:
 
 
 class Gram:
-    """k(X) in float64, whatever X's type."""
+    """k(X) in float64, whatever X's type. If it `will_be_centered`, its inner products are about the data's middle."""
 
-    def __init__(self, kernel: Kernel, X: Any) -> None:
+    def __init__(self, kernel: Kernel, X: Any, will_be_centered: bool = False) -> None:
         check_kernel(kernel)
         pair = Pair.of(X, None)
         plan, self.support = kernel._plan_and_support(pair)
-        self.kernel, self.sample, self.plan, self.n_rows = kernel, pair.x, plan.in_float64(), plan.shape[0]
+        self.kernel, self.sample, self.n_rows = kernel, pair.x, plan.shape[0]
         if self.n_rows == 0:
             raise ValueError("X has no rows")
+        self.given_plan, self.plan = plan, (origin.about_middle(plan) if will_be_centered else plan).in_float64()
         self.is_psd = kernel._guarantees(pair.x.width).psd
 
     def warn_unless_psd(self, consequence: str) -> None:
         if not self.is_psd:
             warn(f"{self.kernel!r} is not known to be PSD, so {consequence}. k.explain() says why.")
 
-    @cached_property
+    @lazy
     def density(self) -> float:
         return 1.0 if self.support is None else sizing.share_of_pairs(self.support, self.plan.shape)
 
@@ -90,10 +99,34 @@ class Gram:
             return "dense"
         if self.is_sparse:
             return "sparse" if 12 * self.density * n * n < usable_memory() / 2 else "operator"
-        if 8 * n * n > usable_memory() / 4:
+        if not self._fits:
             return "operator"
-        is_dear = bool(self.plan.blocks) or n < _ROWS_PER_NANOSECOND * self.plan.program().cost_per_pair
+        is_dear = bool(self.plan.blocks) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
         return "dense" if is_hard or is_dear else "operator"
+
+    def prefers_columns(self, method: str) -> bool:
+        """Whether a direct method is allowed, and the problem is better solved on the columns of X."""
+        return method in ("auto", "dense") and primal.is_narrow_and_linear(self.given_plan)
+
+    @property
+    def _fits(self) -> bool:
+        return 8 * self.n_rows**2 <= usable_memory() / 4
+
+    def products_per_factor(self, method: str) -> float:
+        """About how many products by this method take as long as Cholesky does; inf if the matrix doesn't fit."""
+        if not self._fits:
+            return math.inf
+        n, n_threads = self.n_rows, get_num_threads()
+        # In nanoseconds for each of the n^2 pairs.
+        factor = n / 3 / _FLOPS_PER_NANOSECOND / (n_threads if n <= THREADED_CHOLESKY_ROWS else 1)
+        fill = 1000.0 if self.plan.blocks else self._cost_per_pair / 2 / n_threads
+        if method == "sparse":
+            return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.density, 10 / n))
+        return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)
+
+    @lazy
+    def _cost_per_pair(self) -> float:
+        return self.plan.program().cost_per_pair
 
     def matrix(self, method: str, progress: bool = False) -> Any:
         """An array, a CSR array or an operator."""

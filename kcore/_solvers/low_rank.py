@@ -86,7 +86,7 @@ def nystrom(
     >>> low_rank.transform([[3]])
     array([[3.]])
     """
-    check_count("rank", rank)
+    rank = check_count("rank", rank)
     if method not in ("pivoted", "uniform"):
         raise ValueError(f'method must be "pivoted" or "uniform", not {method!r}')
     gram = Gram(fitted_copy(kernel, X), X)

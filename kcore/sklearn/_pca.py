@@ -6,14 +6,13 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from kcore._inputs.rows import take_rows
-from kcore._solvers.eigen import eigenpairs
+from kcore._solvers import primal
+from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
 from kcore._solvers.gram import Gram
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
+from kcore.kernels._parameters import FRACTION, check_number
 from kcore.sklearn._training import KernelEstimator
-
-# An eigenvalue under this share of the largest is rounding error, which dividing by its root would magnify.
-_NEGLIGIBLE = 1e-12
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -25,7 +24,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
     n_components : int, optional
         At most the number of rows. Those without variance are columns of zeros. None keeps all with variance,
-        which needs the whole matrix.
+        which needs the whole matrix unless the kernel is linear.
     method, tol
         As in `kcore.eigenpairs`.
 
@@ -53,22 +52,23 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes. y is ignored."""
-        if self.n_components is not None:
-            check_count("n_components", self.n_components)
+        wanted = None if self.n_components is None else check_count("n_components", self.n_components)
+        check_number("tol", self.tol, FRACTION)
         sample = self._read_training(X)
-        n_rows = len(sample)
-        training = take_rows(sample, np.arange(n_rows))
-        means = Gram(self.kernel_, training).matrix("operator") @ np.full(n_rows, 1 / n_rows)
-        wanted = min(self.n_components or n_rows, n_rows)
-        found = eigenpairs(self.kernel_, training, wanted, center=True, method=self.method, tol=self.tol)
-
-        # Centring cancels the mean, and leaves its rounding errors behind.
-        floor = _NEGLIGIBLE * found.values.max(initial=0) + 4 * np.finfo(float).eps * np.abs(means).sum()
-        has_variance = found.values > floor
-        kept = has_variance if self.n_components is None else slice(None)
-        self.eigenvalues_, self.eigenvectors_ = np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
-        self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
-        self._means, self._n_features_out = means, len(self.eigenvalues_)
+        training, wanted = take_rows(sample, np.arange(len(sample))), wanted and min(wanted, len(sample))
+        gram = Gram(self.kernel_, training, will_be_centered=True)
+        if gram.prefers_columns(self.method):
+            values, vectors, means, axes, self.residual_ = primal.principal_components(gram.given_plan, wanted)
+            self.method_, self.n_iter_, self._on_columns = "dense", 0, (means, axes)
+        else:
+            found, self._means = eigenpairs_of_gram(gram, wanted or len(sample), True, self.method, self.tol)
+            # Dividing by the root of an eigenvalue that is rounding error would magnify that.
+            has_variance = found.values > NEGLIGIBLE * found.values.max(initial=0) + centering_noise(self._means)
+            kept = has_variance if wanted is None else slice(None)
+            values, vectors = np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
+            self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
+            self._is_about_middle = True
+        self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
         self.X_fit_ = training
         return self
 
@@ -80,6 +80,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def transform(self, X: Any) -> np.ndarray:
         """The coordinates of new rows. It warns of rows outside the support of every training row."""
         self._check_fitted()
+        if self._on_columns is not None:
+            return self._apply_to_columns(X)
         axes = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         axes -= axes.mean(axis=0)  # which centres the new rows' values
         return self._apply(X, axes, "they all get the same coordinates") - self._means @ axes

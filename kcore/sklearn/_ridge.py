@@ -7,10 +7,14 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array
 
 from kcore._inputs.rows import take_rows
-from kcore._solvers.linear import read_targets, solve
+from kcore._plan import origin
+from kcore._solvers import primal
+from kcore._solvers.gram import Gram
+from kcore._solvers.linear import peak_of_each, read_targets, solve_gram
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
-from kcore.kernels._parameters import NON_NEGATIVE, check_number
+from kcore.kernels._parameters import FRACTION, NON_NEGATIVE, check_number
 from kcore.sklearn._training import KernelEstimator
 
 
@@ -41,9 +45,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     Examples
     --------
     >>> import kcore as kc
-    >>> KernelRidge(kc.Linear(), alpha=1).fit([[1], [2]], [6, 12]).predict([[3]])
+    >>> KernelRidge(kc.Linear(), alpha=1).fit([[1], [2]], [6, 12]).predict([[3]]).round(12)
     array([15.])
     """
+
+    #: The intercept about the origin that the fit used, which is free of `intercept_`'s cancellation.
+    _intercept: np.ndarray | None = None
 
     def __init__(
         self,
@@ -62,7 +69,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
         check_number("alpha", self.alpha, NON_NEGATIVE)
+        check_number("tol", self.tol, FRACTION)
         check_count("max_iter", self.max_iter)
+        if self.rank is not None:
+            check_count("rank", self.rank, least=0)
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         if y is None:
@@ -73,37 +83,56 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         rows = np.flatnonzero(weights)
         training, columns = take_rows(sample, rows), targets[rows].reshape(len(rows), -1)
 
-        intercept = columns.mean(axis=0) if self.fit_intercept else np.zeros(columns.shape[1])
-        if self.fit_intercept:
-            columns = np.column_stack([columns - intercept, np.ones(len(rows))])
-        solution = solve(
-            self.kernel_,
-            training,
-            columns,
-            self.alpha / weights[rows],
-            method=self.method,
-            tol=self.tol,
-            max_iterations=self.max_iter,
-            rank=self.rank,
-        )
-        dual = solution.coefficients
-        if self.fit_intercept:  # at the best intercept, the coefficients sum to 0
-            dual, for_ones = dual[:, :-1], dual[:, -1:]
-            shift = dual.sum(axis=0) / (for_ones.sum() or 1.0)
-            dual, intercept = dual - for_ones * shift, intercept + shift
+        gram, peaks = Gram(self.kernel_, training, will_be_centered=self.fit_intercept), peak_of_each(columns)
+        fit = self._fit_columns if self.alpha > 0 and gram.prefers_columns(self.method) else self._fit_rows
+        found = fit(gram, columns / peaks, weights[rows])
+        with np.errstate(over="ignore"):
+            dual, intercept, self._intercept = (each * peaks for each in found)
+            if self._on_columns is not None:
+                self._on_columns = self._on_columns[0], self._on_columns[1] * peaks
+        if not (np.isfinite(dual).all() and np.isfinite(intercept).all()):
+            warn("KernelRidge did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
+            self.residual_ = np.inf
 
         self.dual_coef_ = dual[:, 0] if targets.ndim == 1 else dual
         self.intercept_ = float(intercept[0]) if targets.ndim == 1 else intercept
-        self.method_, self.n_iter_, self.residual_ = solution.method, max(solution.iterations, 1), solution.residual
         self.X_fit_ = training
         return self
+
+    def _fit_rows(self, gram: Gram, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The dual coefficients, the intercept, and the intercept about the origin that the Gram matrix has."""
+        intercept = targets.mean(axis=0) if self.fit_intercept else np.zeros(targets.shape[1])
+        if self.fit_intercept:
+            targets = np.column_stack([targets - intercept, np.ones(len(targets))])
+        solution = solve_gram(gram, targets, self.alpha / weights, self.method, self.tol, self.max_iter, self.rank)
+        self.method_, self.n_iter_, self.residual_ = solution.method, max(solution.iterations, 1), solution.residual
+        if not self.fit_intercept:
+            return solution.coefficients, intercept, intercept
+        dual, for_ones = solution.coefficients[:, :-1], solution.coefficients[:, -1:]
+        shift = dual.sum(axis=0) / (for_ones.sum() or 1.0)  # at the best intercept, the coefficients sum to 0
+        dual, intercept = dual - for_ones * shift, intercept + shift
+        self._is_about_middle = True
+        return dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept
+
+    def _fit_columns(self, gram: Gram, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The same, for a linear kernel."""
+        F, roots, alpha = primal.features(gram.given_plan), np.sqrt(weights)[:, None], float(self.alpha)
+        means, intercept = np.zeros(F.shape[1]), np.zeros(targets.shape[1])
+        if self.fit_intercept:
+            (F, means), (targets, intercept) = primal.centered(F, weights), primal.centered(targets, weights)
+        slopes, self.residual_ = primal.ridge_weights(roots * F, roots * targets, alpha)
+        self.method_, self.n_iter_, self._on_columns = "dense", 1, (means, slopes)
+        return (targets - F @ slopes) * weights[:, None] / alpha, intercept - means @ slopes, intercept
 
     def predict(self, X: Any) -> np.ndarray:
         """f(x) for each row. It warns of rows outside the support of every training row."""
         self._check_fitted()
-        dual = self.dual_coef_.reshape(len(self.dual_coef_), -1)
-        fallback = "their prediction is " + ("the intercept" if np.any(self.intercept_) else "0")
-        values = self._apply(X, dual, fallback) + self.intercept_
+        if self._on_columns is None:
+            fallback = "their prediction is " + ("the intercept" if np.any(self.intercept_) else "0")
+            values = self._apply(X, self.dual_coef_.reshape(len(self.dual_coef_), -1), fallback)
+        else:
+            values = self._apply_to_columns(X)
+        values = values + (self.intercept_ if self._intercept is None else self._intercept)
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
 

@@ -3,14 +3,18 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from kcore._inputs.long_integers import EXACT_LIMIT, warn_if_rounded
-from kcore._inputs.numbers import Source, has_masked_rows
+from kcore._inputs.numbers import Source, as_csr, has_masked_rows
 from kcore._inputs.pair import Pair
 from kcore._inputs.sample import Sample
+from kcore._plan import origin
+from kcore._plan.plan import Plan
 from kcore._sinks.operator import KernelOperator
+from kcore._solvers import primal
 from kcore._solvers.gram import check_kernel, read_rows
 from kcore._warnings import warn
 from kcore.kernels._base import Kernel
@@ -20,6 +24,10 @@ from kcore.kernels.dot_product import Linear
 
 class KernelEstimator(BaseEstimator):
     kernel: Kernel | None
+    #: Whether the fit took the kernel's inner products about the middle of the training rows.
+    _is_about_middle = False
+    #: For a linear kernel that was solved on its columns: their means, and the weights of what is left.
+    _on_columns: tuple[np.ndarray, np.ndarray] | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -28,7 +36,8 @@ class KernelEstimator(BaseEstimator):
 
     def _read_training(self, X: Any) -> Sample:
         """Set `kernel_` and the features' names and number."""
-        self.__dict__.pop("X_fit_", None)  # so that a failed fit leaves no mixture of old and new
+        for name in ("X_fit_", "_is_about_middle", "_on_columns"):  # a failed fit must leave no mixture of old and new
+            self.__dict__.pop(name, None)
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
@@ -38,26 +47,29 @@ class KernelEstimator(BaseEstimator):
             raise ValueError("X has no rows")
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        self._check_features(sample, reset=True)
+        if sample.is_objects or sample.width is None or isinstance(sample.data, dict | tuple):
+            return sample
+        if not sample.is_records:
+            validate_data(self, sample.data, skip_check_array=True)
+        self.n_features_in_ = sample.width  # scikit-learn doesn't know every kind of table
+        if sample.labels and all(isinstance(label, str) for label in sample.labels):
+            self.feature_names_in_ = np.array(sample.labels, object)
         return sample
-
-    def _check_features(self, sample: Sample, reset: bool) -> None:
-        # scikit-learn would take the length of a first string or sequence for the number of features.
-        has_features = sample.width is not None and not isinstance(sample.data, dict | tuple)
-        if has_features and (reset or hasattr(self, "n_features_in_")):
-            validate_data(self, sample.data, reset=reset, skip_check_array=True)
 
     def _against_training(self, X: Any) -> Pair:
         """The training rows go first, since the first argument sets the order of a table's columns."""
         training, new = Sample("the training data", self.X_fit_), Sample("X", _checked(self.kernel_, X))
-        if training.table is None or new.table is None:  # two tables are matched by name, by the kernel
-            self._check_features(new, reset=False)
+        # Two tables are matched by name, and only the kernel knows whether a list's items are features.
+        are_tables = training.table is not None and new.table is not None
+        is_for_kernel = are_tables or isinstance(new.data, list | tuple | dict)
+        if hasattr(self, "n_features_in_") and not is_for_kernel and new.width is not None:
+            validate_data(self, new.data, reset=False, skip_check_array=True)
         return Pair(training, new, is_one_sample=False)
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
         plan, support = self.kernel_._plan_and_support(self._against_training(X))
-        operator = KernelOperator(plan.in_float64(), support)
+        operator = KernelOperator(self._as_fitted(plan).in_float64(), support)
         if support is None:
             return operator.rmatmat(weights)
         product = operator.rmatmat(np.column_stack([weights, np.ones(len(weights))]))
@@ -68,6 +80,14 @@ class KernelEstimator(BaseEstimator):
                 f"of every training row, so {fallback}. Widen the kernel to reach them."
             )
         return np.ascontiguousarray(product[:, :-1])
+
+    def _as_fitted(self, plan: Plan) -> Plan:
+        return origin.about_middle(plan) if self._is_about_middle else plan
+
+    def _apply_to_columns(self, X: Any) -> np.ndarray:
+        assert self._on_columns is not None
+        means, weights = self._on_columns
+        return (primal.features(self.kernel_._plan(self._against_training(X))) - means) @ weights
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "X_fit_")
@@ -81,7 +101,7 @@ def _checked(kernel: Kernel, X: Any) -> Any:
     if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for _, part in kernel._walk()):
         return X
     try:
-        checked = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        checked = check_array(as_csr(X) if sparse.issparse(X) else X, accept_sparse="csr", ensure_all_finite=False)
     except OverflowError:
         return X  # for the kernel to say which cell
     # Once a list or objects have become floats, the kernel can't see what was rounded.

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from kcore._inputs.pair import Pair
 from kcore._inputs.rows import take_rows
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
@@ -63,8 +64,12 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """The Gram matrix of X. Unlike ``fit(X).transform(X)``, it includes White's noise and any shift."""
         self._fit_kernel(X)
-        K: Any = self.kernel_.sparse(self.X_fit_) if self.sparse else self.kernel_(self.X_fit_)
-        if self.center:
+        K: Any
+        if not self.center:
+            K = self.kernel_.sparse(self.X_fit_) if self.sparse else self.kernel_(self.X_fit_)
+        else:
+            self._is_about_middle = True
+            K = dense(self._as_fitted(self.kernel_._plan(Pair.of(self.X_fit_, None))))
             self.means_ = column_means(K)
             K = center_square(K).astype(K.dtype, copy=False)
         if self.repair is not None:
@@ -77,7 +82,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         pair = self._against_training(X)
         if self.sparse:
             return csr(*self.kernel_._sparse_plan(pair, None)).T.tocsr()
-        K = rows = dense(self.kernel_._plan(pair)).T
+        K = rows = dense(self._as_fitted(self.kernel_._plan(pair))).T
         if self.means_ is not None:
             rows = center_rows(rows, self.means_)
         if self.row_map_ is not None:

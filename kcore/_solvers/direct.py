@@ -1,0 +1,83 @@
+"""Systems whose matrix is stored, by factoring it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from kcore._machine import require_memory, usable_memory
+from kcore._solvers.blas import safe_for_cholesky
+
+
+class Attempt(NamedTuple):
+    """A solution for targets of unit length, and the length of each one's residual: inf if that isn't finite."""
+
+    found: np.ndarray
+    residuals: np.ndarray
+
+    @classmethod
+    def of(cls, found: np.ndarray, differences: np.ndarray) -> "Attempt":
+        with np.errstate(all="ignore"):
+            lengths = np.linalg.norm(differences, axis=0)
+        return cls(found, np.where(np.isfinite(lengths) & np.isfinite(found).all(axis=0), lengths, np.inf))
+
+    @property
+    def residual(self) -> float:
+        return float(self.residuals.max())
+
+    def or_better(self, other: "Attempt | None", factor: float = 1) -> "Attempt":
+        """For each target, the other's solution if its residual is below `factor` times this one's."""
+        if other is None:
+            return self
+        wins = other.residuals < factor * self.residuals
+        return Attempt(np.where(wins, other.found, self.found), np.where(wins, other.residuals, self.residuals))
+
+
+class StoredSystem:
+    """A factor overwrites the matrix's lower triangle. The upper one keeps the system, so that no copy is needed."""
+
+    def __init__(self, matrix: np.ndarray, ridges: np.ndarray, targets: np.ndarray) -> None:
+        self.upper, self.targets, self.has_ridge = matrix.T, targets, bool(ridges.all())
+        self.diagonal = np.diagonal(matrix) + ridges
+        self.noise = len(matrix) * np.finfo(float).eps
+        np.fill_diagonal(self.upper, self.diagonal)
+
+    def solve(self, tol: float) -> Attempt:
+        """By Cholesky; failing that by L D L'; and for a singular matrix, the least-squares solution of least norm."""
+        best, is_sound = self.cholesky()
+        if best is not None and (is_sound or (self.has_ridge and best.residual <= tol)):
+            return best
+        n = len(self.upper)
+        if best is not None and best.residual < 1 and 32 * n * n > usable_memory():
+            return best
+        require_memory(32 * n * n, f"Solving {n:,} equations that are not positive definite", "Raise the ridge.")
+        system = np.triu(self.upper) + np.triu(self.upper, 1).T
+        if best is None:
+            best, is_sound = self._indefinite(system)
+            if best is not None and is_sound:
+                return best
+        least_norm = linalg.lstsq(system, self.targets, cond=self.noise, overwrite_a=True, check_finite=False)[0]
+        # A factor's solution may be huge where the matrix is singular, so it has to be clearly better.
+        return self._judged(least_norm).or_better(best, 0.5)
+
+    def cholesky(self) -> tuple[Attempt | None, bool]:
+        """Its result, if it has one, and whether that is sound: a singular matrix can pass with a pivot of noise."""
+        with safe_for_cholesky(len(self.upper)):
+            factor, failed = lapack.dpotrf(self.upper, lower=True, clean=False, overwrite_a=True)
+        found = None if failed else linalg.cho_solve((factor, True), self.targets, check_finite=False)
+        has_pivots = not failed and bool((np.diagonal(factor) ** 2 > self.noise * self.diagonal).all())
+        np.fill_diagonal(self.upper, self.diagonal)
+        if found is None:
+            return None, False
+        attempt = self._judged(found)
+        return attempt, has_pivots and attempt.residual < 1
+
+    def _indefinite(self, system: np.ndarray) -> tuple[Attempt | None, bool]:
+        factor, pivots, found, failed = lapack.dsysv(system, self.targets, lwork=64 * len(system))
+        if failed:
+            return None, False
+        return self._judged(found), bool(lapack.dsycon(factor, pivots, linalg.norm(system, 1))[0] > self.noise)
+
+    def _judged(self, found: np.ndarray) -> Attempt:
+        return Attempt.of(found, self.targets - blas.dsymm(1.0, self.upper, found, lower=False))

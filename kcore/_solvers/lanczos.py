@@ -1,0 +1,86 @@
+"""The largest eigenpairs of a symmetric operator, each repeated one as often as it occurs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
+
+from kcore._matrix.eigen import seeded_eigsh
+from kcore._sinks.progress import progress_bar
+from kcore._solvers.gram import refuse_overflow
+
+_Map = Callable[[np.ndarray], np.ndarray]
+
+
+class Found(NamedTuple):
+    values: np.ndarray
+    vectors: np.ndarray
+    n_products: int = 0
+    #: Whether it is known that no larger eigenvalue was passed over.
+    is_complete: bool = True
+
+
+def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> Found:
+    """One run of Lanczos' method sees a single direction of each eigenspace, except by the luck of rounding.
+
+    So further runs, from new starts, look for the largest eigenvalue left beside the first n - 1 vectors.
+    While that is above the nth, its pair takes that place.
+    """
+    n_rows, n_products, rng = matrix.shape[0], 0, np.random.default_rng(0)
+
+    def scaled(vector: np.ndarray) -> np.ndarray:
+        nonlocal n_products
+        n_products += 1
+        advance(1)
+        return matrix @ vector / size
+
+    start = rng.standard_normal(n_rows)
+    size = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
+    refuse_overflow(np.isfinite(size))
+    if size == 0:  # on which it fails
+        return Found(np.zeros(n), np.eye(n_rows, n), 1)
+    with progress_bar(progress, None, "products") as advance:
+        values, vectors = _arpack(scaled, start, n, max(2 * n + 1, 20), tol / 2, max_restarts)
+        is_complete = len(values) == n == 1
+        while len(values) == n and not is_complete:
+            order = np.argsort(-values, kind="stable")
+            values, vectors, peak = values[order], vectors[:, order], np.abs(values).max()
+            # The shift lifts the nth eigenvalue clear of 0, where the first n - 1 now are.
+            shift, basis = 2 * abs(values[-1]) + 1e-5 * peak, np.asfortranarray(vectors[:, :-1])
+            rest, start = _deflated(scaled, basis, shift), _apart(rng.standard_normal(n_rows), basis)
+            top, vector = _arpack(rest, start, 1, min(max(2 * n + 1, 20), 64), tol / 6, max_restarts)
+            if not len(top):
+                break
+            is_complete = bool(top[0] - shift <= values[-1] + tol * shift / 2 + 1e-14 * peak)
+            if not is_complete:
+                values[-1], vectors[:, -1] = top[0] - shift, vector[:, 0]
+    return Found(size * values, vectors, n_products, is_complete)
+
+
+def _apart(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return vector - basis @ (basis.T @ vector)
+
+
+def _deflated(apply: _Map, basis: np.ndarray, shift: float) -> _Map:
+    def rest(vector: np.ndarray) -> np.ndarray:
+        vector = _apart(vector, basis)
+        return _apart(apply(vector) + shift * vector, basis)
+
+    return rest
+
+
+def _arpack(
+    apply: _Map, start: np.ndarray, n: int, n_vectors: int, tol: float, max_restarts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The n largest pairs that it sees, or those of them that converged."""
+    n_rows = len(start)
+    operator, n_vectors = LinearOperator((n_rows, n_rows), apply, dtype=float), min(n_vectors, n_rows)
+    try:
+        return seeded_eigsh(operator, n, which="LA", v0=start, ncv=n_vectors, tol=tol, maxiter=max_restarts)
+    except ArpackNoConvergence as partial:
+        return partial.eigenvalues, partial.eigenvectors.reshape(n_rows, -1)
+    except ArpackError:  # with few distinct eigenvalues it can run out of shifts; more vectors give it some
+        if n_vectors == n_rows:
+            raise
+        return _arpack(apply, start, n, 2 * n_vectors, tol, max_restarts)

@@ -1,0 +1,100 @@
+"""Linear kernels on a few columns, solved on the columns themselves.
+
+The Gram matrix squares the ratio of the columns' scales, so float64 loses an ordinary column beside one of Unix times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from kcore._machine import usable_memory
+from kcore._plan import origin, precision
+from kcore._plan.plan import Plan
+from kcore._solvers.direct import Attempt
+
+_FEW_COLUMNS = 256
+_EPS = np.finfo(np.float64).eps
+
+
+def is_narrow_and_linear(plan: Plan) -> bool:
+    """Whether k(X) is F F' for an F that is known, and much smaller."""
+    terms, constant = origin.terms_of(plan.outputs[0])
+    leaves = origin.inner_products(plan.outputs[0])
+    if not leaves or len(leaves) < len(terms) or min(constant, *leaves.values()) < 0:
+        return False
+    n, width = plan.shape[0], sum(leaf.x.n_features for leaf in leaves)
+    most = _FEW_COLUMNS if any(leaf.x.is_sparse for leaf in leaves) else max(n / 4, _FEW_COLUMNS)
+    is_in_range = plan.precision < precision.EXTENDED
+    return is_in_range and width < n and width <= most and 32 * n * width < usable_memory() / 2
+
+
+def features(plan: Plan) -> np.ndarray:
+    """Those of Y's rows, in float64. The last column stands for the constant."""
+    leaves, (_, constant) = origin.inner_products(plan.outputs[0]), origin.terms_of(plan.outputs[0])
+    columns = [leaf.y.dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
+    return np.hstack([*columns, np.full((plan.shape[1], 1), np.sqrt(constant))], dtype=np.float64)
+
+
+def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The columns less their means, and the means. A second pass takes out the first one's rounding error."""
+    means = np.average(values, axis=0, weights=weights)
+    values = values - means
+    rest = np.average(values, axis=0, weights=weights)
+    values -= rest
+    return values, means + rest
+
+
+class Components(NamedTuple):
+    values: np.ndarray  # 0 where the variance is only rounding
+    vectors: np.ndarray
+    means: np.ndarray
+    axes: np.ndarray
+    residual: float
+
+
+def principal_components(plan: Plan, n: int | None) -> Components:
+    """The n largest eigenpairs of the centred Gram matrix, or all with variance, and their axes."""
+    given = features(plan)
+    F, means = centered(given)
+    U, s, Vt = linalg.svd(F, full_matrices=False, lapack_driver="gesvd", check_finite=False)
+    # Columns that depend on each other leave a component as large as the rounding of their cells.
+    noise = 16 * (np.abs(Vt) @ np.linalg.norm(given, axis=0) + s[0])
+    has_variance = s > np.clip(1e-6 * s[0], _EPS * noise, np.finfo(plan.dtype).eps * noise)
+    U, s, V = U[:, has_variance][:, :n], s[has_variance][:n], Vt[has_variance][:n].T
+    if n_zeros := (n or len(s)) - len(s):
+        others = np.random.default_rng(0).standard_normal((len(F), n_zeros))
+        U = np.hstack([U, linalg.qr(np.hstack([U, others]), mode="economic")[0][:, len(s) :]])
+        s, V = np.pad(s, (0, n_zeros)), np.pad(V, ((0, 0), (0, n_zeros)))
+    signs = signs_of_peaks(U)
+    residual = np.linalg.norm((F @ (F.T @ U) - U * s**2) / (s.max(initial=0) ** 2 or 1), axis=0).max(initial=0)
+    return Components(s**2, U * signs, means, V * signs, float(residual))
+
+
+def signs_of_peaks(vectors: np.ndarray) -> np.ndarray:
+    return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
+
+
+def ridge_weights(F: np.ndarray, targets: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
+    """The w that minimises |targets - F w|^2 + alpha |w|^2, and the relative residual of its normal equations."""
+    system = np.vstack([F, np.sqrt(alpha) * np.eye(F.shape[1])])
+    scales = np.linalg.norm(system, axis=0)
+    system /= scales
+    padded = np.pad(targets, ((0, F.shape[1]), (0, 0)))
+    found = linalg.lstsq(system, padded, check_finite=False)[0]
+    residuals = np.linalg.norm(system.T @ (padded - system @ found), axis=0)
+    lengths = np.linalg.norm(targets, axis=0)
+    return found / scales[:, None], float((residuals / np.where(lengths > 0, lengths, 1)).max())
+
+
+def dual_coefficients(plan: Plan, ridges: np.ndarray, targets: np.ndarray) -> Attempt:
+    """The c with (F F' + diag(ridges)) c = targets."""
+    F, ridges = features(plan), ridges[:, None]
+    roots = np.sqrt(ridges.min() / ridges)
+    with np.errstate(all="ignore"):
+        weights = ridge_weights(roots * F, roots * targets, ridges.min())[0]
+        found = (targets - F @ weights) / ridges
+        # F' c should be the weights, but a large column magnifies the rounding of c. The least change mends that.
+        scales = np.linalg.norm(F, axis=0).clip(min=1e-300)[:, None]
+        found += linalg.lstsq(F.T / scales, (weights - F.T @ found) / scales, cond=1e-8, check_finite=False)[0]
+        return Attempt.of(found, targets - F @ (F.T @ found) - ridges * found)

@@ -1,0 +1,94 @@
+"""`solve` returns the best result that it had, and says truly how good that is and why."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kcore as kc
+from kcore._solvers import gram, iterative
+from kcore.sklearn import KernelRidge
+from tests.scale.inputs import normal, rbf, wendland
+
+METHODS = ["dense", "sparse", "operator"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_targets_at_the_end_of_float64(method):
+    X, y = normal(20, 2), np.full(20, 1e308)
+    found = kc.solve(kc.Wendland(), X, y, 1, method=method)
+    assert found.converged
+    assert_allclose(found.coefficients / 1e308, np.linalg.solve(wendland(X, X, 1) + np.eye(20), y / 1e308), rtol=1e-4)
+    with pytest.warns(RuntimeWarning, match="overflow.*Scale y"):
+        assert not kc.solve(1e-3 * kc.Wendland(), X, y, 1e-3, method=method).converged
+
+
+@pytest.mark.parametrize("k", [kc.RBF(), kc.Linear()], ids=repr)
+def test_an_intercept_at_the_end_of_float64(k):
+    X = normal(20, 2)
+    assert_allclose(KernelRidge(k, fit_intercept=True).fit(X, np.full(20, 1e308)).predict(X), 1e308)
+
+
+@pytest.mark.parametrize("k", [kc.Linear(), kc.Custom(np.inner, declared="psd")], ids=["columns", "cholesky"])
+def test_columns_of_very_different_scales(k):
+    """Cholesky's pivots are then small beside the diagonal, but its factor is good."""
+    X = normal(1000, 2) * [1e6, 0.3]
+    y = 3 * X[:, 1] + 0.1 * normal(1000, seed=1)
+    weights = np.linalg.solve(X.T @ X + np.eye(2), X.T @ y)
+    with pytest.warns(RuntimeWarning, match="rounding errors.*scale the data"):
+        found = kc.solve(k, X, y, 1).coefficients
+    assert np.linalg.norm(X @ (X.T @ found - weights)) < 0.01 * np.linalg.norm(X @ weights)
+    if k == kc.Linear():
+        assert_allclose(found, y - X @ weights, atol=1e-10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_repeated_row_without_a_ridge(method):
+    X, y = np.random.default_rng(0).random((200, 2)), normal(200)
+    X[150] = X[3]
+    with pytest.warns(RuntimeWarning, match="rows 3 and 150 of X are duplicates.*singular"):
+        found = kc.solve(kc.Wendland(0.05), X, y, 0, method=method, max_iterations=300)
+    residual = np.linalg.norm(y - wendland(X, X, 0.05) @ found.coefficients) / np.linalg.norm(y)
+    least = abs(y[3] - y[150]) / np.sqrt(2) / np.linalg.norm(y)
+    assert (found.method, found.converged) == (method, False)
+    assert_allclose(found.residual, residual, rtol=1e-6)
+    assert residual < 0.5 if method == "operator" else residual < 4 * least
+
+
+@pytest.mark.filterwarnings("ignore:solve did not converge")
+def test_more_iterations_never_give_a_worse_result():
+    X, y = normal(100, 2), normal(100, 2, seed=1)
+    options = {"method": "operator", "rank": 0}
+    residuals = [kc.solve(kc.RBF(), X, y, 1e-4, max_iterations=n, **options).residual for n in range(1, 60, 3)]
+    assert residuals[0] <= 1 + 1e-15
+    assert np.all(np.diff(residuals) <= 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*not known to be PSD", "ignore:.*overflow")
+def test_other_causes():
+    X, y, options = normal(100, 2), normal(100), {"method": "operator", "rank": 0, "max_iterations": 5}
+    with pytest.warns(RuntimeWarning, match="not positive definite"):
+        kc.solve(-kc.RBF(), X, y, 0.01, **options)
+    with pytest.warns(RuntimeWarning, match="since some kernel values are not finite"):
+        assert not kc.solve(kc.Linear().exp(1000), X, y, 1, **options).coefficients.any()
+    with pytest.warns(RuntimeWarning, match="too few. Raise the ridge or max_iterations"):
+        kc.solve(kc.Wendland(), X, y, 0.01, **options | {"method": "sparse"})
+
+
+@pytest.mark.parametrize(("k", "first"), [(kc.RBF(1), "operator"), (kc.Wendland(0.5, order=3), "sparse")], ids=repr)
+def test_slow_iterations_give_way_to_cholesky(k, first, monkeypatch):
+    runs = []
+    run = iterative.ConjugateGradients.run
+    monkeypatch.setattr(iterative.ConjugateGradients, "run", lambda self, *args: (runs.append(self), run(self, *args)))
+    monkeypatch.setattr(gram, "SMALL", 100)
+    monkeypatch.setattr(gram, "_ROWS_PER_NANOSECOND", 0)
+    monkeypatch.setattr(gram.Gram, "products_per_factor", lambda self, method: 80)
+    X, y = normal(700, 2 if first == "sparse" else 5), normal(700)
+
+    assert kc.solve(k, X, y, 100).method == first
+    found = kc.solve(k, X, y, 1e-6)
+    assert (found.method, found.converged) == ("dense", True)
+    assert 0 < runs[-1].iterations <= 80
+    K = k(X) if first == "sparse" else rbf(X, X, 1)
+    assert_allclose(K @ found.coefficients + 1e-6 * found.coefficients, y, atol=1e-5)
+    with pytest.warns(RuntimeWarning, match="iterations"):
+        assert kc.solve(k, X, y, 1e-6, method=first, max_iterations=90).method == first
