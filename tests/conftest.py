@@ -39,5 +39,19 @@ def instruction_set(request):
 
 @pytest.fixture
 def expanding_early(monkeypatch):
-    """Take distances from dot products even in matrices small enough to check in full."""
-    monkeypatch.setattr("kcore._plan.expansion._MIN_WORK", 10_000)
+    """Take distances from dot products even in matrices small enough to check in full.
+
+    It gives a list, to which each leaf on dense rows that takes that route is added.
+    """
+    from kcore._plan import expansion, nodes
+
+    def choose(leaf, dtype):
+        chosen = expansion.choose_expansion(leaf, dtype)
+        if chosen is not None and not leaf.x.is_sparse:
+            expanded.append(leaf)
+        return chosen
+
+    expanded = []
+    monkeypatch.setattr(expansion, "_MIN_WORK", 10_000)
+    monkeypatch.setattr(nodes, "choose_expansion", choose)
+    return expanded

@@ -13,6 +13,7 @@ from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
 from tests.support.problem import Problem, problem
 from tests.support.samples import KINDS
+from tests.support.terms import can_expand
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -27,11 +28,15 @@ def test_ordinary_data(case):
 
 @each(ON_ARRAYS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_hard_data(case, kind):
+def test_hard_data(case, kind, expanding_early):
     for dtype in DTYPES:
         problem(case, 6, 3, kind=kind, dtype=dtype).check()
-        # Large enough for squared distances to come from dot products.
+        assert not expanding_early
         problem(case, 104, 14, kind=kind, dtype=dtype).check()
+        # On other kinds, too many pairs would have to be recomputed, or the values need long double.
+        if can_expand(case) and kind in ("normal", "far_from_origin", "near_duplicates") and dtype == np.float64:
+            assert expanding_early
+        expanding_early.clear()
 
 
 @each(ON_ARRAYS)

@@ -15,34 +15,112 @@ from tests.support.sinks import SINKS
 SANITIZER_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 
 
-def report_of(code, **options):
+def report_of(code, but=frozenset(), **options):
     """The dict that the code prints, which has an entry for each sink."""
     report = json.loads(run_python(code, **options))
-    assert report.keys() >= SINKS.keys()
+    assert report.keys() >= SINKS.keys() - but
     return report
 
 
-def test_ctrl_c_answers_at_once_and_leaves_each_sink_usable():
-    delays = report_of("""
+def test_ctrl_c_abandons_the_work_and_leaves_each_sink_usable():
+    """How soon it answers is measured in bench/test_interrupts.py."""
+    left = report_of(
+        """
         import json
         import numpy as np, kcore as kc
-        from tests.support.process import seconds_to_answer_ctrl_c
-        from tests.support.sinks import SINKS
+        from tests.support.process import interrupt
+        from tests.support.sinks import SINKS, long_call
 
-        X = np.random.default_rng(0).random((8000, 1500))  # each call would take many seconds
-        small, delays = X[:50, :5], {}
-        long_sum = kc.Sum(*map(kc.ANOVA, range(1, 400)))
-        for name, sink in SINKS.items():
-            before = sink(small)
-            with kc.threads(2):
-                delays[name] = seconds_to_answer_ctrl_c(lambda: sink(X, long_sum) if name == "pairs" else sink(X), 0.4)
-            assert np.array_equal(sink(small), before), name
-        with kc.threads(1):
-            delays["one thread"] = seconds_to_answer_ctrl_c(lambda: SINKS["dense"](X), 0.4)
-        print(json.dumps(delays))
+        small, left = np.random.default_rng(0).random((50, 5)), {}
+        for name in SINKS.keys() - {"forward-backward"}:
+            before = SINKS[name](small)
+            for count in 2, 1:  # only one thread's count is certain: a second may finish the job meanwhile
+                with kc.threads(count):
+                    left[name] = interrupt(long_call(name))
+                assert np.array_equal(SINKS[name](small), before), name
+        print(json.dumps(left))
+    """,
+        but={"forward-backward"},
+    )
+    assert min(left.values()) >= 2, left
+
+
+def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
+    """This loop has no tasks. Its counts are written as it goes back along the sequence, so a handler can see them."""
+    run_python("""
+        import signal
+        import numpy as np
+        from kcore._core.forward_backward import Chain
+        from tests.support.sinks import MARKOV
+
+        first, moves, counts = (np.zeros_like(each) for each in MARKOV.values())
+        symbols, seen = np.zeros(1_500_000, np.intp), set()
+        signal.signal(signal.SIGPROF, lambda *_: seen.add(round(counts.sum())))
+        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+        Chain(*MARKOV.values()).expect(symbols, first, moves, counts)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        assert seen - {0, len(symbols)}, seen
     """)
-    if not SANITIZER_OPTIONS:  # under which every piece of work takes many times as long
-        assert {name: delay for name, delay in delays.items() if delay >= 0.3} == {}
+
+
+def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
+    quotients = run_python("""
+        import signal, sys
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, kcore as kc
+
+        X, out = np.random.default_rng(0).random((8000, 1500)), np.zeros((8000, 8000))
+
+        def halve():
+            return sys.float_info.min / 2
+
+        def handler(*_):
+            if out[0, 0]:  # the core has begun to write
+                signal.signal(signal.SIGPROF, signal.SIG_IGN)
+                with ThreadPoolExecutor(1) as executor:
+                    quotients.extend([halve(), executor.submit(halve).result()])
+                raise KeyboardInterrupt
+
+        quotients = []
+        signal.signal(signal.SIGPROF, handler)
+        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+        try:
+            kc.ANOVA()(X, out=out)
+        except KeyboardInterrupt:
+            assert not out[-1, -1]
+            print(*quotients)
+    """)
+    assert list(map(float, quotients.split())) == [2.0**-1023] * 2
+
+
+@pytest.mark.parametrize("paused_in", ["kcore._sinks.operator.multiply", "kcore._sinks.sizing.is_thin"])
+def test_a_child_can_use_an_operator_that_another_thread_was_using(paused_in):
+    run_python(f"""
+        import os, pkgutil, signal, threading
+        from unittest import mock
+        import numpy as np, kcore as kc
+
+        X, v = np.arange(6.0)[:, None], np.ones(6)
+        kernel = kc.Linear() if {paused_in!r}.endswith("multiply") else kc.Custom(np.inner) * kc.Wendland(1e9)
+        operator, original = kernel.operator(X), pkgutil.resolve_name({paused_in!r})
+        inside, forked = threading.Event(), threading.Event()
+
+        def pause(*arguments):
+            if threading.current_thread() is not threading.main_thread():
+                inside.set()
+                forked.wait()
+            return original(*arguments)
+
+        with mock.patch({paused_in!r}, pause):
+            threading.Thread(target=operator.matvec, args=[v]).start()
+            inside.wait()
+            child = os.fork()
+            if child == 0:
+                signal.alarm(20)  # a child that hangs must not outlive the test
+                os._exit(0 if np.allclose(operator @ v, X @ X.T @ v) else 1)
+            forked.set()
+        assert os.waitpid(child, 0)[1] == 0
+    """)
 
 
 def test_a_forked_child_and_its_parent_both_go_on():

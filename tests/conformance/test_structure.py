@@ -10,6 +10,7 @@ from tests.support.accuracy import DTYPES, evaluate
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
 from tests.support.samples import sample
+from tests.support.terms import can_expand
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -29,14 +30,15 @@ def assert_same_bits(a, b):
 
 
 @each(ALL)
-def test_gram_matrix_is_symmetric(case):
+def test_gram_matrix_is_symmetric(case, expanding_early):
     for d, X in datasets(case):
         K = evaluate(case.kernel(d), X)
         assert_same_bits(K, K.T)
+    assert expanding_early or not can_expand(case)
 
 
 @each([case for case in ALL if case.noise is None and case.kernel(3).is_stationary()])
-def test_equal_rows_score_exactly_the_diagonal(case):
+def test_equal_rows_score_exactly_the_diagonal(case, expanding_early):
     rows = np.arange(109) % 100
     i, j = np.nonzero(rows[:, None] == rows)
     for d, Z in datasets(case):
@@ -46,10 +48,11 @@ def test_equal_rows_score_exactly_the_diagonal(case):
         assert_array_equal(k(X, copy)[i, j], diagonal[i])
         assert_array_equal(k.paired(X, copy), diagonal)
         assert k(take(Z, [7]), X)[0, 7] == diagonal[7]
+    assert expanding_early or not can_expand(case)
 
 
 @each(ALL)
-def test_thread_count_changes_no_bit(case):
+def test_thread_count_changes_no_bit(case, expanding_early):
     k = case.kernel(13)
     for dtype in DTYPES if case in ON_ARRAYS else [np.float64]:
         Z = case.data(500, 13, kind="near_duplicates", dtype=dtype)
@@ -59,6 +62,7 @@ def test_thread_count_changes_no_bit(case):
                 serial = evaluate(k, *arguments)
             with kc.threads(3):
                 assert_same_bits(evaluate(k, *arguments), serial)
+    assert expanding_early or not can_expand(case)
 
 
 @pytest.mark.parametrize("k", [kc.Linear(), kc.RBF(), kc.Matern(nu=0.5), kc.Canberra()], ids=repr)

@@ -1,19 +1,39 @@
 """Each term through each sink, in shapes on either side of every vector, panel, tile and feature block."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from tests.support.accuracy import DTYPES, exact
+import kcore as kc
+from kcore._core.codes import Term
+from kcore._plan.nodes import Leaf
+from kcore._plan.plan import Plan
+from kcore._plan.points import Points
+from kcore._sinks import csr, dense, pairs
+from kcore._sinks.operator import KernelOperator
+from tests.support.accuracy import DTYPES, TOLERANCE, exact
+from tests.support.cases import ON_ARRAYS, each
 from tests.support.cases.vector import CASES
+from tests.support.terms import leaves_of
 
 pytestmark = [pytest.mark.usefixtures("instruction_set", "expanding_early"), pytest.mark.parametrize("dtype", DTYPES)]
 
-NAMES = {"Linear", "RBF", "RBF-per-feature", "RBF-laplacian", "RBF-rough", "ANOVA", "Canberra", "Canberra-per-feature"}
-NAMES |= {"Truncated", "TruncatedProduct", "Wendland-0", "AllSubsets", "AllSubsets-one-degree", "Wavelet", "Chi2"}
-each_term = pytest.mark.parametrize("case", [case for case in CASES if case.name in NAMES], ids=lambda case: case.name)
+
+def case_for_each_term():
+    """For each term, exact or not, the simplest case that computes it over all the features of an array."""
+    found = {}
+    for case in sorted(ON_ARRAYS, key=lambda case: (len(leaves_of(case)), case not in CASES)):
+        for leaf in leaves_of(case):
+            if leaf.x.n_features == 14:
+                found.setdefault((leaf.term, leaf.is_exact), case)
+    return found
+
+
+CASE_OF = case_for_each_term()
 
 
 def around(*edges):
@@ -48,10 +68,44 @@ def check_sinks(case, n, m, d, dtype, form=np.asarray):
     assert np.all(framed == -7), label
 
 
-@each_term
+@each(list(dict.fromkeys(CASE_OF.values())))
 def test_widths(case, dtype):
     for d in WIDTHS:
         check_sinks(case, (1, 2, 5, 49)[d % 4], 51, d, dtype)
+
+
+def excess(gap, p, q):
+    """E|U - V| - |gap| for uniform U and V with these half-widths, by integrating |t| twice."""
+    return sum(a * b * abs(gap + a * p + b * q) ** 3 for a in (-1, 1) for b in (-1, 1)) / (24 * p * q) - abs(gap)
+
+
+#: The terms that only kernels' own encodings reach: whether they read features in twos, and each one's share.
+FORMULAS = {
+    Term.EQUAL: (False, lambda x, y, w: w * (x == y)),
+    Term.PLUS: (False, lambda x, y, w: x + y),
+    Term.MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
+    Term.OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
+}
+
+
+@pytest.mark.parametrize("term", sorted(set(Term) - {term for term, _ in CASE_OF}), ids=lambda term: term.name)
+def test_widths_of_the_other_terms(term, dtype):
+    (in_twos, formula), rng = FORMULAS[term], np.random.default_rng(0)
+    for d in WIDTHS:
+        Z, w = rng.integers(1, 8, (DISTINCT, d * (1 + in_twos))) / 4, rng.integers(1, 8, d) / 4
+        x, y = Z[:, None], Z[None]
+        shares = formula(x[..., ::2], y[..., ::2], w, x[..., 1::2], y[..., 1::2]) if in_twos else formula(x, y, w)
+        rows, columns = rng.integers(DISTINCT, size=(1, 2, 5, 49)[d % 4]), rng.integers(DISTINCT, size=51)
+        expected = shares.sum(axis=2)[np.ix_(rows, columns)]
+        leaf = Leaf(term, Points(Z[rows].astype(dtype)), Points(Z[columns].astype(dtype)), w.repeat(1 + in_twos))
+        plan, close = (
+            Plan([leaf], expected.shape, np.dtype(dtype), False),
+            partial(assert_allclose, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype]),
+        )
+        close(dense.dense(plan), expected)
+        close(pairs.diagonal(plan)[0], np.diagonal(expected))
+        close(csr.csr(plan, None, 0).toarray(), expected)
+        close(KernelOperator(plan, None) @ np.ones(51), expected.sum(axis=1))
 
 
 @pytest.mark.parametrize("name", ["Linear", "RBF", "Canberra", "Truncated", "Wendland-0"])
@@ -67,3 +121,17 @@ def test_large_tiles(n, m, dtype):
     case = next(case for case in CASES if case.name == "RBF")
     check_sinks(case, n, m, 65, dtype)
     check_sinks(case, n, m, 5, dtype, sparse.csr_array)
+
+
+def test_the_expansion_at_every_edge(dtype, expanding_early):
+    """Repeated rows would rule that route out, so these are distinct."""
+    rng = np.random.default_rng(0)
+    shapes = [(n, 130 - n % 7, 13) for n in LENGTHS if n >= 32] + [(49, 51, d) for d in WIDTHS if d >= 12]
+    for n, m, d in [*shapes, (575, 577, 13)]:
+        X, Y = np.split(rng.normal(size=(n + m, d)).astype(dtype), [n])
+        for k, weights in [(kc.RBF(), np.ones(d)), (kc.RBF(np.linspace(0.5, 1, d) / d), np.linspace(0.5, 1, d))]:
+            for A, B in [(X, Y), (Y, Y)]:
+                expanding_early.clear()
+                K = k(A, B)
+                assert expanding_early, (n, m, d)
+                assert_allclose(K, np.exp(-cdist(A, B, "sqeuclidean", w=weights) / d), rtol=0, atol=TOLERANCE[dtype])
