@@ -15,6 +15,7 @@ from scipy import sparse
 
 from kcore._core.codes import Term
 from kcore._inputs.pair import Pair
+from kcore._inputs.tables import Frame, as_table
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.plan import Plan
@@ -52,7 +53,7 @@ __all__ = [
     "wendland_kernel",
 ]
 
-_SHORT_INTEGERS = ("int8", "int16", "uint8", "uint16")  # which float32 holds exactly
+_FIT_IN_FLOAT32 = {"float32", "float16", "bool", "boolean", "int8", "int16", "uint8", "uint16"}
 
 
 class _rbf_kernel(RBF):
@@ -137,11 +138,16 @@ def _array_if_unusual(data: Any) -> Any:
     """scikit-learn has NumPy convert a frame, which differs from a kernel class's reading for these frames."""
     if not (hasattr(data, "columns") and hasattr(data, "__array__")):
         return data
-    names = list(getattr(data, "column_names", None) or data.columns) if data.shape[1] else []
-    dtypes = {str(dtype).lower() for dtype in set(data.dtypes if hasattr(data, "dtypes") else data.schema.types)}
-    is_coded = any(dtype.startswith(("category", "dictionary", "date", "time", "duration")) for dtype in dtypes)
-    may_stay_single = len(dtypes) > 1 and dtypes <= {"float32", "float", "float16", "bool", "boolean", *_SHORT_INTEGERS}
-    return np.asarray(data) if is_coded or may_stay_single or len(set(names)) < len(names) else data
+    try:
+        frame = as_table("X", data)
+    except ValueError:  # its names repeat
+        return np.asarray(data)
+    if not isinstance(frame, Frame):
+        return data
+    types = frame.number_types or {str(column.dtype).lower() for column in frame.values()}
+    is_coded = any(name.startswith(("categorical", "enum", "date", "duration")) for name in types)
+    may_stay_single = len(types) > 1 and types <= _FIT_IN_FLOAT32
+    return np.asarray(data) if is_coded or may_stay_single else frame
 
 
 def _ticks(data: Any) -> Any:

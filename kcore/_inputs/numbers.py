@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._inputs.plain_frames import as_floats
 from kcore._inputs.tables import Frame, Table, as_table
 from kcore._plan.points import Points
 
@@ -61,8 +62,8 @@ def read_points(source: Source, data: Any, table: Table | None) -> Points:
 
 def finite_points(source: Source, data: Any, table: Table | None) -> Points:
     """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
-    if isinstance(table, Frame) and (floats := table.floats()) is not None:
-        points = Points(np.require(floats, requirements=["C", "A"]))
+    if isinstance(table, Frame) and (floats := as_floats(table.source, table.number_types)) is not None:
+        points = Points(floats)
     elif table is not None:
         columns = [_column_floats(source, column, index) for index, column in enumerate(table.values())]
         points = Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))

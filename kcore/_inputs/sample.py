@@ -105,7 +105,7 @@ class Sample:
 
     def holds_numbers(self) -> bool:
         """Whether it is an array, table or sparse matrix whose types are all numeric."""
-        if isinstance(self.table, Frame) and self.table.floats() is not None:
+        if isinstance(self.table, Frame) and self.table.number_types:
             return True
         try:
             parts = [self.data] if self.table is None else self.table.values()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
 _MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
+_WIDE = 48  # from here on, more features make that look dearer as fast as they make the pairs
 
 
 class Expansion(NamedTuple):
@@ -32,7 +33,8 @@ def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
 
 def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
     """Whether the pairs take so long that a look at the rows beforehand costs little."""
-    return n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and n_rows * n_columns * n_features >= _MIN_WORK
+    work = n_rows * n_columns * min(n_features, _WIDE)
+    return n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and work >= _MIN_WORK
 
 
 def choose_expansion(leaf: "Leaf", dtype: np.dtype) -> Expansion | None:

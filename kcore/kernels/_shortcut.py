@@ -1,4 +1,4 @@
-"""Small matrices and queries, on plain arrays, from a plan that was lowered before.
+"""Small matrices and queries, on plain arrays and frames, from a plan that was lowered before.
 
 Lowering takes many times as long as a small matrix, and checking the input as long as a one-row query. Here a kernel
 that is a formula on the rows as given is lowered once, and the core checks the rows as it reads them. Whatever is
@@ -13,6 +13,7 @@ import numpy as np
 from kcore._core.dense import write_dense
 from kcore._core.program import Program
 from kcore._inputs.pair import Pair
+from kcore._inputs.plain_frames import as_arrays, is_plain_frame
 from kcore._plan import precision
 from kcore._plan.expansion import is_large
 from kcore._plan.nodes import Leaf
@@ -31,10 +32,15 @@ def shortcut(kernel: Any, X: Any, Y: Any) -> np.ndarray | None:
     """``kernel(X, Y)``, or None if that takes the general route."""
     if Y is None:
         Y = X
-    if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2 and X.dtype == Y.dtype):
+    are_arrays = type(X) is type(Y) is np.ndarray
+    if not (X.ndim == Y.ndim == 2 if are_arrays else is_plain_frame(X) and is_plain_frame(Y)):
         return None
     (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
-    if not (n_rows and n_columns and width == y_width <= _MAX_FEATURES) or is_large(n_rows, n_columns, width):
+    if not (n_rows and n_columns and 0 < width == y_width <= _MAX_FEATURES) or is_large(n_rows, n_columns, width):
+        return None
+    if not are_arrays:
+        X, Y = as_arrays(X, Y) or (None, None)
+    if X is None or X.dtype != Y.dtype:
         return None
     kind: Any = type(kernel)
     try:

@@ -55,11 +55,11 @@ def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
 
         first, moves, counts = (np.zeros_like(each) for each in MARKOV.values())
         symbols, seen = np.zeros(1_500_000, np.intp), set()
-        signal.signal(signal.SIGPROF, lambda *_: seen.add(round(counts.sum())))
+        signal.signal(signal.SIGPROF, lambda *_: seen.add(round(moves.sum())))
         signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
         Chain(*MARKOV.values()).expect(symbols, first, moves, counts)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        assert seen - {0, len(symbols)}, seen
+        assert seen - {0, len(symbols) - 1}, seen
     """)
 
 

@@ -66,6 +66,23 @@ def test_a_frame_of_numbers_is_read_at_once(library, monkeypatch):
     assert_allclose(kc.RBF(1).on(slice(1, None))(frame), rbf(X[:, 1:], X[:, 1:], 1))
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_small_frames_take_the_shortcut_unless_there_is_something_to_say(library):
+    k, a = kc.RBF(1), np.array([0.5, 2])
+    for column in (a, a.astype(np.float32), np.array([1, 3]), np.array([True, False])):
+        frame, array = library({"a": column, "b": column}), np.column_stack([column, column])
+        assert_array_equal(k._shortcut(frame, frame[:1]), k(array, array[:1]), strict=True)
+    assert k(library({"a": a, "b": a.astype(np.float32)})).dtype == np.float64
+    with pytest.warns(RuntimeWarning, match="float64 rounds"):
+        k(library({"a": a, "id": np.array([1, 2**60 + 1])}))
+    with pytest.warns(UserWarning, match="pandas index"):
+        k(library({"a": a, "__index_level_0__": a}))
+    with pytest.raises(ValueError, match=r"row 1, column 1 \('b'\)"):
+        k(library({"a": a, "b": [1.0, None]}))
+    with pytest.raises(TypeError, match="column 'day' is Date"):
+        k(library({"a": a, "day": np.array([1, 2], "M8[ms]")}))
+
+
 def test_integer_labels_that_are_not_the_positions():
     X = normal(3, 4)
     frame, k = pd.DataFrame(X, columns=[1, 2, 3, 4]), kc.RBF(1).on([1, 2]).normalized()

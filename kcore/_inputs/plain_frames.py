@@ -1,0 +1,66 @@
+"""pandas and polars frames of numbers, as arrays, with no step that takes Python's time for each column."""
+
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+
+#: The columns in which Arrow and Parquet keep a pandas index.
+STORED_INDEX = frozenset(f"__index_level_{level}__" for level in range(8))
+
+_NUMPY_TYPES = {type(np.dtype(code)): np.dtype(code).name for code in "?efd" + np.typecodes["AllInteger"]}
+# Those of which any mixture goes into one NumPy array.
+_POLARS_TYPES = {"Boolean": "bool"} | {
+    name: name.lower()
+    for name in ("Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32")
+}
+
+
+def is_plain_frame(data: Any) -> bool:
+    """Whether it is of pandas or polars, and repeats no column name."""
+    return is_polars_dataframe(data) or (is_pandas_dataframe(data) and data.columns.is_unique)
+
+
+def number_types(frame: Any) -> set[str]:
+    """NumPy's names for the types of a frame's columns, if `as_floats` can read them all. Otherwise none."""
+    names = set()
+    if is_polars_dataframe(frame) and len(frame) and set(map(type, frame.row(0))) == {float}:
+        names = {"float"}  # of any size: listing the types would take ten times as long as this look at one row
+    elif is_polars_dataframe(frame):
+        names = {_POLARS_TYPES.get(kind.__name__, "") for kind in set(map(type, frame.dtypes))}
+    elif is_pandas_dataframe(frame):
+        names = {_NUMPY_TYPES.get(kind, "") for kind in set(map(type, frame.dtypes.to_numpy()))}
+    return set() if "" in names else names
+
+
+def as_floats(frame: Any, types: set[str]) -> np.ndarray | None:
+    """All cells at once, where that can be done. They are float32 only if every column is."""
+    if not types:
+        return None
+    is_mixed = len(types) > 1  # where pandas would give objects for bools beside numbers
+    array = frame.to_numpy(np.float64) if is_mixed and is_pandas_dataframe(frame) else frame.to_numpy()
+    dtype = np.float32 if array.dtype == np.float32 and not is_mixed else np.float64
+    return np.require(array, dtype, ["C", "A"]) if array.dtype.kind in "biuf" else None
+
+
+def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Two plain frames with the same columns, unless their names or types could call for a message."""
+    if type(X) is not type(Y) or not is_plain_frame(X):
+        return None
+    if is_pandas_dataframe(X):
+        is_alike, has_index = X.columns.equals(Y.columns), any(name in X for name in STORED_INDEX)
+    else:  # listing the names is slow, and so is `in`
+        is_alike = Y is X or X.columns == Y.columns
+        has_index = any(X.get_column(name, default=None) is not None for name in STORED_INDEX)
+    if has_index or not is_alike:
+        return None
+    arrays = []
+    for frame in [X] if Y is X else [X, Y]:
+        types = number_types(frame)
+        array = as_floats(frame, types)
+        if array is None or (len(types) > 1 and "float32" in types):  # kcore.pairwise may keep such a mixture float32
+            return None
+        if types & {"int64", "uint64"} and max(array.max(), -array.min()) >= 2**53:  # rounded, perhaps
+            return None
+        arrays.append(array)
+    return arrays[0], arrays[-1]
