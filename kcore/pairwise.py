@@ -14,8 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from kcore._core.codes import Term
+from kcore._inputs.numbers import is_number
 from kcore._inputs.pair import Pair
-from kcore._inputs.tables import Frame, as_table
+from kcore._inputs.tables import Frame, Table, as_table
 from kcore._plan import ops, precision
 from kcore._plan.nodes import Leaf, Node
 from kcore._plan.plan import Plan
@@ -116,38 +117,51 @@ def _by_position(X: Any, Y: Any) -> Pair:
     x, y = pair.x, pair.y
     if x is y or x.table is None or y.table is None or x.labels == y.labels:
         return pair
-    if x.table.keys() == y.table.keys():
+    _warn_if_reordered(x.table, y.table)
+    return Pair.of(x.points().values, y.points().values)
+
+
+def _warn_if_reordered(x: Table, y: Table) -> None:
+    if x.keys() == y.keys() and list(x) != list(y):
         warn(
             "X and Y have the same column names in another order, but these functions match columns by position, "
             "as scikit-learn does. Reorder Y, or use a kernel class, which matches them by name."
         )
-    return Pair.of(x.points().values, y.points().values)
 
 
 def _pair(X: Any, Y: Any) -> Pair:
     """The arguments as scikit-learn reads them."""
-    x = _array_if_unusual(X)
-    y = x if Y is X else _array_if_unusual(Y)
+    x, x_frame = _array_if_unusual(X)
+    y, y_frame = (x, x_frame) if Y is X else _array_if_unusual(Y)
+    if x_frame and y_frame and not (x is x_frame and y is y_frame):
+        _warn_if_reordered(x_frame, y_frame)
     units = {str(data.dtype) for data in (x, y) if isinstance(data, np.ndarray) and data.dtype.kind in "Mm"}
     if len(units) > 1:
         raise ValueError(f"X and Y must count time in one unit, but they hold {' and '.join(sorted(units))}")
-    return _by_position(*((_ticks(x), None if Y is None else _ticks(y)) if units else (x, y)))
+    return _by_position(_ticks(x), _ticks(y)) if units else _by_position(x, y)
 
 
-def _array_if_unusual(data: Any) -> Any:
-    """scikit-learn has NumPy convert a frame, which differs from a kernel class's reading for these frames."""
+def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
+    """The data, and its columns if it is a frame.
+
+    scikit-learn has NumPy convert a frame. That is done here too, for the frames that a kernel class reads otherwise.
+    """
     if not (hasattr(data, "columns") and hasattr(data, "__array__")):
-        return data
+        return data, None
     try:
         frame = as_table("X", data)
     except ValueError:  # its names repeat
-        return np.asarray(data)
+        return np.asarray(data), None
     if not isinstance(frame, Frame):
-        return data
+        return data, None
     types = frame.number_types or {str(column.dtype).lower() for column in frame.values()}
     is_coded = any(name.startswith(("categorical", "enum", "date", "duration")) for name in types)
-    may_stay_single = len(types) > 1 and types <= _FIT_IN_FLOAT32
-    return np.asarray(data) if is_coded or may_stay_single else frame
+    may_be_single = types <= _FIT_IN_FLOAT32 and (len(types) > 1 or not frame.number_types)
+    if not (is_coded or may_be_single):
+        return frame, frame
+    array = np.asarray(data)
+    has_other_cells = array.dtype == object and not all(map(is_number, array.flat))
+    return frame if has_other_cells else array, frame  # the frame's error names the column
 
 
 def _ticks(data: Any) -> Any:
@@ -316,7 +330,8 @@ def pairwise_kernels(
             if not hasattr(metric, "clone_with_theta"):
                 return _pair_by_pair(metric, X, Y, kwds)
             x, y = (data if sparse.issparse(data) else np.asarray(data) for data in (X, X if Y is None else Y))
-            return metric(x, y, **kwds)  # a Gaussian-process kernel
+            # A Gaussian-process kernel, which gives a gradient only without Y.
+            return metric(x, None if Y is None and kwds.get("eval_gradient") else y, **kwds)
         if metric == "precomputed":
             return _precomputed(X, Y)
         if metric not in _METRICS:
@@ -332,7 +347,7 @@ def _thread_count(n_jobs: int) -> int:
 
 
 def _precomputed(X: Any, Y: Any) -> Any:
-    pair = Pair.of(_array_if_unusual(X), _array_if_unusual(Y))
+    pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
     values, n_indexed = pair.x.points().values, len(pair.y)
     if values.shape[1] != n_indexed:
         raise ValueError(f"a precomputed X needs a column for each of the {n_indexed} rows of Y, not {values.shape[1]}")

@@ -14,6 +14,7 @@ from kcore._inputs import numbers
 from kcore._inputs.pair import Pair
 from kcore._sinks import csr, operator, pairs, search, sums
 from kcore.kernels._parametrized import NumberedParts
+from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, wendland
 from tests.support.cases import ON_ARRAYS, each
 
@@ -150,3 +151,10 @@ def test_memory_does_not_follow_the_width_of_sparse_rows(case):
 def test_the_laplacian_on_wide_sparse_rows():
     X, k = sparse.csr_array(([1.0, 2, 3], [0, 5, 2**24 - 1], [0, 2, 3]), shape=(2, 2**24)), kc.RBF(0.5, beta=1)
     assert peak_bytes(lambda: assert_allclose([k(X)[0, 1], k.paired(X, X[::-1])[0]], np.exp(-3))) < 2**22
+
+
+def test_a_linear_model_keeps_new_rows_sparse():
+    X, new = (sparse.random_array((n, 200), density=0.01, format="csr", rng=n) for n in (300, 20_000))
+    model = KernelRidge(fit_intercept=True).fit(X, normal(300))
+    assert peak_bytes(lambda: model.predict(new)) < 20_000 * 200
+    assert_allclose(model.predict(new), new @ (X.T @ model.dual_coef_) + model.intercept_, atol=1e-12)

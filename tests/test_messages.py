@@ -41,7 +41,7 @@ def test_a_stored_index_that_is_not_used_gives_no_warning():
 
 ERRORS = {
     "type generator. Pass an array": lambda: kc.RBF()(row for row in X),
-    "Make a table of these records": lambda: kc.Gower()(np.array([{"a": 1}, {"a": 2}])),
+    "Make a table of these records": lambda: kc.Gower()(({"a": 1}, {"a": 2})),
     r"pandas.DataFrame\(X\)": lambda: kc.RBF()(pd.DataFrame(X).to_records()),
     r"X.to_frame\(\)": lambda: kc.RBF()(pd.Series(y)),
     r"y has NaN.*such cells\.$": lambda: kc.solve(kc.RBF(), X, [1, np.nan, 2], 1),

@@ -282,6 +282,7 @@ UNUSUAL = {
     "durations": DAYS - DAYS[0, 0],
     "float32 beside int8": pd.DataFrame({"a": np.float32([0.5, 1]), "b": np.int8([1, 2])}),
     "the same in polars": pl.DataFrame({"a": np.float32([0.5, 1]), "b": np.int8([1, 2])}),
+    "nullable float32": pd.DataFrame(X[:, :2], dtype="Float32"),
     "float32 beside bool": pd.DataFrame({"a": np.float32([0.5, 1]), "b": [True, False]}),
 }
 
@@ -307,3 +308,11 @@ def test_times_that_would_be_misread_are_refused():
 def test_the_setting_for_sparse_arrays(name, form):
     with sklearn.config_context(sparse_interface="sparray"):
         assert_same_result(name, form(X), dense_output=False)
+
+
+def test_frames_that_numpy_converts_keep_their_messages():
+    frame = UNUSUAL["float32 beside bool"]
+    with pytest.warns(UserWarning, match="another order"):
+        ours.rbf_kernel(frame, frame[["b", "a"]])
+    with pytest.raises(TypeError, match="column 'site'"):
+        ours.rbf_kernel(frame.assign(site=pd.Categorical(["u", "v"])))

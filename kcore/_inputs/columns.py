@@ -22,6 +22,10 @@ def is_one_column(columns: Any) -> bool:
     return isinstance(columns, str | Integral)
 
 
+def has_names(columns: Any) -> bool:
+    return isinstance(columns, str) or (np.iterable(columns) and any(isinstance(item, str) for item in columns))
+
+
 def check_columns(subject: str, columns: Any) -> None:
     if isinstance(columns, slice):
         if not all(end is None or isinstance(end, Integral) for end in (columns.start, columns.stop, columns.step)):
@@ -48,7 +52,7 @@ def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int) -> Sele
 def _position(item: Any, labels: Sequence[Hashable] | None, width: int) -> int:
     if not isinstance(item, str):
         if not -width <= item < width:
-            hint = "; integers are positions, even where they are labels too" if item in (labels or ()) else ""
+            hint = "; integers are positions, even where they are labels too" if item in set(labels or ()) else ""
             raise ValueError(f"X has {width} columns, so there is none at position {item}{hint}")
         return int(item) % width
     if labels is None:
@@ -68,7 +72,7 @@ def _how_to_get_names() -> str:
             'call set_output(transform="pandas") on that step, or use positions.'
         )
     return (
-        f", since scikit-learn's {estimator} drops a table's names before the kernel sees it. "
+        f". If scikit-learn's {estimator} got a table, it dropped the names before the kernel saw it. "
         "Call k.fit(table) first, so that the kernel remembers them, or use positions."
     )
 
@@ -78,7 +82,7 @@ def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Has
     items = [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
     pairs = zip(items, selection.labels or (), strict=False)
     for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):
-        if label != item and item in labels:
+        if item not in {label} and item in set(labels):
             return (
                 f"on() takes {item} as a position, which is the column labelled {label!r}, though X also has a column "
                 f"labelled {item}. To pick by label, rename the columns to strings; to keep the positions without this "

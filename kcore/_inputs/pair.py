@@ -100,7 +100,7 @@ class Pair:
 
     def is_single(self) -> bool:
         """Whether all that was read is float32. If nothing was, as under a constant, the rows are checked now."""
-        if not self._reads and any(map(_is_objects, dict.fromkeys([self.x, self.y]))):
+        if not self._reads and (any(map(_is_objects, dict.fromkeys([self.x, self.y]))) or _are_tokens(self.x, self.y)):
             self.samples()
         elif not self._reads:
             self.vectors()
@@ -166,3 +166,9 @@ def _is_objects(sample: Sample) -> bool:
         return False
     sample.objects()
     return True
+
+
+def _are_tokens(x: Sample, y: Sample) -> bool:
+    """Rows of integers whose length differs between the two sides."""
+    are_grids = x.table is None and y.table is None and None not in (x.width, y.width)
+    return are_grids and x.width != y.width and all(sample.grid().dtype.kind in "iu" for sample in (x, y))

@@ -39,7 +39,7 @@ def as_floats(frame: Any, types: set[str]) -> np.ndarray | None:
         return None
     is_mixed = len(types) > 1  # where pandas would give objects for bools beside numbers
     array = frame.to_numpy(np.float64) if is_mixed and is_pandas_dataframe(frame) else frame.to_numpy()
-    dtype = np.float32 if array.dtype == np.float32 and not is_mixed else np.float64
+    dtype = np.float32 if array.dtype.char == "f" and not is_mixed else np.float64
     return np.require(array, dtype, ["C", "A"]) if array.dtype.kind in "biuf" else None
 
 

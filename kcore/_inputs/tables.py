@@ -72,7 +72,8 @@ def as_column(values: Any) -> Any:
 
 def as_frame_or_series(data: Any) -> Any:
     """Wrapped by narwhals if it is one, and otherwise as it is."""
-    if type(data).__name__ == "RecordBatch":
+    # A batch that repeats a name stays an array, whose columns go by position.
+    if type(data).__name__ == "RecordBatch" and len(set(data.schema.names)) == data.num_columns:
         return nw.from_arrow(data, backend="pyarrow")
     return nw.from_native(data, pass_through=True, allow_series=True)
 
@@ -83,8 +84,9 @@ def as_table(name: str, data: Any) -> Table | None:
         return data
     if _is_dict(data):
         return _dict_columns(name, data)
-    if isinstance(data, list):
-        is_records = bool(data) and all(map(_is_dict, data))
+    if isinstance(data, list | np.ndarray):  # scikit-learn turns a list of dicts into an array
+        is_flat = isinstance(data, list) or (data.ndim == 1 and data.dtype == object)
+        is_records = is_flat and len(data) > 0 and all(map(_is_dict, data))
         return Records(data, list(dict.fromkeys(chain.from_iterable(data)))) if is_records else None
     if is_plain_frame(data):  # narwhals' own check of the names is slow on a wide frame
         return Frame(data, np.asarray(data.columns, object).tolist())

@@ -51,7 +51,7 @@ def lost_by_moving(plan: Plan) -> np.ndarray:
     lost = np.zeros(plan.shape[0])
     for leaf, weight in inner_products(plan.outputs[0]).items():
         if (origin := middle(leaf.x)).nnz:
-            lost += weight * (_less(leaf.x, origin)[:, origin.indices] @ origin.data)
+            lost += weight * (less(leaf.x, origin)[:, origin.indices] @ origin.data)
     return lost
 
 
@@ -75,8 +75,8 @@ def moved(node: Node, origins: Mapping[Leaf, sparse.csr_array]) -> Node:
     new: dict[Node, Node] = {}
     for leaf, origin in origins.items():
         if origin.nnz:
-            x = Points(_less(leaf.x, origin))
-            new[leaf] = Leaf(Term.DOT, x, x if leaf.y is leaf.x else Points(_less(leaf.y, origin)))
+            x = Points(less(leaf.x, origin))
+            new[leaf] = Leaf(Term.DOT, x, x if leaf.y is leaf.x else Points(less(leaf.y, origin)))
     for each in running_order([node]) if new else ():
         if _is_linear(each) and any(source in new for source in each.inputs):
             new[each] = copy.copy(each)
@@ -84,7 +84,7 @@ def moved(node: Node, origins: Mapping[Leaf, sparse.csr_array]) -> Node:
     return new.get(node, node)
 
 
-def _less(points: Points, origin: sparse.csr_array) -> Any:
+def less(points: Points, origin: sparse.csr_array) -> Any:
     if points.is_sparse:
         return (points.values - origin[np.zeros(points.values.shape[0], int)]).sorted_indices()
     return points.values - origin.toarray().astype(np.result_type(origin.dtype, np.float64))

@@ -113,7 +113,7 @@ def eigenpairs_of_gram(
     operator: LinearOperator | None = None,
     progress: bool = False,
 ) -> tuple[Eigenpairs, np.ndarray]:
-    """Also returns the means of the matrix's rows, if centring needed them."""
+    """What `eigenpairs` returns, and the means of the matrix's rows if centring needed them."""
     check_number("tol", tol, FRACTION)
     tol, max_iterations, means = float(tol), check_count("max_iterations", max_iterations), np.zeros(0)
     if n > gram.n_rows:
@@ -151,23 +151,24 @@ def eigenpairs_of_gram(
     values, vectors = found.values[order], found.vectors[:, order]
     vectors *= primal.signs_of_peaks(vectors)
     residual = float(np.linalg.norm((matrix @ vectors - vectors * values) / size, axis=0).max(initial=0))
-    # Centring always leaves one eigenvalue of 0.
-    is_swamped = _warn_if_swamped(values[: gram.n_rows - 1], centering_noise(means), size)
+    is_swamped = _warn_if_swamped(gram, values, centering_noise(means), size)
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
 
 
 def centering_noise(means: np.ndarray) -> float:
-    """Centring cancels the mean, and leaves its rounding errors behind. They move an eigenvalue by up to this much."""
+    """The most that an eigenvalue moves by the rounding errors that are left when centring cancels these means."""
     return float(np.abs(4 * np.finfo(float).eps * means).sum())
 
 
-def _warn_if_swamped(values: np.ndarray, noise: float, size: float) -> bool:
-    swamped = np.flatnonzero(np.abs(values) < 100 * noise)
-    if not len(swamped) or (noise <= NEGLIGIBLE * size and values.any()):
+def _warn_if_swamped(gram: Gram, values: np.ndarray, noise: float, size: float) -> bool:
+    swamped = np.flatnonzero(np.abs(values[: gram.n_rows - 1]) < 100 * noise)  # the last is 0 after any centring
+    # Whoever asks for the whole spectrum expects it to end in noise.
+    tolerated = (NEGLIGIBLE if len(values) < gram.n_rows else 1e-8) * size
+    if not len(swamped) or (noise <= tolerated and values.any()) or gram.has_one_distinct_row():
         return False
     warn(
         f"Centring leaves rounding errors of up to {noise:.2g} in the eigenvalues, which swamp those from number "
-        f"{swamped[0] + 1} on: the kernel's values are nearly the same for all rows. Centre and scale the data, "
+        f"{swamped[0] + 1} on: the kernel's values are nearly the same for all rows. Centre the data, "
         "use a narrower kernel, or ask for fewer components.",
         RuntimeWarning,
     )

@@ -11,6 +11,7 @@ from kcore._inputs.sample import Sample
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._plan import origin
+from kcore._plan.nodes import Leaf
 from kcore._sinks import csr, dense, sizing
 from kcore._sinks.operator import KernelOperator
 from kcore._solvers import primal
@@ -103,6 +104,17 @@ class Gram:
             return "operator"
         is_dear = bool(self.plan.blocks) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
         return "dense" if is_hard or is_dear else "operator"
+
+    def has_one_distinct_row(self) -> bool:
+        sides = [node.x.values for node in self.plan.nodes if isinstance(node, Leaf)]
+        return not self.plan.blocks and not any((rows[1:] != rows[:-1]).sum() for rows in sides)
+
+    def ratio_of_scales(self) -> float:
+        """The widest over the narrowest of the columns that go into inner products. Other terms count as 1 wide."""
+        leaves = [node for node in self.given_plan.nodes if isinstance(node, Leaf)]
+        dense = [leaf.x.values for leaf in leaves if leaf.has_origin and not leaf.x.is_sparse]
+        widths = np.concatenate([[1.0] * (len(dense) < len(leaves)), *(np.ptp(rows, axis=0) for rows in dense)])
+        return float(widths.max() / widths[widths > 0].min()) if widths.any() else 1.0
 
     def prefers_columns(self, method: str) -> bool:
         """Whether a direct method is allowed, and the problem is better solved on the columns of X."""

@@ -147,7 +147,7 @@ def solve_gram(
     if not is_finite:
         warn("solve did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
     elif residual > tol:
-        cause = cause_of_failure(gram, ridges, tol, method, run)
+        cause = cause_of_failure(gram, ridges, units, residual, method, run)
         warn(
             f"solve did not converge: the relative residual is {residual:.2g}, above {tol:.2g}, since {cause}",
             RuntimeWarning,

@@ -30,10 +30,22 @@ def is_narrow_and_linear(plan: Plan) -> bool:
 
 
 def features(plan: Plan) -> np.ndarray:
-    """Those of Y's rows, in float64. The last column stands for the constant."""
+    """Those of X's rows, in float64. The last column stands for the constant."""
     leaves, (_, constant) = origin.inner_products(plan.outputs[0]), origin.terms_of(plan.outputs[0])
-    columns = [leaf.y.dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
-    return np.hstack([*columns, np.full((plan.shape[1], 1), np.sqrt(constant))], dtype=np.float64)
+    columns = [leaf.x.dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
+    return np.hstack([*columns, np.full((plan.shape[0], 1), np.sqrt(constant))], dtype=np.float64)
+
+
+def project(plan: Plan, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(the features of Y's rows - means) @ weights, without making sparse rows dense."""
+    result = np.tile((np.sqrt(origin.terms_of(plan.outputs[0])[1]) - means[-1]) * weights[-1], (plan.shape[1], 1))
+    start = 0
+    for leaf, weight in origin.inner_products(plan.outputs[0]).items():
+        own, root, middle = slice(start, start + leaf.x.n_features), np.sqrt(weight), origin.middle(leaf.x)
+        result += origin.less(leaf.y, middle) @ (root * weights[own])
+        result -= (means[own] - root * middle.toarray()[0]) @ weights[own]
+        start = own.stop
+    return result
 
 
 def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +69,7 @@ def principal_components(plan: Plan, n: int | None) -> Components:
     """The n largest eigenpairs of the centred Gram matrix, or all with variance, and their axes."""
     given = features(plan)
     F, means = centered(given)
-    U, s, Vt = linalg.svd(F, full_matrices=False, lapack_driver="gesvd", check_finite=False)
+    U, s, Vt = linalg.svd(F, full_matrices=False, check_finite=False)
     # Columns that depend on each other leave a component as large as the rounding of their cells.
     noise = 16 * (np.abs(Vt) @ np.linalg.norm(given, axis=0) + s[0])
     has_variance = s > np.clip(1e-6 * s[0], _EPS * noise, np.finfo(plan.dtype).eps * noise)
@@ -93,8 +105,17 @@ def dual_coefficients(plan: Plan, ridges: np.ndarray, targets: np.ndarray) -> At
     roots = np.sqrt(ridges.min() / ridges)
     with np.errstate(all="ignore"):
         weights = ridge_weights(roots * F, roots * targets, ridges.min())[0]
-        found = (targets - F @ weights) / ridges
-        # F' c should be the weights, but a large column magnifies the rounding of c. The least change mends that.
-        scales = np.linalg.norm(F, axis=0).clip(min=1e-300)[:, None]
-        found += linalg.lstsq(F.T / scales, (weights - F.T @ found) / scales, cond=1e-8, check_finite=False)[0]
+        found = matching(F, weights, (targets - F @ weights) / ridges, ridges.min())
         return Attempt.of(found, targets - F @ (F.T @ found) - ridges * found)
+
+
+def matching(F: np.ndarray, weights: np.ndarray, dual: np.ndarray, ridge: float) -> np.ndarray:
+    """The dual coefficients, changed as little as makes F' dual = weights.
+
+    They are the residuals over the ridge, whose rounding a small ridge or a large column magnifies.
+    """
+    scales = np.linalg.norm(F, axis=0).clip(min=np.sqrt(ridge))[:, None]
+    gaps = (weights - F.T @ dual) / scales
+    if not np.isfinite(gaps).all():
+        return dual
+    return dual + linalg.lstsq(F.T / scales, gaps, cond=1e-4, check_finite=False)[0]

@@ -138,8 +138,11 @@ class Parametrized:
         before = [(kernel, kernel.__dict__.copy()) for _, kernel in self._walk()]
         try:
             # Whole parts first, so that a key can reach into a part that the same call replaces.
-            for depth in sorted({key.count("__") for key in params}):
-                self._set_at_one_depth({key: value for key, value in params.items() if key.count("__") == depth})
+            turns: dict[tuple[bool, int], dict[str, Any]] = defaultdict(dict)
+            for key, value in params.items():
+                turns["__" in key and not _holds_kernel(value), key.count("__")][key] = value
+            for turn in sorted(turns):
+                self._set_at_one_depth(turns[turn])
             for _, kernel in self._walk():
                 kernel._check_together()
         except Exception:
@@ -203,6 +206,11 @@ class Parametrized:
 
 
 SUM, PRODUCT, POWER, CALL = range(4)
+
+
+def _holds_kernel(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(item, Parametrized) for item in items)
 
 
 def as_parts(subject: str, values: Iterable[Any]) -> tuple[Any, ...]:

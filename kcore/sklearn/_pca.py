@@ -9,6 +9,7 @@ from kcore._inputs.rows import take_rows
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
 from kcore._solvers.gram import Gram
+from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.kernels._counts import check_count
 from kcore.kernels._parameters import FRACTION, check_number
@@ -24,7 +25,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
     n_components : int, optional
         At most the number of rows. Those without variance are columns of zeros. None keeps all with variance,
-        which needs the whole matrix unless the kernel is linear.
+        which needs the whole matrix, unless the kernel is linear and X has few columns.
     method, tol
         As in `kcore.eigenpairs`.
 
@@ -64,6 +65,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             found, self._means = eigenpairs_of_gram(gram, wanted or len(sample), True, self.method, self.tol)
             # Dividing by the root of an eigenvalue that is rounding error would magnify that.
             has_variance = found.values > NEGLIGIBLE * found.values.max(initial=0) + centering_noise(self._means)
+            noise_is_small = centering_noise(self._means) <= NEGLIGIBLE * found.values.max(
+                initial=0
+            )  # or it has warned
+            if noise_is_small and not has_variance[: len(sample) - 1].all() and (ratio := gram.ratio_of_scales()) > 1e5:
+                warn(
+                    f"The components from number {np.argmin(has_variance) + 1} on count as 0, but rounding may have "
+                    f"swamped them: the columns' scales differ by {ratio:.1g}, which the kernel squares. "
+                    "Scale the data.",
+                    RuntimeWarning,
+                )
             kept = has_variance if wanted is None else slice(None)
             values, vectors = np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
             self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual

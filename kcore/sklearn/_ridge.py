@@ -110,7 +110,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             return solution.coefficients, intercept, intercept
         dual, for_ones = solution.coefficients[:, :-1], solution.coefficients[:, -1:]
         shift = dual.sum(axis=0) / (for_ones.sum() or 1.0)  # at the best intercept, the coefficients sum to 0
-        dual, intercept = dual - for_ones * shift, intercept + shift
+        if solution.converged:
+            dual, intercept = dual - for_ones * shift, intercept + shift
+        else:  # the shift may then be a ratio of rounding errors
+            dual, offsets = _better_of(dual - for_ones * shift, dual, gram, targets[:, :-1], self.alpha / weights)
+            intercept = intercept + offsets
         self._is_about_middle = True
         return dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept
 
@@ -122,7 +126,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             (F, means), (targets, intercept) = primal.centered(F, weights), primal.centered(targets, weights)
         slopes, self.residual_ = primal.ridge_weights(roots * F, roots * targets, alpha)
         self.method_, self.n_iter_, self._on_columns = "dense", 1, (means, slopes)
-        return (targets - F @ slopes) * weights[:, None] / alpha, intercept - means @ slopes, intercept
+        dual = (targets - F @ slopes) * weights[:, None] / alpha
+        if self.fit_intercept:  # the constant's column, now zeros, serves to make the coefficients sum to 0
+            F[:, -1] = 1
+        return primal.matching(F, slopes, dual, alpha), intercept - means @ slopes, intercept
 
     def predict(self, X: Any) -> np.ndarray:
         """f(x) for each row. It warns of rows outside the support of every training row."""
@@ -134,6 +141,19 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             values = self._apply_to_columns(X)
         values = values + (self.intercept_ if self._intercept is None else self._intercept)
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
+
+
+def _better_of(
+    preferred: np.ndarray, other: np.ndarray, gram: Gram, targets: np.ndarray, ridges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each target, the preferred coefficients unless the others fit clearly better, and the intercept for them."""
+    both, n_targets = np.hstack([preferred, other]), targets.shape[1]
+    left = np.tile(targets, 2) - gram.matrix("operator") @ both - ridges[:, None] * both
+    offsets = left.mean(axis=0)
+    errors, other_errors = np.linalg.norm(left - offsets, axis=0).reshape(2, -1)
+    allowed = np.clip(0.1 * np.linalg.norm(targets, axis=0), other_errors, 10 * other_errors)
+    chosen = np.arange(n_targets) + n_targets * ~(errors <= allowed)
+    return both[:, chosen], offsets[chosen]
 
 
 def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

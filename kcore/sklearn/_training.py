@@ -86,8 +86,7 @@ class KernelEstimator(BaseEstimator):
 
     def _apply_to_columns(self, X: Any) -> np.ndarray:
         assert self._on_columns is not None
-        means, weights = self._on_columns
-        return (primal.features(self.kernel_._plan(self._against_training(X))) - means) @ weights
+        return primal.project(self.kernel_._plan(self._against_training(X)), *self._on_columns)
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "X_fit_")

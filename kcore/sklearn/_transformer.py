@@ -11,6 +11,7 @@ from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
 from kcore._sinks.csr import csr
 from kcore._sinks.dense import dense
+from kcore._sinks.sums import row_means
 from kcore._warnings import warn
 from kcore.kernels._base import Kernel
 from kcore.sklearn._training import KernelEstimator
@@ -69,8 +70,10 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
             K = self.kernel_.sparse(self.X_fit_) if self.sparse else self.kernel_(self.X_fit_)
         else:
             self._is_about_middle = True
-            K = dense(self._as_fitted(self.kernel_._plan(Pair.of(self.X_fit_, None))))
-            self.means_ = column_means(K)
+            given = self.kernel_._plan(Pair.of(self.X_fit_, None))
+            K = dense(moved := self._as_fitted(given))
+            self._means = column_means(K)
+            self.means_ = self._means if moved is given else row_means(given.in_float64())[0]
             K = center_square(K).astype(K.dtype, copy=False)
         if self.repair is not None:
             K, self.row_map_ = fit_repair(K, self.repair)
@@ -84,7 +87,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
             return csr(*self.kernel_._sparse_plan(pair, None)).T.tocsr()
         K = rows = dense(self._as_fitted(self.kernel_._plan(pair))).T
         if self.means_ is not None:
-            rows = center_rows(rows, self.means_)
+            rows = center_rows(rows, self._means if self._is_about_middle else self.means_)
         if self.row_map_ is not None:
             rows = rows @ self.row_map_
         return rows.astype(K.dtype, copy=False)

@@ -225,3 +225,9 @@ def test_counterexamples_to_published_claims():
     normal = np.random.default_rng(0).normal(size=(800, 4))
     assert kc.Truncated(0.7).sparse(normal).nnz / 800**2 == pytest.approx(0.85, abs=0.01)
     assert kc.TruncatedProduct(0.7).sparse(normal).nnz / 800**2 == pytest.approx(0.022, abs=0.004)
+
+
+@pytest.mark.parametrize("name", ["a", "new"])
+def test_a_name_reaches_into_a_part_that_the_same_call_replaces(name):
+    k = 2 * (kc.RBF(1).named("a") + kc.Linear())
+    assert k.set_params(**{f"{name}__gamma": 3}, k2__k1=kc.RBF(5).named(name)).k2.k1.gamma == 3

@@ -83,6 +83,10 @@ def test_small_frames_take_the_shortcut_unless_there_is_something_to_say(library
         k(library({"a": a, "day": np.array([1, 2], "M8[ms]")}))
 
 
+def test_a_batch_with_repeated_names_goes_by_position():
+    assert kc.Linear()(pa.record_batch([[1.0], [2.0]], ["a", "a"])) == 5
+
+
 def test_integer_labels_that_are_not_the_positions():
     X = normal(3, 4)
     frame, k = pd.DataFrame(X, columns=[1, 2, 3, 4]), kc.RBF(1).on([1, 2]).normalized()

@@ -31,13 +31,13 @@ def the_warning(call, *arguments):
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        ([" farm", " shop"], ["' farm' at row 0", "level 'farm' only in spaces", "2 of its 2", "Strip"]),
+        ([" farm", " shop"], ["' farm' at row 0", "level 'farm' only in spaces", "2 of 2", "Strip"]),
         (["shop", "Farm"], ["'Farm' at row 1", "letter case"]),
         (["shop."], ["'shop.'", "punctuation"]),
         (["mill_worker"], ["level 'mill worker'"]),
         (["shop", "?"], ["'?' at row 1", "missing"]),
         ([1, 2], ["a number, unlike the fitted levels"]),
-        (["F", "S"] * 5, ["'F' at row 0", "10 of its 10"]),
+        (["F", "S"] * 5, ["'F' at row 0", "10 of 10"]),
     ],
 )
 def test_new_cells_that_match_no_level(cells, words, form):
@@ -52,6 +52,22 @@ def test_new_cells_in_ordered_and_boolean_columns():
     k = kc.Gower().fit({"c": pd.Series(pd.Categorical(["S", "M"], ["S", "M"], True))})
     assert "letter case" in the_warning(k, {"c": ["s"]})[0]
     assert "only in type" in the_warning(kc.Gower().fit({"c": [True, False]}), {"c": ["True"]})[0]
+
+
+def test_a_mark_of_a_gap_among_ordered_levels():
+    column = pd.Series(pd.Categorical(["S", "?"], ["S", "M", "?"], True))
+    assert "mark of a gap" in the_warning(kc.Gower().fit, {"c": column})[0]
+
+
+def test_codes_that_went_through_floats():
+    k = kc.Gower({"c": "nominal"}).fit({"c": ["1", "2"]})
+    assert "'2.0' at row 0" in the_warning(k, {"c": ["2.0"]})[0]
+
+
+def test_among_names_only_spaces_are_a_mistake():
+    k = kc.Gower({"c": "nominal"}).fit({"c": [f"Town {n}" for n in range(30)]})
+    assert k({"c": ["town 1", *(f"Village {n}" for n in range(30))]}).shape == (31, 31)
+    assert "spaces" in the_warning(k, {"c": [" Town 1"]})[0]
 
 
 def test_estimators_warn_once():
@@ -79,6 +95,7 @@ def test_a_few_new_categories_are_no_mistake():
         (["farm", "N/A", "Farm"], ["'N/A'", "It also has both"]),
         (["2021-06-01", "2021-06-02", "2021-06-01"], ["'2021-06-01' at row 0", "categories", "to_datetime"]),
         ([f"2021-06-{day:02}T09:30:00Z" for day in range(1, 31)], ["dates"]),
+        (["01.06.21", "Tue, 01 Jun 2021 10:00:00 GMT", "2021-06-01 10:00:00 CEST"], ["dates"]),
         (["1/6/2021", "13/6/2021"], ["dates"]),
         (["1 Jun 2021", "June 2, 2021", "03-Jun-21"], ["dates"]),
         (["AB 10", "3101", "2204"], ["'AB 10' at row 0", "'nominal'"]),
@@ -109,6 +126,7 @@ def test_numbers_with_only_gap_markers_are_an_error(marker):
 
 CLEAN = [
     ["EU", "NA", "AS"],
+    ["NA", "EMEA", "APAC"],
     ["+", "-"],
     ["None", "Some", "unknown"],
     ["Na", "K", "Cl"],

@@ -60,6 +60,7 @@ def test_a_linear_term_beside_another_kernel():
 
     transformer = GramTransformer(k, center=True)
     assert_allclose(transformer.fit_transform(SITES), centered(K), atol=1e-9)
+    assert_allclose(transformer.means_, k(SITES).mean(axis=0))
     assert_allclose(transformer.transform(NEW_SITES), (rows - K.mean(axis=0)) @ (np.eye(200) - 1 / 200), atol=1e-9)
 
     y = near[:, 2]
@@ -70,7 +71,7 @@ def test_a_linear_term_beside_another_kernel():
 
 @pytest.mark.parametrize("k", [kc.Polynomial(2), kc.RBF(1e-13)], ids=repr)
 def test_other_kernels_warn_where_rounding_swamps_a_component(k):
-    with pytest.warns(RuntimeWarning, match="Centring leaves rounding errors.*Centre and scale"):
+    with pytest.warns(RuntimeWarning, match="Centring leaves rounding errors.*Centre the data"):
         KernelPCA(k, 3).fit(SITES)
     with pytest.warns(RuntimeWarning, match="Centring leaves rounding errors"):
         kc.eigenpairs(k, SITES, 3, center=True, method="operator")
@@ -94,6 +95,32 @@ def test_the_attributes_of_ridge_are_about_the_given_origin(method):
     model = KernelRidge(2 * kc.Linear(), fit_intercept=True, method=method, tol=1e-11).fit(X, y)
     assert_allclose(model.predict(X), linear_model.Ridge(0.5).fit(X, y).predict(X), atol=1e-8)
     assert_allclose(2 * X @ X.T @ model.dual_coef_ + model.intercept_, model.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(("k", "method"), [(kc.Linear() + kc.RBF(1).on([1]), "auto"), (kc.Linear(), "operator")])
+def test_a_component_that_a_wide_column_may_hide_is_reported(k, method):
+    with pytest.warns(RuntimeWarning, match=r"from number 2 on.*Scale the data"):
+        KernelPCA(k, 2, method=method).fit(TIMES)
+
+
+def test_a_whole_spectrum_and_equal_rows_give_no_warning():
+    assert len(KernelPCA(kc.RBF(1e-4)).fit(normal(100, 3)).eigenvalues_) >= 9
+    assert not KernelPCA(kc.RBF(), 2).fit(np.ones((9, 2))).eigenvalues_.any()
+
+
+@pytest.mark.parametrize("k", [kc.Linear() + kc.RBF(1).on([1]), kc.Linear() + kc.White(0.1)], ids=repr)
+def test_a_ridge_that_does_not_converge_is_no_worse_than_the_mean(k):
+    y = 2 * TIMES[:, 1] + 1e-7 * TIMES[:, 0]
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        assert KernelRidge(k, fit_intercept=True).fit(TIMES, y).score(TIMES, y) > 0
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_the_dual_coefficients_of_a_tiny_alpha(fit_intercept):
+    X = normal(100, 3) + 1
+    assert_allclose(
+        KernelRidge(alpha=1e-15, fit_intercept=fit_intercept).fit(X, X @ [1, 2, 3]).dual_coef_ @ X, [1, 2, 3]
+    )
 
 
 def test_centered_at():

@@ -72,6 +72,12 @@ def test_other_causes():
         assert not kc.solve(kc.Linear().exp(1000), X, y, 1, **options).coefficients.any()
     with pytest.warns(RuntimeWarning, match="too few. Raise the ridge or max_iterations"):
         kc.solve(kc.Wendland(), X, y, 0.01, **options | {"method": "sparse"})
+    with pytest.warns(RuntimeWarning, match="60 iterations were too few"):
+        kc.solve(kc.RBF(), X, y, 1e-6, **options | {"max_iterations": 60})
+    with pytest.warns(RuntimeWarning, match="5 iterations were too few"):  # equal rows with equal targets do no harm
+        kc.solve(kc.RBF(), X[[0, *range(99)]], y[[0, *range(99)]], 0, **options)
+    with pytest.warns(RuntimeWarning, match=r"float64 allows no less. Raise tol"):
+        kc.solve(kc.RBF(), X, y, 1, tol=1e-17)
 
 
 @pytest.mark.parametrize(("k", "first"), [(kc.RBF(1), "operator"), (kc.Wendland(0.5, order=3), "sparse")], ids=repr)

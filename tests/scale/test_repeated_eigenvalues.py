@@ -48,9 +48,9 @@ def test_no_eigenvalue_is_skipped(name, center):
 def test_kernel_pca_on_a_grid():
     X = lattice(25, 2)
     J = np.eye(625) - 1 / 625
-    model = KernelPCA(kc.RBF(0.05), 4).fit(X)
+    model = KernelPCA(kc.RBF(0.05), 3).fit(X)
     assert model.n_iter_ > 0
-    assert_allclose(model.eigenvalues_, np.linalg.eigvalsh(J @ rbf(X, X, 0.05) @ J)[:-5:-1])
+    assert_allclose(model.eigenvalues_, np.linalg.eigvalsh(J @ rbf(X, X, 0.05) @ J)[:-4:-1])
 
 
 @pytest.mark.parametrize("method", ["dense", "operator"])

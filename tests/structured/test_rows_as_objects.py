@@ -95,7 +95,9 @@ def test_white_and_constant_alone_take_any_rows(X):
 
 def test_the_error_says_who_dropped_the_names():
     frame, k = pd.DataFrame({"age": [1.0, 2, 3], "dose": [1.0, 2, 4]}), kc.RBF(1).on(["dose"])
-    with pytest.raises(ValueError, match=r"GaussianProcessRegressor drops a table's names.*k\.fit\(table\)"):
+    with pytest.raises(
+        ValueError, match=r"GaussianProcessRegressor got a table, it dropped the names.*k\.fit\(table\)"
+    ):
         GaussianProcessRegressor(k).fit(frame, frame.age)
     with pytest.raises(ValueError, match=r"an earlier step dropped its names.*set_output"):
         make_pipeline(StandardScaler(), KernelRidge(k)).fit(frame, frame.age)
@@ -104,3 +106,19 @@ def test_the_error_says_who_dropped_the_names():
     assert_allclose(
         GaussianProcessRegressor(k.fit(frame), optimizer=None).fit(frame, frame.age).predict(frame), frame.age
     )
+
+
+def test_names_survive_a_new_fit_on_an_array():
+    frame = pd.DataFrame({"age": [1.0, 2, 3], "dose": [1.0, 2, 4]})
+    model = KernelRidge(kc.Linear().on(["dose"]).fit(frame)).fit(frame.to_numpy(), frame.dose)
+    assert_allclose(model.predict([[0, 1]]), 21 / 22)
+
+
+def test_white_on_integer_tokens_of_two_lengths():
+    assert_array_equal(kc.White()(np.array([[1, 2, 3]]), np.array([[1, 2], [2, 3]])), [[0, 0]])
+
+
+def test_records_in_a_gaussian_process():
+    records = [{"a": 1, "b": "u"}, {"a": 2, "b": "v"}]
+    model = GaussianProcessRegressor(kc.Gower().fit(records)).fit(records, [1, 2])
+    assert_allclose(model.predict(records), [1, 2])

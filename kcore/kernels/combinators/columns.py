@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kcore._inputs.columns import check_columns, is_one_column
+from kcore._inputs.columns import check_columns, has_names, is_one_column
 from kcore._inputs.pair import Pair
 from kcore._plan.nodes import Node
 from kcore._plan.support import Support
@@ -53,6 +53,8 @@ class On(Wrapper):
         return False
 
     def _fit(self, pair: Pair) -> None:
+        if pair.labels is None and self._fitted and has_names(self.columns):  # only the earlier fit can find those
+            return self.kernel._fit(self._selected(pair))
         self.kernel._fit(pair.on(self.columns))
         self.__dict__.pop("_fitted", None)
         if pair.labels is not None:

@@ -39,13 +39,16 @@ def fit_table(
     if empty:
         warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all")
     for label, found in fitted.items():
-        if found is not None and found["type"] == "nominal":
-            column = columns[label]
-            if message := mistakes.in_training_column(
-                column, list(categories(column)), found["counts"], label in types
-            ):
-                warn(message)
+        if found is not None and (message := _mistakes_in(columns[label], found, label in types)):
+            warn(message)
     return {"labels": list(fitted), "columns": list(fitted.values()), "has_names": sample.table is not None}
+
+
+def _mistakes_in(column: TypedColumn, fitted: dict[str, Any], is_typed: bool) -> str:
+    if fitted["type"] == "nominal":
+        return mistakes.in_training_column(column, list(categories(column)), fitted["counts"], is_typed)
+    is_ordered = fitted["type"] == "ordinal" and column.levels is not None
+    return mistakes.in_ordered_column(column, list(categories(column))) if is_ordered else ""
 
 
 def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -> dict[str, Any] | None:

@@ -237,7 +237,10 @@ def _matched(sample: Sample, pair: Pair, fitted: dict[str, Any], needed: list[Ha
     if not fitted["has_names"]:
         return raw_columns(sample.ordered_as(pair.labels or list(sample.table), "X"), fitted["labels"])
     if absent := [label for label in needed if label not in sample.table]:
-        raise ValueError(f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}")
+        hint = ". Where no record has a value, give None." if sample.is_records else ""
+        raise ValueError(
+            f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}{hint}"
+        )
     return sample.table
 
 

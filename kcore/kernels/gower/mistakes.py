@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,37 @@ _ID_COUNT, _ID_SHARE = 20, 0.9
 _MANY_CELLS = 10
 
 # "None", "unknown" and "missing" are not here, since they are often real answers. "Nan" and "Na" are names.
-_GAP_MARKERS = {"", "?", "??", ".", "-", "--", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
+_GAP_MARKERS = {
+    "",
+    "?",
+    "??",
+    "???",
+    ".",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "\\n",
+}
 _NAMES = {"Nan", "Na", "Nat"}
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
 _MAKE_MISSING = (
     "replace them with None, or list them in na_values (pandas) or null_values (polars) as you read the file"
 )
 
 _MONTH, _DAY = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?", r"[0-3]?\d"
-_CLOCK, _YEAR = r"[0-2]?\d:[0-5]\d(:[\d.]+)? ?([ap]m|z|utc|[+-][\d:]+)?", r"(1[5-9]|2[0-2])\d\d"
+_CLOCK, _YEAR = r"[0-2]?\d:[0-5]\d(:[\d.]+)? ?([a-z]{1,4}|[+-][\d:]+)?", r"(1[5-9]|2[0-2])\d\d"
 _DATE = re.compile(
-    rf"({_YEAR}[-/.][01]?\d[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/\d\d|{_YEAR}-(0[1-9]|1[0-2])"
+    rf"([a-z]{{3,9}},? )?({_YEAR}[-/.][01]?\d[-/.]{_DAY}|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}|{_DAY}/{_DAY}/\d\d"
+    rf"|[0-3]\d[-.][0-3]\d[-.]\d\d|{_YEAR}-(0[1-9]|1[0-2])"
     rf"|({_DAY}[ -]?)?{_MONTH}[ -]?({_DAY},? )?({_YEAR}|(?<=-)\d\d))([t,]? ?{_CLOCK})?|{_CLOCK}",
     re.IGNORECASE,
 )
@@ -59,7 +81,7 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
             f"{column.subject} has dates or times as text, such as {column.shown(dates[0])}. They count as categories, "
             f"so that the next day is as far as any other. Parse them, as pandas.to_datetime does, {keep}"
         )
-    if counts.sum() >= _ID_COUNT and len(counts) >= _ID_SHARE * counts.sum():
+    if _is_like_id(counts):
         return (
             ""
             if is_typed
@@ -81,6 +103,10 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
     return _joined(column, findings)
 
 
+def in_ordered_column(column: TypedColumn, values: Values) -> str:
+    return _joined(column, [*_gap_markers(column, values, [value for _, value in values]), *_twins(column, values)])
+
+
 def in_new_column(column: TypedColumn, values: Values, fitted: dict[str, Any]) -> str:
     """The warning for values that match none of the fitted levels, or an empty string."""
     levels, known = fitted["levels"], set(fitted["levels"])
@@ -91,6 +117,10 @@ def in_new_column(column: TypedColumn, values: Values, fitted: dict[str, Any]) -
     new = [(code, value) for code, value in new if not is_gap_marker(value)]
     cause = next(_causes_of_no_match(column, new, fitted), "")
     return _joined(column, [*findings, cause] if cause else findings)
+
+
+def _is_like_id(counts: np.ndarray) -> bool:
+    return bool(counts.sum() >= _ID_COUNT and len(counts) >= _ID_SHARE * counts.sum())
 
 
 def _joined(column: TypedColumn, findings: list[str]) -> str:
@@ -104,6 +134,7 @@ def _gap_markers(column: TypedColumn, values: Values, levels: list[Any]) -> Iter
     )
     # Beside "+", "-" is a sign; and beside "EU" and "AS", "NA" is a place.
     are_codes = len(others) >= 2 and all(len(level) == 2 and level.isupper() for level in others)
+    are_codes |= not _REGIONS.isdisjoint(others)
     meant = ({"-", "--"} if "+" in others else set()) | ({"NA"} if are_codes else set())
     for code in [code for code, marker in markers if marker not in meant][:1]:
         yield (
@@ -129,8 +160,13 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
     levels, counts, spellings = fitted["levels"], fitted["counts"], _Spellings()
     exact = [code for code, _ in new if not isinstance(column.distinct[code], cells.OneOf)]
     n_cells = column.counts[exact].sum()
-    tally = f"In all, {n_cells} of its {column.counts.sum()} cells match no fitted level."
-    for level in levels if new else ():
+    tally = f"Cells that match no fitted level: {n_cells} of {column.counts.sum()}."
+    if _is_like_id(counts):  # among so many, some look alike by chance; only spaces are surely a mistake
+        stripped = {value.strip() for _, value in new if isinstance(value, str)}
+        levels_to_compare = [level for level in levels if level in stripped]
+    else:
+        levels_to_compare = levels if new else []
+    for level in levels_to_compare:
         spellings.add(level)
     for code, value in new:
         if (twin := spellings.twin_of(value)) is not None:
@@ -142,7 +178,7 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
     for code, value in new:
         if _kind(value) not in kinds:
             yield (
-                f"{column.shown(code)}, which is {_kind(value)}, unlike the fitted levels, such as {levels[0]!r}. "
+                f"{column.shown(code)}, which is {_kind(value)}, unlike the fitted levels. "
                 f"{tally} Give the column one type in both tables."
             )
     # Where many levels were seen only once, many new ones are to be expected.
@@ -150,7 +186,7 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
     is_most = column.counts.sum() >= _MANY_CELLS and 2 * n_cells > column.counts.sum()
     if is_most and len(exact) >= max(2, len(levels) / 2) and not has_rare_levels:
         yield (
-            f"{column.shown(exact[0])}, which is not among the fitted levels, such as {levels[0]!r}. {tally} "
+            f"{column.shown(exact[0])}, which is not among the fitted levels. {tally} "
             "Check that both tables spell or code the column alike, or fit on rows that have these levels."
         )
 
@@ -176,7 +212,7 @@ def _keys(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, bool | np.bool_):
         return [("text", str(value).lower())]
     if cells.is_number(value):
-        return [("number", float(value))]
+        return [("number", cells.label(value))]
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     if not isinstance(text, str):
         return []
@@ -184,9 +220,11 @@ def _keys(value: Any) -> list[tuple[str, Any]]:
     return [("text", _plainly(text))] + ([] if number is None else [("numeral", number)])
 
 
+@lru_cache(maxsize=8192)  # each query with a new category looks at all the fitted levels
 def _plainly(text: str) -> str:
     """Without case, surrounding quotes or a final full stop, and with one space for whatever parts two words."""
     text = unicodedata.normalize("NFKC", text).casefold().strip().strip("'\"\ufeff\u200b").removesuffix(".")
+    text = text.removesuffix(".0") if text[:-2].isdigit() else text  # an integer that was a float on the way
     return " ".join(re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])", " ", text).split())
 
 
