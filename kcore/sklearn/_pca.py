@@ -63,18 +63,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             self.method_, self.n_iter_, self._on_columns = "dense", 0, (means, axes)
         else:
             found, self._means = eigenpairs_of_gram(gram, wanted or len(sample), True, self.method, self.tol)
-            # Dividing by the root of an eigenvalue that is rounding error would magnify that.
-            has_variance = found.values > NEGLIGIBLE * found.values.max(initial=0) + centering_noise(self._means)
-            noise_is_small = centering_noise(self._means) <= NEGLIGIBLE * found.values.max(
-                initial=0
-            )  # or it has warned
-            if noise_is_small and not has_variance[: len(sample) - 1].all() and (ratio := gram.ratio_of_scales()) > 1e5:
-                warn(
-                    f"The components from number {np.argmin(has_variance) + 1} on count as 0, but rounding may have "
-                    f"swamped them: the columns' scales differ by {ratio:.1g}, which the kernel squares. "
-                    "Scale the data.",
-                    RuntimeWarning,
-                )
+            has_variance = _has_variance(found.values, gram, centering_noise(self._means))
             kept = has_variance if wanted is None else slice(None)
             values, vectors = np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
             self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
@@ -96,3 +85,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         axes = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         axes -= axes.mean(axis=0)  # which centres the new rows' values
         return self._apply(X, axes, "they all get the same coordinates") - self._means @ axes
+
+
+def _has_variance(values: np.ndarray, gram: Gram, noise: float) -> np.ndarray:
+    """Which eigenvalues are more than rounding error. Dividing by the root of any other would magnify that."""
+    negligible = NEGLIGIBLE * values.max(initial=0)
+    has_variance = values > negligible + noise
+    is_reported = noise > negligible  # by eigenpairs
+    if not is_reported and not has_variance[: gram.n_rows - 1].all() and (ratio := gram.ratio_of_scales()) > 1e5:
+        warn(
+            f"The components from number {np.argmin(has_variance) + 1} on count as 0, but rounding may have swamped "
+            f"them: the columns' scales differ by a factor of {ratio:.1g}, which the kernel squares. Scale the data.",
+            RuntimeWarning,
+        )
+    return has_variance
