@@ -253,7 +253,7 @@ cdef class Program:
             side, n_points, n_others = &reduction.x, self.n_rows, self.n_columns
             for points in (leaf.x, leaf.y):
                 # Under `on`, the leaves' own points only stand in for the rows, which may be the same on both sides.
-                owner = <size_t>side.values if self.watch.rows != NULL else points
+                owner = (<size_t>side.values, n_points) if self.watch.rows != NULL else points
                 key = owner if expansion is None else (owner, leaf)
                 n_bytes = round_up(n_points, TILE_UNIT) * size * (1 if points.is_sparse else reduction.n_features + 1)
                 if points.is_sparse and reduction.term == Term.DOT:

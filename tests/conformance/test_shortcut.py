@@ -70,3 +70,10 @@ def test_a_subclass_may_have_its_own_constructor():
             super().__init__(gamma=4)
 
     assert Narrow()(np.zeros((1, 1)), np.ones((1, 1))) == pytest.approx(np.exp(-4), abs=1e-15)
+
+
+def test_a_side_that_is_the_start_of_the_other():
+    """Both then have one address, but not the same rows."""
+    k, Z = kc.ANOVA(), np.random.default_rng(0).normal(size=(240, 60))
+    for X, Y in [(Z[:100], Z), (Z, Z[:100])]:
+        np.testing.assert_allclose(k._shortcut(X, Y), np.exp(-((X[:, None] - Y) ** 2) / 60).sum(axis=2))
