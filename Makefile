@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CORE := setup.py $(wildcard src_c/*.h kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi)
+CYTHON := $(wildcard kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/*/*.pxi)
+CORE := setup.py kcore/_graph/terms.py $(CYTHON) $(wildcard src_c/*.h kcore/_core/*/*.tp)
 
 .PHONY: demo test test-large test-install test-platform sanitize bench docs lint clean
 
@@ -32,7 +33,7 @@ docs: .venv/built .venv/with-test
 lint: .venv/built .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(BIN):$$PATH" cython-lint kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi
+	PATH="$(BIN):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 
 clean:

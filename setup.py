@@ -1,11 +1,13 @@
 """Builds the compiled core. Everything else is declared in pyproject.toml."""
 
 import os
+import runpy
 import sysconfig
 import tempfile
 from pathlib import Path
 
 import numpy
+from Cython import Tempita
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -40,12 +42,18 @@ def extension(name: str, source: Path, flags: list[str]) -> Extension:
     )
 
 
+def generate(name: str, text: str) -> Path:
+    """A file that is rewritten only when its text changes, so that nothing is recompiled needlessly."""
+    path = GENERATED / name
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return path
+
+
 def loops(name: str, bits: int, flags: list[str]) -> Extension:
     """The one source of loops under a name of its own, which Cython takes from the file's."""
-    source = GENERATED / f"_loops_{name}.pyx"
-    if not source.exists():
-        source.parent.mkdir(parents=True, exist_ok=True)
-        source.write_text('include "module.pxi"\n')
+    source = generate(f"_loops_{name}.pyx", 'include "module.pxi"\n')
     # The loops are specialised by inlining, so that must not be left to the compiler's judgement.
     always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
     return extension(source.stem, source, [*flags, f"-DKCORE_REAL={bits}", always_inline])
@@ -54,9 +62,9 @@ def loops(name: str, bits: int, flags: list[str]) -> Extension:
 class BuildCore(build_ext):
     def build_extensions(self) -> None:
         if self.has_openmp():
-            scheduler = next(module for module in self.extensions if module.name.endswith(".scheduler"))
-            scheduler.extra_compile_args.append("-fopenmp")
-            scheduler.extra_link_args.append("-fopenmp")
+            native = next(module for module in self.extensions if module.name.endswith(".native"))
+            native.extra_compile_args.append("-fopenmp")
+            native.extra_link_args.append("-fopenmp")
         else:
             self.warn("the compiler has no OpenMP: kcore will run on one thread")
         self.parallel = self.parallel or os.cpu_count()
@@ -75,16 +83,20 @@ class BuildCore(build_ext):
         return True
 
 
-modules = [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]
-modules.append(loops("extended", 80, []))
-modules += [extension(source.stem, source, []) for source in sorted(CORE.glob("*.pyx"))]
+terms = runpy.run_path("kcore/_graph/terms.py")["TERMS"]
+generate("dispatch.pxi", Tempita.sub((CORE / "loops/dispatch.pxi.tp").read_text(), TERMS=terms))
+
+# The longest to compile go first, so that the processors finish together.
+modules = [extension("native", CORE / "native.pyx", [])]
+modules += [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]
+modules += [loops("extended", 80, []), extension("codes", CORE / "codes.pyx", [])]
 
 setup(
     cmdclass={"build_ext": BuildCore},
     ext_modules=cythonize(
         modules,
         build_dir="build/c",
-        include_path=[".", str(CORE / "loops")],
+        include_path=[".", str(CORE / "loops"), str(GENERATED)],
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

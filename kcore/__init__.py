@@ -1,7 +1,9 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import pairwise
-from kcore._inputs.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
+from kcore._kernel.base import Kernel
+from kcore._kernel.properties import Definiteness
+from kcore._kernel.reference import Reference
 from kcore._learning.alignment import alignment, learn_parameters, learn_weights
 from kcore._learning.gradients import contract_gradient
 from kcore._matrix import (
@@ -16,11 +18,10 @@ from kcore._matrix import (
     repair,
     sqrt_psd,
 )
+from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._scales import median_gamma, radius_for
 from kcore._solvers import Eigenpairs, Nystrom, Solution, eigenpairs, nystrom, solve
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
-from kcore.kernels._base import Kernel
-from kcore.kernels._properties import Definiteness
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
 from kcore.kernels.combinators import (
     CenteredAt,
@@ -105,6 +106,7 @@ __all__ = [
     "Raised",
     "RandomWalk",
     "RationalQuadratic",
+    "Reference",
     "Series",
     "Solution",
     "Spectrum",
@@ -142,7 +144,7 @@ __all__ = [
     "threads",
 ]
 
-# Pickles name `kcore.RBF`, `kcore.Sum` and the like, and so outlive any change to the files inside.
+# Pickles name `kcore.Between` and the like, and so outlive any change to the files inside. See also naming.py.
 for _name in __all__:
-    if isinstance(globals()[_name], type):
+    if isinstance(globals()[_name], type) and not issubclass(globals()[_name], Kernel):
         globals()[_name].__module__ = __name__

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kcore._inputs.sample import Sample
-from kcore._plan.support import sample_indices
-from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, check_number
+from kcore._kernel.parameters import AT_LEAST_ONE, POSITIVE, check_number
+from kcore._prepare.sample import Sample
+from kcore._prepare.support import sample_indices
 from kcore.kernels.compact import Triangular
 from kcore.kernels.radial import Power
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 
-from kcore._core import cpu, dispatch, scheduler
+from kcore._core import dispatch, native
 from kcore._machine import usable_processors
 
 MAX_THREADS = 1024
@@ -30,9 +30,9 @@ def get_num_threads() -> int:
     Unless `threads` or `set_num_threads` says otherwise, it is the least of OpenMP's limit (which follows
     ``OMP_NUM_THREADS`` and threadpoolctl), the CPU affinity and the container's quota.
     """
-    if not scheduler.has_openmp:
+    if not native.has_openmp:
         return 1
-    return _context_threads.get() or _process_threads or min(scheduler.openmp_limit(), usable_processors())
+    return _context_threads.get() or _process_threads or min(native.openmp_limit(), usable_processors())
 
 
 def set_num_threads(n: int | None) -> None:
@@ -54,5 +54,5 @@ def threads(n: int | None) -> Iterator[None]:
 def show_config() -> None:
     """Print the instruction set, the number of threads and the compiler."""
     print(f"instruction set: {dispatch.current()} (of {', '.join(dispatch.available())})")
-    print(f"threads: {get_num_threads()} ({'OpenMP' if scheduler.has_openmp else 'built without OpenMP'})")
-    print(f"compiler: {cpu.compiler}")
+    print(f"threads: {get_num_threads()} ({'OpenMP' if native.has_openmp else 'built without OpenMP'})")
+    print(f"compiler: {native.compiler}")

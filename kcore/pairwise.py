@@ -13,22 +13,26 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._core.codes import Term
-from kcore._inputs.numbers import is_number
-from kcore._inputs.pair import Pair
-from kcore._inputs.tables import Frame, Table, as_table
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.plan import Plan
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore._sinks.csr import csr
-from kcore._sinks.dense import dense
-from kcore._sinks.pairs import diagonal
+from kcore._graph import ops, precision
+from kcore._graph.encodings import SAMPLE
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Decision, Node
+from kcore._graph.terms import CHI2, DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.compiler import Compiler
+from kcore._kernel.inputs import points_of
+from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
+from kcore._prepare.numbers import is_number
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+from kcore._prepare.tables import Frame, Table, as_table
+from kcore._run import csr, dense, pairs
+from kcore._run.plan import Plan
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import AT_LEAST_ONE, NON_NEGATIVE, Number
 from kcore.kernels.compact import Triangular, Truncated, Wendland
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF
@@ -58,7 +62,7 @@ _FIT_IN_FLOAT32 = {"float32", "float16", "bool", "boolean", "int8", "int16", "ui
 
 
 class _rbf_kernel(RBF):
-    gamma = Number(NON_NEGATIVE, default=None)
+    gamma = Number(NON_NEGATIVE, default=None, is_learned=True)
 
 
 class _laplacian_kernel(RBF):
@@ -66,35 +70,41 @@ class _laplacian_kernel(RBF):
 
 
 class _sigmoid_kernel(Tanh):
-    gamma = Number(NON_NEGATIVE, default=None)
+    gamma = Number(NON_NEGATIVE, default=None, is_learned=True)
 
 
 class _polynomial_kernel(Polynomial):
     degree = Number(AT_LEAST_ONE, default=3)
-    gamma = Number(NON_NEGATIVE, default=None)
+    gamma = Number(NON_NEGATIVE, default=None, is_learned=True)
 
 
 class _additive_chi2_kernel(AdditiveChi2):
     def _formula(self, vectors: Vectors) -> Node:
-        return ops.affine(sum_of_fractions(vectors, Term.CHI2), -1)
+        return ops.affine(sum_of_fractions(vectors, CHI2), -1)
 
 
 class _cosine_similarity(Linear):
     def _formula(self, vectors: Vectors) -> Node:
-        dots = vectors.leaf(Term.DOT).keep_small_values()
-        is_single = vectors.is_single and not vectors.is_sparse
-        if dots.precision > (precision.SINGLE if is_single else precision.DOUBLE):
-            # Extreme values, which then need no wider type.
-            return ops.clip(vectors.encoded(_unit_rows).leaf(Term.DOT), -1, 1)
-        norms = vectors.encoded(lambda values: _inverse_norms(values, precision.DTYPES[dots.precision]))
-        return ops.multiply_within(dots, norms.leaf(Term.DOT), -1, 1)
+        dots, usual = (
+            vectors.leaf(DOT).keep_small_values(),
+            precision.DOUBLE - (vectors.is_single and not vectors.is_sparse),
+        )
+        plain = ops.multiply_within(dots, vectors.through(_inverse_norms, usual).leaf(DOT), -1, 1)
+        # Extreme values then need no wider type.
+        of_units = ops.clip(vectors.encoded(_unit_rows).leaf(DOT), -1, 1)
+        reads = vectors.x, vectors.y
+        return Decision(lambda pair, x, y, plain: of_units if dots.precision_on(x, y) > usual else None, plain, reads)
 
 
-def _inverse_norms(values: Any, dtype: np.dtype) -> np.ndarray:
+_SQUARED_NORMS = Graph([Vectors(SAMPLE, SAMPLE).leaf(DOT)])
+
+
+def _inverse_norms(points: Points, level: int) -> Points:
     """As a column, with 0 for a row of zeros."""
-    points, n_rows = Points(values, magnitudes=(1, 1)), values.shape[0]  # they are known to be in range
-    norms = np.sqrt(diagonal(Plan([Leaf(Term.DOT, points, points)], (n_rows, n_rows), dtype, symmetric=True)).T)
-    return np.divide(1, norms, out=norms, where=norms > 0)
+    side = Side(Sample("the rows", points.values))
+    side.values[SAMPLE] = points
+    norms = np.sqrt(pairs.diagonal(Plan(_SQUARED_NORMS, Pair.along(side), precision.DTYPES[level])).T)
+    return Points(np.divide(1, norms, out=norms, where=norms > 0))
 
 
 def _unit_rows(values: Any) -> Any:
@@ -114,7 +124,7 @@ def _unit_rows(values: Any) -> Any:
 
 def _by_position(X: Any, Y: Any) -> Pair:
     pair = Pair.of(X, Y)
-    x, y = pair.x, pair.y
+    x, y = pair.x.sample, pair.y.sample
     if x is y or x.table is None or y.table is None or x.labels == y.labels:
         return pair
     _warn_if_reordered(x.table, y.table)
@@ -170,8 +180,9 @@ def _ticks(data: Any) -> Any:
 
 
 def _matrix(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Pair] = _pair) -> np.ndarray:
-    matrix = kernel._shortcut(X, Y)
-    return dense(kernel._plan(read(X, Y))) if matrix is None else matrix
+    compiler = Compiler.of(kernel)
+    matrix = compiler.on_plain_input(X, Y)
+    return Call(compiler, read(X, Y)).matrix() if matrix is None else matrix
 
 
 def _scalar(gamma: Any) -> Any:
@@ -182,17 +193,21 @@ def _scalar(gamma: Any) -> Any:
 
 
 def _stays_sparse(X: Any, Y: Any, dense_output: bool) -> bool:
-    if not isinstance(dense_output, bool | np.bool_):
-        raise TypeError(f"dense_output must be True or False, not {dense_output!r}")
+    check_flag("dense_output", dense_output)
     return not dense_output and sparse.issparse(X) and (Y is None or sparse.issparse(Y))
+
+
+def _sparse_rows(X: Any, Y: Any) -> list[Any]:
+    x, y = (points.values for points in Pair.of(X, Y).read([points_of(SAMPLE)] * 2))
+    return [each.astype(np.result_type(x.dtype, y.dtype), copy=False) for each in (x, y)]
 
 
 def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     """x.y. With ``dense_output=False``, two sparse inputs give a sparse result."""
     if not _stays_sparse(X, Y, dense_output):
         return _matrix(Linear(), X, Y)
-    vectors = Pair.of(X, Y).vectors()
-    product = vectors.x.values @ vectors.y.values.T
+    x, y = _sparse_rows(X, Y)
+    product = x @ y.T
     return sparse.csr_matrix(product) if sparse.isspmatrix(X) else product
 
 
@@ -200,8 +215,8 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     """x.y / (|x| |y|), or 0 for a row of zeros. ``dense_output`` is as in `linear_kernel`."""
     if not _stays_sparse(X, Y, dense_output):
         return _matrix(_cosine_similarity(), X, Y)
-    vectors = Pair.of(X, Y).vectors().encoded(_unit_rows)
-    product = vectors.x.values @ vectors.y.values.T
+    x, y = map(_unit_rows, _sparse_rows(X, Y))
+    product = x @ y.T
     product.data.clip(-1, 1, out=product.data)
     settings = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
     return product if settings.get("sparse_interface") == "sparray" else sparse.csr_matrix(product)
@@ -229,7 +244,7 @@ def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.nd
     kernel = _laplacian_kernel(_scalar(gamma), beta=1)
     if isinstance(X, np.ndarray) and X.dtype == np.float64:
         return _matrix(kernel, X, Y)
-    return dense(kernel._plan(_pair(X, Y)).in_float64())
+    return dense.dense(Call(Compiler.of(kernel), _pair(X, Y)).plan().in_float64())
 
 
 def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:
@@ -258,7 +273,8 @@ def rational_quadratic_kernel(X: Any, Y: Any = None, a: float = 1, alpha: float 
 
 
 def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
-    return dense(kernel._plan(pair)) if dense_output else csr(*kernel._sparse_plan(pair, None))
+    call = Call(Compiler.of(kernel), pair)
+    return call.matrix() if dense_output else csr.csr(*call.for_sparse(None))
 
 
 def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
@@ -348,7 +364,7 @@ def _thread_count(n_jobs: int) -> int:
 
 def _precomputed(X: Any, Y: Any) -> Any:
     pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
-    values, n_indexed = pair.x.points().values, len(pair.y)
+    values, n_indexed = pair.x.sample.points().values, len(pair.y.sample)
     if values.shape[1] != n_indexed:
         raise ValueError(f"a precomputed X needs a column for each of the {n_indexed} rows of Y, not {values.shape[1]}")
     return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values

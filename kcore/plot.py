@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from kcore._inputs.cells import is_missing
 from kcore._matrix.reading import read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
+from kcore._prepare.cells import is_missing
 
 try:
     from matplotlib.axes import Axes

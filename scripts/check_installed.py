@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._core import dispatch, scheduler
+from kcore._core import dispatch, native
 
 README = Path(__file__).parents[1] / "README.md"
 PACKAGE = Path(kc.__file__).parent
@@ -34,7 +34,7 @@ def check_example() -> None:
 
 def check_tuned() -> None:
     assert dispatch.current() == best_instruction_set(), f"runs on {dispatch.current()}"
-    assert scheduler.has_openmp, "built without OpenMP"
+    assert native.has_openmp, "built without OpenMP"
 
 
 def check_files() -> None:

@@ -18,9 +18,9 @@ settings.load_profile("kcore")
 @pytest.fixture
 def openmp():
     """For a test that counts threads."""
-    from kcore._core import scheduler
+    from kcore._core import native
 
-    if not scheduler.has_openmp:
+    if not native.has_openmp:
         pytest.skip("built without OpenMP")
 
 
@@ -43,15 +43,15 @@ def expanding_early(monkeypatch):
 
     It gives a list, to which each leaf on dense rows that takes that route is added.
     """
-    from kcore._plan import expansion, nodes
+    from kcore._run import expansion
 
-    def choose(leaf, dtype):
-        chosen = expansion.choose_expansion(leaf, dtype)
-        if chosen is not None and not leaf.x.is_sparse:
+    def choose(leaf, x, y, dtype, original=expansion.choose_expansion):
+        chosen = original(leaf, x, y, dtype)
+        if chosen is not None and not x.is_sparse:
             expanded.append(leaf)
         return chosen
 
     expanded = []
     monkeypatch.setattr(expansion, "_MIN_WORK", 10_000)
-    monkeypatch.setattr(nodes, "choose_expansion", choose)
+    monkeypatch.setattr(expansion, "choose_expansion", choose)
     return expanded

@@ -10,10 +10,10 @@ from scipy import sparse
 
 import kcore as kc
 import kcore.dask
-from kcore._inputs import numbers
-from kcore._inputs.pair import Pair
-from kcore._sinks import csr, operator, pairs, search, sums
-from kcore.kernels._parametrized import NumberedParts
+from kcore._kernel.calls import Call
+from kcore._kernel.parametrized import NumberedParts
+from kcore._prepare import numbers
+from kcore._run import contraction, driver, product, search
 from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, wendland
 from tests.support.cases import ON_ARRAYS, each
@@ -36,7 +36,7 @@ def peak_bytes(call):
 
 def test_an_operator_of_a_sum_of_compact_kernels_lists_no_pairs():
     k, v = kc.Wendland(0.05).on([0, 1]) + kc.Wendland(0.05).on([2, 3]), np.ones(len(POINTS))
-    with spy(operator, "multiply") as over_all_pairs:
+    with spy(product, "multiply") as over_all_pairs:
         assert peak_bytes(lambda: k.operator(POINTS) @ v) < 1000 * len(POINTS)  # the pairs would take 4,000 a row
     assert not over_all_pairs.called
 
@@ -53,14 +53,14 @@ SUMS = {
 def test_pairs_in_several_regions_count_once(k, monkeypatch):
     monkeypatch.setattr(search, "PATIENCE", np.inf)
     X, Y, v = np.round(POINTS[:300] * 16) / 16, POINTS[200:400], normal(300, 2)  # many pairs lie on boundaries
-    with spy(operator, "multiply") as over_all_pairs:
+    with spy(product, "multiply") as over_all_pairs:
         assert_allclose(k.operator(X) @ v, k(X) @ v, atol=1e-12)
         assert_allclose(k.operator(X, Y).T @ v, k(Y, X) @ v, atol=1e-12)
     assert not over_all_pairs.called
 
 
 def test_an_operator_of_a_tapered_python_kernel_goes_by_strips(monkeypatch):
-    monkeypatch.setattr(csr, "_STRIP_ENTRIES", 1)
+    monkeypatch.setattr(driver, "_STRIP_ENTRIES", 1)
     k, X, Y, v = kc.Custom(np.inner) * kc.Wendland(0.07), POINTS[:700, :2], POINTS[:600, 2:], normal(700)
     K = X @ Y.T * wendland(X, Y, 0.07)
     with spy(search, "pattern") as listed:
@@ -74,7 +74,7 @@ def test_an_operator_of_a_tapered_python_kernel_goes_by_strips(monkeypatch):
 )
 def test_a_sparse_w_is_visited_entry_by_entry(k):
     X, W = POINTS[:200], sparse.random_array((200, 200), density=0.005, rng=0) + sparse.eye_array(200)
-    with spy(sums, "contract") as over_all_pairs:
+    with spy(contraction, "add_up") as over_all_pairs:
         found = kc.contract_gradient(k, W, X)
     assert not over_all_pairs.called
     assert_allclose(found, np.einsum("ij,ijk", W.toarray(), k(X, eval_gradient=True)[1]))
@@ -85,7 +85,7 @@ def test_a_sparse_w_is_visited_entry_by_entry(k):
 def test_a_product_of_compact_kernels_searches_all_its_factors(second):
     first, X = kc.Wendland(0.1).on([0, 1]), POINTS[:5000]
     k, expected = first * second, first.sparse(X).multiply(second.sparse(X))
-    plan, support, _ = k._sparse_plan(Pair.of(X, None), None)
+    plan, support, _ = Call.of(k, X).for_sparse(None)
     assert search.pattern(support, plan.shape).ends[-1] < 1.5 * expected.nnz
     assert abs(k.sparse(X) - expected).max() < 1e-15
     assert_allclose(k.operator(X) @ X[:, 0], expected @ X[:, 0])
@@ -105,7 +105,7 @@ def test_the_gradient_of_nested_normalisations():
         k = kc.RBF(1)
         for _ in range(depth):
             k = (k + 1).normalized()
-        with spy(pairs, "write_pairs") as runs:
+        with spy(driver, "write_pairs") as runs:
             _, gradient = k([[0], [1]], [[0.5]], eval_gradient=True)
         # Each level halves 1 - k.
         assert_allclose(gradient[:, :, 0], -0.25 * np.exp(-0.25) / 2**depth)

@@ -7,7 +7,7 @@ import pytest
 
 import kcore as kc
 from docs.scripts import gallery
-from kcore.kernels._parameters import PerFeature
+from kcore._kernel.parameters import PerFeature
 from tests.support.cases import ALL
 from tests.support.manual import KCORE, code, table
 

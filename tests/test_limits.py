@@ -16,8 +16,9 @@ from scipy import sparse
 
 import kcore as kc
 from kcore import _machine
-from kcore._inputs import decompositions
-from kcore.kernels import _common_walks, _parametrized
+from kcore._kernel import parametrized
+from kcore._prepare import decompositions
+from kcore.kernels.random_walk import common_walks
 
 
 def nested(wrap, depth):
@@ -116,7 +117,7 @@ class TestExpressions:
         ids=["Product", "Convolution", "Paths"],
     )
     def test_the_whole_counts_with_its_parts(self, build, monkeypatch):
-        monkeypatch.setattr(_parametrized, "MAX_KERNELS", 10)
+        monkeypatch.setattr(parametrized, "MAX_KERNELS", 10)
         assert len(build([kc.RBF(1)] * 9).named("copied").get_params()) > 9
         with pytest.raises(ValueError, match="10 kernels"):
             build([kc.RBF(1)] * 10)
@@ -191,7 +192,7 @@ class TestGraphs:
         assert value == pytest.approx(4 * n / (1 - 0.18), 1e-12)
 
     def test_a_series_that_converges_too_slowly(self, monkeypatch):
-        monkeypatch.setattr(_common_walks, "_MAX_STEPS", 100)
+        monkeypatch.setattr(common_walks, "_MAX_STEPS", 100)
         cycle = np.roll(np.eye(3), 1, axis=0)
         assert kc.RandomWalk(0.5)([cycle])[0, 0] == pytest.approx(18)
         with pytest.raises(ValueError, match=r"100 steps.*Lower it"):

@@ -3,7 +3,7 @@
 import math
 import time
 
-from kcore._core.results import forget_spare, has_spare
+from kcore._core.native import forget_spare, has_spare
 
 BUDGET_SECONDS = 3
 MIN_ROUNDS, MAX_ROUNDS = 2, 9

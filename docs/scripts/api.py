@@ -66,7 +66,7 @@ def section_of(entry: Entry) -> str:
     module = entry.name.rpartition(".")[0]
     if module != "kcore":
         return module
-    if entry.value is kcore.Kernel:
+    if entry.value in (kcore.Kernel, kcore.Reference):
         return "What every kernel has"
     if inspect.isfunction(entry.value):
         return "Functions"

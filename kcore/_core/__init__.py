@@ -1,9 +1,12 @@
-"""The compiled core: it runs plans, and knows no kernel class.
+"""The compiled core: it runs graphs, and knows no kernel class.
 
 ::
 
-    sink (dense, pairs, ...)   a Job of the scheduler: which tiles, and what becomes of each
-      -> program               interprets a plan on one tile, or on one list of pairs
-        -> table               the loops of one instruction set and dtype, picked by dispatch
-          -> loops/            one source, compiled for each, on the vector types of src_c
+    native.pyx       one module, which includes these folders:
+      engine/        the threads, the interpreter of graphs, and the one loop over tiles
+      sinks/         which tiles each kind of result wants, and what it does with one
+      search/        sinks that visit only the pairs of a support
+      sequences/     dynamic programmes on strings
+    loops/           one source, compiled for each instruction set and dtype, on the vector types of src_c
+    table.pxd        what the engine may call in the loops
 """

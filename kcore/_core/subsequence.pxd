@@ -10,7 +10,7 @@ cdef struct Tokens:
     Py_ssize_t count
 
 # One pair of sequences a lane. Each has a table, with a row for each token of `down` and a column for each of `across`.
-cdef struct Batch:
+cdef struct SequencePairs:
     Tokens down[MAX_LANES]
     Tokens across[MAX_LANES]
     Py_ssize_t n_columns
@@ -20,5 +20,5 @@ cdef struct Batch:
 
 cdef struct SubsequenceLoop:
     int lanes
-    void (*start)(const Batch*) noexcept nogil
-    void (*add_rows)(const Batch*, Py_ssize_t first, Py_ssize_t end) noexcept nogil
+    void (*start)(const SequencePairs*) noexcept nogil
+    void (*add_rows)(const SequencePairs*, Py_ssize_t first, Py_ssize_t end) noexcept nogil

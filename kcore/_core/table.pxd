@@ -2,12 +2,13 @@
 # dtype. A void pointer to numbers points to the table's own type of real.
 from libc.stdint cimport int64_t, uint64_t
 
-from kcore._core.codes cimport Op, Term
+from kcore._core.codes cimport Op
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
     FEATURE_SPAN = 768  # every table's feature block divides it
+    MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
 
 
 # The points of one argument of a leaf.
@@ -20,7 +21,8 @@ cdef struct Side:
 
 
 cdef struct Reduction:
-    Term term
+    int term                # its row in the table of terms
+    bint has_own_loop
     Py_ssize_t n_features
     const void* weights
     double parameter
@@ -32,7 +34,7 @@ cdef struct Reduction:
 
 cdef inline Py_ssize_t features_at_once(const Reduction* reduction) noexcept nogil:
     """How many features a tile packs for itself at a time. Very wide rows would not stay in the cache."""
-    cdef bint needs_all = reduction.center != NULL or reduction.term == Term.ELEMENTARY
+    cdef bint needs_all = reduction.center != NULL or reduction.has_own_loop
     return reduction.n_features if needs_all else min(reduction.n_features, <Py_ssize_t>FEATURE_SPAN)
 
 
@@ -95,6 +97,8 @@ cdef struct Loops:
     void (*reduce_pairs)(
         const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
     ) noexcept nogil
+    # Adds to each feature's total its shares of the tile's sums, each times that pair's factor. It needs 8 features.
+    void (*split_tile)(const Reduction*, const Tile*, const void* factors, double scale, double* totals) noexcept nogil
     # Returns whether every value written is finite.
     bint (*map)(const Operation*, const Operands*, Lookahead*) noexcept nogil
     void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil

@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
+from kcore._graph import ops
+from kcore._graph.nodes import Node
+from kcore._graph.terms import DOT, PLUS
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, each_part, parts_of
+from kcore._kernel.parameters import NON_NEGATIVE, check_number
+from kcore._kernel.parametrized import as_part
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
 from kcore._matrix.reading import read_symmetric
-from kcore._plan import ops, origin
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.plan import Plan
-from kcore._plan.points import Points
-from kcore._sinks import sums
+from kcore._prepare.points import Points
+from kcore._run import contraction, origin, sums
+from kcore._run.plan import Plan
 from kcore._warnings import warn
-from kcore.kernels import _sides
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import NON_NEGATIVE, check_number
-from kcore.kernels._parametrized import as_part
 from kcore.kernels.combinators import Sum
 
 #: A centred matrix this small beside the matrix itself is only rounding.
@@ -60,33 +61,33 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
 
 
 def _centered(plan: Plan) -> tuple[list[Node], np.ndarray]:
-    """JKJ for each output, and the size below which its norm is only rounding."""
-    plan = origin.about_middle(plan)
+    """JKJ for each output of a plan about the middle, and the size below which its norm is only rounding."""
     means = sums.row_means(plan)
     if not np.isfinite(means).all():
         raise ValueError("a kernel's values are not finite on X, so it has no alignment")
     offsets = means.mean(axis=1, keepdims=True) / 2 - means
-    nodes = list(map(ops.add, plan.outputs, map(_sides.row_plus_column, offsets, offsets)))
+    nodes = [
+        ops.add(node, sides.numbers([own, own]).leaf(PLUS)) for node, own in zip(plan.outputs, offsets, strict=True)
+    ]
     return nodes, _FLAT * plan.shape[0] * np.abs(means).max(axis=1)
 
 
 def _ideal(Z: np.ndarray) -> Node:
     points = Points(Z)
-    return Leaf(Term.DOT, points, points)
+    return Vectors(points, points).leaf(DOT)
 
 
 def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float, np.ndarray]:
     """The alignment of k(X) and its derivatives in theta, in three passes and O(n) memory."""
-    pair = Pair.of(X, None)
-    (centered,), (flat,) = _centered(kernel._plan(pair).in_float64())
+    plan = origin.about_middle(Call.of(kernel, X).plan(with_theta=True)).in_float64()
+    (centered,), (flat,) = _centered(plan)
     ideal = _ideal(Z)
-    overlap, square = sums.contract(_sides.side_plan([centered, ideal, centered], pair))
+    overlap, square = contraction.totals(plan.of([ops.multiply(centered, ideal), ops.multiply(centered, centered)]))
     if np.sqrt(square) <= flat:
         return 0.0, np.zeros(kernel.n_dims)
     # Both matrices are centred already, so the derivatives needn't be.
     weights = ops.add(ideal, centered, 1, -overlap / square)
-    derivatives = origin.about_middle(_sides.side_plan(kernel._gradient(pair), pair)).outputs
-    gradient = sums.contract(_sides.side_plan([weights, *derivatives], pair))
+    gradient = contraction.weighted_gradient(plan, weights, kernel.n_dims)
     return float(overlap / np.sqrt(square)), gradient / np.sqrt(square)
 
 
@@ -112,11 +113,11 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
     parts = [as_part("each of kernels", kernel) for kernel in kernels]
     if not parts:
         raise ValueError("kernels must hold at least one kernel")
-    pair = Pair.of(X, None)
-    plan = parts[0]._plan(pair, lambda pair: [part._node(pair) for part in parts]).in_float64()
+    whole = Call.of(Sum(*parts), X).plan(each_part) if len(parts) > 1 else Call.of(parts[0], X).plan()
+    plan = origin.about_middle(whole).in_float64()
     ideal = _ideal(centered_targets(y, plan.shape[0], target))
     centered, flat = _centered(plan)
-    products = sums.inner_products(_sides.side_plan([*centered, ideal], pair))
+    products = sums.products_of_outputs(plan.of([*centered, ideal]))
 
     # At unit norm, so that a kernel's scale can't make it look like rounding beside the others.
     norms = np.sqrt(np.diagonal(products)[:-1])
@@ -153,11 +154,12 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
     Kernel
     """
     check_number("max_iter", max_iter, NON_NEGATIVE)
-    tuned, pair = as_part("kernel", kernel), Pair.of(X, None)
-    Z = centered_targets(y, tuned._plan(pair).shape[0], target)
-    for _, part in tuned._walk():
-        if getattr(part, "gamma", 1) is None and id(part) in pair.widths:
-            part.gamma = 1 / pair.widths[id(part)]
+    tuned = as_part("kernel", kernel)
+    call, parts = Call.of(tuned, X), parts_of(tuned)
+    Z = centered_targets(y, call.plan().shape[0], target)
+    for prefix, n_features in call.compiled().widths.items():
+        if getattr(parts[prefix], "gamma", 1) is None:
+            parts[prefix].gamma = 1 / n_features
     if not tuned.n_dims:
         raise ValueError(f"{kernel!r} has no parameter to learn; see its hyperparameters")
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.numbers import array_points, as_array, as_csr
-from kcore._inputs.pair import Pair
-from kcore._plan import precision
-from kcore._plan.nodes import Block
-from kcore._plan.plan import Plan
-from kcore._sinks import sums
-from kcore.kernels._base import Kernel
-from kcore.kernels._parametrized import as_part
+from kcore._graph.nodes import Block, Evaluator
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.parametrized import as_part
+from kcore._prepare.numbers import array_points, as_array, as_csr
+from kcore._run import contraction
+from kcore._run.plan import Plan
 
 # Below this share of the pairs, W's entries are visited one by one: in the core, and for kernels that run in Python.
 _THIN = (0.1, 0.02)
@@ -41,19 +40,25 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
     >>> contract_gradient(RBF(1), [[0, 1], [0, 0]], [[0], [1]]).round(6)
     array([-0.367879])
     """
-    kernel = as_part("kernel", kernel)
-    plan = kernel._plan(Pair.of(X, Y), lambda pair: [kernel._node(pair), *kernel._gradient(pair)])
+    call = Call.of(as_part("kernel", kernel), X, Y)
+    plan = call.plan(with_theta=True)
     matrix: Any = as_csr(W) if sparse.issparse(W) else as_array("W", W)
     if matrix.shape != plan.shape:
         raise ValueError(f"W must have the shape of the kernel matrix, {plan.shape}, not {matrix.shape}")
 
-    if sparse.issparse(matrix) and matrix.nnz < _THIN[bool(plan.blocks)] * math.prod(plan.shape):
-        return sums.contract_entries(plan.in_float64(), array_points("W", matrix).values)[1:]
+    if sparse.issparse(matrix) and matrix.nnz < _THIN[bool(plan.window)] * math.prod(plan.shape):
+        with_gradient = Plan(plan.graph.with_gradient(range(kernel.n_dims)), plan.pair)
+        return contraction.over_entries(with_gradient, array_points("W", matrix).values)[1:]
 
-    def weights(rows: Any, columns: Any) -> np.ndarray:
+    def read(rows: Any, columns: Any) -> np.ndarray:
         name = f"W[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
         return array_points(name, matrix[rows, columns]).dense()
 
-    return sums.contract(
-        Plan([Block(weights), *plan.outputs[1:]], plan.shape, precision.DTYPES[precision.DOUBLE], False)
-    )
+    def weights(rows: Any, columns: Any) -> np.ndarray:
+        if not plan.symmetric:
+            return read(rows, columns)
+        mean = np.multiply(read(rows, columns), 0.5, dtype=np.float64)  # which is all that counts in k(X)
+        mean += 0.5 * read(columns, rows).T
+        return mean
+
+    return contraction.weighted_gradient(plan, Block(lambda pair: Evaluator(weights)), kernel.n_dims)

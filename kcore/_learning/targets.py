@@ -6,11 +6,11 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
-from kcore._inputs.cells import is_missing
-from kcore._inputs.numbers import array_points, column_cells, is_number
-from kcore._inputs.tables import as_column, as_table
-from kcore._inputs.typed import is_categorical
 from kcore._machine import require_memory
+from kcore._prepare.cells import is_missing
+from kcore._prepare.numbers import array_points, column_cells, is_number
+from kcore._prepare.tables import as_column, as_table
+from kcore._prepare.typed import is_categorical
 
 Target = Literal["auto", "classes", "values"]
 

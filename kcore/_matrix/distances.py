@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.numbers import place
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.checks import MatrixCheck, check
 from kcore._matrix.eigen import eigenpairs
 from kcore._matrix.reading import Matrix, read, read_rows, symmetrized
 from kcore._matrix.tolerances import entry_error, noise_floor
+from kcore._prepare.numbers import place
 
 
 def is_euclidean(D: Any, *, tol: float | None = None) -> MatrixCheck:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.numbers import Source, as_array, finite_points, place
-from kcore._inputs.tables import as_table
 from kcore._matrix.tolerances import entry_error
+from kcore._prepare.numbers import Source, as_array, finite_points, place
+from kcore._prepare.tables import as_table
 
 # A sparse matrix with no more cells than this (32 MB) is made dense without asking.
 SMALL = 2000 * 2000

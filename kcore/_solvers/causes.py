@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kcore._sinks import pairs
-from kcore._solvers.gram import Gram
+from kcore._run import pairs
+from kcore._solvers.gram import NOT_FINITE, Gram
 from kcore._solvers.iterative import ConjugateGradients
 
 _ROUNDING = 1e-13  # a relative residual below this is as good as float64 allows
@@ -16,7 +16,7 @@ def cause_of_failure(
     if residual < _ROUNDING:
         return "float64 allows no less. Raise tol."
     if run is not None and run.saw_overflow:
-        return "some kernel values are not finite. Scale the data, or lower the kernel's degree or scale."
+        return NOT_FINITE
     matrix = gram.matrix("operator") if run is None else run.matrix
     if not ridges.all() and (rows := _conflict(matrix, ridges, targets)):
         return (

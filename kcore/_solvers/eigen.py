@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._kernel.base import Kernel
+from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import FRACTION, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
@@ -15,9 +18,6 @@ from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram, refuse_overflow
 from kcore._solvers.lanczos import Found, largest_pairs
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
-from kcore.kernels._parameters import FRACTION, check_number
 
 # Up to this many rows, or from the first share of the eigenpairs on, it is quicker to compute them all.
 # Below the second share, that is done only if memory is ample.
@@ -124,7 +124,7 @@ def eigenpairs_of_gram(
     method = gram.choose("dense" if is_dense else method, operator)
     if n == gram.n_rows and method != "dense":
         raise ValueError(f'only method="dense" gives all {n} eigenpairs')
-    if not (center and gram.kernel._guarantees(gram.sample.width).cpd):
+    if not (center and gram.guarantees.cpd):
         gram.warn_unless_psd("it may have negative eigenvalues, larger in size than those returned")
 
     is_whole = method == "dense" and (is_many or gram.n_rows <= _FEW_ROWS) and not is_primal

@@ -1,25 +1,24 @@
 """The Gram matrix that a solver works on, and the choice of how to hold it."""
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, guarantees_of, is_fitted
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
-from kcore._plan import origin
-from kcore._plan.nodes import Leaf
-from kcore._sinks import csr, dense, sizing
-from kcore._sinks.operator import KernelOperator
+from kcore._run import csr, dense, origin
+from kcore._run.product import KernelOperator
 from kcore._solvers import primal
 from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
 from kcore._threads import get_num_threads
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
 
+NOT_FINITE = "some kernel values are not finite. Scale the data, or lower the kernel's degree or scale."
 METHODS = ("auto", "dense", "sparse", "operator")
 #: Up to this many rows, the matrix is always stored.
 SMALL = 4096
@@ -36,26 +35,15 @@ def check_kernel(kernel: Any) -> None:
         raise TypeError(f"the kernel must be a kcore kernel such as RBF(), not {kernel!r}; Custom makes one")
 
 
-def is_fitted(kernel: Kernel) -> bool:
-    return any(part._fitted is not None for _, part in kernel._walk())
-
-
 def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
     """A kernel that stays the same function on other rows: fitted on X, unless it is fitted already."""
     check_kernel(kernel)
-    return kernel._copy() if is_fitted(kernel) else kernel._copy().fit(X)
-
-
-def read_rows(kernel: Kernel, name: str, data: Any) -> Sample:
-    """The data as the kernel reads it: checked, and ready to be counted and to have rows taken."""
-    sample = Sample(name, data)
-    kernel._plan(Pair(sample, sample, is_one_sample=True, is_paired=True))
-    return sample
+    return copy.copy(kernel) if is_fitted(kernel) else copy.copy(kernel).fit(X)
 
 
 def refuse_overflow(is_finite: Any) -> None:
     if not is_finite:
-        raise ValueError("some kernel values are not finite. Scale the data, or lower the kernel's degree or scale.")
+        raise ValueError(NOT_FINITE)
 
 
 class Gram:
@@ -63,13 +51,15 @@ class Gram:
 
     def __init__(self, kernel: Kernel, X: Any, will_be_centered: bool = False) -> None:
         check_kernel(kernel)
-        pair = Pair.of(X, None)
-        plan, self.support = kernel._plan_and_support(pair)
-        self.kernel, self.sample, self.n_rows = kernel, pair.x, plan.shape[0]
+        call = Call.of(kernel, X)
+        plan = call.plan()
+        self.support = call.support(plan)
+        self.kernel, self.sample, self.n_rows = kernel, call.pair.x.sample, plan.shape[0]
         if self.n_rows == 0:
             raise ValueError("X has no rows")
         self.given_plan, self.plan = plan, (origin.about_middle(plan) if will_be_centered else plan).in_float64()
-        self.is_psd = kernel._guarantees(pair.x.width).psd
+        self.guarantees = guarantees_of(kernel, self.sample.width)
+        self.is_psd = self.guarantees.psd
 
     def warn_unless_psd(self, consequence: str) -> None:
         if not self.is_psd:
@@ -77,7 +67,7 @@ class Gram:
 
     @lazy
     def density(self) -> float:
-        return 1.0 if self.support is None else sizing.share_of_pairs(self.support, self.plan.shape)
+        return 1.0 if self.support is None else self.support.share_of_pairs(self.plan.shape)
 
     @property
     def is_sparse(self) -> bool:
@@ -102,17 +92,17 @@ class Gram:
             return "sparse" if 12 * self.density * n * n < usable_memory() / 2 else "operator"
         if not self._fits:
             return "operator"
-        is_dear = bool(self.plan.blocks) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
+        is_dear = bool(self.plan.window) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
         return "dense" if is_hard or is_dear else "operator"
 
     def has_one_distinct_row(self) -> bool:
-        sides = [node.x.values for node in self.plan.nodes if isinstance(node, Leaf)]
-        return not self.plan.blocks and not any((rows[1:] != rows[:-1]).sum() for rows in sides)
+        sides = [x.values for _, x, _ in self.plan.leaves()]
+        return not self.plan.window and not any((rows[1:] != rows[:-1]).sum() for rows in sides)
 
     def ratio_of_scales(self) -> float:
         """The widest over the narrowest of the columns that go into inner products. Other terms count as 1 wide."""
-        leaves = [node for node in self.given_plan.nodes if isinstance(node, Leaf)]
-        dense = [leaf.x.values for leaf in leaves if leaf.has_origin and not leaf.x.is_sparse]
+        leaves = self.given_plan.leaves()
+        dense = [x.values for leaf, x, _ in leaves if leaf.has_origin and not x.is_sparse]
         widths = np.concatenate([[1.0] * (len(dense) < len(leaves)), *(np.ptp(rows, axis=0) for rows in dense)])
         return float(widths.max() / widths[widths > 0].min()) if widths.any() else 1.0
 
@@ -131,7 +121,7 @@ class Gram:
         n, n_threads = self.n_rows, get_num_threads()
         # In nanoseconds for each of the n^2 pairs.
         factor = n / 3 / _FLOPS_PER_NANOSECOND / (n_threads if n <= THREADED_CHOLESKY_ROWS else 1)
-        fill = 1000.0 if self.plan.blocks else self._cost_per_pair / 2 / n_threads
+        fill = 1000.0 if self.plan.window else self._cost_per_pair / 2 / n_threads
         if method == "sparse":
             return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.density, 10 / n))
         return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)

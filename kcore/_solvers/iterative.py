@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator, cg
 
 from kcore._machine import usable_memory
-from kcore._sinks.progress import progress_bar
+from kcore._run.progress import progress_bar
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.direct import Attempt
 from kcore._solvers.gram import Gram

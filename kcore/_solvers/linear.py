@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._inputs.numbers import array_points, as_array
-from kcore._inputs.tables import as_table
+from kcore._kernel.base import Kernel
+from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import FRACTION, check_array, check_number
+from kcore._prepare.numbers import array_points, as_array
+from kcore._prepare.tables import as_table
 from kcore._solvers import primal
 from kcore._solvers.causes import cause_of_failure
 from kcore._solvers.direct import Attempt, StoredSystem
 from kcore._solvers.gram import Gram
 from kcore._solvers.iterative import ConjugateGradients, preconditioner
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
-from kcore.kernels._parameters import FRACTION, check_array, check_number
 
 
 @dataclass(frozen=True, eq=False)

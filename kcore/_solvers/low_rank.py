@@ -7,17 +7,18 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from kcore._inputs.pair import Pair
-from kcore._inputs.rows import take_rows
-from kcore._inputs.sample import Sample
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.compiler import Compiler
+from kcore._kernel.counts import check_count
 from kcore._machine import require_memory
-from kcore._plan.plan import Plan
-from kcore._sinks import dense, pairs
-from kcore._sinks.progress import progress_bar
-from kcore._sinks.strips import fill_part
+from kcore._prepare.rows import take_rows
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+from kcore._run import dense, pairs
+from kcore._run.plan import Plan
+from kcore._run.progress import progress_bar
 from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
 
 _CANDIDATES = 160  # pivots proposed at a time
 # A row of which less than this share is unexplained is within the kernels' rounding errors of the others' span.
@@ -47,7 +48,8 @@ class Nystrom:
     def transform(self, X: Any) -> np.ndarray:
         """The features of new rows, whose dot products with each other and with `features` approximate the kernel."""
         # The landmarks go first, since the first argument sets the order of a table's columns.
-        plan = self._kernel._plan(Pair(Sample("the training data", self._landmarks), Sample("X", X), False))
+        landmarks = Side(Sample("the training data", self._landmarks))
+        plan = Call(Compiler.of(self._kernel), Pair(landmarks, Side(Sample("X", X), landmarks))).plan()
         # The triangle can be ill-conditioned, and would magnify float32's rounding errors.
         return linalg.solve_triangular(self._triangle, dense.dense(plan.in_float64()), lower=True).T
 
@@ -139,7 +141,7 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
 
 def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
     block = np.empty((len(rows), len(rows)))
-    refuse_overflow(fill_part(plan, rows, rows, block))
+    refuse_overflow(dense.fill(plan.take(rows, rows), [block]))
     # SciPy's BLAS throughout: NumPy has its own, whose threads would compete.
     return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
 
@@ -164,7 +166,7 @@ def _eliminate(schur: np.ndarray, bars: np.ndarray, most: int, greedy: bool) -> 
 def _add_columns(plan: Plan, factor: np.ndarray, done: int, pivots: np.ndarray, triangle: np.ndarray) -> np.ndarray:
     """Write the factor's next columns in place, and return them."""
     old, new = factor[:, :done], factor[:, done : done + len(pivots)]
-    refuse_overflow(fill_part(plan, pivots, slice(0, len(factor)), new.T))
+    refuse_overflow(dense.fill(plan.take(pivots, slice(None)), [new.T]))
     if done:
         blas.dgemm(-1.0, old, old[pivots], 1.0, new, trans_b=True, overwrite_c=True)
     blas.dtrsm(1.0, triangle, new, side=1, lower=True, trans_a=True, overwrite_b=True)

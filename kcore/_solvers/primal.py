@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from kcore._graph import precision
+from kcore._graph.linear import inner_products, terms_of
 from kcore._machine import usable_memory
-from kcore._plan import origin, precision
-from kcore._plan.plan import Plan
+from kcore._run import origin
+from kcore._run.plan import Plan
 from kcore._solvers.direct import Attempt
 
 _FEW_COLUMNS = 256
@@ -19,30 +21,32 @@ _EPS = np.finfo(np.float64).eps
 
 def is_narrow_and_linear(plan: Plan) -> bool:
     """Whether k(X) is F F' for an F that is known, and much smaller."""
-    terms, constant = origin.terms_of(plan.outputs[0])
-    leaves = origin.inner_products(plan.outputs[0])
+    terms, constant = terms_of(plan.outputs[0])
+    leaves = inner_products(plan.outputs[0])
     if not leaves or len(leaves) < len(terms) or min(constant, *leaves.values()) < 0:
         return False
-    n, width = plan.shape[0], sum(leaf.x.n_features for leaf in leaves)
-    most = _FEW_COLUMNS if any(leaf.x.is_sparse for leaf in leaves) else max(n / 4, _FEW_COLUMNS)
+    points = [plan.pair.x.get(leaf.vectors.x) for leaf in leaves]
+    n, width = plan.shape[0], sum(each.n_features for each in points)
+    most = _FEW_COLUMNS if any(each.is_sparse for each in points) else max(n / 4, _FEW_COLUMNS)
     is_in_range = plan.precision < precision.EXTENDED
     return is_in_range and width < n and width <= most and 32 * n * width < usable_memory() / 2
 
 
 def features(plan: Plan) -> np.ndarray:
     """Those of X's rows, in float64. The last column stands for the constant."""
-    leaves, (_, constant) = origin.inner_products(plan.outputs[0]), origin.terms_of(plan.outputs[0])
-    columns = [leaf.x.dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
+    leaves, (_, constant) = inner_products(plan.outputs[0]), terms_of(plan.outputs[0])
+    columns = [plan.pair.x.get(leaf.vectors.x).dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
     return np.hstack([*columns, np.full((plan.shape[0], 1), np.sqrt(constant))], dtype=np.float64)
 
 
 def project(plan: Plan, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(the features of Y's rows - means) @ weights, without making sparse rows dense."""
-    result = np.tile((np.sqrt(origin.terms_of(plan.outputs[0])[1]) - means[-1]) * weights[-1], (plan.shape[1], 1))
+    """(the features of X's rows - means) @ weights, without making sparse rows dense."""
+    result = np.tile((np.sqrt(terms_of(plan.outputs[0])[1]) - means[-1]) * weights[-1], (plan.shape[0], 1))
     start = 0
-    for leaf, weight in origin.inner_products(plan.outputs[0]).items():
-        own, root, middle = slice(start, start + leaf.x.n_features), np.sqrt(weight), origin.middle(leaf.x)
-        result += origin.less(leaf.y, middle) @ (root * weights[own])
+    for leaf, weight in inner_products(plan.outputs[0]).items():
+        points, middle = map(plan.pair.x.get, (leaf.vectors.x, origin.middle_of(leaf.vectors)))
+        own, root = slice(start, start + points.n_features), np.sqrt(weight)
+        result += origin.less(points, middle).values @ (root * weights[own])
         result -= (means[own] - root * middle.toarray()[0]) @ weights[own]
         start = own.stop
     return result

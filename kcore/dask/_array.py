@@ -10,9 +10,9 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from scipy.sparse import csr_array
 
+from kcore._kernel.base import Kernel
 from kcore._threads import threads
 from kcore.dask._grid import Grid, as_task
-from kcore.kernels._base import Kernel
 
 
 def gram(
@@ -52,7 +52,7 @@ def gram(
         raise ValueError("a threshold needs sparse=True")
     grid = Grid(kernel, X, Y, chunks)
     if sparse:
-        grid.kernel._sparse_plan(grid.first_pair(), threshold)  # refuses now what every block would
+        grid.first_call().for_sparse(threshold)  # refuses now what every block would
     evaluate = as_task(partial(grid.kernel.sparse, threshold=threshold) if sparse else partial(grid.kernel))
     zeros = partial(csr_array if sparse else np.zeros, dtype=grid.dtype)
 

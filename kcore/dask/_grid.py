@@ -1,5 +1,6 @@
 """X and Y cut into chunks of rows, and the pairs of chunks that can hold anything but zeros."""
 
+import copy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -8,12 +9,12 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from kcore._inputs.pair import Pair
-from kcore._inputs.rows import take_rows
-from kcore._plan.support import MARGIN
-from kcore._solvers.gram import check_kernel, fitted_copy, is_fitted, read_rows
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, is_fitted, learns_from_data, read_rows
+from kcore._kernel.counts import check_count
+from kcore._prepare.rows import take_rows
+from kcore._prepare.support import MARGIN
+from kcore._solvers.gram import check_kernel, fitted_copy
 
 DEFAULT_ROWS = 4096  # a dense block of float64 is then about Dask's own default, 128 MiB
 
@@ -46,10 +47,10 @@ class Grid:
         self.x = _cut(self.kernel, "X", X, heights[0])
         self.y = self.x if Y is None else _cut(self.kernel, "Y", Y, heights[1])
         self.shape = sum(self.x.sizes), sum(self.y.sizes)
-        self.dtype = self.kernel._plan(self.first_pair()).dtype
+        self.dtype = self.first_call().plan().dtype
 
-    def first_pair(self) -> Pair:
-        return Pair.of(self.x.first_row, None if self.is_one_sample else self.y.first_row)
+    def first_call(self) -> Call:
+        return Call.of(self.kernel, self.x.first_row, None if self.is_one_sample else self.y.first_row)
 
     def arguments(self, i: int, j: int) -> tuple[Delayed, ...]:
         """A diagonal block of k(X) is itself a Gram matrix, White included. The others are between two samples."""
@@ -58,7 +59,7 @@ class Grid:
     def reachable(self, threshold: float) -> np.ndarray:
         """For each block, whether some entry can be above the threshold. Under a support, it reads every chunk."""
         shape = len(self.x.parts), len(self.y.parts)
-        _, support, cut = self.kernel._sparse_plan(self.first_pair(), threshold)
+        _, support, cut = self.first_call().for_sparse(threshold)
         if support is None or not support.is_searchable or 0 in self.shape:
             return np.ones(shape, bool)
         near = np.eye(*shape, dtype=bool) & self.is_one_sample
@@ -83,10 +84,9 @@ def _settled(kernel: Kernel, X: Any) -> Kernel:
     check_kernel(kernel)
     if not dask.is_dask_collection(X):
         return fitted_copy(kernel, X)
-    learns = any(type(part)._fit is not Kernel._fit and not part._parts() for _, part in kernel._walk())
-    if learns and not is_fitted(kernel):
+    if learns_from_data(kernel) and not is_fitted(kernel):
         raise ValueError(f"{kernel!r} learns from its data, which no one block has; call k.fit on a sample first")
-    return kernel._copy()
+    return copy.copy(kernel)
 
 
 def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:
@@ -115,10 +115,10 @@ def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
 
 def _boxes(kernel: Kernel, reference: Any, chunk: Any, threshold: float) -> list[Box]:
     """The reference is a row of X, which sets the order of a table's columns."""
-    _, support, _ = kernel._sparse_plan(Pair.of(reference, chunk), threshold)
+    _, support, _ = Call.of(kernel, reference, chunk).for_sparse(threshold)
     regions = support.regions if support is not None and support.is_searchable else ()
     return [
-        Box(region.vectors.y.values.min(axis=0), region.vectors.y.values.max(axis=0), region.slopes, region.is_box)
+        Box(region.points[1].values.min(axis=0), region.points[1].values.max(axis=0), region.slopes, region.is_box)
         for region in regions
     ]
 

@@ -5,13 +5,15 @@ from functools import reduce
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import Integer
-from kcore.kernels._vector import VectorKernel
+from kcore._graph import ops
+from kcore._graph.nodes import Node
+from kcore._graph.terms import DOT, PLUS, SQUARED
+from kcore._graph.vectors import Vectors
+from kcore._kernel.parameters import Integer
+from kcore._kernel.properties import PSD, Traits
+from kcore._kernel.vector import VectorKernel
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
 
 
 def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
@@ -40,9 +42,9 @@ def _headroom(values: np.ndarray) -> np.ndarray:
 
 def _weighted_sum(vectors: Vectors, degree: int) -> Node:
     """sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) as a sum of parts that can't cancel."""
-    squared = vectors.distance(Term.SQUARED)
-    gap = ops.add(vectors.encoded(_headroom).leaf(Term.PLUS), squared, 0.5, 0.5)
-    return ops.divide(vectors.encoded(lambda values: _polynomials(values, degree)).leaf(Term.DOT), ops.sqrt(gap))
+    squared = vectors.distance(SQUARED)
+    gap = ops.add(vectors.encoded(_headroom).leaf(PLUS), squared, 0.5, 0.5)
+    return ops.divide(vectors.encoded(_polynomials, degree).leaf(DOT), ops.sqrt(gap))
 
 
 class Chebyshev(VectorKernel):
@@ -62,9 +64,12 @@ class Chebyshev(VectorKernel):
 
     degree = Integer(0, 1000, default=3)
 
-    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD)
+
+    def _check_domain(self, points: Points, source: Source) -> None:
         need = "values strictly between -1 and 1; scale the features to, say, [-0.9, 0.9]"
-        self._refuse_cells(name, points, vectors, lambda cells: np.abs(cells) >= 1, need)
+        self._refuse_cells(points, source, lambda cells: np.abs(cells) >= 1, need)
 
     def _formula(self, vectors: Vectors) -> Node:
         factors = (_weighted_sum(vectors.column(index), self.degree) for index in range(vectors.n_features))
@@ -89,7 +94,10 @@ class GeneralizedChebyshev(VectorKernel):
 
     degree = Integer(0, 100, default=3)
 
-    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD)
+
+    def _check_domain(self, points: Points, source: Source) -> None:
         if points.is_sparse:
             squares = points.values.astype(np.longdouble).power(2).sum(axis=1)
             outside = np.flatnonzero(squares >= points.n_features)
@@ -97,7 +105,7 @@ class GeneralizedChebyshev(VectorKernel):
             outside = np.flatnonzero(_headroom(points.values) <= 0)
         if len(outside):
             raise ValueError(
-                f"{name} has a squared norm of at least d = {points.n_features} at row {outside[0]}, but "
+                f"{source.name} has a squared norm of at least d = {points.n_features} at row {outside[0]}, but "
                 "GeneralizedChebyshev needs less; scale the features to, say, [-0.9, 0.9]"
             )
 

@@ -4,38 +4,28 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
-from kcore._plan import ops
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.support import Region, Support
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
-from kcore.kernels._properties import UNIT, Definiteness
-from kcore.kernels._vector import VectorKernel, is_uniform, shared_by_features
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.terms import CAPPED, HINGE_PRODUCT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
+from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
+from kcore._kernel.vector import VectorKernel, is_uniform, region_on
+from kcore._prepare.support import Support
 
 
 class _WithRadius(VectorKernel):
     radius = PerFeature(POSITIVE, default=1, is_learned=True)
 
-    _stationary = True
-    _values = UNIT
-
-    def _is_compact(self, n_features: int | None) -> bool:
-        return True
-
-    def _gaps(self, vectors: Vectors) -> list[Node]:
-        """|x_i - y_i| / radius_i for each feature."""
-        return [column.leaf(Term.ABSOLUTE, slope) for column, slope in vectors.columns_with(self._slopes(vectors))]
-
-    def _slopes(self, vectors: Vectors) -> Any:
+    def _slopes(self, vectors: Vectors, radius: Amount | None = None) -> Amount:
         """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
-        radius = self._per_feature("radius", vectors)
-        if isinstance(radius, float):
-            return _reciprocal_above(radius, vectors.is_single)
-        return np.array([_reciprocal_above(value, vectors.is_single) for value in radius])
+        radius = radius or Amount(self._per_feature("radius", vectors))
+        if radius.is_scalar:
+            return (1 / radius).rounded(_reciprocal_above(radius.value, vectors.is_single))
+        return (1 / radius).rounded(np.array([_reciprocal_above(value, vectors.is_single) for value in radius.value]))
 
 
 def _reciprocal_above(radius: float, is_single: bool) -> float:
@@ -48,38 +38,30 @@ def _reciprocal_above(radius: float, is_single: bool) -> float:
 class _InBall(_WithRadius):
     """A function of s = |(x - y) / radius| that is 0 from s = 1 on."""
 
-    def is_radial(self) -> bool:
-        return is_uniform(self.radius)
-
     def _takes_sparse(self) -> bool:
         return True
 
     def _falloff(self, vectors: Vectors) -> Any:
-        return self._slopes(vectors)
+        return self._slopes(vectors).value
 
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        vectors = pair.vectors()
-        return super()._support(pair, threshold) or Support((Region(vectors, self._slopes(vectors)),))
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        vectors = inputs.vectors()
+        return super()._support(inputs, threshold) or Support((region_on(inputs, vectors, self._falloff(vectors)),))
 
-    def _formula(self, vectors: Vectors) -> Node:
-        squared, slope = vectors.squared_distance(self._slopes(vectors))
-        squared.is_exact = True
-        return ops.multiply_within(*_profile(ops.sqrt(squared), slope, *self._factors(vectors.n_features)), 0, 1)
+    def _traits_if(self, is_psd: bool, caveat: str) -> Traits:
+        return Traits(PSD if is_psd else UNKNOWN, UNIT, True, is_uniform(self.radius), is_compact=True, caveat=caveat)
+
+    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+        squared, slope = vectors.squared_distance(self._slopes(vectors, radius))
+        distance = ops.sqrt(squared.but(is_exact=True))
+        return ops.multiply_within(*_profile(distance, slope, *self._factors(vectors.n_features)), 0, 1)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         """The kernel is a power of (1 - s)+ times a polynomial in s: that power, and the coefficients."""
         raise NotImplementedError
 
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        slopes = self._slopes(vectors)
-        squared, slope = vectors.squared_distance(slopes)
-        exponent, coefficients = self._factors(vectors.n_features)
-        p, s = Polynomial(coefficients), Polynomial([0, 1])
-        factors = _profile(ops.sqrt(squared), slope, exponent - 1, (s * (exponent * p - (1 - s) * p.deriv())).coef)
-        return shared_by_features(ops.multiply(*factors), vectors, slopes)
 
-
-def _profile(distance: Node, slope: float, exponent: float, coefficients: Any) -> tuple[Node, Node]:
+def _profile(distance: Node, slope: Amount, exponent: float, coefficients: Any) -> tuple[Node, Node]:
     """(1 - s)+ to a power, and a polynomial in s = slope * distance."""
     # Far outside the support, high powers of s could overflow.
     s = ops.affine(distance, slope)
@@ -87,16 +69,9 @@ def _profile(distance: Node, slope: float, exponent: float, coefficients: Any) -
     return _ramp_power(distance, slope, exponent), polynomial
 
 
-def _inside(s: Node) -> Node:
-    """s where it is below 1, and 0 elsewhere: the derivative of (1 - s)+ in the logarithm of the radius."""
-    return ops.multiply(s, _ramp_power(s, 1, 0))
-
-
-def _ramp_power(distance: Node, slope: float, exponent: float) -> Node:
+def _ramp_power(distance: Node, slope: Amount, exponent: float) -> Node:
     """(1 - s)+ to a power."""
     ramp = ops.ramp(distance, slope)
-    if exponent == 0:
-        return ops.is_positive(ramp)
     if exponent <= 8 and exponent % 1 == 0:
         return ops.power(ramp, exponent)
     if exponent <= 8 and exponent % 1 == 0.5:
@@ -120,10 +95,9 @@ class Triangular(_InBall):
     array([[0.75, 0.  ]])
     """
 
-    _caveat = "it is positive semi-definite on one feature only; Askey and Wendland are on any number"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.PSD if n_features == 1 else Definiteness.UNKNOWN
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "it is positive semi-definite on one feature only; Askey and Wendland are on any number"
+        return self._traits_if(n_features == 1, caveat)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         return 1, [1]
@@ -146,11 +120,9 @@ class Askey(_InBall):
 
     nu = Number(AT_LEAST_ONE, default=None)
 
-    _caveat = "it needs nu >= (n_features + 1) / 2"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
+    def _traits(self, n_features: int | None) -> Traits:
         is_psd = self.nu is None or (n_features is not None and self.nu >= (n_features + 1) / 2)
-        return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
+        return self._traits_if(is_psd, "it needs nu >= (n_features + 1) / 2")
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         return (n_features + 1) / 2 if self.nu is None else float(self.nu), [1]
@@ -178,11 +150,9 @@ class Wendland(_InBall):
     order = Integer(0, 3, default=1)
     dim = Integer(1, 10**9, default=None)
 
-    _caveat = "it needs dim >= n_features"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
+    def _traits(self, n_features: int | None) -> Traits:
         is_psd = self.dim is None or (n_features is not None and n_features <= self.dim)
-        return Definiteness.PSD if is_psd else Definiteness.UNKNOWN
+        return self._traits_if(is_psd, "it needs dim >= n_features")
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         order = int(self.order)
@@ -211,28 +181,26 @@ class Truncated(_WithRadius):
     array([[0.25]])
     """
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return n_features == 1
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        vectors = pair.vectors()
-        if vectors.is_sparse:
-            return Support((Region(vectors, 1.0),))  # sparse input is scanned, whatever the region
-        columns, leaf = vectors.columns_with(self._slopes(vectors)), self._capped_gaps(vectors)
-        regions = (Region(column, slope, feature_of=leaf) for column, slope in columns)
-        return Support(tuple(regions), is_tight=threshold == 0)
+    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+        return ops.ramp(self._capped_gaps(vectors, radius), _reciprocal_above(vectors.n_features, vectors.is_single))
 
-    def _capped_gaps(self, vectors: Vectors) -> Leaf:
+    def _capped_gaps(self, vectors: Vectors, radius: Amount) -> Leaf:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
-        slopes, radius = self._slopes(vectors), self._per_feature("radius", vectors)
-        caps = np.multiply(radius, 1 + 2.0**-23) if vectors.is_single else radius
-        return vectors.leaf(Term.CAPPED, np.reshape([slopes, caps], (2, -1)))
+        caps = radius.value * (1 + 2.0**-23) if vectors.is_single else radius.value
+        return vectors.leaf(CAPPED, self._slopes(vectors, radius), second_weights=caps)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.ramp(self._capped_gaps(vectors), _reciprocal_above(vectors.n_features, vectors.is_single))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        return [ops.affine(_inside(s), 1 / vectors.n_features) for s in self._gaps(vectors)]
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        vectors = inputs.vectors()
+        if vectors.is_sparse:
+            return Support((region_on(inputs, vectors, 1.0),))  # sparse input is scanned, whatever the region
+        leaf, slopes = self._capped_gaps(vectors, Amount(self._per_feature("radius", vectors))), self._slopes(vectors)
+        regions = (
+            region_on(inputs, vectors.column(i), slopes[i].value, feature_of=leaf) for i in range(vectors.n_features)
+        )
+        return Support(tuple(regions), is_tight=threshold == 0)
 
 
 class TruncatedProduct(_WithRadius):
@@ -250,13 +218,12 @@ class TruncatedProduct(_WithRadius):
     array([[0.25, 0.  ]])
     """
 
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        vectors = pair.vectors()
-        return Support((Region(vectors, self._slopes(vectors), is_box=True),), is_tight=threshold == 0)
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True, is_compact=True)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return vectors.leaf(Term.HINGE_PRODUCT, self._slopes(vectors))
+    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+        return vectors.leaf(HINGE_PRODUCT, self._slopes(vectors, radius))
 
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        gaps = self._gaps(vectors)
-        return list(map(ops.multiply, map(_inside, gaps), ops.products_of_others([ops.ramp(s, 1) for s in gaps])))
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        vectors = inputs.vectors()
+        return Support((region_on(inputs, vectors, self._slopes(vectors).value, is_box=True),), is_tight=threshold == 0)

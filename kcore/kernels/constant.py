@@ -1,16 +1,19 @@
-"""Kernels that don't look at the data, and so take rows of any kind."""
+"""Kernels that don't look at the data. Their rows can be numbers, strings or any other objects."""
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
-from kcore._plan import ops
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.points import Points
-from kcore._plan.support import Support
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import FINITE, NON_NEGATIVE, Number
-from kcore.kernels._properties import Guarantees, Interval
+from kcore._graph import ops
+from kcore._graph.encodings import SIDE, Encoding
+from kcore._graph.nodes import Node
+from kcore._graph.terms import EQUAL
+from kcore._graph.vectors import Vectors
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number
+from kcore._kernel.properties import PSD, Guarantees, Interval, Traits
+from kcore._prepare.points import Points
+from kcore._prepare.side import Side
+from kcore._prepare.support import Support
 
 
 class Constant(Kernel):
@@ -29,29 +32,17 @@ class Constant(Kernel):
     """
 
     value = Number(FINITE, default=1, is_learned=True)
+    _reads = "nothing"
 
-    _stationary = True
-    _takes_vectors = True
-    _ignores_data = True
-    _caveat = "the constant is negative"
+    def _traits(self, n_features: int | None) -> Traits:
+        values, caveat = Interval(float(self.value), float(self.value)), "the constant is negative"
+        return Traits(Guarantees.of_constant(self.value), values, is_stationary=True, is_radial=True, caveat=caveat)
 
-    def is_radial(self) -> bool:
-        return True
-
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        return Guarantees.of_constant(self.value)
-
-    def _range(self, n_features: int | None) -> Interval:
-        return Interval(float(self.value), float(self.value))
-
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        return [self._node(pair)]
-
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         return Support() if abs(self.value) <= threshold * (1 - 1e-4) else None
 
-    def _lower(self, pair: Pair) -> Node:
-        return ops.constant(self.value)
+    def _build(self, inputs: Inputs) -> Node:
+        return ops.constant(inputs.amount(self, "value"))
 
 
 class White(Kernel):
@@ -72,30 +63,22 @@ class White(Kernel):
     """
 
     noise = Number(NON_NEGATIVE, default=1, is_learned=True)
+    _reads = "nothing"
 
-    _stationary = True
-    _takes_vectors = True
-    _ignores_data = True
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, Interval(0, float(self.noise)), is_stationary=True, is_radial=True, is_compact=True)
 
-    def is_radial(self) -> bool:
-        return True
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        return Support(has_diagonal=inputs.is_one_sample)
 
-    def _range(self, n_features: int | None) -> Interval:
-        return Interval(0, float(self.noise))
-
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        return [self._node(pair)]
-
-    def _is_compact(self, n_features: int | None) -> bool:
-        return True
-
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        return Support(has_diagonal=pair.is_one_sample)
-
-    def _lower(self, pair: Pair) -> Node:
-        if not pair.is_one_sample:
+    def _build(self, inputs: Inputs) -> Node:
+        if not inputs.is_one_sample:
             return ops.constant(0)
         # Comparing row numbers, rather than testing for the diagonal, stays right on any part of the matrix.
-        n_rows = len(pair.x)
-        numbers = Points(np.arange(n_rows, dtype=np.float32 if n_rows <= 2**24 else np.float64)[:, None])
-        return Leaf(Term.EQUAL, numbers, numbers, np.array([float(self.noise)]))
+        numbers = Encoding(_row_numbers, SIDE)
+        return Vectors(numbers, numbers).leaf(EQUAL, inputs.amount(self, "noise"))
+
+
+def _row_numbers(side: Side) -> Points:
+    n_rows = len(side.sample)
+    return Points(np.arange(n_rows, dtype=np.float32 if n_rows <= 2**24 else np.float64)[:, None])

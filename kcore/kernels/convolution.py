@@ -1,20 +1,24 @@
 """Haussler's R-convolution: a kernel on objects from kernels on their parts."""
 
-from functools import cache
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from kcore._inputs.decompositions import Decompositions, as_sample, decomposed
-from kcore._inputs.pair import Pair
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.plan import Plan
-from kcore.kernels import _sides
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import Parameter, same_value
-from kcore.kernels._parametrized import NumberedParts, as_parts
-from kcore.kernels._part_sums import mean_within, sum_over_parts
-from kcore.kernels._properties import NON_NEGATIVE_VALUES, Guarantees, Interval, psd_if_all
+import numpy as np
+
+from kcore._graph.encodings import SIDE, Encoding, of_lead
+from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, inputs_on
+from kcore._kernel.compiler import Compiler
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import Parameter, same_value
+from kcore._kernel.parametrized import NumberedParts, as_parts
+from kcore._kernel.part_sums import mean_within, sum_over_parts
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, Interval, Traits, psd_if_all
+from kcore._prepare.decompositions import Decompositions, as_sample, decomposed, require_same_columns
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
 
 
 class _Decompose(Parameter):
@@ -72,8 +76,6 @@ class Convolution(Kernel, NumberedParts):
     decompose = _Decompose()
     kernels = _Kernels()
 
-    _caveat = "a convolution is guaranteed only if all its kernels are positive semi-definite"
-
     def _check_together(self) -> None:
         if not callable(self.decompose) and len(self.kernels) != 1:
             raise ValueError(f"{self.decompose!r} gives one part, so it takes one kernel, not {len(self.kernels)}")
@@ -81,72 +83,78 @@ class Convolution(Kernel, NumberedParts):
     def _parts_width(self, n_features: int | None) -> None:
         return None
 
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        return psd_if_all(kernel._guarantees(None) for kernel in self.kernels)
+    def _traits(self, n_features: int | None) -> Traits:
+        parts = [kernel._traits(None) for kernel in self.kernels]
+        return Traits(
+            psd_if_all(part.guarantees for part in parts),
+            NON_NEGATIVE_VALUES if all(part.values.low >= 0 for part in parts) else Interval(),
+            caveat="a convolution is guaranteed only if all its kernels are positive semi-definite",
+        )
 
-    def _range(self, n_features: int | None) -> Interval:
-        return NON_NEGATIVE_VALUES if all(kernel._range(None).low >= 0 for kernel in self.kernels) else Interval()
-
-    def _fit(self, pair: Pair) -> None:
+    def _fit(self, inputs: Inputs) -> None:
+        found, _ = inputs.encoded(decomposed, self.decompose, len(self.kernels))
         for position, kernel in enumerate(self.kernels):
-            kernel._fit(self._pair_of_parts(pair, position))
+            kernel._fit(inputs_on(inputs.pair.x.get(_parts_side(inputs.x, found, position))))
 
-    def _lower(self, pair: Pair) -> Node:
-        x, y = self._decomposed(pair)
-        if not (len(x.tuples) and len(y.tuples)):
-            return ops.constant(0)
-        total = sum_over_parts(x, y, self._factors(pair))
-        return mean_within(total, self.kernels[0]._range(None)) if self.decompose == "mean" else total
+    def _build(self, inputs: Inputs) -> Node:
+        reads = inputs.encoded(decomposed, self.decompose, len(self.kernels))
+        factors = [
+            _Factor(Compiler.of(kernel), position, *map(_parts_side, (inputs.x, inputs.y), reads, [position] * 2))
+            for position, kernel in enumerate(self.kernels)
+        ]
+        changes = [
+            (slot, Block(partial(_bind, factors, (position, index)), reads))
+            for position, kernel in enumerate(self.kernels)
+            for index, slot in enumerate(inputs.slots(kernel))
+        ]
+        total = Block(partial(_bind, factors, None), reads, changes)
+        return mean_within(total, self.kernels[0]._traits(None).values) if self.decompose == "mean" else total
 
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        x, y = self._decomposed(pair)
-        if not (len(x.tuples) and len(y.tuples)):
-            return [ops.constant(0) for _ in range(self.n_dims)]
-        factors = self._factors(pair)
-        gradient: list[Node] = []
-        for position, kernel in enumerate(self.kernels):
-            parts = self._pair_of_parts(pair, position)
-            for node in kernel._gradient(parts):
-                derivative = _sides.side_plan([node], parts)
-                gradient.append(sum_over_parts(x, y, [*factors[:position], derivative, *factors[position + 1 :]]))
-        return gradient
 
-    def _decomposed(self, pair: Pair) -> tuple[Decompositions, Decompositions]:
-        samples = list(dict.fromkeys(pair.samples()))
-        # Kept with the diagonals, so that normalising does not decompose the objects again.
-        key = (id(self), "decomposed")
-        sides = [pair.left(), pair.right()] if not (pair.is_paired and pair.x is pair.y) else [pair, pair]
-        both = cache(lambda: decomposed(samples, self.decompose, len(self.kernels)))
-        return sides[0].once(key, lambda: both()[0]), sides[1].once(key, lambda: both()[-1])
+class _Factor(NamedTuple):
+    """One position of the tuples: its kernel, and the encodings of the Sides that hold the distinct parts there."""
 
-    def _pair_of_parts(self, pair: Pair, position: int) -> Pair:
-        """The distinct parts at one position of the tuples, as the arguments of that position's kernel."""
+    compiler: Compiler
+    position: int
+    x: Encoding
+    y: Encoding
 
-        def make() -> Pair:
-            x, y = self._decomposed(pair)
-            left = as_sample(f"the parts list of {pair.x.name}", x.parts[position])
-            right = left if x is y else as_sample(f"the parts list of {pair.y.name}", y.parts[position])
-            parts = Pair(left, right, is_one_sample=False)
-            parts.samples()  # so that float32 parts are read as float64, like the result
-            return parts
 
-        return pair.once((id(self), "parts", position), make)
+def _bind(
+    factors: list[_Factor], varied: tuple[int, int] | None, pair: Pair, x: Decompositions, y: Decompositions
+) -> Evaluator:
+    """`varied` is a position and an entry of its kernel's theta, for the derivative in that."""
+    require_same_columns(x.frame, y.frame)
+    if not (len(x.tuples) and len(y.tuples)):
+        return Evaluator(lambda rows, columns: np.zeros((x.weights[rows].shape[0], y.weights[columns].shape[0])))
+    plans = []
+    for compiler, position, *parts in factors:
+        call = Call(compiler, Pair(*pair.read(parts)), stays_single=False)
+        try:
+            plans.append(call.plan_with_gradient(varied[1]) if varied and varied[0] == position else call.plan())
+        except (TypeError, ValueError):
+            for side, found in ((pair.x, x), (pair.y, y)):
+                _blame_a_row(compiler, side.sample.name, found, position)
+            raise
+    return sum_over_parts(x, y, plans)
 
-    def _factors(self, pair: Pair) -> list[Plan]:
-        """For each kernel, the plan of its matrix over the distinct parts."""
-        plans = []
-        for position, kernel in enumerate(self.kernels):
-            try:
-                plans.append(kernel._plan(self._pair_of_parts(pair, position)))
-            except (TypeError, ValueError):
-                self._blame_a_row(pair, position)
-                raise
-        return plans
 
-    def _blame_a_row(self, pair: Pair, position: int) -> None:
-        """Raise the error of the first row whose own parts are refused, since a place among all parts says little."""
-        for sample, side in zip(pair.samples(), self._decomposed(pair), strict=True):
-            for row in range(len(sample)):
-                if parts := side.parts_of_row(row, position):
-                    own = as_sample(f"the parts list of {sample.name}'s row {row}", parts)
-                    self.kernels[position]._plan(Pair(own, own, is_one_sample=False))
+def _blame_a_row(compiler: Compiler, name: str, found: Decompositions, position: int) -> None:
+    """Raise the error of the first row whose own parts are refused, since a place among all parts says little."""
+    for row in range(found.weights.shape[0]):
+        if parts := found.parts_of_row(row, position):
+            own = Side(as_sample(f"the parts list of {name}'s row {row}", parts))
+            Call(compiler, Pair(own, own)).plan()
+
+
+def _parts_side(sample: Encoding, found: Encoding, position: int) -> Encoding:
+    own = Encoding(_as_side, SIDE, sample, found, position)
+    return Encoding(_led_by, own, of_lead(own))
+
+
+def _as_side(whole: Side, sample: Sample, found: Decompositions, position: int) -> Side:
+    return Side(as_sample(f"the parts list of {sample.name}", found.parts[position]), is_kept=whole.is_kept)
+
+
+def _led_by(side: Side, lead: Side) -> Side:
+    return side if side is lead or not len(lead.sample) else Side(side.sample, lead)

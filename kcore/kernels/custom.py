@@ -6,14 +6,15 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from kcore._inputs.numbers import as_csr
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._plan.nodes import Block, Node
-from kcore._plan.points import Index
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import Callback, Choice, Flag
-from kcore.kernels._properties import Definiteness
+from kcore._graph.nodes import Block, Evaluator, Index, Node
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import Callback, Choice, Flag
+from kcore._kernel.properties import Definiteness, Guarantees, Traits
+from kcore._prepare.numbers import as_csr
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair
 
 
 class Custom(Kernel):
@@ -42,22 +43,22 @@ class Custom(Kernel):
     declared = Choice(*map(str, Definiteness), default="unknown")
     objects = Flag(default=False)
 
-    _caveat = "a Custom kernel has only the guarantee that it declares"
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update({"objects": False} | state)  # which pickles of version 1 lack
 
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness(self.declared)
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "a Custom kernel has only the guarantee that it declares"
+        return Traits(Guarantees.of(Definiteness(self.declared)), caveat=caveat)
 
-    def _lower(self, pair: Pair) -> Node:
+    def _build(self, inputs: Inputs) -> Node:
         if self.objects:
-            x, y = map(_whole_rows, pair.samples())
-        elif pair.once_for_all((id(self), "reads numbers"), lambda: _are_numbers(pair)):
-            x, y = _numbers(pair)
-        else:
-            x, y = (_cells(sample) for sample in pair.samples())
+            return Block(self._bind, inputs.encoded(_whole_rows))
+        if not inputs.ask(_are_numbers):
+            return Block(self._bind, inputs.encoded(_cells))
+        vectors = inputs.vectors(as_given=True)
+        return Block(self._bind, (vectors.x, vectors.y))
 
+    def _bind(self, pair: Pair, x: Any, y: Any) -> Evaluator:
         def block(rows: Index, columns: Index) -> np.ndarray:
             (left, n_rows), (right, n_columns) = _take(x, rows), _take(y, columns)
             result = self.function(left, right)
@@ -69,22 +70,18 @@ class Custom(Kernel):
                 )
             return values
 
-        return Block(block)
+        return Evaluator(block)
 
 
-def _are_numbers(pair: Pair) -> bool:
+def _are_numbers(x: Sample, y: Sample) -> bool:
     """If either side is ragged, the other's rows are objects too, though their lengths may agree."""
-    return not pair.x.is_records and pair.x.holds_numbers() and (pair.y.width is not None or pair.y.holds_numbers())
-
-
-def _numbers(pair: Pair) -> tuple[Any, Any]:
-    widths = pair.x.width, pair.y.width
-    if pair.x.table is None and None not in widths and widths[0] != widths[1]:
+    are_numbers = not x.is_records and x.holds_numbers() and (y.width is not None or y.holds_numbers())
+    if are_numbers and x.table is None and None not in (x.width, y.width) and x.width != y.width:
         raise ValueError(
-            f"{pair.x.name} has {widths[0]} features (columns) but {pair.y.name} has {widths[1]}; pass the same ones "
+            f"{x.name} has {x.width} features (columns) but {y.name} has {y.width}; pass the same ones "
             "in both, or use Custom(objects=True) if each row is a series of its own length"
         )
-    return pair.vectors().x.values, pair.vectors().y.values
+    return are_numbers
 
 
 def _whole_rows(sample: Sample) -> np.ndarray:
@@ -113,7 +110,7 @@ def _take(data: Any, rows: Index) -> tuple[Any, int]:
     if isinstance(data, dict):
         block = {label: column[rows].copy() for label, column in data.items()}
         return block, len(next(iter(block.values())))
-    taken = data[rows]
+    taken = (data.values if isinstance(data, Points) else data)[rows]
     if isinstance(taken, np.ndarray):
         taken.flags.writeable = False
     return taken.tolist() if taken.dtype == object else taken, taken.shape[0]

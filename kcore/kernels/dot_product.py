@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Node
-from kcore._plan.vectors import Vectors
-from kcore.kernels._features import log_choose, monomials, refuse_if_too_large
-from kcore.kernels._parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
-from kcore.kernels._properties import Definiteness, Interval
-from kcore.kernels._vector import VectorKernel
+from kcore._graph import ops, precision
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Node
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
+from kcore._kernel.parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
+from kcore._kernel.properties import CPD, PSD, UNKNOWN, Interval, Traits
+from kcore._kernel.vector import VectorKernel, read_vectors
+from kcore._prepare.points import Points
 
 
 def _balanced(A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +58,9 @@ class Linear(VectorKernel):
 
     A = _Metric(default=None)
 
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD)
+
     def _takes_sparse(self) -> bool:
         return True
 
@@ -64,17 +68,11 @@ class Linear(VectorKernel):
         return self._in_feature_space(vectors).inner_product()
 
     def features(self, X: Any) -> Any:
-        vectors = Pair.of(X, None).vectors()
-        return self._in_feature_space(vectors).x.values.astype(vectors.x.values.dtype)
+        side, vectors = read_vectors(X)
+        return side.get(self._in_feature_space(vectors).x).values.astype(side.get(vectors.x).values.dtype)
 
     def _in_feature_space(self, vectors: Vectors) -> Vectors:
-        if self.A is None:
-            return vectors
-        root = self._root(vectors)
-        # Scaled values that would leave the range of float64 need a wider type.
-        largest = max(vectors.x.largest, vectors.y.largest) * float(abs(root).max())
-        dtype = precision.DTYPES[max(precision.DOUBLE, precision.for_magnitude(largest))]
-        return vectors.encoded(lambda values: _mapped(values, root, dtype))
+        return vectors if self.A is None else vectors.through(_mapped, self._root(vectors))
 
     def _root(self, vectors: Vectors) -> np.ndarray:
         """R with RR' = A, or its diagonal."""
@@ -88,12 +86,17 @@ class Linear(VectorKernel):
         return scales[:, None] * eigenvectors * np.sqrt(eigenvalues.clip(0))
 
 
-def _mapped(values: Any, root: np.ndarray, dtype: np.dtype) -> Any:
+def _mapped(points: Points, root: np.ndarray) -> Points:
+    # Scaled values that would leave the range of float64 need a wider type.
+    level = max(precision.DOUBLE, precision.for_magnitude(points.largest * float(abs(root).max())))
+    values, root = points.values, root.astype(precision.DTYPES[level])
     if root.ndim == 2:
-        return values @ root.astype(dtype)
-    if sparse.issparse(values):
-        return sparse.csr_array((values.data * root[values.indices], values.indices, values.indptr), values.shape)
-    return values * root.astype(dtype)
+        return Points(values @ root)
+    if points.is_sparse:
+        return Points(
+            sparse.csr_array((values.data * root[values.indices], values.indices, values.indptr), values.shape)
+        )
+    return Points(values * root)
 
 
 class Polynomial(VectorKernel):
@@ -117,34 +120,25 @@ class Polynomial(VectorKernel):
     gamma = Number(POSITIVE, default=None, is_learned=True)
     coef0 = Number(FINITE, default=1, is_learned=True)
 
-    _caveat = "its coef0 is negative"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        if self.coef0 >= 0:
-            return Definiteness.PSD
-        return Definiteness.CPD if self.degree == 1 else Definiteness.UNKNOWN
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD if self.coef0 >= 0 else CPD if self.degree == 1 else UNKNOWN, caveat="its coef0 is negative")
 
     def _takes_sparse(self) -> bool:
         return True
 
-    def _formula(self, vectors: Vectors) -> Node:
-        base = ops.affine(vectors.inner_product(), self._per_feature("gamma", vectors), self.coef0)
-        return ops.power(base, self.degree)
+    def _formula(self, vectors: Vectors, gamma: Amount, coef0: Amount) -> Node:
+        return ops.power(ops.affine(vectors.inner_product(), gamma, coef0), self.degree)
 
     def features(self, X: Any) -> np.ndarray:
         if self.coef0 < 0:
             raise ValueError(f"{self!r} has no real feature map, because its coef0 is negative")
-        vectors = Pair.of(X, None).vectors()
+        side, vectors = read_vectors(X)
+        points = side.get(vectors.x)
         width, degree = vectors.n_features + int(self.coef0 > 0), int(self.degree)
-        refuse_if_too_large(vectors.x.values, log_choose(width + degree - 1, degree), self)
-        z = vectors.x.dense() * np.sqrt(np.float64(self._per_feature("gamma", vectors)))
+        refuse_if_too_large(points.values, log_choose(width + degree - 1, degree), self)
+        z = points.dense() * np.sqrt(np.float64(self._per_feature("gamma", vectors)))
         z = np.hstack([np.full((len(z), int(self.coef0 > 0)), math.sqrt(self.coef0)), z])
-        return monomials(z, degree, repeats=True).astype(vectors.x.values.dtype, copy=False)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        scaled = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors))
-        slope = ops.affine(ops.power(ops.affine(scaled, 1, self.coef0), float(self.degree) - 1), self.degree)
-        return [ops.multiply(slope, scaled if name == "gamma" else ops.constant(self.coef0))]
+        return monomials(z, degree, repeats=True).astype(points.values.dtype, copy=False)
 
 
 class Tanh(VectorKernel):
@@ -167,20 +161,11 @@ class Tanh(VectorKernel):
     gamma = Number(POSITIVE, default=None, is_learned=True)
     coef0 = Number(FINITE, default=-1, is_learned=True)
 
-    _values = Interval(-1, 1)
-    _caveat = "it is neither positive definite nor conditionally so"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.UNKNOWN
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(UNKNOWN, Interval(-1, 1), caveat="it is neither positive definite nor conditionally so")
 
     def _takes_sparse(self) -> bool:
         return True
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.tanh(ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors), self.coef0))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        scaled = ops.affine(vectors.leaf(Term.DOT), self._per_feature("gamma", vectors))
-        return [
-            ops.multiply(ops.polynomial(value, [1, 0, -1]), scaled if name == "gamma" else ops.constant(self.coef0))
-        ]
+    def _formula(self, vectors: Vectors, gamma: Amount, coef0: Amount) -> Node:
+        return ops.tanh(ops.affine(vectors.leaf(DOT), gamma, coef0))

@@ -1,19 +1,20 @@
 """Exponentials of distances."""
 
 import math
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._plan import ops
-from kcore._plan.nodes import Node, Values
-from kcore._plan.plan import Plan
-from kcore._plan.vectors import Vectors
-from kcore._sinks import dense
-from kcore.kernels._parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
-from kcore.kernels._properties import UNIT, Interval
-from kcore.kernels._vector import VectorKernel, is_uniform
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Defined, Node
+from kcore._graph.terms import ABSOLUTE, COSINE_PRODUCT, GAUSSIAN, POWERED, SCALED, SQUARED
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._kernel.parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
+from kcore._kernel.properties import PSD, UNIT, Interval, Traits
+from kcore._kernel.vector import VectorKernel, is_uniform
 
 EXP_SENSITIVITY = 1 / math.e  # the most that t exp(-t) can be
 
@@ -39,11 +40,8 @@ class RBF(VectorKernel):
     gamma = PerFeature(POSITIVE, default=None, is_learned=True)
     beta = Number(EXPONENT, default=2)
 
-    _stationary = True
-    _values = UNIT
-
-    def is_radial(self) -> bool:
-        return bool(self.beta == 2) and is_uniform(self.gamma)
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True, is_radial=bool(self.beta == 2) and is_uniform(self.gamma))
 
     def _takes_sparse(self) -> bool:
         return self.beta in (1, 2)
@@ -56,29 +54,21 @@ class RBF(VectorKernel):
         scales = (gamma / gamma.max()) ** (1 / float(self.beta))
         return scales if scales.min() > 1e-100 else None
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.exp(self._exponent(vectors, self._per_feature("gamma", vectors)))
-
-    def _exponent(self, vectors: Vectors, gamma: Any) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
         # A scalar stays outside the sum, so that other kernels can share it.
-        weights, scale = (1.0, gamma) if isinstance(gamma, float) else (gamma, 1.0)
+        weights, scale = (Amount(1), gamma) if gamma.is_scalar else (gamma, Amount(1))
         if self.beta == 1:
             # Sparse rows can do without weights, which would take memory in proportion to their width.
-            is_plain = vectors.is_sparse and isinstance(gamma, float)
-            total = vectors.distance(Term.ABSOLUTE, None if is_plain else weights, EXP_SENSITIVITY)
+            total = vectors.distance(
+                ABSOLUTE, None if vectors.is_sparse and gamma.is_scalar else weights, EXP_SENSITIVITY
+            )
         elif self.beta != 2:
-            total = vectors.leaf(Term.POWERED, weights, self.beta).keep_small_values()
-        elif isinstance(gamma, float):
-            total = vectors.distance(Term.SQUARED, None, EXP_SENSITIVITY)
+            total = vectors.leaf(POWERED, weights, self.beta).keep_small_values()
+        elif gamma.is_scalar:
+            total = vectors.distance(SQUARED, None, EXP_SENSITIVITY)
         else:
-            total = vectors.distance(Term.SCALED, np.sqrt(gamma), EXP_SENSITIVITY)
-        return ops.affine(total, -scale)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        gamma = self._per_feature("gamma", vectors)
-        if isinstance(gamma, float):
-            return [ops.multiply(value, self._exponent(vectors, gamma))]
-        return [ops.multiply(value, self._exponent(column, g)) for column, g in vectors.columns_with(gamma)]
+            total = vectors.distance(SCALED, gamma**0.5, EXP_SENSITIVITY)
+        return ops.exp(total, -scale)
 
 
 class ANOVA(VectorKernel):
@@ -102,20 +92,13 @@ class ANOVA(VectorKernel):
     gamma = PerFeature(POSITIVE, default=None, is_learned=True)
     degree = Integer(1, 10**6, default=1)
 
-    _stationary = True
-
-    def _range(self, n_features: int | None) -> Interval:
+    def _traits(self, n_features: int | None) -> Traits:
         is_bounded = n_features is not None and self.degree * math.log(n_features) < 700
-        return Interval(0, float(n_features) ** int(self.degree) if is_bounded and n_features else math.inf)
+        peak = float(n_features) ** int(self.degree) if is_bounded and n_features else math.inf
+        return Traits(PSD, Interval(0, peak), is_stationary=True)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.power(vectors.leaf(Term.GAUSSIAN, self._per_feature("gamma", vectors)), self.degree)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        gamma = self._per_feature("gamma", vectors)
-        slope = ops.affine(ops.power(vectors.leaf(Term.GAUSSIAN, gamma), self.degree - 1), self.degree)
-        exponents = (ops.affine(column.leaf(Term.SQUARED), -g) for column, g in vectors.columns_with(gamma))
-        return [ops.multiply(slope, ops.multiply(exponent, ops.exp(exponent))) for exponent in exponents]
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        return ops.power(vectors.leaf(GAUSSIAN, gamma), self.degree)
 
 
 class Periodic(VectorKernel):
@@ -138,37 +121,25 @@ class Periodic(VectorKernel):
     period = PerFeature(POSITIVE, default=1, is_learned=True)
     length_scale = Number(POSITIVE, default=1, is_learned=True)
 
-    _stationary = True
-    _values = UNIT
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        # On the unit circle, a chord is twice the sine of half its angle.
-        chords, scale = self._on_circle(vectors).squared_distance(1 / float(self.length_scale), EXP_SENSITIVITY)
-        return ops.exp(chords, -scale * scale / 2)
-
-    def _on_circle(self, vectors: Vectors) -> Vectors:
-        period = self._per_feature("period", vectors)
+    def _formula(self, vectors: Vectors, period: Amount, length_scale: Amount) -> Node:
         # A short length scale magnifies the rounding of the coordinates.
         on_circle = _on_circle if self.length_scale > 0.005 else _on_circle_in_long_double
-        return vectors.encoded(lambda values: on_circle(values, period))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        inverse = 1 / float(self.length_scale)
-        if name == "length_scale":
-            chords, scale = self._on_circle(vectors).squared_distance(inverse)
-            return [ops.multiply(value, ops.affine(chords, scale * scale))]
-        slope = ops.affine(value, 2 * math.pi * inverse * inverse)
-        periods = vectors.columns_with(self._per_feature("period", vectors))
-        turns = (column.leaf(Term.ABSOLUTE, 1 / period) for column, period in periods)
-        return [ops.multiply(slope, ops.multiply(turn, ops.sinpi(turn, 2))) for turn in turns]
+        circle = vectors.encoded(on_circle, period.value, n_features=2 * vectors.n_features)
+        chords, scale = circle.squared_distance(1 / length_scale, EXP_SENSITIVITY)
+        exponent = ops.affine(chords, -scale * scale / 2)
+        if period.rates:  # a chord is twice the sine of half its angle
+            turns = (vectors.column(i).leaf(ABSOLUTE, 1 / period[i]) for i in range(vectors.n_features))
+            squares = reduce(ops.add, (ops.power(ops.sinpi(turn, 1), 2) for turn in turns))
+            exponent = Defined(exponent, ops.affine(squares, -2 / length_scale.value / length_scale.value))
+        return ops.exp(exponent)
 
 
 def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     turns = np.fmod(values, period, dtype=np.float64) / period
-    node, coordinates = Values(turns.reshape(1, -1)), np.empty((2, 1, turns.size))
-    plan = Plan([ops.cospi(node, 2), ops.sinpi(node, 2)], (1, turns.size), turns.dtype, symmetric=False)
-    dense.fill(plan, list(coordinates))
-    return np.hstack([each.reshape(turns.shape) for each in coordinates])
+    return np.hstack(sides.elementwise([partial(ops.cospi, scale=2), partial(ops.sinpi, scale=2)], turns))
 
 
 def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:
@@ -193,22 +164,10 @@ class Wavelet(VectorKernel):
 
     scale = PerFeature(POSITIVE, default=1, is_learned=True)
 
-    _stationary = True
-    _values = Interval(-1, 1)
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, Interval(-1, 1), is_stationary=True)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        inverse = 1 / self._per_feature("scale", vectors)
-        squared, scale = vectors.squared_distance(inverse, EXP_SENSITIVITY)
-        waves = vectors.leaf(Term.COSINE_PRODUCT, 1.75 / math.pi * inverse)
-        return ops.multiply_within(ops.exp(squared, -scale * scale / 2), waves, -1, 1)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        scales = vectors.columns_with(self._per_feature("scale", vectors))
-        gaps = [column.leaf(Term.ABSOLUTE, 1 / scale) for column, scale in scales]
-        bells = [ops.exp(ops.power(t, 2), -0.5) for t in gaps]
-        factors = [ops.multiply(bell, ops.cospi(t, 1.75 / math.pi)) for t, bell in zip(gaps, bells, strict=True)]
-        derivatives = []
-        for t, bell, others in zip(gaps, bells, ops.products_of_others(factors), strict=True):
-            from_wave = ops.multiply(others, ops.multiply(bell, ops.sinpi(t, 1.75 / math.pi)))
-            derivatives.append(ops.multiply(t, ops.add(ops.multiply(value, t), from_wave, 1, 1.75)))
-        return derivatives
+    def _formula(self, vectors: Vectors, scale: Amount) -> Node:
+        squared, factor = vectors.squared_distance(1 / scale, EXP_SENSITIVITY)
+        waves = vectors.leaf(COSINE_PRODUCT, 1.75 / math.pi * (1 / scale))
+        return ops.multiply_within(ops.exp(squared, -factor * factor / 2), waves, -1, 1)

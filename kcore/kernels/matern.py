@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Polynomial
 from scipy import special
 
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Block, Node
-from kcore._plan.plan import Plan
-from kcore._plan.vectors import Vectors
-from kcore._sinks import dense, pairs
-from kcore.kernels._parameters import POSITIVE, Number, PerFeature, Range
-from kcore.kernels._properties import UNIT
-from kcore.kernels._vector import VectorKernel, is_uniform, shared_by_features
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Node
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._kernel.parameters import POSITIVE, Number, PerFeature, Range
+from kcore._kernel.properties import PSD, UNIT, Traits
+from kcore._kernel.vector import VectorKernel, is_uniform
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
 #: For these nu the kernel is exp(-z) times a polynomial in z.
@@ -49,11 +47,8 @@ class Matern(VectorKernel):
     nu = Number(Range(POSITIVE.low, math.inf, "positive"), default=1.5)
     length_scale = PerFeature(POSITIVE, default=1, is_learned=True)
 
-    _stationary = True
-    _values = UNIT
-
-    def is_radial(self) -> bool:
-        return is_uniform(self.length_scale)
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True, is_radial=is_uniform(self.length_scale))
 
     def _takes_sparse(self) -> bool:
         return True
@@ -61,11 +56,11 @@ class Matern(VectorKernel):
     def _falloff(self, vectors: Vectors) -> Any:
         return 1 / self._per_feature("length_scale", vectors)
 
-    def _formula(self, vectors: Vectors) -> Node:
+    def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
         nu = float(self.nu)
-        squared, scale = vectors.squared_distance(1 / self._per_feature("length_scale", vectors), EXP_SENSITIVITY)
+        squared, scale = vectors.squared_distance(1 / length_scale, EXP_SENSITIVITY)
         if nu < 0.5:
-            squared.keep_small_values()
+            squared = squared.keep_small_values()
         if nu > _GAUSSIAN_NU:
             return ops.exp(squared, -scale * scale / 2)
         if nu in _POLYNOMIALS:
@@ -74,24 +69,7 @@ class Matern(VectorKernel):
         if nu >= _LEAST_MIXTURE_NU:
             weights, rates = _gaussian_mixture(nu)
             return ops.clip(ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates), 0, 1)
-        return _through_scipy(partial(_bessel_profile, nu), squared, math.sqrt(2 * nu) * scale, vectors)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        nu, inverse = float(self.nu), 1 / self._per_feature("length_scale", vectors)
-        squared, scale = vectors.squared_distance(inverse)
-        t = ops.affine(squared, scale * scale)
-        if nu > _GAUSSIAN_NU:
-            derivative = ops.multiply(value, t)
-        elif nu in _POLYNOMIALS:
-            z, p = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale), Polynomial(_POLYNOMIALS[nu])
-            derivative = ops.multiply(ops.exp(z, -1), ops.polynomial(z, [0, *(p - p.deriv()).coef]))
-        elif nu >= _LEAST_MIXTURE_NU:
-            weights, rates = _gaussian_mixture(nu)
-            mixture = ops.exp_mixture(t, weights * rates, rates)
-            derivative = ops.multiply(mixture, ops.affine(t, 2 * np.average(rates, weights=weights)))
-        else:
-            derivative = _through_scipy(partial(_bessel_derivative, nu), squared, math.sqrt(2 * nu) * scale, vectors)
-        return shared_by_features(derivative, vectors, inverse)
+        return _through_scipy(nu, squared, math.sqrt(2 * nu) * scale)
 
 
 def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
@@ -113,23 +91,19 @@ def _bessel_profile(nu: float, log_z: np.ndarray) -> np.ndarray:
     return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu)).clip(max=1)
 
 
-def _bessel_derivative(nu: float, log_z: np.ndarray) -> np.ndarray:
-    """-z times the profile's slope."""
+def _bessel_slope(nu: float, log_z: np.ndarray) -> np.ndarray:
+    """The profile's, in log z."""
     z = np.exp(log_z.clip(-20, 7))
     near_zero = 2 * nu * (1 - _bessel_profile(nu, log_z))
-    return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
+    return -np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
 
 
-def _through_scipy(function: Callable[[np.ndarray], np.ndarray], squared: Node, scale: float, vectors: Vectors) -> Node:
-    """A function of log z, with z = scale sqrt(squared): for a small nu, even a z too small for float64 matters."""
-    shape = vectors.x.values.shape[0], vectors.y.values.shape[0]
-    log_squared = ops.clip(ops.log(squared), -1e6, 1e6)  # the core takes an infinity for an overflow
-    plan = Plan([log_squared], shape, precision.DTYPES[precision.DOUBLE], symmetric=False)
+def _through_scipy(nu: float, squared: Node, scale: Amount) -> Node:
+    """The profile as a function of log z, since for a small nu even a z too small for float64 matters."""
+    # The core would take the logarithm of 0 for an overflow.
+    log_z = ops.add(ops.clip(ops.log(squared), -1e6, 1e6), ops.log(ops.constant(scale)), 0.5)
 
-    def values(logs: np.ndarray) -> np.ndarray:
-        return function(np.where(logs == -1e6, -np.inf, logs / 2 + math.log(scale)))
+    def on(function: Callable[[float, np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda logs: function(nu, np.where(logs < -4e5, -np.inf, logs))
 
-    return Block(
-        lambda rows, columns: values(dense.dense(plan.window(rows, columns))),
-        lambda rows, columns: values(pairs.at_pairs(plan, rows, columns)[0]),
-    )
+    return sides.in_python(on(_bessel_profile), log_z, slope=sides.in_python(on(_bessel_slope), log_z))

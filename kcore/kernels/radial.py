@@ -1,20 +1,19 @@
 """Kernels of a power of the Euclidean distance r."""
 
-from kcore._core.codes import Term
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import EXPONENT, POSITIVE, Number
-from kcore.kernels._properties import NON_POSITIVE_VALUES, UNIT, Definiteness
-from kcore.kernels._vector import VectorKernel
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Defined, Node
+from kcore._graph.terms import SQUARED
+from kcore._graph.vectors import Vectors
+from kcore._kernel.parameters import EXPONENT, POSITIVE, Number
+from kcore._kernel.properties import CPD, NON_POSITIVE_VALUES, PSD, UNIT, Traits
+from kcore._kernel.vector import VectorKernel
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
 
 class _OfDistancePower(VectorKernel):
-    _stationary = True
-
-    def is_radial(self) -> bool:
-        return True
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT, is_stationary=True, is_radial=True)
 
     def _takes_sparse(self) -> bool:
         return True
@@ -22,15 +21,11 @@ class _OfDistancePower(VectorKernel):
 
 def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> Node:
     beta = float(beta)
-    squared = vectors.distance(Term.SQUARED, None, sensitivity * beta / 2)
+    squared = vectors.distance(SQUARED, None, sensitivity * beta / 2)
     if beta < 1:
         # So low a power lifts a square that has underflowed back into view.
-        squared.keep_small_values()
+        squared = squared.keep_small_values()
     return ops.power(squared, beta / 2)
-
-
-def _saturated(u: Node) -> Node:
-    return ops.divide(u, ops.affine(u, 1, 1))
 
 
 class PoweredExponential(_OfDistancePower):
@@ -54,16 +49,11 @@ class PoweredExponential(_OfDistancePower):
     gamma = Number(POSITIVE, default=None, is_learned=True)
     beta = Number(EXPONENT, default=1)
 
-    _values = UNIT
-
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.exp(_distance_power(vectors, self.beta, EXP_SENSITIVITY), -self._per_feature("gamma", vectors))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        return [ops.multiply(value, ops.affine(_distance_power(vectors, self.beta), -float(self.gamma)))]
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        return ops.exp(_distance_power(vectors, self.beta, EXP_SENSITIVITY), -gamma)
 
 
 class RationalQuadratic(_OfDistancePower):
@@ -90,31 +80,24 @@ class RationalQuadratic(_OfDistancePower):
     alpha = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=2)
 
-    _values = UNIT
-
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
-    def _formula(self, vectors: Vectors) -> Node:
+    def _formula(self, vectors: Vectors, a: Amount, alpha: Amount) -> Node:
         distance = _distance_power(vectors, self.beta, EXP_SENSITIVITY)
-        if self.alpha == 1:
-            return ops.divide(ops.constant(1), ops.affine(distance, 1 / float(self.a), 1))
-        return ops.exp(ops.log1p(distance, 1 / float(self.a)), -float(self.alpha))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        u = ops.affine(_distance_power(vectors, self.beta), 1 / float(self.a))
-        factor = _saturated(u) if name == "a" else ops.affine(ops.log1p(u), -1)
-        return [ops.multiply(value, ops.affine(factor, self.alpha))]
+        general = ops.exp(ops.log1p(distance, 1 / a), -alpha)
+        if alpha.value != 1:
+            return general
+        quicker = ops.divide(ops.constant(1), ops.affine(distance, 1 / a.value, 1))
+        return Defined(quicker, general) if a.rates or alpha.rates else quicker
 
 
 class _NegatedDistance(_OfDistancePower):
     """Minus a function of r that is 0 at 0, and negative definite."""
 
-    _values = NON_POSITIVE_VALUES
-    _caveat = "it is only conditionally positive definite"
-
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.CPD
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "it is only conditionally positive definite"
+        return Traits(CPD, NON_POSITIVE_VALUES, is_stationary=True, is_radial=True, caveat=caveat)
 
 
 class Power(_NegatedDistance):
@@ -159,8 +142,5 @@ class Log(_NegatedDistance):
     gamma = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=1)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.affine(ops.log1p(_distance_power(vectors, self.beta), self.gamma), -1)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        return [ops.affine(_saturated(ops.affine(_distance_power(vectors, self.beta), self.gamma)), -1)]
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        return ops.affine(ops.log1p(_distance_power(vectors, self.beta), gamma), -1)

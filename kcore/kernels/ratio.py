@@ -2,14 +2,17 @@
 
 import math
 
-from kcore._core.codes import Term
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import FRACTION, POSITIVE, Number, PerFeature
-from kcore.kernels._properties import NON_NEGATIVE_VALUES, UNIT
-from kcore.kernels._vector import VectorKernel
+from kcore._graph import ops, precision
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.terms import CANBERRA, CHI2, HARMONIC, RELATIVE, Term
+from kcore._graph.vectors import Vectors
+from kcore._kernel.parameters import FRACTION, POSITIVE, Number, PerFeature
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, UNIT, Traits
+from kcore._kernel.vector import VectorKernel
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
 
 # Fractions are added over a common denominator, which a feature of zeros makes tiny, so that the numerator of a small
 # neighbour can underflow. In float32 and float64: the cells at risk, and the most that one feature can lose.
@@ -34,33 +37,27 @@ class Canberra(VectorKernel):
 
     gamma = PerFeature(FRACTION, default=1, is_learned=True)
 
-    _values = UNIT
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        gamma = self._per_feature("gamma", vectors)
-        if isinstance(gamma, float):
-            return ops.ramp(vectors.leaf(Term.RELATIVE).keep_small_values(), gamma / vectors.n_features)
-        return ops.ramp(vectors.leaf(Term.CANBERRA, gamma).keep_small_values(), 1 / vectors.n_features)
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        gamma = self._per_feature("gamma", vectors)
-        if isinstance(gamma, float):
-            return [ops.affine(value, 1, -1)]
-        return [
-            ops.affine(column.leaf(Term.RELATIVE).keep_small_values(), -g / vectors.n_features)
-            for column, g in vectors.columns_with(gamma)
-        ]
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        if gamma.is_scalar:
+            return ops.complement(vectors.leaf(RELATIVE).keep_small_values(), gamma / vectors.n_features)
+        return ops.complement(vectors.leaf(CANBERRA, gamma).keep_small_values(), 1 / vectors.n_features)
 
 
-def sum_of_fractions(vectors: Vectors, term: Term, unit: float | None = None) -> Leaf:
+def sum_of_fractions(vectors: Vectors, term: Term, unit: float | None = None) -> Node:
     """A CHI2 or HARMONIC leaf, accurate relative to `unit`: by default the least of the rows' largest cells."""
-    leaf, smallest = vectors.leaf(term), min(vectors.x.smallest, vectors.y.smallest)
-    for level, (small_cell, error) in enumerate(_UNDERFLOW):
-        if leaf.precision == level and smallest < small_cell:
-            unit = unit or min(_least_peak(vectors.x), _least_peak(vectors.y))
-            if vectors.n_features * error > 0.1 * precision.TOLERANCES[level] * unit:
-                leaf.precision += 1
-    return leaf
+
+    def widened(pair: Pair, x: Points, y: Points, leaf: Leaf) -> Leaf | None:
+        needed = usual = leaf.precision_on(x, y)
+        for level, (small_cell, error) in enumerate(_UNDERFLOW):
+            if needed == level and min(x.smallest, y.smallest) < small_cell:
+                least = unit or min(_least_peak(x), _least_peak(y))
+                needed += vectors.n_features * error > 0.1 * precision.TOLERANCES[level] * least
+        return leaf.at_least(needed) if needed > usual else None
+
+    return Decision(widened, vectors.leaf(term), (vectors.x, vectors.y))
 
 
 def _least_peak(points: Points) -> float:
@@ -69,9 +66,9 @@ def _least_peak(points: Points) -> float:
 
 
 class _OnHistograms(VectorKernel):
-    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
+    def _check_domain(self, points: Points, source: Source) -> None:
         need = "non-negative values, such as counts; shift or clip negative ones"
-        self._refuse_cells(name, points, vectors, lambda cells: cells < 0, need)
+        self._refuse_cells(points, source, lambda cells: cells < 0, need)
 
 
 class Chi2(_OnHistograms):
@@ -91,13 +88,11 @@ class Chi2(_OnHistograms):
 
     gamma = Number(POSITIVE, default=1, is_learned=True)
 
-    _values = UNIT
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.exp(sum_of_fractions(vectors, Term.CHI2, 1 / float(self.gamma)), -float(self.gamma))
-
-    def _formula_derivatives(self, vectors: Vectors, value: Node, name: str) -> list[Node]:
-        return [ops.multiply(value, ops.affine(vectors.leaf(Term.CHI2), -float(self.gamma)))]
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        return ops.exp(sum_of_fractions(vectors, CHI2, 1 / gamma.value), -gamma)
 
 
 class AdditiveChi2(_OnHistograms):
@@ -112,7 +107,8 @@ class AdditiveChi2(_OnHistograms):
     array([[1.5]])
     """
 
-    _values = NON_NEGATIVE_VALUES
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _formula(self, vectors: Vectors) -> Node:
-        return sum_of_fractions(vectors, Term.HARMONIC)
+        return sum_of_fractions(vectors, HARMONIC)

@@ -1,16 +1,21 @@
 """The spectrum kernel: counts of substrings, and their dot product."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
-from kcore._inputs.sequences import Sequences, require_room, sequences
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.points import Points
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import Integer
-from kcore.kernels._properties import NON_NEGATIVE_VALUES
+from kcore._graph.encodings import Encoding
+from kcore._graph.nodes import Decision, Node
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import Integer
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
+from kcore._prepare.points import Points
+from kcore._prepare.sequences import Sequences, read_sequences, require_room
+from kcore._prepare.side import Pair
 
 # Above this share of non-zero counts, the dense product does less work than the inverted index.
 _DENSE_SHARE = 0.2
@@ -38,47 +43,74 @@ class Spectrum(Kernel):
 
     length = Integer(1, 1000, default=3)
 
-    _values = NON_NEGATIVE_VALUES
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, NON_NEGATIVE_VALUES)
 
-    def _lower(self, pair: Pair) -> Node:
-        rows = sequences(pair)
-        counts = _substring_counts(rows, int(self.length))
-        n_rows, n_columns = counts.shape
-        if counts.nnz > _DENSE_SHARE * n_rows * n_columns and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS):
-            counts = counts.toarray()
-        if pair.x is pair.y:
-            points = Points(counts)
-            return Leaf(Term.DOT, points, points)
-        return Leaf(Term.DOT, Points(counts[rows.x]), Points(counts[rows.y]))
+    def _build(self, inputs: Inputs) -> Node:
+        reads = inputs.encoded(read_sequences)
+        return Decision(partial(_product_of_counts, reads, int(self.length)), None, reads)
 
 
-def _substring_counts(rows: Sequences, length: int) -> sparse.csr_array:
-    """A row for each sequence, and a column for each substring."""
-    if rows.n_symbols**length > len(rows.codes):  # most substrings may differ, and each then has a column
-        require_room(len(rows.codes), bytes_each=120)
-    numbers, bound = _substring_numbers(rows, length)
-    n_rows = len(rows.sizes)
-    owners = np.repeat(np.arange(n_rows), rows.sizes)
-    # Those that run on into the next sequence are dropped.
-    is_inside = owners[: len(numbers)] == owners[length - 1 :]
-    owners, numbers = owners[: len(numbers)][is_inside], numbers[is_inside]
-    if bound > len(numbers):
-        numbers, bound = _renumbered(numbers)
-    cells, counts = np.unique(owners * bound + numbers, return_counts=True)
-    indptr = np.searchsorted(cells, np.arange(n_rows + 1) * bound)
-    return sparse.csr_array((counts.astype(np.float64), cells % bound, indptr), (n_rows, bound))
+def _product_of_counts(reads: tuple[Encoding, ...], length: int, pair: Pair, x: Sequences, y: Sequences) -> Node:
+    """One side's substrings are the columns. Any that only the other has would add nothing."""
+    is_y_first = pair.y.is_kept or len(y.codes) > len(x.codes)
+    side, own, other = (pair.y, reads[1], x) if is_y_first else (pair.x, reads[0], y)
+    counted = Encoding(_Substrings, own, length)
+    substrings = side.get(counted)
+    counts = [substrings.counts] if x is y else [substrings.counts, substrings.count(other)]
+    n_rows, n_columns = sum(each.shape[0] for each in counts), counts[0].shape[1]
+    is_full = sum(each.nnz for each in counts) > _DENSE_SHARE * n_rows * n_columns
+    is_dense = is_full and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS)
+    first = side.get(Encoding(_own_points, counted, is_dense))
+    second = first if x is y else Points(counts[1].toarray() if is_dense else counts[1])
+    return (Vectors(second, first) if is_y_first else Vectors(first, second)).leaf(DOT)
 
 
-def _substring_numbers(rows: Sequences, length: int) -> tuple[np.ndarray, int]:
-    """For each position, a number below the bound that only equal substrings share: their tokens are its digits."""
-    numbers, bound = rows.codes.astype(np.int64), rows.n_symbols
-    for offset in range(1, length):
-        if bound * rows.n_symbols >= 2**63:
-            numbers, bound = _renumbered(numbers)
-        numbers, bound = numbers[:-1] * rows.n_symbols + rows.codes[offset:], bound * rows.n_symbols
-    return numbers, bound
+def _own_points(substrings: "_Substrings", is_dense: bool) -> Points:
+    return Points(substrings.counts.toarray() if is_dense else substrings.counts)
 
 
-def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, int]:
-    distinct, ranks = np.unique(numbers, return_inverse=True)
-    return ranks, max(1, len(distinct))
+class _Substrings:
+    """Numbers the substrings of one side: their tokens are the digits, and large numbers give way to their ranks."""
+
+    def __init__(self, rows: Sequences, length: int) -> None:
+        self.rows, self.length, self.radix = rows, length, max(1, len(rows.alphabet))
+        #: The distinct numbers that were ranked, by how many tokens they stood for.
+        self.ranked: dict[int, np.ndarray] = {}
+        if self.radix**length > len(rows.codes):  # most substrings may differ, and each then has a column
+            require_room(len(rows.codes), bytes_each=120)
+        self.counts = self.count(rows)
+
+    def count(self, rows: Sequences) -> sparse.csr_array:
+        """A row for each sequence, and a column for each of the first side's substrings."""
+        is_first, n_rows = rows is self.rows, len(rows.sizes)
+        codes = rows.codes if is_first else rows.codes_in(self.rows)
+        has_letter = codes < len(self.rows.alphabet)
+        numbers, is_known, bound = codes.astype(np.int64), has_letter, self.radix
+        for size in range(1, self.length):
+            if bound * self.radix >= 2**63:
+                numbers, is_known, bound = self._ranks(size, numbers, is_known, is_first)
+            numbers, bound = numbers[:-1] * self.radix + codes[size:], bound * self.radix
+            is_known = is_known[:-1] & has_letter[size:]
+        owners = np.repeat(np.arange(n_rows), rows.sizes)
+        # Those that run on into the next sequence are dropped.
+        is_known = is_known & (owners[: len(numbers)] == owners[self.length - 1 :])
+        owners, numbers = owners[: len(numbers)][is_known], numbers[is_known]
+        if bound > len(numbers) if is_first else self.length in self.ranked:
+            numbers, is_known, bound = self._ranks(self.length, numbers, np.ones(len(numbers), bool), is_first)
+            owners, numbers = owners[is_known], numbers[is_known]
+        cells, counts = np.unique(owners * bound + numbers, return_counts=True)
+        indptr = np.searchsorted(cells, np.arange(n_rows + 1) * bound)
+        return sparse.csr_array((counts.astype(np.float64), cells % bound, indptr), (n_rows, bound))
+
+    def _ranks(
+        self, size: int, numbers: np.ndarray, is_known: np.ndarray, is_first: bool
+    ) -> tuple[np.ndarray, np.ndarray, int]:
+        if is_first:
+            distinct, ranks = np.unique(numbers, return_inverse=True)
+            self.ranked[size] = distinct if len(distinct) else np.array([-1])
+        else:
+            order, ranks = np.argsort(numbers), np.empty_like(numbers)  # a search in order stays in the cache
+            ranks[order] = np.searchsorted(self.ranked[size], numbers[order]).clip(max=len(self.ranked[size]) - 1)
+            is_known = is_known & (self.ranked[size][ranks] == numbers)
+        return ranks, is_known, len(self.ranked[size])

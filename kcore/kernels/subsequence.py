@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
-from kcore._core.subsequence import gap_weighted_counts, max_length
-from kcore._inputs.pair import Pair
-from kcore._inputs.sequences import Sequences, sequences
-from kcore._plan import ops
-from kcore._plan.nodes import Block, Node
-from kcore._plan.points import Index
+from kcore._core.native import gap_weighted_counts, max_length
+from kcore._graph import ops
+from kcore._graph.nodes import Block, Decision, Evaluator, Index, Node
+from kcore._graph.terms import DOT
+from kcore._kernel import sides
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import FRACTION, Integer, Number
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
+from kcore._prepare.sequences import Sequences, read_sequences
+from kcore._prepare.side import Pair
 from kcore._threads import get_num_threads
-from kcore.kernels import _sides
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import FRACTION, Integer, Number
-from kcore.kernels._properties import NON_NEGATIVE_VALUES
 
 # Decimal exponents: of values that float64 holds with room to spare, and of a root of what long double does.
 _DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000
@@ -48,8 +49,6 @@ class Subsequence(Kernel):
     length = Integer(1, max_length, default=3)
     decay = Number(FRACTION, default=0.5)
 
-    _values = NON_NEGATIVE_VALUES
-
     def _check_together(self) -> None:
         if int(self.length) * math.log10(self.decay) < -_EXTENDED_ROOT_DIGITS:
             raise ValueError(
@@ -57,26 +56,35 @@ class Subsequence(Kernel):
                 f"{self.decay} ** {self.length}. Spectrum is the limit of a small decay."
             )
 
-    def _lower(self, pair: Pair) -> Node:
-        rows, length = sequences(pair), int(self.length)
-        counts = _Counts(rows, length, float(self.decay))
-        block = Block(counts.window, counts.paired, _WINDOW)
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, NON_NEGATIVE_VALUES)
+
+    def _build(self, inputs: Inputs) -> Node:
+        return Decision(self._on_rows, None, inputs.encoded(read_sequences))
+
+    def _on_rows(self, pair: Pair, x: Sequences, y: Sequences) -> Node:
+        length = int(self.length)
+        counts = _Counts(x, y, length, float(self.decay))
+        block = Block(lambda pair: Evaluator(counts.window, counts.paired, _WINDOW))
         # The counts charge for gaps only. This is the charge for a subsequence's own tokens.
         charge = np.longdouble(float(self.decay)) ** length
         if not counts.exponents.any() and charge**2 > 10.0**-_DOUBLE_DIGITS:
             return ops.affine(block, float(charge**2))
         # Long double scales make the plan run in long double, so that normalising brings the values back in range.
         scales = np.ldexp(charge, counts.exponents)
-        return ops.multiply(block, _sides.row_times_column(scales[rows.x], scales[rows.y]))
+        return ops.multiply(block, sides.numbers([scales[counts.x], scales[counts.y]]).leaf(DOT))
 
 
 class _Counts:
     """Sums of decay^gaps, each divided by 2^exponent of both its sequences so that it fits a float64."""
 
-    def __init__(self, rows: Sequences, length: int, decay: float) -> None:
-        self.rows, self.length, self.decay, self.sizes = rows, length, decay, rows.sizes
+    def __init__(self, x: Sequences, y: Sequences, length: int, decay: float) -> None:
+        # Y's rows, and then X's unless they are the same.
+        self.codes = y.codes if x is y else np.append(y.codes, x.codes_in(y))
+        self.starts = y.starts if x is y else np.append(y.starts, y.starts[-1] + x.starts[1:])
+        self.length, self.decay, self.sizes = length, decay, np.diff(self.starts)
         numbers = np.arange(len(self.sizes))
-        self.x, self.y = numbers[rows.x], numbers[rows.y]
+        self.x, self.y = numbers[len(numbers) - len(x.sizes) :], numbers[: len(y.sizes)]
         self.exponents = np.zeros(len(numbers), np.int32)
         # A sequence has fewer than size^length subsequences, so most need no closer look.
         self.is_long = 2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS
@@ -129,5 +137,5 @@ class _Counts:
         return counts
 
     def _run(self, left: np.ndarray, right: np.ndarray, dtype: type) -> np.ndarray:
-        codes, starts = self.rows.codes, self.rows.starts
+        codes, starts = self.codes, self.starts
         return gap_weighted_counts(codes, starts, left, right, self.length, self.decay, dtype, get_num_threads)

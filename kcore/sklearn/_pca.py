@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from kcore._inputs.rows import take_rows
+from kcore._kernel.base import Kernel
+from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import FRACTION, check_number
+from kcore._prepare.rows import take_rows
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
 from kcore._solvers.gram import Gram
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
-from kcore.kernels._parameters import FRACTION, check_number
 from kcore.sklearn._training import KernelEstimator
 
 

@@ -6,15 +6,15 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array
 
-from kcore._inputs.rows import take_rows
-from kcore._plan import origin
+from kcore._kernel.base import Kernel
+from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
+from kcore._prepare.rows import take_rows
+from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.gram import Gram
 from kcore._solvers.linear import peak_of_each, read_targets, solve_gram
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
-from kcore.kernels._counts import check_count
-from kcore.kernels._parameters import FRACTION, NON_NEGATIVE, check_number
 from kcore.sklearn._training import KernelEstimator
 
 
@@ -73,8 +73,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         check_count("max_iter", self.max_iter)
         if self.rank is not None:
             check_count("rank", self.rank, least=0)
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise TypeError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
+        check_flag("fit_intercept", self.fit_intercept)
         if y is None:
             raise ValueError("KernelRidge requires y to be passed, but the target y is None")
         sample = self._read_training(X)

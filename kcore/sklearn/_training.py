@@ -1,25 +1,31 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
+import copy
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kcore._inputs.long_integers import EXACT_LIMIT, warn_if_rounded
-from kcore._inputs.numbers import Source, as_csr, has_masked_rows
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._plan import origin
-from kcore._plan.plan import Plan
-from kcore._sinks.operator import KernelOperator
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, parts_of, read_rows
+from kcore._kernel.reference import Reference, borrowing, call_against
+from kcore._prepare.long_integers import EXACT_LIMIT, warn_if_rounded
+from kcore._prepare.numbers import Source, as_csr, has_masked_rows
+from kcore._prepare.sample import Sample
+from kcore._run import origin
+from kcore._run.plan import Plan
+from kcore._run.product import KernelOperator
 from kcore._solvers import primal
-from kcore._solvers.gram import check_kernel, read_rows
+from kcore._solvers.gram import check_kernel
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
+
+#: Each estimator's kernel and training rows, and the reference on them. It is apart from them, so no pickle holds it.
+_references: WeakKeyDictionary[Any, tuple[Kernel, Any, Reference]] = WeakKeyDictionary()
 
 
 class KernelEstimator(BaseEstimator):
@@ -38,10 +44,11 @@ class KernelEstimator(BaseEstimator):
         """Set `kernel_` and the features' names and number."""
         for name in ("X_fit_", "_is_about_middle", "_on_columns"):  # a failed fit must leave no mixture of old and new
             self.__dict__.pop(name, None)
+        _references.pop(self, None)
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
-        self.kernel_ = kernel._copy().fit(X)
+        self.kernel_ = copy.copy(kernel).fit(X)
         sample = read_rows(self.kernel_, "X", X)
         if len(sample) == 0:
             raise ValueError("X has no rows")
@@ -56,23 +63,33 @@ class KernelEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(sample.labels, object)
         return sample
 
-    def _against_training(self, X: Any) -> Pair:
-        """The training rows go first, since the first argument sets the order of a table's columns."""
-        training, new = Sample("the training data", self.X_fit_), Sample("X", _checked(self.kernel_, X))
+    def _reference(self) -> Reference:
+        """The training rows, prepared at the first prediction."""
+        known = _references.get(self)
+        if known is None or known[0] != self.kernel_ or known[1] is not self.X_fit_:
+            kernel = copy.copy(self.kernel_)
+            known = _references[self] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
+        return known[2]
+
+    def _against_training(self, X: Any) -> Call:
+        call = call_against(self._reference(), _checked(self.kernel_, X))
+        new, training = call.pair.x.sample, call.pair.y.sample
         # Two tables are matched by name, and only the kernel knows whether a list's items are features.
         are_tables = training.table is not None and new.table is not None
         is_for_kernel = are_tables or isinstance(new.data, list | tuple | dict)
         if hasattr(self, "n_features_in_") and not is_for_kernel and new.width is not None:
             validate_data(self, new.data, reset=False, skip_check_array=True)
-        return Pair(training, new, is_one_sample=False)
+        return call
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
-        plan, support = self.kernel_._plan_and_support(self._against_training(X))
+        call = self._against_training(X)
+        plan = call.plan()
+        support = call.support(plan)
         operator = KernelOperator(self._as_fitted(plan).in_float64(), support)
         if support is None:
-            return operator.rmatmat(weights)
-        product = operator.rmatmat(np.column_stack([weights, np.ones(len(weights))]))
+            return operator.matmat(weights)
+        product = operator.matmat(np.column_stack([weights, np.ones(len(weights))]))
         outside = np.flatnonzero(~product.any(axis=1))
         if len(outside):
             warn(
@@ -86,7 +103,7 @@ class KernelEstimator(BaseEstimator):
 
     def _apply_to_columns(self, X: Any) -> np.ndarray:
         assert self._on_columns is not None
-        return primal.project(self.kernel_._plan(self._against_training(X)), *self._on_columns)
+        return primal.project(self._against_training(X).plan(), *self._on_columns)
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "X_fit_")
@@ -97,7 +114,11 @@ def _checked(kernel: Kernel, X: Any) -> Any:
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
     is_masked = np.ma.isMaskedArray(X) or has_masked_rows(X)  # scikit-learn would drop the masks
     is_plain = Sample("X", X).table is None and not is_masked and not isinstance(X, tuple)
-    if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for _, part in kernel._walk()):
+    if (
+        not is_plain
+        or not kernel.requires_vector_input
+        or any(isinstance(part, On) for part in parts_of(kernel).values())
+    ):
         return X
     try:
         checked = check_array(as_csr(X) if sparse.issparse(X) else X, accept_sparse="csr", ensure_all_finite=False)

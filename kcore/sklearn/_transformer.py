@@ -5,15 +5,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from kcore._inputs.pair import Pair
-from kcore._inputs.rows import take_rows
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, guarantees_of
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
-from kcore._sinks.csr import csr
-from kcore._sinks.dense import dense
-from kcore._sinks.sums import row_means
+from kcore._prepare.rows import take_rows
+from kcore._run.csr import csr
+from kcore._run.dense import dense
+from kcore._run.sums import row_means
 from kcore._warnings import warn
-from kcore.kernels._base import Kernel
 from kcore.sklearn._training import KernelEstimator
 
 
@@ -70,7 +70,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
             K = self.kernel_.sparse(self.X_fit_) if self.sparse else self.kernel_(self.X_fit_)
         else:
             self._is_about_middle = True
-            given = self.kernel_._plan(Pair.of(self.X_fit_, None))
+            given = Call.of(self.kernel_, self.X_fit_).plan()
             K = dense(moved := self._as_fitted(given))
             self._means = column_means(K)
             self.means_ = self._means if moved is given else row_means(given.in_float64())[0]
@@ -82,10 +82,10 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
     def transform(self, X: Any) -> Any:
         """K(X, X_train), centred and repaired as the training matrix was."""
         self._check_fitted()
-        pair = self._against_training(X)
+        call = self._against_training(X)
         if self.sparse:
-            return csr(*self.kernel_._sparse_plan(pair, None)).T.tocsr()
-        K = rows = dense(self._as_fitted(self.kernel_._plan(pair))).T
+            return csr(*call.for_sparse(None))
+        K = rows = dense(self._as_fitted(call.plan()))
         if self.means_ is not None:
             rows = center_rows(rows, self._means if self._is_about_middle else self.means_)
         if self.row_map_ is not None:
@@ -98,7 +98,7 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         sample = self._read_training(X)
         self.means_ = self.row_map_ = None
         self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
-        guarantees = self.kernel_._guarantees(sample.width)
+        guarantees = guarantees_of(self.kernel_, sample.width)
         if self.repair is None and not (guarantees.psd or (self.center and guarantees.cpd)):
             warn(
                 "The kernel is not known to be positive semi-definite, which most estimators assume. "

@@ -12,10 +12,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 
 import kcore as kc
-from kcore._core.neighbors import Neighbors
-from kcore._inputs.pair import Pair
-from kcore._plan.nodes import Leaf
-from kcore._sinks import search
+from kcore._core.native import Neighbors
+from kcore._kernel.calls import Call
+from kcore._run import search
 from tests.support.csr import assert_keeps
 
 rng = np.random.default_rng(0)
@@ -25,7 +24,7 @@ SHUFFLED = pl.DataFrame({"c": Y[:, 2], "a": Y[:, 0], "b": Y[:, 1]})
 
 
 def count_leaves(k):
-    return sum(isinstance(node, Leaf) for node in k._plan(Pair.of(X, Y)).nodes)
+    return len(Call.of(k, X, Y).plan().leaves())
 
 
 def test_leaves_share_reductions():
@@ -177,7 +176,7 @@ def test_tuples_are_checked():
 )
 def test_support_propagates_to_one_search(k, threshold):
     points = np.random.default_rng(1).random((8000, 3))
-    plan, support, cut = k._sparse_plan(Pair.of(points, None), threshold)
+    plan, support, cut = Call.of(k, points).for_sparse(threshold)
     assert isinstance(search.choose_sink(plan, plan.program(), support, cut), Neighbors)
     assert_keeps(k.sparse(points, threshold=threshold)[:200, :1500], k(points[:1500])[:200], cut)
 

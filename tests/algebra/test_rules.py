@@ -99,8 +99,8 @@ WRAPPERS = [
     lambda k: k + 1,
     lambda k: k - 1,
     lambda k: k**2,
-    lambda k: k**0.5 if k._range(3).low >= 0 else k,
-    lambda k: k.log1p() if k._range(3).low > -1 else k,
+    lambda k: k**0.5 if k._traits(3).values.low >= 0 else k,
+    lambda k: k.log1p() if k._traits(3).values.low > -1 else k,
     lambda k: k.exp(0.2),
     lambda k: k.exp(-0.2),
     lambda k: k.polynomial([0, 1, 0.5]),
@@ -128,7 +128,7 @@ def test_whatever_a_random_expression_declares_holds(seed):
     slack = 30e-12 * max(1, abs(K).max())
     form = {"psd": K, "cpd": J @ K @ J, "nd": -J @ K @ J, "unknown": J}[k.definiteness(3)]
     assert np.linalg.eigvalsh(form)[0] >= -slack
-    assert k._range(3).low - slack <= K.min() <= K.max() <= k._range(3).high + slack
+    assert k._traits(3).values.low - slack <= K.min() <= K.max() <= k._traits(3).values.high + slack
     if k.is_stationary():
         assert_allclose(k(X + np.array([3, -1, 0.5])), K, atol=slack)
     if k.is_radial():

@@ -52,7 +52,7 @@ def test_an_operator_outlives_a_failure(k, route, is_first_product):
     X = np.random.default_rng(0).random((100, 3))
 
     def product(operator):
-        return by(route, operator.matvec, X[:, 0]) if route and not operator._multipliers else operator @ X[:, 0]
+        return by(route, operator.matvec, X[:, 0]) if route and not operator._searches else operator @ X[:, 0]
 
     def new_operator():
         operator = k.operator(X)

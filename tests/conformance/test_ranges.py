@@ -13,11 +13,11 @@ from tests.support.samples import sample
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
-@each([case for case in ALL if case.kernel(3)._range(3).peak <= 1])
+@each([case for case in ALL if case.kernel(3)._traits(3).values.peak <= 1])
 def test_values_stay_between_0_or_minus_1_and_1(case):
     for d, dtype in [(d, dtype) for d in (1, 3, 7) for dtype in DTYPES] if case in ON_ARRAYS else [(3, np.float64)]:
         k = case.kernel(d)
-        low, high = np.floor(k._range(d).low), np.ceil(k._range(d).high)
+        low, high = np.floor(k._traits(d).values.low), np.ceil(k._traits(d).values.high)
         for kind in ("near_duplicates", "normal") if case in ON_ARRAYS else ["normal"]:
             K = k(case.data(400 if case in ON_ARRAYS else 30, d, kind=kind, dtype=dtype))
             assert low <= K.min() <= K.max() <= high

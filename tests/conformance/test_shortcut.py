@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kcore as kc
+from kcore._kernel.compiler import Compiler
 from tests.support.accuracy import DTYPES
 from tests.support.cases.vector import CASES
 
@@ -42,12 +43,12 @@ def test_same_bits(case, dtype):
 def test_one_unusual_cell_anywhere_is_seen(instruction_set, k, dtype, shape):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     sides = [None if n is None else rng.normal(size=(n, 5)).astype(dtype) for n in shape]
-    assert k._shortcut(*sides) is not None
+    assert Compiler.of(k).on_plain_input(*sides) is not None
     for Z in sides[: 1 if shape[1] is None else 2]:
         for cell in {0, Z.size // 2, Z.size - 1}:
             for value in [np.nan, -np.inf, info.max] + [info.tiny] * isinstance(k, kc.Canberra):
                 Z.flat[cell] = value
-                assert k._shortcut(*sides) is None
+                assert Compiler.of(k).on_plain_input(*sides) is None
             Z.flat[cell] = 0
     sides[0][-1, -1] = np.nan
     assert_same(k, *sides)
@@ -76,4 +77,6 @@ def test_a_side_that_is_the_start_of_the_other():
     """Both then have one address, but not the same rows."""
     k, Z = kc.ANOVA(), np.random.default_rng(0).normal(size=(240, 60))
     for X, Y in [(Z[:100], Z), (Z, Z[:100])]:
-        np.testing.assert_allclose(k._shortcut(X, Y), np.exp(-((X[:, None] - Y) ** 2) / 60).sum(axis=2))
+        np.testing.assert_allclose(
+            Compiler.of(k).on_plain_input(X, Y), np.exp(-((X[:, None] - Y) ** 2) / 60).sum(axis=2)
+        )

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kcore as kc
-from kcore._core import scheduler
+from kcore._core import native
 from tests.support.accuracy import DTYPES, evaluate
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
@@ -74,8 +74,8 @@ def test_thread_count_changes_no_bit_of_jobs_that_surely_run_threaded(k, n, m):
         Y = None if m is None else sample("near_duplicates", m, 24, dtype)
         with kc.threads(1):
             serial = k(X, Y)
-            assert scheduler.threads_used() == 1
+            assert native.threads_used() == 1
         for count in (2, 5):
             with kc.threads(count):
                 assert_same_bits(k(X, Y), serial)
-                assert scheduler.threads_used() > 1
+                assert native.threads_used() > 1

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kcore as kc
+from kcore._kernel.compiler import Compiler
 from kcore.pairwise import rbf_kernel
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 from tests.scale.inputs import normal, rbf
@@ -57,7 +58,7 @@ def test_kernels_on_objects_get_records_whole():
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
 def test_a_frame_of_numbers_is_read_at_once(library, monkeypatch):
-    monkeypatch.setattr("kcore._inputs.numbers._column_floats", None)
+    monkeypatch.setattr("kcore._prepare.numbers._column_floats", None)
     X = normal(5, 12).round()
     columns = {f"c{i}": column.astype((float, np.float32, int)[i % 3]) for i, column in enumerate(X.T)}
     frame, expected = library(columns), rbf(X, X, 1 / 12)
@@ -71,7 +72,7 @@ def test_small_frames_take_the_shortcut_unless_there_is_something_to_say(library
     k, a = kc.RBF(1), np.array([0.5, 2])
     for column in (a, a.astype(np.float32), np.array([1, 3]), np.array([True, False])):
         frame, array = library({"a": column, "b": column}), np.column_stack([column, column])
-        assert_array_equal(k._shortcut(frame, frame[:1]), k(array, array[:1]), strict=True)
+        assert_array_equal(Compiler.of(k).on_plain_input(frame, frame[:1]), k(array, array[:1]), strict=True)
     assert k(library({"a": a, "b": a.astype(np.float32)})).dtype == np.float64
     with pytest.warns(RuntimeWarning, match="float64 rounds"):
         k(library({"a": a, "id": np.array([1, 2**60 + 1])}))

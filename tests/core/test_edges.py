@@ -9,12 +9,14 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._core.codes import Term
-from kcore._plan.nodes import Leaf
-from kcore._plan.plan import Plan
-from kcore._plan.points import Points
-from kcore._sinks import csr, dense, pairs
-from kcore._sinks.operator import KernelOperator
+from kcore._graph.graph import Graph
+from kcore._graph.terms import EQUAL, MASKED, OVERLAP, PLUS, TERMS
+from kcore._graph.vectors import Vectors
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
+from kcore._run import csr, dense, pairs
+from kcore._run.plan import Plan
+from kcore._run.product import KernelOperator
 from tests.support.accuracy import DTYPES, TOLERANCE, exact
 from tests.support.cases import ON_ARRAYS, each
 from tests.support.cases.vector import CASES
@@ -27,8 +29,8 @@ def case_for_each_term():
     """For each term, exact or not, the simplest case that computes it over all the features of an array."""
     found = {}
     for case in sorted(ON_ARRAYS, key=lambda case: (len(leaves_of(case)), case not in CASES)):
-        for leaf in leaves_of(case):
-            if leaf.x.n_features == 14:
+        for leaf, n_features in leaves_of(case):
+            if n_features == 14:
                 found.setdefault((leaf.term, leaf.is_exact), case)
     return found
 
@@ -81,14 +83,16 @@ def excess(gap, p, q):
 
 #: The terms that only kernels' own encodings reach: whether they read features in twos, and each one's share.
 FORMULAS = {
-    Term.EQUAL: (False, lambda x, y, w: w * (x == y)),
-    Term.PLUS: (False, lambda x, y, w: x + y),
-    Term.MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
-    Term.OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
+    EQUAL: (False, lambda x, y, w: w * (x == y)),
+    PLUS: (False, lambda x, y, w: x + y),
+    MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
+    OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
 }
 
 
-@pytest.mark.parametrize("term", sorted(set(Term) - {term for term, _ in CASE_OF}), ids=lambda term: term.name)
+@pytest.mark.parametrize(
+    "term", [term for term in TERMS if term not in {each for each, _ in CASE_OF}], ids=lambda term: term.name
+)
 def test_widths_of_the_other_terms(term, dtype):
     (in_twos, formula), rng = FORMULAS[term], np.random.default_rng(0)
     for d in WIDTHS:
@@ -97,9 +101,10 @@ def test_widths_of_the_other_terms(term, dtype):
         shares = formula(x[..., ::2], y[..., ::2], w, x[..., 1::2], y[..., 1::2]) if in_twos else formula(x, y, w)
         rows, columns = rng.integers(DISTINCT, size=(1, 2, 5, 49)[d % 4]), rng.integers(DISTINCT, size=51)
         expected = shares.sum(axis=2)[np.ix_(rows, columns)]
-        leaf = Leaf(term, Points(Z[rows].astype(dtype)), Points(Z[columns].astype(dtype)), w.repeat(1 + in_twos))
+        vectors = Vectors(Points(Z[rows].astype(dtype)), Points(Z[columns].astype(dtype)), Z.shape[1])
+        leaf = vectors.leaf(term, w.repeat(1 + in_twos) if term.weights else None)
         plan, close = (
-            Plan([leaf], expected.shape, np.dtype(dtype), False),
+            Plan(Graph([leaf]), Pair.of(rows, columns), np.dtype(dtype)),
             partial(assert_allclose, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype]),
         )
         close(dense.dense(plan), expected)

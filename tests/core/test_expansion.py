@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 
 import kcore as kc
-from kcore._inputs.pair import Pair
-from kcore._plan.nodes import Leaf
+from kcore._kernel.calls import Call
 
 pytestmark = pytest.mark.usefixtures("instruction_set", "expanding_early")
 
 
 def expansion_of(kernel, X, Y):
-    plan = kernel._plan(Pair.of(X, Y))
-    (leaf,) = (node for node in plan.nodes if isinstance(node, Leaf))
-    return leaf.expansion(plan.program().dtype)
+    plan = Call.of(kernel, X, Y).plan()
+    ((leaf, _, _),) = plan.leaves()
+    return plan.expansion(leaf, plan.program().dtype)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])

@@ -6,12 +6,14 @@ import mpmath
 import numpy as np
 import pytest
 
-from kcore._core.codes import Term
-from kcore._core.dense import write_dense
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Leaf, Values
-from kcore._plan.plan import Plan
-from kcore._plan.points import Points
+from kcore._core.native import write_dense
+from kcore._graph import ops, precision
+from kcore._graph.graph import Graph
+from kcore._graph.terms import DOT, GAUSSIAN
+from kcore._graph.vectors import Vectors
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
+from kcore._run.plan import Plan
 
 pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", ["f", "d"])]
 
@@ -28,13 +30,17 @@ FUNCTIONS = {
 def run(node, count, dtype):
     """In exactly this type, which a plan left to itself would widen."""
     out = np.empty((1, count), dtype)
-    plan = Plan([node], out.shape, out.dtype, symmetric=False)
-    write_dense(plan.program(precision.OF_TYPE_CHARACTER[dtype]), [out], False)
+    plan = Plan(Graph([node]), Pair.of(range(1), range(count)), out.dtype)
+    write_dense(plan.program(precision.OF_TYPE_CHARACTER[dtype]), [out])
     return out[0]
 
 
 def apply(name, x, dtype):
-    return run(FUNCTIONS[name][0](Values(np.array([x], dtype))), len(x), dtype)
+    return run(
+        FUNCTIONS[name][0](Vectors(Points(np.ones((1, 1), dtype)), Points(np.array(x, dtype)[:, None])).leaf(DOT)),
+        len(x),
+        dtype,
+    )
 
 
 @cache
@@ -80,7 +86,7 @@ def test_roots_of_squares_are_exact(dtype):
 
 def test_the_exp_inside_a_term(dtype):
     gaps = np.arange(0, 30, 1 / 64, dtype=dtype)  # their squares are exact
-    leaf = Leaf(Term.GAUSSIAN, Points(np.zeros((1, 1), dtype)), Points(gaps[:, None]), np.ones(1))
+    leaf = Vectors(Points(np.zeros((1, 1), dtype)), Points(gaps[:, None])).leaf(GAUSSIAN, 1.0)
     exact = np.array([float(mpmath.exp(-(float(gap) ** 2))) for gap in gaps])
     values, info = run(leaf, len(gaps), dtype), np.finfo(dtype)
     assert np.all(abs(values - exact) <= 3 * info.eps * exact + 2 * info.tiny)

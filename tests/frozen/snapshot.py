@@ -90,6 +90,8 @@ def estimators():
         "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, y), lambda model: model.predict(X + 1)),
         "KernelRidge-Gower": (kcore.sklearn.KernelRidge(kcore.Gower()).fit(X, y), lambda model: model.predict(X / 2)),
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
+        "Reference": (k.against(X), lambda reference: reference(X + 1)),
+        "Reference-Gower": (kcore.Gower().against({"x": [0, 8, None]}), lambda reference: reference({"x": [1, None]})),
         "Nystrom": (kcore.nystrom(k, X, rank=5), lambda low: low.transform(X + 1)),
     }
 

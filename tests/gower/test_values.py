@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 import kcore as kc
-from kcore._plan.plan import Plan
+from kcore._run.plan import Plan
 from tests.support.cases import gower as cases
 from tests.support.shared import load_data, load_reference
 

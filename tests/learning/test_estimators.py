@@ -41,7 +41,7 @@ USES = {
 
 @pytest.mark.parametrize("name", USES)
 def test_same_as_the_built_in_kernel_and_by_whole_matrices(name):
-    with mock.patch.object(kc.Kernel, "_plan", autospec=True, side_effect=kc.Kernel._plan) as calls:
+    with mock.patch.object(kc.Kernel, "__call__", autospec=True, side_effect=kc.Kernel.__call__) as calls:
         result = USES[name](kc.RBF(0.1) * kc.RBF(0.2))
     assert 1 <= calls.call_count <= 2
     assert_allclose(result, USES[name]("rbf", gamma=0.3), atol=1e-6)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kcore as kc
-from kcore._core import scheduler
+from kcore._core import native
 from tests.scale.inputs import normal, on_words, rbf, shared_letters, wendland, words
 
 
@@ -58,7 +58,7 @@ def test_sums_ignore_the_thread_count(k, shape):
     for n in (1, 2, 5):
         with kc.threads(n):
             products.append(A @ v)
-            assert (scheduler.threads_used() > 1) == (kc.get_num_threads() > 1) or shape[0] == 20
+            assert (native.threads_used() > 1) == (kc.get_num_threads() > 1) or shape[0] == 20
     assert_array_equal(products[0], products[1])
     assert_array_equal(products[0], products[2])
 

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 import kcore as kc
 from kcore import _machine
-from kcore._sinks import sizing
+from kcore._run import sizing
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 
-from kcore._sinks import search
+from kcore._run import search
 from tests.support.accuracy import TOLERANCE
 
 #: Left alone, small inputs are always scanned.

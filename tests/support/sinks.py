@@ -7,8 +7,8 @@ from unittest import mock
 import numpy as np
 
 import kcore as kc
-from kcore._core import scheduler
-from kcore._sinks import search
+from kcore._core import native
+from kcore._run import search
 
 
 def by(route, call, *arguments, **options):
@@ -75,7 +75,7 @@ def run_on_enough_for_threads(name):
     n_rows = 20_000 if name == "pairs" else 2000 if name.endswith("tree") else 500
     X, teams = np.random.default_rng(0).random((n_rows, 30)), set()
     K(X[:1])  # a job on one thread, so that an earlier call's doesn't count
-    sys.setprofile(lambda *event: teams.add(scheduler.threads_used()))
+    sys.setprofile(lambda *event: teams.add(native.threads_used()))
     try:
         return SINKS[name](X), max(teams)
     finally:

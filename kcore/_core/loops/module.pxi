@@ -1,23 +1,25 @@
 # The loops of one instruction set and dtype. setup.py compiles this file once for each.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from kcore._core.codes cimport MAX_DEGREE, Op, Term
+from kcore._core.codes cimport Op
 from kcore._core.table cimport (
-    Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile, features_at_once,
+    MAX_DEGREE, Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile, features_at_once,
 )
 
 include "primitives.pxi"
 include "lookahead.pxi"
-include "terms.pxi"
 include "packing.pxi"
+include "terms.pxi"
+include "dispatch.pxi"
 include "sparse_input.pxi"
 include "expansion.pxi"
 include "register_tile.pxi"
 include "reductions.pxi"
+include "splitting.pxi"
 include "operations.pxi"
 include "products.pxi"
 include "transfer.pxi"
@@ -32,6 +34,7 @@ cdef Loops loops = Loops(
     sparse_scratch_bytes=sparse_scratch_bytes,
     reduce_tile=reduce_tile,
     reduce_pairs=reduce_pairs,
+    split_tile=split_tile,
     map=map_operation,
     read_tile=read_tile,
     write_tile=write_tile,

@@ -139,7 +139,7 @@ cdef bint map_operation(const Operation* operation, const Operands* operands, Lo
         return map_rows(Op.COSPI, operation, operands, ahead)
     elif op == Op.SQRT:
         return map_rows(Op.SQRT, operation, operands, ahead)
-    elif op == Op.RAMP:
+    elif op == Op.RAMP or op == Op.COMPLEMENT:
         return map_rows(Op.RAMP, operation, operands, ahead)
     elif op == Op.CLIP:
         return map_rows(Op.CLIP, operation, operands, ahead)

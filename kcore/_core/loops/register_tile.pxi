@@ -10,7 +10,7 @@ cdef inline void add_feature(
 ) noexcept nogil:
     cdef const real* weights = <const real*>reduction.weights
     cdef vec w = splat(weights[k] if is_weighted(term) else 1)
-    cdef vec p = splat(weights[reduction.n_features + k] if term == Term.CAPPED else reduction.parameter)
+    cdef vec p = splat(weights[reduction.n_features + k] if has_caps(term) else reduction.parameter)
     cdef int r, c
     for r in range(n_rows):
         for c in range(VECTORS):
@@ -142,74 +142,3 @@ cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* pan
 
 cdef void sweep_dot(const Reduction* reduction, Panels* panels) noexcept nogil:
     sweep_either(Term.DOT, reduction, panels)
-
-
-cdef void sweep_elementary(const Reduction* reduction, const Panels* panels) noexcept nogil:
-    """The elementary symmetric polynomial needs a partial sum for each lower degree, so it has its own loop."""
-    cdef vec partial[MAX_DEGREE + 1][VECTORS]
-    cdef vec z[VECTORS]
-    cdef const real* weights = <const real*>reduction.weights
-    cdef const real* x
-    cdef Py_ssize_t d = reduction.n_features, degree = <Py_ssize_t>reduction.parameter, row, column, k, j
-    cdef int c
-    for row in range(panels.n_rows):
-        x = panels.x + row // PANEL * PANEL * d + row % PANEL
-        for column from 0 <= column < panels.n_columns by PANEL:
-            for j in range(degree + 1):
-                for c in range(VECTORS):
-                    partial[j][c] = splat(j == 0)
-            for k in range(d):
-                for c in range(VECTORS):
-                    z[c] = splat(weights[k]) * (
-                        left(x + k * PANEL, panels.paired, 0, c) * load(panels.y + column * d + k * PANEL + c * LANES)
-                    )
-                for j in range(min(degree, k + 1), 0, -1):
-                    for c in range(VECTORS):
-                        partial[j][c] += z[c] * partial[j - 1][c]
-            for c in range(VECTORS):
-                store(panels.out + row * panels.stride + column + c * LANES, partial[degree][c])
-
-
-cdef void reduce_panels(const Reduction* reduction, Panels* panels) noexcept nogil:
-    """Each branch passes a constant, and so compiles the loops for one term."""
-    cdef Term term = reduction.term
-    if term == Term.DOT:
-        sweep_dot(reduction, panels)
-    elif term == Term.ELEMENTARY:
-        sweep_elementary(reduction, panels)
-    elif term == Term.SQUARED:
-        sweep_either(Term.SQUARED, reduction, panels)
-    elif term == Term.SCALED:
-        sweep_either(Term.SCALED, reduction, panels)
-    elif term == Term.ABSOLUTE:
-        sweep_either(Term.ABSOLUTE, reduction, panels)
-    elif term == Term.POWERED:
-        sweep_either(Term.POWERED, reduction, panels)
-    elif term == Term.GAUSSIAN:
-        sweep_either(Term.GAUSSIAN, reduction, panels)
-    elif term == Term.CAPPED:
-        sweep_either(Term.CAPPED, reduction, panels)
-    elif term == Term.EQUAL:
-        sweep_either(Term.EQUAL, reduction, panels)
-    elif term == Term.PLUS:
-        sweep_either(Term.PLUS, reduction, panels)
-    elif term == Term.ENTROPY:
-        sweep_either(Term.ENTROPY, reduction, panels)
-    elif term == Term.CANBERRA:
-        sweep_either(Term.CANBERRA, reduction, panels)
-    elif term == Term.RELATIVE:
-        sweep_either(Term.RELATIVE, reduction, panels)
-    elif term == Term.CHI2:
-        sweep_either(Term.CHI2, reduction, panels)
-    elif term == Term.HARMONIC:
-        sweep_either(Term.HARMONIC, reduction, panels)
-    elif term == Term.HINGE_PRODUCT:
-        sweep_either(Term.HINGE_PRODUCT, reduction, panels)
-    elif term == Term.COSINE_PRODUCT:
-        sweep_either(Term.COSINE_PRODUCT, reduction, panels)
-    elif term == Term.SUBSETS:
-        sweep_either(Term.SUBSETS, reduction, panels)
-    elif term == Term.MASKED:
-        sweep_either(Term.MASKED, reduction, panels)
-    elif term == Term.OVERLAP:
-        sweep_either(Term.OVERLAP, reduction, panels)

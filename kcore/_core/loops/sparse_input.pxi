@@ -5,7 +5,7 @@ cdef inline real sparse_weight(const Reduction* reduction, int64_t feature) noex
     return (<const real*>reduction.weights)[feature] if reduction.weights != NULL else 1
 
 
-cdef inline real overlap(Term term, real x, real y) noexcept nogil:
+cdef inline real overlap(int term, real x, real y) noexcept nogil:
     if term != Term.ABSOLUTE:
         return x * y
     return max(min(x, y), 0) - min(max(x, y), 0)

@@ -5,7 +5,7 @@
 #
 # Nothing is subtracted, so nothing cancels. Only gaps are charged, so a sequence scores at least 1 against itself.
 # Padding matches nothing and adds exact zeros, so a pair's bits don't depend on the other lanes.
-from kcore._core.subsequence cimport MAX_LENGTH, Batch, SubsequenceLoop, Tokens
+from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 
 
 cdef inline void spread_tokens(const Tokens* sequences, Py_ssize_t position, real padding, real* out) noexcept nogil:
@@ -14,7 +14,7 @@ cdef inline void spread_tokens(const Tokens* sequences, Py_ssize_t position, rea
         out[lane] = sequences[lane].codes[position] if position < sequences[lane].count else padding
 
 
-cdef void start_subsequences(const Batch* batch) noexcept nogil:
+cdef void start_subsequences(const SequencePairs* batch) noexcept nogil:
     """After the sums, each column has its tokens and then C_1 ... C_length-1 of the latest row."""
     cdef Py_ssize_t column
     memset(batch.scratch, 0, (1 + batch.n_columns * batch.length) * sizeof(vec))
@@ -22,7 +22,7 @@ cdef void start_subsequences(const Batch* batch) noexcept nogil:
         spread_tokens(batch.across, column, -1, <real*>batch.scratch + (1 + column * batch.length) * LANES)
 
 
-cdef inline void sweep_rows(int length, const Batch* batch, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+cdef inline void sweep_rows(int length, const SequencePairs* batch, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
     cdef vec along[MAX_LENGTH]  # D_q(i, j)
     cdef vec corner[MAX_LENGTH]  # C_q(i - 1, j - 1)
     cdef real row_tokens[LANES]
@@ -49,7 +49,7 @@ cdef inline void sweep_rows(int length, const Batch* batch, Py_ssize_t first, Py
         store(sums, load(sums) + total)
 
 
-cdef void add_subsequence_rows(const Batch* batch, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+cdef void add_subsequence_rows(const SequencePairs* batch, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
     # With a constant length, the levels unroll and stay in registers.
     if batch.length == 2:
         sweep_rows(2, batch, first, end)

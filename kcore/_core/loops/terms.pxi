@@ -1,83 +1,122 @@
-# Each term's formula. `term` is a constant wherever these are inlined, so its tests cost nothing.
+# The formula of each row of kcore/_graph/terms.py. w is the feature's weight, and p the leaf's parameter.
 
-cdef inline bint is_product(Term term) noexcept nogil:
-    return term in (Term.HINGE_PRODUCT, Term.COSINE_PRODUCT, Term.SUBSETS)
+# A sum or a product folds one feature into its total.
 
-
-cdef inline bint is_fraction(Term term) noexcept nogil:
-    return term in (Term.CANBERRA, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
+cdef inline vec term_dot(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + x * y
 
 
-cdef inline bint reads_two(Term term) noexcept nogil:
-    return term in (Term.MASKED, Term.OVERLAP)
+cdef inline vec term_squared(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + (x - y) * (x - y)
 
 
-cdef inline bint is_light(Term term) noexcept nogil:
-    return term in (Term.SQUARED, Term.ABSOLUTE, Term.CAPPED)
+cdef inline vec term_scaled(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + (w * (x - y)) * (w * (x - y))
 
 
-cdef inline bint is_heavy(Term term) noexcept nogil:
-    return term in (Term.POWERED, Term.GAUSSIAN, Term.ENTROPY, Term.COSINE_PRODUCT)
+cdef inline vec term_absolute(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + w * vabs(x - y)
 
 
-cdef inline bint is_weighted(Term term) noexcept nogil:
-    return term not in (Term.DOT, Term.SQUARED, Term.PLUS, Term.ENTROPY, Term.RELATIVE, Term.CHI2, Term.HARMONIC)
+cdef inline vec term_powered(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + w * if_equal(x - y, splat(0), splat(0), vexp(p * vlog_normal(vabs(x - y))))
 
 
-cdef inline vec accumulate(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    cdef vec gap = x - y, zero = splat(0), one = splat(1)
-    if term == Term.DOT:
-        return total + x * y
-    elif term == Term.SQUARED:
-        return total + gap * gap
-    elif term == Term.SCALED:
-        return total + (w * gap) * (w * gap)
-    elif term == Term.ABSOLUTE:
-        return total + w * vabs(gap)
-    elif term == Term.POWERED:
-        return total + w * if_equal(gap, zero, zero, vexp(p * vlog_normal(vabs(gap))))
-    elif term == Term.GAUSSIAN:
-        return total + vexp_nonpositive(-w * gap * gap)
-    elif term == Term.CAPPED:
-        return total + w * vabs_capped(gap, p)
-    elif term == Term.EQUAL:
-        return total + if_equal(x, y, w, zero)
-    elif term == Term.PLUS:
-        return total + (x + y)
-    elif term == Term.ENTROPY:
-        return total + (x + y) * vlog_normal(vmax(splat(REAL_MIN), x + y))
-    elif term == Term.HINGE_PRODUCT:
-        return total * vmax(zero, one - w * vabs(gap))
-    elif term == Term.COSINE_PRODUCT:
-        return total * vcospi(w * gap)
-    else:  # SUBSETS
-        return total * (one + w * (x * y))
+cdef inline vec term_gaussian(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + vexp_nonpositive(-w * (x - y) * (x - y))
 
 
-cdef inline vec overlap_excess(vec distance, vec p, vec q) noexcept nogil:
-    """E|U - V| less the distance of the centres, for half-widths p >= q. Clamps choose among its three cases."""
-    cdef vec depth = p - distance  # of the narrow interval's centre in the wide one
-    cdef vec covered = vmin(q + q, vmax(splat(0), depth + q)), inside = vmax(q, depth)
-    cdef vec scale = splat(6) * vmax(splat(TINY), q)
-    return (covered * covered * covered + scale * (inside - q) * (inside + q)) / (scale * vmax(splat(TINY), p + p))
+cdef inline vec term_capped(vec total, vec x, vec y, vec w, vec cap) noexcept nogil:
+    return total + w * vabs_capped(x - y, cap)
 
 
-cdef inline vec accumulate_two(Term term, vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
-    if term == Term.MASKED:
-        return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
-    else:  # OVERLAP
-        return total + w * overlap_excess(vabs(gap), vmax(x_second, y_second), vmin(x_second, y_second))
+cdef inline vec term_equal(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + if_equal(x, y, w, splat(0))
 
 
-cdef inline vec numerator(Term term, vec x, vec y, vec w) noexcept nogil:
-    if term in (Term.CANBERRA, Term.RELATIVE):
-        return w * vabs(x - y)
-    elif term == Term.CHI2:
-        return (x - y) * (x - y)
-    else:  # HARMONIC
-        return (x + x) * y
+cdef inline vec term_plus(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + (x + y)
 
+
+cdef inline vec term_entropy(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + (x + y) * vlog_normal(vmax(splat(REAL_MIN), x + y))
+
+
+cdef inline vec term_hinge_product(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total * vmax(splat(0), splat(1) - w * vabs(x - y))
+
+
+cdef inline vec term_cosine_product(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total * vcospi(w * (x - y))
+
+
+cdef inline vec term_subsets(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total * (splat(1) + w * (x * y))
+
+
+# A fraction gives its numerator.
 
 cdef inline vec denominator(vec x, vec y) noexcept nogil:
     # Each side is shared by a row or a column of the register tile, so this is one addition a pair.
     return vabs_floored(x, splat(TINY)) + vabs_floored(y, splat(TINY))
+
+
+cdef inline vec term_canberra(vec x, vec y, vec w) noexcept nogil:
+    return w * vabs(x - y)
+
+
+cdef inline vec term_relative(vec x, vec y, vec w) noexcept nogil:
+    return vabs(x - y)
+
+
+cdef inline vec term_chi2(vec x, vec y, vec w) noexcept nogil:
+    return (x - y) * (x - y)
+
+
+cdef inline vec term_harmonic(vec x, vec y, vec w) noexcept nogil:
+    return (x + x) * y
+
+
+# A term on twos gets the difference of the first features, and the second feature of each side.
+
+cdef inline vec term_masked(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
+    return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
+
+
+cdef inline vec term_overlap(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
+    """Clamps choose among its three cases."""
+    cdef vec p = vmax(x_second, y_second), q = vmin(x_second, y_second)
+    cdef vec depth = p - vabs(gap)  # of the narrow interval's centre in the wide one
+    cdef vec covered = vmin(q + q, vmax(splat(0), depth + q)), inside = vmax(q, depth)
+    cdef vec scale = splat(6) * vmax(splat(TINY), q)
+    return total + w * (
+        (covered * covered * covered + scale * (inside - q) * (inside + q)) / (scale * vmax(splat(TINY), p + p))
+    )
+
+
+# A term that is none of these has a loop of its own.
+
+cdef void term_elementary(const Reduction* reduction, const Panels* panels) noexcept nogil:
+    """The elementary symmetric polynomial needs a partial sum for each lower degree."""
+    cdef vec partial[MAX_DEGREE + 1][VECTORS]
+    cdef vec z[VECTORS]
+    cdef const real* weights = <const real*>reduction.weights
+    cdef const real* x
+    cdef Py_ssize_t d = reduction.n_features, degree = <Py_ssize_t>reduction.parameter, row, column, k, j
+    cdef int c
+    for row in range(panels.n_rows):
+        x = panels.x + row // PANEL * PANEL * d + row % PANEL
+        for column from 0 <= column < panels.n_columns by PANEL:
+            for j in range(degree + 1):
+                for c in range(VECTORS):
+                    partial[j][c] = splat(j == 0)
+            for k in range(d):
+                for c in range(VECTORS):
+                    z[c] = splat(weights[k]) * (
+                        left(x + k * PANEL, panels.paired, 0, c) * load(panels.y + column * d + k * PANEL + c * LANES)
+                    )
+                for j in range(min(degree, k + 1), 0, -1):
+                    for c in range(VECTORS):
+                        partial[j][c] += z[c] * partial[j - 1][c]
+            for c in range(VECTORS):
+                store(panels.out + row * panels.stride + column + c * LANES, partial[degree][c])

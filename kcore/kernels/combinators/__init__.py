@@ -1,5 +1,6 @@
 """Kernels made of other kernels. Operators and methods build them; all lower to one plan."""
 
+from kcore._kernel.base import COMBINATORS
 from kcore.kernels.combinators.arithmetic import DirectSum, Product, Sum, TensorProduct
 from kcore.kernels.combinators.columns import On
 from kcore.kernels.combinators.functions import Exp, Log1p, Raised
@@ -20,3 +21,5 @@ __all__ = [
     "Sum",
     "TensorProduct",
 ]
+
+COMBINATORS.update({name: globals()[name] for name in __all__})

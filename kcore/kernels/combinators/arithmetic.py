@@ -2,20 +2,20 @@
 
 import math
 import re
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from numbers import Real
 from typing import Any, ClassVar
 
-from kcore._inputs.pair import Pair
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Node
-from kcore._plan.support import Support, union
-from kcore._sinks.sizing import intersection
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import source
-from kcore.kernels._parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
-from kcore.kernels._properties import Guarantees, Interval, psd_if_all
+from kcore._graph import ops, precision
+from kcore._graph.nodes import Node
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import source
+from kcore._kernel.parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
+from kcore._kernel.properties import Guarantees, Interval, Traits, psd_if_all, shared_by
+from kcore._prepare.sample import Sample
+from kcore._prepare.support import Support, intersection, union
 from kcore.kernels.constant import Constant
 
 
@@ -23,8 +23,7 @@ class _Several(Kernel, NumberedParts):
     """Parts k1, k2, ..., kept flat."""
 
     kernels: tuple[Kernel, ...]
-
-    _takes_vectors = True
+    _reads = "nothing"
 
     def __init__(self, *kernels: Kernel, **numbered: Kernel) -> None:
         # The keywords are those of get_params, for tools that rebuild an object from it.
@@ -57,56 +56,44 @@ class _Several(Kernel, NumberedParts):
         else:
             super().__setattr__(name, value)
 
-    def _inputs(self, pair: Pair) -> list[tuple[Kernel, Pair]]:
-        return [(kernel, pair) for kernel in self.kernels]
+    def _inputs(self, inputs: Inputs) -> list[tuple[Kernel, Inputs]]:
+        return [(kernel, inputs) for kernel in self.kernels]
 
-    def _nodes(self, pair: Pair) -> list[Node]:
-        return [kernel._node(part) for kernel, part in self._inputs(pair)]
+    def _nodes(self, inputs: Inputs) -> list[Node]:
+        return [part.node(kernel) for kernel, part in self._inputs(inputs)]
 
-    def _fit(self, pair: Pair) -> None:
-        for kernel, part in self._inputs(pair):
+    def _fit(self, inputs: Inputs) -> None:
+        for kernel, part in self._inputs(inputs):
             kernel._fit(part)
-
-    def is_stationary(self) -> bool:
-        return all(kernel.is_stationary() for kernel in self.kernels)
-
-    def is_radial(self) -> bool:
-        return all(kernel.is_radial() for kernel in self.kernels)
 
 
 def _folded(combine: Any, nodes: list[Node]) -> Node:
     node = reduce(combine, nodes)
-    if len(nodes) > 32:  # float32's rounding errors would add up
-        node.precision = max(node.precision, precision.DOUBLE)
-    return node
+    return node.at_least(precision.DOUBLE) if len(nodes) > 32 else node  # float32's rounding errors would add up
 
 
 class Sum(_Several):
     """k1 + k2 + ..."""
 
-    _caveat = "a sum keeps a guarantee only if all its terms have it"
-
     def _expression(self) -> tuple[str, int]:
         return " + ".join(kernel._source(PRODUCT) for kernel in self.kernels), SUM
 
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        return reduce(Guarantees.__add__, (kernel._guarantees(n_features) for kernel in self.kernels))
+    def _traits(self, n_features: int | None) -> Traits:
+        parts = [kernel._traits(n_features) for kernel in self.kernels]
+        return shared_by(
+            parts,
+            reduce(Guarantees.__add__, (part.guarantees for part in parts)),
+            reduce(Interval.plus, (part.values for part in parts)),
+            is_compact=all(part.is_compact for part in parts),
+            caveat="a sum keeps a guarantee only if all its terms have it",
+        )
 
-    def _range(self, n_features: int | None) -> Interval:
-        return reduce(Interval.plus, (kernel._range(n_features) for kernel in self.kernels))
+    def _build(self, inputs: Inputs) -> Node:
+        return _folded(ops.add, self._nodes(inputs))
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return all(kernel._is_compact(n_features) for kernel in self.kernels)
-
-    def _lower(self, pair: Pair) -> Node:
-        return _folded(ops.add, self._nodes(pair))
-
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        return [node for kernel, part in self._inputs(pair) for node in kernel._gradient(part)]
-
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         supports = []
-        for kernel, part in self._inputs(pair):
+        for kernel, part in self._inputs(inputs):
             supports.append(kernel._support(part, threshold / len(self.kernels)))
             if supports[-1] is None:
                 return None
@@ -117,8 +104,6 @@ class Sum(_Several):
 class Product(_Several):
     """k1 * k2 * ..."""
 
-    _caveat = "a product is guaranteed only if all its factors are positive semi-definite"
-
     def _expression(self) -> tuple[str, int]:
         factors = [kernel._source(PRODUCT + 1) for kernel in self.kernels]
         first, second = self.kernels[:2]
@@ -126,47 +111,38 @@ class Product(_Several):
             factors[0] = source(first.value)
         return " * ".join(factors), PRODUCT
 
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        sign, varying = 1, []
-        for kernel in self.kernels:
-            low, high = kernel._range(n_features)
+    def _traits(self, n_features: int | None) -> Traits:
+        parts, sign, varying = [kernel._traits(n_features) for kernel in self.kernels], 1, []
+        for part in parts:
+            low, high = part.values
             if low == high and math.isfinite(low):
                 sign *= (low > 0) - (low < 0)
             else:
-                varying.append(kernel._guarantees(n_features))
-        if not varying:
-            return Guarantees.of_constant(sign)
-        return (varying[0] if len(varying) == 1 else psd_if_all(varying)).scaled(sign)
+                varying.append(part.guarantees)
+        guarantees = (varying[0] if len(varying) == 1 else psd_if_all(varying)).scaled(sign)
+        return shared_by(
+            parts,
+            guarantees if varying else Guarantees.of_constant(sign),
+            reduce(Interval.times, (part.values for part in parts)),
+            is_compact=any(part.is_compact for part in parts),
+            caveat="a product is guaranteed only if all its factors are positive semi-definite",
+        )
 
-    def _range(self, n_features: int | None) -> Interval:
-        return reduce(Interval.times, (kernel._range(n_features) for kernel in self.kernels))
+    def _build(self, inputs: Inputs) -> Node:
+        return _folded(ops.multiply, self._nodes(inputs))
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return any(kernel._is_compact(n_features) for kernel in self.kernels)
-
-    def _lower(self, pair: Pair) -> Node:
-        return _folded(ops.multiply, self._nodes(pair))
-
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        others = ops.products_of_others(self._nodes(pair))
-        return [
-            ops.multiply(factor, node)
-            for (kernel, part), factor in zip(self._inputs(pair), others, strict=True)
-            for node in kernel._gradient(part)
-        ]
-
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         """Where the factors' supports meet, each at the threshold that the others' peaks leave it."""
-        inputs, supports = self._inputs(pair), []
-        ranges = [kernel._range(part.x.width if threshold else None) for kernel, part in inputs]
+        factors, supports = self._inputs(inputs), []
+        ranges = [kernel._traits(part.width if threshold else None).values for kernel, part in factors]
         before = accumulate(ranges[:-1], Interval.times, initial=Interval(1, 1))
         after = list(accumulate(ranges[:0:-1], Interval.times, initial=Interval(1, 1)))
-        for (kernel, part), others in zip(inputs, map(Interval.times, before, reversed(after)), strict=True):
+        for (kernel, part), others in zip(factors, map(Interval.times, before, reversed(after)), strict=True):
             peak = others.peak if threshold else 0
             if (support := kernel._support(part, threshold / peak if peak else 0)) is not None:
                 supports.append(support)
         if len(supports) > 1:
-            return intersection(supports, pair.shape)
+            return intersection(supports, inputs.pair.shape)
         if not supports:
             return None
         is_scaled_only = sum(low != high for low, high in ranges) == 1
@@ -181,26 +157,32 @@ class _OnTuples(_Several):
     def _expression(self) -> tuple[str, int]:
         return f"{type(self).__name__}({', '.join(map(repr, self.kernels))})", CALL
 
-    def _inputs(self, pair: Pair) -> list[tuple[Kernel, Pair]]:
-        return [(kernel, pair.part(index, len(self.kernels))) for index, kernel in enumerate(self.kernels)]
+    def _inputs(self, inputs: Inputs) -> list[tuple[Kernel, Inputs]]:
+        return [(kernel, inputs.part(index, len(self.kernels))) for index, kernel in enumerate(self.kernels)]
 
-    def _nodes(self, pair: Pair) -> list[Node]:
-        nodes = super()._nodes(pair)
-        for sample in (pair.x, pair.y):
-            lengths = [len(part) for part in sample.split(len(self.kernels))]
-            if len(set(lengths)) > 1:
-                raise ValueError(f"the members of {sample.name} must have the same number of rows, not {lengths}")
-        pair.part(0, len(self.kernels)).is_single()  # under constants alone, nothing has been read yet
+    def _nodes(self, inputs: Inputs) -> list[Node]:
+        nodes = super()._nodes(inputs)
+        inputs.ask(partial(_require_same_rows, len(self.kernels)))
+        inputs.part(0, len(self.kernels)).check_rows()  # under constants alone, nothing has been read yet
         return nodes
 
-    def _range(self, n_features: int | None) -> Interval:
-        return super()._range(None)
+    def _traits(self, n_features: int | None) -> Traits:
+        """The members' widths are their own, so only the guarantees go by the one given."""
+        traits = super()._traits(None)
+        return traits._replace(
+            guarantees=traits.guarantees if n_features is None else super()._traits(n_features).guarantees,
+            is_radial=False,
+            is_compact=self._compact_if_all_are
+            and traits.is_compact
+            and all(kernel.is_compact() for kernel in self.kernels),
+        )
 
-    def is_radial(self) -> bool:
-        return False
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return self._compact_if_all_are and all(kernel._is_compact(None) for kernel in self.kernels)
+def _require_same_rows(count: int, *samples: Sample) -> None:
+    for sample in samples:
+        lengths = [len(part) for part in sample.split(count)]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"the members of {sample.name} must have the same number of rows, not {lengths}")
 
 
 class DirectSum(_OnTuples, Sum):

@@ -2,19 +2,17 @@
 
 from typing import Any
 
-from kcore._inputs.pair import Pair
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.support import Support
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import source
-from kcore.kernels._parametrized import CALL, Part
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import source
+from kcore._kernel.parametrized import CALL, Part
+from kcore._kernel.properties import Guarantees, Interval, Traits, shared_by
+from kcore._prepare.support import Support
 
 
 class Wrapper(Kernel):
     kernel = Part()
-
-    _takes_vectors = True
+    _reads = "nothing"
 
     def _parts(self) -> dict[str, Kernel]:
         return {"kernel": self.kernel}
@@ -23,34 +21,18 @@ class Wrapper(Kernel):
         """The expression of a wrapper that a method builds."""
         return f"{self.kernel._source(CALL)}.{name}({', '.join(map(source, arguments))})", CALL
 
-    def _fit(self, pair: Pair) -> None:
-        self.kernel._fit(pair)
+    def _fit(self, inputs: Inputs) -> None:
+        self.kernel._fit(inputs)
 
     def _keeps_zeros(self) -> bool:
         return False
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return self._keeps_zeros() and self.kernel._is_compact(n_features)
+    def _like(self, inner: Traits, guarantees: Guarantees, values: Interval, caveat: str) -> Traits:
+        """The traits of a function of the inner kernel."""
+        return shared_by(
+            [inner], guarantees, values, is_compact=inner.is_compact and self._keeps_zeros(), caveat=caveat
+        )
 
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        support = self.kernel._support(pair, 0) if self._keeps_zeros() else None
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        support = self.kernel._support(inputs, 0) if self._keeps_zeros() else None
         return support.loosened() if support and threshold else support
-
-    def is_stationary(self) -> bool:
-        return self.kernel.is_stationary()
-
-    def is_radial(self) -> bool:
-        return self.kernel.is_radial()
-
-
-class Function(Wrapper):
-    """f(k), element by element."""
-
-    def _slope(self, pair: Pair) -> Node:
-        """f'(k)"""
-        raise NotImplementedError
-
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        inner = self.kernel._gradient(pair)
-        slope = self._slope(pair)
-        return [ops.multiply(slope, node) for node in inner]

@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore.kernels._vector import VectorKernel
+from kcore._kernel.vector import VectorKernel
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
 
 
 class OnDistributions(VectorKernel):
     """A row stands for itself divided by its sum."""
 
-    def _check_domain(self, name: str, points: Points, vectors: Vectors) -> None:
-        self._refuse_cells(name, points, vectors, lambda cells: cells < 0, "probabilities or counts, not below 0")
+    def _check_domain(self, points: Points, source: Source) -> None:
+        self._refuse_cells(points, source, lambda cells: cells < 0, "probabilities or counts, not below 0")
         is_empty = ((points.values > 0).sum(axis=1) if points.is_sparse else _row_sums(points.values)) == 0
         if is_empty.any():
             raise ValueError(
-                f"{name}'s row {np.argmax(is_empty)} is all zeros, but {type(self).__name__} divides each row by its "
-                "sum. Drop the row, or add a small count to every cell."
+                f"{source.name}'s row {np.argmax(is_empty)} is all zeros, but {type(self).__name__} divides each "
+                "row by its sum. Drop the row, or add a small count to every cell."
             )
 
 

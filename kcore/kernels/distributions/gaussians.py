@@ -1,18 +1,31 @@
 """The probability product between Gaussians and their mixtures, in logarithms."""
 
 import math
+from collections.abc import Hashable
+from functools import partial
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._inputs.models import Mixture, read_model
-from kcore._inputs.sample import Sample
-from kcore._plan.nodes import Block
-from kcore._plan.points import Index
+from kcore._graph.encodings import Encoding
+from kcore._graph.nodes import Block, Evaluator, Index
+from kcore._kernel.inputs import Inputs
+from kcore._prepare.models import Mixture, read_model
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair
 
 _CELLS = 1 << 19
 _LOG_OF_NOTHING = -1e6  # finite, since sinks take an infinity for an overflow
+
+
+class _Rows(NamedTuple):
+    """One side's mixtures. Each number of features and each list of their names comes with the first row to have it."""
+
+    mixtures: list[Mixture]
+    widths: dict[int, str]
+    names: dict[tuple[Hashable, ...], str]
+    is_diagonal: bool
 
 
 class _Components(NamedTuple):
@@ -26,15 +39,16 @@ class _Components(NamedTuple):
     log_factors: np.ndarray
 
 
-def log_product(x: Sample, y: Sample, rho: float, is_rescaled: bool = False) -> Block:
+def log_product(inputs: Inputs, rho: float, is_rescaled: bool = False) -> Block:
     """log k(x, y). If rescaled, each row has a factor that brings its own value near 1."""
-    mixtures = {sample: _read(sample, rho) for sample in dict.fromkeys([x, y])}
-    d = _common_width(mixtures)
-    is_diagonal = all(mixture.covariances.ndim == 2 for each in mixtures.values() for mixture in each)
-    sides = {sample: _components(each, d, is_diagonal, rho) for sample, each in mixtures.items()}
-    if is_rescaled:
-        sides = {sample: _rescaled(side) for sample, side in sides.items()}
-    left, right = sides[x], sides[y]
+    reads = inputs.encoded(_read, rho)
+    return Block(partial(_bind, reads, rho, is_rescaled), reads)
+
+
+def _bind(reads: tuple[Encoding, ...], rho: float, is_rescaled: bool, pair: Pair, x: _Rows, y: _Rows) -> Evaluator:
+    _require_same_features(y.widths | x.widths, y.names | x.names)
+    d, is_diagonal = next(iter(x.widths | y.widths), 1), x.is_diagonal and y.is_diagonal
+    left, right = pair.read(Encoding(_components, each, d, is_diagonal, rho, is_rescaled) for each in reads)
 
     def paired(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         total = np.full(len(rows), _LOG_OF_NOTHING)
@@ -49,10 +63,10 @@ def log_product(x: Sample, y: Sample, rho: float, is_rescaled: bool = False) -> 
         down, across = np.arange(len(left.counts))[rows], np.arange(len(right.counts))[columns]
         return paired(down.repeat(len(across)), np.tile(across, len(down))).reshape(len(down), len(across))
 
-    return Block(rectangle, paired, window=max(1, math.isqrt(_CELLS // (d if is_diagonal else d * d))))
+    return Evaluator(rectangle, paired, window=max(1, math.isqrt(_CELLS // (d if is_diagonal else d * d))))
 
 
-def _read(sample: Sample, rho: float) -> list[Mixture]:
+def _read(sample: Sample, rho: float) -> _Rows:
     mixtures = []
     for row, cell in enumerate(sample.objects()):
         subject = f"{sample.name}'s row {row}"
@@ -65,21 +79,22 @@ def _read(sample: Sample, rho: float) -> list[Mixture]:
         if rho != 1 and len(mixture.weights) > 1:
             raise ValueError(f"{subject} is a mixture, and those have a closed form only for rho=1, not {rho}")
         mixtures.append(mixture)
-    return mixtures
+    rows = [(f"{sample.name}'s row {row}", mixture) for row, mixture in enumerate(mixtures)][::-1]
+    widths = {mixture.means.shape[1]: place for place, mixture in rows}
+    names = {tuple(mixture.labels): place for place, mixture in rows if mixture.labels}
+    _require_same_features(widths, names)
+    return _Rows(mixtures, widths, names, all(mixture.covariances.ndim == 2 for mixture in mixtures))
 
 
-def _common_width(mixtures: dict[Sample, list[Mixture]]) -> int:
-    rows = [(f"{sample.name}'s row {row}", one) for sample, each in mixtures.items() for row, one in enumerate(each)]
-    widths = {mixture.means.shape[1]: place for place, mixture in reversed(rows)}
-    names = {tuple(mixture.labels): place for place, mixture in reversed(rows) if mixture.labels}
-    for found in (widths, names):
+def _require_same_features(*kinds: dict[Any, str]) -> None:
+    for found in kinds:
         if len(found) > 1:
             listed = " and ".join(f"{place} has {features}" for features, place in found.items())
             raise ValueError(f"all the Gaussians must have the same features, in one order, but {listed}")
-    return next(iter(widths), 1)
 
 
-def _components(mixtures: list[Mixture], d: int, is_diagonal: bool, rho: float) -> _Components:
+def _components(rows: _Rows, d: int, is_diagonal: bool, rho: float, is_rescaled: bool) -> _Components:
+    mixtures = rows.mixtures
     counts = np.array([len(mixture.weights) for mixture in mixtures], np.intp)
     weights = np.concatenate([np.empty(0), *(mixture.weights for mixture in mixtures)])
     means = np.concatenate([np.empty((0, d)), *(mixture.means for mixture in mixtures)])
@@ -90,7 +105,8 @@ def _components(mixtures: list[Mixture], d: int, is_diagonal: bool, rho: float) 
     constant = d / 2 * ((1 - 2 * rho) * math.log(2 * math.pi) - math.log(2 * rho))
     with np.errstate(divide="ignore"):
         log_factors = np.log(weights) + (1 - rho) * _whiten(stacked, means * 0)[0] + constant / 2
-    return _Components(np.cumsum(counts) - counts, counts, means, stacked, log_factors)
+    side = _Components(np.cumsum(counts) - counts, counts, means, stacked, log_factors)
+    return _rescaled(side) if is_rescaled else side
 
 
 def _rescaled(side: _Components) -> _Components:

@@ -1,20 +1,21 @@
 """The exponential of the Jensen-Shannon divergence."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._inputs.pair import Pair
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Block, Leaf, Node
-from kcore._plan.plan import Plan
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore._sinks import pairs
-from kcore.kernels import _sides
-from kcore.kernels._parameters import POSITIVE, Number
-from kcore.kernels._properties import UNIT
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._graph.terms import ENTROPY, PLUS
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._kernel.parameters import POSITIVE, Number
+from kcore._kernel.properties import PSD, UNIT, Traits
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
 from kcore.kernels.distributions.discrete import OnDistributions, normalized
 
 _MAX_AMPLIFICATION = 300  # of the entropies' rounding errors, for a result within 1e-12
@@ -40,42 +41,36 @@ class JensenShannon(OnDistributions):
 
     gamma = Number(POSITIVE, default=1, is_learned=True)
 
-    _values = UNIT
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors) -> Node:
-        gamma, d = float(self.gamma), vectors.n_features
-        dtype = np.float64 if gamma <= _MAX_FLOAT64_GAMMA else np.longdouble
-        laws = vectors.encoded(lambda rows: normalized(rows, dtype))
-        entropies_will_do = gamma * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION
+    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+        d = vectors.n_features
+        dtype = np.float64 if gamma.value <= _MAX_FLOAT64_GAMMA else np.longdouble
+        laws = vectors.encoded(normalized, dtype)
+        entropies_will_do = gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION
         twice_divergence = _from_entropies(laws) if entropies_will_do else _from_differences(laws)
         return ops.exp(twice_divergence, -gamma / 2)
 
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        value = self._node(pair)
-        return [ops.multiply(value, ops.log(ops.clip(value, 1e-300, 1)))]
-
 
 def _from_entropies(laws: Vectors) -> Node:
-    rows = _own_terms(laws.x) / 2
-    columns = rows if laws.y is laws.x else _own_terms(laws.y) / 2
-    return ops.clip(ops.add(_sides.row_plus_column(rows, columns), laws.leaf(Term.ENTROPY), 1, -1), 0, math.inf)
-
-
-def _own_terms(points: Points) -> np.ndarray:
-    """From the same loop as the pairs' terms, so that equal rows cancel exactly."""
-    n_rows = len(points.values)
-    plan = Plan([Leaf(Term.ENTROPY, points, points)], (n_rows, n_rows), precision.DTYPES[precision.DOUBLE], True)
-    return pairs.diagonal(plan)[0]
+    # A row's own term comes from the same loop as the pairs' terms, so that equal rows cancel exactly.
+    graphs = {own: Graph([replace(laws, x=own, y=own).leaf(ENTROPY)]) for own in (laws.x, laws.y)}
+    own_terms = sides.numbers(sides.diagonals([graphs[laws.x], graphs[laws.y]])).leaf(PLUS)
+    return ops.clip(ops.add(own_terms, laws.leaf(ENTROPY), 0.5, -1), 0, math.inf)
 
 
 def _from_differences(laws: Vectors) -> Node:
     """Slower, but each term keeps its relative accuracy however close the two rows are."""
-    x, y = laws.x.values, laws.y.values
-    return Block(
-        lambda rows, columns: _twice_divergence(x[rows][:, None], y[columns]),
-        lambda rows, columns: _twice_divergence(x[rows], y[columns]),
-        window=max(1, math.isqrt(_CELLS // laws.n_features)),
-    )
+
+    def bind(pair: Pair, x: Points, y: Points) -> Evaluator:
+        return Evaluator(
+            lambda rows, columns: _twice_divergence(x.values[rows][:, None], y.values[columns]),
+            lambda rows, columns: _twice_divergence(x.values[rows], y.values[columns]),
+            window=max(1, math.isqrt(_CELLS // laws.n_features)),
+        )
+
+    return Block(bind, (laws.x, laws.y))
 
 
 def _twice_divergence(p: np.ndarray, q: np.ndarray) -> np.ndarray:

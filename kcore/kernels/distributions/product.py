@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._core.codes import Term
-from kcore._inputs.models import is_model
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.support import Support
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import POSITIVE, Number
-from kcore.kernels._properties import NON_NEGATIVE_VALUES
+from kcore._graph import ops
+from kcore._graph.nodes import Node, Rescalable
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import POSITIVE, Number
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
+from kcore._prepare.models import is_model
+from kcore._prepare.sample import Sample
 from kcore.kernels.distributions.discrete import OnDistributions, normalized
 from kcore.kernels.distributions.gaussians import log_product
 
@@ -46,51 +45,49 @@ class ProbabilityProduct(OnDistributions):
     """
 
     rho = Number(POSITIVE, default=0.5)
+    _reads = "objects"  # as well as vectors
 
-    _values = NON_NEGATIVE_VALUES
-    _takes_vectors = False  # not only
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _takes_sparse(self) -> bool:
         return True
 
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        return None
-
-    def _lower(self, pair: Pair) -> Node:
-        if not _has_models(pair):
-            return super()._lower(pair)
-        value = ops.exp(log_product(*pair.samples(), float(self.rho)))
-        return ops.clip(value, 0, 1) if self.rho == 0.5 else value
-
-    def _rescaled(self, pair: Pair) -> Node:
-        if _has_models(pair):
-            return ops.exp(log_product(*pair.samples(), float(self.rho), is_rescaled=True))
-        node = self._node(pair)  # which checks the rows
-        return node if self.rho <= _SAFE_RHO else self._dot_of_powers(pair.vectors().alike(), by=np.maximum)
+    def _build(self, inputs: Inputs) -> Node:
+        rho = float(self.rho)
+        if inputs.ask(_has_models):
+            value = ops.exp(log_product(inputs, rho))
+            rescaled = ops.exp(log_product(inputs, rho, is_rescaled=True))
+            return Rescalable(ops.clip(value, 0, 1) if rho == 0.5 else value, rescaled)
+        value = super()._build(inputs)
+        return value if rho <= _SAFE_RHO else Rescalable(value, self._dot_of_powers(self._checked(inputs), np.maximum))
 
     def _formula(self, vectors: Vectors) -> Node:
         value = self._dot_of_powers(vectors, by=np.add)
         return ops.clip(value, 0, 1) if self.rho >= 0.5 else value
 
     def _dot_of_powers(self, vectors: Vectors, by: np.ufunc) -> Node:
-        # A high power magnifies rounding, and a low one brings back what would underflow.
-        dtype = np.float64 if 0.05 <= self.rho <= 100 else np.longdouble
+        return vectors.encoded(_powers, float(self.rho), by).leaf(DOT)
 
-        def powers(rows: Any) -> Any:
-            laws = normalized(rows, dtype, by)
-            cells = laws.data if sparse.issparse(laws) else laws
-            cells **= dtype(self.rho)
-            return laws.astype(np.float64, copy=False)
-
-        return vectors.encoded(powers).leaf(Term.DOT)
+    def _support(self, inputs: Inputs, threshold: float) -> None:
+        return None
 
 
-def _has_models(pair: Pair) -> bool:
-    for sample in (pair.x, pair.y):
+def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
+    # A high power magnifies rounding, and a low one brings back what would underflow.
+    dtype = np.float64 if 0.05 <= rho <= 100 else np.longdouble
+    laws = normalized(rows, dtype, by)
+    cells = laws.data if sparse.issparse(laws) else laws
+    cells **= dtype(rho)
+    return laws.astype(np.float64, copy=False)
+
+
+def _has_models(x: Sample, y: Sample) -> bool:
+    for sample in (x, y):
         # It would pass for histograms of two bins.
         if set(sample.labels or ()) == {"mean", "covariance"} and not sample.is_records:
             raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
-    firsts = [_first_cells(pair.x), _first_cells(pair.y)]
+    firsts = [_first_cells(x), _first_cells(y)]
     return any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]
 
 

@@ -4,7 +4,8 @@ kernel     the public class
 fitting    a table -> each column's type, range or levels, and marginal
 scales     a column's cells -> positions on a line, where the distance is min(|x - y|, 1)
 marginal   expected distances to a missing cell
-encoding   both arguments' positions, and what gaps and candidates add to their distances
+locating   one argument's columns -> their positions
+encoding   what gaps and candidates add to their distances
 lowering   those arrays -> leaves
 summary    the fit, as text
 """

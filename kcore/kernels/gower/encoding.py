@@ -6,58 +6,65 @@ it is a mixture), the expected distance is that plus H(x).P(y) + P(x).H(y), wher
 1, or half that distance for a mixture.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kcore._inputs.typed import TypedColumn
 from kcore._machine import require_memory
+from kcore.kernels.gower.locating import Table
 from kcore.kernels.gower.marginal import Marginal
-from kcore.kernels.gower.scales import SCALES, UNKNOWN, Positions
-
-
-@dataclass
-class Side:
-    centers: np.ndarray
-    half_widths: np.ndarray
-    gaps: np.ndarray
-    shares: np.ndarray  # P
-    offsets: np.ndarray  # H
+from kcore.kernels.gower.scales import UNKNOWN, Positions
 
 
 @dataclass
 class Encoded:
-    """`sides` has X's arrays, and then Y's unless Y is X."""
+    """One column. `sides` has X's positions, and then Y's unless Y is X."""
 
-    sides: list[Side]
-    has_candidates: bool
+    sides: list[Positions]
+    marginal: Marginal
+    weight: float
+    #: The atoms are the candidates and then, if it fills gaps, the marginal.
+    candidates: np.ndarray
+    fills_gaps: bool
     #: For an asymmetric column, how often the fitted table had presence.
     presence: float | None
+    _mixtures: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def shares_and_offsets(self, side: Positions) -> tuple[np.ndarray, np.ndarray]:
+        """P and H"""
+        if id(side) not in self._mixtures:
+            self._mixtures[id(side)] = _mixture(side, self.marginal, self.candidates, self.fills_gaps)
+        return self._mixtures[id(side)]
 
 
-def encode(fitted: dict[str, Any], columns: list[TypedColumn], skips_gaps: bool) -> Encoded:
-    scale, marginal = SCALES[fitted["type"]](fitted), Marginal(fitted)
-    located = [scale.locate(column) for column in columns]
-    candidates = np.unique(np.concatenate([[], *(points for side in located for _, points in side.choices)]))
-    fills_gaps = not skips_gaps and any(side.gaps.any() for side in located)
-    if len(candidates):
+def encode(x: Table, y: Table, label: Hashable, skips_gaps: bool) -> Encoded:
+    (scale, marginal, weight), left, right = y.columns[label], x.located[label], y.located[label]
+    if x is y:
+        sides = [right.positions]
+    elif left.scale.unseen and right.scale.unseen:  # they must agree on those
+        sides = [right.scale.fork().locate(left.cells), right.positions]
+    else:
+        sides = [left.positions, right.positions]
+    choices = [points for side in sides for _, points in side.choices]
+    candidates = np.unique(np.concatenate(choices)) if choices else np.empty(0)
+    if choices:
         require_memory(
-            64 * len(candidates) * (len(candidates) + sum(len(side.centers) for side in located)),
-            f"The {len(candidates):,} different candidates in {columns[0].subject}",
+            64 * len(candidates) * (len(candidates) + sum(len(side.centers) for side in sides)),
+            f"The {len(candidates):,} different candidates in {left.cells.subject}",
             "Use Between for runs of values, or None for cells with many candidates.",
         )
-    sides = [_side(side, marginal, candidates, fills_gaps) for side in located]
-    presence = float(marginal.share(np.ones(1))[0]) if fitted["type"] == "asymmetric" else None
-    return Encoded(sides, len(candidates) > 0, presence)
+    presence = float(marginal.share(np.ones(1))[0]) if scale.fitted["type"] == "asymmetric" else None
+    return Encoded(
+        sides, marginal, weight, candidates, not skips_gaps and any(side.has_gaps for side in sides), presence
+    )
 
 
-def _side(positions: Positions, marginal: Marginal, candidates: np.ndarray, fills_gaps: bool) -> Side:
-    """The atoms are the candidates and then, if it fills gaps, the marginal."""
+def _mixture(
+    positions: Positions, marginal: Marginal, candidates: np.ndarray, fills_gaps: bool
+) -> tuple[np.ndarray, np.ndarray]:
     centers, half_widths, gaps = positions.centers, positions.half_widths, positions.gaps
     shares = np.zeros((len(centers), len(candidates) + fills_gaps))
-    if not shares.shape[1]:
-        return Side(centers, half_widths, gaps, shares, shares)
     for rows, points in positions.choices:
         frequencies = marginal.share(points)
         odds = frequencies if frequencies.any() else np.ones(len(points))
@@ -72,10 +79,10 @@ def _side(positions: Positions, marginal: Marginal, candidates: np.ndarray, fill
         shares[:, -1] = gaps
     among = to_atoms(candidates, np.zeros(len(candidates))) if len(candidates) else np.empty((0, 1))
     if fills_gaps:
-        among = np.vstack([among, [*among[:, -1], marginal.spread()]])
+        among = np.vstack([among, [*among[:, -1], marginal.spread]])
     mixtures = np.flatnonzero(centers == UNKNOWN)  # a skipped gap has no shares, and so gets no offsets
     offsets[mixtures] = shares[mixtures] @ among / 2
-    return Side(centers, half_widths, gaps, shares, offsets)
+    return shares, offsets
 
 
 def _to_points(centers: np.ndarray, half_widths: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from kcore._inputs import cells
-from kcore._inputs.sample import Sample
-from kcore._inputs.typed import TypedColumn
+from kcore._prepare import cells
+from kcore._prepare.sample import Sample
+from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower import mistakes
 from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure, number_in
 

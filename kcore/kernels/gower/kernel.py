@@ -4,24 +4,24 @@ import math
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from fractions import Fraction
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from kcore._inputs import cells
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._inputs.tables import Table, warn_of_stored_index
-from kcore._inputs.typed import TypedColumn, raw_columns, read_column
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._sinks import dense
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import NON_NEGATIVE, Choice, Parameter, check_number
-from kcore.kernels._properties import UNIT, Definiteness
-from kcore.kernels.gower import lowering, mistakes
-from kcore.kernels.gower.encoding import Encoded, encode
-from kcore.kernels.gower.fitting import categories, check_names, fit_table
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.encodings import SIDE, of_lead
+from kcore._graph.nodes import Decision, Defined, Leaf, Node
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_number
+from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
+from kcore._prepare import cells
+from kcore._prepare.side import Pair
+from kcore.kernels.gower import locating, lowering
+from kcore.kernels.gower.encoding import encode
 from kcore.kernels.gower.scales import SCALES
 from kcore.kernels.gower.summary import summarize
 
@@ -105,18 +105,14 @@ class Gower(Kernel):
     weights = _ByColumn(_check_weight, is_learned=True)
     missing = Choice("expect", "skip", default="expect")
 
-    _values = UNIT
-    _caveat = "with missing='skip', each pair of rows is averaged over its own columns; missing='expect' is PSD"
-
     def dissimilarity(self, X: Any, Y: Any = None) -> np.ndarray:
         """1 - k(X, Y), which is Gower's distance on complete rows. Without Y the diagonal is 0.
 
         For clustering and neighbours, use `distance`. A row with gaps scores less than 1 against itself, so here two
         copies of it are dissimilar, and can be further apart than either is from a third row. `distance` gives them 0.
         """
-        pair = Pair.of(X, Y)
-        values = dense.dense(self._plan(pair, lambda pair: [ops.clip(self._dissimilarity(pair), 0, 1)]))
-        if pair.is_one_sample:
+        values = Call.of(self, X, Y).matrix(_dissimilarities)
+        if Y is None:
             np.fill_diagonal(values, 0)
         return values
 
@@ -126,122 +122,62 @@ class Gower(Kernel):
             raise ValueError("Gower has nothing to summarise yet; call k.fit(X) first")
         return summarize(self._fitted, self.weights or {})
 
-    def _definiteness(self, n_features: int | None) -> Definiteness:
-        return Definiteness.UNKNOWN if self._skips_gaps else Definiteness.PSD
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "with missing='skip', each pair of rows is averaged over its own columns; missing='expect' is PSD"
+        return Traits(UNKNOWN if self.missing == "skip" else PSD, UNIT, caveat=caveat)
 
-    @property
-    def _skips_gaps(self) -> bool:
-        return bool(self.missing == "skip")
+    def _fit(self, inputs: Inputs) -> None:
+        self._fitted = locating.learn(inputs.pair.x, inputs.pair.x.get(inputs.x), self)
 
-    def _fit(self, pair: Pair) -> None:
-        self._fitted = self._learn(pair)
-
-    def _learn(self, pair: Pair) -> dict[str, Any]:
-        columns = {label: _read(pair, pair.x, label, raw) for label, raw in raw_columns(pair.x).items()}
-        check_names("weights", self.weights, columns)
-        warn_of_stored_index(pair.x.name, [label for label in columns if label not in (self.weights or ())])
-        return fit_table(pair.x, columns, self.types or {}, self.ranges or {}, pair.warn)
-
-    def _columns(self, pair: Pair) -> dict[Hashable, tuple[Encoded, float]]:
-        """The columns that count, each with its weight."""
-        return pair.once((id(self), "columns"), lambda: self._encode(pair))
-
-    def _encode(self, pair: Pair) -> dict[Hashable, tuple[Encoded, float]]:
-        if self._fitted is None and pair.x is not pair.y:
+    def _build(self, inputs: Inputs, is_similarity: bool = True) -> Node:
+        """Which leaves it takes depends on the gaps and intervals that the two tables have."""
+        if self._fitted is None and not inputs.is_square:
             raise ValueError(_NOT_FITTED)
-        fitted = self._fitted or self._learn(pair)
-        check_names("weights", self.weights, fitted["labels"])
-        weights = {label: float((self.weights or {}).get(label, 1)) for label in fitted["labels"]}
-        used = {
-            label: column
-            for label, column in zip(fitted["labels"], fitted["columns"], strict=True)
-            if column is not None and weights[label] > 0
-        }
-        if not used:
-            raise ValueError("Gower's weights are 0 for every column that has values; at least one must be positive")
-        tables = {sample: _matched(sample, pair, fitted, list(used)) for sample in dict.fromkeys(pair.samples())}
-        # Only the weights' ratios matter, and a power of two rescales them without rounding.
-        exponent = math.frexp(max(weights[label] for label in used))[1]
-        encoded = {}
-        for label, column in used.items():
-            sides = [_read(pair, sample, label, table[label]) for sample, table in tables.items()]
-            encoded[label] = encode(column, sides, self._skips_gaps), math.ldexp(weights[label], -exponent)
-            if self._fitted is not None and "levels" in column and "sizes" not in column:
-                _warn_of_new_levels(pair, label, column, sides)
-        return encoded
-
-    def _sums(self, pair: Pair) -> tuple[Node, Node | float]:
-        """D and Q, where the similarity is 1 - D / Q."""
-
-        def lower() -> tuple[Node, Node | float]:
-            if self._fitted is None and pair.x is pair.y and not _has_rows(pair):
-                return ops.constant(0), 1.0
-            columns = list(self._columns(pair).values())
-            distance = lowering.distance(columns, self._skips_gaps)
-            if not self._skips_gaps:
-                weight = lowering.expected_weight(columns)
-                # Rows with nothing but absences have D = Q = 0, and are alike.
-                return distance, ops.clip(weight, sys.float_info.min, math.inf) if isinstance(weight, Node) else weight
-            shared = lowering.shared_weight(columns)
-            if lowering.shares_nothing(shared, pair.is_paired):
-                shared.undefined = _NOTHING_SHARED
-            return distance, lowering.with_own_weight(shared) if pair.x is pair.y else shared
-
-        return pair.once((id(self), "sums"), lower)
-
-    def _dissimilarity(self, pair: Pair) -> Node:
-        return pair.once((id(self), "ratio"), lambda: _over(*self._sums(pair)))
-
-    def _lower(self, pair: Pair) -> Node:
-        distance, weight = self._sums(pair)
-        if isinstance(weight, Node):
-            return ops.ramp(self._dissimilarity(pair), 1)
-        return ops.ramp(distance, _reciprocal(weight))
-
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        """(Q_c D / Q - D_c) / Q, where D_c and Q_c are column c's parts of the two sums."""
-        columns = self._columns(pair) if len(pair.x) else {}
-        derivatives = []
-        for label in self.weights:
-            if label not in columns:
-                derivatives.append(ops.constant(0))
-                continue
-            alone = [columns[label]]
-            weight = lowering.shared_weight(alone) if self._skips_gaps else lowering.expected_weight(alone)
-            part = ops.multiply(self._dissimilarity(pair), weight if isinstance(weight, Node) else ops.constant(weight))
-            change = ops.add(part, lowering.distance(alone, self._skips_gaps), 1, -1)
-            derivatives.append(_over(change, self._sums(pair)[1]))
-        return derivatives
+        ones = inputs.amount(self, "weights", np.ones(len(self.weights or ())))
+        learned = {label: ones[index] for index, label in enumerate(self.weights or ()) if ones[index].rates}
+        reads = inputs.encoded(locating.locate, SIDE, of_lead(inputs.x), self)
+        return Decision(partial(_on_tables, self.missing == "skip", learned, is_similarity), None, reads)
 
 
-def _warn_of_new_levels(pair: Pair, label: Hashable, fitted: dict[str, Any], sides: list[TypedColumn]) -> None:
-    for side in sides:
-        if message := mistakes.in_new_column(side, list(categories(side)), fitted):
-            pair.warn(message, key=(id(fitted), label))
-            return
+def _dissimilarities(kernel: Gower, inputs: Inputs) -> list[Node]:
+    return [kernel._build(inputs, is_similarity=False)]
 
 
-def _has_rows(pair: Pair) -> bool:
-    sample, _ = pair.samples()
-    return len(sample if sample.table is not None or sample.width is not None else sample.grid()) > 0
+def _on_tables(
+    skips_gaps: bool, learned: dict[Hashable, Amount], is_similarity: bool, pair: Pair, x: Any, y: Any
+) -> Node:
+    """1 - D / Q, or D / Q. Each of the `learned` columns has a factor of 1 that follows its weight."""
+    if x is None:
+        return ops.constant(0)
+    columns = {label: encode(x, y, label, skips_gaps) for label in y.columns}
+    sums = lowering.Sums(list(columns.values()), skips_gaps, y.kept)
+    distance, weight = sums.distance(), sums.weight()
+    if isinstance(weight, Leaf):
+        weight = weight.but(undefined=_NOTHING_SHARED * lowering.shares_nothing(weight, pair.is_paired))
+        weight = lowering.with_own_weight(weight) if x is y else weight
+    elif isinstance(weight, Node):  # rows with nothing but absences have D = Q = 0, and are alike
+        weight = ops.clip(weight, sys.float_info.min, math.inf)
+    if not is_similarity:
+        return ops.clip(_over(distance, weight), 0, 1)
+    value = (
+        ops.complement(_over(distance, weight), 1)
+        if isinstance(weight, Node)
+        else ops.complement(distance, _reciprocal(weight))
+    )
+    alone = [
+        (lowering.Sums([columns[label]], skips_gaps, None), one) for label, one in learned.items() if label in columns
+    ]
+    if not alone:
+        return value
+    distances = reduce(ops.add, (ops.affine(each.distance(), one) for each, one in alone))
+    weights = reduce(ops.add, (ops.affine(_as_node(each.weight()), one) for each, one in alone))
+    return Defined(
+        value, ops.complement(ops.divide(Defined(distance, distances), Defined(_as_node(weight), weights)), 1)
+    )
 
 
-def _read(pair: Pair, sample: Sample, label: Hashable, raw: Any) -> TypedColumn:
-    return pair.once(("typed", sample, label, id(raw)), lambda: (read_column(sample.name, label, raw), raw))[0]
-
-
-def _matched(sample: Sample, pair: Pair, fitted: dict[str, Any], needed: list[Hashable]) -> Table:
-    """A sample's columns under the fitted labels: by name if both have names, and otherwise by position."""
-    if sample.table is None:
-        return raw_columns(sample, fitted["labels"])
-    if not fitted["has_names"]:
-        return raw_columns(sample.ordered_as(pair.labels or list(sample.table), "X"), fitted["labels"])
-    if absent := [label for label in needed if label not in sample.table]:
-        hint = ". Where no record has a value, give None." if sample.is_records else ""
-        raise ValueError(
-            f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}{hint}"
-        )
-    return sample.table
+def _as_node(weight: Node | float) -> Node:
+    return weight if isinstance(weight, Node) else ops.constant(weight)
 
 
 def _over(node: Node, weight: Node | float) -> Node:

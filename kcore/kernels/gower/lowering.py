@@ -3,128 +3,149 @@
 Every sum here has the same bits when x and y change places, and D is exactly 0 for equal rows of exact cells.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._plan import ops
-from kcore._plan.nodes import Leaf, Node
-from kcore._plan.points import Points
-from kcore.kernels import _sides
-from kcore.kernels.gower.encoding import Encoded, Side
+from kcore._graph import ops
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.terms import CAPPED, DOT, EQUAL, MASKED, OVERLAP, PLUS
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._prepare.points import Points
+from kcore.kernels.gower.encoding import Encoded
+from kcore.kernels.gower.scales import Positions
 
-Weighted = Sequence[tuple[Encoded, float]]
-#: From a side of a column, its weight and the column itself to some features.
-Features = Callable[[Side, float, Encoded], Sequence[np.ndarray]]
-
-X, Y = 0, -1
+#: From a side of a column, and the column itself, to some features.
+Features = Callable[[Positions, Encoded], Sequence[np.ndarray]]
 _PAIRS_AT_ONCE = 1 << 22
+_KEPT_POINTS = 12
 
 
-def _points(columns: Weighted, side: int, features: Features) -> Points:
-    parts = [part for column, weight in columns for part in features(column.sides[side], weight, column)]
+class Sums(NamedTuple):
+    """D and Q over some columns. `kept` holds Y's points from earlier queries, if Y is kept."""
+
+    columns: list[Encoded]
+    skips_gaps: bool
+    kept: dict[Hashable, Points] | None
+
+    def distance(self) -> Node:
+        """D"""
+        columns = self.columns
+        if self.skips_gaps and any(side.has_gaps for column in columns for side in column.sides):
+            nodes: list[Node] = [self._vectors(columns, _centers_and_masks).leaf(MASKED, _weights(columns).repeat(2))]
+        else:
+            nodes = [self._vectors(columns, _centers).leaf(CAPPED, _weights(columns), second_weights=1.0)]
+        if wide := [column for column in columns if any(side.has_intervals for side in column.sides)]:
+            nodes.append(self._vectors(wide, _intervals).leaf(OVERLAP, _weights(wide).repeat(2)))
+        if gapped := [column for column in columns if column.fills_gaps and not len(column.candidates)]:
+            # With shares of 0 or 1, one of a column's two products is 0 or they are equal, so any order will do.
+            nodes.append(self._vectors(gapped, _offsets_and_shares, _shares_and_offsets).leaf(DOT))
+        total = reduce(ops.add, nodes)
+        if chosen := [column for column in columns if len(column.candidates)]:
+            one, other = self._vectors(chosen, _offsets, _shares), self._vectors(chosen, _shares, _offsets)
+            total = ops.add(total, ops.add(one.leaf(DOT), other.leaf(DOT)))
+        return total
+
+    def weight(self) -> Node | float:
+        """Q. Where gaps count, an asymmetric column adds b + b' - b b', the chance that either row has presence."""
+        if self.skips_gaps:  # no term is negative, so it is exactly 0 where nothing can be compared
+            return self._vectors(self.columns, _comparable_from_left, _comparable_from_right).leaf(DOT)
+        always = float(sum(column.weight for column in self.columns if column.presence is None))
+        asymmetric = [column for column in self.columns if column.presence is not None]
+        if not asymmetric:
+            return always
+        own = [sum(column.weight * _presence(column.sides[side], column) for column in asymmetric) for side in (0, -1)]
+        either = sides.numbers([each + always / 2 for each in own]).leaf(PLUS)
+        return ops.add(either, self._vectors(asymmetric, _rooted_presence).leaf(DOT), 1, -1)
+
+    def _vectors(self, columns: list[Encoded], left: Features, right: Features | None = None) -> Vectors:
+        features, kept = right or left, self.kept
+        atoms = features in (_offsets, _shares, _shares_and_offsets)
+        key = (
+            features,
+            *((id(each.sides[-1]), atoms and (each.fills_gaps, each.candidates.tobytes())) for each in columns),
+        )
+        y = (kept or {}).get(key) or _points(columns, -1, features)
+        if kept is not None:
+            kept.pop(key, None)
+            y = kept[key] = y.keeping()
+            for oldest in list(kept)[:-_KEPT_POINTS]:
+                kept.pop(oldest, None)
+        x = y if right is None and len(columns[0].sides) == 1 else _points(columns, 0, left)
+        return Vectors(x, y, x.n_features)
+
+
+def _points(columns: list[Encoded], side: int, features: Features) -> Points:
+    parts = [part for column in columns for part in features(column.sides[side], column)]
     # Stacking rows and transposing once is quicker than writing each column with a stride.
     return Points(np.vstack([part.T for part in parts], dtype=np.float64).T)
 
 
-def _leaf(term: Term, columns: Weighted, features: Features, weights: np.ndarray | None = None) -> Leaf:
-    x = _points(columns, X, features)
-    return Leaf(term, x, x if len(columns[0][0].sides) == 1 else _points(columns, Y, features), weights)
+def _weights(columns: list[Encoded]) -> np.ndarray:
+    return np.array([column.weight for column in columns])
 
 
-def _dot(columns: Weighted, left: Features, right: Features) -> Leaf:
-    return Leaf(Term.DOT, _points(columns, X, left), _points(columns, Y, right))
+def _centers(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [side.centers]
 
 
-def _weights(columns: Weighted) -> np.ndarray:
-    return np.array([weight for _, weight in columns])
+def _centers_and_masks(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [side.centers, ~side.gaps]
 
 
-def distance(columns: Weighted, skips_gaps: bool) -> Node:
-    """D"""
-    weights = _weights(columns)
-    if skips_gaps and any(side.gaps.any() for column, _ in columns for side in column.sides):
-        nodes: list[Node] = [
-            _leaf(Term.MASKED, columns, lambda side, *_: [side.centers, ~side.gaps], weights.repeat(2))
-        ]
-    else:
-        caps = np.ones(len(weights))
-        nodes = [_leaf(Term.CAPPED, columns, lambda side, *_: [side.centers], np.array([weights, caps]))]
-
-    if wide := [each for each in columns if any(side.half_widths.any() for side in each[0].sides)]:
-        weights = _weights(wide).repeat(2)
-        nodes.append(_leaf(Term.OVERLAP, wide, lambda side, *_: [side.centers, side.half_widths], weights))
-
-    mixed = [each for each in columns if each[0].sides[X].shares.shape[1]]
-    if gapped := [each for each in mixed if not each[0].has_candidates]:
-        # With shares of 0 or 1, one of a column's two products is 0 or they are equal, so their order is immaterial.
-        nodes.append(
-            _dot(
-                gapped,
-                lambda side, weight, _: [weight * side.offsets, side.shares],
-                lambda side, weight, _: [side.shares, weight * side.offsets],
-            )
-        )
-    total = reduce(ops.add, nodes)
-    if chosen := [each for each in mixed if each[0].has_candidates]:
-        total = ops.add(total, ops.add(_dot(chosen, _offsets, _shares), _dot(chosen, _shares, _offsets)))
-    return total
+def _intervals(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [side.centers, side.half_widths]
 
 
-def _offsets(side: Side, weight: float, column: Encoded) -> list[np.ndarray]:
-    return [weight * side.offsets]
+def _offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [column.weight * column.shares_and_offsets(side)[1]]
 
 
-def _shares(side: Side, weight: float, column: Encoded) -> list[np.ndarray]:
-    return [side.shares]
+def _shares(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [column.shares_and_offsets(side)[0]]
 
 
-def expected_weight(columns: Weighted) -> Node | float:
-    """Q where gaps count. An asymmetric column adds b + b' - b b', the chance that either row has presence."""
-    always = float(sum(weight for column, weight in columns if column.presence is None))
-    asymmetric = [each for each in columns if each[0].presence is not None]
-    if not asymmetric:
-        return always
-
-    def presence(side: Side, column: Encoded) -> np.ndarray:
-        return np.where(side.gaps, column.presence or 0, side.centers != 0)
-
-    rows, others = (
-        np.sum([weight * presence(column.sides[side], column) for column, weight in asymmetric], axis=0) + always / 2
-        for side in (X, Y)
-    )
-    both = _leaf(Term.DOT, asymmetric, lambda side, weight, column: [weight**0.5 * presence(side, column)])
-    return ops.add(_sides.row_plus_column(rows, others), both, 1, -1)
+def _offsets_and_shares(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return _offsets(side, column) + _shares(side, column)
 
 
-def shared_weight(columns: Weighted) -> Leaf:
-    """Q where gaps are skipped. No term is negative, so it is exactly 0 where nothing can be compared."""
+def _shares_and_offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return _shares(side, column) + _offsets(side, column)
 
-    def left(side: Side, weight: float, column: Encoded) -> list[np.ndarray]:
-        if column.presence is None:
-            return [weight * ~side.gaps]
-        return [weight * (~side.gaps & (side.centers != 0)), weight * (side.centers == 0)]
 
-    def right(side: Side, weight: float, column: Encoded) -> list[np.ndarray]:
-        return [~side.gaps] if column.presence is None else [~side.gaps, ~side.gaps & (side.centers != 0)]
+def _presence(side: Positions, column: Encoded) -> np.ndarray:
+    return np.where(side.gaps, column.presence or 0, side.centers != 0)
 
-    return _dot(columns, left, right)
+
+def _rooted_presence(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [column.weight**0.5 * _presence(side, column)]
+
+
+def _comparable_from_left(side: Positions, column: Encoded) -> list[np.ndarray]:
+    if column.presence is None:
+        return [column.weight * ~side.gaps]
+    return [column.weight * (~side.gaps & (side.centers != 0)), column.weight * (side.centers == 0)]
+
+
+def _comparable_from_right(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return [~side.gaps] if column.presence is None else [~side.gaps, ~side.gaps & (side.centers != 0)]
 
 
 def with_own_weight(shared: Leaf) -> Node:
     """Q for a table against itself, where a row that has nothing to compare is still like itself."""
-    is_blank = ~np.logical_and(shared.x.values, shared.y.values).any(axis=1)
+    is_blank = ~np.logical_and(shared.vectors.x.values, shared.vectors.y.values).any(axis=1)
     if not is_blank.any():
         return shared
     x, y = (Points(np.where(is_blank, np.arange(len(is_blank)), other)[:, None]) for other in (-1.0, -2.0))
-    return ops.add(shared, Leaf(Term.EQUAL, x, y, np.ones(1)))
+    return ops.add(shared, Vectors(x, y).leaf(EQUAL, 1.0))
 
 
 def shares_nothing(shared: Leaf, is_paired: bool) -> bool:
     """Whether Q is 0 for some pair, from the different patterns of gaps."""
-    x, y = shared.x.values > 0, shared.y.values > 0
+    x, y = shared.vectors.x.values > 0, shared.vectors.y.values > 0
     if is_paired:
         return len(x) == len(y) and not (x & y).any(axis=1).all()
     if not len(x) or not len(y) or (x.all(axis=0) & y.all(axis=0)).any():

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from kcore._lazy import lazy
+
 # Prefix sums of squares err by eps / half-width. Below this, that would show.
 _NARROW = 1e14 * float(np.finfo(np.longdouble).eps)
 
@@ -20,6 +22,7 @@ class Marginal:
         index = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
         return np.where(self.points[index] == points, self.shares[index], 0)
 
+    @lazy
     def spread(self) -> float:
         """The expected distance between two independent draws."""
         return float(np.sum(self.shares * self.distance(self.points)))
@@ -28,12 +31,16 @@ class Marginal:
         """E min(|U - V|, 1) for each U that is uniform on center +- half_width."""
         if not self.is_ordered:
             return 1 - self.share(centers)
-        mass, moment = (self._prefix_sums(power).astype(np.float64) for power in (0, 1))
+        mass, moment = self._mass_and_moment
         below = np.searchsorted(self.points, centers)
         distances = centers * (2 * mass[below] - 1) + (moment[-1] - 2 * moment[below])
         if half_widths is not None and len(wide := np.flatnonzero(half_widths)):
             distances[wide] += self._excess(centers[wide], half_widths[wide])
         return np.where((centers < 0) | (centers > 1), 1, distances)
+
+    @lazy
+    def _mass_and_moment(self) -> list[np.ndarray]:
+        return [self._prefix_sums(power).astype(np.float64) for power in (0, 1)]
 
     def _prefix_sums(self, power: int) -> np.ndarray:
         terms = self.shares.astype(np.longdouble)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kcore._inputs import cells
-from kcore._inputs.typed import TypedColumn
+from kcore._prepare import cells
+from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower.scales import number_in
 
 # A nominal column looks like an id from this many values on, if this share of them is distinct.

@@ -4,16 +4,18 @@ Quantities and ordered levels lie in [0, 1]. Categories lie at whole numbers. A 
 least 1 away from all of those.
 """
 
+import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from kcore._inputs import cells
-from kcore._inputs.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
-from kcore._inputs.long_integers import EXACT_LIMIT
-from kcore._inputs.typed import TypedColumn
+from kcore._lazy import lazy
+from kcore._prepare import cells
+from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
+from kcore._prepare.long_integers import EXACT_LIMIT
+from kcore._prepare.typed import TypedColumn
 
 #: Where gaps and OneOf cells lie. `encoding` corrects their distances.
 UNKNOWN = -2.0
@@ -31,6 +33,14 @@ class Positions:
     gaps: np.ndarray
     #: For each different OneOf: its rows, and its candidates' positions.
     choices: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    @lazy
+    def has_gaps(self) -> bool:
+        return bool(self.gaps.any())
+
+    @lazy
+    def has_intervals(self) -> bool:
+        return bool(self.half_widths.any())
 
 
 def number_in(text: str) -> float | None:
@@ -64,11 +74,18 @@ def ends(span: Span, size: Any) -> tuple[Any, Any]:
 
 
 class Scale:
-    """One fitted column. X and Y share an instance, so that they agree on unseen categories."""
+    """One fitted column, and the positions that it has given to categories that the fit never saw."""
 
     def __init__(self, fitted: dict[str, Any]) -> None:
         self.fitted = fitted
         self.codes = {level: code for code, level in enumerate(fitted.get("levels", ()))}
+        self.unseen: dict[Any, float] = {}
+
+    def fork(self) -> "Scale":
+        """One that agrees on the categories met so far, and keeps later ones to itself."""
+        scale = copy.copy(self)
+        scale.unseen = self.unseen.copy()
+        return scale
 
     def point(self, cell: Any) -> float:
         raise NotImplementedError
@@ -101,12 +118,12 @@ class Scale:
 class Nominal(Scale):
     def point(self, cell: Any) -> float:
         key = cells.label(cell)
-        if key not in self.codes:
-            twin = number_in(key) if isinstance(key, str) else f"{key:.15g}" if cells.is_number(key) else None
-            if twin is not None and self.codes.get(twin, math.inf) < len(self.fitted["levels"]):
-                raise UnfitCell(f"but the fitted table had {twin!r}; hold it as text in both, or as a number in both")
-            self.codes[key] = len(self.codes)
-        return self.codes[key]
+        if key in self.codes:
+            return self.codes[key]
+        twin = number_in(key) if isinstance(key, str) else f"{key:.15g}" if cells.is_number(key) else None
+        if twin is not None and twin in self.codes:
+            raise UnfitCell(f"but the fitted table had {twin!r}; hold it as text in both, or as a number in both")
+        return self.unseen.setdefault(key, len(self.codes) + len(self.unseen))
 
     def interval(self, cell: Any, span: Span) -> tuple[float, float]:
         # A pandas Interval can also name a category.
@@ -163,10 +180,6 @@ class Numeric(Scale):
 
 class Ordinal(Numeric):
     """Numeric in the levels' positions. If the levels were found by sorting, new values fall between them."""
-
-    def __init__(self, fitted: dict[str, Any]) -> None:
-        super().__init__(fitted)
-        self.unseen: dict[Any, float] = {}
 
     def size(self, cell: Any) -> Any:
         key = cells.label(cell)

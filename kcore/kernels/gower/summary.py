@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._inputs import cells
+from kcore._prepare import cells
 
 _LEVELS_SHOWN = 6
 

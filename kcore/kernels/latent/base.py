@@ -1,17 +1,20 @@
 """What kernels that hold a model share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from kcore._inputs.models import HiddenMarkov, Mixture, read_model
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._plan.points import Points
-from kcore._plan.vectors import Vectors
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import Parameter, same_value
+from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.vectors import Vectors
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import Parameter, same_value
+from kcore._prepare.models import HiddenMarkov, Mixture, read_model
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore.kernels.latent.markov import MarkovView
+from kcore.kernels.latent.mixture import MixtureView
 
 
 class Model(Parameter):
@@ -57,6 +60,18 @@ class OnModel(Kernel):
     __hash__ = Kernel.__hash__
 
 
-def encoded(pair: Pair, encode: Callable[[Sample], np.ndarray]) -> Vectors:
-    x = Points(encode(pair.x))
-    return Vectors(x, x if pair.y is pair.x else Points(encode(pair.y)))
+def seen_through(inputs: Inputs, model: Mixture | HiddenMarkov, alphabet: Any, what: str) -> Vectors:
+    """The features of each side that the method `what` of the model's view gives."""
+    if isinstance(model, HiddenMarkov):
+        return Vectors(*inputs.encoded(_of_sequences, model, alphabet, what))
+    inputs.vectors()  # which checks X against Y, and settles the result's dtype
+    x, y = (Encoding(_of_rows, sample, of_lead(sample), model, what) for sample in (inputs.x, inputs.y))
+    return Vectors(x, y)
+
+
+def _of_sequences(sample: Sample, model: HiddenMarkov, alphabet: Any, what: str) -> Points:
+    return Points(getattr(MarkovView(model, alphabet, sample), what)())
+
+
+def _of_rows(sample: Sample, lead: Sample, model: Mixture, what: str) -> Points:
+    return Points(getattr(MixtureView(model, lead.labels, sample), what)())

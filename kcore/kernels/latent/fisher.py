@@ -4,17 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._inputs.models import Mixture
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.vectors import Vectors
-from kcore.kernels._parameters import POSITIVE, Choice, Number, same_value
-from kcore.kernels.latent.base import OnModel, encoded
-from kcore.kernels.latent.markov import MarkovView
-from kcore.kernels.latent.mixture import MixtureView
+from kcore._graph.encodings import Encoding
+from kcore._graph.nodes import Node
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import POSITIVE, Choice, Number, same_value
+from kcore._kernel.properties import PSD, Traits
+from kcore._prepare.models import Mixture
+from kcore._prepare.points import Points
+from kcore.kernels.latent.base import OnModel, seen_through
 
 
 class Fisher(OnModel):
@@ -44,63 +43,60 @@ class Fisher(OnModel):
     information = Choice("empirical", "identity", default="empirical", shapes_fit=True)
     ridge = Number(POSITIVE, default=1e-6, is_learned=True)
 
-    def _scores(self, model: Any, pair: Pair, sample: Sample, fitted: Any = None) -> np.ndarray:
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD)
+
+    def _scores(self, inputs: Inputs, model: Any, labels: Any = None) -> Vectors:
         if isinstance(model, Mixture):
             # A model without column names takes those of the table that F was learned on.
-            labels = model.labels or (fitted and fitted["labels"])
-            return MixtureView(model._replace(labels=labels), pair, sample).scores()
-        return MarkovView(model, self.alphabet, pair, sample).scores()
+            model = model._replace(labels=model.labels or labels)
+        return seen_through(inputs, model, self.alphabet, "scores")
 
-    def _fit(self, pair: Pair) -> None:
+    def _fit(self, inputs: Inputs) -> None:
         if self.information == "identity":
             return
-        model = self._read()
-        scores = self._scores(model, pair, pair.x)
-        if not len(scores):
+        model, side = self._read(), inputs.pair.x
+        scores = side.get(self._scores(inputs, model).x)
+        if not len(scores.values):
             raise ValueError("Fisher needs at least one row to fit on")
-        self._fitted = {"model": list(model or ()), "labels": pair.labels, **_information(scores)}
+        self._fitted = {"model": list(model or ()), "labels": side.get(inputs.x).labels, **_information(scores)}
 
-    def _coordinates(self, pair: Pair) -> tuple[Vectors, np.ndarray]:
-        """The scores along F's eigenvectors, and F's eigenvalue for each coordinate."""
+    def _build(self, inputs: Inputs) -> Node:
         model, fitted = self._read(), self._fitted
-        if fitted is None and pair.y is not pair.x:
+        if self.information == "identity":
+            return self._scores(inputs, model).leaf(DOT)
+        if fitted is None and not inputs.is_square:
             raise ValueError(
                 "Fisher needs its information matrix to compare X with another Y. Call k.fit(X_train) first, or use "
                 'GramTransformer, or pass information="identity".'
             )
         if fitted is not None and not same_value(fitted["model"], model):
             raise ValueError("Fisher's model has changed since the kernel was fitted; call k.fit(X_train) again")
-        scores = encoded(pair, lambda sample: self._scores(model, pair, sample, fitted))
-        information = fitted or _information(scores.x.values)
-        axes, variances = information["axes"], information["variances"]
-        if len(axes) == scores.n_features:
-            return scores.encoded(lambda u: u @ axes.T), variances
-
-        def with_remainder(u: np.ndarray) -> np.ndarray:
-            along = u @ axes.T
-            return np.hstack([along, u - along @ axes])
-
-        return scores.encoded(with_remainder), np.pad(variances, (0, scores.n_features))
-
-    def _weighted(self, pair: Pair, power: float) -> Node:
-        """u' (ridge / (F + ridge))^power (F + ridge)^-1 u"""
-        coordinates, variances = pair.once((id(self), "coordinates"), lambda: self._coordinates(pair))
-        total = variances + self.ridge
-        scales = np.sqrt((self.ridge / total) ** power / total)
-        return coordinates.encoded(lambda u: u * scales).leaf(Term.DOT)
-
-    def _lower(self, pair: Pair) -> Node:
-        if self.information == "empirical":
-            return self._weighted(pair, 0)
-        model = self._read()
-        return encoded(pair, lambda sample: self._scores(model, pair, sample)).leaf(Term.DOT)
-
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        return [ops.affine(self._weighted(pair, 1), -1) if self.information == "empirical" else ops.constant(0)]
+        scores, ridge = self._scores(inputs, model, fitted and fitted["labels"]), inputs.amount(self, "ridge")
+        information = fitted or Encoding(_information, scores.x)
+        along_axes = scores.encoded(_along_axes, information)
+        changes = tuple(
+            (slot, along_axes.encoded(_whitened, information, ridge.value, True)) for slot, _ in ridge.rates
+        )
+        return along_axes.encoded(_whitened, information, ridge.value, False, changes=changes).leaf(DOT)
 
 
-def _information(scores: np.ndarray) -> dict[str, np.ndarray]:
+def _along_axes(u: np.ndarray, information: dict[str, Any]) -> np.ndarray:
+    """The scores along F's eigenvectors, followed by what is left if those don't span them."""
+    axes = information["axes"]
+    along = u @ axes.T
+    return along if len(axes) == u.shape[1] else np.hstack([along, u - along @ axes])
+
+
+def _whitened(along: np.ndarray, information: dict[str, Any], ridge: float, is_change: bool) -> np.ndarray:
+    """(F + ridge)^-1/2 u, or its change with the logarithm of the ridge."""
+    total = np.pad(information["variances"], (0, along.shape[1] - len(information["variances"]))) + ridge
+    return along * (np.sqrt(1 / total) * (-ridge / total / 2 if is_change else 1))
+
+
+def _information(points: Points) -> dict[str, np.ndarray]:
     """F's eigenpairs from the scores' SVD: forming F would square its condition, and its size if there are few rows."""
+    scores = points.values
     if abs(scores).max(initial=0) > 1e150:
         row = abs(scores).max(axis=1).argmax()
         raise ValueError(f"X's row {row} is so far from Fisher's model that the information matrix overflows")

@@ -1,31 +1,33 @@
 """The marginalized kernel."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Term
-from kcore._inputs.models import HiddenMarkov, Mixture, read_probabilities
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
-from kcore._inputs.tables import LazyTable
-from kcore._plan import ops
-from kcore._plan.nodes import Node
-from kcore._plan.vectors import Vectors
-from kcore.kernels import _sides
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import Parameter
-from kcore.kernels._parametrized import as_part
-from kcore.kernels._part_sums import mean_within
-from kcore.kernels._properties import PSD, UNKNOWN, Guarantees
+from kcore._graph import ops
+from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.nodes import Node
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import inputs_on
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import Parameter
+from kcore._kernel.parametrized import as_part
+from kcore._kernel.part_sums import mean_within
+from kcore._kernel.properties import PSD, UNKNOWN, Traits
+from kcore._prepare.models import HiddenMarkov, Mixture, read_probabilities
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Side
+from kcore._prepare.tables import LazyTable
 from kcore.kernels.combinators import DirectSum, TensorProduct
 from kcore.kernels.custom import Custom
-from kcore.kernels.latent.base import Model, OnModel, encoded
-from kcore.kernels.latent.markov import MarkovView
-from kcore.kernels.latent.mixture import MixtureView
+from kcore.kernels.latent.base import Model, OnModel, seen_through
 
 MAX_JOINT_STATES = 64
 
@@ -82,98 +84,99 @@ class Marginalized(OnModel):
     model = _ModelOrFunction()
     joint = _Joint(None)
 
-    _caveat = "it has its joint kernel's guarantee, and a plain function has none"
-
     def _check_together(self) -> None:
         if isinstance(self._read(), HiddenMarkov) and self.joint is not None:
             raise ValueError("Marginalized takes no joint kernel with a hidden Markov model, whose states are paths")
 
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "it has its joint kernel's guarantee, and a plain function has none"
+        if isinstance(self.joint, Kernel):  # each posterior sums to 1, so the conditional guarantees hold too
+            return Traits(self.joint._traits(None).guarantees, caveat=caveat)
+        return Traits(PSD if self.joint is None else UNKNOWN, caveat=caveat)
+
     def _parts(self) -> dict[str, Kernel]:
         return {"joint": self.joint} if isinstance(self.joint, Kernel) else {}
-
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        # Each posterior sums to 1, so averaging keeps the conditional guarantees too.
-        if isinstance(self.joint, Kernel):
-            return self.joint._guarantees(None)
-        return PSD if self.joint is None else UNKNOWN
 
     def _parts_width(self, n_features: int | None) -> int | None:
         return None
 
-    def _fit(self, pair: Pair) -> None:
+    def _fit(self, inputs: Inputs) -> None:
         if isinstance(self.joint, Kernel):
-            posterior = self._posteriors(pair).x.values
-            sample = _with_states(pair.x, np.eye(posterior.shape[1])[posterior.argmax(axis=1)])
-            self.joint._fit(Pair(sample, sample, is_one_sample=True))
+            side = inputs.pair.x
+            posterior = side.get(self._posteriors(inputs).x).values
+            likeliest = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
+            self.joint._fit(inputs_on(Side(_with_states(side.get(inputs.x), likeliest))))
 
-    def _lower(self, pair: Pair) -> Node:
+    def _build(self, inputs: Inputs) -> Node:
         model = self._read()
         if self.joint is not None:
-            mean = self._averaged(pair, lambda kernel, inner: [kernel._node(inner)])[0]
-            return mean_within(mean, self.joint._range(None)) if self._parts() else mean
-        if isinstance(model, HiddenMarkov):
-            features = encoded(pair, lambda sample: MarkovView(model, self.alphabet, pair, sample).marginal_features())
-        elif isinstance(model, Mixture):
-            features = encoded(pair, lambda sample: MixtureView(model, pair, sample).marginal_features())
-        else:
-            features = self._posteriors(pair)
+            mean = reduce(ops.add, self._terms(inputs))
+            return mean_within(mean, self.joint._traits(None).values) if self._parts() else mean
+        features = (
+            self._posteriors(inputs)
+            if model is None
+            else seen_through(inputs, model, self.alphabet, "marginal_features")
+        )
         # Without a mixture's points, the features are probabilities.
-        return features.leaf(Term.DOT) if isinstance(model, Mixture) else ops.clip(features.leaf(Term.DOT), 0, 1)
+        return features.leaf(DOT) if isinstance(model, Mixture) else ops.clip(features.leaf(DOT), 0, 1)
 
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        return self._averaged(pair, lambda kernel, inner: kernel._gradient(inner)) if self._parts() else []
-
-    def _averaged(self, pair: Pair, lower: Callable[[Kernel, Pair], list[Node]]) -> list[Node]:
-        terms = [
-            [ops.multiply(node, weight) for node in lower(kernel, inner)]
-            for weight, kernel, inner in self._state_pairs(pair)
-        ]
-        return [reduce(ops.add, each) for each in zip(*terms, strict=True)]
-
-    def _state_pairs(self, pair: Pair) -> Iterator[tuple[Node, Kernel, Pair]]:
-        """For each two states: their probability, the joint kernel, and its input."""
-        posteriors = self._posteriors(pair)
+    def _terms(self, inputs: Inputs) -> Iterator[Node]:
+        """For each two states: the joint kernel, times their probability."""
+        posteriors = self._posteriors(inputs)
         n_states = posteriors.n_features
         if n_states > MAX_JOINT_STATES:
             raise ValueError(
                 f"a joint kernel is evaluated for every two states, so the limit is {MAX_JOINT_STATES}, not {n_states}"
             )
-        completed = {
-            sample: [_with_states(sample, np.tile(state, (len(sample), 1))) for state in np.eye(n_states)]
-            for sample in {pair.x, pair.y}
-        }
         for h, g in product(range(n_states), repeat=2):
-            weight = _sides.row_times_column(posteriors.x.values[:, h], posteriors.y.values[:, g])
             if isinstance(self.joint, Kernel):
-                inner = Pair(completed[pair.x][h], completed[pair.y][g], pair.is_one_sample, pair.is_paired)
-                yield weight, self.joint, inner
+                x, y = Encoding(_in_state, inputs.x, h, n_states), Encoding(_in_state, inputs.y, g, n_states)
+                joint = inputs.made(x, y).node(self.joint)
             else:
-                yield weight, Custom(lambda X, Y, h=h, g=g: self.joint(X, h, Y, g)), pair
+                joint = inputs.node(Custom(lambda X, Y, h=h, g=g: self.joint(X, h, Y, g)))
+            yield ops.multiply(joint, posteriors.column(h).with_right(posteriors.column(g)).leaf(DOT))
 
-    def _posteriors(self, pair: Pair) -> Vectors:
+    def _posteriors(self, inputs: Inputs) -> Vectors:
         model = self._read()
         if isinstance(model, Mixture):
-            return encoded(pair, lambda sample: MixtureView(model, pair, sample).posterior)
-        found = {sample: self._call_posterior(pair, sample) for sample in dict.fromkeys(pair.samples()) if len(sample)}
-        widths = [posterior.shape[1] for posterior in found.values()] or [1]
-        if widths[0] != widths[-1]:
-            raise ValueError(f"Marginalized's posterior has {widths[0]} states for X but {widths[-1]} for Y")
-        return encoded(pair, lambda sample: found.get(sample, np.empty((0, widths[0]))))
+            return replace(seen_through(inputs, model, None, "posterior"), n_features=len(model.weights))
+        found = inputs.encoded(_called, of_lead(inputs.x), self.model)
+        n_states = inputs.ask_sides(lambda pair: _count_states(*pair.read(found)))
+        return Vectors(*found).through(_as_points, n_states, n_features=n_states)
 
-    def _call_posterior(self, pair: Pair, sample: Sample) -> np.ndarray:
-        if sample.is_column or sample.is_records:
-            data: Any = sample.objects()
-        elif sample.labels and pair.labels and sample.labels != pair.labels:
-            raise ValueError(
-                f"a posterior function gets tables as they are, so {sample.name} must have X's columns in X's order, "
-                f"{pair.labels}, not {sample.labels}"
-            )
-        else:
-            data = dict(sample.data) if isinstance(sample.data, LazyTable) else sample.data
-        posterior = read_probabilities(f"Marginalized's posterior of {sample.name}", self.model(data), 2)
-        if len(posterior) != len(sample):
-            raise ValueError(f"Marginalized's posterior has {len(posterior)} rows for {sample.name}'s {len(sample)}")
-        return posterior
+
+def _called(sample: Sample, lead: Sample, function: Callable[[Any], Any]) -> np.ndarray | None:
+    """The posterior of a sample, unless it has no rows."""
+    if not len(sample):
+        return None
+    if sample.is_column or sample.is_records:
+        data: Any = sample.objects()
+    elif sample.labels and lead.labels and sample.labels != lead.labels:
+        raise ValueError(
+            f"a posterior function gets tables as they are, so {sample.name} must have {lead.name}'s columns in "
+            f"{lead.name}'s order, {lead.labels}, not {sample.labels}"
+        )
+    else:
+        data = dict(sample.data) if isinstance(sample.data, LazyTable) else sample.data
+    posterior = read_probabilities(f"Marginalized's posterior of {sample.name}", function(data), 2)
+    if len(posterior) != len(sample):
+        raise ValueError(f"Marginalized's posterior has {len(posterior)} rows for {sample.name}'s {len(sample)}")
+    return posterior
+
+
+def _count_states(*posteriors: np.ndarray | None) -> int:
+    widths = [posterior.shape[1] for posterior in posteriors if posterior is not None] or [1]
+    if widths[0] != widths[-1]:
+        raise ValueError(f"Marginalized's posterior has {widths[0]} states for X but {widths[-1]} for Y")
+    return widths[0]
+
+
+def _as_points(posterior: np.ndarray | None, n_states: int) -> Points:
+    return Points(np.empty((0, n_states)) if posterior is None else posterior)
+
+
+def _in_state(sample: Sample, state: int, n_states: int) -> Sample:
+    return _with_states(sample, np.tile(np.eye(n_states)[state], (len(sample), 1)))
 
 
 def _with_states(sample: Sample, states: np.ndarray) -> Sample:

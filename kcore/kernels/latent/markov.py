@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.forward_backward import Chain
-from kcore._inputs.models import HiddenMarkov
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
+from kcore._core.native import Chain
 from kcore._machine import require_memory
+from kcore._prepare.models import HiddenMarkov
+from kcore._prepare.sample import Sample
 
 
 class MarkovView:
     """The sequences of one argument, as the model sees them."""
 
-    def __init__(self, model: HiddenMarkov, alphabet: Sequence[Hashable] | None, pair: Pair, sample: Sample) -> None:
-        pair.samples()  # settles the result's dtype
+    def __init__(self, model: HiddenMarkov, alphabet: Sequence[Hashable] | None, sample: Sample) -> None:
         sequences, chain, self.model = sample.objects(), Chain(*model), model
         n, n_symbols = len(sequences), model.emissions.shape[1]
         n_bytes = 16 * n * sum(array.size for array in model)

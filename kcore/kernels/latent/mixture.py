@@ -1,25 +1,23 @@
 """Posteriors and scores under a Gaussian mixture."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from kcore._inputs.models import Mixture
-from kcore._inputs.pair import Pair
-from kcore._inputs.sample import Sample
+from kcore._graph import precision
 from kcore._machine import require_memory
-from kcore._plan import precision
+from kcore._prepare.models import Mixture
+from kcore._prepare.sample import Sample
 
 
 class MixtureView:
     """The rows of one argument, as the mixture sees them."""
 
-    def __init__(self, model: Mixture, pair: Pair, sample: Sample) -> None:
-        pair.vectors()  # checks X against Y, and settles the result's dtype
-        labels = model.labels or pair.labels
+    def __init__(self, model: Mixture, labels: list[Hashable] | None, sample: Sample) -> None:
+        labels = model.labels or labels
         points = (sample.ordered_as(labels, "the model") if labels else sample).points()
         if points.n_features != model.means.shape[1]:
             raise ValueError(
@@ -29,13 +27,12 @@ class MixtureView:
         self.whiteners = [_whitener(covariance) for covariance in model.covariances]
         largest = max(points.largest, float(abs(model.means).max()), *(float(abs(w).max()) for w in self.whiteners))
         self.rows = points.dense().astype(precision.DTYPES[max(precision.DOUBLE, precision.for_magnitude(largest))])
-        self.posterior = self._responsibilities()
 
     def _standardized(self) -> Iterator[np.ndarray]:
         for mean, whitener in zip(self.model.means, self.whiteners, strict=True):
             yield _apply(whitener, self.rows - mean)
 
-    def _responsibilities(self) -> np.ndarray:
+    def posterior(self) -> np.ndarray:
         log_scales = [np.log(w if w.ndim == 1 else np.diag(w)).sum() for w in self.whiteners]
         squared = np.column_stack([np.vecdot(z, z) for z in self._standardized()])
         with np.errstate(divide="ignore"):
@@ -43,7 +40,7 @@ class MixtureView:
 
     def marginal_features(self) -> np.ndarray:
         return np.hstack(
-            [r[:, None] * _apply(w, self.rows) for r, w in zip(self.posterior.T, self.whiteners, strict=True)]
+            [r[:, None] * _apply(w, self.rows) for r, w in zip(self.posterior().T, self.whiteners, strict=True)]
         )
 
     def scores(self) -> np.ndarray:
@@ -54,13 +51,13 @@ class MixtureView:
         require_memory(
             16 * len(self.rows) * width, f"{width:,} Fisher scores for each of {len(self.rows):,} rows", remedy
         )
-        means, spreads = [], []
-        for r, whitener, z in zip(self.posterior.T, self.whiteners, self._standardized(), strict=True):
+        means, spreads, posterior = [], [], self.posterior()
+        for r, whitener, z in zip(posterior.T, self.whiteners, self._standardized(), strict=True):
             means.append(r[:, None] * _apply(whitener.T, z))
             spreads.append(r[:, None] * _spread_scores(z, kind))
         if kind == "tied":
             spreads = [np.sum(spreads, axis=0)]
-        return np.hstack([self.posterior - self.model.weights, *means, *spreads])
+        return np.hstack([posterior - self.model.weights, *means, *spreads])
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:

@@ -3,19 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from kcore._inputs.pair import Pair
-from kcore._plan import ops, precision
-from kcore._plan.nodes import Node
-from kcore._plan.support import Support, union
-from kcore.kernels import _sides
-from kcore.kernels._base import Kernel
-from kcore.kernels._parameters import POSITIVE, Number
-from kcore.kernels._properties import NON_NEGATIVE_VALUES, Guarantees, Interval, psd_if_all
+from kcore._graph import ops, precision
+from kcore._graph.encodings import Encoding
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Decision, Node
+from kcore._kernel import sides
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import POSITIVE, Number
+from kcore._kernel.properties import NON_NEGATIVE_VALUES, Interval, Traits, psd_if_all, shared_by
+from kcore._prepare.side import Pair
+from kcore._prepare.support import Support, union
 from kcore.kernels.paths import graph
 from kcore.kernels.paths.graph import Edge
 from kcore.kernels.paths.parameters import Carried, Edges, Labels, Vertex, part_names
@@ -63,9 +66,7 @@ class Paths(Kernel):
     damping = Number(POSITIVE, default=1, is_learned=True)
     vertices = Carried(None)
     labels = Labels(None)
-
-    _takes_vectors = True  # if its parts do
-    _caveat = "a sum over paths is guaranteed only if all the kernels on them are positive semi-definite"
+    _reads = "nothing"
 
     def __init__(
         self, edges: Any, start: Any, finish: Any, *, damping: float = 1, vertices: Any = None, labels: Any = None
@@ -111,9 +112,9 @@ class Paths(Kernel):
             changes[parameter][key] = parts[name]
         self.__dict__.update({parameter: getattr(self, parameter) | new for parameter, new in changes.items()})
 
-    def _fit(self, pair: Pair) -> None:
+    def _fit(self, inputs: Inputs) -> None:
         for kernel in self._used():
-            kernel._fit(pair)
+            kernel._fit(inputs)
 
     def _kernels_of(self, *values: Any) -> list[Kernel]:
         return [value if isinstance(value, Kernel) else self.labels[value] for value in values]
@@ -132,24 +133,25 @@ class Paths(Kernel):
 
     # What is known.
 
-    def is_stationary(self) -> bool:
-        return all(kernel.is_stationary() for kernel in self._used())
+    def _traits(self, n_features: int | None) -> Traits:
+        traits = {id(kernel): kernel._traits(n_features) for kernel in self._used()}
+        return shared_by(
+            list(traits.values()),
+            psd_if_all(each.guarantees for each in traits.values()),
+            self._bounds_from(traits),
+            is_compact=self._cut(lambda kernel: traits[id(kernel)].is_compact) is not None,
+            caveat="a sum over paths is guaranteed only if all the kernels on them are positive semi-definite",
+        )
 
-    def is_radial(self) -> bool:
-        return all(kernel.is_radial() for kernel in self._used())
-
-    def _guarantees(self, n_features: int | None) -> Guarantees:
-        return psd_if_all(kernel._guarantees(n_features) for kernel in self._used())
-
-    def _range(self, n_features: int | None) -> Interval:
+    def _bounds_from(self, traits: dict[int, Traits]) -> Interval:
         steps = self._steps()
         order = graph.topological_order(steps, self.start)
         if order is None:
-            is_signed = any(kernel._range(n_features).low < 0 for kernel in self._used())
+            is_signed = any(traits[id(kernel)].values.low < 0 for kernel in self._used())
             return Interval() if is_signed else NON_NEGATIVE_VALUES
 
         def times(bounds: Interval, kernels: list[Kernel]) -> Interval:
-            return reduce(Interval.times, (kernel._range(n_features) for kernel in kernels), bounds)
+            return reduce(Interval.times, (traits[id(kernel)].values for kernel in kernels), bounds)
 
         rank, damping = {v: i for i, v in enumerate(order)}, Interval(float(self.damping), float(self.damping))
         totals = defaultdict(lambda: Interval(0, 0), {self.start: times(Interval(1, 1), self._at(self.start))})
@@ -167,67 +169,52 @@ class Paths(Kernel):
             return None
         return [kernels[0] for (u, v), kernels in barriers.items() if u in before and v not in before]
 
-    def _is_compact(self, n_features: int | None) -> bool:
-        return self._cut(lambda kernel: kernel._is_compact(n_features)) is not None
-
-    def _support(self, pair: Pair, threshold: float) -> Support | None:
-        supports = {id(kernel): kernel._support(pair, 0) for kernel in self._used()}
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        supports = {id(kernel): kernel._support(inputs, 0) for kernel in self._used()}
         cut = self._cut(lambda kernel: supports[id(kernel)] is not None)
         return None if cut is None else union(filter(None, (supports[id(kernel)] for kernel in cut))).loosened()
 
-    # Lowering.
+    # The graph.
 
-    def _weights(self, pair: Pair) -> dict[Edge, Node]:
-        return pair.once(
-            (id(self), "weights"),
-            lambda: {
-                edge: ops.affine(_product(kernels, pair), self.damping) for edge, kernels in self._steps().items()
-            },
-        )
+    def _weights(self, inputs: Inputs) -> dict[Edge, Node]:
+        damping = inputs.amount(self, "damping")
+        return {edge: ops.affine(_product(kernels, inputs), damping) for edge, kernels in self._steps().items()}
 
-    def _forward(self, pair: Pair) -> dict[Hashable, Node]:
-        """For each vertex, the sum over the walks from the start to it, without the start's own factor."""
-        return pair.once((id(self), "forward"), lambda: walks_from(self.start, self._weights(pair)).totals)
+    def _build(self, inputs: Inputs) -> Node:
+        weights = self._weights(inputs)
+        node = ops.multiply(walks_from(self.start, weights).totals[self.finish], _product(self._at(self.start), inputs))
+        if graph.topological_order(weights, self.start) is not None:
+            return node.at_least(precision.DOUBLE) if len(weights) > _FLOAT32_EDGES else node
+        node = node.at_least(precision.DOUBLE)
+        if not (self._traits(None).guarantees.psd or self._traits(inputs.width).guarantees.psd):
+            return Decision(partial(self._check_largest_values, weights), node)
+        # By Cauchy-Schwarz, no pair diverges unless some row does with itself.
+        loops = sides.graphs_alone(inputs, lambda own: walks_from(self.start, self._weights(own)).loops)
+        on_edges = sides.diagonals(sides.graphs_alone(inputs, lambda own: list(self._weights(own).values())))
+        return Decision(partial(self._check_rows, list(weights), on_edges), node, sides.diagonals(loops))
 
-    def _around(self, pair: Pair) -> dict[Edge, Node]:
-        """The kernel's derivative in each edge's weight: the walks up to the edge, times those on from it."""
+    def _check_rows(
+        self, edges: list[Edge], on_edges: tuple[Encoding, ...], pair: Pair, x: np.ndarray, y: np.ndarray, node: Node
+    ) -> None:
+        converges = (np.hstack([x, y]) < _CONVERGES).all(axis=0)
+        if not converges.all():
+            self._require_convergence(edges, np.where(converges, 0, np.hstack(pair.read(on_edges))), pair, is_psd=True)
 
-        def sweep() -> dict[Edge, Node]:
-            weights, forward, first = self._weights(pair), self._forward(pair), _product(self._at(self.start), pair)
-            backward = walks_from(self.finish, {(v, u): weight for (u, v), weight in weights.items()}).totals
-            return {(u, v): ops.multiply(ops.multiply(forward[u], backward[v]), first) for u, v in weights}
+    def _check_largest_values(self, weights: dict[Edge, Node], pair: Pair, node: Node) -> None:
+        graphs = (sides.plan_on(pair, Graph([weight])).graph for weight in weights.values())
+        peaks = np.array([[sides.extent(pair, each).peak] for each in graphs])
+        self._require_convergence(list(weights), peaks, pair, is_psd=False)
 
-        return pair.once((id(self), "around"), sweep)
-
-    def _lower(self, pair: Pair) -> Node:
-        weights = self._weights(pair)
-        node = ops.multiply(self._forward(pair)[self.finish], _product(self._at(self.start), pair))
-        has_cycles = graph.topological_order(weights, self.start) is None
-        if has_cycles:
-            self._require_convergence(pair)
-        if has_cycles or len(weights) > _FLOAT32_EDGES:
-            node.precision = max(node.precision, precision.DOUBLE)
-        return node
-
-    def _require_convergence(self, pair: Pair) -> None:
-        edges, sides = list(self._weights(pair)), list(dict.fromkeys([pair.left(), pair.right()]))
-        is_psd = self._guarantees(None).psd or self._guarantees(pair.x.width).psd
-        if is_psd:  # by Cauchy-Schwarz, no pair diverges unless some row does with itself
-            loops = (_sides.diagonal(side, walks_from(self.start, self._weights(side)).loops) for side in sides)
-            converges = (np.hstack(list(loops)) < _CONVERGES).all(axis=0)
-            if converges.all():
-                return
-            values = np.hstack([_sides.diagonal(side, list(self._weights(side).values())) for side in sides])
-            values[:, converges] = 0
-        else:
-            values = np.array([[_sides.extent(weight, pair).peak] for weight in self._weights(pair).values()])
+    def _require_convergence(self, edges: list[Edge], values: np.ndarray, pair: Pair, is_psd: bool) -> None:
         if not np.isfinite(values).all():
             raise ValueError("the series over Paths' cycles diverges: an edge's kernel overflows. Scale the data.")
         radii = spectral_radii(edges, values)
-        worst, n_rows = int(radii.argmax()), len(pair.x)
+        worst, n_rows = int(radii.argmax()), pair.shape[0]
         if not is_psd and radii[worst] < _CONVERGES:
             return
-        row = f"{pair.x.name}'s row {worst}" if worst < n_rows else f"{pair.y.name}'s row {worst - n_rows}"
+        row = (
+            f"{pair.x.sample.name}'s row {worst}" if worst < n_rows else f"{pair.y.sample.name}'s row {worst - n_rows}"
+        )
         verdict = f"diverges at {row}" if is_psd else "may diverge, judged by each edge's largest value"
         limit = self.damping / radii[worst]
         unit = 10.0 ** (math.floor(math.log10(0.9 * limit)) - 1)
@@ -236,31 +223,6 @@ class Paths(Kernel):
             f"{self.damping}; damping={math.floor(0.9 * limit / unit) * unit:.2g} works."
         )
 
-    def _derivatives(self, pair: Pair, name: str) -> list[Node]:
-        around = self._around(pair)
-        return [_sum([ops.multiply(around[edge], weight) for edge, weight in self._weights(pair).items()])]
 
-    def _parts_gradient(self, pair: Pair) -> list[Node]:
-        around, slopes = self._around(pair), defaultdict(list)
-        for kernel in self._at(self.start):
-            slopes[id(kernel)].append(self._forward(pair)[self.finish])
-        for edge, kernels in self._steps().items():
-            others = ops.products_of_others([kernel._node(pair) for kernel in kernels])
-            for kernel, other in zip(kernels, others, strict=True):
-                slopes[id(kernel)].append(ops.affine(ops.multiply(around[edge], other), self.damping))
-        gradient = []
-        for kernel in self._parts().values():
-            slope = _sum(slopes.get(id(kernel), []))
-            if id(kernel) in slopes:
-                gradient += [ops.multiply(slope, node) for node in kernel._gradient(pair)]
-            else:  # on no walk
-                gradient += [ops.constant(0) for _ in range(kernel.n_dims)]
-        return gradient
-
-
-def _product(kernels: list[Kernel], pair: Pair) -> Node:
-    return reduce(ops.multiply, (kernel._node(pair) for kernel in kernels), ops.constant(1))
-
-
-def _sum(nodes: list[Node]) -> Node:
-    return reduce(ops.add, nodes) if nodes else ops.constant(0)
+def _product(kernels: list[Kernel], inputs: Inputs) -> Node:
+    return reduce(ops.multiply, map(inputs.node, kernels), ops.constant(1))

@@ -1,4 +1,4 @@
-"""Sums over walks, as nodes of a plan.
+"""Sums over walks, as nodes of a graph.
 
 They solve F(v) = [v is start] + the sum over u of F(u) weight(u, v). Gaussian elimination is written out as
 element-wise operations, so the core solves a whole tile of pairs at a time. Without cycles it is the usual dynamic
@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._plan import ops
-from kcore._plan.nodes import Node
+from kcore._graph import ops
+from kcore._graph.nodes import Node
 from kcore.kernels.paths.graph import Edge, elimination_order
 
 MAX_BYPASSES = 100_000

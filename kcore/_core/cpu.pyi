@@ -1,2 +1,0 @@
-compiler: str
-instruction_sets: list[str]

@@ -1,9 +1,0 @@
-"""What this processor runs, and what compiled the core."""
-
-cdef extern from "cpu.h":
-    const char* COMPILER_NAME
-    bint cpu_has_avx2()
-    bint cpu_has_avx512()
-
-compiler = COMPILER_NAME.decode()
-instruction_sets = ["baseline"] + ["avx2"] * cpu_has_avx2() + ["avx512"] * cpu_has_avx512()

@@ -1,0 +1,458 @@
+# The interpreter: a graph's steps as instructions over registers, each a tile of values.
+
+cdef Py_ssize_t SHARED_PANEL_BYTES = 2 << 20
+
+cdef enum:
+    PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
+
+cdef enum Kind:
+    LEAF
+    OPERATION
+    VALUES
+
+cdef struct Instruction:
+    Kind kind
+    Py_ssize_t result, first, second  # registers
+    double cost  # of a feature, in rough nanoseconds like all costs here: they only choose tile sizes and threads
+    Reduction reduction
+    Operation operation
+    Matrix values
+
+# Rows that a program checks as it runs, and the magnitudes that it accepts. NULL where there are none to check.
+cdef struct Unchecked:
+    const char* rows
+    const char* columns
+    Py_ssize_t n_features
+    double least, most
+
+
+cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return (total + size - 1) // size
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return pieces(total, size) * size
+
+
+cdef inline char* aligned(cnp.ndarray array) noexcept:
+    return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
+
+
+cdef inline Lookahead no_lookahead() noexcept nogil:
+    return Lookahead(NULL, NULL, NULL, 0, 0, 0, 0)
+
+
+cdef const Loops* loops_for(object dtype) except NULL:
+    return <const Loops*>PyCapsule_GetPointer(selected_loops[dtype.char].table, NULL)
+
+
+cdef Matrix as_matrix(cnp.ndarray array) noexcept:
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)
+
+
+def survey(cnp.ndarray values) -> tuple:
+    """The largest magnitude in a contiguous array, inf if there is a NaN, and the smallest but zero."""
+    cdef const Loops* loops = loops_for(values.dtype)
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(values)
+    cdef double largest, smallest
+    with nogil:
+        loops.survey(values.data, count, &largest, &smallest)
+    return largest, smallest
+
+
+cdef class Preparation(Job):
+    """Packs the panels, or takes the norms, of one side of a leaf."""
+
+    cdef const Loops* loops
+    cdef const Reduction* reduction
+    cdef const Side* side
+    cdef Py_ssize_t n_points, step
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t first = index * self.step
+        self.loops.prepare(self.reduction, self.side, first, min(self.step, self.n_points - first))
+
+
+cdef class Program:
+    """A graph's instructions in one dtype. It holds no data, and never changes; `bind` gives a copy that can run.
+
+    `steps` has each node with the positions of its inputs, and `allowed_threads()` is the thread limit.
+    """
+
+    cdef const Loops* loops
+    cdef Instruction* code
+    cdef Py_ssize_t* outputs
+    cdef Py_ssize_t n_instructions, n_outputs, n_registers, register_bytes, workspace_bytes
+    cdef Py_ssize_t n_rows, n_columns, tile_size
+    cdef double cost_per_point
+    cdef char* workspaces
+    cdef list steps, arrays, points
+    cdef object allowed_threads, expansion
+    cdef bint symmetric, has_sparse_input
+    cdef Unchecked unchecked
+    cdef readonly bint saw_unusual
+    cdef readonly object dtype
+    cdef readonly double cost_per_pair
+
+    def __init__(self, list steps, list outputs, dtype, allowed_threads):
+        cdef Py_ssize_t index
+        cdef list last_reader = [-1] * len(steps), free = []
+        cdef Instruction* instruction
+        self.steps, self.dtype, self.allowed_threads, self.arrays = steps, dtype, allowed_threads, []
+        self.n_instructions, self.n_outputs = len(steps), len(outputs)
+        self.code = <Instruction*>self.allocate(len(steps) * sizeof(Instruction))
+        self.outputs = <Py_ssize_t*>self.allocate(len(outputs) * sizeof(Py_ssize_t))
+        memset(self.code, 0, len(steps) * sizeof(Instruction))
+        for index, (node, inputs) in enumerate(steps):
+            for source in inputs:
+                last_reader[source] = index
+        for source in outputs:
+            last_reader[source] = -1
+
+        # A register is reused once its value has been read for the last time.
+        for index, (node, inputs) in enumerate(steps):
+            instruction = self.code + index
+            if inputs:
+                instruction.first = self.code[<Py_ssize_t>inputs[0]].result
+                instruction.second = self.code[<Py_ssize_t>inputs[len(inputs) - 1]].result
+            for source in inputs:
+                if last_reader[source] == index:
+                    free.append(self.code[<Py_ssize_t>source].result)
+                    last_reader[source] = -1
+            if not free:
+                free.append(self.n_registers)
+                self.n_registers += 1
+            instruction.result = free.pop()
+            self.describe(node, instruction)
+        for index in range(self.n_outputs):
+            self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
+
+    cdef int describe(self, object node, Instruction* instruction) except -1:
+        if node.kind == "operation":
+            if not 0 <= node.op < len(operation_codes.__members__):
+                raise ValueError(f"the core has no operation {node.op}")
+            instruction.kind = OPERATION
+            instruction.operation = Operation(<Op><int>node.op, node.a.value, node.b.value, NULL, 0)
+            if node.constants is not None:
+                instruction.operation.constants = <double*>self.keep(node.constants.value, FLOAT64)
+                instruction.operation.n_constants = len(node.constants.value)
+            self.cost_per_pair += 0.5 * (1 + instruction.operation.n_constants)
+        elif node.kind == "leaf":
+            term, terms = node.term, selected_loops[self.dtype.char].terms
+            if term.name not in terms:
+                raise ValueError(f"the core has no term {term.name}; add it to the table of terms, and rebuild")
+            instruction.kind, instruction.cost = LEAF, term.cost
+            instruction.reduction.term, instruction.reduction.parameter = terms[term.name], node.parameter
+            instruction.reduction.has_own_loop = term.reduction == "own loop"
+            if node.numbers is not None:
+                instruction.reduction.weights = self.keep(node.numbers, self.dtype)
+        else:
+            instruction.kind = VALUES
+            self.cost_per_pair += 1
+        return 0
+
+    cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric):
+        cdef Program copy = Program.__new__(Program)
+        cdef Py_ssize_t n_bytes = self.n_instructions * sizeof(Instruction)
+        copy.steps, copy.dtype, copy.allowed_threads, copy.arrays = self.steps, self.dtype, self.allowed_threads, [self]
+        copy.n_instructions, copy.n_outputs, copy.n_registers = self.n_instructions, self.n_outputs, self.n_registers
+        copy.n_rows, copy.n_columns, copy.symmetric = n_rows, n_columns, symmetric
+        copy.code = <Instruction*>memcpy(copy.allocate(n_bytes), self.code, n_bytes)
+        copy.outputs, copy.cost_per_pair, copy.loops = self.outputs, self.cost_per_pair, loops_for(self.dtype)
+        return copy
+
+    def bind(self, list operands, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric, expansion) -> Program:
+        """A copy on data. Each step's operand is a leaf's two Points, a block's matrix of values, or None.
+
+        `expansion(leaf, dtype)` says how to get a leaf from dot products, if at all.
+        """
+        cdef Program copy = self.copy(n_rows, n_columns, symmetric)
+        cdef Py_ssize_t index
+        copy.points, copy.expansion = operands, expansion
+        for index in range(self.n_instructions):
+            if copy.code[index].kind == LEAF:
+                copy.bind_leaf(copy.code + index, self.steps[index][0], operands[index][0], operands[index][1])
+            elif copy.code[index].kind == VALUES:
+                copy.code[index].values = as_matrix(operands[index])
+        copy.choose_tile_size()
+        return copy
+
+    cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1:
+        cdef Reduction* reduction = &instruction.reduction
+        cdef Side* side = &reduction.x
+        cdef double entries
+        reduction.n_features = x.n_features
+        n_weights = 0 if leaf.numbers is None else leaf.numbers.size
+        has_weights = n_weights == leaf.term.weights * x.n_features or (x.is_sparse and not n_weights)
+        if not has_weights or (x.n_features, x.is_sparse) != (y.n_features, y.is_sparse):
+            raise ValueError(f"the two sides of a {leaf.term.name} leaf don't match each other, or its weights")
+        if x.is_sparse and not leaf.term.takes_sparse:
+            raise ValueError(f"the term {leaf.term.name} needs dense rows")
+        for points in (x, y):
+            values = points.cast(self.dtype)
+            side.values = self.keep(values, self.dtype)
+            if points.is_sparse:
+                indptr, indices = points.structure
+                side.indptr, side.indices = <int64_t*>self.keep(indptr, INT64), <int64_t*>self.keep(indices, INT64)
+                self.has_sparse_input = True
+            side = &reduction.y
+        entries = reduction.n_features if side.indptr == NULL else 1 + values.size / max(self.n_columns, 1)
+        self.cost_per_pair += entries * instruction.cost
+        self.cost_per_point += entries
+        return 0
+
+    def bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most) -> Program:
+        """A copy whose leaves all read two dense arrays. Nobody has checked those, so it does, as it reads them.
+
+        Its values count only if `saw_unusual` is still False after the run: no NaN, no magnitude above `most`, and
+        none but 0 below `least`.
+        """
+        cdef Program copy = self.copy(x.shape[0], y.shape[0], x is y)
+        cdef const char* rows = <char*>copy.keep(x, self.dtype)
+        cdef const char* columns = rows if y is x else <char*>copy.keep(y, self.dtype)
+        cdef Reduction* reduction
+        cdef Py_ssize_t index
+        for index in range(self.n_instructions):
+            if copy.code[index].kind == LEAF:
+                reduction = &copy.code[index].reduction
+                reduction.x.values, reduction.y.values, reduction.n_features = rows, columns, x.shape[1]
+                copy.cost_per_pair += x.shape[1] * copy.code[index].cost
+                copy.cost_per_point += x.shape[1]
+        copy.unchecked = Unchecked(rows, columns, x.shape[1], least, most)
+        if y is x:
+            copy.unchecked.columns = NULL
+        copy.choose_tile_size()
+        return copy
+
+    cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef double largest, smallest = INFINITY
+        values += first * self.unchecked.n_features * self.loops.real_size
+        if self.unchecked.least > 0:
+            self.loops.survey(values, count * self.unchecked.n_features, &largest, &smallest)
+        else:  # a bound on the largest, for a sixth of the work
+            largest = sqrt(self.loops.sum_squares(values, count * self.unchecked.n_features))
+        if not (largest <= self.unchecked.most and smallest >= self.unchecked.least):
+            self.saw_unusual = True
+
+    cdef void* keep(self, object array, object dtype) except? NULL:
+        """The address of an array's values, contiguous and in `dtype`, for as long as the program lives."""
+        cdef cnp.ndarray kept = array
+        if kept.dtype is not dtype or not cnp.PyArray_ISCARRAY_RO(kept):
+            kept = np.array(array, dtype, order="C")
+        self.arrays.append(kept)
+        return kept.data
+
+    cdef char* allocate(self, Py_ssize_t n_bytes) except NULL:
+        """Aligned memory that NumPy owns, so that failing raises MemoryError and nothing can leak."""
+        cdef cnp.npy_intp size = n_bytes + CACHE_LINE
+        cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        self.arrays.append(array)
+        return aligned(array)
+
+    cdef void choose_tile_size(self) noexcept:
+        """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
+        cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
+        cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
+        cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
+        if self.loops.real_size > 8:
+            self.cost_per_pair *= 30
+        if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
+            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
+        elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
+            size = MAX_TILE
+            if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
+                least_tiles = 1
+        while size > TILE_UNIT and (
+            size * min(size, shorter) * self.cost_per_pair > 2e7
+            or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
+            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < least_tiles
+            or shorter <= TILE_UNIT and size * self.cost_per_point > 8000 and not self.has_sparse_input
+        ):
+            size //= 2
+        self.tile_size = size
+
+    cdef int threads(self, double nanoseconds) except -1:
+        return threads_for(nanoseconds, self.allowed_threads)
+
+    cdef int start_tiles(self, double share) except -1:
+        """Get ready to run this share of all the tiles. Returns the number of threads to do it with."""
+        cdef int n_threads = self.threads(
+            share * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
+            + (self.n_rows + self.n_columns) * self.cost_per_point
+        )
+        cdef Py_ssize_t height = min(self.tile_size, round_up(self.n_rows, TILE_UNIT))
+        cdef Py_ssize_t width = min(self.tile_size, round_up(self.n_columns, TILE_UNIT))
+        if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile shares nothing
+            self.prepare_leaves(n_threads)
+        self.make_workspaces(n_threads, height * width, self.tile_scratch_bytes())
+        return n_threads
+
+    cdef int prepare_leaves(self, int n_threads) except -1:
+        """Pack once the points that several tiles or calls will read, as far as a memory budget goes."""
+        cdef Py_ssize_t size = self.loops.real_size, index, widest = 0, budget, n_bytes, n_points, n_others, which
+        cdef bint is_sparse, is_kept, is_free
+        cdef Reduction* reduction
+        cdef Side* side
+        cdef dict packed = {}, store
+        for index in range(self.n_instructions):
+            if self.code[index].reduction.x.indptr == NULL:
+                widest = max(widest, self.code[index].reduction.n_features + 1)
+        budget = max(SHARED_PANEL_BYTES, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
+
+        for index in range(self.n_instructions):
+            if self.code[index].kind != LEAF:
+                continue
+            leaf, reduction = self.steps[index][0], &self.code[index].reduction
+            expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
+            center, is_sparse = None if expansion is None else expansion.center, reduction.x.indptr != NULL
+            if is_sparse and expansion is None:
+                continue  # a dot product needs no norms
+            if expansion is not None:
+                reduction.distrust = expansion.distrust
+            if center is not None:
+                reduction.center = self.keep(center, self.dtype)
+            for which in range(2):
+                side = &reduction.y if which else &reduction.x
+                n_points, n_others = (self.n_columns, self.n_rows) if which else (self.n_rows, self.n_columns)
+                n_bytes = round_up(n_points, TILE_UNIT) * size * (1 if is_sparse else reduction.n_features + 1)
+                kept = None if self.points is None or n_points < TILE_UNIT else self.points[index][which].kept
+                is_kept = kept is not None
+                # Plain panels are no larger than the points, but each centred leaf has its own.
+                is_free = is_sparse or is_kept and center is None
+                variant = None if expansion is None else leaf.key
+                here = <size_t>side.values, n_points, reduction.n_features, variant
+                if here not in packed:
+                    if not is_free and (n_bytes > budget or n_others <= self.tile_size and not is_kept):
+                        continue
+                    budget -= 0 if is_free else n_bytes
+                    store = kept if is_kept else {}
+                    entry = store.get((<size_t>self.loops, variant))
+                    if entry is None or entry[0] is not center:
+                        entry = center, self.pack(reduction, side, n_points, n_bytes, n_threads)
+                        store[<size_t>self.loops, variant] = entry
+                    packed[here] = entry[1]
+                    self.arrays.append(entry[1])
+                self.point_to(packed[here], side, n_points)
+        return 0
+
+    cdef void point_to(self, cnp.ndarray packed, Side* side, Py_ssize_t n_points) noexcept:
+        side.norms = aligned(packed)
+        side.panels = <char*>side.norms + round_up(n_points, TILE_UNIT) * self.loops.real_size
+
+    cdef object pack(self, Reduction* reduction, Side* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads):
+        cdef Preparation job = Preparation()
+        packed = np.empty(n_bytes + CACHE_LINE, np.uint8)
+        self.point_to(packed, side, n_points)
+        job.loops, job.reduction, job.side, job.n_points = self.loops, reduction, side, n_points
+        job.step = TILE_UNIT * (1 + 1000 // reduction.n_features)
+        job.run(pieces(n_points, job.step), n_threads)
+        return packed
+
+    cdef Py_ssize_t tile_scratch_bytes(self) noexcept:
+        cdef Py_ssize_t most = 0, index, column, entries, n_points
+        cdef const Reduction* reduction
+        for index in range(self.n_instructions):
+            reduction = &self.code[index].reduction
+            if reduction.y.indptr != NULL:
+                for column from 0 <= column < self.n_columns by self.tile_size:
+                    entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
+                    entries -= reduction.y.indptr[column]
+                    most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
+            elif self.code[index].kind == LEAF:
+                n_points = 0
+                if reduction.x.panels == NULL:
+                    n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
+                if reduction.y.panels == NULL:
+                    n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
+                most = max(most, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
+        return most
+
+    cdef int start_pairs(self, int n_threads) except -1:
+        cdef Py_ssize_t widest = 0, index
+        for index in range(self.n_instructions):
+            if self.code[index].reduction.x.indptr == NULL:
+                widest = max(widest, self.code[index].reduction.n_features)
+        return self.make_workspaces(n_threads, PAIR_BATCH, 2 * self.loops.panel_width * widest * self.loops.real_size)
+
+    cdef int make_workspaces(self, int n_threads, Py_ssize_t capacity, Py_ssize_t scratch_bytes) except -1:
+        """Give each thread its registers, of `capacity` values each, followed by its scratch."""
+        self.register_bytes = capacity * self.loops.real_size
+        self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
+        self.workspaces = self.allocate(n_threads * self.workspace_bytes)
+        return 0
+
+    cdef Tile tile_at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t height = min(self.tile_size, self.n_rows - row)
+        cdef Py_ssize_t width = min(self.tile_size, self.n_columns - column)
+        return Tile(row, height, column, width, round_up(width, self.loops.panel_width))
+
+    cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
+        return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
+
+    cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
+        return self.register_at(thread, self.outputs[index])
+
+    cdef Operands operands(
+        self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns
+    ) noexcept nogil:
+        return Operands(
+            self.register_at(thread, instruction.first), self.register_at(thread, instruction.second),
+            n_rows, n_columns, self.register_at(thread, instruction.result), n_columns,
+        )
+
+    cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil:
+        cdef Lookahead nowhere = no_lookahead()
+        self.run_first(self.n_instructions, thread, tile, &nowhere)
+
+    cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Lookahead* ahead) noexcept nogil:
+        """Run the first `count` instructions on a tile."""
+        cdef const Instruction* instruction
+        cdef Py_ssize_t index
+        cdef Operands operands
+        # Each point is inspected once, when it is about to be read anyway. These tiles exist in k(X) too.
+        if self.unchecked.rows != NULL and tile.column == 0:
+            self.inspect(self.unchecked.rows, tile.row, tile.n_rows)
+        if self.unchecked.columns != NULL and tile.row == 0:
+            self.inspect(self.unchecked.columns, tile.column, tile.n_columns)
+        for index in range(count):
+            instruction = self.code + index
+            operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
+            if instruction.kind == LEAF:
+                self.loops.reduce_tile(
+                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out, ahead
+                )
+            elif instruction.kind == OPERATION:
+                self.loops.map(&instruction.operation, &operands, ahead)
+            else:
+                self.loops.read_tile(&instruction.values, tile, operands.out)
+
+    cdef void run_pairs(
+        self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t known,
+        const void* known_values,
+    ) noexcept nogil:
+        """Run up to PAIR_BATCH pairs. The caller may have the values of one instruction, `known`, already."""
+        cdef const Instruction* instruction
+        cdef Py_ssize_t index, pair, size = self.loops.real_size, padded = round_up(count, self.loops.panel_width)
+        cdef char* result
+        cdef Tile cell
+        cdef Operands operands
+        cdef Lookahead nowhere = no_lookahead()
+        for index in range(self.n_instructions):
+            instruction = self.code + index
+            result = self.register_at(thread, instruction.result)
+            if instruction.kind == OPERATION:
+                operands = self.operands(thread, instruction, 1, padded)
+                self.loops.map(&instruction.operation, &operands, &nowhere)
+                continue
+            if index == known:
+                memcpy(result, known_values, count * size)
+            elif instruction.kind == LEAF:
+                self.loops.reduce_pairs(
+                    &instruction.reduction, rows, columns, count, self.register_at(thread, self.n_registers), result
+                )
+            else:
+                for pair in range(count):
+                    cell = Tile(rows[pair], 1, columns[pair], 1, 1)
+                    self.loops.read_tile(&instruction.values, &cell, result + pair * size)
+            memset(result + count * size, 0, (padded - count) * size)

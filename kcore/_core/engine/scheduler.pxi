@@ -1,0 +1,140 @@
+# The one parallel loop: OpenMP threads take numbered tasks until none is left, or Ctrl-C is pressed.
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef extern from "parallel.h" nogil:
+    enum:
+        HAS_OPENMP
+    Py_ssize_t counter_add(Py_ssize_t*, Py_ssize_t)
+    Py_ssize_t counter_read(Py_ssize_t*)
+    int openmp_threads()
+    int openmp_bound_processors()
+    void openmp_release_threads()
+
+cdef double NANOSECONDS_WORTH_A_THREAD = 60_000
+cdef double poll_seconds = 0.05
+cdef int latest_team = 1
+cdef Py_ssize_t latest_tasks_left = 0
+
+has_openmp = bool(HAS_OPENMP)
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
+cdef class Job:
+    """A subclass fills in `task`. A long task asks `must_stop` now and then."""
+
+    cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures
+    cdef double next_poll
+    cdef bint caller_is_flushing
+    cdef unsigned callers_float_mode
+    cdef object error
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        pass
+
+    cdef int run(self, Py_ssize_t n_tasks, int n_threads) except -1:
+        global latest_team, latest_tasks_left
+        self.n_tasks, self.n_taken, self.n_finished = n_tasks, 0, 0
+        if self.next_poll == 0:
+            self.next_poll = now() + poll_seconds
+        n_threads = max(1, min(n_threads, n_tasks))
+        latest_team = n_threads
+        if n_threads == 1:
+            with nogil:
+                self.work(0)
+        else:
+            with nogil, parallel(num_threads=n_threads):
+                self.work(threadid())
+        latest_tasks_left = n_tasks - self.n_finished
+        return self.raise_if_failed()
+
+    cdef int raise_if_failed(self) except -1:
+        if self.n_failures:
+            error, self.error = self.error, None
+            raise error
+        return 0
+
+    cdef void work(self, int thread) noexcept nogil:
+        cdef unsigned mode = flush_subnormals()
+        cdef Py_ssize_t index = counter_add(&self.n_taken, 1)
+        if thread == 0:
+            self.caller_is_flushing, self.callers_float_mode = True, mode
+        while index < self.n_tasks and not self.must_stop(thread):
+            self.task(index, thread)
+            counter_add(&self.n_finished, 1)
+            index = counter_add(&self.n_taken, 1)
+        # Only the calling thread hears signals, so it keeps listening until the others are done.
+        while thread == 0 and counter_read(&self.n_finished) < self.n_tasks and not self.must_stop(thread):
+            sched_yield()
+        if thread == 0:
+            self.caller_is_flushing = False
+        restore_float_mode(mode)
+
+    cdef bint must_stop(self, int thread) noexcept nogil:
+        if thread == 0 and now() > self.next_poll:
+            with gil:
+                self.poll()
+        return counter_read(&self.n_failures) > 0
+
+    cdef void poll(self) noexcept:
+        """Run the signal handlers. They are the user's code, so they get the caller's floating-point mode."""
+        global latest_tasks_left
+        latest_tasks_left = self.n_tasks - counter_read(&self.n_finished)
+        if self.caller_is_flushing:
+            restore_float_mode(self.callers_float_mode)
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            self.error = error
+            counter_add(&self.n_failures, 1)
+        if self.caller_is_flushing:
+            flush_subnormals()
+        self.next_poll = now() + poll_seconds
+
+
+cdef int threads_for(double nanoseconds, object allowed) except -1:
+    """The threads that pay for this much work. Small jobs don't even ask how many are `allowed()`."""
+    cdef double worthwhile = nanoseconds / NANOSECONDS_WORTH_A_THREAD
+    if worthwhile < 2 or not HAS_OPENMP:
+        return 1
+    return <int>min(worthwhile, <double>allowed())
+
+
+def threads_used() -> int:
+    """The number of threads of the latest job."""
+    return latest_team
+
+
+def tasks_left() -> int:
+    """The tasks that the latest job had not finished when it last ran the signal handlers, or when it stopped."""
+    return latest_tasks_left
+
+
+def set_poll_seconds(double seconds) -> None:
+    """The least time between two runs of the signal handlers. Tests set 0, so that no clock decides."""
+    global poll_seconds
+    poll_seconds = seconds
+
+
+def bound_processors() -> int:
+    """The processors that OMP_PROC_BIND or OMP_PLACES spread the threads over, or 0 without those."""
+    return openmp_bound_processors()
+
+
+def openmp_limit() -> int:
+    """OpenMP's own limit, which follows OMP_NUM_THREADS and threadpoolctl."""
+    return openmp_threads()
+
+
+def release_threads() -> None:
+    openmp_release_threads()
+
+
+# A forked child would wait for ever for pool threads that it did not inherit.
+os.register_at_fork(before=release_threads)

@@ -1,0 +1,53 @@
+"""Everything that is compiled only once. It is one module, since each module adds seconds to the build."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cython.parallel cimport parallel, threadid
+from libc.math cimport INFINITY, exp, fabs, isfinite, log1p, sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from kcore._core.codes cimport Op
+from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
+from kcore._core.table cimport (
+    MAX_DEGREE, MAX_TILE, TILE_UNIT, Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
+    features_at_once,
+)
+
+import os
+
+import numpy as np
+
+from kcore._core.codes import Op as operation_codes
+
+cnp.import_array()
+
+cdef extern from "bits.h" nogil:
+    int lowest_bit(uint64_t)
+    void prefetch(const void*)
+
+cdef object FLOAT64 = np.dtype(np.float64), INT64 = np.dtype(np.int64)
+cdef Py_ssize_t CACHE_LINE = 64
+
+#: The module of loops for each NumPy type character. `dispatch` fills it in.
+selected_loops = {}
+max_degree = MAX_DEGREE
+
+include "engine/cpu.pxi"
+include "engine/results.pxi"
+include "engine/scheduler.pxi"
+include "engine/program.pxi"
+include "engine/tiles.pxi"
+include "sinks/dense.pxi"
+include "sinks/product.pxi"
+include "sinks/contraction.pxi"
+include "sinks/pairs.pxi"
+include "sinks/rows.pxi"
+include "sinks/scan.pxi"
+include "search/tree.pxi"
+include "search/neighbors.pxi"
+include "search/merge.pxi"
+include "sequences/subsequence.pxi"
+include "sequences/forward_backward.pxi"

@@ -1,0 +1,141 @@
+# The sparse sink for a union of supports, each of which lists a run of candidate columns for every row.
+
+cdef enum:
+    ROWS_A_TASK = 64
+
+cdef struct Runs:
+    const int32_t* columns
+    const int64_t* starts
+    const int64_t* ends
+    const double* x  # NULL unless the runs are one feature's: then its values, y's in the order of the columns
+    const double* y
+    double slope
+
+# One thread's work space. A key is a candidate's column, then its place in `closeness`.
+cdef struct Candidates:
+    uint64_t* keys
+    double* closeness
+    int32_t* places  # by column; -1 for one not yet met in this row
+
+
+cdef class Merge(RowSink):
+    """For each of `sources`, row i's candidates are columns[starts[i]:ends[i]].
+
+    If instruction `known` is a CAPPED leaf, and the sources are its features, it is summed from their runs,
+    since every other feature adds exactly 1. That saves fetching each candidate's row from memory.
+    """
+
+    cdef Runs* sources
+    cdef Py_ssize_t n_sources
+    cdef Candidates* candidates
+
+    def __init__(self, Program program, dtype, double threshold, list sources, double n_candidates, Py_ssize_t known):
+        cdef int n_threads = program.threads(n_candidates * (20 + program.cost_per_point)), thread
+        cdef Py_ssize_t m = program.n_columns
+        cdef Runs* runs
+        cdef const int32_t* columns
+        self.start(program, dtype, threshold, n_threads)
+        program.start_pairs(n_threads)
+        self.n_sources, self.known_instruction = len(sources), known
+        self.sources = runs = <Runs*>program.allocate(self.n_sources * sizeof(Runs))
+        # One large array, for huge pages: the runs are read in no order, and each page costs a miss of its own.
+        joined = np.concatenate([source.columns for source in sources] or [[]], dtype=np.int32, casting="unsafe")
+        columns = <int32_t*>program.keep(joined, joined.dtype)
+        for source in sources:
+            runs.columns, runs.x = columns, NULL
+            runs.starts = <int64_t*>program.keep(source.starts, np.dtype(np.int64))
+            runs.ends = <int64_t*>program.keep(source.ends, np.dtype(np.int64))
+            if known >= 0:
+                runs.x = <double*>program.keep(source.x, np.dtype(np.float64))
+                runs.y, runs.slope = <double*>program.keep(source.y, np.dtype(np.float64)), source.slope
+            columns, runs = columns + len(source.columns), runs + 1
+
+        self.candidates = <Candidates*>program.allocate(n_threads * sizeof(Candidates))
+        for thread in range(n_threads):
+            self.candidates[thread].keys = <uint64_t*>program.allocate(2 * m * sizeof(uint64_t))
+            self.candidates[thread].closeness = <double*>program.allocate(m * sizeof(double))
+            self.candidates[thread].places = <int32_t*>program.keep(np.full(m, -1, np.int32), np.dtype(np.int32))
+
+    cdef int search(self) except -1:
+        return self.run(pieces(self.program.n_rows, ROWS_A_TASK), self.n_threads)
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Candidates found = self.candidates[thread]
+        cdef Py_ssize_t row, count
+        for row in range(index * ROWS_A_TASK, min((index + 1) * ROWS_A_TASK, self.program.n_rows)):
+            self.fetch_runs(min(row + 2, self.program.n_rows - 1))
+            count = self.collect(row, found)
+            if self.mode == BOUND:
+                self.cursors[row] = count
+            else:
+                sort_keys(found.keys, found.keys + count, count)
+                self.push(thread, row, found, count)
+            if count * self.program.cost_per_pair > 1000 and self.must_stop(thread):
+                return
+        self.flush(thread)
+
+    cdef void fetch_runs(self, Py_ssize_t row) noexcept nogil:
+        cdef const Runs* runs
+        cdef Py_ssize_t source
+        for source in range(self.n_sources):
+            runs = self.sources + source
+            prefetch(runs.columns + runs.starts[row])
+            prefetch(runs.columns + runs.ends[row])
+            if runs.x != NULL and self.mode != BOUND:
+                prefetch(runs.y + runs.starts[row])
+                prefetch(runs.y + runs.ends[row])
+
+    cdef Py_ssize_t collect(self, Py_ssize_t row, Candidates found) noexcept nogil:
+        """List the row's candidates, each once."""
+        cdef Py_ssize_t count = 0, source, entry
+        cdef bint sums = self.known_instruction >= 0 and self.mode != BOUND
+        cdef int32_t column, place
+        cdef Runs runs
+        for source in range(self.n_sources):
+            runs = self.sources[source]
+            for entry in range(runs.starts[row], runs.ends[row]):
+                column = runs.columns[entry]
+                place = found.places[column]
+                if place < 0:
+                    place = found.places[column] = <int32_t>count
+                    found.keys[count], found.closeness[count] = <uint64_t>column << 32 | count, 0
+                    count += 1
+                if sums:
+                    found.closeness[place] += max(0, 1 - runs.slope * fabs(runs.x[row] - runs.y[entry]))
+        for entry in range(count):
+            found.places[found.keys[entry] >> 32] = -1
+        return count
+
+    cdef void push(self, int thread, Py_ssize_t row, Candidates found, Py_ssize_t count) noexcept nogil:
+        cdef Batch* batch = self.batches + thread
+        cdef bint is_single = self.program.loops.real_size == sizeof(float)
+        cdef Py_ssize_t entry
+        cdef double total
+        for entry in range(count):
+            batch.rows[batch.count], batch.columns[batch.count] = row, found.keys[entry] >> 32
+            total = self.n_sources - found.closeness[found.keys[entry] & 0xFFFFFFFFU]
+            if is_single:
+                (<float*>batch.known)[batch.count] = <float>total
+            else:
+                (<double*>batch.known)[batch.count] = total
+            batch.count += 1
+            if batch.count == PAIR_BATCH:
+                self.flush(thread)
+
+
+def runs_within(cnp.ndarray x, cnp.ndarray x_order, cnp.ndarray y, double radius):
+    """For sorted float64 x and y: the start and end in y of the values within the radius of x[i], at x_order[i]."""
+    cdef cnp.ndarray bounds = np.empty((2, len(x)), np.int64)
+    cdef Py_ssize_t n = len(x), m = len(y), i, start = 0, end = 0
+    cdef const double* queries = <double*>x.data
+    cdef const double* values = <double*>y.data
+    cdef const int64_t* rows = <int64_t*>x_order.data
+    cdef int64_t* out = <int64_t*>bounds.data
+    with nogil:
+        for i in range(n):
+            while start < m and values[start] < queries[i] - radius:
+                start += 1
+            while end < m and values[end] <= queries[i] + radius:
+                end += 1
+            out[rows[i]], out[n + rows[i]] = start, end
+    return bounds

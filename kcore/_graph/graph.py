@@ -1,0 +1,62 @@
+"""A graph: its nodes in running order, and the core's programs for them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from kcore._core.native import Program
+from kcore._graph import precision
+from kcore._graph.nodes import Decision, Leaf, Node, running_order
+from kcore._graph.sweep import derivatives
+from kcore._threads import get_num_threads
+
+
+class Graph:
+    """It holds no data, so any number of calls and threads can share it."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self.outputs, self.nodes = list(outputs), running_order(outputs)
+        self.has_decisions = any(isinstance(node, Decision) for node in self.nodes)
+        self.undefined = next((node.undefined for node in self.nodes if node.undefined), "")
+        self.precision = max(node.precision for node in self.nodes)
+        self._programs: dict[int, Program] = {}
+        self._gradients: dict[range, Graph] = {}
+        #: What the core runs: nodes, with the positions of their inputs. Equal leaves are one step.
+        self.steps: list[tuple[Any, tuple[int, ...]]] = []
+        self._positions: dict[Hashable, int] = {}
+        for node in self.nodes:
+            if node.kind == "alias":
+                self._positions[node] = self.position(node.inputs[0]) if node.inputs else -1
+            elif isinstance(node, Leaf) and (known := self.position(node)) >= 0:
+                self.steps[known] = self.steps[known][0].serving(node), ()
+            else:
+                self._positions[node.key if isinstance(node, Leaf) else node] = len(self.steps)
+                self.steps.append((node, tuple(map(self.position, node.inputs))))
+        #: The leaves and blocks among the steps, by position.
+        self.sources = {index: node for index, (node, _) in enumerate(self.steps) if node.kind != "operation"}
+
+    def position(self, node: Node) -> int:
+        """That of the step with the node's values, or -1."""
+        return self._positions.get(node.key if isinstance(node, Leaf) else node, -1)
+
+    def program(self, level: int) -> Program:
+        if level not in self._programs:
+            outputs = list(map(self.position, self.outputs))
+            self._programs[level] = Program(self.steps, outputs, precision.DTYPES[level], get_num_threads)
+        return self._programs[level]
+
+    def with_gradient(self, slots: range) -> "Graph":
+        """The one output, followed by its derivative in each of these entries of theta."""
+        if slots not in self._gradients:
+            self._gradients[slots] = Graph([*self.outputs, *derivatives(self.outputs[0], slots)])
+        return self._gradients[slots]
+
+    def rewritten(self, replacement: Callable[[Node], Node | None]) -> "Graph":
+        """Each node, once its inputs are rewritten, gives way to its replacement if it has one."""
+        new: dict[Node, Node] = {}
+        for node in self.nodes:
+            current = node
+            if new and any(source in new for source in node.inputs):
+                current = node.but(inputs=tuple(new.get(source, source) for source in node.inputs))
+            if (current := replacement(current) or current) is not node:
+                new[node] = current
+        return Graph([new.get(node, node) for node in self.outputs]) if new else self

@@ -1,0 +1,44 @@
+"""A node as a weighted sum, with inner products among its terms."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from kcore._core.codes import Op
+from kcore._graph.nodes import Leaf, Node, Operation, running_order
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+
+
+def _is_linear(node: Node) -> bool:
+    return isinstance(node, Operation) and node.op in (Op.CONSTANT, Op.AFFINE, Op.ADD)
+
+
+def terms_of(node: Node) -> tuple[dict[Node, float], float]:
+    """Each term with its weight, and a constant."""
+    weights: dict[Node, float] = defaultdict(float, {node: 1.0})
+    constant, leaves = 0.0, dict[Hashable, Node]()
+    for each in reversed(running_order([node])):
+        if isinstance(each, Operation) and _is_linear(each) and each in weights:
+            weight = weights.pop(each)
+            constant += weight * {Op.CONSTANT: each.a.value, Op.AFFINE: each.b.value, Op.ADD: 0}[each.op]
+            for source, factor in zip(each.inputs, (each.a, each.b), strict=False):
+                term = leaves.setdefault(source.key, source) if isinstance(source, Leaf) else source
+                weights[term] += weight * factor.value
+    return weights, constant
+
+
+def inner_products(node: Node) -> dict[Leaf, float]:
+    """Those of the node's terms, with their weights."""
+    return {term: weight for term, weight in terms_of(node)[0].items() if isinstance(term, Leaf) and term.has_origin}
+
+
+def moved(node: Node, move: Callable[[Vectors], Vectors | None]) -> Node:
+    """The node with the inner products among its terms taken on other points. Other uses of them stay as they are."""
+    leaves = {leaf.key: points.leaf(DOT) for leaf in inner_products(node) if (points := move(leaf.vectors))}
+    new: dict[Node, Node] = {}
+    for each in running_order([node]) if leaves else ():
+        if isinstance(each, Leaf) and each.key in leaves:
+            new[each] = leaves[each.key]
+        elif _is_linear(each) and any(source in new for source in each.inputs):
+            new[each] = each.but(inputs=tuple(new.get(source, source) for source in each.inputs))
+    return new.get(node, node)

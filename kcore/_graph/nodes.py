@@ -1,0 +1,161 @@
+"""The kinds of node. Each stands for one number for every pair of a row of X and a row of Y, and never changes."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from kcore._core.codes import Op
+from kcore._core.native import survey
+from kcore._graph import precision
+from kcore._graph.amounts import Amount
+from kcore._graph.terms import Term
+
+if TYPE_CHECKING:
+    from kcore._graph.vectors import Vectors
+
+Index = slice | np.ndarray
+#: Python computes at most this many rows and columns at a time.
+WINDOW = 960
+
+
+class Node:
+    kind: ClassVar[str] = "alias"
+    inputs: tuple["Node", ...] = ()
+    #: The encodings that it reads from X and from Y, if any.
+    reads: tuple[Any, ...] = ()
+    precision = precision.SINGLE
+    #: For a node that is NaN at some pairs by definition: the warning to give. No wider type would help.
+    undefined = ""
+
+    def but(self, **changes: Any) -> Self:
+        node = object.__new__(type(self))
+        node.__dict__ = self.__dict__ | changes
+        return node
+
+    def at_least(self, level: int) -> Self:
+        """The same values, in a graph that runs in this precision or a wider one."""
+        return self.but(precision=max(self.precision, level))
+
+
+class Leaf(Node):
+    """A term summed or multiplied over the features."""
+
+    kind = "leaf"
+    #: The most that a relative error in this value is multiplied by, on its way to the kernel's error. Unless that
+    #: is known, a distance comes from plain differences.
+    sensitivity = math.inf
+    #: Whether an edge of a support depends on this value, so that dense rows need plain differences in any case.
+    is_exact = False
+    keeps_small_values = False
+    #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
+    has_origin = False
+
+    def __init__(
+        self, term: Term, vectors: "Vectors", weights: Amount | None, numbers: np.ndarray | None, parameter: float
+    ) -> None:
+        self.term, self.vectors, self.weights, self.numbers, self.parameter = term, vectors, weights, numbers, parameter
+        self.reads = vectors.x, vectors.y
+        self.key = term, *self.reads, None if numbers is None else numbers.tobytes(), parameter
+        self.precision = precision.SINGLE if numbers is None else precision.for_constants(numbers)
+
+    def keep_small_values(self) -> "Leaf":
+        """For kernels to which a tiny difference is not nearly zero: nothing may underflow."""
+        smallest = 1 if self.numbers is None else survey(self.numbers)[1]
+        return self.but(keeps_small_values=True).at_least(precision.for_magnitude(1 / smallest))
+
+    def serving(self, other: "Leaf") -> "Leaf":
+        """A leaf that will do for both of two with the same key."""
+        needs = "sensitivity", "is_exact", "keeps_small_values", "has_origin", "precision"
+        return self.but(**{name: max(getattr(self, name), getattr(other, name)) for name in needs})
+
+    def precision_on(self, x: Any, y: Any) -> int:
+        """The narrowest type that keeps the promised accuracy on these Points."""
+        return max(
+            self.precision,
+            x.precision,
+            y.precision,
+            precision.DOUBLE if x.n_features > self.term.float32_features else precision.SINGLE,
+            precision.for_magnitude(1 / min(x.smallest, y.smallest)) if self.keeps_small_values else precision.SINGLE,
+        )
+
+
+class Operation(Node):
+    """An element-wise function of up to two nodes. `ops` builds these."""
+
+    kind = "operation"
+
+    def __init__(
+        self, op: Op, inputs: tuple[Node, ...], a: Any = 0.0, b: Any = 0.0, constants: Amount | None = None
+    ) -> None:
+        self.op, self.inputs, self.a, self.b, self.constants = op, inputs, Amount.of(a), Amount.of(b), constants
+        self.precision = max(
+            precision.for_constant(self.a.value),
+            precision.for_constant(self.b.value),
+            precision.SINGLE if constants is None else precision.for_constants(constants.value),
+        )
+
+
+class Evaluator(NamedTuple):
+    """A Block on its data."""
+
+    #: From slices or index arrays of rows and columns to that rectangle of values.
+    rectangle: Callable[[Index, Index], np.ndarray]
+    #: From two index arrays of one length to one value a pair. Without it, those come from small rectangles.
+    paired: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    window: int = WINDOW
+
+
+class Block(Node):
+    """Values that only Python can compute. ``bind(pair, x, y)`` makes their Evaluator from the values that it `reads`.
+
+    If they follow theta, `changes` has pairs of a slot and the derivative in it, or of a node and the slope in that.
+    """
+
+    kind = "block"
+    precision = precision.DOUBLE
+
+    def __init__(
+        self, bind: Callable[..., Evaluator], reads: tuple[Any, ...] = (), changes: Iterable[tuple[Any, Node]] = ()
+    ) -> None:
+        self.bind, self.reads, self.changes = bind, reads, tuple(changes)
+
+
+class Defined(Node):
+    """A node with parameters hidden in its encodings. The `definition` shows them, and is run only for derivatives."""
+
+    def __init__(self, value: Node, definition: Node) -> None:
+        self.inputs, self.definition = (value,), definition
+
+
+class Rescalable(Node):
+    """A node with a second form, f(x) k(x, y) f(y) for some f > 0, that stays in range when it is normalised."""
+
+    def __init__(self, value: Node, rescaled: Node) -> None:
+        self.inputs, self.rescaled = (value,), rescaled
+
+
+class Decision(Node):
+    """A check or a formula that depends on both sides' values, and so is settled once they are prepared.
+
+    `decide` gets the pair, the values that it `reads`, and its default if it has one. It returns the node to run, or
+    None for the default.
+    """
+
+    def __init__(self, decide: Callable[..., Node | None], default: Node | None, reads: tuple[Any, ...] = ()) -> None:
+        self.decide, self.inputs, self.reads = decide, () if default is None else (default,), reads
+
+
+def running_order(outputs: Sequence[Node]) -> list[Node]:
+    """Each node after its inputs. Not recursive, since a long sum is a deep graph."""
+    ordered: dict[Node, None] = {}
+    stack = list(reversed(outputs))
+    while stack:
+        for source in stack[-1].inputs:
+            if source not in ordered:
+                stack.append(source)
+                break
+        else:
+            ordered[stack.pop()] = None
+    return list(ordered)

@@ -1,0 +1,145 @@
+"""Element-wise operations on nodes, each in its cheapest accurate form."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kcore._core.codes import Op
+from kcore._graph import precision
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Node, Operation
+
+Factor = Amount | float
+
+
+def constant(value: Factor) -> Node:
+    return Operation(Op.CONSTANT, (), value)
+
+
+def affine(s: Node, scale: Factor, shift: Factor = 0.0) -> Node:
+    if Amount.of(scale).is_always(1) and Amount.of(shift).is_always(0):
+        return s
+    source, factor = _unscaled(s, scale)
+    return Operation(Op.AFFINE, (source,), factor, shift)
+
+
+def _unscaled(s: Node, weight: Factor) -> tuple[Node, Amount]:
+    """weight s, with s's own scaling folded into the weight to save a pass."""
+    weight = Amount.of(weight)
+    is_scaling = isinstance(s, Operation) and s.op is Op.AFFINE and s.b.is_always(0) and s.precision == precision.SINGLE
+    if isinstance(s, Operation) and is_scaling and 1e-100 < abs(weight.value) < 1e100:
+        return s.inputs[0], s.a * weight
+    return s, weight
+
+
+def _constant_of(s: Node) -> Amount | None:
+    return s.a if isinstance(s, Operation) and s.op is Op.CONSTANT else None
+
+
+def add(s: Node, t: Node, s_weight: Factor = 1.0, t_weight: Factor = 1.0) -> Node:
+    (s, s_weight), (t, t_weight) = _unscaled(s, s_weight), _unscaled(t, t_weight)
+    return Operation(Op.ADD, (s, t), s_weight, t_weight)
+
+
+def multiply(s: Node, t: Node) -> Node:
+    for factor, other in ((_constant_of(s), t), (_constant_of(t), s)):
+        if factor is not None:
+            return affine(other, factor)
+    return Operation(Op.MULTIPLY, (s, t))
+
+
+def multiply_within(s: Node, t: Node, low: float, high: float) -> Node:
+    """s t, for a product that only rounding could take past these bounds."""
+    if any(factor is not None and factor.is_always(1) for factor in map(_constant_of, (s, t))):
+        return multiply(s, t)
+    return Operation(Op.CLIP_PRODUCT, (s, t), low, high)
+
+
+def divide(s: Node, t: Node) -> Node:
+    return Operation(Op.DIVIDE, (s, t))
+
+
+def exp(s: Node, scale: Factor = 1.0) -> Node:
+    source, factor = _unscaled(s, scale)
+    return Operation(Op.EXP, (source,), factor)
+
+
+def log(s: Node) -> Node:
+    return Operation(Op.LOG, (s,))
+
+
+def log1p(s: Node, scale: Factor = 1.0) -> Node:
+    return Operation(Op.LOG1P, (s,), scale)
+
+
+def tanh(s: Node) -> Node:
+    return Operation(Op.TANH, (s,))
+
+
+def cospi(s: Node, scale: Factor = 1.0, shift: float = 0.0) -> Node:
+    return Operation(Op.COSPI, (s,), scale, shift)
+
+
+def sinpi(s: Node, scale: Factor) -> Node:
+    return cospi(s, scale, -0.5)
+
+
+def sqrt(s: Node) -> Node:
+    """The root, or 0 where rounding has made s negative."""
+    return Operation(Op.SQRT, (s,))
+
+
+def ramp(s: Node, slope: Factor) -> Node:
+    """1 - slope s, kept between 0 and 1."""
+    return Operation(Op.RAMP, (s,), slope)
+
+
+def complement(s: Node, slope: Factor) -> Node:
+    """1 - slope s, which only rounding could take past 0 or 1."""
+    return Operation(Op.COMPLEMENT, (s,), slope)
+
+
+def clip(s: Node, low: float, high: float) -> Node:
+    level = max(precision.for_constant(bound) for bound in (low, high, 0) if math.isfinite(bound))
+    return Operation(Op.CLIP, (s,), low, high).but(precision=level)
+
+
+def is_positive(s: Node) -> Node:
+    """1 where s > 0, and 0 elsewhere. s must be a difference from 1, which is never tiny without being 0."""
+    return clip(affine(s, 1e40), 0, 1)
+
+
+def power(s: Node, exponent: float) -> Node:
+    exponent = float(exponent)
+    if exponent == 0:
+        return constant(1)
+    if exponent == 1:
+        return s
+    if exponent == 0.5:
+        return sqrt(s)
+    is_whole = exponent == int(exponent) and 1 < exponent < 2**53
+    if not is_whole:
+        # The rounding error of its logarithm grows with the magnitude of s.
+        node = Operation(Op.POWER, (s,), exponent).but(precision=precision.DOUBLE)
+    elif isinstance(s, Operation) and s.op is Op.AFFINE:
+        node = Operation(Op.WHOLE_POWER, s.inputs, s.a, s.b, Amount(np.array([exponent])))
+    else:
+        node = Operation(Op.WHOLE_POWER, (s,), 1, 0, Amount(np.array([exponent])))
+    return node.at_least(precision.for_amplification(abs(exponent)))
+
+
+def polynomial(s: Node, coefficients: Any) -> Node:
+    """The sum of coefficients[i] s^i."""
+    constants = coefficients if isinstance(coefficients, Amount) else Amount(np.array(coefficients, np.float64))
+    if len(constants.value) == 1:
+        return constant(constants[0])
+    if len(constants.value) == 2:
+        return affine(s, constants[1], constants[0])
+    return Operation(Op.POLYNOMIAL, (s,), constants=constants)
+
+
+def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
+    """The weighted mean of exp(-rates[i] s), for s >= 0."""
+    constants = Amount(np.column_stack([weights, rates]).ravel())
+    return Operation(Op.EXP_MIXTURE, (s,), constants=constants).at_least(precision.DOUBLE)

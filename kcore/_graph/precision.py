@@ -1,0 +1,36 @@
+"""The narrowest type in which a node keeps the promised accuracy.
+
+A plan runs in the widest type that any of its nodes asks for, and its result is rounded at the end.
+"""
+
+import numpy as np
+
+from kcore._core.native import survey
+
+SINGLE, DOUBLE, EXTENDED = range(3)
+DTYPES = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.longdouble))
+OF_TYPE_CHARACTER = {"f": SINGLE, "d": DOUBLE, "g": EXTENDED}
+TOLERANCES = (1e-5, 1e-12, 1e-12)
+
+# A term multiplies at most three (float32) or five (float64) such numbers, which then stay in range.
+LIMITS = (1e10, 1e50)
+
+
+def for_magnitude(largest: float) -> int:
+    return SINGLE if largest <= LIMITS[SINGLE] else DOUBLE if largest <= LIMITS[DOUBLE] else EXTENDED
+
+
+def for_constant(value: float) -> int:
+    """A constant must also survive rounding to float32."""
+    size = abs(float(value))
+    return DOUBLE if 0 < size < 1e-30 else for_magnitude(size)
+
+
+def for_constants(values: np.ndarray) -> int:
+    largest, smallest = survey(values)
+    return max(for_constant(largest), for_constant(min(smallest, largest)))
+
+
+def for_amplification(factor: float) -> int:
+    """For an operation that multiplies its input's relative error by `factor`."""
+    return SINGLE if factor <= 8 else DOUBLE if factor <= 1000 else EXTENDED

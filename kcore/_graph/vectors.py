@@ -1,0 +1,71 @@
+"""Two sets of points, known only by their recipes and their form, and the leaves on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kcore._graph.amounts import Amount
+from kcore._graph.encodings import Encoding
+from kcore._graph.nodes import Leaf
+from kcore._graph.terms import DOT, SCALED, SQUARED, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    #: Each side's encoding. In a formula that a Decision gives, these may be the Points themselves.
+    x: Any
+    y: Any
+    n_features: int = 1
+    is_sparse: bool = False
+    is_single: bool = False
+    #: For points that follow theta: each slot, with the points' derivative in it.
+    changes: tuple[tuple[int, "Vectors"], ...] = ()
+
+    def leaf(self, term: Term, weights: Any = None, parameter: float = 0.0, second_weights: Any = None) -> Leaf:
+        """Weights are an Amount, a number, or one for each feature."""
+        if weights is None:
+            return Leaf(term, self, None, None, float(parameter))
+        weights = Amount.of(weights)
+        numbers = np.full(self.n_features, weights.value, np.float64)
+        if second_weights is not None:
+            numbers = np.append(numbers, np.full(self.n_features, second_weights))
+        return Leaf(term, self, weights, numbers, float(parameter))
+
+    def inner_product(self) -> Leaf:
+        return self.leaf(DOT).but(has_origin=True)
+
+    def distance(self, term: Term, weights: Any = None, sensitivity: float = 1.0) -> Leaf:
+        """A SQUARED, SCALED or ABSOLUTE leaf t, for a profile f with |t f'(t)| <= sensitivity max(1, |f(t)|)."""
+        return self.leaf(term, weights).but(sensitivity=sensitivity)
+
+    def squared_distance(self, scale: Amount, sensitivity: float = 1.0) -> tuple[Leaf, Amount]:
+        """A leaf t and a factor c with c sqrt(t) = |scale (x - y)|. All scalar scales share one leaf."""
+        if scale.is_scalar and 1e-100 < scale.value < 1e100:
+            return self.distance(SQUARED, None, sensitivity), scale
+        return self.distance(SCALED, scale, sensitivity), Amount(1)
+
+    def through(self, function: Callable[..., Any], *arguments: Any, changes: Any = (), **form: Any) -> "Vectors":
+        """Each side's ``function(value, *arguments)``. `form` has the fields that this changes."""
+        x = Encoding(function, self.x, *arguments)
+        y = x if self.y is self.x else Encoding(function, self.y, *arguments)
+        return replace(self, x=x, y=y, changes=changes, **form)
+
+    def encoded(self, function: Callable[..., Any], *arguments: Any, **form: Any) -> "Vectors":
+        """The same, for a function from one array of rows to another."""
+        return self.through(_mapped, function, *arguments, **form)
+
+    def column(self, index: int) -> "Vectors":
+        return self.encoded(_column, index, n_features=1)
+
+    def with_right(self, other: "Vectors") -> "Vectors":
+        return replace(self, y=other.y)
+
+
+def _mapped(points: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    return type(points)(function(points.values, *arguments))
+
+
+def _column(values: Any, index: int) -> Any:
+    return values[:, index : index + 1]

@@ -1,0 +1,104 @@
+"""What methods, solvers and integrations ask of a kernel. They use none of its private names."""
+
+from typing import Any
+
+import numpy as np
+
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Node
+from kcore._kernel.compiler import Compiled, Compiler, Purpose, values
+from kcore._kernel.inputs import Compilation, Inputs
+from kcore._kernel.parameters import NON_NEGATIVE, check_number
+from kcore._kernel.properties import Guarantees
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+from kcore._prepare.support import Support
+from kcore._run import dense
+from kcore._run.plan import Plan, settled
+from kcore._run.product import KernelOperator
+
+
+class Call:
+    """A kernel on two sides."""
+
+    def __init__(self, compiler: Compiler, pair: Pair, stays_single: bool = True) -> None:
+        self.compiler, self.pair, self._stays_single = compiler, pair, stays_single
+
+    @classmethod
+    def of(cls, kernel: Any, X: Any, Y: Any = None, is_paired: bool = False) -> "Call":
+        return cls(Compiler.of(kernel), Pair.of(X, Y, is_paired))
+
+    def compiled(self, purpose: Purpose = values, with_theta: bool = False) -> Compiled:
+        return self.compiler.compiled(self.pair, purpose, with_theta, self._stays_single)
+
+    def plan(self, purpose: Purpose = values, with_theta: bool = False) -> Plan:
+        """A plan `with_theta` knows how its numbers follow theta, and so can be differentiated."""
+        graph, dtype, *_ = self.compiled(purpose, with_theta)
+        return Plan(settled(graph, self.pair), self.pair, dtype)
+
+    def matrix(self, purpose: Purpose = values) -> np.ndarray:
+        return dense.dense(self.plan(purpose))
+
+    def plan_with_gradient(self, only: int | None = None) -> Plan:
+        """The kernel, followed by its derivative in each entry of theta; or else `only` one of the derivatives."""
+        graph, dtype, *_ = self.compiled(with_theta=True)
+        graph = settled(graph, self.pair).with_gradient(range(self.compiler.kernel.n_dims))
+        return Plan(graph if only is None else Graph([graph.outputs[1 + only]]), self.pair, dtype)
+
+    def support(self, plan: Plan, threshold: float = 0.0) -> Support | None:
+        """The pairs outside which the kernel of this plan is at most the threshold."""
+        compilation = Compilation(self.pair, {}, stays_single=plan.dtype == np.float32)
+        return self.compiler.kernel._support(Inputs(compilation, self.pair.is_one_sample), threshold)
+
+    def operator(self) -> KernelOperator:
+        plan = self.plan()
+        return KernelOperator(plan, self.support(plan))
+
+    def for_sparse(self, threshold: float | None) -> tuple[Plan, Support | None, float]:
+        if threshold is not None:
+            check_number("threshold", threshold, NON_NEGATIVE)
+        plan = self.plan()
+        with np.errstate(over="ignore"):
+            cut = float(plan.dtype.type(threshold or 0))  # as NumPy would compare it with the dense result
+        support = self.support(plan, cut)
+        if support is None and threshold is None:
+            raise ValueError(
+                f"{self.compiler.kernel!r} has no exact zeros, so its matrix is not sparse. Pass threshold= to drop "
+                "small values, or multiply by a compact kernel such as Wendland, which keeps the matrix positive "
+                "semi-definite."
+            )
+        return plan, support, cut
+
+
+def each_part(kernel: Any, inputs: Inputs) -> list[Node]:
+    """The purpose that gives the terms of a sum as separate outputs."""
+    return list(map(inputs.node, kernel._parts().values()))
+
+
+def inputs_on(side: Side) -> Inputs:
+    """One argument, for what reads the data itself: a fit, or a feature map."""
+    return Inputs(Compilation(Pair(side, side, is_one_sample=True), {}, stays_single=True), is_one_sample=True)
+
+
+def read_rows(kernel: Any, name: str, data: Any) -> Sample:
+    """The data as the kernel reads it: checked, and ready to be counted and to have rows taken."""
+    side = Side(Sample(name, data))
+    Call(Compiler.of(kernel), Pair.along(side)).plan()
+    return side.sample
+
+
+def guarantees_of(kernel: Any, n_features: int | None) -> Guarantees:
+    return kernel._traits(n_features).guarantees
+
+
+def parts_of(kernel: Any) -> dict[str, Any]:
+    """The kernel and all those inside it, by the prefix of their parameters."""
+    return dict(kernel._walk())
+
+
+def is_fitted(kernel: Any) -> bool:
+    return any(part._fitted is not None for _, part in kernel._walk())
+
+
+def learns_from_data(kernel: Any) -> bool:
+    return any(part._fit.__qualname__ != "Kernel._fit" and not part._parts() for _, part in kernel._walk())

@@ -1,0 +1,169 @@
+"""From a kernel to its graph, once for each form of the arguments. Equal kernels share one Compiler."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._core.native import Program
+from kcore._graph import precision
+from kcore._graph.encodings import SAMPLE
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Node
+from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
+from kcore._kernel.naming import KernelClass
+from kcore._lazy import lazy
+from kcore._prepare.copies import copied
+from kcore._prepare.plain_frames import as_arrays, is_plain_frame
+from kcore._prepare.side import Pair
+from kcore._run import dense
+from kcore._run.expansion import is_large
+from kcore._run.plan import Plan
+
+#: From a kernel and its inputs to the nodes that a call needs.
+Purpose = Callable[[Any, Inputs], list[Node]]
+
+_CACHED_KERNELS, _CACHED_FORMS = 128, 8
+_MAX_NUMBERS = 20_000  # in a parameter of a cached kernel, or in a row that the core checks by itself
+_ATOMS = frozenset({float, int, bool, str, type(None)})
+_compilers: dict[Hashable, "Compiler"] = {}
+
+
+def values(kernel: Any, inputs: Inputs) -> list[Node]:
+    return [inputs.node(kernel)]
+
+
+class Compiled(NamedTuple):
+    graph: Graph
+    dtype: np.dtype
+    #: What it took for granted.
+    answers: list[tuple[Question, Any]]
+    #: The number of features that each vector kernel met, by the prefix of its parameters.
+    widths: dict[str, int]
+
+
+class _Template(NamedTuple):
+    """A program on the rows as they are given, and the magnitudes for which its type will do."""
+
+    program: Program
+    least: float
+    most: float
+
+
+class Compiler:
+    """Its kernel must not change."""
+
+    def __init__(self, kernel: Any, is_cached: bool = True) -> None:
+        self.kernel = kernel
+        self._forms: dict[Hashable, list[Compiled]] = {}
+        self._templates: dict[Hashable, _Template | None] | None = {} if is_cached else None
+
+    @staticmethod
+    def of(kernel: Any) -> "Compiler":
+        try:
+            key = _key(kernel)
+        except _NotPlain:
+            return Compiler(kernel, is_cached=False)
+        compiler = _compilers.pop(key, None)
+        if compiler is None:
+            compiler = Compiler(copied(kernel))
+            for oldest in list(_compilers)[:-_CACHED_KERNELS]:
+                _compilers.pop(oldest, None)
+        _compilers[key] = compiler
+        return compiler
+
+    def compiled(
+        self, pair: Pair, purpose: Purpose = values, with_theta: bool = False, stays_single: bool = True
+    ) -> Compiled:
+        key = purpose, with_theta, stays_single, pair.is_one_sample
+        known = self._forms.get(key, [])
+        for compiled in known:
+            if all(question(pair) == answer for question, answer in compiled.answers):
+                return compiled
+        compiled = self._compile(pair, purpose, with_theta, stays_single)
+        self._forms[key] = [compiled, *known[: _CACHED_FORMS - 1]]
+        return compiled
+
+    def _compile(self, pair: Pair, purpose: Purpose, with_theta: bool, stays_single: bool) -> Compiled:
+        compilation = Compilation(pair, self.kernel._slots() if with_theta else {}, stays_single)
+        inputs = Inputs(compilation, pair.is_one_sample)
+        outputs = purpose(self.kernel, inputs)
+        inputs.check_rows()
+        if len(compilation.reads) > 1:  # some parts read float32 and others didn't, so all must read float64
+            again = self._compile(pair, purpose, with_theta, stays_single=False)
+            return again._replace(answers=compilation.answers + again.answers)
+        dtype = precision.DTYPES[precision.DOUBLE if False in compilation.reads else precision.SINGLE]
+        met = compilation.widths
+        widths = {prefix: met[id(part)] for prefix, part in self.kernel._walk() if id(part) in met}
+        return Compiled(Graph(outputs), dtype, compilation.answers, widths)
+
+    def on_plain_input(self, X: Any, Y: Any) -> np.ndarray | None:
+        """``k(X, Y)`` for small arrays or frames of floats, whose rows need no preparing; otherwise None.
+
+        Preparing takes many times as long as a small matrix, so here the core checks the rows as it reads them.
+        Whatever is unusual is left to a plan, with its wider types and its messages.
+        """
+        is_one_sample, Y = Y is None, X if Y is None else Y
+        are_arrays = type(X) is type(Y) is np.ndarray
+        if self._templates is None or not (
+            X.ndim == Y.ndim == 2 if are_arrays else is_plain_frame(X) and is_plain_frame(Y)
+        ):
+            return None
+        (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
+        if not (n_rows and n_columns and 0 < width == y_width <= _MAX_NUMBERS) or is_large(n_rows, n_columns, width):
+            return None
+        if not are_arrays:
+            X, Y = (self._reads_rows and as_arrays(X, Y)) or (None, None)
+        if X is None or X.dtype != Y.dtype:
+            return None
+        key = width, X.dtype, is_one_sample
+        if key not in self._templates:
+            if len(self._templates) >= _CACHED_FORMS:
+                self._templates = {}
+            template = self._templates[key] = self._template(*key)
+        else:
+            template = self._templates.get(key)
+        return template and dense.unless_unusual(X, Y, *template)
+
+    @lazy
+    def _reads_rows(self) -> bool:
+        return all(part._reads != "objects" and "columns" not in part._parameters for _, part in self.kernel._walk())
+
+    def _template(self, width: int, dtype: np.dtype, is_one_sample: bool) -> _Template | None:
+        if dtype not in precision.DTYPES[: precision.EXTENDED] or not self._reads_rows:
+            return None
+        rows = np.empty((0, width), dtype)
+        pair = Pair.of(rows, None if is_one_sample else rows.copy())
+        try:
+            graph = self.compiled(pair).graph
+        except (TypeError, ValueError):  # which the real rows will raise too, unless they are at fault themselves
+            return None
+        as_given = (points_of(SAMPLE),) * 2
+        if graph.has_decisions or any(node.kind != "leaf" or node.reads != as_given for node in graph.sources.values()):
+            return None
+        most = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
+        least = 1 / most if any(leaf.keeps_small_values for leaf in graph.sources.values()) else 0
+        return _Template(graph.program(Plan(graph, pair, dtype).precision), least, most)
+
+
+class _NotPlain(Exception):
+    """A function or a model can change unseen, and a large fit is slower to compare than to compile."""
+
+
+def _key(value: Any) -> Any:
+    """Equal for equal kernels. An array's owner can change it at any time, so its present values count."""
+    kind = type(value)
+    if type(kind) is KernelClass:
+        state = value.__dict__
+        if type(state.get("_fitted")) is dict:
+            raise _NotPlain
+        return kind, *state, *[each if type(each) in _ATOMS else _key(each) for each in state.values()]
+    if (kind is tuple or kind is list) and len(value) <= _MAX_NUMBERS:
+        return kind, *[each if type(each) in _ATOMS else _key(each) for each in value]
+    if kind is dict:
+        return kind, _key(list(value.items()))
+    if kind is slice or kind is range:
+        return kind, value.start, value.stop, value.step
+    if (kind is np.ndarray or isinstance(value, np.generic)) and value.size <= _MAX_NUMBERS and value.dtype.kind != "O":
+        return kind, value.dtype, value.shape, value.tobytes()
+    raise _NotPlain

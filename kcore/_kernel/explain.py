@@ -1,0 +1,47 @@
+"""A kernel described in words."""
+
+import textwrap
+from typing import Any
+
+from kcore._kernel.properties import Definiteness
+
+_VERDICTS = {
+    Definiteness.PSD: "Positive semi-definite {on}: valid in any kernel method.",
+    Definiteness.CPD: "Conditionally positive definite {on}: valid in SVMs and kernel PCA, not in Gaussian processes.",
+    Definiteness.ND: "Negative definite {on}: a kind of squared distance. k.exp(-1) is positive semi-definite.",
+    Definiteness.UNKNOWN: "No guarantee of definiteness {on}: its matrices may have negative eigenvalues.",
+}
+
+
+def _brief(kernel: Any) -> str:
+    return textwrap.shorten(repr(kernel), 300, placeholder=" ...")
+
+
+def explain(kernel: Any, n_features: int | None) -> str:
+    definiteness = kernel.definiteness(n_features)
+    on = "for any number of features" if n_features is None else f"on {n_features} feature{'s' * (n_features != 1)}"
+    traits = {
+        "stationary": kernel.is_stationary(),
+        "radial": kernel.is_radial(),
+        "compact": kernel.is_compact(n_features),
+    }
+    lines = [
+        _brief(kernel),
+        _VERDICTS[definiteness].format(on=on),
+        ", ".join(trait if holds else f"not {trait}" for trait, holds in traits.items()).capitalize() + ".",
+    ]
+    if definiteness != Definiteness.PSD:
+        path, culprit = _culprit(kernel, n_features, "")
+        where = f"at {culprit._name or path}, {_brief(culprit)}" if path else "by the kernel as a whole"
+        lines.append(f"The guarantee is lost {where}: {culprit._traits(None).caveat}.")
+    return "\n".join(lines)
+
+
+def _culprit(kernel: Any, n_features: int | None, path: str) -> tuple[str, Any]:
+    """The innermost part that is already no better than the whole."""
+    excuses = {Definiteness.UNKNOWN} if kernel.definiteness(n_features) == "unknown" else set(Definiteness) - {"psd"}
+    width = kernel._parts_width(n_features)
+    for name, part in kernel._parts().items():
+        if part.definiteness(width) in excuses:
+            return _culprit(part, width, f"{path}__{name}" if path else name)
+    return path, kernel

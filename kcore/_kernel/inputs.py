@@ -1,0 +1,197 @@
+"""What a kernel may know of its arguments while it builds its graph: their recipes, and their form."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph.amounts import Amount
+from kcore._graph.encodings import SAMPLE, Encoding, of_lead
+from kcore._graph.nodes import Node
+from kcore._graph.vectors import Vectors
+from kcore._prepare.columns import mistaken_for_labels, resolve, select
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair
+
+T = TypeVar("T")
+#: From the sides of a call to something small and comparable, such as a width.
+Question = Callable[[Pair], Any]
+
+
+class Compilation:
+    """What all the parts of a kernel share. Its graph serves any call that gives the same `answers`."""
+
+    def __init__(self, pair: Pair, slots: Mapping[tuple[int, str], Any], stays_single: bool) -> None:
+        self.pair, self.slots, self.stays_single = pair, slots, stays_single
+        self.answers: list[tuple[Question, Any]] = []
+        #: For each read by any part, whether it found float32.
+        self.reads: set[bool] = set()
+        #: The number of features that each vector kernel has met, by its id.
+        self.widths: dict[int, int] = {}
+        self.made: dict[Hashable, Any] = {}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """X and Y of a call, or what one part of a kernel sees of them."""
+
+    compilation: Compilation
+    #: Y was left out, so that row i on both sides is the same observation, noise included.
+    is_one_sample: bool
+    #: The encodings of the two Samples.
+    x: Encoding = SAMPLE
+    y: Encoding = SAMPLE
+    #: Whether both hold the same rows, where that doesn't follow the call's own arguments.
+    _is_square: bool | None = None
+    #: Whether the rows are made by a kernel, and so are read as float64 whatever the result's dtype is.
+    _is_made: bool = False
+
+    def node(self, kernel: Any) -> Node:
+        """The kernel's graph on these inputs, built once. The memo holds the kernel, so that its id stays its own."""
+        return self._once(id(kernel), lambda: (kernel._build(self), kernel))[0]
+
+    def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:
+        """A parameter, or this value in its place, with its slots in theta if the graph is for a gradient."""
+        slots = self.compilation.slots.get((id(kernel), name))
+        return Amount(getattr(kernel, name) if value is None else value, () if slots is None else ((slots, 1),))
+
+    def slots(self, kernel: Any) -> range:
+        """Those of the kernel and its parts."""
+        return self.compilation.slots.get((id(kernel), ""), range(0))
+
+    def ask(self, question: Callable[[Sample, Sample], T]) -> T:
+        """A fact about the two Samples' form, on which the graph may depend. The function must hold no data."""
+        samples = self.x, self.y
+        return self.ask_sides(lambda pair: question(*pair.read(samples)))
+
+    def ask_sides(self, question: Callable[[Pair], T]) -> T:
+        answer = question(self.compilation.pair)
+        self.compilation.answers.append((question, answer))
+        return answer
+
+    @property
+    def pair(self) -> Pair:
+        """The data itself, for `_fit` and `_support`. A graph must not depend on it."""
+        return self.compilation.pair
+
+    @property
+    def width(self) -> int | None:
+        return self.ask(lambda x, y: x.width)
+
+    @property
+    def is_square(self) -> bool:
+        is_same = self.ask_sides(lambda pair: pair.x is pair.y) if self._is_square is None else self._is_square
+        return is_same and self.x is self.y
+
+    def vectors(self, as_given: bool = False) -> Vectors:
+        """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
+        return self._once("vectors", self._read_vectors)[not as_given]
+
+    def encoded(self, function: Callable[..., Any], *arguments: Any) -> tuple[Encoding, Encoding]:
+        """Each side's ``function(sample, *arguments)``, for a kernel that reads its own way, in float64."""
+        self._count_read(is_single=False)
+        return Encoding(function, self.x, *arguments), Encoding(function, self.y, *arguments)
+
+    def check_rows(self) -> None:
+        """If nothing was read, as under a constant, the rows are read now: it checks them, and settles the dtype."""
+        if not self.compilation.reads and self.ask(_hold_objects):
+            self._count_read(is_single=False)
+        elif not self.compilation.reads:
+            self.vectors()
+
+    def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Inputs":
+        """Some of the columns."""
+        samples = self.x, self.y
+        selection = self.ask_sides(partial(_selection, columns, fitted_labels, samples))
+        return replace(self, x=Encoding(select, self.x, selection), y=Encoding(select, self.y, selection))
+
+    def part(self, index: int, count: int) -> "Inputs":
+        """One member of arguments that are tuples of `count`."""
+        return replace(self, x=Encoding(_member, self.x, index, count), y=Encoding(_member, self.y, index, count))
+
+    def made(self, x: Encoding, y: Encoding) -> "Inputs":
+        """Other Samples of the same rows, which a kernel makes for one of its parts."""
+        return replace(self, x=x, y=y, _is_made=True)
+
+    def alone(self) -> tuple["Inputs", "Inputs"]:
+        """X's rows with themselves, and Y's."""
+        left, right = (replace(self, x=own, y=own, is_one_sample=True, _is_square=True) for own in (self.x, self.y))
+        return left, right
+
+    def apart(self) -> "Inputs":
+        """For a graph that will run on these rows against others."""
+        return replace(self, is_one_sample=False, _is_square=False)
+
+    def _once(self, name: Hashable, make: Callable[[], T]) -> T:
+        key, made = (name, self.is_one_sample, self.x, self.y, self._is_square, self._is_made), self.compilation.made
+        if key not in made:
+            made[key] = make()
+        return made[key]
+
+    def _count_read(self, is_single: bool) -> None:
+        if not self._is_made:
+            self.compilation.reads.add(is_single)
+
+    def _read_vectors(self) -> tuple[Vectors, Vectors]:
+        points = points_of(self.x), points_of(self.y)
+        n_features, are_single, are_sparse = self.ask_sides(partial(_form, points))
+        is_single = all(are_single) and self.compilation.stays_single and not self._is_made
+        self._count_read(is_single)
+        vectors = Vectors(*points, n_features, any(are_sparse), is_single)
+        if any(are_single) and not is_single:
+            vectors = vectors.through(_in_float64)
+        return vectors, vectors if are_sparse[0] == are_sparse[1] else vectors.through(_as_sparse)
+
+
+def points_of(sample: Encoding) -> Encoding:
+    """A sample's numbers as given, in the order of the leading side's columns."""
+    return Encoding(_points, sample, of_lead(sample))
+
+
+def _points(sample: Sample, lead: Sample) -> Points:
+    n_features = lead.points().n_features
+    points = (sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)).points()
+    if points.n_features != n_features:
+        raise ValueError(
+            f"{lead.name} has {n_features} features (columns) but {sample.name} has {points.n_features}; "
+            "pass the same ones in both"
+        )
+    return points
+
+
+def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[bool, bool], tuple[bool, bool]]:
+    x, y = pair.read(encodings)
+    return x.n_features, (x.values.dtype.char == "f", y.values.dtype.char == "f"), (x.is_sparse, y.is_sparse)
+
+
+def _in_float64(points: Points) -> Points:
+    return Points(points.values.astype(np.float64)) if points.values.dtype.char == "f" else points
+
+
+def _as_sparse(points: Points) -> Points:
+    return points if points.is_sparse else Points(sparse.csr_array(points.values))
+
+
+def _member(sample: Sample, index: int, count: int) -> Sample:
+    return sample.split(count)[index]
+
+
+def _selection(columns: Any, fitted: Sequence[Hashable] | None, samples: tuple[Encoding, Encoding], pair: Pair) -> Any:
+    lead, (x, y) = pair.x.lead.get(samples[0]), pair.read(samples)
+    labels = fitted or lead.labels or x.labels or y.labels
+    selection = resolve(columns, labels, len(labels) if labels else lead.grid().shape[1])
+    if labels and not fitted and (message := mistaken_for_labels(columns, selection, labels)):
+        pair.x.warn(message)
+    return selection
+
+
+def _hold_objects(x: Sample, y: Sample) -> bool:
+    """Whether the rows are anything but numbers in columns, or are integer tokens whose number differs."""
+    if any(sample.holds_objects() for sample in dict.fromkeys([x, y])):
+        return True
+    are_grids = x.table is None and y.table is None and None not in (x.width, y.width)
+    return are_grids and x.width != y.width and all(sample.grid().dtype.kind in "iu" for sample in (x, y))

@@ -1,0 +1,199 @@
+"""What scikit-learn expects of a kernel; above all theta, the logarithms of the parameters that can be learned."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from kcore._kernel.parameters import POSITIVE, Number, check_number
+from kcore._kernel.parametrized import Parametrized
+from kcore._warnings import warn
+
+Reads = Literal["objects", "vectors", "nothing"]
+DEFAULT_BOUNDS = (1e-10, 1e10)
+
+
+class Hyperparameter(NamedTuple):
+    """Has the fields of scikit-learn's. `n_elements` counts the entries of theta, unless it is fixed."""
+
+    name: str
+    value_type: str
+    bounds: Any
+    n_elements: int
+    fixed: bool
+
+
+class Learnable(Parametrized):
+    #: What this kernel itself, its parts aside, needs the rows to be. "objects" may be anything.
+    _reads: ClassVar[Reads] = "objects"
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """scikit-learn calls a kernel on whole matrices only if it is an instance of its own base class.
+
+        Importing that class is slow, and at construction it may not be loaded yet. But isinstance reads this
+        attribute, so the class is loaded by the time it matters, and can be registered with here.
+        """
+        base = getattr(sys.modules.get("sklearn.gaussian_process.kernels"), "Kernel", None)
+        if base is not None:
+            base.register(Learnable)
+        return type(self)
+
+    def __sklearn_clone__(self) -> Self:
+        """Keeps the fit, which scikit-learn's estimators would never make again."""
+        return self._copy()
+
+    @property
+    def requires_vector_input(self) -> bool:
+        """Whether scikit-learn's Gaussian processes should insist on a 2-D array of numbers."""
+        return {kernel._reads for _, kernel in self._walk()} - {"nothing"} == {"vectors"}
+
+    def _free(self, name: str) -> np.ndarray:
+        """Which of a parameter's numbers are in theta."""
+        parameter, value = self._parameters[name], getattr(self, name)
+        if not parameter.is_learned or value is None or (self._bounds or {}).get(name) == "fixed":
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(parameter.numbers(value) > 0)
+
+    def _own_theta(self) -> Iterator[tuple[str, np.ndarray]]:
+        """This kernel's own share of theta, which comes before its parts'."""
+        for name in self._parameters:
+            if len(free := self._free(name)):
+                yield name, free
+
+    def _slots(self) -> dict[tuple[int, str], Any]:
+        """Positions in theta, by a kernel's id and a parameter's name. The name "" gives all of a kernel's."""
+        slots: dict[tuple[int, str], Any] = {}
+
+        def number(kernel: Learnable, start: int) -> int:
+            stop = start
+            for name, free in kernel._own_theta():
+                value = getattr(kernel, name)
+                own = np.full(len(kernel._parameters[name].numbers(value)), -1)
+                own[free], stop = range(stop, stop + len(free)), stop + len(free)
+                slots[id(kernel), name] = own if np.iterable(value) else int(own[0])
+            for part in kernel._parts().values():
+                stop = number(part, stop)
+            slots[id(kernel), ""] = range(start, stop)
+            return stop
+
+        number(self, 0)
+        return slots
+
+    def _ends(self, name: str) -> np.ndarray:
+        """The bounds of a parameter's numbers in theta, one row each."""
+        parameter, ends = self._parameters[name], np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2))
+        count = len(parameter.numbers(getattr(self, name)))
+        if len(ends) not in (1, count):
+            raise ValueError(
+                f"{type(self).__name__}'s {name} has {count} value{'s' * (count > 1)} but {len(ends)} pairs of bounds; "
+                "give one pair, or one for each value"
+            )
+        highest = parameter.allowed.high if isinstance(parameter, Number) else np.inf
+        return np.minimum(np.broadcast_to(ends, (count, 2))[self._free(name)], [np.inf, highest])
+
+    def with_bounds(self, **bounds: Any) -> Self:
+        """A copy with bounds for learning: ``gamma=(1e-3, 1e3)``, or ``gamma="fixed"``.
+
+        A parameter with one value a feature also takes a pair for each: ``gamma=[(0.1, 1), (1, 9)]``.
+        In an expression, keys are those of `get_params`, such as ``k1__gamma``.
+        """
+        copy = self._copy()
+        owners = dict(copy._walk())
+        for label, kernels in copy._named_parts().items():
+            owners.update(kernels[0]._walk(f"{label}__") if len(kernels) == 1 else ())
+        for key, ends in bounds.items():
+            path, separator, name = key.rpartition("__")
+            owner = owners.get(path + separator)
+            if owner is None or name not in owner._parameters or not owner._parameters[name].is_learned:
+                learned = [
+                    prefix + name
+                    for prefix, kernel in owners.items()
+                    for name, parameter in kernel._parameters.items()
+                    if parameter.is_learned
+                ]
+                raise ValueError(f"{key!r} is not a parameter that can be learned; those are {learned}")
+            owner._bounds = {**(owner._bounds or {}), name: _checked_bounds(key, ends)}
+            if len(owner._free(name)):
+                owner._ends(name)  # which checks their number
+        return copy
+
+    @property
+    def hyperparameters(self) -> list[Hyperparameter]:
+        """Every numeric parameter, in the order of theta, and whether it is fixed."""
+        listed = []
+        for prefix, kernel in self._walk():
+            for name, parameter in kernel._parameters.items():
+                if isinstance(parameter, Number) or parameter.is_learned:
+                    count = len(kernel._free(name))
+                    bounds = kernel._ends(name) if count else "fixed"
+                    label = f"{kernel._name}__{name}" if kernel._name and prefix else prefix + name
+                    listed.append(Hyperparameter(label, "numeric", bounds, count or 1, not count))
+        return listed
+
+    @property
+    def theta(self) -> np.ndarray:
+        """The logarithms of the positive scales and weights that are not fixed or None."""
+        values = [
+            kernel._parameters[name].numbers(getattr(kernel, name))[free]
+            for _, kernel in self._walk()
+            for name, free in kernel._own_theta()
+        ]
+        return np.log(np.concatenate([[], *values]))
+
+    @theta.setter
+    def theta(self, theta: Any) -> None:
+        values, changes = np.exp(np.asarray(theta, np.float64)), {}
+        if values.shape != (self.n_dims,):
+            raise ValueError(f"theta must have {self.n_dims} entries, not shape {values.shape}")
+        for prefix, kernel in self._walk():
+            for name, free in kernel._own_theta():
+                parameter, value = kernel._parameters[name], getattr(kernel, name)
+                numbers = parameter.numbers(value)
+                numbers[free], values = values[: len(free)], values[len(free) :]
+                changes[prefix + name] = parameter.with_numbers(value, numbers)
+        self.set_params(**changes)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """The logarithms of theta's bounds, one row an entry."""
+        return np.log(np.vstack([np.empty((0, 2)), *(each.bounds for each in self.hyperparameters if not each.fixed)]))
+
+    @property
+    def n_dims(self) -> int:
+        """The length of `theta`."""
+        return sum(len(free) for _, kernel in self._walk() for _, free in kernel._own_theta())
+
+    def clone_with_theta(self, theta: Any) -> Self:
+        """A copy with this `theta`."""
+        copy = self._copy()
+        copy.theta = theta
+        return copy
+
+    def _check_bounds_params(self) -> None:
+        """scikit-learn's Gaussian processes call this after optimising."""
+        from sklearn.exceptions import ConvergenceWarning
+
+        names = [each.name for each in self.hyperparameters if not each.fixed for _ in range(each.n_elements)]
+        for entry, side in np.argwhere(np.isclose(self.bounds, self.theta[:, None])):
+            warn(
+                f"The best {names[entry]} found is at its {('lower', 'upper')[side]} bound, "
+                f"{np.exp(self.bounds[entry, side]):.3g}. Wider bounds, set by with_bounds, may give a better fit.",
+                ConvergenceWarning,
+            )
+
+
+def _checked_bounds(key: str, ends: Any) -> tuple[Any, ...] | str:
+    if isinstance(ends, str) and ends == "fixed":
+        return ends
+    table = np.array(ends, object)
+    if table.ndim not in (1, 2) or table.shape[-1] != 2 or table.size == 0:
+        raise ValueError(f"the bounds of {key} must be (low, high), a list of such pairs or 'fixed', not {ends!r}")
+    if table.ndim == 2:
+        return tuple(_checked_bounds(key, tuple(row)) for row in table)
+    for end in table:
+        check_number(f"a bound of {key}", end, POSITIVE)
+    if table[0] > table[1]:
+        raise ValueError(f"the bounds of {key} must be in the order (low, high), not {ends!r}")
+    return float(table[0]), float(table[1])

@@ -1,0 +1,102 @@
+"""W G V' in bounded memory, where W and V weigh tuples of parts and G is a product of kernels on those."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph import ops
+from kcore._graph.nodes import Evaluator, Index, Node
+from kcore._kernel import sides
+from kcore._kernel.properties import Interval
+from kcore._prepare.decompositions import Decompositions
+from kcore._run import driver
+from kcore._run.plan import Plan
+
+_TUPLES_AT_ONCE = 768
+_TERMS_AT_ONCE = 1 << 16
+
+
+class _Chunk(NamedTuple):
+    """Some tuples, and the rows of a window that have them."""
+
+    rows: np.ndarray
+    weights: sparse.csr_array
+    #: For each position: the distinct parts, and which of those each tuple has.
+    parts: list[tuple[np.ndarray, np.ndarray]]
+
+
+def sum_over_parts(x: Decompositions, y: Decompositions, factors: list[Plan]) -> Evaluator:
+    """`factors` has a plan for each position in a tuple, over the distinct parts there."""
+
+    # The sink warns of an overflow, once, when it meets the values.
+    @np.errstate(over="ignore", invalid="ignore")
+    def window(rows: Index, columns: Index) -> np.ndarray:
+        symmetric = x is y and rows is columns
+        left, right = x.weights[rows], y.weights[columns]
+        down = _chunks(left, x.tuples)
+        across = down if symmetric else _chunks(right, y.tuples)
+        values = np.zeros((left.shape[0], right.shape[0]))
+        for index, a in enumerate(down):
+            for b in across[: index + 1] if symmetric else across:
+                sums = (a.weights @ _products(factors, a, b)) @ b.weights.T
+                values[np.ix_(a.rows, b.rows)] += sums
+                if symmetric and a is not b:
+                    values[np.ix_(b.rows, a.rows)] += sums.T
+        return values
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def paired(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        left, right = x.weights[rows], y.weights[columns]
+        widths = np.diff(right.indptr).astype(np.int64)
+        # The terms of all the pairs are numbered in one run, which is cut without regard to where pairs end.
+        starts = np.concatenate([[0], np.cumsum(np.diff(left.indptr) * widths)])
+        values = np.zeros(len(rows))
+        for first in range(0, starts[-1], _TERMS_AT_ONCE):
+            numbers = np.arange(first, min(first + _TERMS_AT_ONCE, starts[-1]))
+            owners = np.searchsorted(starts, numbers, side="right") - 1
+            i, j = np.divmod(numbers - starts[owners], widths[owners])
+            i, j = i + left.indptr[owners], j + right.indptr[owners]
+            terms, factor = left.data[i] * right.data[j], np.empty((1, len(numbers)))
+            for position, plan in enumerate(factors):
+                driver.run_pairs(
+                    plan, x.tuples[left.indices[i], position], y.tuples[right.indices[j], position], factor
+                )
+                terms *= factor[0]
+            firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+            values[owners[firsts]] += np.add.reduceat(terms, firsts)
+        return values
+
+    return Evaluator(window, paired)
+
+
+def _chunks(weights: sparse.csr_array, tuples: np.ndarray) -> list[_Chunk]:
+    used, columns = np.unique(weights.indices, return_inverse=True)
+    by_tuple = sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used))).tocsc()
+    chunks = []
+    for first in range(0, len(used), _TUPLES_AT_ONCE):
+        some = slice(first, first + _TUPLES_AT_ONCE)
+        piece = by_tuple[:, some].tocsr()
+        rows = np.flatnonzero(np.diff(piece.indptr))
+        parts = [np.unique(numbers, return_inverse=True) for numbers in tuples[used[some]].T]
+        chunks.append(_Chunk(rows, piece[rows], parts))
+    return chunks
+
+
+def _products(factors: list[Plan], a: _Chunk, b: _Chunk) -> np.ndarray:
+    """The product of the kernels, for each tuple of one chunk and each of another."""
+    matrices = []
+    for plan, (rows, _), (columns, _) in zip(factors, a.parts, b.parts, strict=True):
+        matrices.append(sides.matrices(plan.take(rows, columns))[0])
+    if len(factors) == 1:  # the tuples are the parts, in the same order
+        return matrices[0]
+    product = np.ones((a.weights.shape[1], b.weights.shape[1]))
+    for matrix, (_, down), (_, across) in zip(matrices, a.parts, b.parts, strict=True):
+        product *= matrix.take(down, axis=0).take(across, axis=1)
+    return product
+
+
+def mean_within(mean: Node, bounds: Interval) -> Node:
+    """A mean of values within the bounds, or 0, which rounding could take past them."""
+    return ops.clip(mean, min(bounds.low, 0), max(bounds.high, 0)) if bounds.peak < math.inf else mean

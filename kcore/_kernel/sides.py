@@ -1,0 +1,104 @@
+"""What a kernel's encodings and decisions may ask of the engine, once the data is there."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kcore._graph.encodings import SIDE, Encoding
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.properties import Interval
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+from kcore._run import dense, pairs, sums
+from kcore._run.plan import Plan, settled
+
+
+def plan_on(pair: Pair, graph: Graph, slots: range = range(0)) -> Plan:
+    """In float64, and followed by the derivatives in these slots."""
+    graph = settled(graph, pair)
+    return Plan(graph.with_gradient(slots) if slots else graph, pair)
+
+
+def diagonal(plan: Plan) -> np.ndarray:
+    """Each output's entries (i, i). An overflow is left to the caller."""
+    return pairs.diagonal(plan, warns=False)
+
+
+def matrices(plan: Plan) -> np.ndarray:
+    """Each output's matrix. An overflow is left to the caller."""
+    values = np.empty((len(plan.outputs), *plan.shape))
+    dense.fill(plan, list(values))
+    return values
+
+
+def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return pairs.at_pairs(plan, rows, columns, warns=False)[0]
+
+
+def extent(pair: Pair, graph: Graph) -> Interval:
+    """The least and greatest value of a settled graph, with 0 counted in. It takes a whole pass, in bounded memory."""
+    plan = Plan(graph, pair)
+    if not pair.is_paired:
+        return Interval(*sums.extent(plan))
+    values = diagonal(plan) if plan.shape[0] == plan.shape[1] else np.zeros(1)
+    return Interval(values.min(initial=0), values.max(initial=0))
+
+
+def own_values(side: Side, graph: Graph, slots: range = range(0)) -> np.ndarray:
+    return diagonal(plan_on(Pair.along(side), graph, slots))
+
+
+def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple[Graph, Graph]:
+    """The graph for X's rows with themselves, and that for Y's."""
+    left, right = inputs.alone()
+    graph = Graph(build(left))
+    return graph, graph if left == right else Graph(build(right))
+
+
+def diagonals(graphs: Iterable[Graph], slots: range = range(0)) -> tuple[Encoding, ...]:
+    """On each side, an array with a row for each output."""
+    return tuple(Encoding(own_values, SIDE, graph, slots) for graph in graphs)
+
+
+def numbers(tables: Iterable[Any], index: int = 0) -> Vectors:
+    """One number for each row of each side, from two arrays or their encodings. Its leaves are PLUS and DOT."""
+    x, y = (Encoding(_column, each, index) if isinstance(each, Encoding) else _column(each, index) for each in tables)
+    return Vectors(x, y)
+
+
+def numbers_with_changes(tables: Sequence[Encoding], slots: range) -> Vectors:
+    """From arrays whose later rows are the first one's changes in these slots."""
+    return replace(numbers(tables), changes=tuple((slot, numbers(tables, row)) for row, slot in enumerate(slots, 1)))
+
+
+def _column(table: np.ndarray, index: int) -> Points:
+    return Points(np.atleast_2d(table)[index, :, None])
+
+
+def elementwise(functions: Sequence[Callable[[Node], Node]], values: np.ndarray) -> list[np.ndarray]:
+    """The core's operations on an array, where those are more accurate or quicker than NumPy's."""
+    side, one = Side(Sample("the values", range(values.size))), Side(Sample("one row", range(1)))
+    leaf = Vectors(Points(np.ones((1, 1))), Points(values.reshape(-1, 1), (1, 1))).leaf(DOT)
+    plan = Plan(Graph([function(leaf) for function in functions]), Pair(one, side))
+    return [matrix.reshape(values.shape) for matrix in matrices(plan)]
+
+
+def in_python(function: Callable[[np.ndarray], np.ndarray], source: Node, slope: Node | None = None) -> Block:
+    """A NumPy function of a node, element by element. `slope` is its derivative in that node."""
+    graph = Graph([source])
+
+    def bind(pair: Pair) -> Evaluator:
+        plan = plan_on(pair, graph)
+        return Evaluator(
+            lambda rows, columns: function(matrices(plan.take(rows, columns))[0]),
+            lambda rows, columns: function(at_pairs(plan, rows, columns)),
+        )
+
+    return Block(bind, changes=[] if slope is None else [(source, slope)])

@@ -1,0 +1,162 @@
+"""What kernels on rows of numbers share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import WINDOW, Block, Evaluator, Index, Node
+from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import inputs_on
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.learnable import Reads
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+from kcore._prepare.support import Region, Support
+from kcore._run.plan import Plan, settled
+
+_DENSIFIED_CELLS = 1 << 20
+
+
+class VectorKernel(Kernel):
+    """A subclass gives `_formula`, which builds the kernel from leaves on the points."""
+
+    _reads: ClassVar[Reads] = "vectors"
+    #: ``_formula(vectors, **learned)`` gets an Amount for each parameter that can be learned.
+    _formula: Callable[..., Node]
+
+    def _takes_sparse(self) -> bool:
+        """Whether the formula needs only the terms that the core computes on CSR input."""
+        return False
+
+    def _check_domain(self, points: Points, source: Source) -> None:
+        """Raise if the formula is not defined on these points."""
+
+    def _falloff(self, vectors: Vectors) -> Any:
+        """Scales s such that |k| is at most its value along the first axis at the same |s (x - y)|, and falls.
+
+        None for a kernel that doesn't fall with distance.
+        """
+        return None
+
+    def _build(self, inputs: Inputs) -> Node:
+        vectors = self._checked(inputs)
+        inputs.compilation.widths[id(self)] = vectors.n_features
+        learned = {
+            name: inputs.amount(self, name, self._per_feature(name, vectors))
+            for name, parameter in self._parameters.items()
+            if parameter.is_learned
+        }
+        if vectors.is_sparse and not self._takes_sparse():
+            formula = self._formula(replace(vectors, is_sparse=False), **learned)
+            return _densified(Graph([formula]), vectors, inputs.slots(self))
+        return self._formula(vectors, **learned)
+
+    def _checked(self, inputs: Inputs) -> Vectors:
+        vectors = inputs.vectors()
+        if type(self)._check_domain is VectorKernel._check_domain:
+            return vectors
+        sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
+        x, y = (Encoding(_in_domain, points, sample, of_lead(sample), self) for points, sample in sources)
+        return replace(vectors, x=x, y=y)
+
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        scales = self._falloff(vectors := inputs.vectors()) if threshold > 0 else None
+        if scales is None:
+            return None
+        slopes = scales / np.ravel(scales)[0] / self._distance_to(threshold, vectors.n_features)
+        if not (np.all(slopes > 0) and np.isfinite(slopes).all()):
+            return None
+        region = region_on(inputs, vectors, slopes if np.ndim(slopes) else float(slopes))
+        return Support((region,), is_tight=self.is_radial())
+
+    def _distance_to(self, threshold: float, n_features: int) -> float:
+        """How far along the first axis the kernel has fallen below the threshold, found on ever finer grids."""
+        low, high = 1e-300, 1e300
+        for _ in range(5):
+            distances = np.geomspace(low, high, 48)
+            points = sparse.csr_array((distances, np.zeros(48, int), np.arange(49)), (48, n_features))
+            # The slack is more than the error of any value.
+            above = np.count_nonzero(self(sparse.csr_array((1, n_features)), points) > threshold * (1 - 1e-4))
+            if above in (0, 48):
+                return low if above == 0 else math.inf
+            low, high = distances[above - 1 : above + 1]
+        return float(high)
+
+    def _per_feature(self, name: str, vectors: Vectors) -> Any:
+        """A parameter as a float, or as an array with one value a feature. None stands for 1 / d."""
+        value = getattr(self, name)
+        if value is None:
+            return 1 / vectors.n_features
+        if isinstance(value, float | int) or np.ndim(value) == 0:
+            return float(value)
+        if len(value) != vectors.n_features:
+            raise ValueError(
+                f"{type(self).__name__}'s {name} has {len(value)} values but X has {vectors.n_features} features; "
+                "give one number, or one a feature"
+            )
+        return np.array(value, dtype=np.float64)
+
+    def _refuse_cells(
+        self, points: Points, source: Source, is_bad: Callable[[np.ndarray], np.ndarray], need: str
+    ) -> None:
+        if is_bad(points.values.data if points.is_sparse else points.values).any():
+            row, column, value = points.first_where(is_bad)
+            where = source.at(row, column)
+            raise ValueError(f"{source.name} has {value} at {where}, but {type(self).__name__} needs {need}")
+
+
+def _in_domain(points: Points, sample: Sample, lead: Sample, kernel: VectorKernel) -> Points:
+    kernel._check_domain(points, Source(sample.name, lead.labels or sample.labels))
+    return points
+
+
+def is_uniform(value: Any) -> bool:
+    """Whether a per-feature parameter treats all features alike."""
+    return value is None or isinstance(value, float | int) or bool(np.ptp(np.asarray(value)) == 0)
+
+
+def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> Region:
+    return Region(vectors, inputs.pair.read((vectors.x, vectors.y)), slopes, **options)
+
+
+def read_vectors(X: Any) -> tuple[Side, Vectors]:
+    """For a feature map."""
+    side = Side(Sample("X", X))
+    return side, inputs_on(side).vectors()
+
+
+def _densified(graph: Graph, vectors: Vectors, slots: range) -> Node:
+    """A formula that needs dense rows, on sparse input: a few rows at a time."""
+    reads = vectors.x, vectors.y
+
+    def bind(slot: int | None, pair: Pair, x: Points, y: Points) -> Evaluator:
+        def side_of(points: Points, rows: Index) -> Side:
+            rows_alone = Points(points.take(rows).dense())
+            side = Side(Sample("some rows", rows_alone.values))
+            side.values.update(dict.fromkeys(reads, rows_alone))
+            return side
+
+        def plan(rows: Index, columns: Index) -> Plan:
+            pair = Pair(side_of(x, rows), side_of(y, columns))
+            if slot is None:
+                return sides.plan_on(pair, graph)
+            return Plan(Graph([settled(graph, pair).with_gradient(slots).outputs[1 + slot - slots.start]]), pair)
+
+        return Evaluator(
+            lambda rows, columns: sides.matrices(plan(rows, columns))[0],
+            lambda rows, columns: sides.diagonal(plan(rows, columns))[0],
+            min(WINDOW, max(1, _DENSIFIED_CELLS // vectors.n_features)),
+        )
+
+    return Block(partial(bind, None), reads, [(slot, Block(partial(bind, slot), reads)) for slot in slots])

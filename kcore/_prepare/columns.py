@@ -1,0 +1,107 @@
+"""Picking columns by position, name or slice."""
+
+from collections.abc import Hashable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._prepare.sample import Sample
+from kcore._prepare.tables import select_columns
+from kcore._warnings import calling_estimator
+
+
+class Selection(NamedTuple):
+    positions: tuple[int, ...]
+    labels: tuple[Hashable, ...] | None
+    width: int  # of the data that the positions refer to
+    is_column: bool
+
+
+def is_one_column(columns: Any) -> bool:
+    return isinstance(columns, str | Integral)
+
+
+def has_names(columns: Any) -> bool:
+    return isinstance(columns, str) or (np.iterable(columns) and any(isinstance(item, str) for item in columns))
+
+
+def check_columns(subject: str, columns: Any) -> None:
+    if isinstance(columns, slice):
+        if not all(end is None or isinstance(end, Integral) for end in (columns.start, columns.stop, columns.step)):
+            raise TypeError(f"{subject} may be a slice of positions only; list names one by one, not as {columns}")
+        return
+    is_listed = np.iterable(columns) and hasattr(columns, "__len__") and not isinstance(columns, set | frozenset | dict)
+    items = list(columns) if is_listed and not isinstance(columns, str) else [columns]
+    if not items or not all(is_one_column(item) and not isinstance(item, bool) for item in items):
+        raise TypeError(f"{subject} must be a position, a name, a non-empty list of those or a slice, not {columns!r}")
+
+
+def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int) -> Selection:
+    """Integers are positions, and strings are names among the labels."""
+    if isinstance(columns, slice):
+        positions = list(range(width)[columns])
+    else:
+        positions = [_position(item, labels, width) for item in ([columns] if is_one_column(columns) else columns)]
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"{columns!r} must pick at least one of X's {width} columns, and each only once")
+    picked = None if labels is None else tuple(labels[position] for position in positions)
+    return Selection(tuple(positions), picked, width, is_one_column(columns))
+
+
+def _position(item: Any, labels: Sequence[Hashable] | None, width: int) -> int:
+    if not isinstance(item, str):
+        if not -width <= item < width:
+            hint = "; integers are positions, even where they are labels too" if item in set(labels or ()) else ""
+            raise ValueError(f"X has {width} columns, so there is none at position {item}{hint}")
+        return int(item) % width
+    if labels is None:
+        raise ValueError(f"X has no column names to find {item!r} among{_how_to_get_names()}")
+    if item not in labels:
+        raise ValueError(f"X has no column {item!r}, only {list(labels)}")
+    return labels.index(item)
+
+
+def _how_to_get_names() -> str:
+    estimator = calling_estimator()
+    if estimator is None:
+        return "; pass a table, fit on one, or use positions"
+    if estimator == "Pipeline":
+        return (
+            ". If the Pipeline got a table, an earlier step dropped its names: "
+            'call set_output(transform="pandas") on that step, or use positions.'
+        )
+    return (
+        f". If scikit-learn's {estimator} got a table, it dropped the names before the kernel saw it. "
+        "Call k.fit(table) first, so that the kernel remembers them, or use positions."
+    )
+
+
+def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:
+    """A warning if integers pick other columns as positions than they would as labels; otherwise empty."""
+    items = [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
+    pairs = zip(items, selection.labels or (), strict=False)
+    for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):
+        if item not in {label} and item in set(labels):
+            return (
+                f"on() takes {item} as a position, which is the column labelled {label!r}, though X also has a column "
+                f"labelled {item}. To pick by label, rename the columns to strings; to keep the positions without this "
+                "warning, use a slice, or pass X as an array."
+            )
+    return ""
+
+
+def select(sample: Sample, selection: Selection) -> Sample:
+    """A table's columns by name, and an array's by position."""
+    if sample.table is not None and selection.labels is not None:
+        absent = [label for label in selection.labels if label not in sample.table]
+        if absent:
+            raise ValueError(f"{sample.name} lacks the columns {absent}; it has {sample.labels}")
+        return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column)
+    grid = sample.grid()
+    if grid.shape[1] != selection.width:
+        raise ValueError(f"{sample.name} has {grid.shape[1]} features (columns), but {selection.width} are expected")
+    positions = list(selection.positions)
+    picked = sample.columns_at(positions)
+    name = f"{sample.name}[:, {positions}]" if len(positions) < 9 else f"a selection from {sample.name}"
+    return Sample(name, picked, selection.is_column)

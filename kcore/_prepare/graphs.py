@@ -1,0 +1,159 @@
+"""networkx graphs and adjacency matrices, as lists of edges with numbered labels."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcore._prepare import numbers
+from kcore._prepare.sample import Sample
+from kcore._prepare.sequences import as_sequence, is_missing, symbol_codes, translation
+
+UNLABELLED = -1
+
+
+class Graph(NamedTuple):
+    """An undirected edge is listed in both directions. Equal labels have equal numbers."""
+
+    where: str
+    vertex_labels: np.ndarray
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    edge_labels: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.vertex_labels)
+
+    def is_undirected(self) -> bool:
+        forward = np.lexsort((self.weights, self.edge_labels, self.targets, self.sources))
+        backward = np.lexsort((self.weights, self.edge_labels, self.sources, self.targets))
+        twins = [(self.sources, self.targets), (self.targets, self.sources)]
+        twins += [(self.weights, self.weights), (self.edge_labels, self.edge_labels)]
+        return all((a[forward] == b[backward]).all() for a, b in twins)
+
+
+class Graphs:
+    """The graphs of one side, given the names of networkx attributes. None ignores that kind of label."""
+
+    def __init__(self, sample: Sample, vertex_label: str | None, edge_label: str | None, weight: str | None) -> None:
+        self._attributes = {"vertex": vertex_label, "edge": edge_label}
+        self._weight = weight
+        self._alphabet: dict[Hashable, int] = {}
+        #: By kind of label and by whether it has those, the first such graph.
+        self._first: dict[tuple[str, bool], str] = {}
+        if _is_networkx(sample.data):
+            raise TypeError(f"{sample.name} must be a list of graphs, not one graph; pass [{sample.name}]")
+        self.rows = [self._graph(f"{sample.name}'s row {row}", cell) for row, cell in enumerate(sample.objects())]
+
+    def relabelling(self, other: "Graphs") -> Callable[[Graph], Graph]:
+        """What gives one of these graphs the other side's numbers for its labels."""
+        _require_all_or_none(other._first | self._first)
+        codes = np.append(translation(self._alphabet, other._alphabet), UNLABELLED)
+        return lambda graph: graph._replace(
+            vertex_labels=codes[graph.vertex_labels], edge_labels=codes[graph.edge_labels]
+        )
+
+    def _graph(self, where: str, cell: Any) -> Graph:
+        if _is_networkx(cell):
+            return self._from_networkx(where, cell)
+        if not hasattr(cell, "__len__") and is_missing(cell):
+            raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
+        has_labels = isinstance(cell, tuple | list) and len(cell) in (2, 3) and _is_matrix(cell[0])
+        return self._from_adjacency(where, *(cell if has_labels else [cell]))
+
+    def _from_networkx(self, where: str, graph: Any) -> Graph:
+        position = {vertex: index for index, vertex in enumerate(graph.nodes)}
+        edges = list(graph.edges(data=True))
+        if not graph.is_directed():
+            edges += [(v, u, data) for u, v, data in edges if u != v]
+        weights = [1 if self._weight is None else data.get(self._weight, 1) for _, _, data in edges]
+        for (u, v, _), weight in zip(edges, weights, strict=True):
+            if not (numbers.is_number(weight) and np.isfinite(float(weight))):
+                raise ValueError(
+                    f"{where} has the weight {weight!r} on the edge {(u, v)!r}; it must be a finite number"
+                )
+        vertex_labels = self._attribute(where, "vertex", list(graph.nodes(data=True)))
+        edge_labels = self._attribute(where, "edge", [((u, v), data) for u, v, data in edges])
+        return Graph(
+            where,
+            self._numbered(where, "vertex", vertex_labels, len(position)),
+            np.array([position[u] for u, _, _ in edges], int),
+            np.array([position[v] for _, v, _ in edges], int),
+            np.array(weights, np.float64),
+            self._numbered(where, "edge", edge_labels, len(edges)),
+        )
+
+    def _attribute(self, where: str, kind: str, items: list[tuple[Any, Mapping[str, Any]]]) -> list[Any] | None:
+        """The label of each vertex or edge. None if none has one, unless the name was chosen and so may be a slip."""
+        name = self._attributes[kind]
+        if name is None or (name == "label" and not any(name in data for _, data in items)):
+            return None
+        for item, data in items:
+            if is_missing(data.get(name)):
+                raise ValueError(
+                    f"{where} has no {name!r} on the {kind} {item!r}; label them all, or pass {kind}_label=None"
+                )
+        return [data[name] for _, data in items]
+
+    def _from_adjacency(self, where: str, adjacency: Any, vertex_labels: Any = None, edge_labels: Any = None) -> Graph:
+        matrix = adjacency if sparse.issparse(adjacency) else numbers.as_array(where, adjacency)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(
+                f"{where} must be a networkx graph, a square adjacency matrix or a tuple (adjacency, vertex labels), "
+                f"not a {type(adjacency).__name__} of shape {matrix.shape}"
+            )
+        size = matrix.shape[0]
+        values = numbers.array_points(f"the adjacency matrix in {where}", matrix).values if size else np.zeros((0, 0))
+        sources, targets = values.nonzero()
+        weights = np.ones(len(sources))
+        if self._weight is not None and len(sources):
+            weights[:] = values[sources, targets]
+        if vertex_labels is not None:
+            vertex_labels = as_sequence(f"the list of labels in {where}", vertex_labels)
+            if len(vertex_labels) != size:
+                raise ValueError(f"{where} has {size} vertices but {len(vertex_labels)} vertex labels")
+        if edge_labels is not None:
+            grid = sparse.csr_array(edge_labels) if sparse.issparse(edge_labels) else np.asarray(edge_labels, object)
+            if grid.shape != matrix.shape:
+                raise ValueError(f"{where} needs a matrix of edge labels of shape {matrix.shape}, not {grid.shape}")
+            edge_labels = grid[sources, targets].tolist() if len(sources) else []
+        return Graph(
+            where,
+            self._numbered(where, "vertex", vertex_labels, size),
+            sources,
+            targets,
+            weights,
+            self._numbered(where, "edge", edge_labels, len(sources)),
+        )
+
+    def _numbered(self, where: str, kind: str, labels: Any, count: int) -> np.ndarray:
+        if count == 0 or self._attributes[kind] is None:
+            return np.full(count, UNLABELLED)
+        self._first.setdefault((kind, labels is not None), where)
+        _require_all_or_none(self._first)
+        if labels is None:
+            return np.full(count, UNLABELLED)
+        return np.array(symbol_codes(where, f"{kind} label", labels, self._alphabet))
+
+
+def _require_all_or_none(first: dict[tuple[str, bool], str]) -> None:
+    """A graph with labels and one without would quietly have nothing in common."""
+    for kind in ("vertex", "edge"):
+        if (kind, True) in first and (kind, False) in first:
+            raise ValueError(
+                f"{first[kind, True]} has {kind} labels but {first[kind, False]} has none; "
+                f"label every graph, or pass {kind}_label=None"
+            )
+
+
+def _is_networkx(value: Any) -> bool:
+    return hasattr(type(value), "is_directed") and hasattr(type(value), "nodes")
+
+
+def _is_matrix(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and np.iterable(value[0]) and not isinstance(value[0], str)
+    return len(getattr(value, "shape", ())) == 2

@@ -1,0 +1,193 @@
+"""Arrays, lists, tables and sparse matrices of numbers, as floats. No input is changed."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from kcore._prepare.plain_frames import as_floats
+from kcore._prepare.points import Points
+from kcore._prepare.tables import Frame, Table, as_table
+
+Labels = Sequence[Hashable] | None
+
+
+class Source(NamedTuple):
+    """What errors say about an argument."""
+
+    name: str
+    labels: Labels = None
+    #: A kernel's own argument, which Gower could take as it is.
+    suggests_gower: bool = False
+
+    def at(self, row: int, column: int) -> str:
+        return place(row, column, self.labels)
+
+    @property
+    def fill_in(self) -> str:
+        return "Drop or fill in such cells" + (", or use Gower, which takes gaps." if self.suggests_gower else ".")
+
+    @property
+    def encode(self) -> str:
+        return "Convert it to numbers, or " + (
+            "use Gower, which takes mixed tables." if self.suggests_gower else "drop it."
+        )
+
+
+def place(row: int, column: int, labels: Labels) -> str:
+    return f"row {row}, column {column}" + ("" if labels is None else f" ({labels[column]!r})")
+
+
+def is_number(cell: Any) -> bool:
+    return isinstance(cell, Real | Decimal | np.bool_) and not isinstance(cell, np.timedelta64)
+
+
+def array_points(name: str, data: Any) -> Points:
+    """Numbers in any form that are not a kernel's own argument: targets, weights and the like."""
+    table = as_table(name, data)
+    return read_points(Source(name, None if table is None else list(table)), data, table)
+
+
+def read_points(source: Source, data: Any, table: Table | None) -> Points:
+    points = finite_points(source, data, table)
+    if points.n_features == 0:
+        raise ValueError(f"{source.name} has no columns; a kernel needs at least one feature")
+    return points
+
+
+def finite_points(source: Source, data: Any, table: Table | None) -> Points:
+    """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
+    if isinstance(table, Frame) and (floats := as_floats(table.source, table.number_types)) is not None:
+        points = Points(floats)
+    elif table is not None:
+        columns = [_column_floats(source, column, index) for index, column in enumerate(table.values())]
+        points = Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))
+    elif sparse.issparse(data):
+        points = Points(_sparse_floats(source, data))
+    else:
+        points = Points(_floats(source, as_grid(source.name, data)))
+    if points.largest == math.inf:
+        row, column, value = points.first_where(lambda cells: ~np.isfinite(cells))
+        found = "NaN, or a missing value," if math.isnan(value) else value
+        raise ValueError(f"{source.name} has {found} at {source.at(row, column)}. {source.fill_in}")
+    return points
+
+
+def as_array(name: str, data: Any) -> np.ndarray:
+    """An array with any masks kept, and with each cell as it was where they are not all numbers."""
+    if isinstance(data, np.ndarray):
+        return data
+    try:
+        array = np.ma.array(data) if has_masked_rows(data) else np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name}'s rows must all have the same length: {error}") from None
+    return np.array(data, dtype=object) if isinstance(data, list | tuple) and array.dtype.kind in "US" else array
+
+
+def has_masked_rows(data: Any) -> bool:
+    return isinstance(data, list | tuple) and any(isinstance(row, np.ma.MaskedArray) for row in data)
+
+
+def as_grid(name: str, data: Any) -> Any:
+    """A 2-D array or sparse matrix of any dtype."""
+    grid = data if sparse.issparse(data) else as_array(name, data)
+    if grid.ndim == 2:
+        return grid
+    problem = f"{name} must be 2-D, with one row a point, but it is"
+    if grid.ndim == 0 and grid.dtype.kind in "OUS":
+        raise ValueError(f"{problem} of type {type(data).__name__}. Pass an array, a list, a table or a sparse matrix.")
+    if grid.dtype.names or (grid.dtype == object and grid.size and isinstance(grid.flat[0], Mapping)):
+        remedy = f"Make a table of these records, as pandas.DataFrame({name}) does."
+    elif hasattr(data, "to_frame"):
+        remedy = f"Use {name}.to_frame() for one feature, or a table of one row for one point."
+    else:
+        remedy = f"Use {name}.reshape(-1, 1) for one feature, or {name}.reshape(1, -1) for one point."
+    raise ValueError(f"{problem} {grid.ndim}-D with shape {grid.shape}. {remedy}")
+
+
+def _float_type(source: Source, dtype: np.dtype) -> type:
+    if dtype.kind == "c":
+        raise TypeError(
+            f"{source.name} holds complex numbers; pass the real part if the rest is rounding error, "
+            "or the two parts as separate columns"
+        )
+    if dtype.kind not in "biufO":
+        raise TypeError(f"{source.name} holds {dtype} values, not numbers. {source.encode}")
+    return np.float32 if dtype.char == "f" else np.float64
+
+
+def _floats(source: Source, array: np.ndarray, first_column: int = 0) -> np.ndarray:
+    if type(array) is not np.ndarray:
+        if np.ma.is_masked(array):
+            row, column = np.argwhere(np.ma.getmaskarray(array))[0]
+            raise ValueError(f"{source.name} is masked at {source.at(row, first_column + column)}. {source.fill_in}")
+        array = np.asarray(array)
+    is_beyond_float64 = array.dtype.char == "g" and np.abs(array).max(initial=0) > np.finfo(np.float64).max
+    if array.dtype.kind in "OUST" or is_beyond_float64:
+        for (row, column), cell in np.ndenumerate(array):
+            _check_cell(source, cell, row, first_column + column)
+    values: np.ndarray = np.ascontiguousarray(array, _float_type(source, array.dtype))
+    return values if values.flags.aligned else values.copy()
+
+
+def _check_cell(source: Source, cell: Any, row: int, column: int) -> None:
+    """Refuse what `astype` would parse, cut short or overflow on."""
+    if isinstance(cell, float):
+        return
+    if not is_number(cell) and (isinstance(cell, np.generic | np.ndarray) or not hasattr(cell, "__float__")):
+        found = f"the text {str(cell)!r}" if isinstance(cell, str) else repr(cell)
+        raise TypeError(
+            f"{source.name} has {found} at {source.at(row, column)}, which is not a real number. {source.encode}"
+        )
+    try:
+        is_too_large = math.isinf(cell) and abs(cell) != math.inf
+    except OverflowError:
+        is_too_large = True
+    if is_too_large:
+        raise ValueError(
+            f"{source.name} has a number at {source.at(row, column)} that is too large for float64, "
+            "whose limit is 1.8e308. Rescale the data."
+        )
+
+
+def _column_floats(source: Source, column: Any, index: int) -> np.ndarray:
+    subject = f"{source.name}'s column {(source.labels or ())[index]!r}"
+    if isinstance(column, nw.Series) and (column.dtype.is_temporal() or column.dtype in (nw.Categorical, nw.Enum)):
+        raise TypeError(f"{subject} is {type(column.dtype).__name__}, not numbers. {source.encode}")
+    cells = column_cells(source.name, column)
+    if cells.ndim != 1:
+        raise TypeError(f"{subject} must hold one number a cell")
+    return _floats(source, cells[:, None], index)[:, 0]
+
+
+def column_cells(name: str, column: Any) -> np.ndarray:
+    """One column of a Table as an array."""
+    if isinstance(column, nw.Series):
+        is_too_wide = column.dtype in (nw.Int128, nw.UInt128)  # for NumPy
+        column = np.array(column.to_list(), object) if is_too_wide else column.to_numpy()
+    return as_array(name, column)
+
+
+def as_csr(data: Any) -> Any:
+    """Converting sums the repeated entries of COO, which would wrap small integers around."""
+    if data.format == "coo" and data.dtype.kind in "iu" and data.dtype.itemsize < 8:
+        return sparse.coo_array((data.data.astype(np.int64), data.coords), shape=data.shape).tocsr()
+    return data.tocsr()
+
+
+def _sparse_floats(source: Source, data: Any) -> sparse.csr_array:
+    dtype = _float_type(source, as_grid(source.name, data).dtype)
+    given = as_csr(data)
+    matrix = sparse.csr_array((np.ascontiguousarray(given.data, dtype), given.indices, given.indptr), given.shape)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        if data.dtype == bool:  # True and True make True
+            matrix.data.clip(max=1, out=matrix.data)
+    return matrix

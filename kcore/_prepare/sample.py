@@ -1,0 +1,170 @@
+"""One argument of a kernel."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from kcore._prepare import numbers
+from kcore._prepare.long_integers import EXACT_LIMIT, may_be_rounded, warn_if_rounded
+from kcore._prepare.points import Points
+from kcore._prepare.tables import (
+    Frame,
+    LazyTable,
+    Records,
+    Table,
+    as_column,
+    as_table,
+    select_columns,
+    warn_of_stored_index,
+)
+
+
+class Sample:
+    """X or Y as given. It is read only when a kernel says what it needs: numbers, columns or objects."""
+
+    __slots__ = ("_grid", "_points", "_was_listed", "data", "is_column", "labels", "name", "parts", "table", "typed")
+
+    def __init__(self, name: str, data: Any, is_column: bool = False) -> None:
+        self.name, self.data = name, data
+        #: It is one column, picked by a bare name or position, so each cell is an object.
+        self.is_column = is_column
+        self.table: Table | None = (
+            None if sparse.issparse(data) or (type(data) is np.ndarray and data.ndim == 2) else as_table(name, data)
+        )
+        self.labels: list[Hashable] | None = None if self.table is None else list(self.table)
+        #: The members of a tuple, once a kernel has asked for them.
+        self.parts: list[Sample] | None = None
+        #: Its columns as cells of known types, by label, as far as kernels have read them so.
+        self.typed: dict[Hashable, Any] = {}
+        self._points: Points | None = None
+        self._grid: Any = None
+        self._was_listed = False
+
+    def __len__(self) -> int:
+        if self._points is not None:
+            return self._points.values.shape[0]
+        if self.parts is not None:
+            return len(self.parts[0])
+        if isinstance(self.table, LazyTable):
+            return len(self.table.source)
+        if self.table is not None:
+            return len(next(iter(self.table.values()), ()))
+        return self.data.shape[0] if sparse.issparse(self.data) else len(self.data)
+
+    @property
+    def is_records(self) -> bool:
+        """A list of dicts, which is a table to a kernel on columns, and a list of objects to others."""
+        return isinstance(self.table, Records)
+
+    @property
+    def is_objects(self) -> bool:
+        """Whether kernels have read its rows only as whole objects, so that it has no features, whatever its shape."""
+        return self._was_listed and self._points is None and (self.table is None or self.is_records)
+
+    @property
+    def width(self) -> int | None:
+        """The number of columns, or None if the rows are objects."""
+        if self.table is not None:
+            return len(self.table)
+        if self.parts is not None:
+            return None
+        if self._points is not None:
+            return self._points.n_features
+        try:
+            known = self.data if self._grid is None else self._grid
+            shape = known.shape if hasattr(known, "shape") else np.shape(known)
+        except ValueError:  # ragged
+            return None
+        return int(shape[1]) if len(shape) == 2 else None
+
+    def points(self) -> Points:
+        if self._points is None:
+            source = numbers.Source(self.name, self.labels, suggests_gower=True)
+            self._points = numbers.read_points(source, self.data, self.table)
+            warn_of_stored_index(self.name, source.labels)
+            if self._points.largest >= EXACT_LIMIT:
+                warn_if_rounded(source, self.data, self.table)
+        return self._points
+
+    def grid(self) -> Any:
+        """Data that is not a table, as a 2-D array or sparse matrix of any dtype."""
+        if self._grid is None:
+            self._grid = numbers.as_grid(self.name, self.data)
+        return self._grid
+
+    def columns_at(self, positions: list[int]) -> Any:
+        """Some columns of the `grid`."""
+        grid = self.grid()
+        if sparse.issparse(grid):
+            if grid.format != "csr":
+                grid = self._grid = numbers.as_csr(grid)
+            return grid[:, positions]
+        picked = grid[:, positions]
+        if may_be_rounded(self.data, picked):  # still a list, so that long integers stay whole
+            return np.array(self.data, object)[:, positions].tolist()
+        return picked
+
+    def holds_numbers(self) -> bool:
+        """Whether it is an array, table or sparse matrix whose types are all numeric."""
+        if isinstance(self.table, Frame) and self.table.number_types:
+            return True
+        try:
+            parts = [self.data] if self.table is None else self.table.values()
+            arrays = [part if sparse.issparse(part) else numbers.as_array(self.name, part) for part in parts]
+        except ValueError:  # ragged, so each row is an object
+            return False
+        return all(array.dtype.kind in "biufc" and array.ndim <= (1 if self.table else 2) for array in arrays)
+
+    def holds_objects(self) -> bool:
+        """Whether the rows are anything but numbers in columns. It raises if there are no rows to count."""
+        if self.table is not None:
+            return not self.holds_numbers()
+        if self.width is not None and self.holds_numbers():
+            return False
+        # A tuple of arrays is meant for a DirectSum, and its members are not rows.
+        is_inputs = isinstance(self.data, tuple) and not all(isinstance(item, str) for item in self.data)
+        if is_inputs or getattr(self.data, "ndim", None) == 0:
+            return False
+        self.objects()
+        return True
+
+    def objects(self) -> list[Any]:
+        """One object a row: the cells of a single column, or the items of a sequence."""
+        self._was_listed = True
+        if self.table is not None and not self.is_records:
+            if len(self.table) != 1:
+                raise ValueError(f"{self.name} has the columns {self.labels}; pick one with k.on(name)")
+            (cells,) = self.table.values()
+        elif isinstance(self.data, str | bytes | set | frozenset) or not hasattr(self.data, "__len__"):
+            raise TypeError(f"{self.name} must be a list with one item a row, not a {type(self.data).__name__}")
+        elif sparse.issparse(self.data):
+            raise TypeError(f"{self.name} must be a list with one item a row, not a sparse matrix")
+        else:
+            cells = self.grid()[:, 0] if self.is_column else as_column(self.data)
+        if hasattr(cells, "to_pylist"):  # an Arrow array, whose own items are wrappers
+            return list(cells.to_pylist())
+        return cells.to_list() if isinstance(cells, nw.Series) else list(cells)
+
+    def split(self, count: int) -> list["Sample"]:
+        """The members of a tuple of `count` arguments with the same rows."""
+        if not isinstance(self.data, tuple) or len(self.data) != count:
+            raise TypeError(f"{self.name} must be a tuple of {count} inputs, one for each kernel")
+        if self.parts is None:
+            self.parts = [Sample(f"{self.name}[{index}]", data) for index, data in enumerate(self.data)]
+        return self.parts
+
+    def ordered_as(self, labels: Sequence[Hashable], owner: str) -> "Sample":
+        """This table with the same columns as another, in that one's order."""
+        if self.table is None or self.labels == labels:
+            return self
+        if set(self.table) != set(labels):
+            absent = [label for label in labels if label not in self.table]
+            extra = [label for label in self.table if label not in labels]
+            raise ValueError(
+                f"{self.name} must have the same column names as {owner}, but it lacks {absent} and adds {extra}. "
+                "Rename or select columns, or pass arrays to match them by position."
+            )
+        return Sample(self.name, select_columns(self.table, labels))

@@ -1,0 +1,80 @@
+"""One argument of a call with all that was made from it, and the two of them."""
+
+import weakref
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+from kcore._graph.encodings import SAMPLE, SIDE, Encoding, known_to_side
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._warnings import warn
+
+_ABSENT = object()
+
+
+class Side:
+    """Follows each encoding once. A side that `is_kept` serves many calls, and keeps its panels and trees too.
+
+    Its `lead` sets the order of its columns, and must outlive it. `at` lists the encodings that stand for the sample.
+    """
+
+    def __init__(
+        self, sample: Sample, lead: "Side | None" = None, is_kept: bool = False, at: Iterable[Encoding] = (SAMPLE,)
+    ) -> None:
+        self.sample, self.is_kept = sample, is_kept
+        self.values: dict[Encoding, Any] = dict.fromkeys(at, sample)
+        self._lead = None if lead is None else weakref.ref(lead)  # which may hold this side among its values
+        self._warned: set[Hashable] = set() if lead is None or lead.is_kept else lead._warned
+
+    @property
+    def lead(self) -> "Side":
+        return self if self._lead is None else self._lead() or self
+
+    def get(self, encoding: Any) -> Any:
+        """The encoding's value here. Anything else stands for itself."""
+        if type(encoding) is not Encoding:
+            return encoding
+        value = self.values.get(encoding, _ABSENT)
+        if value is not _ABSENT:
+            return value
+        if encoding is SIDE:
+            return self
+        if encoding.function is known_to_side and type(encoding.arguments[0]) is Encoding:
+            return self.lead.get(encoding.arguments[0])
+        value = encoding.function(*map(self.get, encoding.arguments))
+        if self.is_kept and type(value) is Points and value.kept is None:
+            value.kept = {}
+        return self.values.setdefault(encoding, value)  # the first one, if another thread was quicker
+
+    def warn(self, message: str, key: Hashable = None) -> None:
+        """Once a call for each key, which is the message unless given."""
+        if (key or message) not in self._warned:
+            self._warned.add(key or message)
+            warn(message)
+
+
+class Pair(NamedTuple):
+    x: Side
+    y: Side
+    #: Y was left out, so that row i on both sides is the same observation, noise included.
+    is_one_sample: bool = False
+    #: Only the entries (i, i) will be asked for.
+    is_paired: bool = False
+
+    @classmethod
+    def of(cls, X: Any, Y: Any = None, is_paired: bool = False) -> "Pair":
+        x = Side(Sample("X", X))
+        return cls(x, x if Y is None or Y is X else Side(Sample("Y", Y), x), Y is None, is_paired)
+
+    @classmethod
+    def along(cls, side: Side) -> "Pair":
+        """Each row of one side with itself."""
+        return cls(side, side, is_one_sample=True, is_paired=True)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.x.sample), len(self.y.sample)
+
+    def read(self, encodings: Iterable[Any]) -> tuple[Any, ...]:
+        """The first encoding's value on X, and the second's on Y."""
+        return tuple(map(Side.get, (self.x, self.y), encodings))

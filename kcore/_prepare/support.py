@@ -1,0 +1,152 @@
+"""Where a kernel can be non-zero, or above a threshold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Index, Leaf, Node
+from kcore._graph.terms import HINGE_PRODUCT
+from kcore._graph.vectors import Vectors
+from kcore._prepare.points import Points
+
+#: Searches reach this much further than the support, so that rounding never loses a pair.
+MARGIN = 1 + 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The pairs with |slopes (x - y)| < 1: in the Euclidean norm a ball, and in the maximum norm a box."""
+
+    vectors: Vectors
+    #: What those are on X and on Y.
+    points: tuple[Points, ...]
+    slopes: float | np.ndarray
+    is_box: bool = False
+    #: The CAPPED leaf of which this is one feature's reach, if it is.
+    feature_of: Leaf | None = None
+
+    def gauge(self) -> tuple[Leaf, float]:
+        """A leaf that a compact kernel's plan has too, and a limit: it is above that in a box, and below in a ball."""
+        if self.is_box:
+            return self.vectors.leaf(HINGE_PRODUCT, self.slopes), 0.0
+        leaf, scale = self.vectors.squared_distance(Amount(self.slopes), sensitivity=0)
+        return leaf, MARGIN / scale.value / scale.value
+
+    def indicator(self) -> Node:
+        """1 at the region's pairs, and 0 at every pair that a search of it might not visit."""
+        leaf, limit = self.gauge()
+        return ops.is_positive(leaf if self.is_box else ops.ramp(leaf, MARGIN**0.5 / limit))
+
+    def contains(self, other: "Region") -> bool:
+        fits_shape = self.is_box or not other.is_box
+        return self.points == other.points and fits_shape and bool(np.all(self.slopes <= other.slopes))
+
+    def take_rows(self, rows: Index) -> "Region":
+        return replace(self, points=(self.points[0].take(rows), self.points[1]))
+
+    def scaled_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Roughly |slopes (x - y)| on a sample, for choices and advice."""
+        x, y = self.points[0].values[rows], self.points[1].values[columns]
+        with np.errstate(all="ignore"):
+            return cdist(
+                (x - x[0]) * self.slopes, (y - x[0]) * self.slopes, "chebyshev" if self.is_box else "euclidean"
+            )
+
+
+@dataclass(frozen=True)
+class Support:
+    """A union of regions, and perhaps of the diagonal of k(X)."""
+
+    regions: tuple[Region, ...] = ()
+    has_diagonal: bool = False
+    #: Whether nearly all of its pairs are kept, so that room can be set aside for them without evaluating any.
+    is_tight: bool = True
+    _shares: dict[tuple[int, int], float] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def is_searchable(self) -> bool:
+        return not any(region.vectors.is_sparse for region in self.regions)
+
+    def take_rows(self, rows: Index) -> "Support":
+        """For a support with a region, which holds the diagonal too."""
+        return Support(tuple(region.take_rows(rows) for region in self.regions))
+
+    def transposed(self) -> "Support":
+        return replace(self, regions=tuple(replace(region, points=region.points[::-1]) for region in self.regions))
+
+    def share_of_pairs(self, shape: tuple[int, int]) -> float:
+        """Roughly what share of all pairs a search visits."""
+        if not self.is_searchable:
+            return 1.0
+        if shape not in self._shares:
+            self._shares[shape] = (
+                float(np.mean(self.scaled_distances(*sample_pairs(shape, 1000)) < 1)) if min(shape) else 0
+            )
+        return self._shares[shape]
+
+    def is_thin(self, shape: tuple[int, int]) -> bool:
+        """Whether it holds so few of the pairs that Python's kernels are best evaluated pair by pair on it."""
+        return self.share_of_pairs(shape) < 0.02
+
+    def loosened(self) -> "Support":
+        return replace(self, is_tight=False)
+
+    def scaled_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Below 1 inside a region. The diagonal is too thin to count."""
+        nearest = np.full((len(rows), len(columns)), np.inf)
+        for region in self.regions:
+            np.fmin(nearest, region.scaled_distances(rows, columns), out=nearest)
+        return nearest
+
+
+def union(supports: Iterable[Support]) -> Support:
+    regions: list[Region] = []
+    has_diagonal, is_tight = False, True
+    for support in supports:
+        has_diagonal, is_tight = has_diagonal or support.has_diagonal, is_tight and support.is_tight
+        for region in support.regions:
+            if not any(kept.contains(region) for kept in regions):
+                regions = [kept for kept in regions if not region.contains(kept)] + [region]
+    return Support(tuple(regions), has_diagonal, is_tight)
+
+
+def intersection(supports: list[Support], shape: tuple[int, int]) -> Support:
+    """The smallest support to hold the pairs that are in all of these: one of them, or a ball or box around several."""
+    regions = [support.regions[0] for support in supports if len(support.regions) == 1 and support.is_searchable]
+    joints = [Support((region,)) for region in _around_all(regions)] if len(regions) > 1 else []
+    # One row gives too few pairs to compare by. Dask asks with one, and needs one answer for all chunks.
+    if min(shape) < 2:
+        return next((each for each in supports if not each.regions), [*joints, *supports][0]).loosened()
+    # A joint region has more features to search, so it must be clearly smaller.
+    shares = [each.share_of_pairs(shape) for each in supports] + [1.5 * each.share_of_pairs(shape) for each in joints]
+    return [*supports, *joints][int(np.argmin(shares))].loosened()
+
+
+def _around_all(regions: list[Region]) -> tuple[Region, Region]:
+    """A box and a ball, on the features of all the regions together, that hold every pair that is in all of them."""
+    left, right = zip(*(region.points for region in regions), strict=True)
+    x = Points(np.hstack([points.values for points in left]))
+    y = x if left == right else Points(np.hstack([points.values for points in right]))
+    vectors = Vectors(x, y, x.n_features)
+    widths = [region.vectors.n_features for region in regions]
+    slopes = [np.full(width, region.slopes) / MARGIN for region, width in zip(regions, widths, strict=True)]
+    # Each region adds less than 1 to the ball's squared distance, once a box is scaled down by its diagonal.
+    diagonals = [width**0.5 if region.is_box else 1 for region, width in zip(regions, widths, strict=True)]
+    in_ball = np.concatenate([each / diagonal for each, diagonal in zip(slopes, diagonals, strict=True)])
+    box = Region(vectors, (x, y), np.concatenate(slopes), is_box=True)
+    return box, Region(vectors, (x, y), in_ball / len(regions) ** 0.5)
+
+
+def sample_pairs(shape: tuple[int, int], side: int = 2000) -> tuple[np.ndarray, np.ndarray]:
+    return sample_indices(shape[0], side, seed=1), sample_indices(shape[1], side, seed=2)
+
+
+def sample_indices(total: int, count: int, seed: int) -> np.ndarray:
+    """Sorted distinct indices, the same at every call."""
+    if total <= count:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(seed).choice(total, count, replace=False))

@@ -1,0 +1,128 @@
+"""Data frames, dicts and lists of records, as columns by name."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+
+from kcore._lazy import lazy
+from kcore._prepare.plain_frames import STORED_INDEX, is_plain_frame, number_types
+from kcore._warnings import warn
+
+#: Each column is a narwhals Series, a list, or whatever sequence the user put in a dict.
+Table: TypeAlias = Mapping[Hashable, Any]
+
+
+class LazyTable(Mapping[Hashable, Any]):
+    """Makes a column when it is first asked for: on a wide frame, making them all takes far longer than a kernel."""
+
+    def __init__(self, source: Any, labels: list[Hashable]) -> None:
+        self.source, self.labels = source, labels
+        self._columns: dict[Hashable, Any] = dict.fromkeys(labels)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._columns
+
+    def __getitem__(self, label: Hashable) -> Any:
+        if self._columns[label] is None:
+            self._columns[label] = self._column(label)
+        return self._columns[label]
+
+    def _column(self, label: Hashable) -> Any:
+        raise NotImplementedError
+
+
+class Records(LazyTable):
+    """A list of dicts. A key that some record lacks is a gap in that row."""
+
+    def _column(self, label: Hashable) -> list[Any]:
+        return [record.get(label) for record in self.source]
+
+
+class Frame(LazyTable):
+    """A data frame of any library that narwhals knows."""
+
+    @lazy
+    def _wrapped(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.source, eager_only=True)
+
+    def _column(self, label: Any) -> nw.Series:
+        return self._wrapped.get_column(label)
+
+    def select(self, labels: Sequence[Hashable]) -> "Frame":
+        positions = {label: position for position, label in enumerate(self.labels)}
+        return Frame(self._wrapped[:, [positions[label] for label in labels]].to_native(), list(labels))
+
+    @lazy
+    def number_types(self) -> set[str]:
+        return number_types(self.source)
+
+
+def as_column(values: Any) -> Any:
+    return nw.from_native(values, series_only=True, pass_through=True)
+
+
+def as_frame_or_series(data: Any) -> Any:
+    """Wrapped by narwhals if it is one, and otherwise as it is."""
+    # A batch that repeats a name stays an array, whose columns go by position.
+    if type(data).__name__ == "RecordBatch" and len(set(data.schema.names)) == data.num_columns:
+        return nw.from_arrow(data, backend="pyarrow")
+    return nw.from_native(data, pass_through=True, allow_series=True)
+
+
+def as_table(name: str, data: Any) -> Table | None:
+    """The columns of a frame, a dict or a list of dicts. None for anything else."""
+    if isinstance(data, LazyTable):
+        return data
+    if _is_dict(data):
+        return _dict_columns(name, data)
+    if isinstance(data, list | np.ndarray):  # scikit-learn turns a list of dicts into an array
+        is_flat = isinstance(data, list) or (data.ndim == 1 and data.dtype == object)
+        is_records = is_flat and len(data) > 0 and all(map(_is_dict, data))
+        return Records(data, list(dict.fromkeys(chain.from_iterable(data)))) if is_records else None
+    if is_plain_frame(data):  # narwhals' own check of the names is slow on a wide frame
+        return Frame(data, np.asarray(data.columns, object).tolist())
+    try:
+        frame = as_frame_or_series(data)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"{name} repeats a column name; rename or drop the repeats. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame; collect it first")
+    return Frame(frame.to_native(), list(frame.columns)) if isinstance(frame, nw.DataFrame) else None
+
+
+def select_columns(table: Table, labels: Sequence[Hashable]) -> Table:
+    if isinstance(table, Frame) and len(labels) > 8:
+        return table.select(labels)
+    return {label: table[label] for label in labels}
+
+
+def _is_dict(data: Any) -> bool:
+    return isinstance(data, Mapping) and not hasattr(data, "shape")  # SciPy's DOK matrices are dicts too
+
+
+def warn_of_stored_index(name: str, labels: Iterable[Hashable] | None) -> None:
+    """Arrow and Parquet keep a pandas index as a column, which would pass for a feature."""
+    if stored := sorted(STORED_INDEX.intersection(labels or ())):
+        warn(
+            f"{name}'s columns {stored} hold a pandas index, but are used as features. "
+            "Drop them, or rename them to keep them without this warning."
+        )
+
+
+def _dict_columns(name: str, data: Mapping[Hashable, Any]) -> Table:
+    for label, column in data.items():
+        if isinstance(column, str | bytes | Mapping | set) or not hasattr(column, "__len__"):
+            raise TypeError(f"{name}'s column {label!r} must be a list or array of cells, not {column!r}")
+    lengths = {label: len(column) for label, column in data.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"{name}'s columns must have one length, not {lengths}")
+    return {label: as_column(column) for label, column in data.items()}

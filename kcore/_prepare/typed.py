@@ -1,0 +1,190 @@
+"""The columns of a mixed table, in one form whichever library held them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+
+from kcore._lazy import lazy
+from kcore._prepare import cells
+from kcore._prepare.long_integers import EXACT_LIMIT, as_written
+from kcore._prepare.numbers import as_csr
+from kcore._prepare.sample import Sample
+from kcore._prepare.tables import Table, as_column
+
+_UNITS = {"f": cells.NUMBER, "i": cells.NUMBER, "u": cells.NUMBER, "M": cells.DATE, "m": cells.DURATION}
+
+
+@dataclass
+class TypedColumn:
+    """Quantities of one `unit` in an array with a mask of `gaps`, or else any cells in a list."""
+
+    subject: str
+    values: Any
+    unit: str | None = None
+    gaps: Any = None
+    is_categorical: bool = False
+    #: The categories, if their dtype orders them.
+    levels: list[Any] | None = None
+
+    @property
+    def distinct(self) -> list[Any]:
+        """The different cells, gaps aside."""
+        return self._coded[0]
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's index in `distinct`, or -1 at a gap."""
+        return self._coded[1]
+
+    @lazy
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
+
+    @lazy
+    def _coded(self) -> tuple[list[Any], np.ndarray]:
+        if self.unit is not None:
+            codes = np.full(len(self.values), -1)
+            unique, codes[~self.gaps] = np.unique(self.values[~self.gaps], return_inverse=True)
+            if self.unit == cells.ZONED_DATE:
+                return list(map(cells.Instant, unique)), codes
+            return unique.tolist() if self.unit == cells.NUMBER else list(unique), codes
+        try:
+            index = dict.fromkeys(self.values, -1)
+        except TypeError:
+            row = next((row for row, cell in enumerate(self.values) if not isinstance(cell, Hashable)), 0)
+            raise TypeError(
+                f"{self.subject} has {self.values[row]!r} at row {row}, but a cell must be one value; "
+                "use OneOf for candidates, or Between for an interval"
+            ) from None
+        keys, by_key = self.values, {cell: cell for cell in index}
+        if any(type(cell) not in (str, int, float) and cells.identity(cell) is not cell for cell in index):
+            keys = list(map(cells.identity, keys))
+            index, by_key = dict.fromkeys(keys, -1), dict(zip(keys, self.values, strict=True))
+        distinct = {key: cell for key, cell in by_key.items() if type(cell) is str or not cells.is_missing(cell)}
+        index.update(zip(distinct, range(len(distinct)), strict=True))
+        return list(distinct.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
+
+    def sizes(self) -> np.ndarray:
+        """For a column with a unit: floats that keep every digit, with NaN at the gaps."""
+        if self.unit != cells.NUMBER:
+            sizes = cells.nanoseconds(self.values)
+        else:
+            is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= EXACT_LIMIT
+            sizes = self.values.astype(np.longdouble if is_long else np.float64)
+        sizes[self.gaps] = np.nan
+        if np.isinf(sizes).any():
+            self.refuse_row(int(np.isinf(sizes).argmax()), "which is not finite; use None, Above or Below")
+        return sizes
+
+    def shown(self, code: int) -> str:
+        """A cell and its place, for a message."""
+        return self._shown_row(int((self.codes == code).argmax()))
+
+    def _shown_row(self, row: int) -> str:
+        return f"{self.values[row] if self.unit is not None else repr(self.values[row])} at row {row}"
+
+    def refuse(self, code: int, reason: str) -> NoReturn:
+        raise ValueError(f"{self.subject} has {self.shown(code)}, {reason}")
+
+    def refuse_row(self, row: int, reason: str) -> NoReturn:
+        raise ValueError(f"{self.subject} has {self._shown_row(row)}, {reason}")
+
+
+def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Table:
+    """A table's columns by name, or an array's by position. Given `labels`, they are named so, in order."""
+    if sample.table is not None:
+        columns = list(sample.table.values())
+    elif sparse.issparse(grid := sample.grid()):
+        columns = list(as_csr(grid).toarray().T)
+    else:
+        columns = list((grid if np.ma.isMaskedArray(grid) else as_written(sample.data, np.asarray(grid))).T)
+    if labels is not None and len(labels) != len(columns):
+        raise ValueError(
+            f"{sample.name} has {len(columns)} columns but the kernel was fitted on {len(labels)}; "
+            "without names on both sides, columns are matched by position"
+        )
+    return dict(zip(labels or sample.labels or range(len(columns)), columns, strict=True))
+
+
+def read_column(owner: str, label: Hashable, column: Any) -> TypedColumn:
+    subject = f"{owner}'s column {label!r}"
+    if isinstance(column, nw.Series):
+        return _from_series(subject, column)
+    if isinstance(column, np.ndarray):
+        return _from_array(subject, column)
+    if hasattr(column, "to_pylist"):
+        return _from_list(subject, arrow_cells(column), column)
+    return _from_list(subject, list(column), column)
+
+
+def _from_series(subject: str, series: nw.Series) -> TypedColumn:
+    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):  # pandas on Arrow
+        series = as_column(series.to_native().array.__arrow_array__())
+    dtype = series.dtype
+    if dtype.is_float():
+        return _from_array(subject, series.to_numpy())
+    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+        gaps = series.is_null().to_numpy()
+        # With nulls, integers would come as floats, and long ones would lose digits.
+        return TypedColumn(subject, (series.fill_null(0) if gaps.any() else series).to_numpy(), cells.NUMBER, gaps)
+    is_naive = dtype.is_temporal() and dtype != nw.Time and getattr(dtype, "time_zone", None) is None
+    if is_naive and (times := series.to_numpy()).dtype.kind in "Mm":
+        return _from_array(subject, times)
+    if getattr(dtype, "time_zone", None) is not None:
+        times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        if times.dtype.kind == "M":
+            return TypedColumn(subject, times, cells.ZONED_DATE, np.isnat(times))
+    native = series.to_native()
+    return _from_list(subject, arrow_cells(native) if hasattr(native, "to_pylist") else series.to_list(), native)
+
+
+def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
+    if array.ndim != 1:
+        raise ValueError(f"{subject} must hold one value a row, not an array of shape {array.shape}")
+    if array.dtype.kind not in _UNITS:
+        return _from_list(subject, array.tolist())
+    values = np.asarray(array)
+    return TypedColumn(subject, values, _UNITS[array.dtype.kind], np.isnan(values) | np.ma.getmaskarray(array))
+
+
+def _from_list(subject: str, values: list[Any], native: Any = None) -> TypedColumn:
+    has_categories, levels = _categories(native)
+    if not has_categories and all(isinstance(cell, float) or cell is None for cell in values):
+        return _from_array(subject, np.array(values, np.float64))
+    if isinstance(native, list | tuple):  # list(masked_array) leaves these, which can't be hashed
+        values = [None if cell is np.ma.masked else cell for cell in values]
+    return TypedColumn(subject, values, is_categorical=has_categories, levels=levels)
+
+
+def arrow_cells(array: Any) -> list[Any]:
+    """Arrow would give pandas' intervals and periods as the dicts and integers that it stores them as."""
+    if hasattr(array, "chunks"):
+        return [cell for chunk in array.chunks for cell in arrow_cells(chunk)]
+    if hasattr(array, "dictionary"):
+        levels = arrow_cells(array.dictionary)
+        return [None if index is None else levels[index] for index in array.indices.to_pylist()]
+    if getattr(array.type, "extension_name", "").startswith("pandas."):
+        return list(array.type.to_pandas_dtype().__from_arrow__(array))
+    return list(array.to_pylist())
+
+
+def is_categorical(column: Any) -> bool:
+    return _categories(column.to_native() if isinstance(column, nw.Series) else column)[0]
+
+
+def _categories(native: Any) -> tuple[bool, list[Any] | None]:
+    """Whether a library's column is categorical, and its levels if they are ordered."""
+    if hasattr(getattr(native, "type", None), "ordered"):  # Arrow, where each chunk has its own dictionary
+        chunks = getattr(native, "chunks", [native])
+        levels = [level for chunk in chunks for level in arrow_cells(chunk.dictionary)]
+        is_ordered = native.type.ordered and all(isinstance(level, Hashable) for level in levels)
+        return True, list(dict.fromkeys(levels)) if is_ordered else None
+    dtype: Any = getattr(native, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _categories(native.array.__arrow_array__()) if hasattr(native, "array") else (False, None)
+    is_ordered = type(dtype).__name__ == "Enum" or getattr(dtype, "ordered", False)
+    return is_ordered or type(dtype).__name__.startswith("Categorical"), list(dtype.categories) if is_ordered else None

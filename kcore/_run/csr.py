@@ -1,0 +1,115 @@
+"""The sink that writes CSR: it counts each row's entries, allocates once, and fills."""
+
+import numpy as np
+from scipy import sparse
+
+from kcore._core.native import Program, RowSink, close_gaps
+from kcore._prepare.support import Support, sample_indices
+from kcore._run import driver, pairs, search, sizing
+from kcore._run.driver import Part, Sink
+from kcore._run.plan import Plan
+
+_SAMPLED_ROWS = 1000
+
+
+def csr(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_array:
+    """The entries with |k| > threshold, all of which are in the support if there is one."""
+    if 0 in plan.shape:
+        return sparse.csr_array(plan.shape, dtype=plan.dtype)
+    sizing.refuse_if_sample_is_too_dense(plan, support, threshold)
+    sink = _Entries(plan, threshold)
+    finite = driver.run(plan, sink, support)
+    matrix = sink.joined()
+    if not finite:
+        driver.warn_of_overflow(plan, matrix.data)
+    return matrix
+
+
+def estimate_nnz(plan: Plan, support: Support | None, threshold: float) -> int:
+    """Count the entries of some rows exactly, and scale up."""
+    if 0 in plan.shape or (support is not None and not (support.regions or support.has_diagonal)):
+        return 0
+    if support is not None and not support.regions:
+        return int(np.count_nonzero(_is_kept(pairs.diagonal(plan), threshold)))
+    rows, sink = sample_indices(plan.shape[0], _SAMPLED_ROWS, seed=0), _Count(threshold)
+    driver.run(plan.take(rows, slice(None)), sink, support and support.take_rows(rows))
+    return round(sink.total * plan.shape[0] / len(rows))
+
+
+class _Entries(Sink):
+    def __init__(self, whole: Plan, threshold: float) -> None:
+        self.whole, self.threshold, self.nnz = whole, threshold, 0
+        self.pieces: dict[tuple[int, int], sparse.csr_array] = {}
+
+    def compute(self, part: Part, program: Program) -> bool:
+        plan, support, corner = part.plan, part.support, (part.rows.start, part.columns.start)
+        self.pieces.pop(corner, None)  # a failed attempt's memory is needed now
+        sink = search.choose_sink(plan, program, support, self.threshold)
+        counts = sink.count(support is None or not support.is_tight)
+        sizing.refuse_if_too_many(int(counts.sum()), self.whole, support, self.threshold)
+        self.pieces[corner], finite = _filled(sink, counts, plan)
+        return finite
+
+    def keep(self, part: Part) -> None:
+        self._add(part.rows.start, part.columns.start, self.pieces[part.rows.start, part.columns.start])
+
+    def mirror(self, part: Part) -> bool:
+        self._add(part.columns.start, part.rows.start, self.pieces[part.rows.start, part.columns.start].T.tocsr())
+        return True
+
+    def take_entries(self, rows: slice, entries: sparse.csr_array) -> None:
+        entries.data[~_is_kept(entries.data, self.threshold)] = 0
+        entries.eliminate_zeros()
+        self._add(rows.start, 0, entries)
+
+    def _add(self, top: int, left: int, piece: sparse.csr_array) -> None:
+        self.pieces[top, left], self.nnz = piece, self.nnz + piece.nnz
+        if piece.shape != self.whole.shape:
+            sizing.require_room_to_join(self.nnz, self.whole)
+
+    def joined(self) -> sparse.csr_array:
+        down, across = (sorted(set(starts)) for starts in zip(*self.pieces, strict=True))
+        grid = [[self.pieces[i, j] for j in across] for i in down]
+        matrix = grid[0][0] if len(self.pieces) == 1 else sparse.block_array(grid, format="csr")
+        if len(self.pieces) == 1 and matrix.indices.dtype == sizing.index_type(matrix.nnz, self.whole):
+            return matrix
+        return _canonical(matrix.data, matrix.indices, matrix.indptr, self.whole)
+
+
+class _Count(Sink):
+    def __init__(self, threshold: float) -> None:
+        self.threshold, self.total = threshold, 0
+
+    def compute(self, part: Part, program: Program) -> bool:
+        self.total += int(search.choose_sink(part.plan, program, part.support, self.threshold).count(True).sum())
+        return True
+
+    def take_entries(self, rows: slice, entries: sparse.csr_array) -> None:
+        self.total += int(np.count_nonzero(_is_kept(entries.data, self.threshold)))
+
+
+def _is_kept(values: np.ndarray, threshold: float) -> np.ndarray:
+    return ~(np.abs(values) <= threshold)
+
+
+def _filled(sink: RowSink, counts: np.ndarray, plan: Plan) -> tuple[sparse.csr_array, bool]:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    cursors = counts  # their memory is free now
+    cursors[:] = starts[:-1]
+    data, indices = np.empty(starts[-1], plan.dtype), np.empty(starts[-1], sizing.index_type(starts[-1], plan))
+    finite = sink.fill(cursors, data, indices)
+    if not np.array_equal(cursors, starts[1:]):  # some pairs in the support turned out to be zero
+        for array in (data, indices):
+            close_gaps(array, starts, cursors)
+        np.cumsum(cursors - starts[:-1], out=starts[1:])
+        data.resize(starts[-1], refcheck=False)
+        indices.resize(starts[-1], refcheck=False)
+    return _canonical(data, indices, starts, plan), finite
+
+
+def _canonical(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, plan: Plan) -> sparse.csr_array:
+    kind = sizing.index_type(len(data), plan)
+    matrix = sparse.csr_array((data, indices.astype(kind, copy=False), indptr.astype(kind, copy=False)), plan.shape)
+    matrix.has_canonical_format = True
+    return matrix

@@ -1,0 +1,153 @@
+"""The one driver. It cuts a plan into the parts that the core can run, and gives each to a sink.
+
+Only the driver knows when Python must compute a window, which half of a symmetric matrix to skip, when to transpose,
+and how to try again in a wider type. Threads and Ctrl-C are in the core's one scheduler, under every sink.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcore._core.native import Program, write_pairs
+from kcore._graph import precision
+from kcore._graph.nodes import WINDOW
+from kcore._prepare.support import Support
+from kcore._run import search
+from kcore._run.plan import Plan
+from kcore._run.progress import progress_bar
+from kcore._warnings import warn
+
+_STRIP_ENTRIES = 1 << 20
+
+
+class Part(NamedTuple):
+    """A rectangle of the matrix, as a plan that the core runs by itself."""
+
+    plan: Plan
+    rows: slice
+    columns: slice
+    #: Where its values can be non-zero, if that is known.
+    support: Support | None = None
+    #: Whether the plan is that of the rectangle's transpose.
+    is_transposed: bool = False
+
+
+class Sink:
+    """Makes one kind of result from the parts."""
+
+    #: The most rows and columns that it wants at a time; 0 for any number.
+    window = 0
+    takes_transposes = False
+
+    def compute(self, part: Part, program: Program) -> bool:
+        """Run the part's program, and return whether the values are finite. If not, it may come again, wider."""
+        raise NotImplementedError
+
+    def keep(self, part: Part) -> None:
+        """What was last computed is final."""
+
+    def mirror(self, part: Part) -> bool:
+        """The part stands for its transpose too. Returning False asks for that as a part of its own."""
+        return False
+
+    def take_entries(self, rows: slice, entries: sparse.csr_array) -> None:
+        """For a sink that is run with a support: some whole rows, evaluated at the support's pairs alone."""
+        raise NotImplementedError
+
+
+def run(plan: Plan, sink: Sink, support: Support | None = None, progress: bool = False) -> bool:
+    """Give the sink the whole matrix. Returns whether all values are finite."""
+    n_rows, n_columns = plan.shape
+    if not (n_rows and n_columns):
+        return True
+    if not (plan.window or sink.window or progress):
+        return _run_part(Part(plan, slice(0, n_rows), slice(0, n_columns), support), sink)
+    if support is not None and support.is_thin(plan.shape):
+        return _run_on_support(plan, sink, support)
+    finite = True
+    with progress_bar(progress, n_rows * n_columns, "entries") as advance:
+        for rows, columns in _windows(plan, min(plan.window or WINDOW, sink.window or WINDOW)):
+            part = Part(plan.computed(rows, columns), rows, columns)
+            finite &= _run_part(part, sink)
+            has_mirror = plan.symmetric and rows is not columns
+            if has_mirror and not sink.mirror(part):
+                finite &= _run_part(Part(part.plan.transposed(), columns, rows), sink)
+            advance(math.prod(part.plan.shape) * (1 + has_mirror))
+    return finite
+
+
+def run_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> bool:
+    """Write output k at (rows[p], columns[p]) to out[k, p]. Returns whether all values are finite."""
+    if not plan.window:
+        return not len(rows) or any(write_pairs(program, rows, columns, out) for program in _programs(plan))
+    finite = True
+    for start in range(0, len(rows), plan.window):
+        some = slice(start, start + plan.window)
+        indices = np.arange(len(rows[some]))
+        finite &= run_pairs(plan.computed_at(rows[some], columns[some]), indices, indices, out[:, some])
+    return finite
+
+
+def is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool = False) -> bool:
+    """Vectors run along a row, which must not be too short. But on sparse input, a tile indexes all its columns."""
+    return 4 * n_rows < n_columns and n_rows < 500 if is_sparse else n_columns < 16 and n_rows > 256
+
+
+def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
+    """An overflow on the way to a finite value goes away in a wider type, so those are tried in turn."""
+    levels = range(max(plan.precision, least), len(precision.DTYPES))
+    return map(plan.program, levels[: 1 if plan.graph.undefined else None])
+
+
+def _run_part(part: Part, sink: Sink) -> bool:
+    plan = part.plan
+    if sink.takes_transposes and is_better_transposed(*plan.shape, any(x.is_sparse for _, x, _ in plan.leaves())):
+        part = part._replace(plan=plan.transposed(), is_transposed=True)
+    programs = _programs(part.plan, search.gauge_precision(part.support))
+    finite = any(sink.compute(part, program) for program in programs)
+    sink.keep(part)
+    return finite
+
+
+def _windows(plan: Plan, size: int) -> Iterator[tuple[slice, slice]]:
+    """They cover the matrix, or a symmetric one's lower half."""
+    down, across = ([slice(i, min(i + size, n)) for i in range(0, n, size)] for n in plan.shape)
+    for index, rows in enumerate(down):
+        for columns in down[: index + 1] if plan.symmetric else across:
+            yield rows, columns
+
+
+def _run_on_support(plan: Plan, sink: Sink, support: Support) -> bool:
+    """Python evaluates only the support's pairs, for as many rows at a time as keep the memory linear."""
+    (n_rows, n_columns), finite = plan.shape, True
+    n_entries = support.share_of_pairs(plan.shape) * n_rows * n_columns
+    height = math.ceil(n_rows / max(1, n_entries / max(_STRIP_ENTRIES, 4 * n_columns)))
+    for start in range(0, n_rows, height):
+        rows = slice(start, min(start + height, n_rows))
+        own = support if height == n_rows else support.take_rows(rows)
+        shape = rows.stop - start, n_columns
+        columns, starts, ends, *_ = search.pattern(own, shape)
+        values = np.empty((1, len(columns)), plan.dtype)
+        finite &= run_pairs(plan, np.arange(start, rows.stop).repeat(ends - starts), columns, values)
+        sink.take_entries(rows, sparse.csr_array((values[0], columns, np.append(0, ends)), shape))
+    return finite
+
+
+def warn_of_overflow(plan: Plan, *results: np.ndarray) -> None:
+    """Where the graph is NaN at some pairs by definition, only an infinity in the results shows an overflow."""
+    if plan.graph.undefined:
+        warn(plan.graph.undefined, RuntimeWarning)
+    if not plan.graph.undefined or any(map(_has_infinity, results)):
+        warn(
+            f"some kernel values are not finite: they overflow {plan.dtype}, or are undefined. "
+            "Scale the data, or lower the kernel's degree or scale.",
+            RuntimeWarning,
+        )
+
+
+def _has_infinity(values: np.ndarray) -> bool:
+    # These pass over NaN, and need no temporary as large as the result.
+    return any(np.isinf(extreme.reduce(values, axis=None, initial=0)) for extreme in (np.fmin, np.fmax))

@@ -1,0 +1,86 @@
+"""When a distance may come from |x|^2 + |y|^2 - 2 x.y, which is twice as fast and can cancel.
+
+With unit roundoff u and sums that are `depth` additions deep, the expansion's error is at most
+(depth + 10) u (|x| + |y|)^2 <= 2 (depth + 10) u (|x|^2 + |y|^2), the norms being taken about the centre.
+The core recomputes from differences every distance that is too small for that to be within tolerance.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._core import dispatch
+from kcore._graph import precision
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Leaf
+from kcore._graph.terms import DOT, SCALED, SQUARED
+from kcore._prepare.points import Points
+
+_SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
+_MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
+_DISTRUST_ALL = 4.0  # no distance is more than twice the norms' sum
+_WIDE = 48  # from here on, more features make that look dearer as fast as they make the pairs
+
+
+class Expansion(NamedTuple):
+    center: np.ndarray | None  # sparse rows are not centred
+    distrust: float  # distances below this share of |x|^2 + |y|^2 are recomputed
+
+
+def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
+    tolerance = _SHARE_OF_TOLERANCE * precision.TOLERANCES[precision.OF_TYPE_CHARACTER[dtype.char]]
+    return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
+
+
+def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
+    """Whether the pairs take so long that a look at the rows beforehand costs little."""
+    work = n_rows * n_columns * min(n_features, _WIDE)
+    return n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and work >= _MIN_WORK
+
+
+class Expansions:
+    """Chooses for each leaf of a plan when the core first asks."""
+
+    def __init__(self, graph: Graph, operands: list[Any]) -> None:
+        self._graph, self._operands = graph, operands
+        self._chosen: dict[tuple[Leaf, str], Expansion | None] = {}
+
+    def __call__(self, leaf: Leaf, dtype: np.dtype) -> Expansion | None:
+        if (leaf, dtype.char) not in self._chosen:
+            x, y = self._operands[self._graph.position(leaf)]
+            self._chosen[leaf, dtype.char] = choose_expansion(leaf, x, y, dtype)
+        return self._chosen[leaf, dtype.char]
+
+
+def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -> Expansion | None:
+    x, y, d = left.values, right.values, left.n_features
+    if left.is_sparse:
+        if leaf.term is DOT:
+            return None
+        shared = min(each.remembered("fullest row", 0, partial(_fullest_row, each)) for each in (left, right))
+        return Expansion(None, min(_distrust(shared, leaf.sensitivity, dtype), _DISTRUST_ALL))
+    if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
+        return None
+    if leaf.term not in (SQUARED, SCALED) or leaf.is_exact or leaf.sensitivity == math.inf or dtype == np.longdouble:
+        return None
+    block = dispatch.loops[dtype.char].feature_block
+    distrust = _distrust(min(d, block) + d / block, leaf.sensitivity, dtype)
+    # Irrational steps spread the trial pairs over the matrix, whatever order the rows are in.
+    steps = np.arange(1, 1 + min(16 + len(x) * len(y) // 4000, 128))
+    a = x[(steps * 0.7548776662 % 1 * len(x)).astype(np.intp)].astype(np.float64)
+    b = y[(steps * 0.5698402910 % 1 * len(y)).astype(np.intp)].astype(np.float64)
+    center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * len(steps))
+    if right.kept is not None:  # its panels are centred, and serve every X
+        center = right.remembered("center", 0, lambda: y[:: 1 + len(y) // 256].mean(axis=0, dtype=np.float64))
+    weights = 1 if leaf.numbers is None else leaf.numbers
+    a, b = (a - center) * weights, (b - center) * weights
+    floor = np.finfo(dtype).tiny / np.finfo(dtype).eps  # below which the rounding of a norm isn't relative
+    recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1) + floor
+    # Recomputing is dearest, relative to the saving, for narrow data.
+    return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None
+
+
+def _fullest_row(points: Points) -> int:
+    return int(np.diff(points.values.indptr).max())

@@ -1,0 +1,60 @@
+"""Moving the origin of inner products, so that centring has nothing to cancel.
+
+Centring x.y after the product loses the digits that the origin's distance takes up. Where a kernel is a sum with
+inner products among its terms, the centred matrix is the same about any origin, so the points can move first.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.graph import Graph
+from kcore._graph.linear import inner_products, moved
+from kcore._graph.vectors import Vectors
+from kcore._prepare.points import Points
+from kcore._run.plan import Plan
+
+
+def about_middle(plan: Plan) -> Plan:
+    """The plan with its inner products taken about the middle of the leading side's rows."""
+
+    def move(vectors: Vectors) -> Vectors | None:
+        origin = middle_of(vectors)
+        return vectors.through(less, origin) if plan.pair.x.get(origin).nnz else None
+
+    outputs = [moved(node, move) for node in plan.outputs]
+    return plan if outputs == plan.outputs else Plan(Graph(outputs), plan.pair, plan.dtype)
+
+
+def lost_by_moving(plan: Plan) -> np.ndarray:
+    """For each row of X, what `about_middle` takes from its values, apart from what it takes from whole columns."""
+    lost = np.zeros(plan.shape[0])
+    for leaf, weight in inner_products(plan.outputs[0]).items():
+        if (origin := plan.pair.x.get(middle_of(leaf.vectors))).nnz:
+            lost += weight * (less(plan.pair.x.get(leaf.vectors.x), origin).values[:, origin.indices] @ origin.data)
+    return lost
+
+
+def middle_of(vectors: Vectors) -> Encoding:
+    return of_lead(Encoding(_middle, vectors.x))
+
+
+def _middle(points: Points) -> sparse.csr_array:
+    """One row: the midrange of each column that is further from 0 than it is wide, so that subtracting is exact."""
+    values, shape = points.values, (1, points.n_features)
+    if not values.shape[0]:
+        return sparse.csr_array(shape)
+    columns = values.indices[: values.indptr[1]] if points.is_sparse else np.arange(points.n_features)
+    if points.is_sparse:  # a column with any 0 stays, so only the first row's can move
+        low, high = (end.toarray().ravel() for end in (values[:, columns].min(axis=0), values[:, columns].max(axis=0)))
+    else:
+        low, high = values.min(axis=0), values.max(axis=0)
+    low, high = (end.astype(np.result_type(end, np.float64)) / 2 for end in (low, high))
+    is_far = np.minimum(abs(low), abs(high)) > high - low
+    return sparse.csr_array(((low + high)[is_far], columns[is_far], [0, is_far.sum()]), shape)
+
+
+def less(points: Points, origin: sparse.csr_array) -> Points:
+    if points.is_sparse:
+        return Points((points.values - origin[np.zeros(points.values.shape[0], int)]).sorted_indices())
+    return Points(points.values - origin.toarray().astype(np.result_type(origin.dtype, np.float64)))

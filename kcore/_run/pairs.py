@@ -1,0 +1,20 @@
+"""Values at a list of pairs."""
+
+import numpy as np
+
+from kcore._run import driver
+from kcore._run.plan import Plan
+
+
+def diagonal(plan: Plan, warns: bool = True) -> np.ndarray:
+    """The entries (i, i), one row for each output."""
+    indices = np.arange(plan.shape[0])
+    return at_pairs(plan, indices, indices, warns)
+
+
+def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, warns: bool = True) -> np.ndarray:
+    """The entries (rows[p], columns[p]), one row for each output."""
+    out = np.empty((len(plan.outputs), len(rows)), plan.dtype)
+    if not driver.run_pairs(plan, rows, columns, out) and warns:
+        driver.warn_of_overflow(plan, out)
+    return out

@@ -1,0 +1,141 @@
+"""Chooses how to find a sparse result's entries: by a tree, by merging runs of candidates, or by scanning."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._core.native import Merge, Neighbors, Program, RowSink, Scan, Tree, runs_within
+from kcore._graph import ops, precision
+from kcore._graph.graph import Graph
+from kcore._machine import require_memory
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
+from kcore._prepare.support import MARGIN, Region, Support
+from kcore._run.plan import Plan
+from kcore._threads import get_num_threads
+
+#: A search is used unless it is predicted to take this many times as long as a scan.
+PATIENCE = 1.0
+#: The entries that a scan remembers between counting and filling, at 24 bytes each.
+SCAN_MEMORY = 1 << 21
+_TREE_POINTS = 2**31 - 1
+
+
+class Runs(NamedTuple):
+    """Row i's candidates are columns[starts[i]:ends[i]]."""
+
+    columns: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    # For a region on one feature: its values, y's in the order of the columns, and 1 / radius.
+    x: np.ndarray | None = None
+    y: np.ndarray | None = None
+    slope: float = 0.0
+
+
+def choose_sink(plan: Plan, program: Program, support: Support | None, threshold: float) -> RowSink:
+    found = None if support is None else search(plan, program, support, threshold, PATIENCE)
+    return found or _scan(plan, program, support, threshold)
+
+
+def _scan(plan: Plan, program: Program, support: Support | None, threshold: float) -> Scan:
+    tiled, limit, is_box, known = program, 0.0, False, -1
+    if support is not None and len(support.regions) == 1 and support.is_searchable:
+        (region,), sources = support.regions, plan.graph.sources
+        leaf, leaf_limit = region.gauge()
+        if list(sources) == [plan.graph.position(leaf)]:
+            known, limit, is_box = plan.graph.position(leaf), leaf_limit, region.is_box
+            alone = Graph([sources[known]]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
+            tiled = alone.bind([plan.operands[known]], *plan.shape, plan.symmetric, plan.expansion)
+    return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, known)
+
+
+def search(plan: Plan, program: Program, support: Support, threshold: float, patience: float) -> RowSink | None:
+    """The sink that visits only the support, if that beats visiting every pair."""
+    if not support.is_searchable or max(plan.shape) > _TREE_POINTS:
+        return None
+    budget = patience * plan.shape[0] * plan.shape[1] * (program.cost_per_pair + 0.3) / 2
+    if len(support.regions) == 1:  # a region holds the diagonal anyway
+        n_new = plan.shape[0] + (plan.shape[1] if support.regions[0].points[1].kept is None else plan.shape[1] / 500)
+        if budget < 100 * n_new:  # building the trees would take longer
+            return None
+        neighbors = _neighbors(plan, program, support.regions[0], threshold)
+        return neighbors if 2 * neighbors.predict_nanoseconds() < budget else None
+
+    lines = [region for region in support.regions if region.vectors.n_features == 1]
+    with ThreadPoolExecutor(get_num_threads()) as pool:  # sorting frees the GIL
+        sources = list((pool.map if max(plan.shape) > 10_000 else map)(_runs_on_line, lines))
+    sources += [pattern(Support((region,)), plan.shape) for region in support.regions if region.vectors.n_features > 1]
+    if support.has_diagonal and not sources:
+        rows = np.arange(plan.shape[0])
+        sources.append(Runs(rows, rows, rows + 1))
+    n_candidates = sum(float((runs.ends - runs.starts).sum()) for runs in sources)
+    if 30 * n_candidates >= budget:
+        return None
+    return Merge(program, plan.dtype, threshold, sources, n_candidates, _summed_leaf(plan, program, support))
+
+
+def _summed_leaf(plan: Plan, program: Program, support: Support) -> int:
+    """The position in the plan of the CAPPED leaf whose features are just these regions, or -1."""
+    leaf = support.regions[0].feature_of if support.regions else None
+    if leaf is None or program.dtype == np.longdouble or leaf.vectors.n_features != len(support.regions):
+        return -1
+    return plan.graph.position(leaf) if all(region.feature_of is leaf for region in support.regions) else -1
+
+
+def gauge_precision(support: Support | None) -> int:
+    """A tree search measures in the program's type, so that must suit its leaf as well."""
+    if support is None or len(support.regions) != 1:
+        return precision.SINGLE
+    return support.regions[0].gauge()[0].precision_on(*support.regions[0].points)
+
+
+def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> Neighbors:
+    (leaf, limit), slopes = region.gauge(), np.full(region.vectors.n_features, region.slopes) / MARGIN
+    trees = {
+        points: points.remembered(
+            "tree", (slopes.tobytes(), program.dtype), partial(_tree, points, slopes, program.dtype)
+        )
+        for points in set(region.points)
+    }
+    (x, left), (y, right) = map(trees.__getitem__, region.points)
+    alone = Graph([leaf]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
+    gauge = alone.bind([(left, right)], *plan.shape, False, None)
+    return Neighbors(program, plan.dtype, threshold, x, y, gauge, limit, region.is_box, plan.graph.position(leaf))
+
+
+def _tree(points: Points, slopes: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:
+    """A tree, and the points in its order."""
+    tree = Tree(points.values, slopes, get_num_threads)
+    return tree, Points(tree.points.astype(dtype, copy=False), (points.largest, points.smallest))
+
+
+def _runs_on_line(region: Region) -> Runs:
+    (left, right), slope = region.points, float(np.max(region.slopes))
+    y, y_order = right.remembered("line", 0, partial(_sorted, right))
+    x, x_order = (y, y_order) if left is right else _sorted(left)
+    starts, ends = runs_within(x, x_order, y, MARGIN / slope)
+    return Runs(y_order, starts, ends, left.values[:, 0], y, slope)
+
+
+def _sorted(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    values = points.values[:, 0].astype(np.float64, copy=False)
+    order = np.argsort(values)
+    return values.take(order), order
+
+
+def pattern(support: Support, shape: tuple[int, int]) -> Runs:
+    """All the pairs of a searchable support, each row's sorted."""
+    plan = Plan(Graph([ops.constant(1)]), Pair.of(range(shape[0]), range(shape[1])), precision.DTYPES[precision.SINGLE])
+    program = plan.program(max(precision.DOUBLE, gauge_precision(support)))
+    sink = search(plan, program, support, 0, patience=np.inf)
+    if sink is None:
+        raise ValueError(f"a support can be searched among {_TREE_POINTS:,} points at most")
+    counts = sink.count(False)
+    total = int(counts.sum())
+    require_memory(12 * total, f"Listing a support's {total:,} pairs", "Use a smaller radius.")
+    cursors, columns = np.cumsum(counts) - counts, np.empty(total, np.int64)
+    sink.fill(cursors, np.empty(total, np.float32), columns)
+    return Runs(columns, cursors - counts, cursors)

@@ -1,0 +1,99 @@
+"""One argument's columns, as positions on the fitted scales."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from kcore._graph.encodings import Encoding
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Side
+from kcore._prepare.tables import warn_of_stored_index
+from kcore._prepare.typed import TypedColumn, raw_columns, read_column
+from kcore.kernels.gower import mistakes
+from kcore.kernels.gower.fitting import categories, check_names, fit_table
+from kcore.kernels.gower.marginal import Marginal
+from kcore.kernels.gower.scales import SCALES, Positions, Scale
+
+
+class Column(NamedTuple):
+    """A fitted column that counts."""
+
+    scale: Scale
+    marginal: Marginal
+    weight: float
+
+
+class Located(NamedTuple):
+    """One column of one side."""
+
+    cells: TypedColumn
+    scale: Scale
+    positions: Positions
+
+
+class Table(NamedTuple):
+    columns: dict[Hashable, Column]
+    located: dict[Hashable, Located]
+    #: On a side that is kept: the points made for the latest queries.
+    kept: dict[Hashable, Points] | None
+
+
+def learn(side: Side, sample: Sample, kernel: Any) -> dict[str, Any]:
+    columns = {label: _read(sample, label, raw) for label, raw in raw_columns(sample).items()}
+    check_names("weights", kernel.weights, columns)
+    warn_of_stored_index(sample.name, [label for label in columns if label not in (kernel.weights or ())])
+    return fit_table(sample, columns, kernel.types or {}, kernel.ranges or {}, side.warn)
+
+
+def counted_columns(fitted: dict[str, Any], kernel: Any) -> dict[Hashable, Column]:
+    check_names("weights", kernel.weights, fitted["labels"])
+    weights = {label: float((kernel.weights or {}).get(label, 1)) for label in fitted["labels"]}
+    pairs = zip(fitted["labels"], fitted["columns"], strict=True)
+    used = {label: column for label, column in pairs if column is not None and weights[label] > 0}
+    if not used:
+        raise ValueError("Gower's weights are 0 for every column that has values; at least one must be positive")
+    # Only the weights' ratios matter, and a power of two rescales them without rounding.
+    exponent = math.frexp(max(weights[label] for label in used))[1]
+    return {
+        label: Column(SCALES[column["type"]](column), Marginal(column), math.ldexp(weights[label], -exponent))
+        for label, column in used.items()
+    }
+
+
+def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | None:
+    """None for no rows to learn from."""
+    if kernel._fitted is not None:
+        fitted, columns = kernel._fitted, side.lead.get(Encoding(counted_columns, kernel._fitted, kernel))
+    elif len(sample if sample.table is not None or sample.width is not None else sample.grid()):
+        fitted = learn(side, sample, kernel)
+        columns = counted_columns(fitted, kernel)
+    else:
+        return None
+    raw, located = _matched(sample, lead, fitted, list(columns)), {}
+    for label, column in columns.items():
+        cells, scale = _read(sample, label, raw[label]), column.scale.fork()
+        located[label] = Located(cells, scale, scale.locate(cells))
+        if scale.unseen and (message := mistakes.in_new_column(cells, list(categories(cells)), scale.fitted)):
+            side.warn(message, key=(id(scale.fitted), label))
+    return Table(columns, located, {} if side.is_kept else None)
+
+
+def _read(sample: Sample, label: Hashable, raw: Any) -> TypedColumn:
+    if (label, id(raw)) not in sample.typed:
+        sample.typed[label, id(raw)] = read_column(sample.name, label, raw), raw
+    return sample.typed[label, id(raw)][0]
+
+
+def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[Hashable]) -> Mapping[Hashable, Any]:
+    """A sample's columns under the fitted labels: by name if both have names, and otherwise by position."""
+    if sample.table is None:
+        return raw_columns(sample, fitted["labels"])
+    if not fitted["has_names"]:
+        return raw_columns(sample.ordered_as(lead.labels or list(sample.table), lead.name), fitted["labels"])
+    if absent := [label for label in needed if label not in sample.table]:
+        hint = ". Where no record has a value, give None." if sample.is_records else ""
+        raise ValueError(
+            f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}{hint}"
+        )
+    return sample.table

@@ -1,0 +1,143 @@
+"""The geometric random-walk kernel between labelled graphs."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from kcore._graph.encodings import Encoding
+from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._kernel.base import Kernel
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import POSITIVE, Number, Parameter
+from kcore._kernel.properties import PSD, Traits
+from kcore._prepare.graphs import Graph, Graphs
+from kcore._prepare.side import Pair
+from kcore.kernels.random_walk.common_walks import DampedGraph, common_walks, paired_walks, require_room
+
+_DENSE_VERTICES = 400
+# A reach beyond this means that rounding could decide whether the series converges.
+_LARGEST_REACH = 1e14
+# These settle a graph unless its damping is within about 3% of the limit.
+_REACH_STEPS = 2000
+
+
+class _Attribute(Parameter):
+    def check(self, subject: str, value: Any) -> None:
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{subject} must be the name of a networkx attribute or None, not {value!r}")
+
+
+class RandomWalk(Kernel):
+    """k(G, H) = sum_n damping^n (the number of pairs of walks of n edges, one in G and one in H, with equal labels).
+
+    The sum starts at n = 0, the pairs of vertices. A walk counts as the product of its edges' weights. Each row is a
+    networkx graph, an adjacency matrix (dense or sparse), or a tuple ``(adjacency, vertex_labels)`` or
+    ``(adjacency, vertex_labels, edge_labels)``, where the last is a matrix too. Graphs may be directed.
+
+    Parameters
+    ----------
+    damping : float
+        It must be below 1 / rho^2 for every graph, where rho is the spectral radius of the absolute weights.
+        Otherwise the error gives a damping that works.
+    vertex_label, edge_label, weight : str or None
+        The networkx attributes to read. None ignores those labels or weights, in matrices too.
+
+    Examples
+    --------
+    >>> triangle, edge = 1 - np.eye(3), 1 - np.eye(2)
+    >>> RandomWalk(0.1)([triangle], [edge])
+    array([[7.5]])
+    >>> RandomWalk(0.1)([(triangle, "CCO")], [(edge, "NO")])
+    array([[1.]])
+    """
+
+    damping = Number(POSITIVE, default=0.1)
+    vertex_label = _Attribute("label")
+    edge_label = _Attribute("label")
+    weight = _Attribute("weight")
+
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(PSD)
+
+    def _build(self, inputs: Inputs) -> Node:
+        reads = inputs.encoded(Graphs, self.vertex_label, self.edge_label, self.weight)
+        return Block(partial(self._bind, [Encoding(_all_damped, each, float(self.damping)) for each in reads]), reads)
+
+    def _bind(self, encodings: list[Encoding], pair: Pair, left: Graphs, right: Graphs) -> Evaluator:
+        relabelled = left.relabelling(right)
+        require_room(left.rows, right.rows)
+        x, y = pair.read(encodings)
+        refused = [graph for graph, damped in zip(left.rows + right.rows, [*x, *y], strict=True) if damped is None]
+        if refused:
+            # A tenth below the limit, rounding to two digits is safe too.
+            works = min(0.9 / max(map(_radius_bound, refused)) ** 2, 0.9 * self.damping)
+            raise ValueError(
+                f"RandomWalk's series may diverge on {refused[0].where} with damping={self.damping}: it must be below "
+                f"1 / rho^2, where rho is a graph's spectral radius. damping={works:.2g} works for all these graphs."
+            )
+        if left is not right:
+            x = np.fromiter((replace(each, graph=relabelled(each.graph)) for each in x), object, len(x))
+        return Evaluator(
+            lambda rows, columns: common_walks(x[rows], y[columns], left is right and rows is columns),
+            lambda rows, columns: paired_walks(x[rows], y[columns]),
+        )
+
+
+def _all_damped(graphs: Graphs, damping: float) -> np.ndarray:
+    return np.fromiter((_damped(graph, damping) for graph in graphs.rows), object, len(graphs.rows))
+
+
+def _damped(graph: Graph, damping: float) -> DampedGraph | None:
+    """The graph with its share of the damping in its weights, or None if its series may diverge.
+
+    For B >= 0, the solution of (I - B) u = 1 is positive just when B's spectral radius is below 1.
+    """
+    with np.errstate(over="ignore"):
+        damped = graph._replace(weights=graph.weights * math.sqrt(damping))
+    steps, ones = _absolute_adjacency(damped), np.ones(graph.size)
+    try:
+        if sparse.issparse(steps):
+            reach = _sparse_reach(steps)
+        else:
+            reach = np.linalg.solve(np.eye(graph.size) - steps, ones)
+    except (RuntimeError, np.linalg.LinAlgError):  # singular
+        return None
+    if not ((reach > 0) & (reach < _LARGEST_REACH)).all():
+        return None
+    return DampedGraph(damped, reach, graph.is_undirected())
+
+
+def _sparse_reach(steps: sparse.csc_array) -> np.ndarray:
+    """That u, or a close bound. The series comes first, since a large graph's factors can fill in for minutes."""
+    ones = np.ones(steps.shape[0])
+    reach, term = ones.copy(), ones
+    for _ in range(_REACH_STEPS):
+        term = steps @ term
+        if (rest := term.max()) < 1e-3:  # (I - B) reach = 1 - term
+            return reach / (1 - rest)
+        reach += term
+        if not rest < _LARGEST_REACH:
+            return reach
+    return splu(sparse.eye_array(len(ones), format="csc") - steps).solve(ones)
+
+
+def _absolute_adjacency(graph: Graph) -> Any:
+    size, weights = graph.size, abs(graph.weights)
+    if size > _DENSE_VERTICES:
+        return sparse.csc_array((weights, (graph.sources, graph.targets)), (size, size))
+    return np.bincount(graph.sources * size + graph.targets, weights, size * size).reshape(size, size)
+
+
+def _radius_bound(graph: Graph) -> float:
+    """At least the spectral radius, which no positive vector's largest growth is below. Power steps tighten it."""
+    steps, vector = _absolute_adjacency(graph), np.ones(graph.size)
+    scale = steps.max()
+    for _ in range(12):
+        vector += steps @ vector / scale
+        vector /= vector.max()
+    return float((steps @ vector / vector).max())

@@ -1,0 +1,44 @@
+"""With one parameter for each of many features, the core adds up each feature's share of the gradient by itself."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kcore as kc
+from kcore._run import contraction
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+
+#: Each kernel from its parameters, and its derivatives in their logarithms from the rows' cells.
+FORMULAS = {
+    "RBF": (kc.RBF, lambda g, x, y: -np.exp(-(g * (x - y) ** 2).sum(2, keepdims=True)) * g * (x - y) ** 2),
+    "Laplacian": (
+        lambda g: kc.RBF(g, beta=1),
+        lambda g, x, y: -np.exp(-(g * abs(x - y)).sum(2, keepdims=True)) * g * abs(x - y),
+    ),
+    "beta 1.5": (
+        lambda g: kc.RBF(g, beta=1.5),
+        lambda g, x, y: -np.exp(-(g * abs(x - y) ** 1.5).sum(2, keepdims=True)) * g * abs(x - y) ** 1.5,
+    ),
+    "Matern": (
+        lambda g: kc.Matern(length_scale=1 / g),
+        lambda g, x, y: 3 * np.exp(-np.sqrt(3 * ((g * (x - y)) ** 2).sum(2, keepdims=True))) * (g * (x - y)) ** 2,
+    ),
+    "Canberra": (kc.Canberra, lambda g, x, y: -g * abs(x - y) / (abs(x) + abs(y)) / len(g)),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.parametrize(("n", "m", "d"), [(1, 3, 8), (101, 50, 9), (130, None, 23), (1000, None, 8)])
+def test_against_the_formula(name, n, m, d):
+    (make, derivatives), rng = FORMULAS[name], np.random.default_rng(d)
+    X, g = rng.normal(size=(n, d)), rng.uniform(0.02, 0.2, d)
+    Y = None if m is None else rng.normal(size=(m, d))
+    W = rng.normal(size=(n, m or n))
+    with mock.patch.object(contraction, "add_up", side_effect=contraction.add_up) as runs:
+        found = kc.contract_gradient(make(g), W, X, Y)
+    assert all(len(call.args[1]) == 1 and call.args[1][0] >= 0 for call in runs.call_args_list)
+    expected = np.einsum("ij,ijk->k", W, derivatives(g, X[:, None], X if Y is None else Y))
+    assert_allclose(found, expected, atol=1e-12 * n)
