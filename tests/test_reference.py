@@ -18,9 +18,8 @@ from sklearn.mixture import GaussianMixture
 
 import kcore as kc
 from kcore._core import dispatch
-from kcore._prepare import numbers
+from kcore._prepare import numbers, typed
 from kcore._run import search
-from kcore.kernels.gower import locating
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 from tests.support.csr import route
 
@@ -160,7 +159,7 @@ def test_a_query_reads_only_its_own_rows():
     table, points = kc.Gower().against(TABLE), (kc.Wendland(0.1) * kc.Linear().normalized()).against(Y)
     with route("search"):
         points.sparse(X)
-        with spy(locating, "read_column") as columns, spy(numbers, "read_points") as arrays:
+        with spy(typed, "read_column") as columns, spy(numbers, "read_points") as arrays:
             table(TABLE[:1])
             with mock.patch.object(search, "Tree", side_effect=search.Tree) as trees:
                 points.sparse(X)
@@ -217,7 +216,7 @@ def test_estimators_prepare_their_training_rows_once(estimator):
     model = estimator(kc.Gower()).fit(TABLE, np.arange(4.0))
     ask, size = getattr(model, "predict", None) or model.transform, len(pickle.dumps(model))
     first = ask(TABLE[:2])
-    with spy(locating, "read_column") as columns:
+    with spy(typed, "read_column") as columns:
         assert_array_equal(ask(TABLE[:2]), first)
     assert [call.args[0] for call in columns.call_args_list] == ["X", "X"]
     assert len(pickle.dumps(model)) == size

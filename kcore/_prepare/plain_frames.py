@@ -25,7 +25,7 @@ def number_types(frame: Any) -> set[str]:
     """NumPy's names for the types of a frame's columns, if `as_floats` can read them all. Otherwise none."""
     names = set()
     if is_polars_dataframe(frame) and len(frame) and set(map(type, frame.row(0))) == {float}:
-        names = {"float"}  # of any size: listing the types would take ten times as long as this look at one row
+        names = {"float"}  # of any size: a look at one row is quicker than listing the types
     elif is_polars_dataframe(frame):
         names = {_POLARS_TYPES.get(kind.__name__, "") for kind in set(map(type, frame.dtypes))}
     elif is_pandas_dataframe(frame):
@@ -41,6 +41,21 @@ def as_floats(frame: Any, types: set[str]) -> np.ndarray | None:
     array = frame.to_numpy(np.float64) if is_mixed and is_pandas_dataframe(frame) else frame.to_numpy()
     dtype = np.float32 if array.dtype.char == "f" and not is_mixed else np.float64
     return np.require(array, dtype, ["C", "A"]) if array.dtype.kind in "biuf" else None
+
+
+def plain_column(frame: Any, label: Any) -> np.ndarray | list[Any] | None:
+    """A column of ordinary numbers or text, and otherwise None. Wrapping it in narwhals would double a query's time."""
+    if is_pandas_dataframe(frame):
+        column = frame[label]
+        if type(column.dtype) in _NUMPY_TYPES:
+            return column.to_numpy()
+        return column.tolist() if column.dtype.name in ("object", "str") else None
+    if not is_polars_dataframe(frame):
+        return None
+    column = frame.get_column(label)
+    if (kind := type(column.dtype).__name__) in _POLARS_TYPES and not column.null_count():
+        return column.to_numpy()
+    return column.to_list() if kind == "String" else None
 
 
 def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:

@@ -12,8 +12,9 @@ from kcore._lazy import lazy
 from kcore._prepare import cells
 from kcore._prepare.long_integers import EXACT_LIMIT, as_written
 from kcore._prepare.numbers import as_csr
+from kcore._prepare.plain_frames import plain_column
 from kcore._prepare.sample import Sample
-from kcore._prepare.tables import Table, as_column
+from kcore._prepare.tables import Frame, Table, as_column
 
 _UNITS = {"f": cells.NUMBER, "i": cells.NUMBER, "u": cells.NUMBER, "M": cells.DATE, "m": cells.DURATION}
 
@@ -108,6 +109,15 @@ def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Tab
             "without names on both sides, columns are matched by position"
         )
     return dict(zip(labels or sample.labels or range(len(columns)), columns, strict=True))
+
+
+def typed_column(sample: Sample, table: Table, label: Hashable) -> TypedColumn:
+    """A column of the sample's own table, which is read only once, or of its `raw_columns`."""
+    known = sample.typed if table is sample.table else {}
+    if label not in known:
+        plain = plain_column(table.source, label) if isinstance(table, Frame) else None
+        known[label] = read_column(sample.name, label, table[label] if plain is None else plain)
+    return known[label]
 
 
 def read_column(owner: str, label: Hashable, column: Any) -> TypedColumn:

@@ -9,7 +9,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._prepare.tables import warn_of_stored_index
-from kcore._prepare.typed import TypedColumn, raw_columns, read_column
+from kcore._prepare.typed import TypedColumn, raw_columns, typed_column
 from kcore.kernels.gower import mistakes
 from kcore.kernels.gower.fitting import categories, check_names, fit_table
 from kcore.kernels.gower.marginal import Marginal
@@ -40,7 +40,8 @@ class Table(NamedTuple):
 
 
 def learn(side: Side, sample: Sample, kernel: Any) -> dict[str, Any]:
-    columns = {label: _read(sample, label, raw) for label, raw in raw_columns(sample).items()}
+    table = raw_columns(sample) if sample.table is None else sample.table
+    columns = {label: typed_column(sample, table, label) for label in table}
     check_names("weights", kernel.weights, columns)
     warn_of_stored_index(sample.name, [label for label in columns if label not in (kernel.weights or ())])
     return fit_table(sample, columns, kernel.types or {}, kernel.ranges or {}, side.warn)
@@ -72,17 +73,11 @@ def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | Non
         return None
     raw, located = _matched(sample, lead, fitted, list(columns)), {}
     for label, column in columns.items():
-        cells, scale = _read(sample, label, raw[label]), column.scale.fork()
+        cells, scale = typed_column(sample, raw, label), column.scale.fork()
         located[label] = Located(cells, scale, scale.locate(cells))
         if scale.unseen and (message := mistakes.in_new_column(cells, list(categories(cells)), scale.fitted)):
             side.warn(message, key=(id(scale.fitted), label))
     return Table(columns, located, {} if side.is_kept else None)
-
-
-def _read(sample: Sample, label: Hashable, raw: Any) -> TypedColumn:
-    if (label, id(raw)) not in sample.typed:
-        sample.typed[label, id(raw)] = read_column(sample.name, label, raw), raw
-    return sample.typed[label, id(raw)][0]
 
 
 def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[Hashable]) -> Mapping[Hashable, Any]:
