@@ -106,8 +106,9 @@ def _of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
         adjoint = _OF_ARGUMENT[node.op](adjoint, node, s)
         for source, weight in zip(node.inputs, (node.a, node.b), strict=False):
             yield source, ops.affine(adjoint, weight.value)
-            yield from _to_slots(weight, adjoint, ops.affine(source, weight.value))
-        if len(node.inputs) == 1:
+            if weight.rates:
+                yield from _to_slots(weight, adjoint, ops.affine(source, weight.value))
+        if len(node.inputs) == 1 and node.b.rates:
             yield from _to_slots(node.b, adjoint, ops.constant(node.b.value))
 
 

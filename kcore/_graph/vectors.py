@@ -57,7 +57,8 @@ class Vectors:
         return self.through(_mapped, function, *arguments, **form)
 
     def column(self, index: int) -> "Vectors":
-        return self.encoded(_column, index, n_features=1)
+        x, y = (Encoding(_mapped, side, _column, index) for side in (self.x, self.y))
+        return Vectors(x, y, 1, self.is_sparse, self.is_single)
 
     def with_right(self, other: "Vectors") -> "Vectors":
         return replace(self, y=other.y)

@@ -26,6 +26,7 @@ Purpose = Callable[[Any, Inputs], list[Node]]
 _CACHED_KERNELS, _CACHED_FORMS = 128, 8
 _MAX_NUMBERS = 20_000  # in a parameter of a cached kernel, or in a row that the core checks by itself
 _ATOMS = frozenset({float, int, bool, str, type(None)})
+_UNTRIED: Any = object()
 _compilers: dict[Hashable, "Compiler"] = {}
 
 
@@ -64,12 +65,11 @@ class Compiler:
             key = _key(kernel)
         except _NotPlain:
             return Compiler(kernel, is_cached=False)
-        compiler = _compilers.pop(key, None)
+        compiler = _compilers.get(key)
         if compiler is None:
-            compiler = Compiler(copied(kernel))
-            for oldest in list(_compilers)[:-_CACHED_KERNELS]:
-                _compilers.pop(oldest, None)
-        _compilers[key] = compiler
+            if len(_compilers) >= _CACHED_KERNELS:
+                _compilers.clear()  # which is safe among threads, and costs each kernel in use one more compiling
+            compiler = _compilers[key] = Compiler(copied(kernel))
         return compiler
 
     def compiled(
@@ -117,12 +117,11 @@ class Compiler:
         if X is None or X.dtype != Y.dtype:
             return None
         key = width, X.dtype, is_one_sample
-        if key not in self._templates:
+        template = self._templates.get(key, _UNTRIED)
+        if template is _UNTRIED:
             if len(self._templates) >= _CACHED_FORMS:
-                self._templates = {}
+                self._templates.clear()
             template = self._templates[key] = self._template(*key)
-        else:
-            template = self._templates.get(key)
         return template and dense.unless_unusual(X, Y, *template)
 
     @lazy
@@ -155,6 +154,8 @@ def _key(value: Any) -> Any:
     kind = type(value)
     if type(kind) is KernelClass:
         state = value.__dict__
+        if _ATOMS.issuperset(map(type, state.values())):
+            return kind, *state.items()
         if type(state.get("_fitted")) is dict:
             raise _NotPlain
         return kind, *state, *[each if type(each) in _ATOMS else _key(each) for each in state.values()]

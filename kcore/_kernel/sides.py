@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from kcore._core.native import write_dense
+from kcore._graph import precision
 from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Block, Evaluator, Node
-from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.properties import Interval
 from kcore._prepare.points import Points
-from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._run import dense, pairs, sums
 from kcore._run.plan import Plan, settled
@@ -82,12 +82,20 @@ def _column(table: np.ndarray, index: int) -> Points:
     return Points(np.atleast_2d(table)[index, :, None])
 
 
-def elementwise(functions: Sequence[Callable[[Node], Node]], values: np.ndarray) -> list[np.ndarray]:
-    """The core's operations on an array, where those are more accurate or quicker than NumPy's."""
-    side, one = Side(Sample("the values", range(values.size))), Side(Sample("one row", range(1)))
-    leaf = Vectors(Points(np.ones((1, 1))), Points(values.reshape(-1, 1), (1, 1))).leaf(DOT)
-    plan = Plan(Graph([function(leaf) for function in functions]), Pair(one, side))
-    return [matrix.reshape(values.shape) for matrix in matrices(plan)]
+def elementwise(*functions: Callable[[Node], Node]) -> Callable[[np.ndarray], list[np.ndarray]]:
+    """The core's operations as a function of an array of float64, where they are more accurate than NumPy's."""
+    given = Block(lambda pair: NotImplemented)  # it gets its values directly
+    graph = Graph([function(given) for function in functions])
+
+    def run(values: np.ndarray) -> list[np.ndarray]:
+        results = np.empty((len(functions), 1, values.size))
+        if values.size:
+            write_dense(
+                graph.program(precision.DOUBLE).bind([values.reshape(1, -1)], 1, values.size, False, None), [*results]
+            )
+        return [result.reshape(values.shape) for result in results]
+
+    return run
 
 
 def in_python(function: Callable[[np.ndarray], np.ndarray], source: Node, slope: Node | None = None) -> Block:

@@ -59,8 +59,9 @@ def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool
 
 def unless_unusual(X: np.ndarray, Y: np.ndarray, template: Program, least: float, most: float) -> np.ndarray | None:
     """For arrays that nobody has checked: None if the core meets a NaN, an overflow or a magnitude out of bounds."""
-    out = matrix = allocate((len(X), len(Y)), X.dtype)
-    if driver.is_better_transposed(*out.shape):
+    n_rows, n_columns = len(X), len(Y)
+    out = matrix = allocate((n_rows, n_columns), X.dtype)
+    if driver.is_better_transposed(n_rows, n_columns):
         X, Y, matrix = Y, X, out.T
     program = template.bind_unchecked(X, Y, least, most)
     return out if write_dense(program, [matrix]) and not program.saw_unusual else None

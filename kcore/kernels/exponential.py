@@ -137,9 +137,12 @@ class Periodic(VectorKernel):
         return ops.exp(exponent)
 
 
+_cos_and_sin_of_turns = sides.elementwise(partial(ops.cospi, scale=2), partial(ops.sinpi, scale=2))
+
+
 def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     turns = np.fmod(values, period, dtype=np.float64) / period
-    return np.hstack(sides.elementwise([partial(ops.cospi, scale=2), partial(ops.sinpi, scale=2)], turns))
+    return np.hstack(_cos_and_sin_of_turns(turns))
 
 
 def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:

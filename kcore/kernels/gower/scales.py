@@ -4,7 +4,6 @@ Quantities and ordered levels lie in [0, 1]. Categories lie at whole numbers. A 
 least 1 away from all of those.
 """
 
-import copy
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -83,8 +82,8 @@ class Scale:
 
     def fork(self) -> "Scale":
         """One that agrees on the categories met so far, and keeps later ones to itself."""
-        scale = copy.copy(self)
-        scale.unseen = self.unseen.copy()
+        scale = object.__new__(type(self))
+        scale.__dict__ = self.__dict__ | {"unseen": self.unseen.copy()}
         return scale
 
     def point(self, cell: Any) -> float:
