@@ -16,7 +16,7 @@ def times(checkout, file, arguments):
     """kcore's time for each row, and for each case of a sweep."""
     command = [sys.executable, "-m", "pytest", file, "-qs", "--benchmark-quiet", "--peer=none", *arguments]
     printed = subprocess.run(command, cwd=checkout, capture_output=True, text=True).stdout
-    rows = re.findall(r"^\| (?!.*; worst is)(.*?) \| (?:\| +\| )?([\d,.]+) (s|ms|µs)\b", printed, re.M)
+    rows = re.findall(r"^\| (?!.*; worst is)([^|]*) \| (?:\| +\| )?([\d,.]+) (s|ms|µs)\b", printed, re.M)
     cases = re.findall(r"^\.*(.*): ([\d,]+) (us), ", printed, re.M)
     return {name: float(number.replace(",", "")) * SECONDS[unit] for name, number, unit in rows + cases}
 

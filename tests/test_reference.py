@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -79,6 +80,22 @@ def test_it_fits_its_own_kernel_unless_that_is_fitted():
         k.summary()
     k.fit({"age": [0, 100], "city": ["Oslo", "Lima"]})
     assert_allclose(k.against(TABLE[:3])(query), [[0.9, 0.45, 0.9]])
+
+
+def test_a_fitted_part_keeps_its_fit_beside_one_that_needs_it():
+    k = kc.Gower().fit({"age": [0, 100]}).on(["age"]) + kc.Gower().on(["age"])
+    assert_allclose(k.against(TABLE[:3])({"age": [40]}), [[0.8 + 0.5, 0.9 + 0.75, 0.8 + 0.5]])
+
+
+def test_rows_that_are_objects_keep_their_types():
+    class Series:
+        def __array__(self):
+            raise AssertionError("it was converted")
+
+    rows, seen = [Series(), Counter("aab")], []
+    kc.Custom(lambda A, B: seen.extend(B) or np.ones((1, 2)), objects=True).against(rows)([None])
+    assert seen == rows
+    assert type(seen[1]) is Counter
 
 
 def test_gower_with_cells_that_only_the_query_has():
@@ -228,3 +245,11 @@ def test_estimators_follow_a_new_fit_and_a_changed_kernel():
     assert_allclose(model.fit(X).transform(X), gaussian(X, X))
     model.kernel_.set_params(gamma=2)
     assert_allclose(model.transform(X), gaussian(X, X, 2))
+
+
+def test_an_estimator_takes_its_reference_with_it():
+    model = GramTransformer(kc.RBF(1)).fit(Y)
+    model.transform(X)
+    rows = weakref.ref(model.X_fit_)
+    del model
+    assert rows() is None

@@ -100,5 +100,6 @@ def is_fitted(kernel: Any) -> bool:
     return any(part._fitted is not None for _, part in kernel._walk())
 
 
-def learns_from_data(kernel: Any) -> bool:
-    return any(part._fit.__qualname__ != "Kernel._fit" and not part._parts() for _, part in kernel._walk())
+def learning_parts(kernel: Any) -> list[Any]:
+    """Those that have a fit of their own, and don't just pass it on."""
+    return [part for _, part in kernel._walk() if part._fit.__qualname__ != "Kernel._fit" and not part._parts()]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.calls import Call, inputs_on, is_fitted, learns_from_data
+from kcore._kernel.calls import Call, inputs_on, learning_parts, parts_of
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.parametrized import as_part
 from kcore._prepare.copies import copied
@@ -20,9 +20,9 @@ class Reference:
     """Rows that new rows are compared with again and again, as ``kernel.against(Y)`` builds them.
 
     Y is read, checked and encoded once, so each query costs only its own pairs. The reference owns copies of the
-    kernel and of Y, and fits its kernel on Y unless that is fitted already. Many threads can use it at once, and its
-    pickle holds only the kernel and Y. Where X and Y are tables, a parameter with one value a feature follows the
-    order of Y's columns.
+    kernel and of Y, and fits on Y any part of its kernel that isn't fitted yet. Many threads can use it at once,
+    and its pickle holds only the kernel and Y. Where X and Y are tables, a parameter with one value a feature
+    follows the order of Y's columns.
 
     Parameters
     ----------
@@ -39,9 +39,12 @@ class Reference:
 
     def __init__(self, kernel: Any, Y: Any) -> None:
         as_part("a Reference's kernel", kernel)  # which refuses anything else
-        kernel, side = copied(kernel), Side(Sample("Y", copied(Y)), is_kept=True)
-        if not is_fitted(kernel) and learns_from_data(kernel):
+        kernel, side = copied(kernel), Side(Sample("Y", copied(Y, is_data=True)), is_kept=True)
+        if any(part._fitted is None for part in learning_parts(kernel)):
+            earlier = [(part, part._fitted) for part in parts_of(kernel).values() if part._fitted is not None]
             kernel._fit(inputs_on(side))
+            for part, fitted in earlier:
+                part._fitted = fitted
         self._keep(kernel, side)
 
     def _keep(self, kernel: Any, side: Side) -> None:

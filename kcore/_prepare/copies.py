@@ -1,24 +1,34 @@
 """Copies of data and of kernels, which nothing that their first owner does can change."""
 
+import copy
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from kcore._prepare.rows import take
+from kcore._prepare.tables import as_frame_or_series
 
 _SCALARS = frozenset({float, int, bool, str, bytes, type(None)})
 
 
-def copied(value: Any) -> Any:
-    """Containers, arrays, frames, graphs, kernels and models are copied. Functions and other objects are shared."""
+def copied(value: Any, is_data: bool = False) -> Any:
+    """Containers, arrays, frames, graphs, kernels and models are copied. Functions and other objects are shared.
+
+    An argument or a column of one `is_data`, and may become a NumPy array. A single row must keep its type.
+    """
     kind = type(value)
     if kind in _SCALARS:
         return value
     if kind in (list, tuple):
         return kind(value if _SCALARS.issuperset(map(type, value)) else map(copied, value))
-    if kind is dict:
-        return {key: copied(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray) and value.dtype == object and not np.ma.isMaskedArray(value):
+    if isinstance(value, dict) and not sparse.issparse(value):
+        twin = copy.copy(value)
+        for key, item in value.items():
+            twin[key] = copied(item, is_data)
+        return twin
+    if kind is np.ndarray and value.dtype == object:
         return np.fromiter(map(copied, value.flat), object, value.size).reshape(value.shape)
     if hasattr(kind, "get_params") and hasattr(value, "__dict__"):
         twin = object.__new__(kind)
@@ -30,5 +40,7 @@ def copied(value: Any) -> Any:
     if callable(getattr(kind, "copy", None)):
         return value.copy()
     # Other libraries' tables and arrays can be views of a NumPy array too.
-    is_rows = np.iterable(value) and (hasattr(value, "columns") or hasattr(value, "__array__"))
-    return take(value, np.arange(len(value))) if is_rows and hasattr(value, "__len__") else value
+    is_rows = isinstance(as_frame_or_series(value), nw.DataFrame | nw.Series) or (
+        is_data and hasattr(value, "__array__")
+    )
+    return take(value, np.arange(len(value))) if is_rows else value

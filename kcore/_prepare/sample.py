@@ -32,7 +32,7 @@ class Sample:
         #: It is one column, picked by a bare name or position, so each cell is an object.
         self.is_column = is_column
         self.table: Table | None = (
-            None if sparse.issparse(data) or (type(data) is np.ndarray and data.ndim == 2) else as_table(name, data)
+            None if (type(data) is np.ndarray and data.ndim == 2) or sparse.issparse(data) else as_table(name, data)
         )
         self.labels: list[Hashable] | None = None if self.table is None else list(self.table)
         #: The members of a tuple, once a kernel has asked for them.

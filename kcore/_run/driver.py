@@ -103,11 +103,11 @@ def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
 
 
 def _run_part(part: Part, sink: Sink) -> bool:
-    plan = part.plan
-    if sink.takes_transposes and is_better_transposed(*plan.shape, any(x.is_sparse for _, x, _ in plan.leaves())):
-        part = part._replace(plan=plan.transposed(), is_transposed=True)
-    programs = _programs(part.plan, search.gauge_precision(part.support))
-    finite = any(sink.compute(part, program) for program in programs)
+    if sink.takes_transposes and is_better_transposed(*part.plan.shape, part.plan.is_sparse):
+        part = part._replace(plan=part.plan.transposed(), is_transposed=True)
+    for program in _programs(part.plan, search.gauge_precision(part.support)):
+        if finite := sink.compute(part, program):
+            break
     sink.keep(part)
     return finite
 

@@ -25,10 +25,12 @@ class Plan:
         self.operands: list[Any] = [None] * len(graph.steps)
         #: The most rows and columns that Python may be asked for at a time; 0 if the core computes it all.
         self.window = 0
+        self.is_sparse = False
         for index, node in graph.sources.items():
             values = self.operands[index] = pair.read(node.reads)
             if node.kind == "leaf":
                 self.precision = max(self.precision, node.precision_on(*values))
+                self.is_sparse |= values[0].is_sparse
             else:
                 evaluator = self.operands[index] = node.bind(pair, *values)
                 self.window = min(self.window or evaluator.window, evaluator.window)

@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, is_fitted, learns_from_data, read_rows
+from kcore._kernel.calls import Call, is_fitted, learning_parts, read_rows
 from kcore._kernel.counts import check_count
 from kcore._prepare.rows import take_rows
 from kcore._prepare.support import MARGIN
@@ -84,7 +84,7 @@ def _settled(kernel: Kernel, X: Any) -> Kernel:
     check_kernel(kernel)
     if not dask.is_dask_collection(X):
         return fitted_copy(kernel, X)
-    if learns_from_data(kernel) and not is_fitted(kernel):
+    if learning_parts(kernel) and not is_fitted(kernel):
         raise ValueError(f"{kernel!r} learns from its data, which no one block has; call k.fit on a sample first")
     return copy.copy(kernel)
 

@@ -50,9 +50,11 @@ def sum_of_fractions(vectors: Vectors, term: Term, unit: float | None = None) ->
     """A CHI2 or HARMONIC leaf, accurate relative to `unit`: by default the least of the rows' largest cells."""
 
     def widened(pair: Pair, x: Points, y: Points, leaf: Leaf) -> Leaf | None:
+        if (smallest := min(x.smallest, y.smallest)) >= _UNDERFLOW[0][0]:
+            return None
         needed = usual = leaf.precision_on(x, y)
         for level, (small_cell, error) in enumerate(_UNDERFLOW):
-            if needed == level and min(x.smallest, y.smallest) < small_cell:
+            if needed == level and smallest < small_cell:
                 least = unit or min(_least_peak(x), _least_peak(y))
                 needed += vectors.n_features * error > 0.1 * precision.TOLERANCES[level] * least
         return leaf.at_least(needed) if needed > usual else None

@@ -1,8 +1,8 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
 import copy
+import weakref
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -24,8 +24,8 @@ from kcore._warnings import warn
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
 
-#: Each estimator's kernel and training rows, and the reference on them. It is apart from them, so no pickle holds it.
-_references: WeakKeyDictionary[Any, tuple[Kernel, Any, Reference]] = WeakKeyDictionary()
+#: By an estimator's id: its kernel, its training rows, and the reference on them, which no pickle or clone should hold.
+_references: dict[int, tuple[Kernel, Any, Reference]] = {}
 
 
 class KernelEstimator(BaseEstimator):
@@ -44,7 +44,6 @@ class KernelEstimator(BaseEstimator):
         """Set `kernel_` and the features' names and number."""
         for name in ("X_fit_", "_is_about_middle", "_on_columns"):  # a failed fit must leave no mixture of old and new
             self.__dict__.pop(name, None)
-        _references.pop(self, None)
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
@@ -65,10 +64,12 @@ class KernelEstimator(BaseEstimator):
 
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
-        known = _references.get(self)
+        known = _references.get(id(self))
+        if known is None:
+            weakref.finalize(self, _references.pop, id(self), None)
         if known is None or known[0] != self.kernel_ or known[1] is not self.X_fit_:
             kernel = copy.copy(self.kernel_)
-            known = _references[self] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
+            known = _references[id(self)] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
         return known[2]
 
     def _against_training(self, X: Any) -> Call:
