@@ -1,6 +1,6 @@
 """Fast, accurate kernel (Gram) matrices."""
 
-from kcore import pairwise
+from kcore import _naming, pairwise
 from kcore._kernel.base import Kernel
 from kcore._kernel.properties import Definiteness
 from kcore._kernel.reference import Reference
@@ -144,7 +144,4 @@ __all__ = [
     "threads",
 ]
 
-# Pickles name `kcore.Between` and the like, and so outlive any change to the files inside. See also naming.py.
-for _name in __all__:
-    if isinstance(globals()[_name], type) and not issubclass(globals()[_name], Kernel):
-        globals()[_name].__module__ = __name__
+_naming.publish(__name__, __all__)

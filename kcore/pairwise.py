@@ -85,10 +85,8 @@ class _additive_chi2_kernel(AdditiveChi2):
 
 class _cosine_similarity(Linear):
     def _formula(self, vectors: Vectors) -> Node:
-        dots, usual = (
-            vectors.leaf(DOT).keep_small_values(),
-            precision.DOUBLE - (vectors.is_single and not vectors.is_sparse),
-        )
+        dots = vectors.leaf(DOT).keep_small_values()
+        usual = precision.SINGLE if vectors.is_single and not vectors.is_sparse else precision.DOUBLE
         plain = ops.multiply_within(dots, vectors.through(_inverse_norms, usual).leaf(DOT), -1, 1)
         # Extreme values then need no wider type.
         of_units = ops.clip(vectors.encoded(_unit_rows).leaf(DOT), -1, 1)

@@ -4,6 +4,7 @@ import ast
 import inspect
 import pickle
 import pickletools
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -25,15 +26,28 @@ from kcore._kernel.vector import VectorKernel
 from kcore._prepare.side import Side
 from kcore._run import dense
 from kcore._run.plan import Plan
+from tests.frozen import snapshot
 from tests.support.cases import ALL, each
 
 PACKAGE = Path(kc.__file__).parent
 #: Each imports only from those before it.
 LAYERS = [
-    *("_lazy", "_warnings", "_core", "_machine", "_threads", "_graph", "_prepare", "_run", "_kernel", "kernels"),
+    *(
+        "_lazy",
+        "_naming",
+        "_warnings",
+        "_core",
+        "_machine",
+        "_threads",
+        "_graph",
+        "_prepare",
+        "_run",
+        "_kernel",
+        "kernels",
+    ),
     *("_matrix", "_scales", "_learning", "_solvers", "pairwise", "plot", "sklearn", "dask"),
 ]
-KERNELS = [value for value in map(vars(kc).get, kc.__all__) if inspect.isclass(value) and issubclass(value, kc.Kernel)]
+CLASSES = [value for value in snapshot.public_names().values() if inspect.isclass(value)]
 
 
 def imported_layers(path):
@@ -64,12 +78,14 @@ def test_only_kernels_use_their_private_methods():
             assert not private & {node.attr for node in used if getattr(node.value, "id", "") != "self"}, path
 
 
-@pytest.mark.parametrize("cls", KERNELS)
+@pytest.mark.parametrize("cls", CLASSES)
 def test_a_class_has_its_source_and_pickles_by_its_public_name(cls):
-    assert inspect.getsource(cls).startswith(f"class {cls.__name__}(")
-    stored = pickle.dumps(cls)
-    assert [text for _, text, _ in pickletools.genops(stored) if "kcore" in str(text)] == [f"kcore.{cls.__name__}"]
-    assert pickle.loads(stored) is cls
+    assert re.search(rf"^class {cls.__name__}\b", inspect.getsource(cls), re.M)
+    for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
+        stored = pickle.dumps(cls, protocol)
+        (named,) = (text for _, text, _ in pickletools.genops(stored) if "kcore" in str(text))
+        assert named.split()[0] in ("kcore", "kcore.sklearn")
+        assert pickle.loads(stored) is cls
 
 
 class Silent(VectorKernel):

@@ -3,7 +3,7 @@
 import gc
 import pickle
 import weakref
-from collections import Counter
+from collections import Counter, UserDict, deque
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -85,6 +85,21 @@ def test_it_fits_its_own_kernel_unless_that_is_fitted():
 def test_a_fitted_part_keeps_its_fit_beside_one_that_needs_it():
     k = kc.Gower().fit({"age": [0, 100]}).on(["age"]) + kc.Gower().on(["age"])
     assert_allclose(k.against(TABLE[:3])({"age": [40]}), [[0.8 + 0.5, 0.9 + 0.75, 0.8 + 0.5]])
+
+
+def test_a_fitted_part_is_not_asked_to_learn_from_y():
+    k = kc.Gower().fit({"age": [0, 100]}).on(["age"]) + kc.Gower().on(["city"])
+    assert_allclose(k.against(TABLE[:2].assign(age=np.nan))({"age": [0], "city": ["Oslo"]}), [[1.5, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "hold", [pd.Series, lambda cells: pd.DataFrame({"t": cells}), deque, lambda cells: UserDict(t=cells)]
+)
+def test_it_owns_the_cells_of_any_container(hold):
+    cells = [["a"], ["b", "b"]]
+    reference = kc.Spectrum(1).against(hold(cells))
+    cells[0].append("a")
+    assert_array_equal(pickle.loads(pickle.dumps(reference))([["a"]]), [[1, 0]])
 
 
 def test_rows_that_are_objects_keep_their_types():
@@ -243,13 +258,22 @@ def test_estimators_follow_a_new_fit_and_a_changed_kernel():
     model = GramTransformer(kc.RBF(1)).fit(Y)
     assert_allclose(model.transform(X), gaussian(X, Y))
     assert_allclose(model.fit(X).transform(X), gaussian(X, X))
-    model.kernel_.set_params(gamma=2)
+    model.kernel_.set_params(gamma=(gamma := np.full(3, 2)))
     assert_allclose(model.transform(X), gaussian(X, X, 2))
+    gamma[:] = 3
+    assert_allclose(model.transform(X), gaussian(X, X, 3))
+
+
+def test_the_training_rows_settle_what_a_custom_function_gets():
+    model = GramTransformer(kc.Custom(np.inner, declared="psd")).fit(pd.DataFrame(Y, columns=list("abc")))
+    assert_allclose(model.transform([{"c": 3, "b": 2, "a": 1}]), [Y @ [1, 2, 3]])
 
 
 def test_an_estimator_takes_its_reference_with_it():
     model = GramTransformer(kc.RBF(1)).fit(Y)
+    model.kernel_ = kc.Custom(lambda A, B, owner=model: gaussian(A, B))
     model.transform(X)
     rows = weakref.ref(model.X_fit_)
     del model
+    gc.collect()
     assert rows() is None

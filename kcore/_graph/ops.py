@@ -106,7 +106,7 @@ def clip(s: Node, low: float, high: float) -> Node:
 
 
 def is_positive(s: Node) -> Node:
-    """1 where s > 0, and 0 elsewhere. s must be a difference from 1, which is never tiny without being 0."""
+    """1 where s > 0, and 0 elsewhere. s must be 0 or at least 1e-40, as a difference from 1 is."""
     return clip(affine(s, 1e40), 0, 1)
 
 

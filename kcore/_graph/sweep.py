@@ -112,9 +112,9 @@ def _of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
             yield from _to_slots(node.b, adjoint, ops.constant(node.b.value))
 
 
-def _over(g: Node, divisor: Node, least: float) -> Node:
-    """Where a slope is infinite, the input's own derivative is 0, and so must the product be."""
-    return ops.divide(g, ops.clip(divisor, least, math.inf))
+def _over(g: Node, divisor: Node) -> Node:
+    """The floor keeps 0 / 0 at 0."""
+    return ops.divide(g, ops.clip(divisor, 1e-300, math.inf))
 
 
 def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
@@ -122,9 +122,9 @@ def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
     return ops.multiply(g, ops.affine(ops.power(ops.affine(s, y.a.value, y.b.value), n - 1), n))
 
 
-def _of_power(g: Node, y: Any, s: Node) -> Node:
-    n = y.a.value
-    return ops.multiply(g, ops.affine(ops.power(ops.clip(s, 1e-200, math.inf) if n < 1 else s, n - 1), n))
+def _of_power(g: Node, y: Node, s: Node, exponent: float) -> Node:
+    """At s = 0 a root's slope is infinite. It counts as 0, since s is at its least there and so does not change."""
+    return ops.multiply(g, ops.affine(_over(y, s), exponent))
 
 
 def _of_mixture(g: Node, y: Any, s: Node) -> Node:
@@ -134,11 +134,11 @@ def _of_mixture(g: Node, y: Any, s: Node) -> Node:
 
 # For y = f(s): the adjoint g of y, times f'. A clip only ever takes out rounding errors, so it counts as no change.
 _OF_INPUT: dict[Op, Callable[[Node, Any, Node], Node]] = {
-    Op.LOG: lambda g, y, s: _over(g, s, 1e-300),
+    Op.LOG: lambda g, y, s: _over(g, s),
     Op.TANH: lambda g, y, s: ops.multiply(g, ops.polynomial(y, [1, 0, -1])),
-    Op.SQRT: lambda g, y, s: ops.affine(_over(g, y, 1e-150), 0.5),
+    Op.SQRT: lambda g, y, s: _of_power(g, y, s, 0.5),
     Op.CLIP: lambda g, y, s: g,
-    Op.POWER: _of_power,
+    Op.POWER: lambda g, y, s: _of_power(g, y, s, y.a.value),
     Op.POLYNOMIAL: lambda g, y, s: ops.multiply(g, ops.polynomial(s, polyder(y.constants.value))),
     Op.EXP_MIXTURE: _of_mixture,
 }
@@ -147,7 +147,7 @@ _OF_ARGUMENT: dict[Op, Callable[[Node, Any, Node], Node]] = {
     Op.AFFINE: lambda g, y, s: g,
     Op.ADD: lambda g, y, s: g,
     Op.EXP: lambda g, y, s: ops.multiply(g, y),
-    Op.LOG1P: lambda g, y, s: _over(g, ops.affine(s, y.a.value, 1), 1e-300),
+    Op.LOG1P: lambda g, y, s: _over(g, ops.affine(s, y.a.value, 1)),
     Op.COSPI: lambda g, y, s: ops.multiply(g, ops.affine(ops.cospi(s, y.a.value, y.b.value + 0.5), math.pi)),
     Op.RAMP: lambda g, y, s: ops.affine(ops.multiply(g, ops.is_positive(y)), -1),
     Op.COMPLEMENT: lambda g, y, s: ops.affine(g, -1),
@@ -167,8 +167,8 @@ def _of_leaf(leaf: Leaf, adjoint: Node, may_split: bool) -> Iterator[Change]:
         shares = (term.share(ops, vectors.column(i), weights[i]) for i in features)
         yield reduce(ops.multiply if term.reduction == "product" else ops.add, shares), adjoint
     elif term.partial is not None:
-        for i in features:
-            yield from _to_slots(weights[i], adjoint, ops.affine(term.partial(ops, leaf, i), weights[i].value))
+        for i in [None] if weights.is_scalar else features:
+            yield from _to_slots(weights if i is None else weights[i], adjoint, term.partial(ops, leaf, i))
     else:
         assert term.degree is not None
         for slots, power in weights.rates:

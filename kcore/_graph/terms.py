@@ -31,8 +31,8 @@ class Term:
     degree: int | None = None
     #: `share(ops, feature, w)` is one feature's share, from simpler terms on that feature alone.
     share: Callable[[Any, Any, Any], Any] | None = None
-    #: `partial(ops, leaf, i)` is the derivative in weight i.
-    partial: Callable[[Any, Any, int], Any] | None = None
+    #: `partial(ops, leaf, i)` is the derivative in the logarithm of weight i, or for i = None of all at once.
+    partial: Callable[[Any, Any, int | None], Any] | None = None
     #: `in_points(ops, vectors, change)` is the derivative when the points move, for a term that has one so far.
     in_points: Callable[[Any, Any, Any], Any] | None = None
 
@@ -42,11 +42,13 @@ class Term:
         return self.degree is not None and self.reduction in ("sum", "fractions")
 
 
-def _without_feature(ops: Any, leaf: Any, index: int) -> Any:
+def _subsets_with(ops: Any, leaf: Any, index: int | None) -> Any:
+    if index is None:
+        return ops.affine(leaf, leaf.parameter)
     others = leaf.numbers.copy()
     others[index] = 0
     lower = leaf.vectors.leaf(ELEMENTARY, others, leaf.parameter - 1) if leaf.parameter else ops.constant(0)
-    return ops.multiply(leaf.vectors.column(index).leaf(DOT), lower)
+    return ops.multiply(ops.affine(leaf.vectors.column(index).leaf(DOT), leaf.numbers[index]), lower)
 
 
 # sum x y
@@ -104,7 +106,7 @@ COSINE_PRODUCT = Term(
 # product 1 + w x y
 SUBSETS = Term("SUBSETS", "product", 1, float32_features=32, share=lambda ops, x, w: ops.affine(x.leaf(DOT), w, 1))
 # the part of SUBSETS of degree p
-ELEMENTARY = Term("ELEMENTARY", "own loop", weights=1, cost=2, float32_features=32, partial=_without_feature)
+ELEMENTARY = Term("ELEMENTARY", "own loop", weights=1, cost=2, float32_features=32, partial=_subsets_with)
 # sum w x' y' min(|D|, 1)
 MASKED = Term("MASKED", "twos", weights=1)
 # sum w (E|U - V| - |D|), for U uniform on x +- x' and V on y +- y'

@@ -75,9 +75,9 @@ def each_part(kernel: Any, inputs: Inputs) -> list[Node]:
     return list(map(inputs.node, kernel._parts().values()))
 
 
-def inputs_on(side: Side) -> Inputs:
+def inputs_on(side: Side, keeps_fits: bool = False) -> Inputs:
     """One argument, for what reads the data itself: a fit, or a feature map."""
-    return Inputs(Compilation(Pair(side, side, is_one_sample=True), {}, stays_single=True), is_one_sample=True)
+    return Inputs(Compilation(Pair(side, side, is_one_sample=True), {}, True, keeps_fits), is_one_sample=True)
 
 
 def read_rows(kernel: Any, name: str, data: Any) -> Sample:

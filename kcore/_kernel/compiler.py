@@ -11,7 +11,7 @@ from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Node
 from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
-from kcore._kernel.naming import KernelClass
+from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import lazy
 from kcore._prepare.copies import copied
 from kcore._prepare.plain_frames import as_arrays, is_plain_frame
@@ -52,7 +52,7 @@ class _Template(NamedTuple):
 
 
 class Compiler:
-    """Its kernel must not change."""
+    """Makes and keeps the graphs of one kernel, which must not change afterwards."""
 
     def __init__(self, kernel: Any, is_cached: bool = True) -> None:
         self.kernel = kernel
@@ -152,7 +152,7 @@ class _NotPlain(Exception):
 def _key(value: Any) -> Any:
     """Equal for equal kernels. An array's owner can change it at any time, so its present values count."""
     kind = type(value)
-    if type(kind) is KernelClass:
+    if issubclass(kind, Parametrized):
         state = value.__dict__
         if _ATOMS.issuperset(map(type, state.values())):
             return kind, *state.items()

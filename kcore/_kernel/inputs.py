@@ -25,8 +25,12 @@ Question = Callable[[Pair], Any]
 class Compilation:
     """What all the parts of a kernel share. Its graph serves any call that gives the same `answers`."""
 
-    def __init__(self, pair: Pair, slots: Mapping[tuple[int, str], Any], stays_single: bool) -> None:
+    def __init__(
+        self, pair: Pair, slots: Mapping[tuple[int, str], Any], stays_single: bool, keeps_fits: bool = False
+    ) -> None:
         self.pair, self.slots, self.stays_single = pair, slots, stays_single
+        #: For a fit: whether the parts that are fitted already stay as they are.
+        self.keeps_fits = keeps_fits
         self.answers: list[tuple[Question, Any]] = []
         #: For each read by any part, whether it found float32.
         self.reads: set[bool] = set()
@@ -87,6 +91,9 @@ class Inputs:
         is_same = self.ask_sides(lambda pair: pair.x is pair.y) if self._is_square is None else self._is_square
         return is_same and self.x is self.y
 
+    def keeps_fit_of(self, kernel: Any) -> bool:
+        return self.compilation.keeps_fits and kernel._fitted is not None
+
     def vectors(self, as_given: bool = False) -> Vectors:
         """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
         return self._once("vectors", self._read_vectors)[not as_given]
@@ -144,7 +151,7 @@ class Inputs:
         vectors = Vectors(*points, n_features, any(are_sparse), is_single)
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
-        return vectors, vectors if are_sparse[0] == are_sparse[1] else vectors.through(_as_sparse)
+        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors
 
 
 def points_of(sample: Encoding) -> Encoding:
@@ -185,7 +192,7 @@ def _member(sample: Sample, index: int, count: int) -> Sample:
 def _selection(columns: Any, fitted: Sequence[Hashable] | None, samples: tuple[Encoding, Encoding], pair: Pair) -> Any:
     lead, (x, y) = pair.x.lead.get(samples[0]), pair.read(samples)
     labels = fitted or lead.labels or x.labels or y.labels
-    selection = resolve(columns, labels, len(labels) if labels else lead.grid().shape[1])
+    selection = resolve(columns, labels, len(labels) if labels else lead.grid().shape[1], pair.x.sample.name)
     if labels and not fitted and (message := mistaken_for_labels(columns, selection, labels)):
         pair.x.warn(message)
     return selection

@@ -7,14 +7,13 @@ from functools import cache
 from itertools import count
 from typing import Any, ClassVar, Self
 
-from kcore._kernel.naming import KernelClass
 from kcore._kernel.parameters import REQUIRED, Parameter, same_value, source
 
 MAX_DEPTH = 64
 MAX_KERNELS = 100_000
 
 
-class Parametrized(metaclass=KernelClass):
+class Parametrized:
     """An instance's dict holds its parameters, and `_name`, `_bounds` and `_fitted` if it has those."""
 
     _parameters: ClassVar[dict[str, Parameter]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.calls import Call, inputs_on, learning_parts, parts_of
+from kcore._kernel.calls import Call, inputs_on, learning_parts
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.parametrized import as_part
 from kcore._prepare.copies import copied
@@ -21,8 +21,8 @@ class Reference:
 
     Y is read, checked and encoded once, so each query costs only its own pairs. The reference owns copies of the
     kernel and of Y, and fits on Y any part of its kernel that isn't fitted yet. Many threads can use it at once,
-    and its pickle holds only the kernel and Y. Where X and Y are tables, a parameter with one value a feature
-    follows the order of Y's columns.
+    and its pickle holds only the kernel and Y. Where X and Y are tables, Y's order of columns counts: for
+    positions in `on`, and for a parameter with one value a feature.
 
     Parameters
     ----------
@@ -41,10 +41,7 @@ class Reference:
         as_part("a Reference's kernel", kernel)  # which refuses anything else
         kernel, side = copied(kernel), Side(Sample("Y", copied(Y, is_data=True)), is_kept=True)
         if any(part._fitted is None for part in learning_parts(kernel)):
-            earlier = [(part, part._fitted) for part in parts_of(kernel).values() if part._fitted is not None]
-            kernel._fit(inputs_on(side))
-            for part, fitted in earlier:
-                part._fitted = fitted
+            kernel._fit(inputs_on(side, keeps_fits=True))
         self._keep(kernel, side)
 
     def _keep(self, kernel: Any, side: Side) -> None:

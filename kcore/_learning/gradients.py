@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.nodes import Block, Evaluator
+from kcore._graph import ops
+from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import as_part
@@ -54,11 +55,7 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
         name = f"W[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
         return array_points(name, matrix[rows, columns]).dense()
 
-    def weights(rows: Any, columns: Any) -> np.ndarray:
-        if not plan.symmetric:
-            return read(rows, columns)
-        mean = np.multiply(read(rows, columns), 0.5, dtype=np.float64)  # which is all that counts in k(X)
-        mean += 0.5 * read(columns, rows).T
-        return mean
-
-    return contraction.weighted_gradient(plan, Block(lambda pair: Evaluator(weights)), kernel.n_dims)
+    weights: Node = Block(lambda pair: Evaluator(read))
+    if plan.symmetric:  # half of k(X) will do, since only the symmetric part of W counts
+        weights = ops.add(weights, Block(lambda pair: Evaluator(lambda rows, columns: read(columns, rows).T)), 0.5, 0.5)
+    return contraction.weighted_gradient(plan, weights, kernel.n_dims)

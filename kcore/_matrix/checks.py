@@ -43,7 +43,6 @@ class MatrixCheck:
 
 
 # Pickles name the public place, so this file is free to move.
-MatrixCheck.__module__ = "kcore"
 
 
 def check_psd(K: Any, *, tol: float | None = None) -> MatrixCheck:

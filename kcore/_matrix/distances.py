@@ -125,7 +125,6 @@ class Embedding:
 
 
 # Pickles name the public place, so this file is free to move.
-Embedding.__module__ = "kcore"
 
 
 def embed(D: Any, *, n_components: int | None = None) -> Embedding:

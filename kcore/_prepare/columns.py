@@ -37,28 +37,30 @@ def check_columns(subject: str, columns: Any) -> None:
         raise TypeError(f"{subject} must be a position, a name, a non-empty list of those or a slice, not {columns!r}")
 
 
-def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int) -> Selection:
+def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int, owner: str) -> Selection:
     """Integers are positions, and strings are names among the labels."""
     if isinstance(columns, slice):
         positions = list(range(width)[columns])
     else:
-        positions = [_position(item, labels, width) for item in ([columns] if is_one_column(columns) else columns)]
+        positions = [
+            _position(item, labels, width, owner) for item in ([columns] if is_one_column(columns) else columns)
+        ]
     if not positions or len(set(positions)) < len(positions):
-        raise ValueError(f"{columns!r} must pick at least one of X's {width} columns, and each only once")
+        raise ValueError(f"{columns!r} must pick at least one of {owner}'s {width} columns, and each only once")
     picked = None if labels is None else tuple(labels[position] for position in positions)
     return Selection(tuple(positions), picked, width, is_one_column(columns))
 
 
-def _position(item: Any, labels: Sequence[Hashable] | None, width: int) -> int:
+def _position(item: Any, labels: Sequence[Hashable] | None, width: int, owner: str) -> int:
     if not isinstance(item, str):
         if not -width <= item < width:
             hint = "; integers are positions, even where they are labels too" if item in set(labels or ()) else ""
-            raise ValueError(f"X has {width} columns, so there is none at position {item}{hint}")
+            raise ValueError(f"{owner} has {width} columns, so there is none at position {item}{hint}")
         return int(item) % width
     if labels is None:
-        raise ValueError(f"X has no column names to find {item!r} among{_how_to_get_names()}")
+        raise ValueError(f"{owner} has no column names to find {item!r} among{_how_to_get_names()}")
     if item not in labels:
-        raise ValueError(f"X has no column {item!r}, only {list(labels)}")
+        raise ValueError(f"{owner} has no column {item!r}, only {list(labels)}")
     return labels.index(item)
 
 

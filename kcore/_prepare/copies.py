@@ -1,10 +1,13 @@
 """Copies of data and of kernels, which nothing that their first owner does can change."""
 
 import copy
+from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 
 from kcore._prepare.rows import take
@@ -16,17 +19,28 @@ _SCALARS = frozenset({float, int, bool, str, bytes, type(None)})
 def copied(value: Any, is_data: bool = False) -> Any:
     """Containers, arrays, frames, graphs, kernels and models are copied. Functions and other objects are shared.
 
-    An argument or a column of one `is_data`, and may become a NumPy array. A single row must keep its type.
+    `is_data` marks a whole argument or column, whose container may be replaced by a plainer one. A row keeps its type.
     """
     kind = type(value)
     if kind in _SCALARS:
         return value
-    if kind in (list, tuple):
+    if is_data and kind is tuple:  # perhaps one input for each part of a kernel
+        return tuple(copied(item, isinstance(item, Mapping | tuple)) for item in value)
+    if kind in (list, tuple, deque):
         return kind(value if _SCALARS.issuperset(map(type, value)) else map(copied, value))
     if isinstance(value, dict) and not sparse.issparse(value):
-        twin = copy.copy(value)
+        twin: Any = copy.copy(value)
         for key, item in value.items():
             twin[key] = copied(item, is_data)
+        return twin
+    if is_data and isinstance(value, Mapping) and not sparse.issparse(value):
+        return copied(dict(value), is_data)
+    if is_pandas_series(value) and value.dtype == object:
+        return kind(copied(value.to_numpy()), value.index, object, value.name)
+    if is_pandas_dataframe(value):
+        twin = value.copy()
+        for position in np.flatnonzero(value.dtypes.to_numpy() == np.dtype(object)):
+            twin.isetitem(position, copied(value.iloc[:, position]))
         return twin
     if kind is np.ndarray and value.dtype == object:
         return np.fromiter(map(copied, value.flat), object, value.size).reshape(value.shape)

@@ -15,7 +15,8 @@ _ABSENT = object()
 class Side:
     """Follows each encoding once. A side that `is_kept` serves many calls, and keeps its panels and trees too.
 
-    Its `lead` sets the order of its columns, and must outlive it. `at` lists the encodings that stand for the sample.
+    Its `lead` sets the order of its columns, and must outlive it. The encodings `at` give the sample itself: by
+    default `SAMPLE`, and for a side that only one part of a kernel sees, that part's own.
     """
 
     def __init__(
@@ -74,6 +75,10 @@ class Pair(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.x.sample), len(self.y.sample)
+
+    def lead_first(self, both: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Something of X and something of Y, swapped if Y leads."""
+        return both[::-1] if self.x.lead is self.y else both
 
     def read(self, encodings: Iterable[Any]) -> tuple[Any, ...]:
         """The first encoding's value on X, and the second's on Y."""

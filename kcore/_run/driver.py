@@ -92,8 +92,9 @@ def run_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
 
 
 def is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool = False) -> bool:
-    """Vectors run along a row, which must not be too short. But on sparse input, a tile indexes all its columns."""
-    return 4 * n_rows < n_columns and n_rows < 500 if is_sparse else n_columns < 16 and n_rows > 256
+    if is_sparse:  # a tile indexes its columns, so they should be few
+        return 4 * n_rows < n_columns and n_rows < 500
+    return n_columns < 16 and n_rows > 256  # vectors run along a row, and a short one leaves their lanes empty
 
 
 def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:

@@ -21,7 +21,7 @@ from kcore._prepare.points import Points
 _SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
 _MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
 _DISTRUST_ALL = 4.0  # no distance is more than twice the norms' sum
-_WIDE = 48  # from here on, more features make that look dearer as fast as they make the pairs
+_WIDE = 48  # beyond this width, trying the expansion on a sample gets dearer as fast as the pairs do
 
 
 class Expansion(NamedTuple):

@@ -94,7 +94,9 @@ class Convolution(Kernel, NumberedParts):
     def _fit(self, inputs: Inputs) -> None:
         found, _ = inputs.encoded(decomposed, self.decompose, len(self.kernels))
         for position, kernel in enumerate(self.kernels):
-            kernel._fit(inputs_on(inputs.pair.x.get(_parts_side(inputs.x, found, position))))
+            kernel._fit(
+                inputs_on(inputs.pair.x.get(_parts_side(inputs.x, found, position)), inputs.compilation.keeps_fits)
+            )
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(decomposed, self.decompose, len(self.kernels))
@@ -124,7 +126,7 @@ def _bind(
     factors: list[_Factor], varied: tuple[int, int] | None, pair: Pair, x: Decompositions, y: Decompositions
 ) -> Evaluator:
     """`varied` is a position and an entry of its kernel's theta, for the derivative in that."""
-    require_same_columns(x.frame, y.frame)
+    require_same_columns(*pair.lead_first((x.frame, y.frame)))
     if not (len(x.tuples) and len(y.tuples)):
         return Evaluator(lambda rows, columns: np.zeros((x.weights[rows].shape[0], y.weights[columns].shape[0])))
     plans = []

@@ -53,7 +53,8 @@ class Custom(Kernel):
     def _build(self, inputs: Inputs) -> Node:
         if self.objects:
             return Block(self._bind, inputs.encoded(_whole_rows))
-        if not inputs.ask(_are_numbers):
+        samples = inputs.x, inputs.y
+        if not inputs.ask_sides(lambda pair: _are_numbers(*pair.lead_first(pair.read(samples)))):
             return Block(self._bind, inputs.encoded(_cells))
         vectors = inputs.vectors(as_given=True)
         return Block(self._bind, (vectors.x, vectors.y))

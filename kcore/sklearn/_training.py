@@ -1,7 +1,6 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
 import copy
-import weakref
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, parts_of, read_rows
 from kcore._kernel.reference import Reference, borrowing, call_against
+from kcore._prepare.copies import copied
 from kcore._prepare.long_integers import EXACT_LIMIT, warn_if_rounded
 from kcore._prepare.numbers import Source, as_csr, has_masked_rows
 from kcore._prepare.sample import Sample
@@ -24,9 +24,6 @@ from kcore._warnings import warn
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
 
-#: By an estimator's id: its kernel, its training rows, and the reference on them, which no pickle or clone should hold.
-_references: dict[int, tuple[Kernel, Any, Reference]] = {}
-
 
 class KernelEstimator(BaseEstimator):
     kernel: Kernel | None
@@ -34,6 +31,12 @@ class KernelEstimator(BaseEstimator):
     _is_about_middle = False
     #: For a linear kernel that was solved on its columns: their means, and the weights of what is left.
     _on_columns: tuple[np.ndarray, np.ndarray] | None = None
+
+    #: What predictions have prepared. No pickle holds it.
+    _kept: dict[str, tuple[Kernel, Any, Reference]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_kept"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -44,6 +47,7 @@ class KernelEstimator(BaseEstimator):
         """Set `kernel_` and the features' names and number."""
         for name in ("X_fit_", "_is_about_middle", "_on_columns"):  # a failed fit must leave no mixture of old and new
             self.__dict__.pop(name, None)
+        self._kept = {}
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
@@ -64,12 +68,10 @@ class KernelEstimator(BaseEstimator):
 
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
-        known = _references.get(id(self))
-        if known is None:
-            weakref.finalize(self, _references.pop, id(self), None)
+        known = self.__dict__.setdefault("_kept", {}).get("reference")
         if known is None or known[0] != self.kernel_ or known[1] is not self.X_fit_:
-            kernel = copy.copy(self.kernel_)
-            known = _references[id(self)] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
+            kernel = copied(self.kernel_)
+            known = self._kept["reference"] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
         return known[2]
 
     def _against_training(self, X: Any) -> Call:

@@ -230,3 +230,12 @@ def test_counterexamples_to_published_claims():
 def test_a_name_reaches_into_a_part_that_the_same_call_replaces(name):
     k = 2 * (kc.RBF(1).named("a") + kc.Linear())
     assert k.set_params(**{f"{name}__gamma": 3}, k2__k1=kc.RBF(5).named(name)).k2.k1.gamma == 3
+
+
+@pytest.mark.parametrize("origin", [0, [1, 0, 2], sparse.csr_array([[1.0, 0, 2]])], ids=["0", "list", "sparse"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_centring_takes_rows_and_origins_of_either_form(form, origin):
+    rows, point = np.eye(3), np.zeros(3) if np.isscalar(origin) else np.array([1, 0, 2])
+    expected = (rows - point) @ (rows - point).T
+    for k in (kc.Linear(), kc.Power(2) / 2):
+        np.testing.assert_allclose(k.centered_at(origin)(form(rows)), expected, atol=1e-12)

@@ -1,8 +1,8 @@
 """Promise 5: kernels are values, which print, compare, copy and pickle."""
 
 import copy
+import io
 import pickle
-import pickletools
 
 from numpy.testing import assert_array_equal
 
@@ -39,12 +39,19 @@ def test_copies_and_pickles_are_equal_and_work(case):
 
 @each(PORTABLE)
 def test_a_pickle_names_public_classes_only(case):
+    named = []
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.append((module, name))
+            return super().find_class(module, name)
+
     k = case.kernel(3)
     k(case.data(4, 3))
-    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(k)) if isinstance(text, str)]
-    ours = {text for text in texts if text.split(".")[0] == "kcore"}
-    assert f"kcore.{type(k).__name__}" in ours
-    assert ours <= {"kcore", *(f"kcore.{name}" for name in kc.__all__)}
+    Recorder(io.BytesIO(pickle.dumps(k))).load()
+    ours = [(module, name) for module, name in named if module.split(".")[0] == "kcore"]
+    assert ours
+    assert all(module == "kcore" and name in kc.__all__ for module, name in ours), ours
 
 
 @each([case for case in PORTABLE if not case.learns])

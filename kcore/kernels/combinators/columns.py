@@ -50,7 +50,8 @@ class On(Wrapper):
 
     def _fit(self, inputs: Inputs) -> None:
         labels = inputs.ask(lambda x, y: x.labels)
-        if labels is None and self._fitted and has_names(self.columns):  # only the earlier fit can find those
+        needs_earlier_fit = labels is None and self._fitted and has_names(self.columns)  # to find those names
+        if needs_earlier_fit or inputs.keeps_fit_of(self):
             return self.kernel._fit(self._selected(inputs))
         self.kernel._fit(inputs.on(self.columns))
         self.__dict__.pop("_fitted", None)

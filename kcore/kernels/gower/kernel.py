@@ -127,7 +127,8 @@ class Gower(Kernel):
         return Traits(UNKNOWN if self.missing == "skip" else PSD, UNIT, caveat=caveat)
 
     def _fit(self, inputs: Inputs) -> None:
-        self._fitted = locating.learn(inputs.pair.x, inputs.pair.x.get(inputs.x), self)
+        if not inputs.keeps_fit_of(self):
+            self._fitted = locating.learn(inputs.pair.x, inputs.pair.x.get(inputs.x), self)
 
     def _build(self, inputs: Inputs, is_similarity: bool = True) -> Node:
         """Which leaves it takes depends on the gaps and intervals that the two tables have."""

@@ -29,7 +29,7 @@ class Alphabet(Parameter):
 
 
 class OnModel(Kernel):
-    """The model is stored as given, and read anew at each call."""
+    """The model is stored as given, and read anew whenever the kernel is compiled."""
 
     model = Model(shapes_fit=True)
     alphabet = Alphabet(None, shapes_fit=True)

@@ -53,7 +53,7 @@ class Fisher(OnModel):
         return seen_through(inputs, model, self.alphabet, "scores")
 
     def _fit(self, inputs: Inputs) -> None:
-        if self.information == "identity":
+        if self.information == "identity" or inputs.keeps_fit_of(self):
             return
         model, side = self._read(), inputs.pair.x
         scores = side.get(self._scores(inputs, model).x)

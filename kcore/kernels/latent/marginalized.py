@@ -105,7 +105,7 @@ class Marginalized(OnModel):
             side = inputs.pair.x
             posterior = side.get(self._posteriors(inputs).x).values
             likeliest = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
-            self.joint._fit(inputs_on(Side(_with_states(side.get(inputs.x), likeliest))))
+            self.joint._fit(inputs_on(Side(_with_states(side.get(inputs.x), likeliest)), inputs.compilation.keeps_fits))
 
     def _build(self, inputs: Inputs) -> Node:
         model = self._read()
