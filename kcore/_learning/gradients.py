@@ -17,6 +17,7 @@ from kcore._run.plan import Plan
 
 # Below this share of the pairs, W's entries are visited one by one: in the core, and for kernels that run in Python.
 _THIN = (0.1, 0.02)
+_WIDE = 64  # on fewer features, transposing W takes longer than the other half of k(X)
 
 
 def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarray:
@@ -56,6 +57,8 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
         return array_points(name, matrix[rows, columns]).dense()
 
     weights: Node = Block(lambda pair: Evaluator(read))
+    if not plan.window and sum(x.n_features for _, x, _ in plan.leaves()) < _WIDE:
+        plan = plan.but(symmetric=False)
     if plan.symmetric:  # half of k(X) will do, since only the symmetric part of W counts
         weights = ops.add(weights, Block(lambda pair: Evaluator(lambda rows, columns: read(columns, rows).T)), 0.5, 0.5)
     return contraction.weighted_gradient(plan, weights, kernel.n_dims)

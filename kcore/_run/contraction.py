@@ -42,13 +42,15 @@ def totals(plan: Plan, splits: Sequence[ByFeature | None] | None = None) -> np.n
 
 
 def weighted_gradient(plan: Plan, weights: Node, n_slots: int) -> np.ndarray:
-    """The sum of the weights times the output's derivative, for each slot. In k(X) they must be symmetric."""
+    """The sum of the weights times the output's derivative, for each slot. They must be symmetric if the plan is."""
     changes = list(sweep(plan.outputs[0], weights, may_split=True))
     whole = summed(change for change in changes if isinstance(change[0], int))
     split = [(target, node) for target, node in changes if isinstance(target, ByFeature)]
     # The weights and the leaves come last, so that they are in the graph though their own sums are of no use.
     outputs = [*whole.values(), *(node for _, node in split), *(target.leaf for target, _ in split), weights]
-    found = totals(plan.of(outputs), [*(None for _ in whole), *(target for target, _ in split)])
+    found = totals(
+        plan.of(outputs).but(symmetric=plan.symmetric), [*(None for _ in whole), *(target for target, _ in split)]
+    )
     slots = np.concatenate([np.fromiter(whole, int), *(target.slots for target, _ in split)])
     return np.bincount(slots + 1, found, n_slots + 1)[1:].astype(np.float64)
 

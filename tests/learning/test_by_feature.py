@@ -31,8 +31,9 @@ FORMULAS = {
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-@pytest.mark.parametrize(("n", "m", "d"), [(1, 3, 8), (101, 50, 9), (130, None, 23), (1000, None, 8)])
-def test_against_the_formula(name, n, m, d):
+@pytest.mark.parametrize(("n", "m", "d"), [(1, 3, 8), (101, 50, 9), (130, None, 8), (130, None, 23), (1000, None, 9)])
+def test_against_the_formula(name, n, m, d, monkeypatch):
+    monkeypatch.setattr("kcore._learning.gradients._WIDE", 9)  # from there on, half of k(X) is skipped
     (make, derivatives), rng = FORMULAS[name], np.random.default_rng(d)
     X, g = rng.normal(size=(n, d)), rng.uniform(0.02, 0.2, d)
     Y = None if m is None else rng.normal(size=(m, d))
