@@ -25,6 +25,7 @@ Purpose = Callable[[Any, Inputs], list[Node]]
 
 _CACHED_KERNELS, _CACHED_FORMS = 128, 8
 _MAX_NUMBERS = 20_000  # in a parameter of a cached kernel, or in a row that the core checks by itself
+_MAX_CACHED_WIDTH = 1 << 17  # a graph may hold a weight for each feature
 _ATOMS = frozenset({float, int, bool, str, type(None)})
 _UNTRIED: Any = object()
 _compilers: dict[Hashable, "Compiler"] = {}
@@ -54,22 +55,22 @@ class _Template(NamedTuple):
 class Compiler:
     """Makes and keeps the graphs of one kernel, which must not change afterwards."""
 
-    def __init__(self, kernel: Any, is_cached: bool = True) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: Any, is_shared: bool = False) -> None:
+        self.kernel, self._is_shared = kernel, is_shared
         self._forms: dict[Hashable, list[Compiled]] = {}
-        self._templates: dict[Hashable, _Template | None] | None = {} if is_cached else None
+        self._templates: dict[Hashable, _Template | None] = {}
 
     @staticmethod
     def of(kernel: Any) -> "Compiler":
         try:
             key = _key(kernel)
         except _NotPlain:
-            return Compiler(kernel, is_cached=False)
+            return Compiler(kernel)
         compiler = _compilers.get(key)
         if compiler is None:
             if len(_compilers) >= _CACHED_KERNELS:
                 _compilers.clear()  # which is safe among threads, and costs each kernel in use one more compiling
-            compiler = _compilers[key] = Compiler(copied(kernel))
+            compiler = _compilers[key] = Compiler(copied(kernel), is_shared=True)
         return compiler
 
     def compiled(
@@ -81,7 +82,8 @@ class Compiler:
             if all(question(pair) == answer for question, answer in compiled.answers):
                 return compiled
         compiled = self._compile(pair, purpose, with_theta, stays_single)
-        self._forms[key] = [compiled, *known[: _CACHED_FORMS - 1]]
+        if not self._is_shared or max(compiled.widths.values(), default=0) <= _MAX_CACHED_WIDTH:
+            self._forms[key] = [compiled, *known[: _CACHED_FORMS - 1]]
         return compiled
 
     def _compile(self, pair: Pair, purpose: Purpose, with_theta: bool, stays_single: bool) -> Compiled:
@@ -105,15 +107,14 @@ class Compiler:
         """
         is_one_sample, Y = Y is None, X if Y is None else Y
         are_arrays = type(X) is type(Y) is np.ndarray
-        if self._templates is None or not (
-            X.ndim == Y.ndim == 2 if are_arrays else is_plain_frame(X) and is_plain_frame(Y)
-        ):
+        are_plain = X.ndim == Y.ndim == 2 if are_arrays else is_plain_frame(X) and is_plain_frame(Y)
+        if not (are_plain and self._is_shared and self._reads_rows):
             return None
         (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
         if not (n_rows and n_columns and 0 < width == y_width <= _MAX_NUMBERS) or is_large(n_rows, n_columns, width):
             return None
         if not are_arrays:
-            X, Y = (self._reads_rows and as_arrays(X, Y)) or (None, None)
+            X, Y = as_arrays(X, Y) or (None, None)
         if X is None or X.dtype != Y.dtype:
             return None
         key = width, X.dtype, is_one_sample
@@ -126,10 +127,11 @@ class Compiler:
 
     @lazy
     def _reads_rows(self) -> bool:
+        """Whether no part takes objects, or picks columns."""
         return all(part._reads != "objects" and "columns" not in part._parameters for _, part in self.kernel._walk())
 
     def _template(self, width: int, dtype: np.dtype, is_one_sample: bool) -> _Template | None:
-        if dtype not in precision.DTYPES[: precision.EXTENDED] or not self._reads_rows:
+        if dtype not in precision.DTYPES[: precision.EXTENDED]:
             return None
         rows = np.empty((0, width), dtype)
         pair = Pair.of(rows, None if is_one_sample else rows.copy())

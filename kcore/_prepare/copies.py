@@ -54,7 +54,5 @@ def copied(value: Any, is_data: bool = False) -> Any:
     if callable(getattr(kind, "copy", None)):
         return value.copy()
     # Other libraries' tables and arrays can be views of a NumPy array too.
-    is_rows = isinstance(as_frame_or_series(value), nw.DataFrame | nw.Series) or (
-        is_data and hasattr(value, "__array__")
-    )
-    return take(value, np.arange(len(value))) if is_rows else value
+    is_frame = isinstance(as_frame_or_series(value), nw.DataFrame | nw.Series)
+    return take(value, np.arange(len(value))) if is_frame or (is_data and hasattr(value, "__array__")) else value

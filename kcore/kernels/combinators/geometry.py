@@ -12,6 +12,7 @@ from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
 from kcore._graph.nodes import Node, Rescalable
 from kcore._graph.terms import DOT, PLUS
+from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
@@ -72,9 +73,8 @@ def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
             # Powers of two bring the squares in range without rounding.
             scales = np.ldexp(np.longdouble(1), -np.where(abs(logs) < 1e5, logs / np.log(4), 0).astype(int))
             both = sides.numbers([scales, scales]).leaf(DOT)
-            squares, *changes = (
-                sides.diagonal(plan.of([ops.multiply(each, both) for each in plan.outputs])) / scales / scales
-            )
+            scaled = plan.of([ops.multiply(each, both) for each in plan.outputs])
+            squares, *changes = sides.diagonal(scaled) / scales / scales
     # Rounded up, so that a row against itself reaches 1 and is clipped to exactly that.
     u = np.divide(1 + 2.0**-51, np.sqrt(squares.clip(min=0)), out=np.zeros_like(squares), where=squares > 0)
     return np.array([u, *(change * u * u * (u / -2) for change in changes)])
@@ -99,19 +99,15 @@ class CenteredAt(Wrapper):
         return Traits(guarantees, caveat="centring makes a kernel PSD only if it was PSD or CPD")
 
     def _build(self, inputs: Inputs) -> Node:
-        origin, slots = (
-            of_lead(Encoding(_origin_side, SIDE, inputs.x, (inputs.x, inputs.y), (self.origin,))),
-            inputs.slots(self),
-        )
+        # In a tuple, an argument is passed on as it is.
+        origin = of_lead(Encoding(_origin_side, SIDE, inputs.x, (inputs.x, inputs.y), (self.origin,)))
 
-        def about_origin(own: Inputs) -> Node:
+        def about_origin(points: Vectors) -> Vectors | None:
             """Inner products have nothing to cancel there; but sparse rows would fill up."""
-            return moved(
-                own.node(self.kernel),
-                lambda points: None if points.is_sparse else points.through(_less, Encoding(_at, origin, (points.x,))),
-            )
+            return None if points.is_sparse else points.through(_less, Encoding(_at, origin, (points.x,)))
 
-        node, graphs = about_origin(inputs), sides.graphs_alone(inputs, lambda own: [about_origin(own.apart())])
+        node, slots = moved(inputs.node(self.kernel), about_origin), inputs.slots(self)
+        graphs = sides.graphs_alone(inputs, lambda own: [moved(own.apart().node(self.kernel), about_origin)])
         tables = [Encoding(_offsets, SIDE, origin, graph, slots) for graph in graphs]
         return ops.add(node, sides.numbers_with_changes(tables, slots).leaf(PLUS))
 

@@ -153,28 +153,24 @@ def _on_tables(
     columns = {label: encode(x, y, label, skips_gaps) for label in y.columns}
     sums = lowering.Sums(list(columns.values()), skips_gaps, y.kept)
     distance, weight = sums.distance(), sums.weight()
-    if isinstance(weight, Leaf):
-        weight = weight.but(undefined=_NOTHING_SHARED * lowering.shares_nothing(weight, pair.is_paired))
+    if isinstance(weight, Leaf):  # gaps are skipped
+        weight = weight.but(undefined=_NOTHING_SHARED) if lowering.shares_nothing(weight, pair.is_paired) else weight
         weight = lowering.with_own_weight(weight) if x is y else weight
     elif isinstance(weight, Node):  # rows with nothing but absences have D = Q = 0, and are alike
         weight = ops.clip(weight, sys.float_info.min, math.inf)
     if not is_similarity:
         return ops.clip(_over(distance, weight), 0, 1)
-    value = (
-        ops.complement(_over(distance, weight), 1)
-        if isinstance(weight, Node)
-        else ops.complement(distance, _reciprocal(weight))
-    )
-    alone = [
-        (lowering.Sums([columns[label]], skips_gaps, None), one) for label, one in learned.items() if label in columns
-    ]
+    if isinstance(weight, Node):
+        value = ops.complement(ops.divide(distance, weight), 1)
+    else:
+        value = ops.complement(distance, _reciprocal(weight))
+    alone = {label: sums._replace(columns=[columns[label]], kept=None) for label in learned if label in columns}
     if not alone:
         return value
-    distances = reduce(ops.add, (ops.affine(each.distance(), one) for each, one in alone))
-    weights = reduce(ops.add, (ops.affine(_as_node(each.weight()), one) for each, one in alone))
-    return Defined(
-        value, ops.complement(ops.divide(Defined(distance, distances), Defined(_as_node(weight), weights)), 1)
-    )
+    distances = reduce(ops.add, (ops.affine(own.distance(), learned[label]) for label, own in alone.items()))
+    weights = reduce(ops.add, (ops.affine(_as_node(own.weight()), learned[label]) for label, own in alone.items()))
+    ratio = ops.divide(Defined(distance, distances), Defined(_as_node(weight), weights))
+    return Defined(value, ops.complement(ratio, 1))
 
 
 def _as_node(weight: Node | float) -> Node:
