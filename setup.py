@@ -19,8 +19,8 @@ HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
 
 # No -ffast-math and no -march=native: results are exact to rounding, and a build runs anywhere.
 FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-function"]
-# A sanitized build brings its own level, since at -O3 it would take many times as long to compile.
-if "-fsanitize" not in os.environ.get("CFLAGS", ""):
+# Checks ask for -O1, which compiles several times as fast. Any other level in CFLAGS is only a platform's default.
+if "-O1" not in os.environ.get("CFLAGS", "").split():
     FLAGS += ["-O3", "-g0"]
 NUMPY_API = "NPY_2_0_API_VERSION"
 OPENMP_PROGRAM = "#include <omp.h>\nint probe(void) { return omp_pause_resource_all(omp_pause_soft); }"
