@@ -160,9 +160,9 @@ def points_of(sample: Encoding) -> Encoding:
 
 
 def _points(sample: Sample, lead: Sample) -> Points:
-    n_features = lead.points().n_features
     if sample is lead:
         return lead.points()
+    n_features = lead.points().n_features
     points = (sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)).points()
     if points.n_features != n_features:
         raise ValueError(

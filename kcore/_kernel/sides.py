@@ -38,10 +38,6 @@ def matrices(plan: Plan) -> np.ndarray:
     return values
 
 
-def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return pairs.at_pairs(plan, rows, columns, warns=False)[0]
-
-
 def extent(pair: Pair, graph: Graph) -> Interval:
     """The least and greatest value of a settled graph, with 0 counted in. It takes a whole pass, in bounded memory."""
     plan = Plan(graph, pair)
@@ -51,8 +47,8 @@ def extent(pair: Pair, graph: Graph) -> Interval:
     return Interval(values.min(initial=0), values.max(initial=0))
 
 
-def own_values(side: Side, graph: Graph, slots: range = range(0)) -> np.ndarray:
-    return diagonal(plan_on(Pair.along(side), graph, slots))
+def _own_values(side: Side, graph: Graph) -> np.ndarray:
+    return diagonal(plan_on(Pair.along(side), graph))
 
 
 def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple[Graph, Graph]:
@@ -62,9 +58,9 @@ def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple
     return graph, graph if left == right else Graph(build(right))
 
 
-def diagonals(graphs: Iterable[Graph], slots: range = range(0)) -> tuple[Encoding, ...]:
+def diagonals(graphs: Iterable[Graph]) -> tuple[Encoding, ...]:
     """On each side, an array with a row for each output."""
-    return tuple(Encoding(own_values, SIDE, graph, slots) for graph in graphs)
+    return tuple(Encoding(_own_values, SIDE, graph) for graph in graphs)
 
 
 def numbers(tables: Iterable[Any], index: int = 0) -> Vectors:
@@ -106,7 +102,7 @@ def in_python(function: Callable[[np.ndarray], np.ndarray], source: Node, slope:
         plan = plan_on(pair, graph)
         return Evaluator(
             lambda rows, columns: function(matrices(plan.take(rows, columns))[0]),
-            lambda rows, columns: function(at_pairs(plan, rows, columns)),
+            lambda rows, columns: function(pairs.at_pairs(plan, rows, columns, warns=False)[0]),
         )
 
     return Block(bind, changes=[] if slope is None else [(source, slope)])

@@ -42,9 +42,6 @@ class MatrixCheck:
         )
 
 
-# Pickles name the public place, so this file is free to move.
-
-
 def check_psd(K: Any, *, tol: float | None = None) -> MatrixCheck:
     """Whether c'Kc >= 0 for every c, up to rounding.
 

@@ -124,9 +124,6 @@ class Embedding:
         return placed.astype(np.result_type(new.dtype, self.points.dtype), copy=False)
 
 
-# Pickles name the public place, so this file is free to move.
-
-
 def embed(D: Any, *, n_components: int | None = None) -> Embedding:
     """X = U L^(1/2), over the positive eigenvalues of -J (D * D) J / 2 = U L U'.
 

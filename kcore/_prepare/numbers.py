@@ -67,7 +67,7 @@ def finite_points(source: Source, data: Any, table: Table | None) -> Points:
     elif table is not None:
         columns = [_column_floats(source, column, index) for index, column in enumerate(table.values())]
         points = Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))
-    elif type(data) is np.ndarray and data.ndim == 2:
+    elif type(data) is np.ndarray and data.ndim == 2:  # small calls are spared the checks below
         points = Points(_floats(source, data))
     elif sparse.issparse(data):
         points = Points(_sparse_floats(source, data))

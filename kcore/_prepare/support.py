@@ -141,7 +141,7 @@ def _around_all(regions: list[Region]) -> tuple[Region, Region]:
     return box, Region(vectors, (x, y), in_ball / len(regions) ** 0.5)
 
 
-def sample_pairs(shape: tuple[int, int], side: int = 2000) -> tuple[np.ndarray, np.ndarray]:
+def sample_pairs(shape: tuple[int, int], side: int) -> tuple[np.ndarray, np.ndarray]:
     return sample_indices(shape[0], side, seed=1), sample_indices(shape[1], side, seed=2)
 
 

@@ -1,7 +1,7 @@
 """The sink that multiplies by a matrix that is never stored."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -59,11 +59,16 @@ class KernelOperator(RealOperator):
     def __reduce__(self) -> Any:
         raise TypeError("an operator can't be pickled; pickle the kernel and the data, or use kcore.dask.operator")
 
+    @cached_property
+    def _transposed_support(self) -> Support | None:
+        """One for all products, since a support remembers its sampled share of the pairs."""
+        return self._support and self._support.transposed()
+
     def _multiply(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         transposed = transposed and not self._plan.symmetric
         plan, support = self._wide, self._support
         if transposed:
-            plan, support = plan.transposed(), support and support.transposed()
+            plan, support = plan.transposed(), self._transposed_support
         sink = _Product(factor, plan.shape[0], partial(self._multiply_on_support, factor, transposed))
         driver.run(plan, sink, support)
         if _overflowed(factor, sink.product):

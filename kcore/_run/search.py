@@ -45,8 +45,8 @@ def _scan(plan: Plan, program: Program, support: Support | None, threshold: floa
     if support is not None and len(support.regions) == 1 and support.is_searchable:
         (region,), sources = support.regions, plan.graph.sources
         leaf, leaf_limit = region.gauge()
-        if list(sources) == [plan.graph.position(leaf)]:
-            known, limit, is_box = plan.graph.position(leaf), leaf_limit, region.is_box
+        if list(sources) == [position := plan.graph.position(leaf)]:
+            known, limit, is_box = position, leaf_limit, region.is_box
             alone = Graph([sources[known]]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
             tiled = alone.bind([plan.operands[known]], *plan.shape, plan.symmetric, plan.expansion)
     return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, known)

@@ -32,7 +32,7 @@ class KernelEstimator(BaseEstimator):
     #: For a linear kernel that was solved on its columns: their means, and the weights of what is left.
     _on_columns: tuple[np.ndarray, np.ndarray] | None = None
 
-    #: What predictions have prepared. No pickle holds it.
+    #: What predictions have prepared: in a dict, since predicting must not set attributes. No pickle holds it.
     _kept: dict[str, tuple[Kernel, Any, Reference]]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Kernels made of other kernels. Operators and methods build them; all lower to one plan."""
+"""Kernels made of other kernels. Operators and methods build them; each compiles to one graph."""
 
 from kcore._kernel.base import COMBINATORS
 from kcore.kernels.combinators.arithmetic import DirectSum, Product, Sum, TensorProduct
