@@ -49,6 +49,7 @@ from kcore.kernels.latent import Fisher, Marginalized
 from kcore.kernels.matern import Matern
 from kcore.kernels.paths import Paths
 from kcore.kernels.radial import Log, Power, PoweredExponential, RationalQuadratic
+from kcore.kernels.radial_function import Radial
 from kcore.kernels.random_walk import RandomWalk
 from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
 from kcore.kernels.spectrum import Spectrum
@@ -103,6 +104,7 @@ __all__ = [
     "PoweredExponential",
     "ProbabilityProduct",
     "Product",
+    "Radial",
     "Raised",
     "RandomWalk",
     "RationalQuadratic",

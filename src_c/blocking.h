@@ -8,14 +8,19 @@ enum {
     /* A panel holds this many points side by side, feature after feature. It divides 48. */
     VECTORS = LANES == 1 ? 2 : 3,
     PANEL = VECTORS * LANES,
-    /* Rows of a register tile. Terms of few operations are limited by loads, so they fill the registers. */
+    /* Rows of a register tile. Terms of few operations are limited by loads, so they fill the registers: of 32 with
+     * AVX-512, and of 16 before it, where a dot product needs one for x, VECTORS for y, and the rest for its sums. */
     ROWS = 2,
     DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
-    LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : ROWS,
+    LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : LANES > 1 && KCORE_VECTOR_BYTES == 32 ? 3 : ROWS,
     /* Features summed in registers at a time: a panel's block stays in L1, and long sums stay accurate. */
     FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 96,
+    /* Features between two prefetches of the next block, which is then complete after a tile's 192 rows. */
+    FETCH_EVERY = KCORE_VECTOR_BYTES == 64 ? 8 : 32,
     /* Fractions that share one division. */
     FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
+    /* Values whose cells in a table are found before any of them is evaluated. */
+    LOCATED_AT_ONCE = 192,
 };
 
 /* The least that each side adds to a denominator, so that 0 / 0 is 0. Its FRACTION_GROUP-th power is a normal number. */

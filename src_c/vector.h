@@ -141,6 +141,30 @@ INLINE vec vabs_capped(vec x, vec cap) { return vmin(cap, vabs(x)); }
 INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 #endif
 
+/* Keeps a loaded vector in a register. Compilers would rather load it again for each use, and loads then limit a loop. */
+INLINE vec held(vec v) {
+#ifdef X86
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
+/* A store that bypasses the cache, and so needn't read the line first. p must be aligned to a vector. */
+#ifdef X86
+INLINE void stream(real *p, vec v) { X86(stream)(p, v); }
+INLINE void finish_streams(void) { _mm_sfence(); }
+#else
+INLINE void stream(real *p, vec v) { store(p, v); }
+INLINE void finish_streams(void) {}
+#endif
+
+/* Merges values that are below 2 in size unless they are NaN. The result is finite if they all were. */
+#if KCORE_REAL == 80
+INLINE vec merge_small(vec merged, vec v) { return merged + v; }
+#else
+INLINE vec merge_small(vec merged, vec v) { return (vec)((bits)merged | (bits)v); }
+#endif
+
 #define ALL_LANES ((1u << LANES) - 1)
 
 #endif

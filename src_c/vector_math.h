@@ -9,10 +9,21 @@
 
 #include "vector.h"
 
+/* vdecay replaces up to MOST_CHAINS vectors of s >= 0 by exp(rate s), for rate <= 0. It takes a fifth fewer steps than
+ * vexp, and does each for all the vectors before the next, so that none waits for the one before. */
+typedef struct {
+    vec slope, limit;
+} Decay;
+enum { MOST_CHAINS = 6 };
+
 #if KCORE_REAL == 80
 
 INLINE vec vexp(vec x) { return expl(x); }
 INLINE vec vexp_nonpositive(vec x) { return expl(x); }
+INLINE Decay decay_at(double rate) { return (Decay){rate, 0}; }
+INLINE void vdecay(vec *values, int count, Decay decay) {
+    for (int c = 0; c < count; c++) values[c] = expl(decay.slope * values[c]);
+}
 INLINE vec vlog(vec x) { return logl(x); }
 INLINE vec vlog_normal(vec x) { return logl(x); }
 INLINE vec vlog1p(vec x) { return log1pl(x); }
@@ -25,6 +36,7 @@ INLINE vec vcospi(vec x) { return cosl(acosl(-1) * fmodl(x, 2)); }
 enum { MANTISSA = 23, BIAS = 127 };
 static const real LN2_HIGH = 0x1.62e4p-1, LN2_LOW = 0x1.7f7d1cp-20;
 static const real EXP_SERIES[] = {0.00139262508, 0.00836323288, 0.0416665542, 0.166665767, 0.5};
+static const real POWER_SERIES[] = {0.00132648472, 0.00967154899, 0.0555073381, 0.240222416, 0.693146977, 1};
 static const real LOG_SERIES[] = {0.295799494, 0.399887806, 0.66666685};
 static const real COS_SERIES[] = {0.222753576, -1.33331325, 4.05861496, -4.93480144};
 #else
@@ -35,6 +47,11 @@ static const real EXP_SERIES[] = {
     2.5100472505694996e-08, 2.7620201591031547e-07, 2.7557268276905696e-06, 2.4801521057868204e-05,
     0.00019841269863171557, 0.0013888888917367081,  0.008333333333330039,   0.041666666666623824,
     0.16666666666666669,    0.50000000000000011};
+/* 2^r for |r| <= 1/2, with the least relative error */
+static const real POWER_SERIES[] = {
+    7.0381753971310965e-09, 1.0208327914739128e-07, 1.3215653657090638e-06, 1.5252659403989413e-05,
+    0.00015403529994046728, 0.0013333558225837466,  0.009618129107983353,   0.05550410866448161,
+    0.240226506959091,      0.6931471805599492,     1};
 /* (2 atanh(s) / s - 2) / s^2, in s^2, for |s| <= 3 - 2 sqrt(2) */
 static const real LOG_SERIES[] = {0.14616449685043406, 0.15331721600556042, 0.18182889125261723,
                                   0.22222211134795081, 0.28571428625975487, 0.39999999999899505,
@@ -74,19 +91,39 @@ static const real SIXTEENTHS[] = {
     0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
     0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
 static const real SHORT_EXP_SERIES[] = {
-    0.0013889034639665864, 0.0083334499341071854, 0.041666666664953618, 0.16666666665296223, 0.5};
+    0.0013889034639665864, 0.0083334499341071854, 0.041666666664953618, 0.16666666665296223, 0.5, 1, 1};
+/* 2^r for |r| <= 1/32 */
+static const real SHORT_POWER_SERIES[] = {0.00015403420687161448, 0.0013333818813761028, 0.009618129111133055,
+                                          0.055504108652098476,   0.24022650695909945,   0.6931471805599468, 1};
+#define DECAY_SERIES SHORT_POWER_SERIES
+static const real SHIFTER = 1.5 * WHOLE / 16, LEAST_POWER = -1100;
 
-INLINE vec vexp_nonpositive(vec x) {
-    const real shifter = 1.5 * WHOLE / 16;
-    x = vmax(splat(-800), x);
-    vec shifted = x * LOG2_E + shifter, n = shifted - shifter, r = x - n * LN2_HIGH - n * LN2_LOW;
-    vec root = _mm512_permutex2var_pd(load(SIXTEENTHS), (__m512i)shifted, load(SIXTEENTHS + LANES));
-    return _mm512_scalef_pd((SERIES(SHORT_EXP_SERIES, r) * r + 1) * (r * root) + root, n);
+INLINE vec sixteenth_of(vec shifted) {
+    return _mm512_permutex2var_pd(load(SIXTEENTHS), (__m512i)shifted, load(SIXTEENTHS + LANES));
 }
 
-INLINE vec vexp(vec x) { return vexp_nonpositive(vmin(splat(800), x)); }
+/* 2^n, given n + SHIFTER too. */
+INLINE vec power_of(vec shifted, vec n) { return _mm512_scalef_pd(sixteenth_of(shifted), n); }
+
+INLINE vec vexp_nonpositive(vec x) {
+    x = vmax(splat(-800), x);
+    vec shifted = x * LOG2_E + SHIFTER, n = shifted - SHIFTER, r = x - n * LN2_HIGH - n * LN2_LOW;
+    return SERIES(SHORT_EXP_SERIES, r) * power_of(shifted, n);
+}
+
+INLINE vec vexp(vec x) {
+    /* The scaling comes last, so that results just under the largest number don't overflow on the way. */
+    x = vmin(splat(800), vmax(splat(-800), x));
+    vec shifted = x * LOG2_E + SHIFTER, n = shifted - SHIFTER, r = x - n * LN2_HIGH - n * LN2_LOW;
+    return _mm512_scalef_pd(SERIES(SHORT_EXP_SERIES, r) * sixteenth_of(shifted), n);
+}
 
 #else
+
+#define DECAY_SERIES POWER_SERIES
+static const real SHIFTER = (real)1.5 * WHOLE + BIAS, LEAST_POWER = -BIAS;
+
+INLINE vec power_of(vec shifted, vec n) { return (void)n, (vec)((bits)shifted << MANTISSA); }
 
 INLINE vec vexp_nonpositive(vec x) {
     vec power, r = split_exponent(vmax(splat(-BIAS * LN2), x), 0, &power);
@@ -101,6 +138,27 @@ INLINE vec vexp(vec x) {
 }
 
 #endif
+
+INLINE Decay decay_at(double rate) {
+    real slope = (real)(rate * 1.44269504088896340736);
+    return (Decay){splat(slope), splat(slope < 0 ? LEAST_POWER / slope : (real)INFINITY)};
+}
+
+INLINE void vdecay(vec *values, int count, Decay decay) {
+    vec power[MOST_CHAINS], r[MOST_CHAINS];
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) {
+        vec s = vmin(decay.limit, values[c]), shifted = s * decay.slope + SHIFTER, n = shifted - SHIFTER;
+        power[c] = power_of(shifted, n), r[c] = s * decay.slope - n, values[c] = splat(DECAY_SERIES[0]);
+    }
+#pragma GCC unroll 16
+    for (unsigned i = 1; i < sizeof(DECAY_SERIES) / sizeof(real); i++) {
+#pragma GCC unroll 8
+        for (int c = 0; c < count; c++) values[c] = values[c] * r[c] + DECAY_SERIES[i];
+    }
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) values[c] *= power[c];
+}
 
 INLINE vec vtanh(vec x) {
     vec power, r = split_exponent(vmax(splat(-80), -2 * vabs(x)), 0, &power);

@@ -7,6 +7,7 @@ cpdef enum Op:
     CLIP_PRODUCT    # s t, kept between a and b
     DIVIDE          # s / t
     EXP             # exp(a s)
+    DECAY           # the same, for a <= 0 <= s
     LOG             # log(s)
     LOG1P           # log(1 + a s)
     TANH            # tanh(s)
@@ -19,3 +20,4 @@ cpdef enum Op:
     WHOLE_POWER     # (a s + b)^c[0], for a whole c[0] >= 1
     POLYNOMIAL      # sum c[i] s^i
     EXP_MIXTURE     # sum c[2i] exp(-c[2i + 1] s) / sum c[2i]
+    PIECEWISE       # the piecewise polynomial c at s >= 0, kept between a and b

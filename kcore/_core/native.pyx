@@ -12,7 +12,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    MAX_DEGREE, MAX_TILE, TILE_UNIT, Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
+    MAX_DEGREE, MAX_TILE, TILE_UNIT, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
     features_at_once,
 )
 

@@ -62,13 +62,11 @@ cdef struct Tile:
     Py_ssize_t stride
 
 
-# The memory that a tile will be copied to: runs of bytes, `gap` apart, and then as many again from `mirror`.
-# The loops prefetch it a line at a time as they compute, so that the copy doesn't wait. All zeros means none.
-cdef struct Lookahead:
-    const char* line
-    const char* run_end
-    const char* mirror
-    Py_ssize_t run_bytes, gap, n_runs, runs_left
+# The memory that a tile will be written to: its first cell, or NULL for none, and the bytes between its rows.
+# A leaf prefetches it while computing, so that the writes don't wait.
+cdef struct Destination:
+    const char* cells
+    Py_ssize_t gap
 
 
 # An array of float32 or float64 with strides in elements.
@@ -93,19 +91,23 @@ cdef struct Loops:
     # Fills side.panels and side.norms, whichever it has, for some of its points.
     void (*prepare)(const Reduction*, const Side*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     Py_ssize_t (*sparse_scratch_bytes)(const Reduction*, Py_ssize_t n_entries) noexcept nogil
-    void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out, Lookahead*) noexcept nogil
+    void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out, Destination) noexcept nogil
     void (*reduce_pairs)(
         const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
     ) noexcept nogil
     # Adds to each feature's total its shares of the tile's sums, each times that pair's factor. It needs 8 features.
     void (*split_tile)(const Reduction*, const Tile*, const void* factors, double scale, double* totals) noexcept nogil
     # Returns whether every value written is finite.
-    bint (*map)(const Operation*, const Operands*, Lookahead*) noexcept nogil
+    bint (*map)(const Operation*, const Operands*) noexcept nogil
     void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
     # Returns the same.
     bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
     # Adds the tile's share to each product and, if it `mirrors`, its transpose's too.
     void (*multiply_tile)(const void* values, const Tile*, const Products*, bint mirrors) noexcept nogil
+    # The same for many vectors, which are packed in panels as points are, and so are the sums.
+    void (*multiply_tile_by_panels)(const void* values, const Tile*, const Products*, bint mirrors) noexcept nogil
+    # Copies a tile of a matrix of this type, whose rows are contiguous, across the diagonal.
+    void (*mirror_tile)(const Matrix*, const Tile*, bint bypasses_cache) noexcept nogil
     # Copies the lower triangle of a square tile over its upper one.
     void (*symmetrize)(void* values, const Tile*) noexcept nogil
     # Sets a bit for each value from low to high, or else for each one outside; returns how many it set.

@@ -85,6 +85,8 @@ class Operation(Node):
     """An element-wise function of up to two nodes. `ops` builds these."""
 
     kind = "operation"
+    #: For a piecewise polynomial f: gives the rows of the table for s f'(s).
+    slopes: Callable[[], np.ndarray]
 
     def __init__(
         self, op: Op, inputs: tuple[Node, ...], a: Any = 0.0, b: Any = 0.0, constants: Amount | None = None
@@ -142,6 +144,9 @@ class Decision(Node):
     `decide` gets the pair, the values that it `reads`, and its default if it has one. It returns the node to run, or
     None for the default.
     """
+
+    #: For fewer pairs than this it keeps its default, so a small call needn't prepare its sides to ask.
+    least_pairs = 0
 
     def __init__(self, decide: Callable[..., Node | None], default: Node | None, reads: tuple[Any, ...] = ()) -> None:
         self.decide, self.inputs, self.reads = decide, () if default is None else (default,), reads

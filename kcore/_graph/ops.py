@@ -60,9 +60,20 @@ def divide(s: Node, t: Node) -> Node:
     return Operation(Op.DIVIDE, (s, t))
 
 
+def over(s: Node, t: Node) -> Node:
+    """s / t for t >= 0, with a floor under t that keeps 0 / 0 at 0."""
+    return divide(s, clip(t, 1e-300, math.inf))
+
+
 def exp(s: Node, scale: Factor = 1.0) -> Node:
     source, factor = _unscaled(s, scale)
     return Operation(Op.EXP, (source,), factor)
+
+
+def decay(s: Node, rate: Factor) -> Node:
+    """exp(-rate s), where neither is negative. It is quicker than `exp`."""
+    source, factor = _unscaled(s, rate)
+    return Operation(Op.DECAY if factor.value >= 0 else Op.EXP, (source,), -factor)
 
 
 def log(s: Node) -> Node:
@@ -143,3 +154,8 @@ def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
     """The weighted mean of exp(-rates[i] s), for s >= 0."""
     constants = Amount(np.column_stack([weights, rates]).ravel())
     return Operation(Op.EXP_MIXTURE, (s,), constants=constants).at_least(precision.DOUBLE)
+
+
+def piecewise(s: Node, rows: np.ndarray, low: float = -math.inf, high: float = math.inf) -> Operation:
+    """The function of s >= 0 that a table's rows describe, kept between two bounds."""
+    return Operation(Op.PIECEWISE, (s,), low, high).but(constants=Amount(rows), precision=precision.DOUBLE)

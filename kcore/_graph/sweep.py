@@ -112,11 +112,6 @@ def _of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
             yield from _to_slots(node.b, adjoint, ops.constant(node.b.value))
 
 
-def _over(g: Node, divisor: Node) -> Node:
-    """The floor keeps 0 / 0 at 0."""
-    return ops.divide(g, ops.clip(divisor, 1e-300, math.inf))
-
-
 def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
     n = y.constants.value[0]
     return ops.multiply(g, ops.affine(ops.power(ops.affine(s, y.a.value, y.b.value), n - 1), n))
@@ -124,7 +119,7 @@ def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
 
 def _of_power(g: Node, y: Node, s: Node, exponent: float) -> Node:
     """At s = 0 a root's slope is infinite. It counts as 0, since s is at its least there and so does not change."""
-    return ops.multiply(g, ops.affine(_over(y, s), exponent))
+    return ops.multiply(g, ops.affine(ops.over(y, s), exponent))
 
 
 def _of_mixture(g: Node, y: Any, s: Node) -> Node:
@@ -134,20 +129,22 @@ def _of_mixture(g: Node, y: Any, s: Node) -> Node:
 
 # For y = f(s): the adjoint g of y, times f'. A clip only ever takes out rounding errors, so it counts as no change.
 _OF_INPUT: dict[Op, Callable[[Node, Any, Node], Node]] = {
-    Op.LOG: lambda g, y, s: _over(g, s),
+    Op.LOG: lambda g, y, s: ops.over(g, s),
     Op.TANH: lambda g, y, s: ops.multiply(g, ops.polynomial(y, [1, 0, -1])),
     Op.SQRT: lambda g, y, s: _of_power(g, y, s, 0.5),
     Op.CLIP: lambda g, y, s: g,
     Op.POWER: lambda g, y, s: _of_power(g, y, s, y.a.value),
     Op.POLYNOMIAL: lambda g, y, s: ops.multiply(g, ops.polynomial(s, polyder(y.constants.value))),
     Op.EXP_MIXTURE: _of_mixture,
+    Op.PIECEWISE: lambda g, y, s: ops.multiply(g, ops.over(ops.piecewise(s, y.slopes()), s)),
 }
 # The same for y = f(u), where the argument u is a s + b, or a s + b t.
 _OF_ARGUMENT: dict[Op, Callable[[Node, Any, Node], Node]] = {
     Op.AFFINE: lambda g, y, s: g,
     Op.ADD: lambda g, y, s: g,
     Op.EXP: lambda g, y, s: ops.multiply(g, y),
-    Op.LOG1P: lambda g, y, s: _over(g, ops.affine(s, y.a.value, 1)),
+    Op.DECAY: lambda g, y, s: ops.multiply(g, y),
+    Op.LOG1P: lambda g, y, s: ops.over(g, ops.affine(s, y.a.value, 1)),
     Op.COSPI: lambda g, y, s: ops.multiply(g, ops.affine(ops.cospi(s, y.a.value, y.b.value + 0.5), math.pi)),
     Op.RAMP: lambda g, y, s: ops.affine(ops.multiply(g, ops.is_positive(y)), -1),
     Op.COMPLEMENT: lambda g, y, s: ops.affine(g, -1),

@@ -1,5 +1,6 @@
 """From a kernel to its graph, once for each form of the arguments. Equal kernels share one Compiler."""
 
+import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from kcore._core.native import Program
 from kcore._graph import precision
 from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Node
+from kcore._graph.nodes import Decision, Node
 from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
 from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import lazy
@@ -50,6 +51,8 @@ class _Template(NamedTuple):
     program: Program
     least: float
     most: float
+    #: From this many pairs on, the graph has a decision to make.
+    too_many_pairs: float
 
 
 class Compiler:
@@ -123,7 +126,9 @@ class Compiler:
             if len(self._templates) >= _CACHED_FORMS:
                 self._templates.clear()
             template = self._templates[key] = self._template(*key)
-        return template and dense.unless_unusual(X, Y, *template)
+        if template is None or n_rows * n_columns >= template.too_many_pairs:
+            return None
+        return dense.unless_unusual(X, Y, template.program, template.least, template.most)
 
     @lazy
     def _reads_rows(self) -> bool:
@@ -140,11 +145,12 @@ class Compiler:
         except (TypeError, ValueError):  # which the real rows will raise too, unless they are at fault themselves
             return None
         as_given = (points_of(SAMPLE),) * 2
-        if graph.has_decisions or any(node.kind != "leaf" or node.reads != as_given for node in graph.sources.values()):
+        too_many = min((node.least_pairs for node in graph.nodes if isinstance(node, Decision)), default=math.inf)
+        if not too_many or any(node.kind != "leaf" or node.reads != as_given for node in graph.sources.values()):
             return None
         most = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
         least = 1 / most if any(leaf.keeps_small_values for leaf in graph.sources.values()) else 0
-        return _Template(graph.program(Plan(graph, pair, dtype).precision), least, most)
+        return _Template(graph.program(Plan(graph, pair, dtype).precision), least, most, too_many)
 
 
 class _NotPlain(Exception):

@@ -60,6 +60,10 @@ class Points:
             cast = self._cast = (self.values.data if self.is_sparse else self.values).astype(dtype, copy=False)
         return cast
 
+    def fullest_row(self) -> int:
+        """The most entries that a sparse row has."""
+        return self.remembered("fullest row", 0, lambda: int(np.diff(self.values.indptr).max()))
+
     def dense(self) -> np.ndarray:
         return self.values.toarray() if self.is_sparse else self.values
 

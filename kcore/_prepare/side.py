@@ -76,6 +76,11 @@ class Pair(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.x.sample), len(self.y.sample)
 
+    @property
+    def n_pairs(self) -> int:
+        n_rows, n_columns = self.shape
+        return n_rows if self.is_paired else n_rows * n_columns
+
     def lead_first(self, both: tuple[Any, ...]) -> tuple[Any, ...]:
         """Something of X and something of Y, swapped if Y leads."""
         return both[::-1] if self.x.lead is self.y else both

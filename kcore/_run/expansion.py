@@ -6,7 +6,6 @@ The core recomputes from differences every distance that is too small for that t
 """
 
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +58,7 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
     if left.is_sparse:
         if leaf.term is DOT:
             return None
-        shared = min(each.remembered("fullest row", 0, partial(_fullest_row, each)) for each in (left, right))
+        shared = min(left.fullest_row(), right.fullest_row())
         return Expansion(None, min(_distrust(shared, leaf.sensitivity, dtype), _DISTRUST_ALL))
     if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
         return None
@@ -80,7 +79,3 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
     recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1) + floor
     # Recomputing is dearest, relative to the saving, for narrow data.
     return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None
-
-
-def _fullest_row(points: Points) -> int:
-    return int(np.diff(points.values.indptr).max())

@@ -120,7 +120,9 @@ def settled(graph: Graph, pair: Pair) -> Graph:
     """The graph with each of its decisions made on these sides. It is the same graph if all keep their defaults."""
 
     def decided(node: Node) -> Node | None:
-        if isinstance(node, Decision) and (chosen := node.decide(pair, *pair.read(node.reads), *node.inputs)):
+        if not isinstance(node, Decision) or (node.least_pairs and pair.n_pairs < node.least_pairs):
+            return None
+        if chosen := node.decide(pair, *pair.read(node.reads), *node.inputs):
             return chosen if node.precision <= chosen.precision else chosen.at_least(node.precision)
         return None
 

@@ -98,7 +98,7 @@ class _Product(Sink):
     def compute(self, part: Part, program: Program) -> bool:
         factor = self.factor[part.columns]
         found = None if part.support is None else self.on_support(program.dtype)
-        self.latest = multiply(program, np.ascontiguousarray(factor.T)).T if found is None else found
+        self.latest = multiply(program, factor) if found is None else found
         return not _overflowed(factor, self.latest)
 
     @np.errstate(all="ignore")

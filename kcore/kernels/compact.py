@@ -21,11 +21,14 @@ class _WithRadius(VectorKernel):
     radius = PerFeature(POSITIVE, default=1, is_learned=True)
 
     def _slopes(self, vectors: Vectors, radius: Amount | None = None) -> Amount:
-        """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
-        radius = radius or Amount(self._per_feature("radius", vectors))
-        if radius.is_scalar:
-            return (1 / radius).rounded(_reciprocal_above(radius.value, vectors.is_single))
-        return (1 / radius).rounded(np.array([_reciprocal_above(value, vectors.is_single) for value in radius.value]))
+        return reciprocals(radius or Amount(self._per_feature("radius", vectors)), vectors.is_single)
+
+
+def reciprocals(radius: Amount, is_single: bool = False) -> Amount:
+    """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
+    if radius.is_scalar:
+        return (1 / radius).rounded(_reciprocal_above(radius.value, is_single))
+    return (1 / radius).rounded(np.array([_reciprocal_above(value, is_single) for value in radius.value]))
 
 
 def _reciprocal_above(radius: float, is_single: bool) -> float:

@@ -68,7 +68,7 @@ class RBF(VectorKernel):
             total = vectors.distance(SQUARED, None, EXP_SENSITIVITY)
         else:
             total = vectors.distance(SCALED, gamma**0.5, EXP_SENSITIVITY)
-        return ops.exp(total, -scale)
+        return ops.decay(total, scale)
 
 
 class ANOVA(VectorKernel):
@@ -173,4 +173,4 @@ class Wavelet(VectorKernel):
     def _formula(self, vectors: Vectors, scale: Amount) -> Node:
         squared, factor = vectors.squared_distance(1 / scale, EXP_SENSITIVITY)
         waves = vectors.leaf(COSINE_PRODUCT, 1.75 / math.pi * (1 / scale))
-        return ops.multiply_within(ops.exp(squared, -factor * factor / 2), waves, -1, 1)
+        return ops.multiply_within(ops.decay(squared, factor * factor / 2), waves, -1, 1)

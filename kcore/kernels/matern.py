@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,12 @@ from scipy import special
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node
+from kcore._graph.piecewise import Table, tabulate
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.parameters import POSITIVE, Number, PerFeature, Range
 from kcore._kernel.properties import PSD, UNIT, Traits
+from kcore._kernel.tabulated import tabulated
 from kcore._kernel.vector import VectorKernel, is_uniform
 from kcore.kernels.exponential import EXP_SENSITIVITY
 
@@ -23,13 +27,15 @@ _POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 /
 _LEAST_MIXTURE_NU = 0.35
 #: Above this the kernel is within rounding of its limit.
 _GAUSSIAN_NU = 1e16
+#: From this power of 2 on, the function that is tabulated has underflowed to 0.
+_TOP = 20
 
 
 class Matern(VectorKernel):
     """k(x, y) = 2^(1 - nu) z^nu K_nu(z) / Gamma(nu), with z = sqrt(2 nu) |(x - y) / length_scale|.
 
     A Gaussian process with this covariance is differentiable fewer than nu times. It is the exponential
-    kernel at nu = 0.5 and the Gaussian at infinity. 0.5, 1.5, 2.5 and 3.5 are many times faster than other values.
+    kernel at nu = 0.5 and the Gaussian at infinity. In a large matrix, any nu is about as fast as another.
 
     Parameters
     ----------
@@ -59,17 +65,37 @@ class Matern(VectorKernel):
     def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
         nu = float(self.nu)
         squared, scale = vectors.squared_distance(1 / length_scale, EXP_SENSITIVITY)
-        if nu < 0.5:
-            squared = squared.keep_small_values()
         if nu > _GAUSSIAN_NU:
-            return ops.exp(squared, -scale * scale / 2)
+            return ops.decay(squared, scale * scale / 2)
         if nu in _POLYNOMIALS:
             z = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale)
-            return ops.multiply_within(ops.exp(z, -1), ops.polynomial(z, _POLYNOMIALS[nu]), 0, 1)
+            return ops.multiply_within(ops.decay(z, 1), ops.polynomial(z, _POLYNOMIALS[nu]), 0, 1)
+        whole = squared.keep_small_values() if nu < 0.5 else squared
         if nu >= _LEAST_MIXTURE_NU:
-            weights, rates = _gaussian_mixture(nu)
-            return ops.clip(ops.exp_mixture(ops.affine(squared, scale * scale), weights, rates), 0, 1)
-        return _through_scipy(nu, squared, math.sqrt(2 * nu) * scale)
+            direct = ops.clip(ops.exp_mixture(ops.affine(whole, scale * scale), *_gaussian_mixture(nu)), 0, 1)
+        else:
+            scale = math.sqrt(2 * nu) * scale
+            direct = _through_scipy(nu, whole, scale)
+        return tabulated(squared, scale * scale, lambda farthest: _table(nu), direct)
+
+
+@lru_cache(16)
+def _table(nu: float) -> Table | None:
+    """Of the squared distance, or for a small nu of z^2. Its slopes come from their own formula."""
+    table = tabulate(partial(_profile, nu, False), _TOP)
+    if table is None:
+        return None
+    own = cache(partial(tabulate, partial(_profile, nu, True), _TOP))
+    return replace(table, low=0, high=1, slopes=lambda: slopes.rows if (slopes := own()) else table.slopes())
+
+
+def _profile(nu: float, is_slope: bool, t: np.ndarray) -> np.ndarray:
+    """f(t) for the table, or t f'(t)."""
+    if nu < _LEAST_MIXTURE_NU:
+        return _bessel_slope(nu, np.log(t) / 2) / 2 if is_slope else _bessel_profile(nu, np.log(t) / 2)
+    weights, rates = _gaussian_mixture(nu)
+    (mean,) = sides.elementwise(lambda s: ops.exp_mixture(s, weights * rates if is_slope else weights, rates))(t)
+    return -np.average(rates, weights=weights) * t * mean if is_slope else mean
 
 
 def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:

@@ -53,7 +53,7 @@ class PoweredExponential(_OfDistancePower):
         return 1.0
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
-        return ops.exp(_distance_power(vectors, self.beta, EXP_SENSITIVITY), -gamma)
+        return ops.decay(_distance_power(vectors, self.beta, EXP_SENSITIVITY), gamma)
 
 
 class RationalQuadratic(_OfDistancePower):
@@ -85,7 +85,7 @@ class RationalQuadratic(_OfDistancePower):
 
     def _formula(self, vectors: Vectors, a: Amount, alpha: Amount) -> Node:
         distance = _distance_power(vectors, self.beta, EXP_SENSITIVITY)
-        general = ops.exp(ops.log1p(distance, 1 / a), -alpha)
+        general = ops.decay(ops.log1p(distance, 1 / a), alpha)
         if alpha.value != 1:
             return general
         quicker = ops.divide(ops.constant(1), ops.affine(distance, 1 / a.value, 1))

@@ -94,7 +94,7 @@ class Chi2(_OnHistograms):
         return Traits(PSD, UNIT)
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
-        return ops.exp(sum_of_fractions(vectors, CHI2, 1 / gamma.value), -gamma)
+        return ops.decay(sum_of_fractions(vectors, CHI2, 1 / gamma.value), gamma)
 
 
 class AdditiveChi2(_OnHistograms):

@@ -74,6 +74,7 @@ def other_kernels():
     by_name = kcore.RBF(0.5).on(["c", "a"]).fit(dict(zip("abc", X.T, strict=True)))
     return {
         "Custom": (kcore.Custom(np.inner, declared="psd"), lambda k: k.normalized()(X)),
+        "Radial": (kcore.Radial(np.cos, length_scale=[2, 3, 4], compact=True), lambda k: k(X)),
         "Series": (kcore.RBF(0.5).series(functools.partial(pow, 0.5), 2), lambda k: k(X)),
         "Convolution-function": (kcore.Convolution(itertools.pairwise, [kcore.Spectrum(1)] * 2), lambda k: k(words)),
         "Convolution-substrings": (kcore.Convolution(("substrings", 3), kcore.Subsequence(2)), lambda k: k(words)),

@@ -5,6 +5,7 @@
 #include "blocking.h"
 #include "cpu.h"
 #include "parallel.h"
+#include "piecewise.h"
 #include "transpose.h"
 #include "vector_math.h"
 
@@ -50,15 +51,34 @@ static void check_lanes(void) {
 }
 
 static void check_transpose(void) {
-    real cells[LANES][LANES];
-    vec square[LANES];
+    real cells[LANES][COLUMNS + 1];
+    const real *rows[LANES];
+    vec columns[COLUMNS];
     for (int row = 0; row < LANES; row++) {
-        for (int column = 0; column < LANES; column++) cells[row][column] = 100 * row + column;
-        square[row] = load(cells[row]);
+        for (int column = 0; column <= COLUMNS; column++) cells[row][column] = 100 * row + column;
+        rows[row] = cells[row];
     }
-    transpose(square);
+    load_columns(rows, 1, columns);
     for (int row = 0; row < LANES; row++)
-        for (int column = 0; column < LANES; column++) CHECK(lane_of(square[row], column) == cells[column][row]);
+        for (int column = 0; column < COLUMNS; column++) CHECK(lane_of(columns[column], row) == 100 * row + column + 1);
+}
+
+static void check_piecewise(void) {
+    /* From 1 to 1.125: a line, a cell that is split into the constants 0 to 15, and the last cell. */
+    double table[4 + 16][COEFFICIENTS] = {{1, 1.125}, {5, 32}, {NAN, 3}, {7}};
+    for (int part = 0; part < 16; part++) table[4 + part][0] = part;
+    CHECK(piecewise_at(table[0], 0) == 4 && piecewise_at(table[0], 1 + 3.0 / 64) == 5.5);
+    CHECK(piecewise_at(table[0], 1.0625 + 9.5 / 256) == 9 && piecewise_at(table[0], INFINITY) == 7);
+    uint64_t cells[LANES];
+    vec u = vlocate(splat(1 + 3.0 / 64), 1, 1.125, cells);
+    real value = lane_of(vpiecewise(table[0], cells, u), LANES - 1);
+    CHECK(KCORE_REAL == 64 ? value == 5.5 : isnan(value));
+}
+
+static real decayed(real s, double rate) {
+    vec values[2] = {splat(0), splat(s)};
+    vdecay(values, 2, decay_at(rate));
+    return lane_of(values[0], 0) == 1 ? lane_of(values[1], LANES - 1) : -1;
 }
 
 #define AT(function, x) lane_of(function(splat(x)), LANES - 1)
@@ -72,6 +92,9 @@ static void check_functions(void) {
     real power = uniform(-range, range), small = uniform(-4, 4), positive = expl(power), square = expl(power / 2);
     CHECK(is_close(AT(vexp, power), expl(power), expl(power)));
     CHECK(is_close(AT(vexp_nonpositive, -fabsl(power)), expl(-fabsl(power)), expl(-fabsl(power))));
+    /* The rounding of the rate counts as that of s does, in proportion to the exponent. */
+    CHECK(is_close(decayed(fabsl(power), -1), expl(-fabsl(power)), expl(-fabsl(power)) * (1 + fabsl(power) / 3)));
+    CHECK(is_close(decayed(fabsl(small), -0.25), expl(-fabsl(small) / 4), expl(-fabsl(small) / 4)));
     CHECK(is_close(AT(vlog, positive), logl(positive), logl(positive)));
     CHECK(is_close(AT(vlog1p, positive), log1pl(positive), log1pl(positive)));
     CHECK(is_close(AT(vtanh, small), tanhl(small), tanhl(small)));
@@ -81,6 +104,7 @@ static void check_functions(void) {
 
 static void check_ends(void) {
     CHECK(AT(vexp, 0) == 1 && AT(vexp, -INFINITY) == 0 && AT(vexp, INFINITY) == INFINITY);
+    CHECK(decayed(INFINITY, -1) == 0 && decayed(1e30, -3) == 0 && decayed(1e30, -0.0) == 1 && isnan(decayed(NAN, -1)));
     CHECK(AT(vlog, 1) == 0 && AT(vlog, 0) == -INFINITY && isnan(AT(vlog, -1)));
     CHECK(AT(vtanh, INFINITY) == 1 && AT(vcospi, 1) == -1 && AT(vsqrt, 0) == 0);
     CHECK(isnan(AT(vexp, NAN)) && isnan(AT(vlog, NAN)) && isnan(AT(vtanh, NAN)) && isnan(AT(vcospi, NAN)));
@@ -92,7 +116,8 @@ static void check_scalars(void) {
     ptrdiff_t counter = 5;
     CHECK(counter_add(&counter, 2) == 5 && counter_read(&counter) == 7);
     CHECK(lowest_bit(UINT64_C(0x50) << 56) == 60 && count_bits(UINT64_MAX - 1) == 63);
-    CHECK(48 % PANEL == 0 && 768 % FEATURE_BLOCK == 0 && PANEL % DOT_ROWS == 0 && FEATURE_BLOCK % FRACTION_GROUP == 0);
+    CHECK(48 % PANEL == 0 && 768 % FEATURE_BLOCK == 0 && PANEL % DOT_ROWS == 0 && PANEL % LIGHT_ROWS == 0);
+    CHECK(2 * (int)VECTORS <= MOST_CHAINS && LOCATED_AT_ONCE % PANEL == 0 && FEATURE_BLOCK % FRACTION_GROUP == 0);
     CHECK(powl(TINY, FRACTION_GROUP) >= REAL_MIN);
 
     restore_float_mode(flush_subnormals());
@@ -104,6 +129,7 @@ int main(void) {
     for (int round = 0; round < 100; round++) check_lanes();
     for (int round = 0; round < 5000; round++) check_functions();
     check_transpose();
+    check_piecewise();
     check_ends();
     check_scalars();
     return failures > 0;

@@ -1,6 +1,7 @@
 # The interpreter: a graph's steps as instructions over registers, each a tile of values.
 
 cdef Py_ssize_t SHARED_PANEL_BYTES = 2 << 20
+cdef double WIDE_POINTS = 64  # from this many numbers a point on, tiles are larger, to reuse what they load
 
 cdef enum:
     PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
@@ -38,8 +39,8 @@ cdef inline char* aligned(cnp.ndarray array) noexcept:
     return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
 
 
-cdef inline Lookahead no_lookahead() noexcept nogil:
-    return Lookahead(NULL, NULL, NULL, 0, 0, 0, 0)
+cdef inline Destination nowhere() noexcept nogil:
+    return Destination(NULL, 0)
 
 
 cdef const Loops* loops_for(object dtype) except NULL:
@@ -137,7 +138,7 @@ cdef class Program:
             if node.constants is not None:
                 instruction.operation.constants = <double*>self.keep(node.constants.value, FLOAT64)
                 instruction.operation.n_constants = len(node.constants.value)
-            self.cost_per_pair += 0.5 * (1 + instruction.operation.n_constants)
+            self.cost_per_pair += 1.5 if node.op == Op.PIECEWISE else 0.5 * (1 + instruction.operation.n_constants)
         elif node.kind == "leaf":
             term, terms = node.term, selected_loops[self.dtype.char].terms
             if term.name not in terms:
@@ -252,7 +253,7 @@ cdef class Program:
 
     cdef void choose_tile_size(self) noexcept:
         """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
-        cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= 64 else 2 * TILE_UNIT
+        cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= WIDE_POINTS else 2 * TILE_UNIT
         cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
         if self.loops.real_size > 8:
@@ -382,11 +383,6 @@ cdef class Program:
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0
 
-    cdef Tile tile_at(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-        cdef Py_ssize_t height = min(self.tile_size, self.n_rows - row)
-        cdef Py_ssize_t width = min(self.tile_size, self.n_columns - column)
-        return Tile(row, height, column, width, round_up(width, self.loops.panel_width))
-
     cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
 
@@ -402,10 +398,9 @@ cdef class Program:
         )
 
     cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil:
-        cdef Lookahead nowhere = no_lookahead()
-        self.run_first(self.n_instructions, thread, tile, &nowhere)
+        self.run_first(self.n_instructions, thread, tile, nowhere())
 
-    cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Lookahead* ahead) noexcept nogil:
+    cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil:
         """Run the first `count` instructions on a tile."""
         cdef const Instruction* instruction
         cdef Py_ssize_t index
@@ -420,10 +415,12 @@ cdef class Program:
             operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
             if instruction.kind == LEAF:
                 self.loops.reduce_tile(
-                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out, ahead
+                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out,
+                    destination,
                 )
+                destination = nowhere()
             elif instruction.kind == OPERATION:
-                self.loops.map(&instruction.operation, &operands, ahead)
+                self.loops.map(&instruction.operation, &operands)
             else:
                 self.loops.read_tile(&instruction.values, tile, operands.out)
 
@@ -437,13 +434,12 @@ cdef class Program:
         cdef char* result
         cdef Tile cell
         cdef Operands operands
-        cdef Lookahead nowhere = no_lookahead()
         for index in range(self.n_instructions):
             instruction = self.code + index
             result = self.register_at(thread, instruction.result)
             if instruction.kind == OPERATION:
                 operands = self.operands(thread, instruction, 1, padded)
-                self.loops.map(&instruction.operation, &operands, &nowhere)
+                self.loops.map(&instruction.operation, &operands)
                 continue
             if index == known:
                 memcpy(result, known_values, count * size)

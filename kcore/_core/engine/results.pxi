@@ -2,6 +2,9 @@
 #
 # The system clears each new page as it is first written, which takes about as long as computing a simple kernel on it.
 # So one freed result is kept for the next of its size, marked so that the system may take it back whenever it likes.
+#
+# A result starts on a cache line, or if it is large on a huge page. The word before it says how far that is into the
+# memory that NumPy's own allocator gave.
 
 cdef extern from "pages.h" nogil:
     bint offer_pages(void*, size_t)
@@ -10,6 +13,8 @@ cdef extern from "numpy/arrayobject.h":
     ctypedef struct Allocator "PyDataMemAllocator":
         void* ctx
         void* (*malloc)(void*, size_t) noexcept
+        void* (*calloc)(void*, size_t, size_t) noexcept
+        void* (*realloc)(void*, void*, size_t) noexcept
         void (*free)(void*, void*, size_t) noexcept
 
     ctypedef struct Handler "PyDataMem_Handler":
@@ -22,6 +27,7 @@ cdef extern from "numpy/arrayobject.h":
 
 # The C library recycles smaller blocks itself, and a larger one would weigh on the process's apparent size.
 cdef size_t LEAST = 32_000_000, MOST = 256_000_000
+cdef size_t HUGE_PAGE = 2 << 20
 
 cdef object default_handler = <object>PyDataMem_DefaultHandler
 cdef Handler handler = (<Handler*>PyCapsule_GetPointer(default_handler, "mem_handler"))[0]
@@ -31,6 +37,36 @@ cdef void* spare = NULL
 cdef size_t spare_size = 0
 
 
+cdef inline size_t* offset_word(void* block) noexcept:
+    return <size_t*>block - 1
+
+
+cdef void* new_block(size_t size) noexcept:
+    cdef size_t alignment = HUGE_PAGE if size >= LEAST else CACHE_LINE
+    cdef char* memory = <char*>usual.malloc(usual.ctx, size + alignment)
+    cdef size_t offset = alignment - <size_t>memory % alignment
+    if memory == NULL:
+        return NULL
+    offset_word(memory + offset)[0] = offset
+    return memory + offset
+
+
+cdef void* cleared_block(void* context, size_t count, size_t item_size) noexcept:
+    cdef void* block = new_block(count * item_size)
+    return NULL if block == NULL else memset(block, 0, count * item_size)
+
+
+cdef void* resized_block(void* context, void* block, size_t size) noexcept:
+    cdef size_t offset = offset_word(block)[0]
+    cdef char* memory = <char*>usual.realloc(context, <char*>block - offset, size + offset)
+    return NULL if memory == NULL else memory + offset
+
+
+cdef void free_block(void* block, size_t size) noexcept:
+    cdef size_t offset = offset_word(block)[0]
+    usual.free(usual.ctx, <char*>block - offset, size + offset)
+
+
 def has_spare() -> bool:
     return spare != NULL
 
@@ -38,7 +74,7 @@ def has_spare() -> bool:
 cpdef void forget_spare() noexcept:
     global spare
     if spare != NULL:
-        usual.free(usual.ctx, spare, spare_size)
+        free_block(spare, spare_size)
         spare = NULL
 
 
@@ -48,7 +84,7 @@ cdef void* take_block(void* context, size_t size) noexcept:
     if block == NULL or size != spare_size:
         if size >= LEAST:  # the two together would raise the peak
             forget_spare()
-        return usual.malloc(context, size)
+        return new_block(size)
     spare = NULL
     return block
 
@@ -59,10 +95,11 @@ cdef void give_back(void* context, void* block, size_t size) noexcept:
         forget_spare()
         spare, spare_size = block, size
     else:
-        usual.free(context, block, size)
+        free_block(block, size)
 
 
 handler.allocator.malloc, handler.allocator.free = take_block, give_back
+handler.allocator.calloc, handler.allocator.realloc = cleared_block, resized_block
 cdef object recycling_handler = PyCapsule_New(&handler, "mem_handler", NULL)
 
 

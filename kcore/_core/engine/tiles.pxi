@@ -8,16 +8,18 @@ cdef class Sink(Job):
     """Of a symmetric matrix, a sink gets only the tiles on and below the diagonal."""
 
     cdef Program tiled
+    cdef Py_ssize_t height  # of its tiles: at most their width, and a multiple of TILE_UNIT
     cdef int n_threads
     cdef bint overflowed
 
     cdef int start_tiles(self, Program program, double work) except -1:
         """`work` is the time of a tile in this sink, over that of computing it."""
         self.tiled, self.n_threads = program, program.start_tiles(work / 2 if program.symmetric else work)
+        self.height = program.tile_size
         return 0
 
     cdef Py_ssize_t n_stripes(self) noexcept nogil:
-        return pieces(self.tiled.n_rows, self.tiled.tile_size)
+        return pieces(self.tiled.n_rows, self.height)
 
     cdef bint has_mirror(self, const Tile* tile) noexcept nogil:
         """Whether the tile stands for its transpose too."""
@@ -25,20 +27,27 @@ cdef class Sink(Job):
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Area area = self.area(index)
-        cdef Py_ssize_t size = self.tiled.tile_size, row, column, right
-        cdef Tile tile
-        for row from area.top <= row < min(area.bottom, self.tiled.n_rows) by size:
-            right = min(area.right, row + 1 if self.tiled.symmetric else self.tiled.n_columns)
-            for column from area.left <= column < right by size:
+        cdef Py_ssize_t row, column, height, left_of_diagonal
+        for row from area.top <= row < min(area.bottom, self.tiled.n_rows) by self.height:
+            height = min(self.height, self.tiled.n_rows - row)
+            left_of_diagonal = min(area.right, row if self.tiled.symmetric else self.tiled.n_columns)
+            for column from area.left <= column < left_of_diagonal by self.tiled.tile_size:
                 if self.must_stop(thread):
                     return
-                tile = self.tiled.tile_at(row, column)
-                self.compute(index, thread, &tile)
+                self.visit(index, thread, row, height, column, min(self.tiled.tile_size, left_of_diagonal - column))
+            if self.tiled.symmetric and area.left <= row < area.right:
+                self.visit(index, thread, row, height, row, height)
         self.finish(thread)
+
+    cdef void visit(
+        self, Py_ssize_t index, int thread, Py_ssize_t row, Py_ssize_t height, Py_ssize_t column, Py_ssize_t width
+    ) noexcept nogil:
+        cdef Tile tile = Tile(row, height, column, width, round_up(width, self.tiled.loops.panel_width))
+        self.compute(index, thread, &tile)
 
     cdef Area area(self, Py_ssize_t index) noexcept nogil:
         """By default a task is a stripe of rows. The last goes first, since in a symmetric matrix it is the longest."""
-        cdef Py_ssize_t top = (self.n_tasks - 1 - index) * self.tiled.tile_size
+        cdef Py_ssize_t top = (self.n_tasks - 1 - index) * self.height
         return Area(top, top + 1, 0, self.tiled.n_columns)
 
     cdef void compute(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:

@@ -54,16 +54,23 @@ cdef inline void store_distances(
     cdef const real* x_norms = panels.x_norms + row
     cdef const real* y_norms = panels.y_norms + column
     cdef real* out = panels.out + row * stride + column
-    cdef vec distrust = splat(reduction.distrust), margin = splat(INFINITY), row_margin, norms, distance
+    cdef vec across[VECTORS]
+    cdef vec least[VECTORS]
+    cdef vec down, distance, margin, largest_down = splat(0)
     cdef int r, c
+    for c in range(VECTORS):
+        across[c] = load(y_norms + c * LANES)
     for r in range(n_rows):
-        row_margin = splat(INFINITY)
+        down = splat(x_norms[r])
+        largest_down = down if r == 0 else vmax(largest_down, down)
         for c in range(VECTORS):
-            norms = splat(x_norms[r]) + load(y_norms + c * LANES)
-            distance = norms - splat(2) * dots[r * VECTORS + c]
+            distance = (down + across[c]) - splat(2) * dots[r * VECTORS + c]
             store(out + r * stride + c * LANES, distance)
-            row_margin = distance - distrust * norms if c == 0 else vmin(row_margin, distance - distrust * norms)
-        margin = vmin(margin, row_margin)
+            least[c] = distance if r == 0 else vmin(least[c], distance)
+    # A test of each column against the longest row is quicker than one of each pair, and misses none.
+    for c in range(VECTORS):
+        distance = least[c] - splat(reduction.distrust) * (largest_down + across[c])
+        margin = distance if c == 0 else vmin(margin, distance)
     if lanes_at_most(margin, splat(DISTANCE_FLOOR)):
         recompute_doubtful(reduction, panels, row, n_rows, column, PANEL)
 

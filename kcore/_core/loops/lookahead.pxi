@@ -1,17 +1,29 @@
 # Memory is slow, and takes only a few requests at a time: spread over the arithmetic, they cost nothing.
 
-cdef inline void fetch_line(Lookahead* ahead) noexcept nogil:
-    if ahead.line < ahead.run_end:
-        prefetch(ahead.line)
-        ahead.line += 64
-    elif ahead.runs_left > 0:
-        next_run(ahead)
+# The next blocks of wide panels. A register tile fetches a line of each after every few features.
+cdef struct Upcoming:
+    const char* x
+    const char* x_end
+    const char* y
 
 
-cdef inline void next_run(Lookahead* ahead) noexcept nogil:
-    prefetch(ahead.run_end - 1)
-    ahead.runs_left -= 1
-    ahead.run_end += ahead.gap
-    if ahead.runs_left == 0 and ahead.mirror != NULL:
-        ahead.run_end, ahead.runs_left, ahead.mirror = ahead.mirror + ahead.run_bytes, ahead.n_runs, NULL
-    ahead.line = ahead.run_end - (ahead.run_bytes if ahead.runs_left > 0 else 0)
+cdef inline Upcoming next_blocks(
+    const Panels* panels, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """What to fetch while one panel of Y is swept: the next block of Y, and one panel's next block of X."""
+    cdef Py_ssize_t following = (last - panels.first) * PANEL
+    cdef const real* y = panels.y + (column + PANEL) * panels.y_width + (first - panels.first) * PANEL
+    cdef const real* x = panels.x + column * panels.x_width + (following if last < panels.last else 0)
+    if column + PANEL >= panels.n_columns:
+        y = panels.y + (following if last < panels.last else (column + PANEL) * panels.y_width)
+    return Upcoming(<const char*>x, <const char*>(x + FEATURE_BLOCK * PANEL), <const char*>y)
+
+
+cdef inline void fetch_destination(
+    Destination destination, int n_rows, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
+    """The cells of one register tile."""
+    cdef const char* cells = destination.cells + row * destination.gap + column * sizeof(real)
+    cdef int r
+    for r in range(n_rows):
+        prefetch_bytes(cells + r * destination.gap, PANEL * sizeof(real))

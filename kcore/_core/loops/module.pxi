@@ -7,12 +7,13 @@ from libc.string cimport memset
 
 from kcore._core.codes cimport Op
 from kcore._core.table cimport (
-    MAX_DEGREE, Lookahead, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile, features_at_once,
+    MAX_DEGREE, MAX_TILE, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
+    features_at_once,
 )
 
 include "primitives.pxi"
-include "lookahead.pxi"
 include "packing.pxi"
+include "lookahead.pxi"
 include "terms.pxi"
 include "dispatch.pxi"
 include "sparse_input.pxi"
@@ -39,6 +40,8 @@ cdef Loops loops = Loops(
     read_tile=read_tile,
     write_tile=write_tile,
     multiply_tile=multiply_tile,
+    multiply_tile_by_panels=multiply_tile_by_panels,
+    mirror_tile=mirror_tile,
     symmetrize=symmetrize,
     mark=mark,
     gather=gather,

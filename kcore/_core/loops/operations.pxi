@@ -73,26 +73,83 @@ cdef inline void exp_mixture(const Operation* operation, const real* s, vec* val
         values[c] = values[c] / weights
 
 
-cdef inline bint map_rows(
-    Op op, const Operation* operation, const Operands* operands, Lookahead* lookahead
-) noexcept nogil:
+cdef vec piecewise_by_lane(const double* table, const real* s) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef int lane
+    for lane in range(LANES):
+        lanes[lane] = <real>piecewise_at(table, <double>s[lane])
+    return load(lanes)
+
+
+cdef bint piecewise_rows(const Operation* operation, const Operands* operands) noexcept nogil:
+    """A whole run is located first, since a lane can't be read back quickly from a vector that was just stored."""
+    cdef const double* table = operation.constants
+    cdef double least = table[0], most = table[1]
+    cdef Py_ssize_t n_columns = operands.n_columns, row, start, count, i
+    cdef vec low = splat(operation.a), high = splat(operation.b), seen = splat(0), values
+    cdef uint64_t cells[LOCATED_AT_ONCE]
+    cdef real places[LOCATED_AT_ONCE]
+    cdef const real* s
+    cdef real* out
+    for row in range(operands.n_rows):
+        for start from 0 <= start < n_columns by LOCATED_AT_ONCE:
+            s = <const real*>operands.s + row * n_columns + start
+            out = <real*>operands.out + row * operands.out_stride + start
+            count = min(<Py_ssize_t>LOCATED_AT_ONCE, n_columns - start)
+            for i from 0 <= i < count by LANES:
+                store(places + i, vlocate(load(s + i), least, most, cells + i))
+            for i from 0 <= i < count by LANES:
+                values = vpiecewise(table, cells + i, load(places + i))
+                if lanes_at_most(values, values) != ALL_LANES:
+                    values = piecewise_by_lane(table, s + i)
+                store(out + i, vmin(high, vmax(low, values)))
+                seen += splat(0) * values
+    return is_finite(seen)
+
+
+cdef inline vec decay_run(int count, Decay decay, const real* s, real* out, vec seen) noexcept nogil:
+    cdef vec values[MOST_CHAINS]
+    cdef int c
+    for c in range(count):
+        values[c] = load(s + c * LANES)
+    vdecay(values, count, decay)
+    for c in range(count):
+        store(out + c * LANES, values[c])
+        seen = merge_small(seen, values[c])
+    return seen
+
+
+cdef bint decay_rows(const Operation* operation, const Operands* operands) noexcept nogil:
+    """Two panels at a time, since the series is one long chain of steps that wait for each other."""
+    cdef Decay decay = decay_at(operation.a)
+    cdef Py_ssize_t n_columns = operands.n_columns, whole = n_columns - n_columns % (2 * PANEL), row, start
+    cdef vec seen = splat(0)
+    cdef const real* s
+    cdef real* out
+    for row in range(operands.n_rows):
+        s, out = <const real*>operands.s + row * n_columns, <real*>operands.out + row * operands.out_stride
+        for start from 0 <= start < whole by 2 * PANEL:
+            seen = decay_run(2 * VECTORS, decay, s + start, out + start, seen)
+        if whole < n_columns:
+            seen = decay_run(VECTORS, decay, s + whole, out + whole, seen)
+    return is_finite(seen)
+
+
+cdef inline bint map_rows(Op op, const Operation* operation, const Operands* operands, int64_t exponent) noexcept nogil:
     cdef const real* s = <const real*>operands.s
     cdef const real* t = <const real*>operands.t
     cdef Py_ssize_t n_columns = operands.n_columns, row, start
-    cdef int64_t exponent = <int64_t>operation.constants[0] if op == Op.WHOLE_POWER else 0
+    cdef bint is_small = op == Op.RAMP or op == Op.TANH or op == Op.COSPI
     cdef vec a = splat(operation.a), b = splat(operation.b)
     cdef vec values[VECTORS]
-    cdef vec zeros[VECTORS]  # 0 times a value stays 0 only if that is finite
-    cdef Lookahead ahead = lookahead[0]
+    cdef vec seen[VECTORS]  # finite as long as the values are
     cdef real* out
     cdef int c
     for c in range(VECTORS):
-        zeros[c] = splat(0)
+        seen[c] = splat(0)
     for row in range(operands.n_rows):
         out = <real*>operands.out + row * operands.out_stride
         for start from 0 <= start < n_columns by PANEL:
-            fetch_line(&ahead)
-            fetch_line(&ahead)
             if op == Op.POLYNOMIAL:
                 polynomial(operation, s, values)
             elif op == Op.EXP_MIXTURE:
@@ -104,51 +161,58 @@ cdef inline bint map_rows(
                 whole_power(exponent, values)
             for c in range(VECTORS):
                 store(out + start + c * LANES, values[c])
-                zeros[c] += splat(0) * values[c]
+                seen[c] = merge_small(seen[c], values[c]) if is_small else seen[c] + splat(0) * values[c]
             s, t = s + PANEL, t + PANEL
-    lookahead[0] = ahead
     for c in range(1, VECTORS):
-        zeros[0] += zeros[c]
-    return lanes_at_most(zeros[0], splat(0)) == ALL_LANES
+        seen[0] += seen[c]
+    return is_finite(seen[0])
 
 
-cdef bint map_operation(const Operation* operation, const Operands* operands, Lookahead* ahead) noexcept nogil:
+cdef bint map_operation(const Operation* operation, const Operands* operands) noexcept nogil:
     """Each branch passes a constant, and so compiles the loop for one operation."""
     cdef Op op = operation.op
     if op == Op.CONSTANT:
-        return map_rows(Op.CONSTANT, operation, operands, ahead)
+        return map_rows(Op.CONSTANT, operation, operands, 0)
     elif op == Op.AFFINE:
-        return map_rows(Op.AFFINE, operation, operands, ahead)
+        return map_rows(Op.AFFINE, operation, operands, 0)
     elif op == Op.ADD:
-        return map_rows(Op.ADD, operation, operands, ahead)
+        return map_rows(Op.ADD, operation, operands, 0)
     elif op == Op.MULTIPLY:
-        return map_rows(Op.MULTIPLY, operation, operands, ahead)
+        return map_rows(Op.MULTIPLY, operation, operands, 0)
     elif op == Op.CLIP_PRODUCT:
-        return map_rows(Op.CLIP_PRODUCT, operation, operands, ahead)
+        return map_rows(Op.CLIP_PRODUCT, operation, operands, 0)
     elif op == Op.DIVIDE:
-        return map_rows(Op.DIVIDE, operation, operands, ahead)
+        return map_rows(Op.DIVIDE, operation, operands, 0)
     elif op == Op.EXP:
-        return map_rows(Op.EXP, operation, operands, ahead)
+        return map_rows(Op.EXP, operation, operands, 0)
+    elif op == Op.DECAY:
+        return decay_rows(operation, operands)
     elif op == Op.LOG:
-        return map_rows(Op.LOG, operation, operands, ahead)
+        return map_rows(Op.LOG, operation, operands, 0)
     elif op == Op.LOG1P:
-        return map_rows(Op.LOG1P, operation, operands, ahead)
+        return map_rows(Op.LOG1P, operation, operands, 0)
     elif op == Op.TANH:
-        return map_rows(Op.TANH, operation, operands, ahead)
+        return map_rows(Op.TANH, operation, operands, 0)
     elif op == Op.COSPI:
-        return map_rows(Op.COSPI, operation, operands, ahead)
+        return map_rows(Op.COSPI, operation, operands, 0)
     elif op == Op.SQRT:
-        return map_rows(Op.SQRT, operation, operands, ahead)
+        return map_rows(Op.SQRT, operation, operands, 0)
     elif op == Op.RAMP or op == Op.COMPLEMENT:
-        return map_rows(Op.RAMP, operation, operands, ahead)
+        return map_rows(Op.RAMP, operation, operands, 0)
     elif op == Op.CLIP:
-        return map_rows(Op.CLIP, operation, operands, ahead)
+        return map_rows(Op.CLIP, operation, operands, 0)
     elif op == Op.POWER:
-        return map_rows(Op.POWER, operation, operands, ahead)
+        return map_rows(Op.POWER, operation, operands, 0)
     elif op == Op.WHOLE_POWER:
-        return map_rows(Op.WHOLE_POWER, operation, operands, ahead)
+        if operation.constants[0] == 2:
+            return map_rows(Op.WHOLE_POWER, operation, operands, 2)
+        if operation.constants[0] == 3:
+            return map_rows(Op.WHOLE_POWER, operation, operands, 3)
+        return map_rows(Op.WHOLE_POWER, operation, operands, <int64_t>operation.constants[0])
     elif op == Op.POLYNOMIAL:
-        return map_rows(Op.POLYNOMIAL, operation, operands, ahead)
+        return map_rows(Op.POLYNOMIAL, operation, operands, 0)
     elif op == Op.EXP_MIXTURE:
-        return map_rows(Op.EXP_MIXTURE, operation, operands, ahead)
+        return map_rows(Op.EXP_MIXTURE, operation, operands, 0)
+    elif op == Op.PIECEWISE:
+        return piecewise_rows(operation, operands)
     return False

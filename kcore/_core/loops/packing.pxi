@@ -13,30 +13,16 @@ cdef struct Panels:
     real* out
     Py_ssize_t stride
     const Tile* tile
-    Lookahead* ahead
+    Destination destination
 
 
-cdef inline Lookahead next_blocks(
-    const Panels* panels, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last
-) noexcept nogil:
-    """What to fetch while one panel of Y is swept: the next block of Y, and one panel's next block of X."""
-    cdef Py_ssize_t n_bytes = FEATURE_BLOCK * PANEL * sizeof(real), following = (last - panels.first) * PANEL
-    cdef const real* y = panels.y + (column + PANEL) * panels.y_width + (first - panels.first) * PANEL
-    cdef const real* x = panels.x + column * panels.x_width + (following if last < panels.last else 0)
-    if column + PANEL >= panels.n_columns:
-        y = panels.y + (following if last < panels.last else (column + PANEL) * panels.y_width)
-    return Lookahead(<const char*>y, <const char*>y + n_bytes, <const char*>x, n_bytes, 0, 1, 1)
-
-
-cdef inline void pack_square(const real** rows, Py_ssize_t k, real* panel) noexcept nogil:
-    """LANES features of LANES points."""
-    cdef vec square[LANES]
+cdef inline void pack_columns(const real** rows, Py_ssize_t k, real* panel) noexcept nogil:
+    """A few features of LANES points."""
+    cdef vec columns[COLUMNS]
     cdef int i
-    for i in range(LANES):
-        square[i] = load(rows[i] + k)
-    transpose(square)
-    for i in range(LANES):
-        store(panel + (k + i) * PANEL, square[i])
+    load_columns(rows, k, columns)
+    for i in range(COLUMNS):
+        store(panel + (k + i) * PANEL, columns[i])
 
 
 cdef inline void pack(
@@ -51,23 +37,26 @@ cdef void pack_features(
     real* panels,
 ) noexcept nogil:
     """Pack d features of `count` points from `first` on, or of the `chosen`. The last point also fills spare lanes."""
-    cdef Py_ssize_t start, point, k, block, lane
-    cdef const real* rows[PANEL]
+    cdef Py_ssize_t start, point, k, block, lane, i, whole = d - d % COLUMNS
+    cdef const real* rows[LANES]
     cdef real* panel
     for start from 0 <= start < count by PANEL:
-        panel = panels + start * d
-        for lane in range(PANEL):
-            point = min(start + lane, count - 1)
-            rows[lane] = values + (first + point if chosen == NULL else chosen[point]) * stride
-        if d < LANES:
-            for k in range(d):
-                for lane in range(PANEL):
-                    panel[k * PANEL + lane] = rows[lane][k]
-            continue
         for block from 0 <= block < d by FEATURE_BLOCK:
             for lane from 0 <= lane < PANEL by LANES:
-                for k from block <= k < min(block + FEATURE_BLOCK, d) by LANES:
-                    pack_square(rows + lane, min(k, d - LANES), panel + lane)  # the last overlaps the one before
+                panel = panels + start * d + lane
+                for i in range(LANES):
+                    point = min(start + lane + i, count - 1)
+                    rows[i] = values + (first + point if chosen == NULL else chosen[point]) * stride
+                for k from block <= k < min(block + FEATURE_BLOCK, whole) by COLUMNS:
+                    pack_columns(rows, k, panel)
+                if whole == d or block + FEATURE_BLOCK < d:
+                    continue
+                if whole:
+                    pack_columns(rows, d - COLUMNS, panel)  # these overlap the ones before
+                    continue
+                for k in range(d):
+                    for i in range(LANES):
+                        panel[k * PANEL + i] = rows[i][k]
 
 
 cdef void center_panels(const Reduction* reduction, Py_ssize_t count, real* panels, real* norms) noexcept nogil:

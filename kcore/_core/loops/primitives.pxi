@@ -5,11 +5,16 @@ cdef extern from "vector_math.h" nogil:
     ctypedef double vec
     enum:
         LANES
+        MOST_CHAINS
     const unsigned ALL_LANES
     const real REAL_MIN
     vec splat(real)
     vec load(const real*)
     void store(real*, vec)
+    void stream(real*, vec)
+    void finish_streams()
+    vec held(vec)
+    vec merge_small(vec merged, vec)
     vec vabs(vec)
     vec vabs_capped(vec, vec cap)
     vec vabs_floored(vec, vec floor)
@@ -21,6 +26,10 @@ cdef extern from "vector_math.h" nogil:
     unsigned lanes_at_most(vec a, vec b)
     vec vexp(vec)
     vec vexp_nonpositive(vec)
+    ctypedef struct Decay:
+        pass
+    Decay decay_at(double rate)
+    void vdecay(vec* values, int count, Decay)
     vec vlog(vec)
     vec vlog_normal(vec)
     vec vlog1p(vec)
@@ -28,7 +37,14 @@ cdef extern from "vector_math.h" nogil:
     vec vcospi(vec)
 
 cdef extern from "transpose.h" nogil:
-    void transpose(vec* square)
+    enum:
+        COLUMNS
+    void load_columns(const real** rows, Py_ssize_t offset, vec* columns)
+
+cdef extern from "piecewise.h" nogil:
+    double piecewise_at(const double* table, double t)
+    vec vlocate(vec t, double least, double most, uint64_t* cells)
+    vec vpiecewise(const double* table, const uint64_t* cells, vec u)
 
 cdef extern from "bits.h" nogil:
     int lowest_bit(uint64_t)
@@ -43,7 +59,9 @@ cdef extern from "blocking.h" nogil:
         DOT_ROWS
         LIGHT_ROWS
         FEATURE_BLOCK
+        FETCH_EVERY
         FRACTION_GROUP
+        LOCATED_AT_ONCE
     const real TINY, DISTANCE_FLOOR
 
 
@@ -55,3 +73,13 @@ cdef inline real sum_lanes(vec v) noexcept nogil:
     for lane in range(LANES):
         total += lanes[lane]
     return total
+
+
+cdef inline bint is_finite(vec v) noexcept nogil:
+    return lanes_at_most(splat(0) * v, splat(0)) == ALL_LANES  # 0 times a value is 0 only if that is finite
+
+
+cdef inline void prefetch_bytes(const char* start, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t offset
+    for offset from 0 <= offset < count by 64:
+        prefetch(start + offset)

@@ -28,11 +28,11 @@ cdef real* find_panels(
 
 
 cdef void reduce_tile(
-    const Reduction* reduction, const Tile* tile, void* scratch, void* out, Lookahead* ahead
+    const Reduction* reduction, const Tile* tile, void* scratch, void* out, Destination destination
 ) noexcept nogil:
     cdef Panels panels = Panels(
         NULL, NULL, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
-        tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, ahead,
+        tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, destination,
     )
     cdef Py_ssize_t d = reduction.n_features
     cdef real* rest
@@ -42,7 +42,7 @@ cdef void reduce_tile(
             overlaps_to_distances(reduction, &panels)
         return
     while panels.last < d:
-        panels.first, panels.last, panels.ahead = panels.last, min(panels.last + features_at_once(reduction), d), ahead
+        panels.first, panels.last = panels.last, min(panels.last + features_at_once(reduction), d)
         rest = find_panels(
             reduction, &reduction.x, tile.row, tile.n_rows, &panels, <real*>scratch,
             &panels.x, &panels.x_width, &panels.x_norms,
@@ -63,7 +63,7 @@ cdef void reduce_pairs(
     cdef Py_ssize_t d = reduction.n_features
     cdef real* x = <real*>scratch
     cdef real* y = x + PANEL * d
-    cdef Panels panels = Panels(x, y, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, NULL)
+    cdef Panels panels = Panels(x, y, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, Destination(NULL, 0))
     cdef Py_ssize_t start, pair
     cdef const real* row
     if reduction.x.indptr != NULL:

@@ -11,11 +11,14 @@ cdef inline void add_feature(
     cdef const real* weights = <const real*>reduction.weights
     cdef vec w = splat(weights[k] if is_weighted(term) else 1)
     cdef vec p = splat(weights[reduction.n_features + k] if has_caps(term) else reduction.parameter)
+    cdef vec across[VECTORS]
     cdef int r, c
+    for c in range(VECTORS):
+        across[c] = held(load(y + k * PANEL + c * LANES))
     for r in range(n_rows):
         for c in range(VECTORS):
             total[r * VECTORS + c] = accumulate(
-                term, total[r * VECTORS + c], left(x + k * PANEL, paired, r, c), load(y + k * PANEL + c * LANES), w, p
+                term, total[r * VECTORS + c], left(x + k * PANEL, paired, r, c), across[c], w, p
             )
 
 
@@ -53,7 +56,7 @@ cdef inline void add_fractions(
 
 cdef inline void register_tile(
     Term term, int n_rows, bint paired, const Reduction* reduction, const Panels* panels,
-    Py_ssize_t row, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last,
+    Py_ssize_t row, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last, Upcoming* upcoming,
 ) noexcept nogil:
     """Fold the features first..last into the cells from (row, column) on."""
     cdef Py_ssize_t d = reduction.n_features, stride = panels.stride, k, start = first
@@ -64,7 +67,6 @@ cdef inline void register_tile(
     cdef real* out = panels.out + row * stride + column
     cdef vec total[DOT_ROWS * VECTORS]
     cdef vec earlier
-    cdef Lookahead ahead
     cdef int r, c
     for r in range(n_rows):  # as one loop, this would be compiled to a memset, and keep the totals out of registers
         for c in range(VECTORS):
@@ -82,14 +84,13 @@ cdef inline void register_tile(
         for k in range(first, last, 2):  # FEATURE_BLOCK is even
             add_two_features(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
     else:
-        if n_rows > ROWS:
-            ahead = panels.ahead[0]  # a copy can stay in registers
-            while start + 2 <= last:
-                fetch_line(&ahead)
-                add_feature(term, n_rows, paired, reduction, x, y, start, total)
-                add_feature(term, n_rows, paired, reduction, x, y, start + 1, total)
-                start += 2
-            panels.ahead[0] = ahead
+        while n_rows > ROWS and upcoming.x < upcoming.x_end and start + FETCH_EVERY <= last:
+            prefetch(upcoming.x)
+            prefetch(upcoming.y)
+            upcoming.x, upcoming.y = upcoming.x + 64, upcoming.y + 64
+            for k in range(FETCH_EVERY):
+                add_feature(term, n_rows, paired, reduction, x, y, start + k, total)
+            start += FETCH_EVERY
         for k in range(start, last):
             add_feature(term, n_rows, paired, reduction, x, y, k, total)
 
@@ -111,20 +112,18 @@ cdef inline void register_tile(
 
 cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* reduction, Panels* panels) noexcept nogil:
     """Cover the panels with register tiles, one block of features at a time."""
-    cdef Py_ssize_t d = reduction.n_features, first, last, row, column, _
-    cdef Lookahead* destination = panels.ahead
-    cdef Lookahead upcoming
+    cdef Py_ssize_t d = reduction.n_features, height = panels.n_rows, first, last, row, column
+    cdef Destination destination = panels.destination
+    cdef Upcoming upcoming = Upcoming(NULL, NULL, NULL)
     for first from panels.first <= first < panels.last by FEATURE_BLOCK:
         last = min(first + FEATURE_BLOCK, panels.last)
         for column from 0 <= column < panels.n_columns by PANEL:
             if d > FEATURE_BLOCK and n_rows > ROWS:
                 upcoming = next_blocks(panels, column, first, last)
-                panels.ahead = &upcoming
-            for row from 0 <= row < panels.n_rows by n_rows:
-                if not paired and n_rows <= ROWS or n_rows > ROWS and last == d and d > FEATURE_BLOCK:
-                    for _ in range(n_rows * PANEL * <Py_ssize_t>sizeof(real) // 64):
-                        fetch_line(destination)
-                register_tile(term, n_rows, paired, reduction, panels, row, column, first, last)
+            for row from 0 <= row < height by n_rows:
+                if not paired and destination.cells != NULL and last == d:
+                    fetch_destination(destination, n_rows, row, column)
+                register_tile(term, n_rows, paired, reduction, panels, row, column, first, last, &upcoming)
 
 
 cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* panels) noexcept nogil:

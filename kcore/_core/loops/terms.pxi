@@ -23,7 +23,7 @@ cdef inline vec term_powered(vec total, vec x, vec y, vec w, vec p) noexcept nog
 
 
 cdef inline vec term_gaussian(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    return total + vexp_nonpositive(-w * (x - y) * (x - y))
+    return total + vexp_nonpositive(splat(0) - w * (x - y) * (x - y))
 
 
 cdef inline vec term_capped(vec total, vec x, vec y, vec w, vec cap) noexcept nogil:

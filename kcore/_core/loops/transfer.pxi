@@ -70,23 +70,24 @@ cdef inline bint copy_run(const real* source, Py_ssize_t step, Py_ssize_t count,
 
 
 cdef inline bint copy_columns(
-    const real* values, Py_ssize_t stride, Py_ssize_t n_rows, real* out, Py_ssize_t across
+    const real* values, Py_ssize_t stride, Py_ssize_t n_rows, real* out, Py_ssize_t across, bint prefetches
 ) noexcept nogil:
-    """Copy LANES columns, of at least LANES rows, to runs that start `across` apart. Returns whether all are finite."""
-    cdef vec square[LANES]
-    cdef vec zeros = splat(0)  # 0 times a value stays 0 only if that is finite
+    """Copy a few columns, of at least LANES rows, to runs that start `across` apart. Returns whether all are finite."""
+    cdef const real* rows[LANES]
+    cdef vec columns[COLUMNS]
+    cdef vec seen = splat(0)
     cdef Py_ssize_t start, row, i
+    for i in range(LANES):
+        rows[i] = values + i * stride
     for start from 0 <= start < n_rows by LANES:
         row = min(start, n_rows - LANES)
-        for i in range(LANES):
-            square[i] = load(values + (row + i) * stride)
-        transpose(square)
-        for i in range(LANES):
-            # Each run is a cache miss of its own, too short for the processor to see coming.
-            prefetch(out + (i + LANES) * across + row)
-            store(out + i * across + row, square[i])
-            zeros += splat(0) * square[i]
-    return lanes_at_most(zeros, splat(0)) == ALL_LANES
+        load_columns(rows, row * stride, columns)
+        for i in range(COLUMNS):
+            if prefetches:  # each run is a cache miss of its own, too short for the processor to see coming
+                prefetch(out + (i + 8) * across + row)
+            store(out + i * across + row, columns[i])
+            seen += splat(0) * columns[i]
+    return is_finite(seen)
 
 
 cdef inline bint write_typed(const real* values, const Tile* tile, const Matrix* matrix, stored* out) noexcept nogil:
@@ -98,9 +99,11 @@ cdef inline bint write_typed(const real* values, const Tile* tile, const Matrix*
             finite &= copy_run(values + row * tile.stride, 1, tile.n_columns, out + row * down)
     elif down == 1:
         if sizeof(stored) == sizeof(real) and tile.n_rows >= LANES:
-            whole = tile.n_columns - tile.n_columns % LANES
-        for column from 0 <= column < whole by LANES:
-            finite &= copy_columns(values + column, tile.stride, tile.n_rows, <real*>(out + column * across), across)
+            whole = tile.n_columns - tile.n_columns % COLUMNS
+        for column from 0 <= column < whole by COLUMNS:
+            finite &= copy_columns(
+                values + column, tile.stride, tile.n_rows, <real*>(out + column * across), across, True
+            )
         for column in range(whole, tile.n_columns):
             finite &= copy_run(values + column, tile.stride, tile.n_rows, out + column * across)
     else:
@@ -114,6 +117,41 @@ cdef bint write_tile(const void* values, const Tile* tile, const Matrix* matrix)
     if matrix.is_single:
         return write_typed(<const real*>values, tile, matrix, <float*>matrix.values)
     return write_typed(<const real*>values, tile, matrix, <double*>matrix.values)
+
+
+cdef inline void stream_run(const real* source, Py_ssize_t count, real* out) noexcept nogil:
+    """Copy at least a cache line's worth of values. Whole lines bypass the cache."""
+    cdef Py_ssize_t per_line = 64 // sizeof(real), head = -<size_t>out % 64 // sizeof(real), i
+    cdef Py_ssize_t end = count - (count - head) % per_line
+    for i in range(head):
+        out[i] = source[i]
+    for i from head <= i < end by LANES:
+        stream(out + i, load(source + i))
+    for i in range(end, count):
+        out[i] = source[i]
+
+
+cdef void mirror_tile(const Matrix* matrix, const Tile* tile, bint bypasses_cache) noexcept nogil:
+    """The cells across the diagonal are far from any others in use, so reading their lines first would be wasted."""
+    cdef Py_ssize_t stride = matrix.row_stride, count = tile.n_rows, whole = 0, column, i
+    cdef const real* values = <real*>matrix.values + tile.row * stride + tile.column
+    cdef real* out = <real*>matrix.values + tile.column * stride + tile.row
+    cdef real runs[COLUMNS][MAX_TILE]
+    cdef Matrix transpose = Matrix(matrix.values, 1, stride, matrix.is_single)
+    cdef Tile rest
+    cdef bint has_partial_lines = (<size_t>out | stride * sizeof(real)) % 64 != 0
+    if bypasses_cache and count >= 16:
+        whole = tile.n_columns - tile.n_columns % COLUMNS
+    for column from 0 <= column < whole by COLUMNS:
+        for i in range(COLUMNS if has_partial_lines else 0):
+            prefetch(out + (column + i + 12) * stride)
+            prefetch(out + (column + i + 12) * stride + count)
+        copy_columns(values + column, stride, count, runs[0], MAX_TILE, False)
+        for i in range(COLUMNS):
+            stream_run(runs[i], count, out + (column + i) * stride)
+    finish_streams()
+    rest = Tile(tile.row, count, tile.column + whole, tile.n_columns - whole, stride)
+    write_tile(values + whole, &rest, &transpose)
 
 
 cdef void symmetrize(void* square, const Tile* tile) noexcept nogil:

@@ -144,7 +144,6 @@ cdef class Neighbors(RowSink):
         cdef int64_t places[CHUNK]
         cdef int64_t columns[CHUNK]
         cdef uint64_t masks[CHUNK >> 6]
-        cdef Lookahead nowhere = no_lookahead()
         cdef Tile tile
         reduction.x.panels = self.gauge.register_at(thread, 1)
         reduction.y.panels = <char*>reduction.x.panels + BLOCK_ROWS * reduction.n_features * size
@@ -159,7 +158,7 @@ cdef class Neighbors(RowSink):
                 places[place], columns[place] = keys[start + place] & 0xFFFFFFFFU, keys[start + place] >> 32
             self.gauge.loops.gather(&reduction, &reduction.y, places, 0, count)
             tile = Tile(0, n_rows, 0, count, round_up(count, self.gauge.loops.panel_width))
-            self.gauge.loops.reduce_tile(&reduction, &tile, NULL, values, &nowhere)
+            self.gauge.loops.reduce_tile(&reduction, &tile, NULL, values, nowhere())
             for place in range(n_rows):
                 n_marked = self.gauge.loops.mark(
                     values + place * tile.stride * size, count, -1, self.limit, self.is_box, masks

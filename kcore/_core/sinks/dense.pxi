@@ -1,19 +1,30 @@
 # The sink that writes dense matrices.
 
+cdef Py_ssize_t CACHED_RESULT_BYTES = 8 << 20
+
+
 cdef class DenseSink(Sink):
-    """A task is a run of tiles along a stripe of rows, so that threads touch different pages first."""
+    """A task is a band of rows, so that threads touch different pages first, or a run of tiles if the rows are few."""
 
     cdef Matrix* matrices
+    cdef const Loops* mirroring  # the loops for the matrices' type
     cdef Py_ssize_t run_length, runs_per_stripe
-    cdef bint in_place
+    cdef bint in_place, is_large
 
     cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t top = index // self.runs_per_stripe * self.tiled.tile_size
+        cdef Py_ssize_t top = index // self.runs_per_stripe * self.height
         cdef Py_ssize_t left = index % self.runs_per_stripe * self.run_length
+        if self.runs_per_stripe == 1:
+            return Area(self.top_of_band(index), self.top_of_band(index + 1), 0, self.run_length)
         return Area(top, top + 1, left, left + self.run_length)
 
+    cdef Py_ssize_t top_of_band(self, Py_ssize_t index) noexcept nogil:
+        """The first and last bands are thin, so that threads neither clear the same pages nor finish far apart."""
+        cdef double done = <double>index / self.n_tasks
+        cdef Py_ssize_t spare_stripes = self.n_stripes() - self.n_tasks
+        return (index + <Py_ssize_t>(spare_stripes * done * done * (3 - 2 * done))) * self.height
+
     cdef void compute(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
-        """The result's cache lines are fetched during the arithmetic."""
         cdef bint is_diagonal = self.tiled.symmetric and tile.row == tile.column
         if self.in_place and tile.n_columns == tile.stride and not is_diagonal:
             self.compute_in_place(thread, tile)
@@ -24,64 +35,69 @@ cdef class DenseSink(Sink):
         """The last operation writes straight to the matrix."""
         cdef Py_ssize_t last = self.tiled.n_instructions - 1
         cdef const Instruction* instruction = self.tiled.code + last
-        cdef Lookahead ahead = self.destination(tile)
+        cdef Destination destination = self.destination(tile)
         cdef Operands operands = self.tiled.operands(thread, instruction, tile.n_rows, tile.stride)
-        cdef Py_ssize_t offset = tile.row * self.matrices.row_stride + tile.column
-        cdef Tile written = tile[0]
-        operands.out_stride = written.stride = self.matrices.row_stride
-        operands.out = <char*>self.matrices.values + offset * self.tiled.loops.real_size
-        self.tiled.run_first(last, thread, tile, &ahead)
-        if not self.tiled.loops.map(&instruction.operation, &operands, &ahead):
+        operands.out, operands.out_stride = <void*>destination.cells, self.matrices.row_stride
+        self.tiled.run_first(last, thread, tile, destination)
+        if not self.tiled.loops.map(&instruction.operation, &operands):
             self.overflowed = True
-        self.mirror(operands.out, &written, self.matrices)
+        if self.has_mirror(tile):
+            self.mirroring.mirror_tile(self.matrices, tile, self.is_large)
 
     cdef void compute_and_copy(self, int thread, const Tile* tile, bint is_diagonal) noexcept nogil:
-        cdef Lookahead ahead = self.destination(tile)
         cdef Py_ssize_t output
         cdef void* values
-        self.tiled.run_first(self.tiled.n_instructions, thread, tile, &ahead)
+        self.tiled.run_first(self.tiled.n_instructions, thread, tile, self.destination(tile))
         for output in range(self.tiled.n_outputs):
             values = self.tiled.output(thread, output)
             if is_diagonal:
                 self.tiled.loops.symmetrize(values, tile)
             if not self.tiled.loops.write_tile(values, tile, self.matrices + output):
                 self.overflowed = True
-            self.mirror(values, tile, self.matrices + output)
+            if self.has_mirror(tile):
+                self.mirror(values, tile, self.matrices + output)
 
-    cdef Lookahead destination(self, const Tile* tile) noexcept nogil:
+    cdef Destination destination(self, const Tile* tile) noexcept nogil:
         cdef const Matrix* matrix = self.matrices
-        cdef Py_ssize_t size = 4 if matrix.is_single else 8, gap = matrix.row_stride * size
-        cdef Py_ssize_t run_bytes = tile.n_columns * size
-        cdef const char* start = <char*>matrix.values + tile.row * gap + tile.column * size
-        cdef const char* mirror = <char*>matrix.values + tile.column * gap + tile.row * size
+        cdef Py_ssize_t size = self.mirroring.real_size, gap = matrix.row_stride * size
         if matrix.column_stride != 1:
-            return no_lookahead()
-        if not self.tiled.symmetric:
-            mirror = NULL
-        return Lookahead(start, start + run_bytes, mirror, run_bytes, gap, tile.n_rows, tile.n_rows)
+            return nowhere()
+        return Destination(<char*>matrix.values + tile.row * gap + tile.column * size, gap)
 
     cdef void mirror(self, const void* values, const Tile* tile, const Matrix* matrix) noexcept nogil:
         cdef Matrix transpose = Matrix(matrix.values, matrix.column_stride, matrix.row_stride, matrix.is_single)
-        if self.has_mirror(tile):
+        if matrix.column_stride == 1:
+            self.mirroring.mirror_tile(matrix, tile, self.is_large)
+        else:
             self.tiled.loops.write_tile(values, tile, &transpose)
 
 
 def write_dense(Program program, list matrices) -> bool:
-    """Write each output to its matrix. Returns whether all values are finite."""
+    """Write each output to its matrix; all have one dtype. Returns whether all values are finite."""
     cdef DenseSink sink = DenseSink()
-    cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), index
+    cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), n_tasks, index
     sink.start_tiles(program, 1)
     sink.matrices = <Matrix*>program.allocate(len(matrices) * sizeof(Matrix))
     for index in range(len(matrices)):
         sink.matrices[index] = as_matrix(matrices[index])
-
+    dtype = matrices[0].dtype
+    sink.mirroring = program.loops if dtype is program.dtype else loops_for(dtype)
     sink.in_place = (
         program.n_outputs == 1
         and program.code[program.n_instructions - 1].kind == OPERATION
-        and matrices[0].dtype == program.dtype
+        and sink.mirroring == program.loops
         and sink.matrices.column_stride == 1
     )
-    sink.runs_per_stripe = min(n_across, pieces(16 * sink.n_threads, sink.n_stripes()))
+    sink.is_large = program.n_rows * program.n_columns * sink.mirroring.real_size > CACHED_RESULT_BYTES
+    if sink.is_large and program.cost_per_point < WIDE_POINTS and not program.has_sparse_input:
+        sink.height = TILE_UNIT  # a page is then written soon after the system has cleared it, and is still cached
+
+    n_tasks = 12 * sink.n_threads
+    sink.runs_per_stripe = min(n_across, pieces(n_tasks, sink.n_stripes()))
     sink.run_length = pieces(n_across, sink.runs_per_stripe) * program.tile_size
-    sink.run(sink.n_stripes() * sink.runs_per_stripe, sink.n_threads)
+    if sink.runs_per_stripe == 1:
+        n_tasks = min(sink.n_stripes(), max(n_tasks, sink.n_stripes() // 4))
+    else:
+        n_tasks = sink.n_stripes() * sink.runs_per_stripe
+    sink.run(n_tasks, sink.n_threads)
     return not sink.overflowed

@@ -50,7 +50,7 @@ class JensenShannon(OnDistributions):
         laws = vectors.encoded(normalized, dtype)
         entropies_will_do = gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION
         twice_divergence = _from_entropies(laws) if entropies_will_do else _from_differences(laws)
-        return ops.exp(twice_divergence, -gamma / 2)
+        return ops.decay(twice_divergence, gamma / 2)
 
 
 def _from_entropies(laws: Vectors) -> Node:

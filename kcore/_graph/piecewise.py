@@ -1,0 +1,177 @@
+"""A function of one number t >= 0 as a table of polynomials, which src_c/piecewise.h evaluates.
+
+The exponent of t and the first four bits of its mantissa number its cell. So cells shrink towards 0, and follow a power
+such as t^0.8. A cell has a polynomial of degree 7, in u from -1/32 at its start to 1/32 at its end. One whose
+polynomial misses the function is split into 16, by the next four bits. That closes in on a kink, or on a jump, which
+ends in cells that hold one floating-point number each.
+
+A table has rows of 8 numbers, one cache line each:
+
+- The first has the start of the first cell, which also serves all smaller t, and of the last, which serves all larger.
+- Then come the cells in order, and after them those from splits. A cell's row has its coefficients, lowest first. If
+  the cell is split, it has NaN instead, and then the position of its first part among the cells.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+#: Tables start at this power of 2 or above it.
+LEAST_EXPONENT = -850
+#: Of a cell, relative to the function's size. It leaves most of the promised 1e-12 to the errors of t itself.
+_TOLERANCE = 1e-13
+_MOST_CELLS = 40_000
+_ALWAYS_COVERED = -40  # from this power of 2 on, since a bump could hide between the probes of a flat stretch
+_COEFFICIENTS, _SPLIT_BITS = 8, 4
+_PARTS, _CELL_SHIFT, _REACH = 1 << _SPLIT_BITS, 52 - _SPLIT_BITS, 1 / 32
+_SLOPE_LEVELS = 6  # of splits; in narrower cells, a slope would be mostly rounding error
+
+# Polynomials go through the odd ones of these Chebyshev points, and are checked at the even ones.
+_NODES = -np.cos(np.linspace(0, np.pi, 2 * _COEFFICIENTS + 1))
+_POWERS = np.arange(_COEFFICIENTS)
+_FIT = np.linalg.inv(polynomial.polyvander(_NODES[1::2], _COEFFICIENTS - 1))
+_AT_CHECKS = polynomial.polyvander(_NODES[::2], _COEFFICIENTS - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    rows: np.ndarray
+    #: Gives the rows of the table for t f'(t).
+    slopes: Callable[[], np.ndarray]
+    #: Bounds that the function keeps, and that the polynomials might pass by their error.
+    low: float
+    high: float
+    #: The most that a relative error in t is multiplied by; inf unless the function is smooth.
+    sensitivity: float
+    #: Whether all t below the least power of 2 are as good as 0.
+    is_flat_at_zero: bool
+    #: A point in each cell, at which another function would differ from this one.
+    witnesses: np.ndarray
+
+
+class _Cells(NamedTuple):
+    coefficients: np.ndarray
+    #: The function at the nodes, and the largest error at the checks relative to its size there.
+    values: np.ndarray
+    errors: np.ndarray
+    middles: np.ndarray
+    #: The value that u would have at t = 0, negated.
+    offsets: np.ndarray
+
+    def slopes(self) -> np.ndarray:
+        """The coefficients of t f'(t)."""
+        scaled = self.coefficients * _POWERS
+        return scaled + self.offsets[:, None] * np.roll(scaled, -1, axis=1)
+
+
+def _start(numbers: np.ndarray, level: int) -> np.ndarray:
+    return (numbers << _CELL_SHIFT - _SPLIT_BITS * level).view(np.float64)
+
+
+def _number(t: np.ndarray, level: int) -> np.ndarray:
+    return t.view(np.int64) >> _CELL_SHIFT - _SPLIT_BITS * level
+
+
+def _fitted(function: Function, numbers: np.ndarray, level: int, least_size: float) -> _Cells:
+    starts, ends = _start(numbers, level)[:, None], _start(numbers + 1, level)[:, None]
+    nodes = np.minimum(starts + (ends - starts) * ((1 + _NODES) / 2), np.nextafter(ends, 0))
+    values = function(nodes.ravel()).reshape(nodes.shape)
+    # Rounding errors follow the changes within a cell, which are far smaller than the values. BLAS would start threads.
+    changes = values - values[:, _COEFFICIENTS, None]
+    coefficients = np.einsum("ij,kj->ik", changes[:, 1::2], _FIT)
+    misses = np.einsum("ij,kj->ik", coefficients, _AT_CHECKS) - changes[:, ::2]
+    errors = (abs(misses) / np.maximum(least_size, abs(values[:, ::2]))).max(axis=1)
+    coefficients[:, 0] += values[:, _COEFFICIENTS]
+    offsets = (starts / (ends - starts) + 0.5)[:, 0] * (2 * _REACH)
+    return _Cells(coefficients / _REACH**_POWERS, values, errors, nodes[:, _COEFFICIENTS], offsets)
+
+
+@np.errstate(all="ignore")
+def tabulate(function: Function, top: int) -> Table | None:
+    """A table from 0 to 2^top, or None if the function isn't finite there, or is too rough for one of bounded size."""
+    exponents = np.append(np.arange(LEAST_EXPONENT, _ALWAYS_COVERED), np.arange(_ALWAYS_COVERED, top + 0.1, 0.125))
+    probes = function(np.append(0, 2**exponents))
+    at_zero, at_top, probes = probes[0], probes[-1], probes[1:]
+    size = max(abs(at_zero), min(1, np.fmax.reduce(abs(probes))), 1e-280)
+    differs = abs(probes - at_zero) > 0.1 * _TOLERANCE * size
+    bottom = max(LEAST_EXPONENT, int(exponents[differs].min(initial=_ALWAYS_COVERED)) - 2)
+    first, last = _number(np.ldexp(1.0, [bottom, top]), 0)
+
+    # The cells at both ends are constant.
+    ends = _fitted(lambda t: np.repeat([at_zero, at_top], len(_NODES)), np.array([first - 1, last]), 0, size)
+    inner = _fitted(function, np.arange(first, last), 0, size)
+    levels = [_Cells(*(np.concatenate([end[:1], rest, end[1:]]) for end, rest in zip(ends, inner, strict=True)))]
+    numbers = np.arange(first - 1, last + 1)
+    while (is_split := levels[-1].errors > _TOLERANCE).any():
+        numbers = (numbers[is_split, None] * _PARTS + np.arange(_PARTS)).ravel()
+        if sum(len(cells.errors) for cells in levels) + len(numbers) > _MOST_CELLS:
+            return None
+        levels.append(_fitted(function, numbers, len(levels), size))
+    if not all(np.isfinite(cells.coefficients).all() and np.isfinite(cells.errors).all() for cells in levels):
+        return None
+
+    span = _start(np.array([first - 1, last]), 0)
+    values = np.concatenate([cells.values for cells in levels])
+    return Table(
+        _rows(span, levels, [cells.coefficients for cells in levels]),
+        cache(partial(_slope_rows, span, [cells._replace(values=values[:0]) for cells in levels[:_SLOPE_LEVELS]])),
+        low=at_zero if values.min() == at_zero else 0 if values.min() >= 0 else -np.inf,
+        high=at_zero if values.max() == at_zero else 0 if values.max() <= 0 else np.inf,
+        sensitivity=_sensitivity(levels[0], size) if len(levels) == 1 else np.inf,
+        is_flat_at_zero=bottom > LEAST_EXPONENT,
+        witnesses=np.concatenate([[0], *(cells.middles for cells in levels)]),
+    )
+
+
+def _rows(span: np.ndarray, levels: list[_Cells], coefficients: list[np.ndarray]) -> np.ndarray:
+    """A split cell of the last level, whose parts are missing, is 0."""
+    n_cells = sum(map(len, coefficients))
+    room = np.zeros((n_cells + 2) * _COEFFICIENTS)
+    rows = room[-room.ctypes.data % 64 // 8 :][: (n_cells + 1) * _COEFFICIENTS].reshape(-1, _COEFFICIENTS)
+    rows[0, :2], cells = span, rows[1:]
+    np.concatenate(coefficients, out=cells)
+    cells[abs(cells) < 1e-290] = 0  # subnormal numbers are slow
+    split = np.flatnonzero(np.concatenate([level.errors for level in levels]) > _TOLERANCE)
+    parts = len(coefficients[0]) + _PARTS * np.arange(len(split))
+    cells[split] = 0
+    cells[split[parts < n_cells], 0], cells[split[parts < n_cells], 1] = np.nan, parts[parts < n_cells]
+    return rows
+
+
+@np.errstate(all="ignore")
+def _slope_rows(span: np.ndarray, levels: list[_Cells]) -> np.ndarray:
+    return _rows(span, levels, [cells.slopes() for cells in levels])
+
+
+def _sensitivity(cells: _Cells, size: float) -> float:
+    jumps = abs(cells.values[1:, 0] - cells.values[:-1, -1]) / np.maximum(size, abs(cells.values[1:, 0]))
+    slopes = (abs(cells.slopes()) * _REACH**_POWERS).sum(axis=1) / np.maximum(size, abs(cells.values).min(axis=1))
+    return np.inf if jumps.max() > _TOLERANCE else float(slopes.max())
+
+
+@np.errstate(all="ignore")
+def slopes_at(function: Function, points: np.ndarray) -> np.ndarray:
+    """t f'(t) without a table, from just the cells that hold these points. It is 0 at a jump, and at 0."""
+    slopes, least_errors = np.zeros(len(points)), np.full(len(points), 1e-3)
+    pending = np.flatnonzero((points > 1e-290) & (points < 1e300))
+    for level in range(_SLOPE_LEVELS):
+        if not len(pending):
+            break
+        numbers, which = np.unique(_number(points[pending], level), return_inverse=True)
+        cells = _fitted(function, numbers, level, 1)
+        starts, ends = _start(numbers, level)[which], _start(numbers + 1, level)[which]
+        u = ((points[pending] - starts) / (ends - starts) - 0.5) * (2 * _REACH)
+        # Splitting helps near a kink, but only magnifies a function's own rounding errors.
+        errors = (cells.errors * cells.offsets / _REACH)[which]
+        is_better = errors < least_errors[pending]
+        better = pending[is_better]
+        slopes[better] = polynomial.polyval(u[is_better], cells.slopes()[which[is_better]].T, tensor=False)
+        least_errors[better] = errors[is_better]
+        pending = pending[~(cells.errors[which] <= _TOLERANCE)]
+    return slopes
