@@ -1,4 +1,4 @@
-/* Reads a few columns of LANES rows as vectors. */
+/* Moving values between lanes: reading columns as vectors, and summing vectors across. */
 #ifndef KCORE_TRANSPOSE_H
 #define KCORE_TRANSPOSE_H
 
@@ -46,6 +46,49 @@ INLINE void load_columns(const real *const *rows, ptrdiff_t offset, vec *columns
         for (int i = 0; i < LANES; i++) lanes[i] = rows[i][offset + c];
         columns[c] = load(lanes);
     }
+}
+
+#endif
+
+#if KCORE_REAL == 80
+
+INLINE vec sum_each(vec *vectors) { return vectors[0]; }
+
+#else
+
+/* The indices that interleave two vectors, from lane i of each on. */
+#define ZIP_2(i) i, LANES + i
+#define ZIP_4(i) ZIP_2(i), ZIP_2(i + 1)
+#define ZIP_8(i) ZIP_4(i), ZIP_4(i + 2)
+#define ZIP_16(i) ZIP_8(i), ZIP_8(i + 4)
+
+#if KCORE_VECTOR_BYTES * 8 / KCORE_REAL == 2
+#define ZIP ZIP_2
+#elif KCORE_VECTOR_BYTES * 8 / KCORE_REAL == 4
+#define ZIP ZIP_4
+#elif KCORE_VECTOR_BYTES * 8 / KCORE_REAL == 8
+#define ZIP ZIP_8
+#else
+#define ZIP ZIP_16
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+
+/* Lane i is the sum of the lanes of vectors[i]. Each round folds two vectors into one, and overwrites the first. */
+INLINE vec sum_each(vec *vectors) {
+#pragma GCC unroll 4
+    for (int round = 1; round <= __builtin_ctz(LANES); round++) {
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES >> round; i++) {
+            vec a = vectors[i], b = vectors[i + (LANES >> round)];
+            vectors[i] = SHUFFLE(a, b, ZIP(0)) + SHUFFLE(a, b, ZIP(LANES / 2));
+        }
+    }
+    return vectors[0];
 }
 
 #endif

@@ -145,6 +145,8 @@ INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 INLINE vec held(vec v) {
 #ifdef X86
     __asm__("" : "+v"(v));
+#elif defined(__aarch64__) && KCORE_REAL != 80 && KCORE_VECTOR_BYTES == 16
+    __asm__("" : "+w"(v));
 #endif
     return v;
 }

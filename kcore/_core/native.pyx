@@ -12,8 +12,8 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    MAX_DEGREE, MAX_TILE, TILE_UNIT, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
-    features_at_once,
+    FEW_ROWS, MAX_DEGREE, MAX_TILE, TILE_UNIT, Destination, Loops, Matrix, Operands, Operation, Products, Reduction,
+    Side, Tile, features_at_once,
 )
 
 import os
@@ -28,17 +28,18 @@ cdef extern from "bits.h" nogil:
     int lowest_bit(uint64_t)
     void prefetch(const void*)
 
-cdef object FLOAT64 = np.dtype(np.float64), INT64 = np.dtype(np.int64)
+cdef object FLOAT64 = np.dtype(np.float64), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
 cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree = MAX_DEGREE
+max_degree, few_rows = MAX_DEGREE, FEW_ROWS
 
 include "engine/cpu.pxi"
 include "engine/results.pxi"
 include "engine/scheduler.pxi"
 include "engine/program.pxi"
+include "engine/checks.pxi"
 include "engine/tiles.pxi"
 include "sinks/dense.pxi"
 include "sinks/product.pxi"

@@ -8,6 +8,7 @@ cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
     FEATURE_SPAN = 768  # every table's feature block divides it
+    FEW_ROWS = 16  # very wide rows are not packed if one side has no more than these
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
 
 
@@ -15,7 +16,8 @@ cdef enum:
 cdef struct Side:
     const void* values      # row after row, or the data of a CSR matrix
     const int64_t* indptr   # NULL when dense
-    const int64_t* indices
+    const void* indices
+    bint has_wide_indices   # of 64 bits, not 32
     void* panels            # NULL when each tile packs its own
     void* norms             # squared, where the reduction expands distances
 
@@ -23,6 +25,8 @@ cdef struct Side:
 cdef struct Reduction:
     int term                # its row in the table of terms
     bint has_own_loop
+    bint is_thin            # tiles read the rows as they are, along their features
+    bint has_thin_pairs     # and so do lists of pairs
     Py_ssize_t n_features
     const void* weights
     double parameter

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from kcore._core.codes import Op
-from kcore._core.native import survey
+from kcore._core.native import few_rows, survey
 from kcore._graph import precision
 from kcore._graph.amounts import Amount
-from kcore._graph.terms import Term
+from kcore._graph.terms import DOT, Term
 
 if TYPE_CHECKING:
     from kcore._graph.vectors import Vectors
@@ -72,11 +72,14 @@ class Leaf(Node):
 
     def precision_on(self, x: Any, y: Any) -> int:
         """The narrowest type that keeps the promised accuracy on these Points."""
+        # A few very wide rows are summed with compensation. A search for neighbours isn't, but it needs no dot product.
+        is_compensated = self.term is DOT and min(x.values.shape[0], y.values.shape[0]) <= few_rows
+        is_long = x.n_features > self.term.float32_features and not is_compensated
         return max(
             self.precision,
             x.precision,
             y.precision,
-            precision.DOUBLE if x.n_features > self.term.float32_features else precision.SINGLE,
+            precision.DOUBLE if is_long else precision.SINGLE,
             precision.for_magnitude(1 / min(x.smallest, y.smallest)) if self.keeps_small_values else precision.SINGLE,
         )
 

@@ -7,11 +7,16 @@ the leaf's parameter.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+
+#: With more features than this, rows are also read unpacked in a list of pairs, or if one side has only a few.
+VERY_WIDE = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    very_wide: ClassVar[int] = VERY_WIDE
+
     name: str
     #: "fractions" are summed over the denominator |x| + |y|. "twos" are summed, and read the features in pairs,
     #: (x, x') and (y, y'), with the weight of the first.
@@ -24,7 +29,11 @@ class Term:
     is_light: bool = False
     takes_sparse: bool = False
     #: The most features for which float32's rounding errors stay within its tolerance.
-    float32_features: int = 4096
+    float32_features: int = VERY_WIDE
+    #: It is NaN for a row outside its kernel's domain, so a small call needs no other check.
+    shows_domain: bool = False
+    #: For a sum: from this many features on, a query of a row or two reads the other rows unpacked. 0 for never.
+    thin_from: int = 0
 
     # The derivative in the weights is given by one of these three.
     #: Each feature's share is proportional to this power of its weight.
@@ -56,16 +65,17 @@ DOT: Term = Term(
     "DOT",
     "sum",
     takes_sparse=True,
+    thin_from=VERY_WIDE + 1,  # below that it adds in the diagonal's order, so that equal rows are at distance 0
     in_points=lambda ops, at, change: ops.add(change.with_right(at).leaf(DOT), at.with_right(change).leaf(DOT)),
 )
 # sum x + y
 PLUS: Term = Term("PLUS", "sum", in_points=lambda ops, at, change: change.leaf(PLUS))
 # sum D^2
-SQUARED = Term("SQUARED", "sum", is_light=True, takes_sparse=True)
+SQUARED = Term("SQUARED", "sum", is_light=True, takes_sparse=True, thin_from=16)
 # sum (w D)^2
-SCALED = Term("SCALED", "sum", weights=1, takes_sparse=True, degree=2)
+SCALED = Term("SCALED", "sum", weights=1, takes_sparse=True, thin_from=16, degree=2)
 # sum w |D|. On sparse rows, the weights may be left out.
-ABSOLUTE = Term("ABSOLUTE", "sum", weights=1, is_light=True, takes_sparse=True, degree=1)
+ABSOLUTE = Term("ABSOLUTE", "sum", weights=1, is_light=True, takes_sparse=True, thin_from=16, degree=1)
 # sum w |D|^p
 POWERED = Term("POWERED", "sum", weights=1, cost=2, float32_features=0, degree=1)
 # sum exp(-w D^2)
@@ -80,8 +90,8 @@ CAPPED = Term(
 )
 # sum w [x = y]
 EQUAL = Term("EQUAL", "sum", weights=1, degree=1)
-# sum (x + y) log(x + y), for x, y >= 0, with 0 log 0 = 0
-ENTROPY = Term("ENTROPY", "sum", cost=0.7)
+# twice the Jensen-Shannon divergence between x / sum x and y / sum y
+DIVERGENCE = Term("DIVERGENCE", "own loop", cost=0.7, float32_features=0, shows_domain=True)
 # sum w |D| / (|x| + |y|)
 CANBERRA = Term("CANBERRA", "fractions", weights=1, degree=1)
 # sum |D| / (|x| + |y|)

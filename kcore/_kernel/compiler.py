@@ -10,7 +10,8 @@ from kcore._core.native import Program
 from kcore._graph import precision
 from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.terms import VERY_WIDE
 from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
 from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import lazy
@@ -25,7 +26,7 @@ from kcore._run.plan import Plan
 Purpose = Callable[[Any, Inputs], list[Node]]
 
 _CACHED_KERNELS, _CACHED_FORMS = 128, 8
-_MAX_NUMBERS = 20_000  # in a parameter of a cached kernel, or in a row that the core checks by itself
+_MAX_NUMBERS = 20_000  # in a parameter of a cached kernel
 _MAX_CACHED_WIDTH = 1 << 17  # a graph may hold a weight for each feature
 _ATOMS = frozenset({float, int, bool, str, type(None)})
 _UNTRIED: Any = object()
@@ -114,21 +115,23 @@ class Compiler:
         if not (are_plain and self._is_shared and self._reads_rows):
             return None
         (n_rows, width), (n_columns, y_width) = X.shape, Y.shape
-        if not (n_rows and n_columns and 0 < width == y_width <= _MAX_NUMBERS) or is_large(n_rows, n_columns, width):
+        n_pairs = n_rows * n_columns
+        if not (n_pairs and 0 < width == y_width <= VERY_WIDE) or is_large(n_rows, n_columns, width):
             return None
         if not are_arrays:
             X, Y = as_arrays(X, Y) or (None, None)
-        if X is None or X.dtype != Y.dtype:
+        if X is None or (dtype := X.dtype) != Y.dtype:
             return None
-        key = width, X.dtype, is_one_sample
+        key = width, dtype, is_one_sample
         template = self._templates.get(key, _UNTRIED)
         if template is _UNTRIED:
             if len(self._templates) >= _CACHED_FORMS:
                 self._templates.clear()
             template = self._templates[key] = self._template(*key)
-        if template is None or n_rows * n_columns >= template.too_many_pairs:
+        if template is None:
             return None
-        return dense.unless_unusual(X, Y, template.program, template.least, template.most)
+        program, least, most, too_many_pairs = template
+        return dense.unless_unusual(X, Y, program, least, most) if n_pairs < too_many_pairs else None
 
     @lazy
     def _reads_rows(self) -> bool:
@@ -144,13 +147,20 @@ class Compiler:
             graph = self.compiled(pair).graph
         except (TypeError, ValueError):  # which the real rows will raise too, unless they are at fault themselves
             return None
-        as_given = (points_of(SAMPLE),) * 2
         too_many = min((node.least_pairs for node in graph.nodes if isinstance(node, Decision)), default=math.inf)
-        if not too_many or any(node.kind != "leaf" or node.reads != as_given for node in graph.sources.values()):
+        if not too_many or not all(map(_reads_rows_as_given, graph.sources.values())):
             return None
         most = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
         least = 1 / most if any(leaf.keeps_small_values for leaf in graph.sources.values()) else 0
         return _Template(graph.program(Plan(graph, pair, dtype).precision), least, most, too_many)
+
+
+def _reads_rows_as_given(node: Node) -> bool:
+    if not isinstance(node, Leaf):
+        return False
+    # Such a term's encodings only check the domain.
+    reads = [each.arguments[0] for each in node.reads] if node.term.shows_domain else node.reads
+    return all(each is points_of(SAMPLE) for each in reads)
 
 
 class _NotPlain(Exception):
@@ -160,7 +170,7 @@ class _NotPlain(Exception):
 def _key(value: Any) -> Any:
     """Equal for equal kernels. An array's owner can change it at any time, so its present values count."""
     kind = type(value)
-    if issubclass(kind, Parametrized):
+    if isinstance(value, Parametrized):
         state = value.__dict__
         if _ATOMS.issuperset(map(type, state.values())):
             return kind, *state.items()

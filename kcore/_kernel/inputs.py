@@ -182,7 +182,13 @@ def _in_float64(points: Points) -> Points:
 
 
 def _as_sparse(points: Points) -> Points:
-    return points if points.is_sparse else Points(sparse.csr_array(points.values))
+    if points.is_sparse:
+        return points
+    # SciPy's own conversion takes longer than a query's product.
+    (n_rows, width), cells = points.values.shape, np.flatnonzero(points.values != 0)
+    indptr = cells.searchsorted(width * np.arange(n_rows + 1))
+    matrix = sparse.csr_array((points.values.take(cells), cells % width, indptr), (n_rows, width))
+    return Points(matrix, (points.largest, points.smallest))
 
 
 def _member(sample: Sample, index: int, count: int) -> Sample:

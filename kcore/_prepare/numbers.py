@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._core.native import is_canonical
 from kcore._prepare.plain_frames import as_floats
 from kcore._prepare.points import Points
 from kcore._prepare.tables import Frame, Table, as_table
@@ -186,6 +187,8 @@ def _sparse_floats(source: Source, data: Any) -> sparse.csr_array:
     dtype = _float_type(source, as_grid(source.name, data).dtype)
     given = as_csr(data)
     matrix = sparse.csr_array((np.ascontiguousarray(given.data, dtype), given.indices, given.indptr), given.shape)
+    if is_canonical(matrix.indptr, matrix.indices, matrix.shape[1]):  # one pass, where SciPy takes three
+        return matrix
     matrix.check_format()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

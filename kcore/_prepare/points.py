@@ -35,9 +35,9 @@ class Points:
 
     @property
     def structure(self) -> tuple[np.ndarray, ...]:
-        """The indptr and indices of sparse rows, in 64 bits."""
+        """The indptr of sparse rows, in 64 bits, and their indices."""
         if not self._structure:
-            self._structure = tuple(np.asarray(each, np.int64) for each in (self.values.indptr, self.values.indices))
+            self._structure = np.asarray(self.values.indptr, np.int64), self.values.indices
         return self._structure
 
     def keeping(self) -> "Points":

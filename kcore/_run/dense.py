@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.native import Program, recycled_empty, write_dense
+from kcore._core.native import Program, recycled_empty, write_dense, write_unchecked
 from kcore._graph.nodes import WINDOW
 from kcore._machine import require_memory
 from kcore._run import driver, mapped
@@ -59,12 +59,10 @@ def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool
 
 def unless_unusual(X: np.ndarray, Y: np.ndarray, template: Program, least: float, most: float) -> np.ndarray | None:
     """For arrays that nobody has checked: None if the core meets a NaN, an overflow or a magnitude out of bounds."""
-    n_rows, n_columns = len(X), len(Y)
-    out = matrix = allocate((n_rows, n_columns), X.dtype)
-    if driver.is_better_transposed(n_rows, n_columns):
-        X, Y, matrix = Y, X, out.T
-    program = template.bind_unchecked(X, Y, least, most)
-    return out if write_dense(program, [matrix]) and not program.saw_unusual else None
+    shape = len(X), len(Y)
+    is_tiny = shape[0] * shape[1] < 10_000  # so that even asking how to allocate it would show
+    out = np.empty(shape, X.dtype) if is_tiny else allocate(shape, X.dtype)
+    return out if write_unchecked(template, X, Y, least, most, out) else None
 
 
 class _Dense(Sink):

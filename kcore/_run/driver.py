@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kcore._core.native import Program, write_pairs
+from kcore._core.native import Program, is_narrow, write_pairs
 from kcore._graph import precision
 from kcore._graph.nodes import WINDOW
 from kcore._prepare.support import Support
@@ -91,10 +91,10 @@ def run_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray
     return finite
 
 
-def is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool = False) -> bool:
+def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
     if is_sparse:  # a tile indexes its columns, so they should be few
         return 4 * n_rows < n_columns and n_rows < 500
-    return n_columns < 16 and n_rows > 256  # vectors run along a row, and a short one leaves their lanes empty
+    return is_narrow(n_rows, n_columns)
 
 
 def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
@@ -104,7 +104,7 @@ def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
 
 
 def _run_part(part: Part, sink: Sink) -> bool:
-    if sink.takes_transposes and is_better_transposed(*part.plan.shape, part.plan.is_sparse):
+    if sink.takes_transposes and _is_better_transposed(*part.plan.shape, part.plan.is_sparse):
         part = part._replace(plan=part.plan.transposed(), is_transposed=True)
     for program in _programs(part.plan, search.gauge_precision(part.support)):
         if finite := sink.compute(part, program):

@@ -35,8 +35,8 @@ def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
 
 def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
     """Whether the pairs take so long that a look at the rows beforehand costs little."""
-    work = n_rows * n_columns * min(n_features, _WIDE)
-    return n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS and work >= _MIN_WORK
+    is_square_enough = n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS
+    return is_square_enough and n_rows * n_columns * min(n_features, _WIDE) >= _MIN_WORK
 
 
 class Expansions:

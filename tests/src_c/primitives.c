@@ -61,6 +61,13 @@ static void check_transpose(void) {
     load_columns(rows, 1, columns);
     for (int row = 0; row < LANES; row++)
         for (int column = 0; column < COLUMNS; column++) CHECK(lane_of(columns[column], row) == 100 * row + column + 1);
+
+    vec vectors[LANES];
+    real counting[2 * LANES];
+    for (int i = 0; i < 2 * LANES; i++) counting[i] = i;
+    for (int i = 0; i < LANES; i++) vectors[i] = load(counting + i);
+    vec sums = sum_each(vectors);
+    for (int i = 0; i < LANES; i++) CHECK(lane_of(sums, i) == LANES * i + LANES * (LANES - 1) / 2);
 }
 
 static void check_piecewise(void) {

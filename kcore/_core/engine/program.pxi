@@ -15,6 +15,7 @@ cdef struct Instruction:
     Kind kind
     Py_ssize_t result, first, second  # registers
     double cost  # of a feature, in rough nanoseconds like all costs here: they only choose tile sizes and threads
+    Py_ssize_t thin_from, very_wide  # as in the table of terms
     Reduction reduction
     Operation operation
     Matrix values
@@ -52,16 +53,6 @@ cdef Matrix as_matrix(cnp.ndarray array) noexcept:
     return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)
 
 
-def survey(cnp.ndarray values) -> tuple:
-    """The largest magnitude in a contiguous array, inf if there is a NaN, and the smallest but zero."""
-    cdef const Loops* loops = loops_for(values.dtype)
-    cdef Py_ssize_t count = cnp.PyArray_SIZE(values)
-    cdef double largest, smallest
-    with nogil:
-        loops.survey(values.data, count, &largest, &smallest)
-    return largest, smallest
-
-
 cdef class Preparation(Job):
     """Packs the panels, or takes the norms, of one side of a leaf."""
 
@@ -92,7 +83,7 @@ cdef class Program:
     cdef object allowed_threads, expansion
     cdef bint symmetric, has_sparse_input
     cdef Unchecked unchecked
-    cdef readonly bint saw_unusual
+    cdef bint saw_unusual
     cdef readonly object dtype
     cdef readonly double cost_per_pair
 
@@ -146,6 +137,7 @@ cdef class Program:
             instruction.kind, instruction.cost = LEAF, term.cost
             instruction.reduction.term, instruction.reduction.parameter = terms[term.name], node.parameter
             instruction.reduction.has_own_loop = term.reduction == "own loop"
+            instruction.thin_from, instruction.very_wide = term.thin_from, term.very_wide
             if node.numbers is not None:
                 instruction.reduction.weights = self.keep(node.numbers, self.dtype)
         else:
@@ -195,15 +187,28 @@ cdef class Program:
             side.values = self.keep(values, self.dtype)
             if points.is_sparse:
                 indptr, indices = points.structure
-                side.indptr, side.indices = <int64_t*>self.keep(indptr, INT64), <int64_t*>self.keep(indices, INT64)
+                side.indptr, side.has_wide_indices = <int64_t*>self.keep(indptr, INT64), indices.dtype != INT32
+                side.indices = self.keep(indices, INT64 if side.has_wide_indices else INT32)
                 self.has_sparse_input = True
             side = &reduction.y
         entries = reduction.n_features if side.indptr == NULL else 1 + values.size / max(self.n_columns, 1)
         self.cost_per_pair += entries * instruction.cost
         self.cost_per_point += entries
+        if not x.is_sparse:
+            self.choose_thin(instruction, y.kept is not None)
         return 0
 
-    def bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most) -> Program:
+    cdef void choose_thin(self, Instruction* instruction, bint has_kept_panels) noexcept:
+        cdef Reduction* reduction = &instruction.reduction
+        if not 0 < instruction.thin_from <= reduction.n_features:
+            return
+        reduction.has_thin_pairs = reduction.n_features > instruction.very_wide
+        if reduction.has_thin_pairs:
+            reduction.is_thin = min(self.n_rows, self.n_columns) <= FEW_ROWS
+        else:
+            reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
+
+    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most):
         """A copy whose leaves all read two dense arrays. Nobody has checked those, so it does, as it reads them.
 
         Its values count only if `saw_unusual` is still False after the run: no NaN, no magnitude above `most`, and
@@ -220,6 +225,7 @@ cdef class Program:
                 reduction.x.values, reduction.y.values, reduction.n_features = rows, columns, x.shape[1]
                 copy.cost_per_pair += x.shape[1] * copy.code[index].cost
                 copy.cost_per_point += x.shape[1]
+                copy.choose_thin(copy.code + index, False)
         copy.unchecked = Unchecked(rows, columns, x.shape[1], least, most)
         if y is x:
             copy.unchecked.columns = NULL
@@ -259,7 +265,7 @@ cdef class Program:
         if self.loops.real_size > 8:
             self.cost_per_pair *= 30
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
+            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 12 if self.n_columns == 1 else 6
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
             if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
@@ -302,7 +308,7 @@ cdef class Program:
         budget = max(SHARED_PANEL_BYTES, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
 
         for index in range(self.n_instructions):
-            if self.code[index].kind != LEAF:
+            if self.code[index].kind != LEAF or self.code[index].reduction.is_thin:
                 continue
             leaf, reduction = self.steps[index][0], &self.code[index].reduction
             expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
@@ -360,7 +366,7 @@ cdef class Program:
                     entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
                     entries -= reduction.y.indptr[column]
                     most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
-            elif self.code[index].kind == LEAF:
+            elif self.code[index].kind == LEAF and not reduction.is_thin:
                 n_points = 0
                 if reduction.x.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
@@ -372,7 +378,7 @@ cdef class Program:
     cdef int start_pairs(self, int n_threads) except -1:
         cdef Py_ssize_t widest = 0, index
         for index in range(self.n_instructions):
-            if self.code[index].reduction.x.indptr == NULL:
+            if self.code[index].reduction.x.indptr == NULL and not self.code[index].reduction.has_thin_pairs:
                 widest = max(widest, self.code[index].reduction.n_features)
         return self.make_workspaces(n_threads, PAIR_BATCH, 2 * self.loops.panel_width * widest * self.loops.real_size)
 

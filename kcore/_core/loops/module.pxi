@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from kcore._core.codes cimport Op
 from kcore._core.table cimport (
-    MAX_DEGREE, MAX_TILE, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
+    FEW_ROWS, MAX_DEGREE, MAX_TILE, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
     features_at_once,
 )
 
@@ -15,10 +15,12 @@ include "primitives.pxi"
 include "packing.pxi"
 include "lookahead.pxi"
 include "terms.pxi"
+include "own_loops.pxi"
 include "dispatch.pxi"
 include "sparse_input.pxi"
 include "expansion.pxi"
 include "register_tile.pxi"
+include "thin.pxi"
 include "reductions.pxi"
 include "splitting.pxi"
 include "operations.pxi"

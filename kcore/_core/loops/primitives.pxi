@@ -40,6 +40,7 @@ cdef extern from "transpose.h" nogil:
     enum:
         COLUMNS
     void load_columns(const real** rows, Py_ssize_t offset, vec* columns)
+    vec sum_each(vec* vectors)
 
 cdef extern from "piecewise.h" nogil:
     double piecewise_at(const double* table, double t)

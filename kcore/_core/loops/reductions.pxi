@@ -41,6 +41,9 @@ cdef void reduce_tile(
         if reduction.term != Term.DOT:
             overlaps_to_distances(reduction, &panels)
         return
+    if reduction.is_thin:
+        reduce_thin_tile(reduction, tile, <real*>out)
+        return
     while panels.last < d:
         panels.first, panels.last = panels.last, min(panels.last + features_at_once(reduction), d)
         rest = find_panels(
@@ -69,6 +72,9 @@ cdef void reduce_pairs(
     if reduction.x.indptr != NULL:
         for start in range(count):
             (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start])
+        return
+    if reduction.has_thin_pairs:
+        reduce_thin_pairs(reduction, rows, columns, count, <real*>out)
         return
     for start from 0 <= start < count by PANEL:
         # The rows of Y are scattered: ask for the next panel's first lines while packing this one.

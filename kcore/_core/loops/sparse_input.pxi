@@ -1,6 +1,10 @@
 # DOT, SQUARED, SCALED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
 # A distance is norm(x) + norm(y) - 2 overlap(x, y), and only shared features overlap.
 
+cdef inline int64_t feature_at(const Side* side, Py_ssize_t entry) noexcept nogil:
+    return (<const int64_t*>side.indices)[entry] if side.has_wide_indices else (<const int32_t*>side.indices)[entry]
+
+
 cdef inline real sparse_weight(const Reduction* reduction, int64_t feature) noexcept nogil:
     return (<const real*>reduction.weights)[feature] if reduction.weights != NULL else 1
 
@@ -19,7 +23,7 @@ cdef void sparse_norms(const Reduction* reduction, const Side* side, Py_ssize_t 
     for point in range(first, first + count):
         total = 0
         for entry in range(side.indptr[point], side.indptr[point + 1]):
-            value = (<const real*>side.values)[entry] * sparse_weight(reduction, side.indices[entry])
+            value = (<const real*>side.values)[entry] * sparse_weight(reduction, feature_at(side, entry))
             total += overlap(reduction.term, value, value)
         (<real*>side.norms)[point] = <real>total
 
@@ -33,12 +37,12 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
     cdef real a, b, gap
     cdef long double total = 0
     while i < i_end or j < j_end:
-        feature = min(x.indices[i] if i < i_end else INT64_MAX, y.indices[j] if j < j_end else INT64_MAX)
+        feature = min(feature_at(x, i) if i < i_end else INT64_MAX, feature_at(y, j) if j < j_end else INT64_MAX)
         a = b = 0
-        if i < i_end and x.indices[i] == feature:
+        if i < i_end and feature_at(x, i) == feature:
             a = (<const real*>x.values)[i]
             i += 1
-        if j < j_end and y.indices[j] == feature:
+        if j < j_end and feature_at(y, j) == feature:
             b = (<const real*>y.values)[j]
             j += 1
         gap = (a - b) * sparse_weight(reduction, feature)
@@ -68,14 +72,15 @@ cdef Py_ssize_t count_slots(const Reduction* reduction, Py_ssize_t n_entries) no
 
 
 cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
-    return count_slots(reduction, n_entries) * sizeof(Posting) + 4 * n_entries * (sizeof(real) + sizeof(int32_t))
+    return count_slots(reduction, n_entries) * sizeof(Posting) + (4 * n_entries + 1) * (sizeof(real) + sizeof(int32_t))
 
 
 cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) noexcept nogil:
     """The feature's slot, or the free one where it would go."""
     # Low features keep their own slots; high ones are scattered, lest strided ones pile up.
     cdef Py_ssize_t slot = (feature + (<uint64_t>(feature & ~index.mask) * 0x9E3779B97F4A7C15ULL >> 40)) & index.mask
-    while index.slots[slot].feature != feature and index.slots[slot].feature >= 0:
+    # One test for "neither this feature nor free", which is rare: two tests would each be a toss-up.
+    while (index.slots[slot].feature ^ feature) > 0:
         slot = (slot + 1) & index.mask
     return index.slots + slot
 
@@ -84,20 +89,22 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
     cdef const Side* y = &reduction.y
     cdef const int64_t* indptr = y.indptr + tile.column
     cdef Py_ssize_t n_entries = indptr[tile.n_columns] - indptr[0], n_slots = count_slots(reduction, n_entries)
-    cdef real* values = <real*>(<Posting*>scratch + n_slots)
+    cdef real* zero = <real*>(<Posting*>scratch + n_slots)  # at the start, -1, that a free slot has
+    cdef real* values = zero + 1
     cdef InvertedIndex index = InvertedIndex(<Posting*>scratch, n_slots - 1, values, <int32_t*>(values + 4 * n_entries))
     cdef Py_ssize_t slot, entry, column, used = 0, place
     cdef Posting* posting
+    zero[0] = 0
     for slot in range(n_slots):
         index.slots[slot] = Posting(-1, -1, 0)
     for entry in range(indptr[0], indptr[tile.n_columns]):
-        posting = find_posting(&index, y.indices[entry])
-        posting.feature = y.indices[entry]
+        posting = find_posting(&index, feature_at(y, entry))
+        posting.feature = feature_at(y, entry)
         posting.count += 1
 
     for column in range(tile.n_columns):
         for entry in range(indptr[column], indptr[column + 1]):
-            posting = find_posting(&index, y.indices[entry])
+            posting = find_posting(&index, feature_at(y, entry))
             if posting.start < 0:  # met for the first time: set its room aside
                 posting.start = <int32_t>used
                 if 4 * posting.count >= tile.stride:
@@ -128,10 +135,10 @@ cdef inline void join_rows(
         cells = out + row * stride
         memset(cells, 0, stride * sizeof(real))
         for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
-            posting = find_posting(index, x.indices[entry])
+            posting = find_posting(index, feature_at(x, entry))
             if posting.count == 0:
                 continue
-            value = (<const real*>x.values)[entry] * sparse_weight(reduction, x.indices[entry])
+            value = (<const real*>x.values)[entry] * sparse_weight(reduction, feature_at(x, entry))
             values = index.values + posting.start
             if posting.count < 0:
                 for place in range(stride):
@@ -140,9 +147,29 @@ cdef inline void join_rows(
                 cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
 
 
+cdef void join_one_column(
+    const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
+) noexcept nogil:
+    """For a query's dot products. An absent feature adds 0, which is quicker than asking whether it is."""
+    cdef const Side* x = &reduction.x
+    cdef Py_ssize_t row, entry
+    cdef int64_t feature
+    cdef real total, value
+    memset(out, 0, tile.n_rows * tile.stride * sizeof(real))
+    for row in range(tile.n_rows):
+        total = 0
+        for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
+            feature = feature_at(x, entry)
+            value = (<const real*>x.values)[entry] * sparse_weight(reduction, feature)
+            total += value * index.values[find_posting(index, feature).start]
+        out[row * tile.stride] = total
+
+
 cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
     cdef InvertedIndex index = invert(reduction, tile, scratch)
     if reduction.term == Term.ABSOLUTE:
         join_rows(Term.ABSOLUTE, reduction, tile, &index, out)
+    elif tile.n_columns == 1:
+        join_one_column(reduction, tile, &index, out)
     else:
         join_rows(Term.DOT, reduction, tile, &index, out)

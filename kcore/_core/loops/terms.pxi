@@ -38,10 +38,6 @@ cdef inline vec term_plus(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + (x + y)
 
 
-cdef inline vec term_entropy(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    return total + (x + y) * vlog_normal(vmax(splat(REAL_MIN), x + y))
-
-
 cdef inline vec term_hinge_product(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total * vmax(splat(0), splat(1) - w * vabs(x - y))
 
@@ -92,31 +88,3 @@ cdef inline vec term_overlap(vec total, vec gap, vec x_second, vec y_second, vec
     return total + w * (
         (covered * covered * covered + scale * (inside - q) * (inside + q)) / (scale * vmax(splat(TINY), p + p))
     )
-
-
-# A term that is none of these has a loop of its own.
-
-cdef void term_elementary(const Reduction* reduction, const Panels* panels) noexcept nogil:
-    """The elementary symmetric polynomial needs a partial sum for each lower degree."""
-    cdef vec partial[MAX_DEGREE + 1][VECTORS]
-    cdef vec z[VECTORS]
-    cdef const real* weights = <const real*>reduction.weights
-    cdef const real* x
-    cdef Py_ssize_t d = reduction.n_features, degree = <Py_ssize_t>reduction.parameter, row, column, k, j
-    cdef int c
-    for row in range(panels.n_rows):
-        x = panels.x + row // PANEL * PANEL * d + row % PANEL
-        for column from 0 <= column < panels.n_columns by PANEL:
-            for j in range(degree + 1):
-                for c in range(VECTORS):
-                    partial[j][c] = splat(j == 0)
-            for k in range(d):
-                for c in range(VECTORS):
-                    z[c] = splat(weights[k]) * (
-                        left(x + k * PANEL, panels.paired, 0, c) * load(panels.y + column * d + k * PANEL + c * LANES)
-                    )
-                for j in range(min(degree, k + 1), 0, -1):
-                    for c in range(VECTORS):
-                        partial[j][c] += z[c] * partial[j - 1][c]
-            for c in range(VECTORS):
-                store(panels.out + row * panels.stride + column + c * LANES, partial[degree][c])

@@ -72,16 +72,36 @@ cdef class DenseSink(Sink):
             self.tiled.loops.write_tile(values, tile, &transpose)
 
 
+cpdef bint is_narrow(Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
+    """Whether the transpose is quicker to compute. Vectors run along a row, and a short one leaves them empty."""
+    return n_columns < 16 and n_rows > 256 or n_columns <= 6 and n_rows > 2 * n_columns
+
+
 def write_dense(Program program, list matrices) -> bool:
     """Write each output to its matrix; all have one dtype. Returns whether all values are finite."""
-    cdef DenseSink sink = DenseSink()
-    cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), n_tasks, index
-    sink.start_tiles(program, 1)
-    sink.matrices = <Matrix*>program.allocate(len(matrices) * sizeof(Matrix))
+    cdef Matrix* described = <Matrix*>program.allocate(len(matrices) * sizeof(Matrix))
+    cdef Py_ssize_t index
     for index in range(len(matrices)):
-        sink.matrices[index] = as_matrix(matrices[index])
-    dtype = matrices[0].dtype
-    sink.mirroring = program.loops if dtype is program.dtype else loops_for(dtype)
+        described[index] = as_matrix(matrices[index])
+    return write_matrices(program, described, matrices[0].dtype)
+
+
+def write_unchecked(
+    Program template, cnp.ndarray x, cnp.ndarray y, double least, double most, cnp.ndarray out
+) -> bool:
+    """The same for one output on two unchecked arrays. Returns False also if they are unusual; see `bind_unchecked`."""
+    cdef Matrix matrix = as_matrix(out)
+    if is_narrow(x.shape[0], y.shape[0]):
+        x, y, matrix.row_stride, matrix.column_stride = y, x, matrix.column_stride, matrix.row_stride
+    cdef Program program = template.bind_unchecked(x, y, least, most)
+    return write_matrices(program, &matrix, out.descr) and not program.saw_unusual
+
+
+cdef bint write_matrices(Program program, Matrix* matrices, object dtype) except -1:
+    cdef DenseSink sink = DenseSink.__new__(DenseSink)
+    cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), n_tasks
+    sink.start_tiles(program, 1)
+    sink.matrices, sink.mirroring = matrices, program.loops if dtype is program.dtype else loops_for(dtype)
     sink.in_place = (
         program.n_outputs == 1
         and program.code[program.n_instructions - 1].kind == OPERATION

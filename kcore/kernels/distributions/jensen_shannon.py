@@ -1,17 +1,14 @@
 """The exponential of the Jensen-Shannon divergence."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.graph import Graph
 from kcore._graph.nodes import Block, Evaluator, Node
-from kcore._graph.terms import ENTROPY, PLUS
+from kcore._graph.terms import DIVERGENCE
 from kcore._graph.vectors import Vectors
-from kcore._kernel import sides
 from kcore._kernel.parameters import POSITIVE, Number
 from kcore._kernel.properties import PSD, UNIT, Traits
 from kcore._prepare.points import Points
@@ -46,18 +43,10 @@ class JensenShannon(OnDistributions):
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
         d = vectors.n_features
+        if gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION:
+            return ops.decay(vectors.leaf(DIVERGENCE), gamma / 2)
         dtype = np.float64 if gamma.value <= _MAX_FLOAT64_GAMMA else np.longdouble
-        laws = vectors.encoded(normalized, dtype)
-        entropies_will_do = gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION
-        twice_divergence = _from_entropies(laws) if entropies_will_do else _from_differences(laws)
-        return ops.decay(twice_divergence, gamma / 2)
-
-
-def _from_entropies(laws: Vectors) -> Node:
-    # A row's own term comes from the same loop as the pairs' terms, so that equal rows cancel exactly.
-    graphs = {own: Graph([replace(laws, x=own, y=own).leaf(ENTROPY)]) for own in (laws.x, laws.y)}
-    own_terms = sides.numbers(sides.diagonals([graphs[laws.x], graphs[laws.y]])).leaf(PLUS)
-    return ops.clip(ops.add(own_terms, laws.leaf(ENTROPY), 0.5, -1), 0, math.inf)
+        return ops.decay(_from_differences(vectors.encoded(normalized, dtype)), gamma / 2)
 
 
 def _from_differences(laws: Vectors) -> Node:

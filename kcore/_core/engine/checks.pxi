@@ -1,0 +1,45 @@
+# One quick pass over an argument, to see that the loops can read it.
+
+ctypedef fused sparse_index:
+    int32_t
+    int64_t
+
+
+def survey(cnp.ndarray values) -> tuple:
+    """The largest magnitude in a contiguous array, inf if there is a NaN, and the smallest but zero."""
+    cdef const Loops* loops = loops_for(values.dtype)
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(values)
+    cdef double largest, smallest
+    with nogil:
+        loops.survey(values.data, count, &largest, &smallest)
+    return largest, smallest
+
+
+cdef bint rows_ascend(
+    const sparse_index* indptr, Py_ssize_t n_rows, const sparse_index* indices, Py_ssize_t count, Py_ssize_t n_columns
+) noexcept nogil:
+    cdef Py_ssize_t row, entry, start, end
+    cdef int is_out_of_order = 0
+    for row in range(n_rows):
+        start, end = indptr[row], indptr[row + 1]
+        if not 0 <= start <= end <= count or (start < end and (indices[start] < 0 or indices[end - 1] >= n_columns)):
+            return False
+        for entry in range(start + 1, end):
+            is_out_of_order |= indices[entry] <= indices[entry - 1]
+    return not is_out_of_order
+
+
+def is_canonical(cnp.ndarray indptr, cnp.ndarray indices, Py_ssize_t n_columns) -> bool:
+    """Whether each row of a CSR matrix has valid columns, in order and once each. False may also mean unknown."""
+    cdef Py_ssize_t n_rows = len(indptr) - 1, count = len(indices)
+    cdef bint has_int32 = indices.dtype == INT32, ascend
+    if not (cnp.PyArray_ISCARRAY_RO(indptr) and cnp.PyArray_ISCARRAY_RO(indices)):
+        return False
+    if indptr.dtype != indices.dtype or not (has_int32 or indices.dtype == INT64):
+        return False
+    with nogil:
+        if has_int32:
+            ascend = rows_ascend(<int32_t*>indptr.data, n_rows, <int32_t*>indices.data, count, n_columns)
+        else:
+            ascend = rows_ascend(<int64_t*>indptr.data, n_rows, <int64_t*>indices.data, count, n_columns)
+    return ascend
