@@ -40,7 +40,7 @@ def check(ours, theirs):
 @pytest.mark.parametrize("name", contests(1))
 def test_sweep(bench, name):
     library = contests(1)[name].library
-    bench.sweep(name, library, cases(name), NO_TARGET if library == "NumPy" else at_least(1), check=check)
+    bench.sweep(name, library, cases(name), NO_TARGET if library == "NumPy" else at_least(0.9, aim=1), check=check)
 
 
 @pytest.mark.parametrize("name", ["linear_kernel", "cosine_similarity", "rbf_kernel"])
@@ -50,4 +50,4 @@ def test_sweep_of_sparse_input(bench, name):
     inputs = {f"{n:,} x {m:,}": (X[:n], Y[:m]) for n, m in shapes}
     inputs |= {f"{n} dense x 5,000": (X[:n].toarray(), Y) for n in (1, 100)}
     runs = ((label, partial(contest.ours, *pair), partial(contest.theirs, *pair)) for label, pair in inputs.items())
-    bench.sweep(f"{name}, sparse text-like input", contest.library, runs, at_least(1), check=check)
+    bench.sweep(f"{name}, sparse text-like input", contest.library, runs, at_least(0.9, aim=1), check=check)

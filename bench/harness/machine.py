@@ -8,6 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
+
 import kcore as kc
 
 LIBRARIES = ["numpy", "scipy", "sklearn", "torch", "jax", "numba"]
@@ -19,9 +21,10 @@ def usable_cores():
 
 def describe_machine():
     versions = [f"{name} {sys.modules[name].__version__}" for name in LIBRARIES if name in sys.modules]
+    blas = {each.get("architecture") or "unknown" for each in threadpool_info() if each["user_api"] == "blas"}
     return (
         f"{_processor()}, {usable_cores()} cores, {platform.system()}; {_kcore_config()}; "
-        f"Python {platform.python_version()}, {', '.join(versions)}."
+        f"BLAS kernels: {', '.join(sorted(blas))}; Python {platform.python_version()}, {', '.join(versions)}."
     )
 
 

@@ -27,6 +27,7 @@ cdef struct Reduction:
     bint has_own_loop
     bint is_thin            # tiles read the rows as they are, along their features
     bint has_thin_pairs     # and so do lists of pairs
+    bint is_one_column      # Y is one sparse row, which tiles make dense
     Py_ssize_t n_features
     const void* weights
     double parameter

@@ -12,17 +12,17 @@ SHARED = Path(__file__).resolve().parents[2].parent / "shared"
 
 def load_reference(name: str) -> list[dict]:
     """The cases of one file of reference values, named without its extension."""
-    return json.loads(_find("reference", f"{name}.json").read_text(encoding="utf-8"))
+    return json.loads(find("reference", f"{name}.json").read_text(encoding="utf-8"))
 
 
 def load_data(name: str) -> pd.DataFrame:
     """One data set, named without its extension."""
-    path = _find("data", f"{name}.csv", f"{name}.csv.gz")
+    path = find("data", f"{name}.csv", f"{name}.csv.gz")
     # Only an empty field is missing: "None" is a real answer in one of the sets.
     return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
 
-def _find(folder: str, *names: str) -> Path:
+def find(folder: str, *names: str) -> Path:
     directory = SHARED / folder
     if not directory.is_dir():
         # A plain clone has no data, but in CI a skip would hide that these tests never ran.

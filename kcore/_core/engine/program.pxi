@@ -196,7 +196,17 @@ cdef class Program:
         self.cost_per_point += entries
         if not x.is_sparse:
             self.choose_thin(instruction, y.kept is not None)
+        elif self.n_columns == 1 and not n_weights:  # clearing the dense row must cost a tile less than its work
+            reduction.is_one_column = x.n_features * pieces(self.n_rows, MAX_TILE) <= 2 * x.values.nnz
         return 0
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether some leaf reads the rows of a query as they are."""
+        for index in range(self.n_instructions):
+            if self.code[index].reduction.is_thin or self.code[index].reduction.is_one_column:
+                return True
+        return False
 
     cdef void choose_thin(self, Instruction* instruction, bint has_kept_panels) noexcept:
         cdef Reduction* reduction = &instruction.reduction
@@ -265,7 +275,7 @@ cdef class Program:
         if self.loops.real_size > 8:
             self.cost_per_pair *= 30
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 12 if self.n_columns == 1 else 6
+            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
             if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads

@@ -72,7 +72,9 @@ cdef Py_ssize_t count_slots(const Reduction* reduction, Py_ssize_t n_entries) no
 
 
 cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
-    return count_slots(reduction, n_entries) * sizeof(Posting) + (4 * n_entries + 1) * (sizeof(real) + sizeof(int32_t))
+    if reduction.is_one_column:
+        return reduction.n_features * sizeof(real)
+    return count_slots(reduction, n_entries) * sizeof(Posting) + 4 * n_entries * (sizeof(real) + sizeof(int32_t))
 
 
 cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) noexcept nogil:
@@ -89,12 +91,10 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
     cdef const Side* y = &reduction.y
     cdef const int64_t* indptr = y.indptr + tile.column
     cdef Py_ssize_t n_entries = indptr[tile.n_columns] - indptr[0], n_slots = count_slots(reduction, n_entries)
-    cdef real* zero = <real*>(<Posting*>scratch + n_slots)  # at the start, -1, that a free slot has
-    cdef real* values = zero + 1
+    cdef real* values = <real*>(<Posting*>scratch + n_slots)
     cdef InvertedIndex index = InvertedIndex(<Posting*>scratch, n_slots - 1, values, <int32_t*>(values + 4 * n_entries))
     cdef Py_ssize_t slot, entry, column, used = 0, place
     cdef Posting* posting
-    zero[0] = 0
     for slot in range(n_slots):
         index.slots[slot] = Posting(-1, -1, 0)
     for entry in range(indptr[0], indptr[tile.n_columns]):
@@ -147,29 +147,35 @@ cdef inline void join_rows(
                 cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
 
 
-cdef void join_one_column(
-    const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
+cdef inline void join_one_column(
+    Term term, const Reduction* reduction, const Tile* tile, real* spread, real* out
 ) noexcept nogil:
-    """For a query's dot products. An absent feature adds 0, which is quicker than asking whether it is."""
-    cdef const Side* x = &reduction.x
+    """For a query, whose one row is spread out over all the features, so that none has to be looked for."""
+    cdef Side x = reduction.x, y = reduction.y
     cdef Py_ssize_t row, entry
-    cdef int64_t feature
-    cdef real total, value
+    cdef real total
+    memset(spread, 0, reduction.n_features * sizeof(real))
+    for entry in range(y.indptr[0], y.indptr[1]):
+        spread[feature_at(&y, entry)] = (<const real*>y.values)[entry]
     memset(out, 0, tile.n_rows * tile.stride * sizeof(real))
     for row in range(tile.n_rows):
         total = 0
         for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
-            feature = feature_at(x, entry)
-            value = (<const real*>x.values)[entry] * sparse_weight(reduction, feature)
-            total += value * index.values[find_posting(index, feature).start]
+            total += overlap(term, (<const real*>x.values)[entry], spread[feature_at(&x, entry)])
         out[row * tile.stride] = total
 
 
-cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
-    cdef InvertedIndex index = invert(reduction, tile, scratch)
-    if reduction.term == Term.ABSOLUTE:
-        join_rows(Term.ABSOLUTE, reduction, tile, &index, out)
-    elif tile.n_columns == 1:
-        join_one_column(reduction, tile, &index, out)
+cdef inline void join(Term term, const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
+    cdef InvertedIndex index
+    if reduction.is_one_column:
+        join_one_column(term, reduction, tile, <real*>scratch, out)
     else:
-        join_rows(Term.DOT, reduction, tile, &index, out)
+        index = invert(reduction, tile, scratch)
+        join_rows(term, reduction, tile, &index, out)
+
+
+cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
+    if reduction.term == Term.ABSOLUTE:
+        join(Term.ABSOLUTE, reduction, tile, scratch, out)
+    else:
+        join(Term.DOT, reduction, tile, scratch, out)
