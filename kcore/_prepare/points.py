@@ -8,6 +8,7 @@ import numpy as np
 from kcore._core.native import survey
 from kcore._graph import precision
 from kcore._graph.nodes import Index
+from kcore._threads import get_num_threads
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ class Points:
         self.values: Any = values if self.is_sparse else np.ascontiguousarray(values)
         self.n_features: int = values.shape[1]
         self._cast: np.ndarray = values.data if self.is_sparse else self.values
-        self.largest, self.smallest = magnitudes or survey(self._cast)
+        self.largest, self.smallest = magnitudes or survey(self._cast, get_num_threads)
         #: For points that serve many runs: their panels, trees and the like.
         self.kept: dict[Hashable, Any] | None = None
         self._structure: tuple[np.ndarray, ...] = ()

@@ -68,14 +68,17 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
     distrust = _distrust(min(d, block) + d / block, leaf.sensitivity, dtype)
     # Irrational steps spread the trial pairs over the matrix, whatever order the rows are in.
     steps = np.arange(1, 1 + min(16 + len(x) * len(y) // 4000, 128))
-    a = x[(steps * 0.7548776662 % 1 * len(x)).astype(np.intp)].astype(np.float64)
-    b = y[(steps * 0.5698402910 % 1 * len(y)).astype(np.intp)].astype(np.float64)
-    center = (a.sum(axis=0) + b.sum(axis=0)) / (2 * len(steps))
+    chosen = (steps * 0.7548776662 % 1 * len(x)).astype(np.intp), (steps * 0.5698402910 % 1 * len(y)).astype(np.intp)
+    trial = np.concatenate([x[chosen[0]], y[chosen[1]]], dtype=np.float64)
+    center = trial.mean(axis=0)
     if right.kept is not None:  # its panels are centred, and serve every X
         center = right.remembered("center", 0, lambda: y[:: 1 + len(y) // 256].mean(axis=0, dtype=np.float64))
-    weights = 1 if leaf.numbers is None else leaf.numbers
-    a, b = (a - center) * weights, (b - center) * weights
+    trial -= center
+    if leaf.numbers is not None:
+        trial *= leaf.numbers
+    pairs = trial.reshape(2, len(steps), d)
+    norms = np.einsum("sij,sij->i", pairs, pairs)
     floor = np.finfo(dtype).tiny / np.finfo(dtype).eps  # below which the rounding of a norm isn't relative
-    recomputed = np.square(a - b).sum(axis=1) <= distrust * (a * a + b * b).sum(axis=1) + floor
+    recomputed = norms - 2 * np.einsum("ij,ij->i", *pairs) <= distrust * norms + floor
     # Recomputing is dearest, relative to the saving, for narrow data.
     return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None

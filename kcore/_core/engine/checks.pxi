@@ -5,14 +5,37 @@ ctypedef fused sparse_index:
     int64_t
 
 
-def survey(cnp.ndarray values) -> tuple:
+cdef Py_ssize_t SURVEYED_AT_ONCE = 1 << 18
+
+
+cdef class Survey(Job):
+    cdef const Loops* loops
+    cdef const char* values
+    cdef Py_ssize_t count
+    cdef double* largest  # of each task
+    cdef double* smallest
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t first = index * SURVEYED_AT_ONCE, count = min(SURVEYED_AT_ONCE, self.count - first)
+        cdef const char* values = self.values + first * self.loops.real_size
+        self.loops.survey(values, count, self.largest + index, self.smallest + index)
+
+
+def survey(cnp.ndarray values, allowed_threads=None) -> tuple:
     """The largest magnitude in a contiguous array, inf if there is a NaN, and the smallest but zero."""
     cdef const Loops* loops = loops_for(values.dtype)
-    cdef Py_ssize_t count = cnp.PyArray_SIZE(values)
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(values), n_tasks = pieces(count, SURVEYED_AT_ONCE)
     cdef double largest, smallest
-    with nogil:
-        loops.survey(values.data, count, &largest, &smallest)
-    return largest, smallest
+    if n_tasks <= 2 or allowed_threads is None:
+        with nogil:
+            loops.survey(values.data, count, &largest, &smallest)
+        return largest, smallest
+    cdef cnp.ndarray found = np.empty((2, n_tasks))
+    cdef Survey job = Survey()
+    job.loops, job.values, job.count = loops, values.data, count
+    job.largest, job.smallest = <double*>found.data, <double*>found.data + n_tasks
+    job.run(n_tasks, threads_for(0.3 * count, allowed_threads))
+    return float(found[0].max()), float(found[1].min())
 
 
 cdef bint rows_ascend(
