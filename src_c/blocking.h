@@ -14,9 +14,11 @@ enum {
     DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
     LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : LANES > 1 && KCORE_VECTOR_BYTES == 32 ? 3 : ROWS,
     /* Features summed in registers at a time: a panel's block stays in L1, and long sums stay accurate. */
-    FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 96,
+    FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 128,
     /* Features between two prefetches of the next block, which is then complete after a tile's 192 rows. */
     FETCH_EVERY = KCORE_VECTOR_BYTES == 64 ? 8 : 32,
+    /* How far ahead a register tile asks for its rows of X. Only with AVX-512 is each feature a new cache line. */
+    FEATURES_AHEAD = KCORE_VECTOR_BYTES == 64 ? 16 : 0,
     /* Fractions that share one division. */
     FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
     /* Values whose cells in a table are found before any of them is evaluated. */

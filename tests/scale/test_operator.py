@@ -11,6 +11,7 @@ from scipy import sparse
 import kcore as kc
 from kcore._core import native
 from tests.scale.inputs import normal, on_words, rbf, shared_letters, wendland, words
+from tests.support.accuracy import TOLERANCE
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
@@ -22,6 +23,28 @@ def test_shapes(instruction_set, shape, dtype, tolerance):
     V, u = normal(K.shape[1], 3), normal(len(X))
     assert_allclose(A @ V, K @ V, atol=tolerance)
     assert_allclose(A.rmatvec(u), u @ K, atol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1201), (1201, 2), (203, 417), (503, None)], ids=str)
+def test_many_columns(instruction_set, shape, dtype):
+    """From seven on, each tile is multiplied by panels of them, and the last panel may be any part full."""
+    X = normal(shape[0], 13).astype(dtype)
+    Y = None if shape[1] is None else normal(shape[1], 13, seed=1).astype(dtype)
+    K, A = rbf(X, X if Y is None else Y, 0.1), kc.RBF(0.1).operator(X, Y)
+    for count in (6, 7, 8, 9, 12, 13, 17, 24, 25, 65):
+        V = normal(K.shape[1], count, seed=2)
+        with kc.threads(1):
+            product = A @ V
+        assert np.all(abs(product - K @ V) <= TOLERANCE[dtype] * abs(V).sum(axis=0))
+        with kc.threads(3):
+            assert_array_equal(A @ V, product)
+
+
+def test_a_nan_stays_in_its_own_column(instruction_set):
+    V = normal(101, 30)
+    V[50, 11] = np.nan
+    assert_array_equal(np.isnan(kc.RBF().operator(normal(101, 2)) @ V), np.tile(np.arange(30) == 11, (101, 1)))
 
 
 def test_types_of_vector():

@@ -150,3 +150,18 @@ def test_a_normalised_high_power_of_small_probabilities(form):
     counts = np.ones((2, 50))
     counts[1, 32:] = 0
     assert_allclose(kc.ProbabilityProduct(300).normalized()(form(counts)), [[1, 0.8], [0.8, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("row", [0, 30, 59])
+def test_jensen_shannon_finds_an_unusual_row_as_it_computes(instruction_set, row, dtype):
+    X, k = np.random.default_rng(0).random((60, 5)).astype(dtype), kc.JensenShannon()
+    expected = np.exp(-(cdist(X, X, "jensenshannon") ** 2))
+    for values, complaint in [([1, 2, -0.1, 3, 4], "not below 0"), (0, "all zeros")]:
+        wrong = X.copy()
+        wrong[row] = values
+        for arguments in [(wrong,), (wrong, X[:1]), (X[:1], wrong)]:
+            with pytest.raises(ValueError, match=complaint):
+                k(*arguments)
+    X[row] *= 1024 * np.finfo(dtype).tiny
+    assert_allclose(k(X), expected, rtol=0, atol=1e-12 if dtype is np.float64 else 1e-5)

@@ -51,6 +51,7 @@ cdef extern from "bits.h" nogil:
     int lowest_bit(uint64_t)
     int count_bits(uint64_t)
     void prefetch(const void*)
+    void prefetch_near(const void*)
 
 cdef extern from "blocking.h" nogil:
     enum:
@@ -61,6 +62,7 @@ cdef extern from "blocking.h" nogil:
         LIGHT_ROWS
         FEATURE_BLOCK
         FETCH_EVERY
+        FEATURES_AHEAD
         FRACTION_GROUP
         LOCATED_AT_ONCE
     const real TINY, DISTANCE_FLOOR

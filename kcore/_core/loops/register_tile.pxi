@@ -89,6 +89,8 @@ cdef inline void register_tile(
             prefetch(upcoming.y)
             upcoming.x, upcoming.y = upcoming.x + 64, upcoming.y + 64
             for k in range(FETCH_EVERY):
+                if FEATURES_AHEAD:
+                    prefetch_near(x + (start + k + FEATURES_AHEAD) * PANEL)
                 add_feature(term, n_rows, paired, reduction, x, y, start + k, total)
             start += FETCH_EVERY
         for k in range(start, last):

@@ -1,0 +1,100 @@
+"""The loops for a query of a few rows, which read the other side's rows as they are."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+import kcore as kc
+from kcore._graph.terms import VERY_WIDE
+from kcore._kernel.calls import Call
+from kcore._run import dense
+from tests.support.accuracy import DTYPES, TOLERANCE
+
+pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", DTYPES)]
+
+
+@pytest.fixture
+def on_thin_loops(monkeypatch):
+    """A function that computes a matrix, and checks that these loops did it."""
+    routes = []
+
+    def write(program, matrices, original=dense.write_dense):
+        routes.append(program.is_thin)
+        return original(program, matrices)
+
+    def compute(k, X, Y):
+        routes.clear()
+        K = Call.of(k, X, Y).matrix()
+        assert routes == [True]
+        return K
+
+    monkeypatch.setattr(dense, "write_dense", write)
+    return compute
+
+
+def distance_kernels(d):
+    """One for each term that has such a loop, with its formula."""
+    w = np.linspace(0.5, 1, d) / d
+    return [
+        (kc.RBF(1 / d), lambda X, Y: np.exp(-cdist(X, Y, "sqeuclidean") / d)),
+        (kc.RBF(w), lambda X, Y: np.exp(-cdist(X, Y, "sqeuclidean", w=w))),
+        (kc.RBF(w, beta=1), lambda X, Y: np.exp(-cdist(X, Y, "cityblock", w=w))),
+    ]
+
+
+@pytest.mark.parametrize("d", [16, 17, 31, 33, 255, 257, 513, 1023, 1025, 2049])
+def test_a_row_or_two_against_many(on_thin_loops, d, dtype):
+    Z = (100 + np.random.default_rng(d).normal(size=(803, d))).astype(dtype)
+    for k, formula in distance_kernels(d):
+        for X, Y in [(Z[:1], Z), (Z[:2], Z[:35]), (Z[:301], Z[:2])]:
+            K = on_thin_loops(k, X, Y)
+            assert_allclose(K, formula(X, Y), rtol=0, atol=TOLERANCE[dtype])
+            assert K[0, 0] == 1
+            assert_array_equal(k(X, Y), K)
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (3, 19), (16, 53), (53, 16)])
+def test_few_very_wide_rows(on_thin_loops, n, m, dtype):
+    d = VERY_WIDE + 37
+    X, Y = np.split(np.random.default_rng(n).normal(size=(n + m, d)).astype(dtype), [n])
+    for k, formula in distance_kernels(d):
+        assert_allclose(on_thin_loops(k, X, Y), formula(X, Y), rtol=0, atol=TOLERANCE[dtype])
+    products = X.astype(np.longdouble) @ Y.T
+    assert_allclose(on_thin_loops(kc.Linear(), X, Y), products, rtol=0, atol=TOLERANCE[dtype] * d)
+
+
+def test_a_long_sum_of_equal_terms_does_not_drift(on_thin_loops, dtype):
+    """Every addition then rounds the same way."""
+    X = np.full((2, 1_000_003), 0.1, dtype)
+    expected = X.shape[1] * float(X[0, 0]) ** 2
+    assert_allclose(on_thin_loops(kc.Linear(), X[:1], X), expected, rtol=TOLERANCE[dtype])
+    assert_allclose(kc.Linear().diag(X), expected, rtol=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_one_sparse_row_against_many(on_thin_loops, index, dtype):
+    rng = np.random.default_rng(0)
+    Z = (rng.normal(size=(1601, 90)) * (rng.random((1601, 90)) < 0.2)).astype(dtype)
+    Z[5] = 0
+    rows = sparse.csr_array(Z)
+    rows.indices, rows.indptr = rows.indices.astype(index), rows.indptr.astype(index)
+    for k, formula in [
+        (kc.Linear(), lambda X, Y: X.astype(float) @ Y.T),
+        (kc.RBF(0.02), lambda X, Y: np.exp(-0.02 * cdist(X, Y, "sqeuclidean"))),
+        (kc.RBF(0.02, beta=1), lambda X, Y: np.exp(-0.02 * cdist(X, Y, "cityblock"))),
+    ]:
+        for query in (0, 5):
+            expected = formula(Z, Z[[query]])
+            close = {"rtol": TOLERANCE[dtype], "atol": TOLERANCE[dtype]}
+            assert_allclose(on_thin_loops(k, rows, rows[[query]]), expected, **close)
+            assert_allclose(on_thin_loops(k, rows[[query]], rows), expected.T, **close)
+
+
+@pytest.mark.parametrize(("entry", "column"), [(0, -1), (2, 3), (4, 7), (8, 3)])
+def test_a_sparse_column_out_of_range_is_refused(entry, column, dtype):
+    rows = sparse.csr_array(np.ones((3, 3), dtype))
+    rows.indices[entry] = column
+    with pytest.raises(ValueError, match="indices"):
+        kc.Linear()(rows, sparse.csr_array(np.ones((1, 3), dtype)))
