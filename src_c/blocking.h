@@ -13,6 +13,7 @@ enum {
     ROWS = 2,
     DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
     LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : LANES > 1 && KCORE_VECTOR_BYTES == 32 ? 3 : ROWS,
+    CAPPED_ROWS = KCORE_VECTOR_BYTES == 64 ? LIGHT_ROWS : ROWS, /* a cap takes a register too */
     /* Features summed in registers at a time: a panel's block stays in L1, and long sums stay accurate. */
     FEATURE_BLOCK = KCORE_REAL == 32 ? 64 : 128,
     /* Features between two prefetches of the next block, which is then complete after a tile's 192 rows. */
@@ -25,7 +26,7 @@ enum {
     LOCATED_AT_ONCE = 192,
 };
 
-/* The least that each side adds to a denominator, so that 0 / 0 is 0. Its FRACTION_GROUP-th power is a normal number. */
+/* Half of the least denominator, which makes 0 / 0 equal 0. Its FRACTION_GROUP-th power is a normal number. */
 #if KCORE_REAL == 32
 #define TINY 1e-18f
 #elif KCORE_REAL == 80 && LDBL_MAX_EXP > DBL_MAX_EXP

@@ -9,8 +9,8 @@
 
 #include "vector.h"
 
-/* vdecay replaces up to MOST_CHAINS vectors of s >= 0 by exp(rate s), for rate <= 0. It takes a fifth fewer steps than
- * vexp, and does each for all the vectors before the next, so that none waits for the one before. */
+/* Two functions work in place on up to MOST_CHAINS vectors at once. vexp_each_nonpositive takes exp(x), for x <= 0.
+ * vdecay takes exp(rate s), for s >= 0 and rate <= 0, in a fifth fewer steps; its relative error grows with rate s. */
 typedef struct {
     vec slope, limit;
 } Decay;
@@ -19,7 +19,9 @@ enum { MOST_CHAINS = 6 };
 #if KCORE_REAL == 80
 
 INLINE vec vexp(vec x) { return expl(x); }
-INLINE vec vexp_nonpositive(vec x) { return expl(x); }
+INLINE void vexp_each_nonpositive(vec *values, int count) {
+    for (int c = 0; c < count; c++) values[c] = expl(values[c]);
+}
 INLINE Decay decay_at(double rate) { return (Decay){rate, 0}; }
 INLINE void vdecay(vec *values, int count, Decay decay) {
     for (int c = 0; c < count; c++) values[c] = expl(decay.slope * values[c]);
@@ -74,6 +76,16 @@ INLINE vec horner(const real *coefficients, int count, vec x) {
     return total;
 }
 
+/* The same for several vectors. Each step waits for the one before, so all the vectors take it before the next. */
+#define SERIES_EACH(coefficients, x, totals, n) horner_each(coefficients, sizeof(coefficients) / sizeof(real), x, totals, n)
+INLINE void horner_each(const real *coefficients, int count, const vec *x, vec *totals, int n_vectors) {
+#pragma GCC unroll 16
+    for (int i = 0; i < count; i++) {
+#pragma GCC unroll 8
+        for (int c = 0; c < n_vectors; c++) totals[c] = i ? totals[c] * x[c] + coefficients[i] : splat(coefficients[0]);
+    }
+}
+
 /* Splits x into n ln(2) + r. Returns r, and sets *power to 2^(n + offset), which is 0 or inf at the ends. */
 INLINE vec split_exponent(vec x, int offset, vec *power) {
     const real shifter = (real)1.5 * WHOLE + (BIAS + offset);
@@ -105,10 +117,13 @@ INLINE vec sixteenth_of(vec shifted) {
 /* 2^n, given n + SHIFTER too. */
 INLINE vec power_of(vec shifted, vec n) { return _mm512_scalef_pd(sixteenth_of(shifted), n); }
 
-INLINE vec vexp_nonpositive(vec x) {
-    x = vmax(splat(-800), x);
-    vec shifted = x * LOG2_E + SHIFTER, n = shifted - SHIFTER, r = x - n * LN2_HIGH - n * LN2_LOW;
-    return SERIES(SHORT_EXP_SERIES, r) * power_of(shifted, n);
+INLINE void vexp_each_nonpositive(vec *values, int count) {
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) {
+        vec x = vmax(splat(-800), values[c]);
+        vec shifted = x * LOG2_E + SHIFTER, n = shifted - SHIFTER, r = x - n * LN2_HIGH - n * LN2_LOW;
+        values[c] = SERIES(SHORT_EXP_SERIES, r) * power_of(shifted, n);
+    }
 }
 
 INLINE vec vexp(vec x) {
@@ -125,9 +140,15 @@ static const real SHIFTER = (real)1.5 * WHOLE + BIAS, LEAST_POWER = -BIAS;
 
 INLINE vec power_of(vec shifted, vec n) { return (void)n, (vec)((bits)shifted << MANTISSA); }
 
-INLINE vec vexp_nonpositive(vec x) {
-    vec power, r = split_exponent(vmax(splat(-BIAS * LN2), x), 0, &power);
-    return ((SERIES(EXP_SERIES, r) * r + 1) * r + 1) * power;
+INLINE void vexp_each_nonpositive(vec *values, int count) {
+    vec power[MOST_CHAINS], r[MOST_CHAINS];
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) r[c] = split_exponent(vmax(splat(-BIAS * LN2), values[c]), 0, power + c);
+    SERIES_EACH(EXP_SERIES, r, values, count);
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) values[c] = values[c] * r[c] + 1;
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) values[c] = (values[c] * r[c] + 1) * power[c];
 }
 
 INLINE vec vexp(vec x) {
@@ -149,13 +170,9 @@ INLINE void vdecay(vec *values, int count, Decay decay) {
 #pragma GCC unroll 8
     for (int c = 0; c < count; c++) {
         vec s = vmin(decay.limit, values[c]), shifted = s * decay.slope + SHIFTER, n = shifted - SHIFTER;
-        power[c] = power_of(shifted, n), r[c] = s * decay.slope - n, values[c] = splat(DECAY_SERIES[0]);
+        power[c] = power_of(shifted, n), r[c] = s * decay.slope - n;
     }
-#pragma GCC unroll 16
-    for (unsigned i = 1; i < sizeof(DECAY_SERIES) / sizeof(real); i++) {
-#pragma GCC unroll 8
-        for (int c = 0; c < count; c++) values[c] = values[c] * r[c] + DECAY_SERIES[i];
-    }
+    SERIES_EACH(DECAY_SERIES, r, values, count);
 #pragma GCC unroll 8
     for (int c = 0; c < count; c++) values[c] *= power[c];
 }
@@ -200,4 +217,7 @@ INLINE vec vcospi(vec x) {
 }
 
 #endif
+
+INLINE vec vexp_nonpositive(vec x) { return vexp_each_nonpositive(&x, 1), x; }
+
 #endif

@@ -18,9 +18,9 @@ class Term:
     very_wide: ClassVar[int] = VERY_WIDE
 
     name: str
-    #: "fractions" are summed over the denominator |x| + |y|. "twos" are summed, and read the features in pairs,
-    #: (x, x') and (y, y'), with the weight of the first.
-    reduction: Literal["sum", "product", "fractions", "twos", "own loop"]
+    #: "fractions" are summed over the denominator |x| + |y|. "exponentials" are summed, and the formula gives their
+    #: exponent. "twos" are summed, and read the features in pairs, (x, x') and (y, y'), with the weight of the first.
+    reduction: Literal["sum", "product", "fractions", "exponentials", "twos", "own loop"]
     #: The number of weights for each feature.
     weights: int = 0
     #: Rough nanoseconds a pair and feature, which only choose tile sizes and thread counts.
@@ -79,7 +79,7 @@ ABSOLUTE = Term("ABSOLUTE", "sum", weights=1, is_light=True, takes_sparse=True, 
 # sum w |D|^p
 POWERED = Term("POWERED", "sum", weights=1, cost=2, float32_features=0, degree=1)
 # sum exp(-w D^2)
-GAUSSIAN = Term("GAUSSIAN", "sum", weights=1, cost=0.7, share=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w))
+GAUSSIAN = Term("GAUSSIAN", "exponentials", weights=1, cost=0.7, share=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w))
 # sum w min(|D|, v), with a second weight v. The derivative is for v = 1 / w.
 CAPPED = Term(
     "CAPPED",

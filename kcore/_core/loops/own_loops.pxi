@@ -39,6 +39,8 @@ cdef inline void negative_entropies(
     cdef vec partial[VECTORS]
     cdef Py_ssize_t block, k
     cdef int c
+    for c in range(count):
+        totals[c] = splat(0)
     for block from 0 <= block < d by FEATURE_BLOCK:
         for c in range(count):
             partial[c] = splat(0)
@@ -48,7 +50,7 @@ cdef inline void negative_entropies(
                     left(x + k * PANEL, paired, 0, c), load(y + k * PANEL + c * LANES), x_scales[c], y_scales[c]
                 )
         for c in range(count):
-            totals[c] = partial[c] + totals[c] if block else partial[c]
+            totals[c] += partial[c]
 
 
 cdef void describe_laws(const real* points, Py_ssize_t d, real* scale, real* own) noexcept nogil:

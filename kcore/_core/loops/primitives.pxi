@@ -26,6 +26,7 @@ cdef extern from "vector_math.h" nogil:
     unsigned lanes_at_most(vec a, vec b)
     vec vexp(vec)
     vec vexp_nonpositive(vec)
+    void vexp_each_nonpositive(vec* values, int count)
     ctypedef struct Decay:
         pass
     Decay decay_at(double rate)
@@ -60,6 +61,7 @@ cdef extern from "blocking.h" nogil:
         ROWS
         DOT_ROWS
         LIGHT_ROWS
+        CAPPED_ROWS
         FEATURE_BLOCK
         FETCH_EVERY
         FEATURES_AHEAD

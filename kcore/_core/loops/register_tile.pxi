@@ -22,6 +22,19 @@ cdef inline void add_feature(
             )
 
 
+cdef inline void add_exponentials(
+    Term term, int n_rows, bint paired, const real* x, const real* y, real weight, vec* total
+) noexcept nogil:
+    cdef vec values[MOST_CHAINS]
+    cdef int r, c
+    for r in range(n_rows):
+        for c in range(VECTORS):
+            values[r * VECTORS + c] = exponent_of(term, left(x, paired, r, c), load(y + c * LANES), splat(weight))
+    vexp_each_nonpositive(values, n_rows * VECTORS)
+    for c in range(n_rows * VECTORS):
+        total[c] += values[c]
+
+
 cdef inline void add_two_features(
     Term term, int n_rows, bint paired, const real* x, const real* y, real weight, vec* total
 ) noexcept nogil:
@@ -35,28 +48,36 @@ cdef inline void add_two_features(
 
 
 cdef inline void add_fractions(
-    Term term, int n_rows, bint paired, int count, const real* x, const real* y, const real* weights, vec* total
+    Term term, int n_rows, bint paired, int count, const real* x, const real* y, const real* y_sizes,
+    const real* weights, vec* total,
 ) noexcept nogil:
     """Add `count` features with one division, over their common denominator."""
-    cdef vec a, b, w, above, below
+    cdef vec a, w, top, bottom, above, below
     cdef int r, c, k
     for r in range(n_rows):
         for c in range(VECTORS):
             above, below = splat(0), splat(1)
             for k in range(count):
-                a, b = left(x + k * PANEL, paired, r, c), load(y + k * PANEL + c * LANES)
-                w = splat(weights[k] if is_weighted(term) else 1)
+                a, w = left(x + k * PANEL, paired, r, c), splat(weights[k] if is_weighted(term) else 1)
+                top = numerator(term, a, load(y + k * PANEL + c * LANES), w)
+                bottom = denominator(a, load(y_sizes + k * PANEL + c * LANES))
                 if k == 0:
-                    above, below = numerator(term, a, b, w), denominator(a, b)
+                    above, below = top, bottom
                 else:
-                    above = above * denominator(a, b) + numerator(term, a, b, w) * below
-                    below = below * denominator(a, b)
+                    above, below = above * bottom + top * below, below * bottom
             total[r * VECTORS + c] += above / below
+
+
+cdef inline void find_sizes(const real* y, Py_ssize_t n_features, real* sizes) noexcept nogil:
+    """A panel's part of the denominators, which all rows of the tile share."""
+    cdef Py_ssize_t i
+    for i from 0 <= i < n_features * PANEL by LANES:
+        store(sizes + i, size_of(load(y + i)))
 
 
 cdef inline void register_tile(
     Term term, int n_rows, bint paired, const Reduction* reduction, const Panels* panels,
-    Py_ssize_t row, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last, Upcoming* upcoming,
+    Py_ssize_t row, Py_ssize_t column, Py_ssize_t first, Py_ssize_t last, Upcoming* upcoming, const real* y_sizes,
 ) noexcept nogil:
     """Fold the features first..last into the cells from (row, column) on."""
     cdef Py_ssize_t d = reduction.n_features, stride = panels.stride, k, start = first
@@ -75,11 +96,16 @@ cdef inline void register_tile(
     if is_fraction(term):
         while start + FRACTION_GROUP <= last:
             add_fractions(
-                term, n_rows, paired, FRACTION_GROUP, x + start * PANEL, y + start * PANEL, weights + start, total
+                term, n_rows, paired, FRACTION_GROUP, x + start * PANEL, y + start * PANEL, y_sizes, weights + start,
+                total,
             )
-            start += FRACTION_GROUP
+            start, y_sizes = start + FRACTION_GROUP, y_sizes + FRACTION_GROUP * PANEL
         for k in range(start, last):
-            add_fractions(term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, weights + k, total)
+            add_fractions(term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, y_sizes, weights + k, total)
+            y_sizes += PANEL
+    elif is_exponential(term):
+        for k in range(first, last):
+            add_exponentials(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
     elif reads_two(term):
         for k in range(first, last, 2):  # FEATURE_BLOCK is even
             add_two_features(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
@@ -117,25 +143,30 @@ cdef inline void sweep(Term term, int n_rows, bint paired, const Reduction* redu
     cdef Py_ssize_t d = reduction.n_features, height = panels.n_rows, first, last, row, column
     cdef Destination destination = panels.destination
     cdef Upcoming upcoming = Upcoming(NULL, NULL, NULL)
+    cdef real y_sizes[FEATURE_BLOCK * PANEL]
     for first from panels.first <= first < panels.last by FEATURE_BLOCK:
         last = min(first + FEATURE_BLOCK, panels.last)
         for column from 0 <= column < panels.n_columns by PANEL:
             if d > FEATURE_BLOCK and n_rows > ROWS:
                 upcoming = next_blocks(panels, column, first, last)
+            if is_fraction(term):
+                find_sizes(panels.y + column * panels.y_width + (first - panels.first) * PANEL, last - first, y_sizes)
             for row from 0 <= row < height by n_rows:
                 if not paired and destination.cells != NULL and last == d:
                     fetch_destination(destination, n_rows, row, column)
-                register_tile(term, n_rows, paired, reduction, panels, row, column, first, last, &upcoming)
+                register_tile(term, n_rows, paired, reduction, panels, row, column, first, last, &upcoming, y_sizes)
 
 
 cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* panels) noexcept nogil:
+    cdef int light_rows = CAPPED_ROWS if has_caps(term) else LIGHT_ROWS
     if panels.paired:
         sweep(term, 1, True, reduction, panels)
     elif term == Term.DOT and panels.n_rows > ROWS:
         sweep(term, DOT_ROWS, False, reduction, panels)
-    elif is_light(term) and LIGHT_ROWS > ROWS and panels.n_rows > ROWS:
-        sweep(term, LIGHT_ROWS, False, reduction, panels)
-    elif is_heavy(term):  # loads don't count beside its arithmetic, so a one-row query needn't pay for two
+    elif is_light(term) and light_rows > ROWS and panels.n_rows > ROWS:
+        sweep(term, light_rows, False, reduction, panels)
+    elif is_heavy(term) and (panels.n_rows == 1 or not is_exponential(term)):
+        # Loads don't count beside its arithmetic. Only exponentials gain from two rows, whose steps take turns.
         sweep(term, 1, False, reduction, panels)
     else:
         sweep(term, ROWS, False, reduction, panels)

@@ -21,7 +21,7 @@ cdef inline vec split_rows(
         across = load(y + column * d)
         for r in range(n_rows):
             if is_fraction(term):
-                share = numerator(term, down[r], across, w) / denominator(down[r], across)
+                share = numerator(term, down[r], across, w) / denominator(down[r], size_of(across))
             else:
                 share = accumulate(term, splat(0), down[r], across, w, p)
             sums[r] += splat(factors[(row + r) * tile.stride + column]) * share

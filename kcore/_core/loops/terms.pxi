@@ -22,10 +22,6 @@ cdef inline vec term_powered(vec total, vec x, vec y, vec w, vec p) noexcept nog
     return total + w * if_equal(x - y, splat(0), splat(0), vexp(p * vlog_normal(vabs(x - y))))
 
 
-cdef inline vec term_gaussian(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    return total + vexp_nonpositive(splat(0) - w * (x - y) * (x - y))
-
-
 cdef inline vec term_capped(vec total, vec x, vec y, vec w, vec cap) noexcept nogil:
     return total + w * vabs_capped(x - y, cap)
 
@@ -50,11 +46,20 @@ cdef inline vec term_subsets(vec total, vec x, vec y, vec w, vec p) noexcept nog
     return total * (splat(1) + w * (x * y))
 
 
+# An exponential gives its exponent, which is never positive.
+
+cdef inline vec term_gaussian(vec x, vec y, vec w) noexcept nogil:
+    return splat(0) - w * (x - y) * (x - y)
+
+
 # A fraction gives its numerator.
 
-cdef inline vec denominator(vec x, vec y) noexcept nogil:
-    # Each side is shared by a row or a column of the register tile, so this is one addition a pair.
-    return vabs_floored(x, splat(TINY)) + vabs_floored(y, splat(TINY))
+cdef inline vec size_of(vec y) noexcept nogil:
+    return vabs_floored(y, splat(2 * TINY))
+
+
+cdef inline vec denominator(vec x, vec y_size) noexcept nogil:
+    return vabs(x) + y_size
 
 
 cdef inline vec term_canberra(vec x, vec y, vec w) noexcept nogil:

@@ -34,12 +34,12 @@ cdef inline void sweep_along(
     cdef Py_ssize_t d = reduction.n_features, step = FEATURE_BLOCK * LANES, first, row
     cdef vec lost[FEW_ROWS]
     cdef vec before, added, total
+    for row in range(n_rows):
+        lost[row] = splat(0)
     for first from 0 <= first < d by step:
         for row in range(n_rows):
             total = sums_along(term, paired, reduction, x + row, y, first, min(first + step, d))
-            if first == 0:
-                lost[row] = splat(0)
-            else:
+            if first > 0:
                 before, added = load(out + row * stride), total + lost[row]
                 total = before + added
                 lost[row] = if_less(vabs(total), splat(INFINITY), added - (total - before), splat(0))
