@@ -32,7 +32,8 @@ class Term:
     float32_features: int = VERY_WIDE
     #: It is NaN for a row outside its kernel's domain, so a small call needs no other check.
     shows_domain: bool = False
-    #: For a sum: from this many features on, a query of a row or two reads the other rows unpacked. 0 for never.
+    #: For a sum or fractions: from this many features on, a query of a row or two reads the other rows unpacked.
+    #: 0 for never.
     thin_from: int = 0
 
     # The derivative in the weights is given by one of these three.
@@ -93,11 +94,11 @@ EQUAL = Term("EQUAL", "sum", weights=1, degree=1)
 # twice the Jensen-Shannon divergence between x / sum x and y / sum y
 DIVERGENCE = Term("DIVERGENCE", "own loop", cost=0.7, float32_features=0, shows_domain=True)
 # sum w |D| / (|x| + |y|)
-CANBERRA = Term("CANBERRA", "fractions", weights=1, degree=1)
+CANBERRA = Term("CANBERRA", "fractions", weights=1, thin_from=16, degree=1)
 # sum |D| / (|x| + |y|)
-RELATIVE = Term("RELATIVE", "fractions")
+RELATIVE = Term("RELATIVE", "fractions", thin_from=16)
 # sum D^2 / (x + y)
-CHI2 = Term("CHI2", "fractions")
+CHI2 = Term("CHI2", "fractions", thin_from=16)
 # sum 2 x y / (x + y)
 HARMONIC = Term("HARMONIC", "fractions")
 # product (1 - w |D|)+

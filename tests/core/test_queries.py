@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import chi2_kernel
 
 import kcore as kc
 from kcore._graph.terms import VERY_WIDE
@@ -35,7 +36,7 @@ def on_thin_loops(monkeypatch):
 
 
 def distance_kernels(d):
-    """One for each term that has such a loop, with its formula."""
+    """One for each sum of gaps that has such a loop, with its formula."""
     w = np.linspace(0.5, 1, d) / d
     return [
         (kc.RBF(1 / d), lambda X, Y: np.exp(-cdist(X, Y, "sqeuclidean") / d)),
@@ -51,6 +52,23 @@ def test_a_row_or_two_against_many(on_thin_loops, d, dtype):
         for X, Y in [(Z[:1], Z), (Z[:2], Z[:35]), (Z[:301], Z[:2])]:
             K = on_thin_loops(k, X, Y)
             assert_allclose(K, formula(X, Y), rtol=0, atol=TOLERANCE[dtype])
+            assert K[0, 0] == 1
+            assert_array_equal(k(X, Y), K)
+
+
+@pytest.mark.parametrize("d", [16, 19, 513, VERY_WIDE + 37])
+def test_fractions_of_a_row_or_two(on_thin_loops, d, dtype):
+    rng = np.random.default_rng(d)
+    Z = (rng.normal(size=(83, d)) * (rng.random((83, d)) < 0.6)).astype(dtype)
+    w, counts = np.linspace(0.5, 1, d), abs(Z)
+    for k, rows, formula in [
+        (kc.Canberra(), Z, lambda X, Y: 1 - cdist(X, Y, "canberra") / d),
+        (kc.Canberra(w), Z, lambda X, Y: 1 - cdist(X, Y, "canberra", w=w) / d),
+        (kc.Chi2(1 / d), counts, lambda X, Y: chi2_kernel(X, Y, gamma=1 / d)),
+    ]:
+        for X, Y in [(rows[:1], rows), (rows, rows[:2])]:
+            K = on_thin_loops(k, X, Y)
+            assert_allclose(K, formula(X.astype(float), Y.astype(float)), rtol=0, atol=TOLERANCE[dtype])
             assert K[0, 0] == 1
             assert_array_equal(k(X, Y), K)
 

@@ -20,10 +20,7 @@ cdef inline vec split_rows(
     for column in range(tile.n_columns):
         across = load(y + column * d)
         for r in range(n_rows):
-            if is_fraction(term):
-                share = numerator(term, down[r], across, w) / denominator(down[r], size_of(across))
-            else:
-                share = accumulate(term, splat(0), down[r], across, w, p)
+            share = add_share(term, splat(0), down[r], across, w, p)
             sums[r] += splat(factors[(row + r) * tile.stride + column]) * share
     for r in range(1, n_rows):
         sums[0] += sums[r]

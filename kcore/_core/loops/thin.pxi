@@ -1,5 +1,12 @@
 # Sums whose vectors run along the features of the rows as they are. Packing panels pays only if many rows share them.
 
+cdef inline vec add_share(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    """For a sum, or a sum of fractions with a division each."""
+    if is_fraction(term):
+        return total + numerator(term, x, y, w) / denominator(x, size_of(y))
+    return accumulate(term, total, x, y, w, p)
+
+
 cdef inline vec sums_along(
     Term term, bint paired, const Reduction* reduction, const real** x, const real** y, Py_ssize_t first,
     Py_ssize_t last,
@@ -16,12 +23,12 @@ cdef inline vec sums_along(
     for k from first <= k < whole by LANES:
         w = load(weights + k) if is_weighted(term) else p
         for i in range(LANES):
-            totals[i] = accumulate(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
+            totals[i] = add_share(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
     if whole < last:  # the last vector overlaps the one before
         k = last - LANES
         w = load(weights + k) if is_weighted(term) else p
         for i in range(LANES):
-            share = accumulate(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
+            share = add_share(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
             totals[i] = if_less(load(positions), splat(whole - k), totals[i], share)
     return sum_each(totals)
 
