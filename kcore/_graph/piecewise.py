@@ -51,8 +51,6 @@ class Table:
     sensitivity: float
     #: Whether all t below the least power of 2 are as good as 0.
     is_flat_at_zero: bool
-    #: A point in each cell, at which another function would differ from this one.
-    witnesses: np.ndarray
 
 
 class _Cells(NamedTuple):
@@ -60,7 +58,6 @@ class _Cells(NamedTuple):
     #: The function at the nodes, and the largest error at the checks relative to its size there.
     values: np.ndarray
     errors: np.ndarray
-    middles: np.ndarray
     #: The value that u would have at t = 0, negated.
     offsets: np.ndarray
 
@@ -89,7 +86,7 @@ def _fitted(function: Function, numbers: np.ndarray, level: int, least_size: flo
     errors = (abs(misses) / np.maximum(least_size, abs(values[:, ::2]))).max(axis=1)
     coefficients[:, 0] += values[:, _COEFFICIENTS]
     offsets = (starts / (ends - starts) + 0.5)[:, 0] * (2 * _REACH)
-    return _Cells(coefficients / _REACH**_POWERS, values, errors, nodes[:, _COEFFICIENTS], offsets)
+    return _Cells(coefficients / _REACH**_POWERS, values, errors, offsets)
 
 
 @np.errstate(all="ignore")
@@ -125,7 +122,6 @@ def tabulate(function: Function, top: int) -> Table | None:
         high=at_zero if values.max() == at_zero else 0 if values.max() <= 0 else np.inf,
         sensitivity=_sensitivity(levels[0], size) if len(levels) == 1 else np.inf,
         is_flat_at_zero=bottom > LEAST_EXPONENT,
-        witnesses=np.concatenate([[0], *(cells.middles for cells in levels)]),
     )
 
 
@@ -160,18 +156,28 @@ def slopes_at(function: Function, points: np.ndarray) -> np.ndarray:
     """t f'(t) without a table, from just the cells that hold these points. It is 0 at a jump, and at 0."""
     slopes, least_errors = np.zeros(len(points)), np.full(len(points), 1e-3)
     pending = np.flatnonzero((points > 1e-290) & (points < 1e300))
+    at_zero = abs(function(np.zeros(1))[0])
+    size = at_zero if 1e-280 < at_zero < np.inf else 1
     for level in range(_SLOPE_LEVELS):
         if not len(pending):
             break
         numbers, which = np.unique(_number(points[pending], level), return_inverse=True)
-        cells = _fitted(function, numbers, level, 1)
+        cells = _fitted(function, numbers, level, size)
         starts, ends = _start(numbers, level)[which], _start(numbers + 1, level)[which]
         u = ((points[pending] - starts) / (ends - starts) - 0.5) * (2 * _REACH)
         # Splitting helps near a kink, but only magnifies a function's own rounding errors.
         errors = (cells.errors * cells.offsets / _REACH)[which]
         is_better = errors < least_errors[pending]
+        if level and len(flat := np.flatnonzero(~cells.coefficients[which, 1:].any(axis=1))):
+            is_better[flat] &= _is_flat_nearby(function, points[pending[flat]])
         better = pending[is_better]
         slopes[better] = polynomial.polyval(u[is_better], cells.slopes()[which[is_better]].T, tensor=False)
         least_errors[better] = errors[is_better]
         pending = pending[~(cells.errors[which] <= _TOLERANCE)]
     return slopes
+
+
+def _is_flat_nearby(function: Function, points: np.ndarray) -> np.ndarray:
+    """A function that rounds, as float32 does, is a staircase. One stair, unlike a plateau, doesn't show its slope."""
+    below, here, above = function(np.outer([0.99, 1, 1.01], points).ravel()).reshape(3, -1)
+    return (here == below) | (here == above)

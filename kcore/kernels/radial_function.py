@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,8 @@ from kcore._kernel.vector import VectorKernel, is_uniform, region_on
 from kcore._prepare.support import Support
 from kcore.kernels.compact import reciprocals
 
-_CACHED_TABLES = 16
-#: By the function's id, whether it is compact, and the range: a table or None, and some points with their values.
-_tables: dict[tuple[int, bool, int], tuple[Table | None, np.ndarray, np.ndarray]] = {}
+#: Arguments that a function got, and what it returned.
+_Sample = tuple[np.ndarray, np.ndarray]
 
 
 class Radial(VectorKernel):
@@ -126,6 +126,7 @@ class _Profile:
 
     def slopes(self, distances: np.ndarray) -> np.ndarray:
         """r f'(r)"""
+        self.checked(distances)  # a contraction asks for no values
         return slopes_at(self, distances.ravel()).reshape(distances.shape)
 
     def of_squares(self, squares: np.ndarray) -> np.ndarray:
@@ -141,16 +142,29 @@ class _Profile:
             return None
 
     def _table_to(self, top: int) -> Table | None:
-        """A function can change unseen, as a closure does, so a cached table is used only if its values still hold."""
-        key = id(self.function), self.is_compact, top
-        if (cached := _tables.get(key)) and np.array_equal(self.of_squares(cached[1]), cached[2], equal_nan=True):
-            return cached[0]
-        table = tabulate(self.of_squares, top)
-        witnesses = np.append(0, 2.0 ** np.arange(top, -40, -1 / 16)) if table is None else table.witnesses
-        if len(_tables) >= _CACHED_TABLES:
-            _tables.clear()
-        _tables[key] = table, witnesses, self.of_squares(witnesses)
+        """A function can change unseen, as a closure does, and a new one can get an old one's id.
+
+        So a kept table is used only if the function still gives every value that it was built from.
+        """
+        kept = _kept(id(self.function), self.is_compact, top)
+        for table, samples in kept:
+            if all(np.array_equal(self.of_squares(t), values, equal_nan=True) for t, values in samples):
+                return table
+        samples = []
+
+        def recorded(t: np.ndarray) -> np.ndarray:
+            samples.append((t, values := self.of_squares(t)))
+            return values
+
+        table = tabulate(recorded, top)
+        kept[:] = [(table, samples[:1] if table is None else samples)]  # to go without a table is never wrong
         return table
+
+
+@lru_cache(16)
+def _kept(function_id: int, is_compact: bool, top: int) -> list[tuple[Table | None, list[_Sample]]]:
+    """Room for the last table that was built for these."""
+    return []
 
 
 def _described(distances: np.ndarray) -> str:

@@ -144,13 +144,52 @@ def test_small_calls_build_no_table(monkeypatch):
 def test_a_table_is_cached_until_its_function_changes(monkeypatch):
     built, power, original = [], [1], radial_function.tabulate
     monkeypatch.setattr(radial_function, "tabulate", lambda *given: built.append(1) or original(*given))
-    monkeypatch.setattr(radial_function, "_tables", {})
+    radial_function._kept.cache_clear()
     k = kc.Radial(lambda r: np.exp(-(r ** power[0])))
     assert_array_equal(k(X, Y), k(X, Y))
     assert len(built) == 1
     power[0] = 1 + 1e-9
     assert_close(k(X, Y), np.exp(-(R ** power[0])))
     assert len(built) == 2
+
+
+def test_a_kept_table_notices_a_small_change():
+    """Each function differs from the one before in a sliver of one cell."""
+    functions = [
+        lambda r: r < 2,
+        lambda r: r <= 2,
+        lambda r: r < 2.01,
+        lambda r: np.where(abs(r - 1.005) < 0.003, 0.5, r < 2.01),
+    ]
+    k, points = kc.Radial(lambda r: functions[0](r)), np.arange(0, 3, 1 / 512)[:, None]
+    while functions:
+        assert uses_table(k, ORIGINS, points)
+        assert_array_equal(k(ORIGINS, points)[0], functions[0](points[:, 0]))
+        functions.pop(0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda r: np.exp(-r.astype("f")), lambda r: np.exp(-r).astype("f"), lambda r: np.exp(-r).round(8)],
+    ids=["float32 argument", "float32 value", "eight decimals"],
+)
+def test_the_gradient_of_a_function_that_rounds(function):
+    """A slope magnifies the noise by up to 49 (Markov) x 2.3 (Lebesgue) x 64, the distance over half a cell."""
+    gradient = kc.Radial(function)(X, Y, eval_gradient=True)[1][..., 0]
+    assert_close(gradient, R * np.exp(-R), 49 * 2.3 * 64 * np.finfo("f").eps)
+
+
+@pytest.mark.parametrize("power", [1, 2, 3])
+def test_the_gradient_on_a_plateau_beside_a_weak_kink(power):
+    k = kc.Radial(lambda r: 1 + 1e-3 * np.maximum(1.7 - r, 0) ** power)
+    beyond = 1.7 + np.geomspace(3e-4, 0.1, 50)[:, None]
+    assert_close(k([[0]], beyond, eval_gradient=True)[1], 0, 1e-9)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1, 1e12])
+def test_a_gradient_scales_with_its_function(size):
+    gradient = kc.Radial(lambda r: size * np.cos(40 * r))(X[:9], Y, eval_gradient=True)[1][..., 0]
+    assert_close(gradient / size, 40 * R[:9] * np.sin(40 * R[:9]), 1e-8)
 
 
 @pytest.mark.parametrize("n_rows", [3, 225], ids=["few", "many"])
@@ -162,6 +201,8 @@ def test_errors_name_the_distance(n_rows):
         call(lambda r: np.sin(r) / r)
     with pytest.raises(ValueError, match=r"NaN at distance 2\.5\."):
         call(lambda r: np.sqrt(2.49 - r))
+    with pytest.raises(ValueError, match=r"NaN at distance 5\.0\."):
+        kc.contract_gradient(kc.Radial(lambda r: np.sqrt(4.99 - r)), np.ones((n_rows, 225)), GRID[:n_rows], GRID)
     with pytest.raises(ValueError, match=r"NaN at distance 0\.0\."):
         call(np.ma.log)
     for function in (lambda r: 1.0, lambda r: r[:, None], lambda r: r[1:], lambda r: 1j * r, lambda r: None):
