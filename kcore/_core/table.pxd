@@ -81,7 +81,7 @@ cdef struct Matrix:
     bint is_single
 
 
-# Vectors to multiply by, one after another, and the sums that their products are added to.
+# Vectors to multiply by, and the sums that their products are added to: one after another, or if many, in panels.
 cdef struct Products:
     const void* factors
     void* results

@@ -49,6 +49,8 @@ class Leaf(Node):
     #: Whether an edge of a support depends on this value, so that dense rows need plain differences in any case.
     is_exact = False
     keeps_small_values = False
+    #: Whether it keeps off the loops for few rows, which add the features in another order.
+    is_always_packed = False
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
 
@@ -67,13 +69,15 @@ class Leaf(Node):
 
     def serving(self, other: "Leaf") -> "Leaf":
         """A leaf that will do for both of two with the same key."""
-        needs = "sensitivity", "is_exact", "keeps_small_values", "has_origin", "precision"
+        needs = "sensitivity", "is_exact", "keeps_small_values", "is_always_packed", "has_origin", "precision"
         return self.but(**{name: max(getattr(self, name), getattr(other, name)) for name in needs})
 
     def precision_on(self, x: Any, y: Any) -> int:
         """The narrowest type that keeps the promised accuracy on these Points."""
-        # A few very wide rows are summed with compensation. A search for neighbours isn't, but it needs no dot product.
-        is_compensated = self.term is DOT and min(x.values.shape[0], y.values.shape[0]) <= few_rows
+        # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Distances can't
+        # count on that, since a search for neighbours packs its rows.
+        n_rows = min(x.values.shape[0], y.values.shape[0])
+        is_compensated = self.term is DOT and n_rows <= few_rows and not self.is_always_packed
         is_long = x.n_features > self.term.float32_features and not is_compensated
         return max(
             self.precision,

@@ -11,11 +11,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._graph import ops
-from kcore._graph.nodes import Node
-from kcore._graph.terms import PLUS
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.terms import DOT, PLUS
 from kcore._kernel import sides
 from kcore._kernel.calls import Call, inputs_on
-from kcore._kernel.compiler import Compiler, values
+from kcore._kernel.compiler import Compiler
 from kcore._kernel.counts import check_count
 from kcore._kernel.explain import explain
 from kcore._kernel.inputs import Inputs
@@ -315,9 +316,18 @@ class Kernel(Learnable):
 
 
 def _distances(kernel: Kernel, inputs: Inputs) -> list[Node]:
-    value = inputs.node(kernel)
-    own = sides.numbers(sides.diagonals(sides.graphs_alone(inputs, partial(values, kernel))))
+    (value,) = _in_one_order(kernel, inputs)
+    own = sides.numbers(sides.diagonals(sides.graphs_alone(inputs, partial(_in_one_order, kernel))))
     return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]
+
+
+def _in_one_order(kernel: Kernel, inputs: Inputs) -> list[Node]:
+    """Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike."""
+
+    def packed(node: Node) -> Node | None:
+        return node.but(is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
+
+    return Graph([inputs.node(kernel)]).rewritten(packed).outputs
 
 
 def _checked_width(n_features: int | None) -> int | None:

@@ -83,6 +83,14 @@ def test_few_very_wide_rows(on_thin_loops, n, m, dtype):
     assert_allclose(on_thin_loops(kc.Linear(), X, Y), products, rtol=0, atol=TOLERANCE[dtype] * d)
 
 
+@pytest.mark.parametrize("d", [100, VERY_WIDE + 1])
+@pytest.mark.parametrize("n_rows", [1, 16, 40])
+def test_equal_rows_are_at_distance_zero(n_rows, d, dtype):
+    Z = (1e3 + np.random.default_rng(0).normal(size=(40, d))).astype(dtype)
+    for k in (kc.Linear(), kc.Polynomial(), kc.Linear().normalized(), kc.AdditiveChi2()):
+        assert not k.distance(Z[:n_rows].copy(), Z).diagonal().any(), k
+
+
 def test_a_long_sum_of_equal_terms_does_not_drift(on_thin_loops, dtype):
     """Every addition then rounds the same way."""
     X = np.full((2, 1_000_003), 0.1, dtype)

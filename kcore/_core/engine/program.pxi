@@ -137,7 +137,8 @@ cdef class Program:
             instruction.kind, instruction.cost = LEAF, term.cost
             instruction.reduction.term, instruction.reduction.parameter = terms[term.name], node.parameter
             instruction.reduction.has_own_loop = term.reduction == "own loop"
-            instruction.thin_from, instruction.very_wide = term.thin_from, term.very_wide
+            instruction.thin_from = 0 if node.is_always_packed else term.thin_from
+            instruction.very_wide = term.very_wide
             if node.numbers is not None:
                 instruction.reduction.weights = self.keep(node.numbers, self.dtype)
         else:
@@ -202,7 +203,7 @@ cdef class Program:
 
     @property
     def is_thin(self) -> bool:
-        """Whether some leaf reads the rows of a query as they are."""
+        """For tests: whether some leaf reads the dense or sparse rows of a query as they are."""
         for index in range(self.n_instructions):
             if self.code[index].reduction.is_thin or self.code[index].reduction.is_one_column:
                 return True

@@ -145,7 +145,7 @@ cdef class Neighbors(RowSink):
         cdef int64_t columns[CHUNK]
         cdef uint64_t masks[CHUNK >> 6]
         cdef Tile tile
-        reduction.is_thin = False
+        reduction.is_thin = False  # the candidates are scattered, so they are gathered into panels
         reduction.x.panels = self.gauge.register_at(thread, 1)
         reduction.y.panels = <char*>reduction.x.panels + BLOCK_ROWS * reduction.n_features * size
         self.gauge.loops.gather(&reduction, &reduction.x, NULL, first, n_rows)
