@@ -69,21 +69,21 @@ static const real LN2 = 0.69314718055994530942, LOG2_E = 1.44269504088896340736;
 #define WHOLE ((real)((real_bits)1 << MANTISSA))
 
 #define SERIES(coefficients, x) horner(coefficients, sizeof(coefficients) / sizeof(real), x)
-INLINE vec horner(const real *coefficients, int count, vec x) {
-    vec total = splat(coefficients[0]);
-#pragma GCC unroll 16
-    for (int i = 1; i < count; i++) total = total * x + coefficients[i];
-    return total;
-}
-
-/* The same for several vectors. Each step waits for the one before, so all the vectors take it before the next. */
 #define SERIES_EACH(coefficients, x, totals, n) horner_each(coefficients, sizeof(coefficients) / sizeof(real), x, totals, n)
+
+/* Each step waits for the one before, so all the vectors take it before the next. */
 INLINE void horner_each(const real *coefficients, int count, const vec *x, vec *totals, int n_vectors) {
 #pragma GCC unroll 16
     for (int i = 0; i < count; i++) {
 #pragma GCC unroll 8
         for (int c = 0; c < n_vectors; c++) totals[c] = i ? totals[c] * x[c] + coefficients[i] : splat(coefficients[0]);
     }
+}
+
+INLINE vec horner(const real *coefficients, int count, vec x) {
+    vec total;
+    horner_each(coefficients, count, &x, &total, 1);
+    return total;
 }
 
 /* Splits x into n ln(2) + r. Returns r, and sets *power to 2^(n + offset), which is 0 or inf at the ends. */

@@ -74,8 +74,8 @@ class Leaf(Node):
 
     def precision_on(self, x: Any, y: Any) -> int:
         """The narrowest type that keeps the promised accuracy on these Points."""
-        # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Distances can't
-        # count on that, since a search for neighbours packs its rows.
+        # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Other terms
+        # can't count on that, since a search for neighbours packs their rows.
         n_rows = min(x.values.shape[0], y.values.shape[0])
         is_compensated = self.term is DOT and n_rows <= few_rows and not self.is_always_packed
         is_long = x.n_features > self.term.float32_features and not is_compensated

@@ -96,13 +96,14 @@ cdef inline void register_tile(
     if is_fraction(term):
         while start + FRACTION_GROUP <= last:
             add_fractions(
-                term, n_rows, paired, FRACTION_GROUP, x + start * PANEL, y + start * PANEL, y_sizes, weights + start,
-                total,
+                term, n_rows, paired, FRACTION_GROUP, x + start * PANEL, y + start * PANEL,
+                y_sizes + (start - first) * PANEL, weights + start, total,
             )
-            start, y_sizes = start + FRACTION_GROUP, y_sizes + FRACTION_GROUP * PANEL
+            start += FRACTION_GROUP
         for k in range(start, last):
-            add_fractions(term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, y_sizes, weights + k, total)
-            y_sizes += PANEL
+            add_fractions(
+                term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, y_sizes + (k - first) * PANEL, weights + k, total
+            )
     elif is_exponential(term):
         for k in range(first, last):
             add_exponentials(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
