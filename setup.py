@@ -84,7 +84,8 @@ class BuildCore(build_ext):
 
 
 terms = runpy.run_path("kcore/_graph/terms.py")["TERMS"]
-generate("dispatch.pxi", Tempita.sub((CORE / "loops/dispatch.pxi.tp").read_text(), TERMS=terms))
+for template in CORE.glob("loops/*.tp"):
+    generate(template.stem, Tempita.sub(template.read_text(), TERMS=terms))
 
 # The longest to compile go first, so that the processors finish together.
 modules = [extension("native", CORE / "native.pyx", [])]

@@ -44,6 +44,7 @@ from kcore.kernels.custom import Custom
 from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
+from kcore.kernels.formula import Formula
 from kcore.kernels.gower import Gower
 from kcore.kernels.latent import Fisher, Marginalized
 from kcore.kernels.matern import Matern
@@ -82,6 +83,7 @@ __all__ = [
     "Embedding",
     "Exp",
     "Fisher",
+    "Formula",
     "GeneralizedChebyshev",
     "Gower",
     "JensenShannon",

@@ -24,6 +24,8 @@ enum {
     FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
     /* Values whose cells in a table are found before any of them is evaluated. */
     LOCATED_AT_ONCE = 192,
+    /* Features whose totals an interpreted term keeps apart at a time. */
+    TOTALS_AT_ONCE = 32,
 };
 
 /* Half of the least denominator, which makes 0 / 0 equal 0. Its FRACTION_GROUP-th power is a normal number. */

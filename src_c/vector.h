@@ -132,6 +132,15 @@ INLINE unsigned lanes_at_most(vec a, vec b) {
 
 #endif
 
+/* The same as vmin and vmax, but NaN if either is, as in NumPy. */
+#if KCORE_REAL == 80 || defined(X86_512)
+INLINE vec unless_nan(vec a, vec value) { return if_equal(a, a, value, a); }
+#else
+INLINE vec unless_nan(vec a, vec value) { return (vec)((bits)value | (bits)(a != a)); }
+#endif
+INLINE vec vleast(vec a, vec b) { return unless_nan(a, vmin(a, b)); }
+INLINE vec vgreatest(vec a, vec b) { return unless_nan(a, vmax(a, b)); }
+
 /* min(|x|, cap) and max(|x|, floor) */
 #ifdef X86_512
 INLINE vec vabs_capped(vec x, vec cap) { return X86(range)(x, cap, 0xA); }

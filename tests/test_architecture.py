@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 import kcore as kc
 from kcore._core import native
 from kcore._core.codes import Op
-from kcore._graph import ops, sweep
+from kcore._graph import ops, rules
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Operation
 from kcore._graph.terms import SQUARED, TERMS, Term
@@ -45,7 +45,7 @@ LAYERS = [
         "_kernel",
         "kernels",
     ),
-    *("_matrix", "_scales", "_learning", "_solvers", "pairwise", "plot", "sklearn", "dask"),
+    *("_matrix", "_scales", "_learning", "_solvers", "pairwise", "plot", "sklearn", "dask", "torch"),
 ]
 CLASSES = [value for value in snapshot.public_names().values() if inspect.isclass(value)]
 
@@ -123,7 +123,7 @@ def test_an_unknown_code_fails_loudly(build, message):
 
 def test_every_operation_states_its_derivative():
     of_two = {Op.MULTIPLY, Op.CLIP_PRODUCT, Op.DIVIDE}
-    assert {*sweep._OF_INPUT, *sweep._OF_ARGUMENT, *of_two, Op.CONSTANT} == set(Op)
+    assert {*rules._OF_INPUT, *rules._OF_ARGUMENT, *rules._OF_TWO, *of_two, Op.CONSTANT} == set(Op)
 
 
 def test_equal_kernels_share_one_graph_for_each_form():

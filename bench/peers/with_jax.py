@@ -37,6 +37,26 @@ def triangular(X, Y, radius):
     return _peers(X, Y, lambda a, b: (a - b) ** 2, lambda total: jnp.maximum(1 - jnp.sqrt(total) / radius, 0))
 
 
+def intersection(X, Y):
+    return _peers(X, Y, jnp.minimum, lambda total: total)
+
+
+def cauchy(X, Y, width):
+    return _peers(X, Y, lambda a, b: 1 / (1 + ((a - b) * (1 / width)) ** 2), lambda total: total)
+
+
+def sine(X, Y, gamma):
+    return _peers(X, Y, lambda a, b: jnp.sin(a - b) ** 2, lambda total: jnp.exp(-gamma * total))
+
+
+def laplace(X, Y, gamma):
+    return _peers(X, Y, lambda a, b: jnp.exp(-gamma * jnp.abs(a - b)), lambda total: total)
+
+
+def first_call(X, Y, width):
+    return jax.jit(lambda x, y: (1 / (1 + ((x[:, None] - y) / width) ** 2)).sum(-1))(X, Y).block_until_ready()
+
+
 def _peers(X, Y, term, profile):
     def broadcast(x, y):
         return profile(term(x[:, None], y).sum(-1))

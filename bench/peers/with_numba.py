@@ -33,6 +33,36 @@ def triangular(X, Y, radius):
     return _peers(X, Y, lambda a, b: (a - b) ** 2, lambda total: max(1 - np.sqrt(total) / radius, 0.0))
 
 
+def intersection(X, Y):
+    return _peers(X, Y, lambda a, b: min(a, b), lambda total: total)
+
+
+def cauchy(X, Y, width):
+    return _peers(X, Y, lambda a, b: 1 / (1 + ((a - b) / width) ** 2), lambda total: total)
+
+
+def sine(X, Y, gamma):
+    return _peers(X, Y, lambda a, b: np.sin(a - b) ** 2, lambda total: np.exp(-gamma * total))
+
+
+def laplace(X, Y, gamma):
+    return _peers(X, Y, lambda a, b: np.exp(-gamma * abs(a - b)), lambda total: total)
+
+
+def first_call(X, Y, width):
+    """Serial loops, which compile several times as fast as parallel ones."""
+
+    @numba.njit
+    def loops(X, Y, out):
+        for i in range(len(X)):
+            for j in range(len(Y)):
+                for f in range(X.shape[1]):
+                    out[i, j] += 1 / (1 + ((X[i, f] - Y[j, f]) / width) ** 2)
+
+    loops(X, Y, out := np.zeros((len(X), len(Y))))
+    return out
+
+
 def _peers(X, Y, term, profile):
     term, profile = inline(term), inline(profile)
     n_features = X.shape[1]

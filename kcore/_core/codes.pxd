@@ -21,3 +21,28 @@ cpdef enum Op:
     POLYNOMIAL      # sum c[i] s^i
     EXP_MIXTURE     # sum c[2i] exp(-c[2i + 1] s) / sum c[2i]
     PIECEWISE       # the piecewise polynomial c at s >= 0, kept between a and b
+    ROOT            # sqrt(s), which is NaN for s < 0
+    ABS             # |s|
+    MINIMUM         # min(s, t)
+    MAXIMUM         # max(s, t)
+    LESS            # 1 where s < t, and 0 elsewhere
+    SAME            # 1 where s = t, and 0 elsewhere
+    KEEP            # 0 where s = 0, whatever t is, and t elsewhere
+    SINE            # sin(s + a pi / 2), for a = 0 or 1
+    ANGLE           # atan2(s, t)
+
+# Where a step of an interpreted term finds its operand.
+cpdef enum Source:
+    X_ROW           # a channel of the left points
+    Y_ROW           # a channel of the right points
+    WEIGHT          # one number for each feature
+    INPUT           # another node's value for the pair
+    SLOT            # an earlier step's result
+
+# What becomes of an interpreted term's values.
+cpdef enum Fold:
+    SUM             # over the features, as are the next two
+    PRODUCT
+    GREATEST
+    BY_ROW          # times a factor for each pair, summed over the columns
+    APART           # each pair keeps a value for each feature

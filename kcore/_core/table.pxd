@@ -2,7 +2,7 @@
 # dtype. A void pointer to numbers points to the table's own type of real.
 from libc.stdint cimport int64_t, uint64_t
 
-from kcore._core.codes cimport Op
+from kcore._core.codes cimport Fold, Op, Source
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
@@ -10,6 +10,7 @@ cdef enum:
     FEATURE_SPAN = 768  # every table's feature block divides it
     FEW_ROWS = 16  # very wide rows are not packed if one side has no more than these
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
+    SLOT_BYTES = 1536  # every table's register tile fits, and so do the addresses of 64 places
 
 
 # The points of one argument of a leaf.
@@ -20,6 +21,35 @@ cdef struct Side:
     bint has_wide_indices   # of 64 bits, not 32
     void* panels            # NULL when each tile packs its own
     void* norms             # squared, where the reduction expands distances
+
+
+cdef struct Operation:
+    Op op
+    double a
+    double b
+    const double* constants
+    Py_ssize_t n_constants
+
+
+# One step of an interpreted term. It changes the values that the registers hold, with up to two places as operands.
+cdef struct Step:
+    int code, place, other
+    Operation operation
+
+
+cdef struct Place:
+    Source source
+    Py_ssize_t index  # for an input: its register, counted from the leaf's own
+
+
+# An interpreted term. Its points hold one channel after another, and so do its weights, each of n_features numbers.
+cdef struct Bytecode:
+    const Step* steps
+    const Place* places
+    Py_ssize_t n_steps, n_places, n_slots, n_features
+    Fold fold
+    Py_ssize_t register_bytes
+    Py_ssize_t scratch_bytes  # for its slots and then its addresses; 0 for any other term
 
 
 cdef struct Reduction:
@@ -35,20 +65,13 @@ cdef struct Reduction:
     double distrust         # such a distance is recomputed when below this share of the two norms
     Side x
     Side y
+    Bytecode bytecode
 
 
 cdef inline Py_ssize_t features_at_once(const Reduction* reduction) noexcept nogil:
     """How many features a tile packs for itself at a time. Very wide rows would not stay in the cache."""
     cdef bint needs_all = reduction.center != NULL or reduction.has_own_loop
     return reduction.n_features if needs_all else min(reduction.n_features, <Py_ssize_t>FEATURE_SPAN)
-
-
-cdef struct Operation:
-    Op op
-    double a
-    double b
-    const double* constants
-    Py_ssize_t n_constants
 
 
 # An operation's inputs, without gaps between their rows, and its result. n_columns is a number of whole panels.
@@ -102,6 +125,15 @@ cdef struct Loops:
     ) noexcept nogil
     # Adds to each feature's total its shares of the tile's sums, each times that pair's factor. It needs 8 features.
     void (*split_tile)(const Reduction*, const Tile*, const void* factors, double scale, double* totals) noexcept nogil
+    # For an interpreted term that isn't reduced, whose register is `own`. The first adds to sums[row, feature] the
+    # term's values times each pair's factor. The second writes out[pair, feature].
+    void (*add_by_row)(
+        const Reduction*, const Tile*, void* scratch, void* own, void* factors, double* sums
+    ) noexcept nogil
+    void (*list_features)(
+        const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* own,
+        double* out,
+    ) noexcept nogil
     # Returns whether every value written is finite.
     bint (*map)(const Operation*, const Operands*) noexcept nogil
     void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil

@@ -55,8 +55,11 @@ class Amount:
     def __pow__(self, exponent: float) -> "Amount":
         return Amount(self.value**exponent, tuple((slots, exponent * power) for slots, power in self.rates))
 
-    def __getitem__(self, feature: int) -> "Amount":
-        own = ((slots if isinstance(slots, int) else int(slots[feature]), power) for slots, power in self.rates)
-        return Amount(
-            self.value if self.is_scalar else self.value[feature], tuple(rate for rate in own if rate[0] >= 0)
-        )
+    def __getitem__(self, features: Any) -> "Amount":
+        """That of one feature, or of an array of them."""
+        own = ((slots if isinstance(slots, int) else slots[features], power) for slots, power in self.rates)
+        if isinstance(features, np.ndarray):
+            rates = tuple(own)
+        else:
+            rates = tuple((int(slot), power) for slot, power in own if slot >= 0)
+        return Amount(self.value if self.is_scalar else self.value[features], rates)

@@ -5,6 +5,7 @@ from typing import Any
 
 from kcore._core.native import Program
 from kcore._graph import precision
+from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Decision, Leaf, Node, running_order
 from kcore._graph.sweep import derivatives
 from kcore._threads import get_num_threads
@@ -16,9 +17,10 @@ class Graph:
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.outputs, self.nodes = list(outputs), running_order(outputs)
         self.has_decisions = any(isinstance(node, Decision) for node in self.nodes)
+        self.interprets = any(isinstance(node, Interpreted) for node in self.nodes)
         self.undefined = next((node.undefined for node in self.nodes if node.undefined), "")
         self.precision = max(node.precision for node in self.nodes)
-        self._programs: dict[int, Program] = {}
+        self._programs: dict[tuple[int, bool], Program] = {}
         self._gradients: dict[range, Graph] = {}
         #: What the core runs: nodes, with the positions of their inputs. Equal leaves are one step.
         self.steps: list[tuple[Any, tuple[int, ...]]] = []
@@ -27,7 +29,7 @@ class Graph:
             if node.kind == "alias":
                 self._positions[node] = self.position(node.inputs[0]) if node.inputs else -1
             elif isinstance(node, Leaf) and (known := self.position(node)) >= 0:
-                self.steps[known] = self.steps[known][0].serving(node), ()
+                self.steps[known] = self.steps[known][0].serving(node), self.steps[known][1]
             else:
                 self._positions[node.key if isinstance(node, Leaf) else node] = len(self.steps)
                 self.steps.append((node, tuple(map(self.position, node.inputs))))
@@ -38,11 +40,15 @@ class Graph:
         """That of the step with the node's values, or -1."""
         return self._positions.get(node.key if isinstance(node, Leaf) else node, -1)
 
-    def program(self, level: int) -> Program:
-        if level not in self._programs:
-            outputs = list(map(self.position, self.outputs))
-            self._programs[level] = Program(self.steps, outputs, precision.DTYPES[level], get_num_threads)
-        return self._programs[level]
+    def program(self, level: int, is_mirrored: bool = False) -> Program:
+        """One that `is_mirrored` is for sides that have changed places, which only interpreted terms can tell."""
+        key = level, is_mirrored and self.interprets
+        if key not in self._programs:
+            steps, outputs = self.steps, list(map(self.position, self.outputs))
+            if key[1]:
+                steps = [(node.mirrored() if isinstance(node, Interpreted) else node, at) for node, at in steps]
+            self._programs[key] = Program(steps, outputs, precision.DTYPES[level], get_num_threads)
+        return self._programs[key]
 
     def with_gradient(self, slots: range) -> "Graph":
         """The one output, followed by its derivative in each of these entries of theta."""

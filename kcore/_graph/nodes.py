@@ -28,6 +28,8 @@ class Node:
     precision = precision.SINGLE
     #: For a node that is NaN at some pairs by definition: the warning to give. No wider type would help.
     undefined = ""
+    #: Whether it can be infinite or NaN at pairs whose result doesn't depend on it, as in the other branch of a choice.
+    is_singular = False
 
     def but(self, **changes: Any) -> Self:
         node = object.__new__(type(self))
@@ -53,13 +55,15 @@ class Leaf(Node):
     is_always_packed = False
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
+    #: For a term that the core interprets: its steps.
+    bytecode: Any = None
 
     def __init__(
         self, term: Term, vectors: "Vectors", weights: Amount | None, numbers: np.ndarray | None, parameter: float
     ) -> None:
         self.term, self.vectors, self.weights, self.numbers, self.parameter = term, vectors, weights, numbers, parameter
         self.reads = vectors.x, vectors.y
-        self.key = term, *self.reads, None if numbers is None else numbers.tobytes(), parameter
+        self.key: tuple[Any, ...] = term, *self.reads, None if numbers is None else numbers.tobytes(), parameter
         self.precision = precision.SINGLE if numbers is None else precision.for_constants(numbers)
 
     def keep_small_values(self) -> "Leaf":
@@ -119,14 +123,16 @@ class Evaluator(NamedTuple):
 class Block(Node):
     """Values that only Python can compute. ``bind(pair, x, y)`` makes their Evaluator from the values that it `reads`.
 
+    Where the whole matrix is at hand, in float32 or float64, `bind` may return that instead.
     If they follow theta, `changes` has pairs of a slot and the derivative in it, or of a node and the slope in that.
+    Only a function of other nodes, which reads nothing itself, has a derivative in the points.
     """
 
     kind = "block"
     precision = precision.DOUBLE
 
     def __init__(
-        self, bind: Callable[..., Evaluator], reads: tuple[Any, ...] = (), changes: Iterable[tuple[Any, Node]] = ()
+        self, bind: Callable[..., Any], reads: tuple[Any, ...] = (), changes: Iterable[tuple[Any, Node]] = ()
     ) -> None:
         self.bind, self.reads, self.changes = bind, reads, tuple(changes)
 

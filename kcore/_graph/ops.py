@@ -159,3 +159,50 @@ def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
 def piecewise(s: Node, rows: np.ndarray, low: float = -math.inf, high: float = math.inf) -> Operation:
     """The function of s >= 0 that a table's rows describe, kept between two bounds."""
     return Operation(Op.PIECEWISE, (s,), low, high).but(constants=Amount(rows), precision=precision.DOUBLE)
+
+
+def subtract(s: Node, t: Node) -> Node:
+    return add(s, t, 1, -1)
+
+
+def absolute(s: Node) -> Node:
+    return Operation(Op.ABS, (s,))
+
+
+def minimum(s: Node, t: Node) -> Node:
+    return Operation(Op.MINIMUM, (s, t))
+
+
+def maximum(s: Node, t: Node) -> Node:
+    return Operation(Op.MAXIMUM, (s, t))
+
+
+def less(s: Node, t: Node) -> Node:
+    """1 where s < t, and 0 elsewhere."""
+    return Operation(Op.LESS, (s, t))
+
+
+def same(s: Node, t: Node) -> Node:
+    """1 where s = t, and 0 elsewhere."""
+    return Operation(Op.SAME, (s, t))
+
+
+def sign(s: Node) -> Node:
+    zero = constant(0)
+    return subtract(less(zero, s), less(s, zero))
+
+
+def keep(condition: Node, s: Node) -> Node:
+    """s where the condition is not 0, and elsewhere 0, even if s is NaN there."""
+    known = _constant_of(condition)
+    return s if known is not None and known.value else Operation(Op.KEEP, (condition, s))
+
+
+def ratio(s: Node, t: Node) -> Node:
+    """s / t, or 0 where t is 0."""
+    return keep(t, divide(s, t).but(is_singular=True))
+
+
+def sine(s: Node, quarter_turns: int = 0) -> Node:
+    """sin(s), or with one quarter turn cos(s)."""
+    return Operation(Op.SINE, (s,), quarter_turns)

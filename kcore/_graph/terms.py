@@ -43,8 +43,14 @@ class Term:
     share: Callable[[Any, Any, Any], Any] | None = None
     #: `partial(ops, leaf, i)` is the derivative in the logarithm of weight i, or for i = None of all at once.
     partial: Callable[[Any, Any, int | None], Any] | None = None
-    #: `in_points(ops, vectors, change)` is the derivative when the points move, for a term that has one so far.
-    in_points: Callable[[Any, Any, Any], Any] | None = None
+    #: `with_points(ops, vectors, change)` is the derivative in theta, for a term whose points can follow theta.
+    with_points: Callable[[Any, Any, Any], Any] | None = None
+
+    # The derivative in the points is given by one of these two, if there is one.
+    #: `formula(ops, x, y, w, p)` is one feature's share as a graph, which the reverse sweep differentiates.
+    formula: Callable[[Any, Any, Any, Any, float], Any] | None = None
+    #: `slope(ops, leaf, i)` is the derivative in the product of x and y on feature i, for a function of such products.
+    slope: Callable[[Any, Any, int], Any] | None = None
 
     @property
     def splits(self) -> bool:
@@ -52,13 +58,34 @@ class Term:
         return self.degree is not None and self.reduction in ("sum", "fractions")
 
 
-def _subsets_with(ops: Any, leaf: Any, index: int | None) -> Any:
-    if index is None:
-        return ops.affine(leaf, leaf.parameter)
+def _gap(ops: Any, x: Any, y: Any) -> Any:
+    return ops.absolute(ops.subtract(x, y))
+
+
+def _square(ops: Any, x: Any, y: Any) -> Any:
+    return ops.power(ops.subtract(x, y), 2)
+
+
+def _hinge(ops: Any, x: Any, y: Any, w: Any) -> Any:
+    rest = ops.affine(ops.multiply(w, _gap(ops, x, y)), -1, 1)
+    return ops.keep(ops.less(ops.constant(0), rest), rest)
+
+
+def _relative(ops: Any, x: Any, y: Any, w: Any, p: float) -> Any:
+    return ops.multiply(w, ops.ratio(_gap(ops, x, y), ops.add(ops.absolute(x), ops.absolute(y))))
+
+
+def _subsets_slope(ops: Any, leaf: Any, index: int) -> Any:
     others = leaf.numbers.copy()
     others[index] = 0
     lower = leaf.vectors.leaf(ELEMENTARY, others, leaf.parameter - 1) if leaf.parameter else ops.constant(0)
-    return ops.multiply(ops.affine(leaf.vectors.column(index).leaf(DOT), leaf.numbers[index]), lower)
+    return ops.affine(lower, leaf.numbers[index])
+
+
+def _subsets_with(ops: Any, leaf: Any, index: int | None) -> Any:
+    if index is None:
+        return ops.affine(leaf, leaf.parameter)
+    return ops.multiply(leaf.vectors.column(index).leaf(DOT), _subsets_slope(ops, leaf, index))
 
 
 # sum x y
@@ -67,43 +94,90 @@ DOT: Term = Term(
     "sum",
     takes_sparse=True,
     thin_from=VERY_WIDE + 1,  # below that it adds in the diagonal's order, so that equal rows are at distance 0
-    in_points=lambda ops, at, change: ops.add(change.with_right(at).leaf(DOT), at.with_right(change).leaf(DOT)),
+    with_points=lambda ops, at, change: ops.add(change.with_right(at).leaf(DOT), at.with_right(change).leaf(DOT)),
+    formula=lambda ops, x, y, w, p: ops.multiply(x, y),
 )
 # sum x + y
-PLUS: Term = Term("PLUS", "sum", in_points=lambda ops, at, change: change.leaf(PLUS))
+PLUS: Term = Term(
+    "PLUS", "sum", with_points=lambda ops, at, change: change.leaf(PLUS), formula=lambda ops, x, y, w, p: ops.add(x, y)
+)
 # sum D^2
-SQUARED = Term("SQUARED", "sum", is_light=True, takes_sparse=True, thin_from=16)
+SQUARED = Term(
+    "SQUARED", "sum", is_light=True, takes_sparse=True, thin_from=16, formula=lambda ops, x, y, w, p: _square(ops, x, y)
+)
 # sum (w D)^2
-SCALED = Term("SCALED", "sum", weights=1, takes_sparse=True, thin_from=16, degree=2)
+SCALED = Term(
+    "SCALED",
+    "sum",
+    weights=1,
+    takes_sparse=True,
+    thin_from=16,
+    degree=2,
+    formula=lambda ops, x, y, w, p: ops.power(ops.multiply(w, ops.subtract(x, y)), 2),
+)
 # sum w |D|. On sparse rows, the weights may be left out.
-ABSOLUTE = Term("ABSOLUTE", "sum", weights=1, is_light=True, takes_sparse=True, thin_from=16, degree=1)
+ABSOLUTE = Term(
+    "ABSOLUTE",
+    "sum",
+    weights=1,
+    is_light=True,
+    takes_sparse=True,
+    thin_from=16,
+    degree=1,
+    formula=lambda ops, x, y, w, p: ops.multiply(w, _gap(ops, x, y)),
+)
 # sum w |D|^p
-POWERED = Term("POWERED", "sum", weights=1, cost=2, float32_features=0, degree=1)
+POWERED = Term(
+    "POWERED",
+    "sum",
+    weights=1,
+    cost=2,
+    float32_features=0,
+    degree=1,
+    formula=lambda ops, x, y, w, p: ops.multiply(w, ops.power(_gap(ops, x, y), p)),
+)
 # sum exp(-w D^2)
-GAUSSIAN = Term("GAUSSIAN", "exponentials", weights=1, cost=0.7, share=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w))
-# sum w min(|D|, v), with a second weight v. The derivative is for v = 1 / w.
+GAUSSIAN = Term(
+    "GAUSSIAN",
+    "exponentials",
+    weights=1,
+    cost=0.7,
+    share=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w),
+    formula=lambda ops, x, y, w, p: ops.decay(ops.multiply(w, _square(ops, x, y)), 1),
+)
+# sum w min(|D|, v), with a second weight v. The derivatives are for v = 1 / w.
 CAPPED = Term(
     "CAPPED",
     "sum",
     weights=2,
     is_light=True,
     share=lambda ops, x, w: ops.affine(ops.ramp(x.leaf(ABSOLUTE, 1.0), w), -1, 1),
+    formula=lambda ops, x, y, w, p: ops.affine(_hinge(ops, x, y, w), -1, 1),
 )
 # sum w [x = y]
-EQUAL = Term("EQUAL", "sum", weights=1, degree=1)
+EQUAL = Term("EQUAL", "sum", weights=1, degree=1, formula=lambda ops, x, y, w, p: ops.multiply(w, ops.same(x, y)))
 # twice the Jensen-Shannon divergence between x / sum x and y / sum y
 DIVERGENCE = Term("DIVERGENCE", "own loop", cost=0.7, float32_features=0, shows_domain=True)
 # sum w |D| / (|x| + |y|)
-CANBERRA = Term("CANBERRA", "fractions", weights=1, thin_from=16, degree=1)
+CANBERRA = Term("CANBERRA", "fractions", weights=1, thin_from=16, degree=1, formula=_relative)
 # sum |D| / (|x| + |y|)
-RELATIVE = Term("RELATIVE", "fractions", thin_from=16)
+RELATIVE = Term("RELATIVE", "fractions", thin_from=16, formula=_relative)
 # sum D^2 / (x + y)
-CHI2 = Term("CHI2", "fractions", thin_from=16)
+CHI2 = Term(
+    "CHI2", "fractions", thin_from=16, formula=lambda ops, x, y, w, p: ops.ratio(_square(ops, x, y), ops.add(x, y))
+)
 # sum 2 x y / (x + y)
-HARMONIC = Term("HARMONIC", "fractions")
+HARMONIC = Term(
+    "HARMONIC", "fractions", formula=lambda ops, x, y, w, p: ops.ratio(ops.multiply(x, y), ops.add(x, y, 0.5, 0.5))
+)
 # product (1 - w |D|)+
 HINGE_PRODUCT = Term(
-    "HINGE_PRODUCT", "product", 1, float32_features=32, share=lambda ops, x, w: ops.ramp(x.leaf(ABSOLUTE, 1.0), w)
+    "HINGE_PRODUCT",
+    "product",
+    1,
+    float32_features=32,
+    share=lambda ops, x, w: ops.ramp(x.leaf(ABSOLUTE, 1.0), w),
+    formula=lambda ops, x, y, w, p: _hinge(ops, x, y, w),
 )
 # product cos(pi w D)
 COSINE_PRODUCT = Term(
@@ -113,14 +187,26 @@ COSINE_PRODUCT = Term(
     0.7,
     float32_features=32,
     share=lambda ops, x, w: ops.cospi(x.leaf(ABSOLUTE, 1.0), w),
+    formula=lambda ops, x, y, w, p: ops.cospi(ops.multiply(w, ops.subtract(x, y))),
 )
 # product 1 + w x y
-SUBSETS = Term("SUBSETS", "product", 1, float32_features=32, share=lambda ops, x, w: ops.affine(x.leaf(DOT), w, 1))
+SUBSETS = Term(
+    "SUBSETS",
+    "product",
+    1,
+    float32_features=32,
+    share=lambda ops, x, w: ops.affine(x.leaf(DOT), w, 1),
+    formula=lambda ops, x, y, w, p: ops.affine(ops.multiply(w, ops.multiply(x, y)), 1, 1),
+)
 # the part of SUBSETS of degree p
-ELEMENTARY = Term("ELEMENTARY", "own loop", weights=1, cost=2, float32_features=32, partial=_subsets_with)
+ELEMENTARY = Term(
+    "ELEMENTARY", "own loop", weights=1, cost=2, float32_features=32, partial=_subsets_with, slope=_subsets_slope
+)
 # sum w x' y' min(|D|, 1)
 MASKED = Term("MASKED", "twos", weights=1)
 # sum w (E|U - V| - |D|), for U uniform on x +- x' and V on y +- y'
 OVERLAP = Term("OVERLAP", "twos", weights=1)
+# any other, which the leaf brings along as a graph
+INTERPRETED = Term("INTERPRETED", "own loop", float32_features=0)
 
 TERMS = [value for value in list(globals().values()) if isinstance(value, Term)]

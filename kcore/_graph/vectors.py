@@ -1,6 +1,6 @@
 """Two sets of points, known only by their recipes and their form, and the leaves on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from kcore._graph.amounts import Amount
 from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Leaf
+from kcore._graph.pullbacks import pullback_of, pulled_back_by
 from kcore._graph.terms import DOT, SCALED, SQUARED, Term
 
 
@@ -20,6 +21,8 @@ class Vectors:
     n_features: int = 1
     is_sparse: bool = False
     is_single: bool = False
+    #: Whether the graph will be differentiated in the points.
+    are_moving: bool = False
     #: For points that follow theta: each slot, with the points' derivative in it.
     changes: tuple[tuple[int, "Vectors"], ...] = ()
 
@@ -57,16 +60,32 @@ class Vectors:
         return self.through(_mapped, function, *arguments, **form)
 
     def column(self, index: int) -> "Vectors":
-        x, y = (Encoding(_mapped, side, _column, index) for side in (self.x, self.y))
-        return Vectors(x, y, 1, self.is_sparse, self.is_single)
+        return self.columns(range(index, index + 1))
+
+    def columns(self, indices: range | tuple[int, ...]) -> "Vectors":
+        x, y = (Encoding(_mapped, side, _columns, indices) for side in (self.x, self.y))
+        return Vectors(x, y, len(indices), self.is_sparse, self.is_single, self.are_moving)
 
     def with_right(self, other: "Vectors") -> "Vectors":
         return replace(self, y=other.y)
 
 
+def _pull_mapped(adjoint: np.ndarray, points: Any, function: Callable[..., Any], *arguments: Any) -> np.ndarray:
+    return pullback_of(function)(adjoint, points.values, *arguments)
+
+
+@pulled_back_by(_pull_mapped)
 def _mapped(points: Any, function: Callable[..., Any], *arguments: Any) -> Any:
     return type(points)(function(points.values, *arguments))
 
 
-def _column(values: Any, index: int) -> Any:
-    return values[:, index : index + 1]
+def scattered(adjoint: np.ndarray, width: int, indices: Sequence[int]) -> np.ndarray:
+    """The derivative in all the columns, from that in some of them."""
+    whole = np.zeros((len(adjoint), width), adjoint.dtype)
+    np.add.at(whole.T, list(indices), adjoint.T)
+    return whole
+
+
+@pulled_back_by(lambda adjoint, values, indices: scattered(adjoint, values.shape[1], indices))
+def _columns(values: Any, indices: range | tuple[int, ...]) -> Any:
+    return values[:, indices[0] : indices[0] + 1] if len(indices) == 1 else values[:, list(indices)]

@@ -40,7 +40,7 @@ COMBINATORS: dict[str, Any] = {}
 
 
 class Kernel(Learnable):
-    """The base of all kernels, for ``isinstance``. To define a kernel of your own, use `Custom`.
+    """The base of all kernels, for ``isinstance``. To define a kernel of your own, use `Formula`, `Radial` or `Custom`.
 
     Kernels combine with each other and with numbers by ``+``, ``-`` and ``*``, and with numbers by ``/`` and ``**``.
     """

@@ -28,12 +28,12 @@ class Call:
     def of(cls, kernel: Any, X: Any, Y: Any = None, is_paired: bool = False) -> "Call":
         return cls(Compiler.of(kernel), Pair.of(X, Y, is_paired))
 
-    def compiled(self, purpose: Purpose = values, with_theta: bool = False) -> Compiled:
-        return self.compiler.compiled(self.pair, purpose, with_theta, self._stays_single)
+    def compiled(self, purpose: Purpose = values, with_theta: bool = False, with_points: bool = False) -> Compiled:
+        return self.compiler.compiled(self.pair, purpose, with_theta, self._stays_single, with_points)
 
-    def plan(self, purpose: Purpose = values, with_theta: bool = False) -> Plan:
-        """A plan `with_theta` knows how its numbers follow theta, and so can be differentiated."""
-        graph, dtype, *_ = self.compiled(purpose, with_theta)
+    def plan(self, purpose: Purpose = values, with_theta: bool = False, with_points: bool = False) -> Plan:
+        """A plan can be differentiated in theta only `with_theta`, and in X and Y only `with_points`."""
+        graph, dtype, *_ = self.compiled(purpose, with_theta, with_points)
         return Plan(settled(graph, self.pair), self.pair, dtype)
 
     def matrix(self, purpose: Purpose = values) -> np.ndarray:
@@ -94,6 +94,11 @@ def guarantees_of(kernel: Any, n_features: int | None) -> Guarantees:
 def parts_of(kernel: Any) -> dict[str, Any]:
     """The kernel and all those inside it, by the prefix of their parameters."""
     return dict(kernel._walk())
+
+
+def parts_on_objects(kernel: Any) -> list[Any]:
+    """Those that don't take their rows as vectors, and so have no derivative in them."""
+    return [part for _, part in kernel._walk() if part._reads == "objects" and not hasattr(part, "_formula_for")]
 
 
 def is_fitted(kernel: Any) -> bool:

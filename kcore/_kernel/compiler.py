@@ -78,25 +78,33 @@ class Compiler:
         return compiler
 
     def compiled(
-        self, pair: Pair, purpose: Purpose = values, with_theta: bool = False, stays_single: bool = True
+        self,
+        pair: Pair,
+        purpose: Purpose = values,
+        with_theta: bool = False,
+        stays_single: bool = True,
+        with_points: bool = False,
     ) -> Compiled:
-        key = purpose, with_theta, stays_single, pair.is_one_sample
+        key = purpose, with_theta, stays_single, with_points, pair.is_one_sample
         known = self._forms.get(key, [])
         for compiled in known:
             if all(question(pair) == answer for question, answer in compiled.answers):
                 return compiled
-        compiled = self._compile(pair, purpose, with_theta, stays_single)
+        compiled = self._compile(pair, purpose, with_theta, stays_single, with_points)
         if not self._is_shared or max(compiled.widths.values(), default=0) <= _MAX_CACHED_WIDTH:
             self._forms[key] = [compiled, *known[: _CACHED_FORMS - 1]]
         return compiled
 
-    def _compile(self, pair: Pair, purpose: Purpose, with_theta: bool, stays_single: bool) -> Compiled:
-        compilation = Compilation(pair, self.kernel._slots() if with_theta else {}, stays_single)
+    def _compile(
+        self, pair: Pair, purpose: Purpose, with_theta: bool, stays_single: bool, with_points: bool
+    ) -> Compiled:
+        slots = self.kernel._slots() if with_theta else {}
+        compilation = Compilation(pair, slots, stays_single, with_points=with_points)
         inputs = Inputs(compilation, pair.is_one_sample)
         outputs = purpose(self.kernel, inputs)
         inputs.check_rows()
         if len(compilation.reads) > 1:  # some parts read float32 and others didn't, so all must read float64
-            again = self._compile(pair, purpose, with_theta, stays_single=False)
+            again = self._compile(pair, purpose, with_theta, False, with_points)
             return again._replace(answers=compilation.answers + again.answers)
         dtype = precision.DTYPES[precision.DOUBLE if False in compilation.reads else precision.SINGLE]
         met = compilation.widths
@@ -156,7 +164,7 @@ class Compiler:
 
 
 def _reads_rows_as_given(node: Node) -> bool:
-    if not isinstance(node, Leaf):
+    if not isinstance(node, Leaf) or node.bytecode is not None:
         return False
     # Such a term's encodings only check the domain.
     reads = [each.arguments[0] for each in node.reads] if node.term.shows_domain else node.reads

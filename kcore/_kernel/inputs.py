@@ -1,5 +1,6 @@
 """What a kernel may know of its arguments while it builds its graph: their recipes, and their form."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,9 @@ from scipy import sparse
 from kcore._graph.amounts import Amount
 from kcore._graph.encodings import SAMPLE, Encoding, of_lead
 from kcore._graph.nodes import Node
+from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
+from kcore._machine import require_memory
 from kcore._prepare.columns import mistaken_for_labels, resolve, select
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
@@ -26,11 +29,18 @@ class Compilation:
     """What all the parts of a kernel share. Its graph serves any call that gives the same `answers`."""
 
     def __init__(
-        self, pair: Pair, slots: Mapping[tuple[int, str], Any], stays_single: bool, keeps_fits: bool = False
+        self,
+        pair: Pair,
+        slots: Mapping[tuple[int, str], Any],
+        stays_single: bool,
+        keeps_fits: bool = False,
+        with_points: bool = False,
     ) -> None:
         self.pair, self.slots, self.stays_single = pair, slots, stays_single
         #: For a fit: whether the parts that are fitted already stay as they are.
         self.keeps_fits = keeps_fits
+        #: Whether the graph will be differentiated in the points.
+        self.with_points = with_points
         self.answers: list[tuple[Question, Any]] = []
         #: For each read by any part, whether it found float32.
         self.reads: set[bool] = set()
@@ -91,6 +101,11 @@ class Inputs:
         is_same = self.ask_sides(lambda pair: pair.x is pair.y) if self._is_square is None else self._is_square
         return is_same and self.x is self.y
 
+    @property
+    def may_be_mirrored(self) -> bool:
+        """Whether k(x, y) may be taken for k(y, x)."""
+        return self.is_square or self._is_square is False
+
     def keeps_fit_of(self, kernel: Any) -> bool:
         return self.compilation.keeps_fits and kernel._fitted is not None
 
@@ -148,7 +163,9 @@ class Inputs:
         n_features, are_single, are_sparse = self.ask_sides(partial(_form, points))
         is_single = all(are_single) and self.compilation.stays_single and not self._is_made
         self._count_read(is_single)
-        vectors = Vectors(*points, n_features, any(are_sparse), is_single)
+        vectors = Vectors(*points, n_features, any(are_sparse), is_single, self.compilation.with_points)
+        if vectors.is_sparse and vectors.are_moving:  # the zeros have derivatives too
+            vectors = vectors.through(_as_dense, is_sparse=False)
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
         return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors
@@ -159,6 +176,13 @@ def points_of(sample: Encoding) -> Encoding:
     return Encoding(_points, sample, of_lead(sample))
 
 
+def _in_own_order(adjoint: np.ndarray, sample: Sample, lead: Sample) -> np.ndarray:
+    if sample.labels is None or lead.labels is None or sample.labels == lead.labels:
+        return adjoint
+    return adjoint[:, list(map(lead.labels.index, sample.labels))]
+
+
+@pulled_back_by(_in_own_order)
 def _points(sample: Sample, lead: Sample) -> Points:
     if sample is lead:
         return lead.points()
@@ -177,8 +201,16 @@ def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[
     return x.n_features, (x.values.dtype.char == "f", y.values.dtype.char == "f"), (x.is_sparse, y.is_sparse)
 
 
+@pulled_back_by(unchanged)
 def _in_float64(points: Points) -> Points:
     return Points(points.values.astype(np.float64)) if points.values.dtype.char == "f" else points
+
+
+@pulled_back_by(unchanged)
+def _as_dense(points: Points) -> Points:
+    n_bytes = 8 * math.prod(points.values.shape)
+    require_memory(n_bytes, "Making sparse rows dense, for a derivative in the points,", "Pass fewer rows at a time.")
+    return Points(points.dense(), (points.largest, points.smallest))
 
 
 def _as_sparse(points: Points) -> Points:
@@ -191,6 +223,11 @@ def _as_sparse(points: Points) -> Points:
     return Points(matrix, (points.largest, points.smallest))
 
 
+def _among_members(adjoint: Any, sample: Sample, index: int, count: int) -> dict[int, Any]:
+    return {index: adjoint}
+
+
+@pulled_back_by(_among_members)
 def _member(sample: Sample, index: int, count: int) -> Sample:
     return sample.split(count)[index]
 

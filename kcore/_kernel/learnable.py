@@ -51,14 +51,14 @@ class Learnable(Parametrized):
 
     def _free(self, name: str) -> np.ndarray:
         """Which of a parameter's numbers are in theta."""
-        parameter, value = self._parameters[name], getattr(self, name)
+        parameter, value = self._all_parameters()[name], self._get(name)
         if not parameter.is_learned or value is None or (self._bounds or {}).get(name) == "fixed":
             return np.zeros(0, np.intp)
         return np.flatnonzero(parameter.numbers(value) > 0)
 
     def _own_theta(self) -> Iterator[tuple[str, np.ndarray]]:
         """This kernel's own share of theta, which comes before its parts'."""
-        for name in self._parameters:
+        for name in self._all_parameters():
             if len(free := self._free(name)):
                 yield name, free
 
@@ -69,8 +69,8 @@ class Learnable(Parametrized):
         def number(kernel: Learnable, start: int) -> int:
             stop = start
             for name, free in kernel._own_theta():
-                value = getattr(kernel, name)
-                own = np.full(len(kernel._parameters[name].numbers(value)), -1)
+                value = kernel._get(name)
+                own = np.full(len(kernel._all_parameters()[name].numbers(value)), -1)
                 own[free], stop = range(stop, stop + len(free)), stop + len(free)
                 slots[id(kernel), name] = own if np.iterable(value) else int(own[0])
             for part in kernel._parts().values():
@@ -83,8 +83,11 @@ class Learnable(Parametrized):
 
     def _ends(self, name: str) -> np.ndarray:
         """The bounds of a parameter's numbers in theta, one row each."""
-        parameter, ends = self._parameters[name], np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2))
-        count = len(parameter.numbers(getattr(self, name)))
+        parameter, ends = (
+            self._all_parameters()[name],
+            np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2)),
+        )
+        count = len(parameter.numbers(self._get(name)))
         if len(ends) not in (1, count):
             raise ValueError(
                 f"{type(self).__name__}'s {name} has {count} value{'s' * (count > 1)} but {len(ends)} pairs of bounds; "
@@ -106,11 +109,11 @@ class Learnable(Parametrized):
         for key, ends in bounds.items():
             path, separator, name = key.rpartition("__")
             owner = owners.get(path + separator)
-            if owner is None or name not in owner._parameters or not owner._parameters[name].is_learned:
+            if owner is None or name not in owner._all_parameters() or not owner._all_parameters()[name].is_learned:
                 learned = [
                     prefix + name
                     for prefix, kernel in owners.items()
-                    for name, parameter in kernel._parameters.items()
+                    for name, parameter in kernel._all_parameters().items()
                     if parameter.is_learned
                 ]
                 raise ValueError(f"{key!r} is not a parameter that can be learned; those are {learned}")
@@ -124,7 +127,7 @@ class Learnable(Parametrized):
         """Every numeric parameter, in the order of theta, and whether it is fixed."""
         listed = []
         for prefix, kernel in self._walk():
-            for name, parameter in kernel._parameters.items():
+            for name, parameter in kernel._all_parameters().items():
                 if isinstance(parameter, Number) or parameter.is_learned:
                     count = len(kernel._free(name))
                     bounds = kernel._ends(name) if count else "fixed"
@@ -136,7 +139,7 @@ class Learnable(Parametrized):
     def theta(self) -> np.ndarray:
         """The logarithms of the positive scales and weights that are not fixed or None."""
         values = [
-            kernel._parameters[name].numbers(getattr(kernel, name))[free]
+            kernel._all_parameters()[name].numbers(kernel._get(name))[free]
             for _, kernel in self._walk()
             for name, free in kernel._own_theta()
         ]
@@ -149,7 +152,7 @@ class Learnable(Parametrized):
             raise ValueError(f"theta must have {self.n_dims} entries, not shape {values.shape}")
         for prefix, kernel in self._walk():
             for name, free in kernel._own_theta():
-                parameter, value = kernel._parameters[name], getattr(kernel, name)
+                parameter, value = kernel._all_parameters()[name], kernel._get(name)
                 numbers = parameter.numbers(value)
                 numbers[free], values = values[: len(free)], values[len(free) :]
                 changes[prefix + name] = parameter.with_numbers(value, numbers)

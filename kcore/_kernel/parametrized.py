@@ -65,6 +65,20 @@ class Parametrized:
     def _check_together(self) -> None:
         """Raise if the parameters, each valid alone, contradict each other."""
 
+    # A class whose instances name parameters of their own, inside one of the constructor's, overrides these.
+
+    def _named_parameters(self) -> dict[str, Parameter]:
+        return {}
+
+    def _get(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def _set(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
+    def _all_parameters(self) -> dict[str, Parameter]:
+        return self._parameters | self._named_parameters()
+
     # A class made of other kernels overrides these.
 
     def _parts(self) -> dict[str, Any]:
@@ -134,6 +148,7 @@ class Parametrized:
         for start, root in [("", self), *named]:
             for prefix, kernel in root._walk(start):
                 own = kernel.get_params(deep=False) | kernel._parts()
+                own |= {name: kernel._get(name) for name in kernel._named_parameters()}
                 params.update({prefix + name: value for name, value in own.items()})
         return params
 
@@ -157,7 +172,9 @@ class Parametrized:
 
     def _set_at_one_depth(self, params: dict[str, Any]) -> None:
         for name in [name for name in params if name in self._parameters]:
-            setattr(self, name, params[name])
+            self._set(name, params[name])
+        for name in [name for name in params if name in self._named_parameters()]:  # which those may have brought
+            self._set(name, params[name])
         # Listing the parts takes as long as there are parts, so it is done once for all keys.
         parts, named_parts, replaced = self._parts(), cache(self._named_parts), {}
         by_part: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -167,7 +184,7 @@ class Parametrized:
                 by_part[name][rest] = value
             elif not rest and name in parts and name not in self._parameters:
                 replaced[name] = as_part(f"{type(self).__name__}'s {name}", value)
-            elif key not in self._parameters:
+            elif key not in self._all_parameters():
                 raise ValueError(f"{type(self).__name__} has no parameter {key!r}, only {list(self.get_params())}")
         if replaced:
             self._set_parts(parts | replaced)

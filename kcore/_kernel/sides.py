@@ -5,18 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from kcore._core.codes import Source
 from kcore._core.native import write_dense
 from kcore._graph import precision
 from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.properties import Interval
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair, Side
-from kcore._run import dense, pairs, sums
+from kcore._run import contraction, dense, pairs, sums
 from kcore._run.plan import Plan, settled
 
 
@@ -47,8 +50,28 @@ def extent(pair: Pair, graph: Graph) -> Interval:
     return Interval(values.min(initial=0), values.max(initial=0))
 
 
-def _own_values(side: Side, graph: Graph) -> np.ndarray:
-    return diagonal(plan_on(Pair.along(side), graph))
+def on_diagonal(side: Side, graph: Graph, weights: np.ndarray) -> Iterable[tuple[Any, np.ndarray]]:
+    """The derivative of sum_i weights[i] k(x_i, x_i), in the encodings that a graph reads."""
+    plan, entries = plan_on(Pair.along(side), graph), sparse.diags_array(weights, format="csr")
+    return contraction.points_over_entries(plan, entries, (Source.X_ROW, Source.Y_ROW)).items()
+
+
+def against_one_row(side: Side, other: Side, graph: Graph, weights: np.ndarray) -> Iterable[tuple[Any, np.ndarray]]:
+    """The same for sum_i weights[i] k(x_i, o), where o is the other side's only row."""
+    plan, entries = plan_on(Pair(side, other), graph), sparse.csr_array(weights[:, None])
+    return contraction.points_over_entries(plan, entries, (Source.X_ROW,)).items()
+
+
+@pulled_back_by(lambda adjoint, side, graph, slots: on_diagonal(side, graph, adjoint[0]))
+def own_values(side: Side, graph: Graph, slots: range) -> np.ndarray:
+    """Each output's k(x, x) for each row. With slots, there is one output, followed by its changes in them."""
+    return diagonal(plan_on(Pair.along(side), graph, slots))
+
+
+def own_features(side: Side, graph: Graph) -> np.ndarray:
+    """For the graph of an interpreted leaf that keeps its features apart: those of each row with itself."""
+    rows = np.arange(len(side.sample))
+    return pairs.features_at(plan_on(Pair.along(side), graph), rows, rows)
 
 
 def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple[Graph, Graph]:
@@ -60,7 +83,7 @@ def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple
 
 def diagonals(graphs: Iterable[Graph]) -> tuple[Encoding, ...]:
     """On each side, an array with a row for each output."""
-    return tuple(Encoding(_own_values, SIDE, graph) for graph in graphs)
+    return tuple(Encoding(own_values, SIDE, graph, range(0)) for graph in graphs)
 
 
 def numbers(tables: Iterable[Any], index: int = 0) -> Vectors:
@@ -74,6 +97,13 @@ def numbers_with_changes(tables: Sequence[Encoding], slots: range) -> Vectors:
     return replace(numbers(tables), changes=tuple((slot, numbers(tables, row)) for row, slot in enumerate(slots, 1)))
 
 
+def _in_table(adjoint: np.ndarray, table: np.ndarray, index: int) -> np.ndarray:
+    whole = np.zeros(np.atleast_2d(table).shape)
+    whole[index] = adjoint[:, 0]
+    return whole
+
+
+@pulled_back_by(_in_table)
 def _column(table: np.ndarray, index: int) -> Points:
     return Points(np.atleast_2d(table)[index, :, None])
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import WINDOW, Block, Evaluator, Index, Node
+from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
@@ -52,15 +53,18 @@ class VectorKernel(Kernel):
     def _build(self, inputs: Inputs) -> Node:
         vectors = self._checked(inputs)
         inputs.compilation.widths[id(self)] = vectors.n_features
+        formula = self._formula_for(inputs, vectors)
+        if vectors.is_sparse and not self._takes_sparse():
+            return _densified(Graph([formula(replace(vectors, is_sparse=False))]), vectors, inputs.slots(self))
+        return formula(vectors)
+
+    def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
         learned = {
             name: inputs.amount(self, name, self._per_feature(name, vectors))
             for name, parameter in self._parameters.items()
             if parameter.is_learned
         }
-        if vectors.is_sparse and not self._takes_sparse():
-            formula = self._formula(replace(vectors, is_sparse=False), **learned)
-            return _densified(Graph([formula]), vectors, inputs.slots(self))
-        return self._formula(vectors, **learned)
+        return partial(self._formula, **learned)
 
     def _checked(self, inputs: Inputs) -> Vectors:
         vectors = inputs.vectors()
@@ -116,6 +120,7 @@ class VectorKernel(Kernel):
             raise ValueError(f"{source.name} has {value} at {where}, but {type(self).__name__} needs {need}")
 
 
+@pulled_back_by(unchanged)
 def _in_domain(points: Points, sample: Sample, lead: Sample, kernel: VectorKernel) -> Points:
     kernel._check_domain(points, Source(sample.name, lead.labels or sample.labels))
     return points

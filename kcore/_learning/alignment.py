@@ -87,7 +87,7 @@ def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float
         return 0.0, np.zeros(kernel.n_dims)
     # Both matrices are centred already, so the derivatives needn't be.
     weights = ops.add(ideal, centered, 1, -overlap / square)
-    gradient = contraction.weighted_gradient(plan, weights, kernel.n_dims)
+    gradient = contraction.weighted_gradient(plan, weights, kernel.n_dims).theta
     return float(overlap / np.sqrt(square)), gradient / np.sqrt(square)
 
 

@@ -1,27 +1,39 @@
 """Gradients without the n x n x p array."""
 
 import math
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from kcore._core.codes import Source
 from kcore._graph import ops
 from kcore._graph.nodes import Block, Evaluator, Node
+from kcore._graph.pullbacks import NoDerivative, in_sample
+from kcore._graph.terms import DOT
+from kcore._graph.vectors import Vectors
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call
+from kcore._kernel.calls import Call, parts_on_objects
 from kcore._kernel.parametrized import as_part
 from kcore._prepare.numbers import array_points, as_array, as_csr
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Side
 from kcore._run import contraction
 from kcore._run.plan import Plan
+from kcore._warnings import warn
 
 # Below this share of the pairs, W's entries are visited one by one: in the core, and for kernels that run in Python.
 _THIN = (0.1, 0.02)
 _WIDE = 64  # on fewer features, transposing W takes longer than the other half of k(X)
+_SIDES = {"X": Source.X_ROW, "Y": Source.Y_ROW}
 
 
-def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarray:
-    """sum_ij W_ij dk(x_i, y_j) / dtheta, with one entry for each of `kernel.theta`.
+def contract_gradient(
+    kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wrt: Literal["theta", "X", "Y"] = "theta"
+) -> Any:
+    """The gradient of sum_ij W_ij k(x_i, y_j): in `kernel.theta`, or in the points of X or of Y.
 
     This is the gradient of any loss whose derivative in the Gram matrix is W. The derivatives are never stored.
 
@@ -31,34 +43,136 @@ def contract_gradient(kernel: Kernel, W: Any, X: Any, Y: Any = None) -> np.ndarr
     W : dense or sparse matrix of shape (len(X), len(Y))
         If it is sparse, the time follows the number of its entries.
     X, Y : any input of the kernel
+    wrt : {"theta", "X", "Y"}
+        Only kernels on vectors, and expressions of them, have a gradient in the points. Without Y, "X" moves the rows
+        in both arguments. At a kink the slope is the mean of those on its two sides, so it is 0 at equal points. It is
+        also 0 on the edge of a compact support, and where a root's slope would be infinite.
 
     Returns
     -------
-    ndarray of shape (kernel.n_dims,)
+    ndarray of float64
+        It has the shape of `kernel.theta`, X or Y. For an argument that is a tuple, it is a tuple too.
 
     Examples
     --------
     >>> from kcore import RBF
     >>> contract_gradient(RBF(1), [[0, 1], [0, 0]], [[0], [1]]).round(6)
     array([-0.367879])
+    >>> contract_gradient(RBF(1), [[0, 1], [0, 0]], [[0], [1]], wrt="X").round(6)
+    array([[ 0.735759],
+           [-0.735759]])
     """
-    call = Call.of(as_part("kernel", kernel), X, Y)
-    plan = call.plan(with_theta=True)
-    matrix: Any = as_csr(W) if sparse.issparse(W) else as_array("W", W)
-    if matrix.shape != plan.shape:
-        raise ValueError(f"W must have the shape of the kernel matrix, {plan.shape}, not {matrix.shape}")
+    if not isinstance(wrt, str) or wrt not in ("theta", *_SIDES):
+        raise ValueError(f"wrt must be 'theta', 'X' or 'Y', not {wrt!r}")
+    if wrt == "Y" and Y is None:
+        raise ValueError("wrt='Y' needs Y. Without it, wrt='X' moves the rows in both arguments.")
+    return gradients(as_part("kernel", kernel), W, X, Y, wanted=[wrt])[wrt]
 
-    if sparse.issparse(matrix) and matrix.nnz < _THIN[bool(plan.window)] * math.prod(plan.shape):
-        with_gradient = Plan(plan.graph.with_gradient(range(kernel.n_dims)), plan.pair)
-        return contraction.over_entries(with_gradient, array_points("W", matrix).values)[1:]
+
+class Outer(NamedTuple):
+    """The weights ``left @ right.T``, which are never stored."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+    @staticmethod
+    def of(left: np.ndarray, right: np.ndarray) -> "Outer":
+        """From two vectors, or two matrices."""
+        return Outer(*(np.asarray(each if each.ndim == 2 else each[:, None], np.float64) for each in (left, right)))
+
+
+def gradients(kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collection[str]) -> dict[str, Any]:
+    """Those of "theta", "X" and "Y" that are wanted. theta shares a pass over the pairs with the points."""
+    moving = [name for name in _SIDES if name in wanted]
+    if moving and (parts := parts_on_objects(kernel)):
+        raise _no_derivative(type(parts[0]).__name__)
+    call = Call.of(kernel, X, Y)
+    plan = call.plan(with_theta="theta" in wanted, with_points=bool(moving))
+    weights: Any = W if isinstance(W, Outer) else _checked(W, plan.shape)
+    is_thin = sparse.issparse(weights) and weights.nnz < _THIN[bool(plan.window)] * math.prod(plan.shape)
+    found: dict[str, Any] = {}
+    try:
+        for name in moving or ["theta"]:
+            n_slots = kernel.n_dims if "theta" in wanted and "theta" not in found else 0
+            if "theta" in found:  # the next pass needn't find it again
+                plan = call.plan(with_points=True)
+            gradient = (_over_entries if is_thin else _over_all_pairs)(plan, weights, n_slots, _SIDES.get(name))
+            if "theta" in wanted:
+                found.setdefault("theta", gradient.theta)
+            if moving:
+                found[name] = _in_argument(plan.pair.x if name == "X" else plan.pair.y, gradient.points)
+    except NoDerivative:
+        raise _no_derivative(f"On this input, {kernel!r}") from None
+    return found
+
+
+def _no_derivative(subject: str) -> TypeError:
+    return TypeError(
+        f"{subject} has no derivative in the points. Kernels on vectors of numbers have one, and so do their "
+        "expressions. For a function of your own, use Formula or Radial."
+    )
+
+
+def _checked(W: Any, shape: tuple[int, int]) -> Any:
+    matrix: Any = as_csr(W) if sparse.issparse(W) else as_array("W", W)
+    if matrix.shape != shape:
+        raise ValueError(f"W must have the shape of the kernel matrix, {shape}, not {matrix.shape}")
+    return matrix
+
+
+def _over_entries(plan: Plan, W: Any, n_slots: int, side: Source | None) -> contraction.Gradient:
+    entries, theta = array_points("W", W).values, np.zeros(0)
+    if n_slots:
+        theta = contraction.over_entries(Plan(plan.graph.with_gradient(range(n_slots)), plan.pair), entries)[1:]
+    sides = () if side is None else tuple(_SIDES.values()) if plan.pair.is_one_sample else (side,)
+    return contraction.Gradient(theta, contraction.points_over_entries(plan, entries, sides) if sides else {})
+
+
+def _over_all_pairs(plan: Plan, W: Any, n_slots: int, side: Source | None) -> contraction.Gradient:
+    if side is None and not plan.window and sum(x.n_features for _, x, _ in plan.leaves()) < _WIDE:
+        plan = plan.but(symmetric=False)
+    # Only the symmetric part of W counts in k(X). For theta half of the matrix will then do, and for the points
+    # twice the derivative in the first argument.
+    is_symmetrised = plan.symmetric if side is None else plan.pair.is_one_sample
+    weights = _as_node(W, is_transposed=False)
+    if is_symmetrised:
+        weights = ops.add(weights, _as_node(W, is_transposed=True), 0.5, 0.5)
+    gradient = contraction.weighted_gradient(plan, weights, n_slots, side)
+    if not gradient.has_finite_weights and not isinstance(W, Outer):
+        array_points("W", W)  # which says where
+    if is_symmetrised:
+        return gradient._replace(points={encoding: 2 * half for encoding, half in gradient.points.items()})
+    return gradient
+
+
+def _as_node(W: Any, is_transposed: bool) -> Node:
+    if isinstance(W, Outer):
+        left, right = map(Points, W[::-1] if is_transposed else W)
+        return Vectors(left, right, left.n_features).leaf(DOT) if left.n_features else ops.constant(0)
+    if type(W) is np.ndarray and W.dtype in (np.float32, np.float64) and W.flags.aligned:
+        return Block(lambda pair: W.T if is_transposed else W)
 
     def read(rows: Any, columns: Any) -> np.ndarray:
         name = f"W[{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
-        return array_points(name, matrix[rows, columns]).dense()
+        return array_points(name, W[rows, columns]).dense()
 
-    weights: Node = Block(lambda pair: Evaluator(read))
-    if not plan.window and sum(x.n_features for _, x, _ in plan.leaves()) < _WIDE:
-        plan = plan.but(symmetric=False)
-    if plan.symmetric:  # half of k(X) will do, since only the symmetric part of W counts
-        weights = ops.add(weights, Block(lambda pair: Evaluator(lambda rows, columns: read(columns, rows).T)), 0.5, 0.5)
-    return contraction.weighted_gradient(plan, weights, kernel.n_dims)
+    return Block(lambda pair: Evaluator((lambda rows, columns: read(columns, rows).T) if is_transposed else read))
+
+
+def _in_argument(side: Side, adjoints: contraction.Adjoints) -> Any:
+    with np.errstate(all="ignore"):
+        return _total(side.sample, list(in_sample(side.get, adjoints.items())))
+
+
+def _total(sample: Sample, parts: list[Any]) -> Any:
+    """A part of the derivative in a tuple is a dict from one position to the part there."""
+    if sample.parts is not None:
+        return tuple(_total(own, [part[i] for part in parts if i in part]) for i, own in enumerate(sample.parts))
+    if sample.width is None:
+        raise NoDerivative
+    total = np.zeros((len(sample), sample.width))
+    for part in parts:
+        total += part
+    if not np.isfinite(total).all():
+        warn(f"the gradient in {sample.name} is not finite: it overflows float64, or is undefined.", RuntimeWarning)
+    return total

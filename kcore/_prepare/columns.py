@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcore._graph.pullbacks import pulled_back_by
+from kcore._graph.vectors import scattered
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import select_columns
 from kcore._warnings import calling_estimator
@@ -93,6 +95,13 @@ def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Has
     return ""
 
 
+def _among_all(adjoint: np.ndarray, sample: Sample, selection: Selection) -> np.ndarray:
+    if sample.labels is None or selection.labels is None:
+        return scattered(adjoint, selection.width, selection.positions)
+    return scattered(adjoint, len(sample.labels), list(map(sample.labels.index, selection.labels)))
+
+
+@pulled_back_by(_among_all)
 def select(sample: Sample, selection: Selection) -> Sample:
     """A table's columns by name, and an array's by position."""
     if sample.table is not None and selection.labels is not None:

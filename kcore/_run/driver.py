@@ -5,7 +5,7 @@ and how to try again in a wider type. Threads and Ctrl-C are in the core's one s
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -79,15 +79,17 @@ def run(plan: Plan, sink: Sink, support: Support | None = None, progress: bool =
     return finite
 
 
-def run_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> bool:
+def run_pairs(
+    plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, write: Callable[..., bool] = write_pairs
+) -> bool:
     """Write output k at (rows[p], columns[p]) to out[k, p]. Returns whether all values are finite."""
     if not plan.window:
-        return not len(rows) or any(write_pairs(program, rows, columns, out) for program in _programs(plan))
+        return not len(rows) or any(write(program, rows, columns, out) for program in _programs(plan))
     finite = True
     for start in range(0, len(rows), plan.window):
         some = slice(start, start + plan.window)
         indices = np.arange(len(rows[some]))
-        finite &= run_pairs(plan.computed_at(rows[some], columns[some]), indices, indices, out[:, some])
+        finite &= run_pairs(plan.computed_at(rows[some], columns[some]), indices, indices, out[:, some], write)
     return finite
 
 

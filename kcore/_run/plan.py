@@ -25,7 +25,7 @@ class Plan:
         self.operands: list[Any] = [None] * len(graph.steps)
         #: The most rows and columns that Python may be asked for at a time; 0 if the core computes it all.
         self.window = 0
-        self.is_sparse = False
+        self.is_sparse = self.is_mirrored = False
         for index, node in graph.sources.items():
             values = self.operands[index] = pair.read(node.reads)
             if node.kind == "leaf":
@@ -33,7 +33,8 @@ class Plan:
                 self.is_sparse |= values[0].is_sparse
             else:
                 evaluator = self.operands[index] = node.bind(pair, *values)
-                self.window = min(self.window or evaluator.window, evaluator.window)
+                if isinstance(evaluator, Evaluator):
+                    self.window = min(self.window or evaluator.window, evaluator.window)
         self.shape = pair.shape
         self.expansion = Expansions(graph, self.operands)  # which parts share, so that they agree with the whole
 
@@ -46,7 +47,7 @@ class Plan:
 
     def program(self, level: int | None = None) -> Program:
         """For a plan without a window."""
-        template = self.graph.program(self.precision if level is None else level)
+        template = self.graph.program(self.precision if level is None else level, self.is_mirrored)
         return template.bind(self.operands, *self.shape, self.symmetric, self.expansion)
 
     def of(self, outputs: Sequence[Node]) -> "Plan":
@@ -90,21 +91,21 @@ class Plan:
         return plan.but(window=0)
 
     def transposed(self) -> "Plan":
-        """Every term is symmetric in x and y, so the sides just change places."""
+        """The sides change places."""
 
         def of_block(block: Any) -> Any:
             if isinstance(block, np.ndarray):
                 return block.T
             return Evaluator(lambda i, j: block.rectangle(j, i).T, lambda i, j: _at_pairs(block, j, i), block.window)
 
-        return self._mapped(lambda x, y: (y, x), of_block, shape=self.shape[::-1])
+        return self._mapped(lambda x, y: (y, x), of_block, shape=self.shape[::-1], is_mirrored=not self.is_mirrored)
 
     def _taken(self, rows: Index, columns: Index, of_block: Callable[[Any], Any]) -> "Plan":
         take_rows = cache(lambda points: points.take(rows))
         take_columns = take_rows if rows is columns else cache(lambda points: points.take(columns))
         return self._mapped(
             lambda x, y: (take_rows(x), take_columns(y)),
-            of_block,
+            lambda block: block[rows][:, columns] if isinstance(block, np.ndarray) else of_block(block),
             shape=(_count(rows, self.shape[0]), _count(columns, self.shape[1])),
             symmetric=self.symmetric and rows is columns,
         )

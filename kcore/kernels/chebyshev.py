@@ -7,6 +7,7 @@ import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.nodes import Node
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import Integer
@@ -16,17 +17,36 @@ from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 
 
-def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
-    """T_0 to T_degree side by side: a column for each even one, and d for each odd one."""
+def _terms(values: np.ndarray, degree: int) -> list[np.ndarray]:
+    """T_0 to T_degree, or to T_1: a column for each even one, and d for each odd one."""
     x = values.astype(np.float64 if degree <= 10 else np.longdouble)  # rounding errors grow as the degree squared
     terms = [np.ones((len(x), 1), x.dtype), x]
     for j in range(2, degree + 1):
         product = x * terms[-1] if j % 2 else (x * terms[-1]).sum(axis=1, keepdims=True)
         terms.append(2 * product - terms[-2])
-    features = np.hstack(terms[: degree + 1])
+    return terms
+
+
+def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> np.ndarray:
+    """The recurrence, backwards."""
+    terms = _terms(values, degree)
+    x, ends = terms[1], np.cumsum([term.shape[1] for term in terms[: degree + 1]])
+    adjoints = np.hsplit(adjoint.astype(x.dtype), ends[:-1])
+    total = np.zeros_like(x)
+    for j in range(degree, 1, -1):
+        total += 2 * adjoints[j] * terms[j - 1]
+        adjoints[j - 1] += 2 * ((x * adjoints[j]).sum(axis=1, keepdims=True) if j % 2 else x * adjoints[j])
+        adjoints[j - 2] -= adjoints[j]
+    return total + adjoints[1] if degree else total
+
+
+@pulled_back_by(_pull_polynomials)
+def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
+    features = np.hstack(_terms(values, degree)[: degree + 1])
     return features.astype(np.float64, copy=False) if degree <= 10 or abs(features).max(initial=0) < 1e300 else features
 
 
+@pulled_back_by(lambda adjoint, values: -2 * adjoint * values)
 def _headroom(values: np.ndarray) -> np.ndarray:
     """d - |x|^2 as a column, exact near the pole, where it cancels."""
     d = values.shape[1]
@@ -43,8 +63,9 @@ def _headroom(values: np.ndarray) -> np.ndarray:
 def _weighted_sum(vectors: Vectors, degree: int) -> Node:
     """sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) as a sum of parts that can't cancel."""
     squared = vectors.distance(SQUARED)
-    gap = ops.add(vectors.encoded(_headroom).leaf(PLUS), squared, 0.5, 0.5)
-    return ops.divide(vectors.encoded(_polynomials, degree).leaf(DOT), ops.sqrt(gap))
+    gap = ops.add(vectors.encoded(_headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
+    width = degree // 2 + 1 + (degree + 1) // 2 * vectors.n_features
+    return ops.divide(vectors.encoded(_polynomials, degree, n_features=width).leaf(DOT), ops.sqrt(gap))
 
 
 class Chebyshev(VectorKernel):

@@ -5,6 +5,7 @@ import numpy as np
 from kcore._graph import ops
 from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.nodes import Node
+from kcore._graph.pullbacks import fixed
 from kcore._graph.terms import EQUAL
 from kcore._graph.vectors import Vectors
 from kcore._kernel.base import Kernel
@@ -79,6 +80,7 @@ class White(Kernel):
         return Vectors(numbers, numbers).leaf(EQUAL, inputs.amount(self, "noise"))
 
 
+@fixed
 def _row_numbers(side: Side) -> Points:
     n_rows = len(side.sample)
     return Points(np.arange(n_rows, dtype=np.float32 if n_rows <= 2**24 else np.float64)[:, None])

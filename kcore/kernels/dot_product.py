@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from kcore._graph import ops, precision
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
@@ -86,6 +87,7 @@ class Linear(VectorKernel):
         return scales[:, None] * eigenvectors * np.sqrt(eigenvalues.clip(0))
 
 
+@pulled_back_by(lambda adjoint, points, root: adjoint @ root.T if root.ndim == 2 else adjoint * root)
 def _mapped(points: Points, root: np.ndarray) -> Points:
     # Scaled values that would leave the range of float64 need a wider type.
     level = max(precision.DOUBLE, precision.for_magnitude(points.largest * float(abs(root).max())))

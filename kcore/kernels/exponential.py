@@ -9,6 +9,7 @@ import numpy as np
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Defined, Node
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import ABSOLUTE, COSINE_PRODUCT, GAUSSIAN, POWERED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
@@ -140,11 +141,18 @@ class Periodic(VectorKernel):
 _cos_and_sin_of_turns = sides.elementwise(partial(ops.cospi, scale=2), partial(ops.sinpi, scale=2))
 
 
+def _along_circle(adjoint: np.ndarray, values: np.ndarray, period: Any) -> np.ndarray:
+    (cos, sin), (in_cos, in_sin) = np.hsplit(_on_circle(values, period), 2), np.hsplit(adjoint, 2)
+    return (in_sin * cos - in_cos * sin) * (2 * math.pi / period)
+
+
+@pulled_back_by(_along_circle)
 def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     turns = np.fmod(values, period, dtype=np.float64) / period
     return np.hstack(_cos_and_sin_of_turns(turns))
 
 
+@pulled_back_by(_along_circle)
 def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:
     angles = np.fmod(values, period, dtype=np.longdouble) / period * (2 * np.arccos(np.longdouble(-1)))
     return np.hstack([np.cos(angles), np.sin(angles)])

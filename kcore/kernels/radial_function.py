@@ -79,7 +79,8 @@ class Radial(VectorKernel):
         squared = squared.but(is_exact=profile.is_compact)
         factor = reciprocals(length_scale * length_scale) if squared.weights is None else scale
         distance = ops.sqrt(ops.affine(squared.keep_small_values(), factor))
-        slope = ops.over(sides.in_python(profile.slopes, distance), distance) if length_scale.rates else None
+        needs_slope = length_scale.rates or vectors.are_moving
+        slope = ops.over(sides.in_python(profile.slopes, distance), distance) if needs_slope else None
         return tabulated(squared, factor, profile.table, sides.in_python(profile.checked, distance, slope))
 
 

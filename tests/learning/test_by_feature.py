@@ -40,6 +40,6 @@ def test_against_the_formula(name, n, m, d, monkeypatch):
     W = rng.normal(size=(n, m or n))
     with mock.patch.object(contraction, "add_up", side_effect=contraction.add_up) as runs:
         found = kc.contract_gradient(make(g), W, X, Y)
-    assert all(len(call.args[1]) == 1 and call.args[1][0] >= 0 for call in runs.call_args_list)
+    assert all(len(call.args[1]) == 2 and call.args[1][0] >= 0 for call in runs.call_args_list)  # the other sums W
     expected = np.einsum("ij,ijk->k", W, derivatives(g, X[:, None], X if Y is None else Y))
     assert_allclose(found, expected, atol=1e-12 * n)

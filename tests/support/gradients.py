@@ -1,4 +1,4 @@
-"""Derivatives in theta against finite differences."""
+"""Derivatives against finite differences."""
 
 import numpy as np
 from numpy.testing import assert_allclose
@@ -8,6 +8,11 @@ def finite_differences(function, theta, step=1e-5):
     """Central differences, with the derivatives along a last axis."""
     steps = step * np.eye(len(theta))
     return np.stack([(function(theta + e) - function(theta - e)) / (2 * step) for e in steps], axis=-1)
+
+
+def in_points(loss, X, step=1e-6):
+    """The gradient of a number in each cell of X."""
+    return finite_differences(lambda cells: loss(cells.reshape(X.shape)), X.ravel(), step).reshape(X.shape)
 
 
 def assert_gradient_is_right(k, X, Y=None):

@@ -40,6 +40,11 @@ cdef inline char* aligned(cnp.ndarray array) noexcept:
     return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
 
 
+cdef inline bint is_left_to_sink(const Instruction* instruction) noexcept nogil:
+    """Whether it is a leaf with a value for each feature, which no register could hold."""
+    return instruction.reduction.bytecode.fold >= Fold.BY_ROW
+
+
 cdef inline Destination nowhere() noexcept nogil:
     return Destination(NULL, 0)
 
@@ -117,18 +122,14 @@ cdef class Program:
                 self.n_registers += 1
             instruction.result = free.pop()
             self.describe(node, instruction)
+            if instruction.kind == LEAF and node.bytecode is not None:
+                self.describe_bytecode(node.bytecode, inputs, instruction)
         for index in range(self.n_outputs):
             self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
 
     cdef int describe(self, object node, Instruction* instruction) except -1:
         if node.kind == "operation":
-            if not 0 <= node.op < len(operation_codes.__members__):
-                raise ValueError(f"the core has no operation {node.op}")
-            instruction.kind = OPERATION
-            instruction.operation = Operation(<Op><int>node.op, node.a.value, node.b.value, NULL, 0)
-            if node.constants is not None:
-                instruction.operation.constants = <double*>self.keep(node.constants.value, FLOAT64)
-                instruction.operation.n_constants = len(node.constants.value)
+            instruction.kind, instruction.operation = OPERATION, self.operation_of(node)
             self.cost_per_pair += 1.5 if node.op == Op.PIECEWISE else 0.5 * (1 + instruction.operation.n_constants)
         elif node.kind == "leaf":
             term, terms = node.term, selected_loops[self.dtype.char].terms
@@ -144,6 +145,34 @@ cdef class Program:
         else:
             instruction.kind = VALUES
             self.cost_per_pair += 1
+        return 0
+
+    cdef Operation operation_of(self, object node) except *:
+        if not 0 <= node.op < len(operation_codes.__members__):
+            raise ValueError(f"the core has no operation {node.op}")
+        cdef Operation operation = Operation(<Op><int>node.op, node.a.value, node.b.value, NULL, 0)
+        if node.constants is not None:
+            operation.constants = <double*>self.keep(node.constants.value, FLOAT64)
+            operation.n_constants = len(node.constants.value)
+        return operation
+
+    cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction) except -1:
+        cdef Py_ssize_t n_steps = len(code.steps), n_places = len(code.places), i
+        cdef Step* steps = <Step*>self.allocate(n_steps * sizeof(Step))
+        cdef Place* places = <Place*>self.allocate(n_places * sizeof(Place))
+        for i, (kind, place, other, operation) in enumerate(code.steps):
+            steps[i].code, steps[i].place, steps[i].other = selected_loops[self.dtype.char].steps[kind], place, other
+            if operation is not None:
+                steps[i].operation = self.operation_of(operation)
+        for i, (source, index) in enumerate(code.places):
+            places[i] = Place(<Source><int>source, index)
+            if places[i].source == Source.INPUT:
+                places[i].index = self.code[<Py_ssize_t>inputs[index]].result - instruction.result
+        instruction.cost, instruction.reduction.weights = code.cost, self.keep(code.weights, self.dtype)
+        instruction.reduction.bytecode = Bytecode(
+            steps, places, n_steps, n_places, code.n_slots, code.n_features, <Fold><int>code.fold, 0,
+            (code.n_slots + pieces(n_places, 64)) * SLOT_BYTES,
+        )
         return 0
 
     cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric):
@@ -395,7 +424,12 @@ cdef class Program:
 
     cdef int make_workspaces(self, int n_threads, Py_ssize_t capacity, Py_ssize_t scratch_bytes) except -1:
         """Give each thread its registers, of `capacity` values each, followed by its scratch."""
+        cdef Py_ssize_t for_bytecode = 0, index
         self.register_bytes = capacity * self.loops.real_size
+        for index in range(self.n_instructions):
+            self.code[index].reduction.bytecode.register_bytes = self.register_bytes
+            for_bytecode = max(for_bytecode, self.code[index].reduction.bytecode.scratch_bytes)
+        scratch_bytes += for_bytecode
         self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0
@@ -430,6 +464,8 @@ cdef class Program:
         for index in range(count):
             instruction = self.code + index
             operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
+            if is_left_to_sink(instruction):
+                continue
             if instruction.kind == LEAF:
                 self.loops.reduce_tile(
                     &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out,
@@ -457,6 +493,8 @@ cdef class Program:
             if instruction.kind == OPERATION:
                 operands = self.operands(thread, instruction, 1, padded)
                 self.loops.map(&instruction.operation, &operands)
+                continue
+            if is_left_to_sink(instruction):
                 continue
             if index == known:
                 memcpy(result, known_values, count * size)

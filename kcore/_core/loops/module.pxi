@@ -5,10 +5,10 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from kcore._core.codes cimport Op
+from kcore._core.codes cimport Fold, Op, Source
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_TILE, Destination, Loops, Matrix, Operands, Operation, Products, Reduction, Side, Tile,
-    features_at_once,
+    FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, Bytecode, Destination, Loops, Matrix, Operands, Operation, Place,
+    Products, Reduction, Side, Step, Tile, features_at_once,
 )
 
 include "primitives.pxi"
@@ -24,6 +24,8 @@ include "thin.pxi"
 include "reductions.pxi"
 include "splitting.pxi"
 include "operations.pxi"
+include "interpreter.pxi"
+include "steps.pxi"
 include "products.pxi"
 include "transfer.pxi"
 include "selection.pxi"
@@ -38,6 +40,8 @@ cdef Loops loops = Loops(
     reduce_tile=reduce_tile,
     reduce_pairs=reduce_pairs,
     split_tile=split_tile,
+    add_by_row=add_by_row,
+    list_features=list_features,
     map=map_operation,
     read_tile=read_tile,
     write_tile=write_tile,

@@ -29,6 +29,24 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
         return vmin(splat(1), vmax(splat(0), splat(1) - a * s))
     elif op == Op.CLIP:
         return vmin(b, vmax(a, s))
+    elif op == Op.ROOT:
+        return if_less(s, splat(0), splat(NAN), vsqrt(vmax(splat(0), s)))
+    elif op == Op.ABS:
+        return vabs(s)
+    elif op == Op.MINIMUM:
+        return vleast(s, t)
+    elif op == Op.MAXIMUM:
+        return vgreatest(s, t)
+    elif op == Op.LESS:
+        return if_less(s, t, splat(1), splat(0))
+    elif op == Op.SAME:
+        return if_equal(s, t, splat(1), splat(0))
+    elif op == Op.KEEP:
+        return if_equal(s, splat(0), splat(0), t)
+    elif op == Op.SINE:
+        return vsine(s, a)
+    elif op == Op.ANGLE:
+        return vangle(s, t)
     else:  # POWER
         return vexp(a * vlog(s))
 
@@ -166,53 +184,3 @@ cdef inline bint map_rows(Op op, const Operation* operation, const Operands* ope
     for c in range(1, VECTORS):
         seen[0] += seen[c]
     return is_finite(seen[0])
-
-
-cdef bint map_operation(const Operation* operation, const Operands* operands) noexcept nogil:
-    """Each branch passes a constant, and so compiles the loop for one operation."""
-    cdef Op op = operation.op
-    if op == Op.CONSTANT:
-        return map_rows(Op.CONSTANT, operation, operands, 0)
-    elif op == Op.AFFINE:
-        return map_rows(Op.AFFINE, operation, operands, 0)
-    elif op == Op.ADD:
-        return map_rows(Op.ADD, operation, operands, 0)
-    elif op == Op.MULTIPLY:
-        return map_rows(Op.MULTIPLY, operation, operands, 0)
-    elif op == Op.CLIP_PRODUCT:
-        return map_rows(Op.CLIP_PRODUCT, operation, operands, 0)
-    elif op == Op.DIVIDE:
-        return map_rows(Op.DIVIDE, operation, operands, 0)
-    elif op == Op.EXP:
-        return map_rows(Op.EXP, operation, operands, 0)
-    elif op == Op.DECAY:
-        return decay_rows(operation, operands)
-    elif op == Op.LOG:
-        return map_rows(Op.LOG, operation, operands, 0)
-    elif op == Op.LOG1P:
-        return map_rows(Op.LOG1P, operation, operands, 0)
-    elif op == Op.TANH:
-        return map_rows(Op.TANH, operation, operands, 0)
-    elif op == Op.COSPI:
-        return map_rows(Op.COSPI, operation, operands, 0)
-    elif op == Op.SQRT:
-        return map_rows(Op.SQRT, operation, operands, 0)
-    elif op == Op.RAMP or op == Op.COMPLEMENT:
-        return map_rows(Op.RAMP, operation, operands, 0)
-    elif op == Op.CLIP:
-        return map_rows(Op.CLIP, operation, operands, 0)
-    elif op == Op.POWER:
-        return map_rows(Op.POWER, operation, operands, 0)
-    elif op == Op.WHOLE_POWER:
-        if operation.constants[0] == 2:
-            return map_rows(Op.WHOLE_POWER, operation, operands, 2)
-        if operation.constants[0] == 3:
-            return map_rows(Op.WHOLE_POWER, operation, operands, 3)
-        return map_rows(Op.WHOLE_POWER, operation, operands, <int64_t>operation.constants[0])
-    elif op == Op.POLYNOMIAL:
-        return map_rows(Op.POLYNOMIAL, operation, operands, 0)
-    elif op == Op.EXP_MIXTURE:
-        return map_rows(Op.EXP_MIXTURE, operation, operands, 0)
-    elif op == Op.PIECEWISE:
-        return piecewise_rows(operation, operands)
-    return False

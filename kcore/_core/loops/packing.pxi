@@ -14,6 +14,7 @@ cdef struct Panels:
     Py_ssize_t stride
     const Tile* tile
     Destination destination
+    char* scratch  # an interpreted term's own, followed by room to pack in
 
 
 cdef inline void pack_columns(const real** rows, Py_ssize_t k, real* panel) noexcept nogil:

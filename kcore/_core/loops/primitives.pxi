@@ -21,6 +21,8 @@ cdef extern from "vector_math.h" nogil:
     vec vsqrt(vec)
     vec vmin(vec bound, vec)
     vec vmax(vec bound, vec)
+    vec vleast(vec, vec)
+    vec vgreatest(vec, vec)
     vec if_less(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     unsigned lanes_at_most(vec a, vec b)
@@ -36,6 +38,10 @@ cdef extern from "vector_math.h" nogil:
     vec vlog1p(vec)
     vec vtanh(vec)
     vec vcospi(vec)
+
+cdef extern from "trigonometry.h" nogil:
+    vec vsine(vec, vec quarters)
+    vec vangle(vec y, vec x)
 
 cdef extern from "transpose.h" nogil:
     enum:
@@ -67,6 +73,7 @@ cdef extern from "blocking.h" nogil:
         FEATURES_AHEAD
         FRACTION_GROUP
         LOCATED_AT_ONCE
+        TOTALS_AT_ONCE
     const real TINY, DISTANCE_FLOOR
 
 

@@ -27,15 +27,31 @@ cdef real* find_panels(
     return scratch + padded * (width[0] + 1)
 
 
+cdef inline Panels panels_of(
+    const Reduction* reduction, const Tile* tile, void* scratch, void* out, Destination destination
+) noexcept nogil:
+    return Panels(
+        NULL, NULL, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
+        tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, destination, <char*>scratch,
+    )
+
+
+cdef inline void next_span(const Reduction* reduction, Panels* panels) noexcept nogil:
+    cdef const Tile* tile = panels.tile
+    cdef real* rest = <real*>(panels.scratch + reduction.bytecode.scratch_bytes)
+    panels.first, panels.last = panels.last, min(panels.last + features_at_once(reduction), reduction.n_features)
+    rest = find_panels(
+        reduction, &reduction.x, tile.row, tile.n_rows, panels, rest, &panels.x, &panels.x_width, &panels.x_norms
+    )
+    find_panels(
+        reduction, &reduction.y, tile.column, tile.n_columns, panels, rest, &panels.y, &panels.y_width, &panels.y_norms
+    )
+
+
 cdef void reduce_tile(
     const Reduction* reduction, const Tile* tile, void* scratch, void* out, Destination destination
 ) noexcept nogil:
-    cdef Panels panels = Panels(
-        NULL, NULL, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
-        tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, destination,
-    )
-    cdef Py_ssize_t d = reduction.n_features
-    cdef real* rest
+    cdef Panels panels = panels_of(reduction, tile, scratch, out, destination)
     if reduction.x.indptr != NULL:
         sparse_overlaps(reduction, tile, scratch, <real*>out)
         if reduction.term != Term.DOT:
@@ -44,31 +60,43 @@ cdef void reduce_tile(
     if reduction.is_thin:
         reduce_thin_tile(reduction, tile, <real*>out)
         return
-    while panels.last < d:
-        panels.first, panels.last = panels.last, min(panels.last + features_at_once(reduction), d)
-        rest = find_panels(
-            reduction, &reduction.x, tile.row, tile.n_rows, &panels, <real*>scratch,
-            &panels.x, &panels.x_width, &panels.x_norms,
-        )
-        find_panels(
-            reduction, &reduction.y, tile.column, tile.n_columns, &panels, rest,
-            &panels.y, &panels.y_width, &panels.y_norms,
-        )
+    while panels.last < reduction.n_features:
+        next_span(reduction, &panels)
         if reduction.center == NULL:
             reduce_panels(reduction, &panels)
         else:
             sweep_dot(reduction, &panels)
 
 
+cdef inline Panels panels_of_pairs(const Reduction* reduction, void* scratch) noexcept nogil:
+    cdef Py_ssize_t d = reduction.n_features
+    cdef real* x = <real*>(<char*>scratch + reduction.bytecode.scratch_bytes)
+    return Panels(
+        x, x + PANEL * d, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, Destination(NULL, 0), <char*>scratch
+    )
+
+
+cdef inline void pack_pairs(
+    const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t start, Py_ssize_t count,
+    Panels* panels, real* out,
+) noexcept nogil:
+    """One panel of the pairs, from `start` on."""
+    cdef Py_ssize_t d = reduction.n_features, pair
+    cdef const real* row
+    # The rows of Y are scattered: ask for the next panel's first lines while packing this one.
+    for pair in range(start + PANEL if start else 0, min(start + 2 * PANEL, count)):
+        row = <const real*>reduction.y.values + columns[pair] * d
+        prefetch(row)
+        prefetch(row + d - 1)
+    pack(reduction, &reduction.x, rows + start, 0, min(count - start, PANEL), <real*>panels.x)
+    pack(reduction, &reduction.y, columns + start, 0, min(count - start, PANEL), <real*>panels.y)
+    panels.out = out + start
+
+
 cdef void reduce_pairs(
     const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
 ) noexcept nogil:
-    cdef Py_ssize_t d = reduction.n_features
-    cdef real* x = <real*>scratch
-    cdef real* y = x + PANEL * d
-    cdef Panels panels = Panels(x, y, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, Destination(NULL, 0))
-    cdef Py_ssize_t start, pair
-    cdef const real* row
+    cdef Py_ssize_t start
     if reduction.x.indptr != NULL:
         for start in range(count):
             (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start])
@@ -76,13 +104,7 @@ cdef void reduce_pairs(
     if reduction.has_thin_pairs:
         reduce_thin_pairs(reduction, rows, columns, count, <real*>out)
         return
+    cdef Panels panels = panels_of_pairs(reduction, scratch)
     for start from 0 <= start < count by PANEL:
-        # The rows of Y are scattered: ask for the next panel's first lines while packing this one.
-        for pair in range(start + PANEL if start else 0, min(start + 2 * PANEL, count)):
-            row = <const real*>reduction.y.values + columns[pair] * d
-            prefetch(row)
-            prefetch(row + d - 1)
-        pack(reduction, &reduction.x, rows + start, 0, min(count - start, PANEL), x)
-        pack(reduction, &reduction.y, columns + start, 0, min(count - start, PANEL), y)
-        panels.out = <real*>out + start
+        pack_pairs(reduction, rows, columns, start, count, &panels, <real*>out)
         reduce_panels(reduction, &panels)

@@ -42,14 +42,28 @@ cdef double sum_squares(const void* array, Py_ssize_t count) noexcept nogil:
     return sum_lanes(totals[0] + totals[1] + totals[2] + totals[3]) + rest
 
 
-cdef void read_tile(const Matrix* matrix, const Tile* tile, void* out) noexcept nogil:
-    """From a matrix of float64."""
-    cdef const double* source
-    cdef Py_ssize_t row, column
+cdef inline void read_typed(const Matrix* matrix, const stored* values, const Tile* tile, real* out) noexcept nogil:
+    """The last column also fills the padding."""
+    cdef Py_ssize_t down = matrix.row_stride, across = matrix.column_stride, stride = tile.stride, row, column
+    values += tile.row * down + tile.column * across
+    if across == 1:
+        for row in range(tile.n_rows):
+            for column in range(tile.n_columns):
+                out[row * stride + column] = values[row * down + column]
+    else:
+        for column in range(tile.n_columns):
+            for row in range(tile.n_rows):
+                out[row * stride + column] = values[row * down + column * across]
     for row in range(tile.n_rows):
-        source = <double*>matrix.values + (tile.row + row) * matrix.row_stride + tile.column * matrix.column_stride
-        for column in range(tile.stride):
-            (<real*>out)[row * tile.stride + column] = source[min(column, tile.n_columns - 1) * matrix.column_stride]
+        for column in range(tile.n_columns, stride):
+            out[row * stride + column] = out[row * stride + tile.n_columns - 1]
+
+
+cdef void read_tile(const Matrix* matrix, const Tile* tile, void* out) noexcept nogil:
+    if matrix.is_single:
+        read_typed(matrix, <float*>matrix.values, tile, <real*>out)
+    else:
+        read_typed(matrix, <double*>matrix.values, tile, <real*>out)
 
 
 cdef inline bint copy_run(const real* source, Py_ssize_t step, Py_ssize_t count, stored* out) noexcept nogil:

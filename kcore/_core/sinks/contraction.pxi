@@ -22,43 +22,68 @@ cdef double tile_sum(const wide_real* values, const Tile* tile) noexcept nogil:
 
 
 cdef class Contraction(Sink):
-    """Each stripe of rows has its own totals, so the sums don't depend on the number of threads."""
+    """A task is a stripe of rows or, where those are few, a chunk of one.
+
+    The tasks follow from the shape alone and have their own totals, so the sums don't depend on the number of threads.
+    """
 
     cdef const int64_t* leaves
     cdef double* totals
-    cdef Py_ssize_t n_sums, n_totals
+    cdef double* by_row  # for each chunk, and then each leaf that is left to the sink: one row of sums for each of X
+    cdef Py_ssize_t n_sums, n_totals, n_by_row, n_chunks, span
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t top = (self.n_stripes() - 1 - index // self.n_chunks) * self.height
+        return Area(top, top + 1, index % self.n_chunks * self.span, (index % self.n_chunks + 1) * self.span)
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef double* totals = self.totals + index * self.n_totals
+        cdef double* by_row = self.by_row + index % self.n_chunks * self.n_by_row
         cdef double copies = 2 if self.has_mirror(tile) else 1
-        cdef const Reduction* leaf
-        cdef const void* values
+        cdef const Instruction* leaf
+        cdef void* values
         cdef Py_ssize_t output
         for output in range(self.n_sums):
             values = self.tiled.output(thread, output)
-            if self.leaves[output] >= 0:
-                leaf = &self.tiled.code[self.leaves[output]].reduction
-                self.tiled.loops.split_tile(leaf, tile, values, copies, totals)
-                totals += leaf.n_features
+            if self.leaves[output] < 0:
+                if self.tiled.loops.real_size == sizeof(double):
+                    totals[0] += copies * tile_sum(<double*>values, tile)
+                else:
+                    totals[0] += copies * tile_sum(<long double*>values, tile)
+                totals += 1
                 continue
-            if self.tiled.loops.real_size == sizeof(double):
-                totals[0] += copies * tile_sum(<double*>values, tile)
+            leaf = self.tiled.code + self.leaves[output]
+            if is_left_to_sink(leaf):
+                self.tiled.loops.add_by_row(
+                    &leaf.reduction, tile, self.tiled.register_at(thread, self.tiled.n_registers),
+                    self.tiled.register_at(thread, leaf.result), values, by_row,
+                )
+                by_row += self.tiled.n_rows * leaf.reduction.bytecode.n_features
             else:
-                totals[0] += copies * tile_sum(<long double*>values, tile)
-            totals += 1
+                self.tiled.loops.split_tile(&leaf.reduction, tile, values, copies, totals)
+                totals += leaf.reduction.n_features
 
 
-def add_up(Program program, list leaves):
-    """The sums of the first outputs of a program in float64 or wider, end to end.
+def add_up(Program program, list leaves) -> tuple:
+    """The sums of the first outputs of a program in float64 or wider, end to end; and apart from them, those by row.
 
-    For each of them, `leaves` has -1 or the step of a leaf. With a leaf, the output has one sum for each feature: that
-    of its products with the feature's share of the leaf.
+    For each of these outputs, `leaves` has -1 or the step of a leaf. With a leaf, the output has one sum for each
+    feature: that of its products with the feature's share of the leaf. If the leaf is left to the sink, each row of X
+    has such sums of its own, and the program must not be symmetric.
     """
     cdef Contraction sink = Contraction()
+    cdef Py_ssize_t step, n_across = pieces(program.n_columns, program.tile_size)
     sink.start_tiles(program, 1)
     sink.leaves, sink.n_sums = <int64_t*>program.keep(np.array(leaves, INT64), INT64), len(leaves)
-    sink.n_totals = sum([1 if step < 0 else program.code[<Py_ssize_t>step].reduction.n_features for step in leaves])
-    cdef cnp.ndarray totals = np.zeros((sink.n_stripes(), sink.n_totals))
-    sink.totals = <double*>totals.data
+    for step in leaves:
+        if step >= 0 and is_left_to_sink(program.code + step):
+            sink.n_by_row += program.n_rows * program.code[step].reduction.bytecode.n_features
+        else:
+            sink.n_totals += 1 if step < 0 else program.code[step].reduction.n_features
+    sink.span = program.tile_size * pieces(n_across, pieces(ENOUGH_TASKS, sink.n_stripes()))
+    sink.n_chunks = pieces(program.n_columns, sink.span)
+    cdef cnp.ndarray totals = np.zeros((sink.n_stripes() * sink.n_chunks, sink.n_totals))
+    cdef cnp.ndarray by_row = np.zeros((sink.n_chunks, sink.n_by_row))
+    sink.totals, sink.by_row = <double*>totals.data, <double*>by_row.data
     sink.run(len(totals), sink.n_threads)
-    return totals.sum(axis=0)
+    return totals.sum(axis=0), by_row.sum(axis=0)

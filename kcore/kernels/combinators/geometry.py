@@ -1,6 +1,6 @@
 """Moving the points in feature space: onto the unit sphere, or to a new origin."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
 from kcore._graph.nodes import Node, Rescalable
+from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
 from kcore._graph.terms import DOT, PLUS
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
@@ -62,6 +63,20 @@ class Normalized(Wrapper):
         return ops.clip(ops.multiply(node, sides.numbers_with_changes(tables, slots).leaf(DOT)), -1, 1)
 
 
+@fixed
+def _held(numbers: tuple[np.ndarray]) -> Points:
+    return Points(numbers[0][:, None])
+
+
+def _pull_inverse_norms(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
+    """u = 1 / sqrt(k) changes by -u / 2 times the change of k over k, which stays in range where k doesn't."""
+    u = side.get(Encoding(_inverse_norms, SIDE, graph, slots))[0]
+    held = Encoding(_held, (u,))
+    over_k = ops.multiply(graph.outputs[0], Vectors(held, held).leaf(DOT))
+    return sides.on_diagonal(side, Graph([over_k]), (adjoint[0] * u / -2).astype(np.float64))
+
+
+@pulled_back_by(_pull_inverse_norms)
 def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
     """1 / sqrt(k(x, x)) for each row, followed by its change in each slot."""
     plan = sides.plan_on(Pair.along(side), graph, slots)
@@ -131,10 +146,12 @@ def _require_one_row(origin: Side) -> None:
         raise ValueError(f"the origin must be one point, not {len(origin.sample)}")
 
 
+@pulled_back_by(unchanged)
 def _less(points: Points, origin: Points) -> Points:
     return Points(points.values - origin.values.astype(np.result_type(origin.values, np.float64)))
 
 
+@pulled_back_by(lambda adjoint, side, origin, graph, slots: sides.against_one_row(side, origin, graph, -adjoint[0]))
 def _offsets(side: Side, origin: Side, graph: Graph, slots: range) -> np.ndarray:
     """k(o, o) / 2 - k(x, o) for each row, followed by its change in each slot."""
     against, at_origin = (sides.plan_on(Pair(first, origin), graph, slots) for first in (side, origin))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._kernel.vector import VectorKernel
 from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
@@ -28,6 +29,13 @@ def _row_sums(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij->i", rows) if rows.shape[1] <= 128 else rows.sum(axis=1)
 
 
+def pull_normalized(adjoint: np.ndarray, rows: np.ndarray, dtype: type, by: np.ufunc = np.add) -> np.ndarray:
+    """Rows over their maxima serve only a normalised kernel, which no factor on a row can change."""
+    laws, scales = normalized(rows, dtype, by), by.reduce(rows, axis=1, keepdims=True, dtype=np.longdouble)
+    return (adjoint - (adjoint * laws).sum(axis=1, keepdims=True) if by is np.add else adjoint) / scales
+
+
+@pulled_back_by(pull_normalized)
 def normalized(rows: Any, dtype: type, by: np.ufunc = np.add) -> Any:
     """Dense or CSR rows over their sums, or maxima. Scaling by a power of two first is exact, and keeps sums finite."""
     rows = rows.astype(dtype)

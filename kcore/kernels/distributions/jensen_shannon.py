@@ -1,11 +1,15 @@
 """The exponential of the Jensen-Shannon divergence."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
+from kcore._core.codes import Source
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
+from kcore._graph.bytecode import cell
+from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._graph.terms import DIVERGENCE
 from kcore._graph.vectors import Vectors
@@ -43,10 +47,21 @@ class JensenShannon(OnDistributions):
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
         d = vectors.n_features
+        if vectors.are_moving:
+            return ops.decay(_term_by_term(vectors.encoded(normalized, np.float64)), gamma / 2)
         if gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION:
             return ops.decay(vectors.leaf(DIVERGENCE), gamma / 2)
         dtype = np.float64 if gamma.value <= _MAX_FLOAT64_GAMMA else np.longdouble
         return ops.decay(_from_differences(vectors.encoded(normalized, dtype)), gamma / 2)
+
+
+def _term_by_term(laws: Vectors) -> Node:
+    """In a form that has a derivative in the points. Where a probability is 0, its infinite slope counts as 0."""
+    p, q = cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)
+    mean = ops.add(p, q, 0.5, 0.5)
+    logs = (ops.log(ops.ratio(own, mean)) for own in (p, q))
+    terms = (ops.keep(own, ops.multiply(own, log)) for own, log in zip((p, q), logs, strict=True))
+    return ops.clip(Interpreted(laws, laws.n_features, reduce(ops.add, terms)), 0, math.inf)
 
 
 def _from_differences(laws: Vectors) -> Node:

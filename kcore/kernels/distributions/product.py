@@ -7,6 +7,7 @@ from scipy import sparse
 
 from kcore._graph import ops
 from kcore._graph.nodes import Node, Rescalable
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
@@ -14,7 +15,7 @@ from kcore._kernel.parameters import POSITIVE, Number
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.models import is_model
 from kcore._prepare.sample import Sample
-from kcore.kernels.distributions.discrete import OnDistributions, normalized
+from kcore.kernels.distributions.discrete import OnDistributions, normalized, pull_normalized
 from kcore.kernels.distributions.gaussians import log_product
 
 # Up to this power, no row's greatest probability can underflow.
@@ -73,6 +74,14 @@ class ProbabilityProduct(OnDistributions):
         return None
 
 
+def _pull_powers(adjoint: np.ndarray, rows: np.ndarray, rho: float, by: np.ufunc) -> np.ndarray:
+    """Below 1, a power's slope at 0 is infinite, and counts as 0."""
+    laws = normalized(rows, np.longdouble, by)
+    slopes = rho * np.power(laws, rho - 1, out=np.zeros_like(laws), where=(laws > 0) | (rho >= 1))
+    return pull_normalized(adjoint * slopes, rows, np.float64, by)
+
+
+@pulled_back_by(_pull_powers)
 def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
     # A high power magnifies rounding, and a low one brings back what would underflow.
     dtype = np.float64 if 0.05 <= rho <= 100 else np.longdouble

@@ -1,0 +1,110 @@
+"""The derivative of each operation. At a kink it is the mean of the slopes on the two sides, unless stated."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.polynomial import polyder
+
+from kcore._core.codes import Op
+from kcore._graph import ops
+from kcore._graph.amounts import Amount
+from kcore._graph.nodes import Node, Operation
+
+#: What a derivative is in, such as a node or a slot, and a part of that derivative.
+Change = tuple[Any, Node]
+
+
+def to_slots(amount: Amount, adjoint: Node, change: Node) -> Iterator[Change]:
+    """`change` is the derivative in the logarithm of one number."""
+    return ((slot, ops.multiply(adjoint, ops.affine(change, power))) for slot, power in amount.rates)
+
+
+def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
+    if node.op is Op.CONSTANT:
+        yield from to_slots(node.a, adjoint, ops.constant(node.a.value))
+        return
+    s, t = node.inputs[0], node.inputs[-1]
+    if node.op in (Op.MULTIPLY, Op.CLIP_PRODUCT):
+        yield from ((s, ops.multiply(adjoint, t)), (t, ops.multiply(adjoint, s)))
+    elif node.op is Op.DIVIDE:
+        quotient = ops.divide(adjoint, t)
+        yield from ((s, quotient), (t, ops.affine(ops.multiply(quotient, node), -1)))
+    elif node.op in _OF_TWO:
+        yield from _OF_TWO[node.op](adjoint, s, t)
+    elif node.op in _OF_INPUT:
+        yield s, _OF_INPUT[node.op](adjoint, node, s)
+        for n in range(len(node.constants.value) if node.constants is not None and node.constants.rates else 0):
+            coefficient = node.constants[n]  # type: ignore[index]
+            yield from to_slots(coefficient, adjoint, ops.affine(ops.power(s, n), coefficient.value))
+    else:
+        adjoint = _OF_ARGUMENT[node.op](adjoint, node, s)
+        for source, weight in zip(node.inputs, (node.a, node.b), strict=False):
+            yield source, ops.affine(adjoint, weight.value)
+            if weight.rates:
+                yield from to_slots(weight, adjoint, ops.affine(source, weight.value))
+        if len(node.inputs) == 1 and node.b.rates:
+            yield from to_slots(node.b, adjoint, ops.constant(node.b.value))
+
+
+def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
+    n = y.constants.value[0]
+    return ops.multiply(g, ops.affine(ops.power(ops.affine(s, y.a.value, y.b.value), n - 1), n))
+
+
+def _of_power(g: Node, y: Node, s: Node, exponent: float) -> Node:
+    """At s = 0 a root's slope is infinite. It counts as 0, since s is at its least there and so does not change."""
+    return ops.multiply(g, ops.affine(ops.over(y, s), exponent))
+
+
+def _of_mixture(g: Node, y: Any, s: Node) -> Node:
+    weights, rates = y.constants.value.reshape(-1, 2).T
+    return ops.multiply(g, ops.affine(ops.exp_mixture(s, weights * rates, rates), -np.average(rates, weights=weights)))
+
+
+def _of_choice(g: Node, s: Node, t: Node, low: Node, high: Node) -> list[Change]:
+    """For s where low < high, and t where high < low. At a tie each gets half."""
+    to_s = ops.multiply(g, ops.add(ops.less(low, high), ops.same(s, t), 1, 0.5))
+    return [(s, to_s), (t, ops.subtract(g, to_s))]
+
+
+def _of_angle(g: Node, s: Node, t: Node) -> list[Change]:
+    quotient = ops.ratio(g, ops.add(ops.power(s, 2), ops.power(t, 2)))
+    return [(s, ops.multiply(quotient, t)), (t, ops.affine(ops.multiply(quotient, s), -1))]
+
+
+_OF_TWO: dict[Op, Callable[[Node, Node, Node], list[Change]]] = {
+    Op.MINIMUM: lambda g, s, t: _of_choice(g, s, t, s, t),
+    Op.MAXIMUM: lambda g, s, t: _of_choice(g, s, t, t, s),
+    Op.LESS: lambda g, s, t: [],
+    Op.SAME: lambda g, s, t: [],
+    Op.KEEP: lambda g, s, t: [(t, ops.keep(s, g))],
+    Op.ANGLE: _of_angle,
+}
+# For y = f(s): the adjoint g of y, times f'. A clip only ever takes out rounding errors, so it counts as no change.
+_OF_INPUT: dict[Op, Callable[[Node, Any, Node], Node]] = {
+    Op.LOG: lambda g, y, s: ops.over(g, s),
+    Op.TANH: lambda g, y, s: ops.multiply(g, ops.polynomial(y, [1, 0, -1])),
+    Op.SQRT: lambda g, y, s: _of_power(g, y, s, 0.5),
+    Op.ROOT: lambda g, y, s: _of_power(g, y, s, 0.5),
+    Op.ABS: lambda g, y, s: ops.multiply(g, ops.sign(s)),
+    Op.SINE: lambda g, y, s: ops.multiply(g, ops.affine(ops.sine(s), -1) if y.a.value else ops.sine(s, 1)),
+    Op.CLIP: lambda g, y, s: g,
+    Op.POWER: lambda g, y, s: _of_power(g, y, s, y.a.value),
+    Op.POLYNOMIAL: lambda g, y, s: ops.multiply(g, ops.polynomial(s, polyder(y.constants.value))),
+    Op.EXP_MIXTURE: _of_mixture,
+    Op.PIECEWISE: lambda g, y, s: ops.multiply(g, ops.over(ops.piecewise(s, y.slopes()), s)),
+}
+# The same for y = f(u), where the argument u is a s + b, or a s + b t.
+_OF_ARGUMENT: dict[Op, Callable[[Node, Any, Node], Node]] = {
+    Op.AFFINE: lambda g, y, s: g,
+    Op.ADD: lambda g, y, s: g,
+    Op.EXP: lambda g, y, s: ops.multiply(g, y),
+    Op.DECAY: lambda g, y, s: ops.multiply(g, y),
+    Op.LOG1P: lambda g, y, s: ops.over(g, ops.affine(s, y.a.value, 1)),
+    Op.COSPI: lambda g, y, s: ops.multiply(g, ops.affine(ops.cospi(s, y.a.value, y.b.value + 0.5), math.pi)),
+    Op.RAMP: lambda g, y, s: ops.affine(ops.multiply(g, ops.is_positive(y)), -1),
+    Op.COMPLEMENT: lambda g, y, s: ops.affine(g, -1),
+    Op.WHOLE_POWER: _of_whole_power,
+}

@@ -1,0 +1,187 @@
+"""What a function computes from two rows, step by step as it was written."""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from kcore._graph.amounts import Amount
+from kcore._lazy import lazy
+
+#: What an expression can depend on.
+X, Y, THETA = 1, 2, 4
+MAX_DEPTH = 150
+#: Each reduction, with the operation that it repeats.
+REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum"}
+
+_NEVER_NEGATIVE = {"abs", "exp", "less", "same"}
+_KEEPING_SIGN = {"add", "multiply", "divide", "power", "minimum", "keep", "log1p", "tanh", "stack", *REDUCTIONS}
+
+
+class Expression:
+    """A number, or a vector of `width` numbers. Equal expressions are one object.
+
+    It is a row ("x" or "y", whose `data` are its columns), a "number" (whose `data` is an Amount), a reduction, a
+    "stack" of single numbers, or an operation on each element.
+    """
+
+    __match_args__ = ("name", "operands")
+    _alive: ClassVar[WeakValueDictionary[Hashable, "Expression"]] = WeakValueDictionary()
+
+    def __init__(self, name: str, operands: tuple["Expression", ...], width: int | None, data: Any) -> None:
+        self.name, self.operands, self.width, self.data = name, operands, width, data
+        self.reads: int = {"x": X, "y": Y}.get(name, 0) | (THETA if name == "number" and data.rates else 0)
+        self.depth: int = 1 + max((operand.depth for operand in operands), default=0)
+        self.has_stack: bool = name == "stack" or (width is not None and any(each.has_stack for each in operands))
+        for operand in operands:
+            self.reads |= operand.reads
+        if self.depth > MAX_DEPTH:
+            raise ValueError(
+                f"Formula's function chains more than {MAX_DEPTH} operations. Replace a loop over the features, or "
+                "Python's sum, by operations on whole rows and np.sum."
+            )
+
+    @staticmethod
+    def of(
+        name: str, operands: tuple["Expression", ...] = (), width: int | None = None, data: Any = None, key: Any = None
+    ) -> "Expression":
+        key = name, operands, width, data if key is None else key
+        return Expression._alive.get(key) or Expression._alive.setdefault(key, Expression(name, operands, width, data))
+
+    @property
+    def rows(self) -> int:
+        """Which of X and Y it reads."""
+        return self.reads & (X | Y)
+
+    @property
+    def constant(self) -> float | None:
+        """Its value, if it is one number that doesn't follow theta."""
+        return self.data.value if self.name == "number" and self.width is None and not self.reads else None
+
+    @lazy
+    def is_non_negative(self) -> bool:
+        """Whether its form shows that it is never below 0."""
+        if self.name == "number":
+            return bool(np.all(self.data.value >= 0))
+        if self.name == "power" and (exponent := self.operands[1].constant) is not None and exponent % 2 != 1:
+            return True
+        if self.name == "maximum":
+            return any(operand.is_non_negative for operand in self.operands)
+        keeps_sign = self.name in _KEEPING_SIGN and all(operand.is_non_negative for operand in self.operands)
+        return keeps_sign or self.name in _NEVER_NEGATIVE
+
+    @lazy
+    def mirrored(self) -> "Expression":
+        """The same with x and y exchanged."""
+        if not self.rows:
+            return self
+        name = {"x": "y", "y": "x"}.get(self.name, self.name)
+        return Expression.of(name, tuple(operand.mirrored for operand in self.operands), self.width, self.data)
+
+    @lazy
+    def factored(self) -> tuple[Amount, "Expression | None"]:
+        """A coefficient, and the rest if there is any. Their product may round otherwise than the expression does."""
+        with np.errstate(all="ignore"):
+            found = _factored(self)
+        return found if found is not None and is_moderate(found[0]) else (Amount(1), self)
+
+
+def is_moderate(amount: Amount) -> bool:
+    """Whether it can be moved within a product without the risk of an overflow."""
+    sizes = abs(amount.value)
+    return 1e-50 < sizes < 1e50 if amount.is_scalar else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
+
+
+def _factored(expression: Expression) -> tuple[Amount, Expression | None] | None:
+    match expression:
+        case Expression("number"):
+            return expression.data, None
+        case Expression("multiply", (s, t)):
+            (a, u), (b, v) = s.factored, t.factored
+            return a * b, apply("multiply", u, v) if u and v else u or v
+        case Expression("divide", (s, t)) if t.factored[1] is None and np.all(t.factored[0].value):
+            return s.factored[0] * (1 / t.factored[0]), s.factored[1]
+        case Expression("abs", (s,)):
+            a, u = s.factored
+            return a.rounded(abs(a.value)), u and apply("abs", u)
+        case Expression("power", (s, t)) if t.constant is not None and abs(t.constant) <= 6:
+            a, u = s.factored
+            if t.constant % 1 and np.any(a.value < 0):
+                return None
+            if u and u.name == "power" and u.operands[1].constant == 0.5 and u.operands[0].is_non_negative:
+                b, u = apply("power", u.operands[0], number(t.constant / 2)).factored  # the square of a norm, say
+                return a**t.constant * b, u
+            return a**t.constant, u and apply("power", u, t)
+        case Expression("sum", (s,)) if s.factored[0].is_scalar and (rest := s.factored[1]) and rest.width:
+            return s.factored[0], reduced("sum", rest)
+    return None
+
+
+def number(value: Any) -> Expression:
+    amount = Amount.of(value)
+    slots = tuple((np.asarray(slots).tobytes(), power) for slots, power in amount.rates)
+    width = None if amount.is_scalar else len(amount.value)
+    return Expression.of("number", (), width, amount, (np.asarray(amount.value).tobytes(), slots))
+
+
+def apply(name: str, *operands: Expression) -> Expression:
+    """An operation on each element, which broadcasts as NumPy's do."""
+    widths = {operand.width for operand in operands} - {None}
+    if len(widths) > 1:
+        if len(widths - {1}) > 1:
+            raise ValueError(f"operands could not be broadcast together, with lengths {[s.width for s in operands]}")
+        operands = tuple(indexed(operand, 0) if operand.width == 1 else operand for operand in operands)
+        widths -= {1}
+    s, t = operands[0], operands[-1]
+    if name == "multiply" and s is t:
+        return apply("power", s, number(2))
+    if name == "power" and t.constant == 1:
+        return s
+    if name == "power" and s.name == "abs" and t.constant is not None and t.constant % 2 == 0:
+        operands = s.operands[0], t
+    return Expression.of(name, operands, widths.pop() if widths else None)
+
+
+def stack(elements: Sequence[Expression]) -> Expression:
+    return Expression.of("stack", tuple(elements), len(elements))
+
+
+def reduced(name: str, vector: Expression) -> Expression:
+    if vector.width is None:
+        return vector
+    if not vector.width:
+        return number(getattr(np, name)(np.empty(0)))
+    if not vector.has_stack:
+        return Expression.of(name, (vector,))
+    terms = [indexed(vector, i) for i in range(vector.width)]
+    while len(terms) > 1:  # in pairs, which keeps the expression shallow
+        terms = [
+            apply(REDUCTIONS[name], *terms[i : i + 2]) if i + 1 < len(terms) else terms[i]
+            for i in range(0, len(terms), 2)
+        ]
+    return terms[0]
+
+
+def indexed(vector: Expression, positions: int | np.ndarray) -> Expression:
+    """One element, or a vector of some. The choice moves down to the rows and the constants."""
+    width = None if isinstance(positions, int) else len(positions)
+
+    def chosen(items: Sequence[Any]) -> Any:
+        return items[positions] if isinstance(positions, int) else tuple(map(items.__getitem__, positions.tolist()))
+
+    @cache
+    def of(part: Expression) -> Expression:
+        if part.width is None:
+            return part
+        if part.name in ("x", "y"):
+            return Expression.of(part.name, (), width, chosen(part.data))
+        if part.name == "number":
+            return number(part.data[positions])
+        if part.name == "stack":
+            return chosen(part.operands) if width is None else stack(chosen(part.operands))
+        return apply(part.name, *map(of, part.operands))
+
+    is_all = width == vector.width and np.array_equal(positions, range(width or 0))
+    return vector if is_all else of(vector)

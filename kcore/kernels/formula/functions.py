@@ -1,0 +1,123 @@
+"""NumPy's functions, in terms of the few operations that expressions have."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kcore.kernels.formula.expression import Expression, apply, indexed, number, reduced, stack
+
+ZERO, ONE = number(0), number(1)
+
+
+def _negative(s: Expression) -> Expression:
+    return number(-s.data) if s.name == "number" else apply("multiply", number(-1), s)
+
+
+def _is_false(s: Expression) -> Expression:
+    return apply("same", s, ZERO)
+
+
+def _is_true(s: Expression) -> Expression:
+    return s if s.name in ("less", "same") else _is_false(_is_false(s))
+
+
+def _at_most(s: Expression, t: Expression) -> Expression:
+    return apply("add", apply("less", s, t), apply("same", s, t))  # which, unlike "not greater", is false for NaN
+
+
+def where(condition: Expression, yes: Expression, no: Expression) -> Expression:
+    if ZERO in (yes, no):
+        return apply("keep", condition, yes) if no is ZERO else apply("keep", _is_false(condition), no)
+    return apply("add", apply("keep", condition, yes), apply("keep", _is_false(condition), no))
+
+
+def least(vector: Expression) -> Expression:
+    return _negative(reduced("max", _negative(vector)))
+
+
+def matmul(s: Expression | np.ndarray, t: Expression | np.ndarray) -> Expression:
+    """Of two vectors, or of a vector and a constant matrix."""
+    if isinstance(s, np.ndarray):
+        return stack([matmul(number(row), t) for row in s])
+    if isinstance(t, np.ndarray):
+        return matmul(t.T, s)
+    if s.width is None or s.width != t.width:
+        raise ValueError(f"a dot product needs two vectors of one length, not of lengths {s.width} and {t.width}")
+    return reduced("sum", apply("multiply", s, t))
+
+
+def joined(parts: list[Expression]) -> Expression:
+    elements = ([part] if part.width is None else [indexed(part, i) for i in range(part.width)] for part in parts)
+    return stack([element for some in elements for element in some])
+
+
+#: The ufuncs that act on expressions.
+BASIC: dict[np.ufunc, Callable[..., Expression]] = {
+    **{
+        getattr(np, name): partial(apply, name)
+        for name in ("add", "subtract", "multiply", "divide", "power", "minimum", "maximum", "less")
+    },
+    **{getattr(np, name): partial(apply, name) for name in ("abs", "exp", "log", "log1p", "tanh", "sin", "cos")},
+    np.arctan2: partial(apply, "angle"),
+    np.negative: _negative,
+    np.equal: partial(apply, "same"),
+    np.not_equal: lambda s, t: _is_false(apply("same", s, t)),
+    np.greater: lambda s, t: apply("less", t, s),
+    np.less_equal: _at_most,
+    np.greater_equal: lambda s, t: _at_most(t, s),
+    np.logical_not: _is_false,
+    np.logical_and: lambda s, t: apply("multiply", _is_true(s), _is_true(t)),
+    np.logical_or: lambda s, t: apply("maximum", _is_true(s), _is_true(t)),
+    np.logical_xor: lambda s, t: _is_false(apply("same", _is_true(s), _is_true(t))),
+}
+#: Their results are True or False.
+TESTS: set[np.ufunc] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+TESTS |= {np.logical_not, np.logical_and, np.logical_or, np.logical_xor}
+#: What these are when all their operands are True or False.
+ON_TRUTH_VALUES: dict[np.ufunc, np.ufunc] = {
+    **dict.fromkeys([np.add, np.maximum, np.bitwise_or], np.logical_or),
+    **dict.fromkeys([np.multiply, np.minimum, np.bitwise_and], np.logical_and),
+    np.bitwise_xor: np.logical_xor,
+    np.invert: np.logical_not,
+}
+
+
+def _arcsinh(s: Any) -> Any:
+    sign = np.where(s < 0, -1, 1)  # unlike abs, this keeps the slope at 0
+    size = sign * s
+    return sign * np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
+
+
+def _other_leg(s: Any) -> Any:
+    return np.sqrt((1 - s) * (1 + s))
+
+
+#: The ufuncs that follow from others, in forms that keep their relative accuracy.
+DERIVED: dict[np.ufunc, Callable[..., Any]] = {
+    np.positive: lambda s: s.copy(),
+    np.fabs: np.abs,
+    np.float_power: np.power,
+    np.square: lambda s: s**2,
+    np.sqrt: lambda s: s**0.5,
+    np.reciprocal: lambda s: 1 / s,
+    np.sign: lambda s: np.where(s == s, (s > 0) * 1.0 - (s < 0), s),
+    np.hypot: lambda s, t: np.sqrt(s * s + t * t),
+    np.exp2: lambda s: np.exp(math.log(2) * s),
+    np.expm1: lambda s: np.tanh(s / 2) * (np.exp(s) + 1),
+    np.log2: lambda s: np.log(s) / math.log(2),
+    np.log10: lambda s: np.log(s) / math.log(10),
+    np.radians: lambda s: s * (math.pi / 180),
+    np.deg2rad: lambda s: s * (math.pi / 180),
+    np.tan: lambda s: np.sin(s) / np.cos(s),
+    np.arcsin: lambda s: np.arctan2(s, _other_leg(s)),
+    np.arccos: lambda s: np.arctan2(_other_leg(s), s),
+    np.arctan: lambda s: np.arctan2(s, 1),
+    np.cosh: lambda s: (np.exp(s) + np.exp(-s)) / 2,
+    np.sinh: lambda s: np.tanh(s) * np.cosh(s),
+    np.arcsinh: _arcsinh,
+    np.arccosh: lambda s: np.log1p((s - 1) + np.sqrt(s - 1) * np.sqrt(s + 1)),
+    np.arctanh: lambda s: (np.log1p(s) - np.log1p(-s)) / 2,
+}

@@ -1,0 +1,114 @@
+"""The kernel itself, and its named parameters."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kcore._graph.nodes import Decision, Node
+from kcore._graph.vectors import Vectors
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFeature, plain
+from kcore._kernel.properties import Definiteness, Guarantees, Traits
+from kcore._kernel.vector import VectorKernel
+from kcore.kernels.formula.checking import check, only_where_equal
+from kcore.kernels.formula.expression import number
+from kcore.kernels.formula.lowering import Lowering
+from kcore.kernels.formula.patterns import with_accuracy
+from kcore.kernels.formula.symmetry import is_symmetric
+from kcore.kernels.formula.tracing import trace
+
+_OWN = PerFeature(FINITE, is_learned=True)
+
+
+class _Named(Parameter):
+    def check(self, subject: str, value: Any) -> None:
+        if not isinstance(value, dict):
+            raise TypeError(f"{subject} must be a dict from names to numbers, such as {{'c': 1.0}}, not {value!r}")
+        for name, own in value.items():
+            if not isinstance(name, str) or not name.isidentifier() or "__" in name or name in Formula._parameters:
+                raise ValueError(
+                    f"{subject} can't have the name {name!r}. A name is an identifier without a double underscore, "
+                    f"and none of {list(Formula._parameters)}."
+                )
+            _OWN.check(f"Formula's {name}", own)
+
+
+class Formula(VectorKernel):
+    """k(x, y) = function(x, y, **parameters), for a function that you write in NumPy for one pair of rows.
+
+    The function is traced, and runs in the compiled core like a built-in kernel, with gradients in its parameters
+    and in the points. No compiler is needed. The manual's page on formulas lists what it may use.
+
+    Parameters
+    ----------
+    function : callable
+        It gets two 1-D arrays and the parameters by name, and returns one number. It must be symmetric in the rows.
+    parameters : dict, optional
+        Numbers or 1-D arrays, by name. The positive ones are in `theta`. `set_params` and `with_bounds` take the names.
+    declared : {"unknown", "psd", "cpd", "nd"}
+        What you vouch for. It is not checked; `check_psd` can test a matrix.
+
+    Examples
+    --------
+    >>> def cauchy(x, y, width):
+    ...     return np.mean(1 / (1 + ((x - y) / width) ** 2))
+    >>> k = Formula(cauchy, parameters={"width": 2.0}, declared="psd")
+    >>> k([[0, 0]], [[0, 2], [4, 4]]).round(12)
+    array([[0.75, 0.2 ]])
+    >>> k.set_params(width=4.0)([[0, 0]], [[4, 4]])
+    array([[0.5]])
+    """
+
+    function = Callback()
+    parameters = _Named(default=None)
+    declared = Choice(*map(str, Definiteness), default="unknown")
+
+    def _named_parameters(self) -> dict[str, Parameter]:
+        return dict.fromkeys(self.__dict__.get("parameters") or (), _OWN)
+
+    def _get(self, name: str) -> Any:
+        return self.parameters[name] if name in self._named_parameters() else super()._get(name)
+
+    def _set(self, name: str, value: Any) -> None:
+        if name in self._named_parameters():
+            name, value = "parameters", self.parameters | {name: value}
+        super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        return self._get(name) if name in self._named_parameters() else super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A parameter is an attribute too, unless kernels have one of that name, as they have `theta`."""
+        (super().__setattr__ if hasattr(type(self), name) else self._set)(name, value)
+
+    def _traits(self, n_features: int | None) -> Traits:
+        caveat = "a Formula has only the guarantee that it declares"
+        return Traits(Guarantees.of(Definiteness(self.declared)), caveat=caveat)
+
+    def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
+        values = {
+            name: np.array(value, np.float64) if np.ndim(value) else plain(np.asarray(value)[()])
+            for name, value in (self.parameters or {}).items()
+        }
+        amounts = {name: inputs.amount(self, name, value) for name, value in values.items()}
+        learned = {name: number(amount) for name, amount in amounts.items() if amount.rates}
+        expression = trace(self.function, vectors.n_features, _copies(values) | learned)
+        needs_symmetry = inputs.may_be_mirrored and not is_symmetric(expression)
+        checked = partial(check, partial(_on_rows, self.function, values), needs_symmetry)
+
+        def formula(vectors: Vectors) -> Node:
+            lowering = Lowering(vectors, inputs.slots(self))
+            node = Decision(checked, with_accuracy(lowering.node(expression, False)), (vectors.x, vectors.y))
+            return only_where_equal(node, lowering.node(expression.mirrored, False)) if needs_symmetry else node
+
+        return formula
+
+
+def _copies(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in values.items()}
+
+
+def _on_rows(function: Callable[..., Any], values: dict[str, Any], x: np.ndarray, y: np.ndarray) -> float:
+    return float(np.asarray(function(x, y, **_copies(values))).item())

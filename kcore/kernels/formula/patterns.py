@@ -1,0 +1,140 @@
+"""The reductions that the table of terms has a tuned loop for, and how accurate a formula needs them to be."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from kcore._core.codes import Op
+from kcore._graph import precision, terms
+from kcore._graph.amounts import Amount
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Decision, Leaf, Node, Operation, running_order
+from kcore._graph.vectors import Vectors
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
+from kcore.kernels.exponential import EXP_SENSITIVITY
+from kcore.kernels.formula.expression import Expression, apply, number
+
+#: The points, if one of two vectors is made from x and the other from y.
+Across = Callable[[Expression, Expression], Vectors | None]
+
+_DISTANCES = terms.SQUARED, terms.SCALED, terms.ABSOLUTE
+
+
+def tuned(reduction: Expression, literally: bool, across: Across, general: Callable[[], Node]) -> Node | None:
+    """`general` builds the same values for any data."""
+    (term,) = reduction.operands
+    if reduction.name == "sum":
+        weights, rest = (Amount(1), term) if literally else term.factored
+        return _plain_sum(weights, rest, across) or (None if literally else _other_sum(weights, rest, across, general))
+    return _product(term, across) if reduction.name == "prod" and not literally else None
+
+
+def _difference(vector: Expression | None, across: Across) -> Vectors | None:
+    return across(*vector.operands) if vector and vector.name == "subtract" else None
+
+
+def _gap(vector: Expression | None, across: Across) -> Vectors | None:
+    return _difference(vector.operands[0], across) if vector and vector.name == "abs" else None
+
+
+def _square(vector: Expression | None, across: Across) -> Vectors | None:
+    is_square = vector and vector.name == "power" and vector.operands[1].constant == 2
+    return _difference(vector.operands[0], across) if vector and is_square else None
+
+
+def _plain_sum(weights: Amount, term: Expression | None, across: Across) -> Node | None:
+    if points := _gap(term, across):
+        return points.leaf(terms.ABSOLUTE, weights).keep_small_values()
+    if (points := _square(term, across)) and np.all(weights.value >= 0):
+        leaf = points.leaf(terms.SQUARED) if weights.is_always(1) else points.leaf(terms.SCALED, weights**0.5)
+        return leaf.keep_small_values()
+    match term:
+        case Expression("multiply", (s, t)):
+            points = across(s if weights.is_always(1) else apply("multiply", number(weights), s), t)
+            return points.leaf(terms.DOT) if points else None
+        case Expression("same", (s, t)) if points := across(s, t):
+            return points.leaf(terms.EQUAL, weights)
+    return None
+
+
+def _other_sum(weights: Amount, term: Expression | None, across: Across, general: Callable[[], Node]) -> Node | None:
+    match term:
+        case Expression("power", (s, t)) if (p := t.constant or 0) > 0 and p % 0.5 and (points := _gap(s, across)):
+            return points.leaf(terms.POWERED, weights, p).keep_small_values()
+        case _ if not weights.is_always(1):
+            return None
+        case Expression("exp", (s,)) if np.all(s.factored[0].value <= 0) and (points := _square(s.factored[1], across)):
+            return points.leaf(terms.GAUSSIAN, -s.factored[0])
+        case Expression("minimum", (s, t)):
+            gap, cap = (s, t) if s.rows else (t, s)
+            if cap.name == "number" and not cap.reads and (points := _gap(gap, across)) and not points.are_moving:
+                return points.leaf(terms.CAPPED, 1.0, second_weights=cap.data.value)
+        case Expression("divide", (s, Expression("add", sizes))):
+            # These loops take 0 / 0 as 0, and the sizes of their denominators, so they suit only some data.
+            if _gap(s, across) and set(sizes) == {apply("abs", row) for row in s.operands[0].operands}:
+                return _unless_zeros(_gap(s, across), terms.RELATIVE, general())
+            if _square(s, across) and set(sizes) == set(s.operands[0].operands):
+                return _unless_zeros(_square(s, across), terms.CHI2, general())
+    return None
+
+
+def _unless_zeros(points: Vectors | None, term: terms.Term, general: Node) -> Node:
+    def decide(pair: Pair, x: Points, y: Points, default: Node) -> Node | None:
+        has_right_signs = term is terms.RELATIVE or min(x.values.min(initial=0), y.values.min(initial=0)) >= 0
+        return leaf if has_right_signs and (x.values.all() or y.values.all()) else None
+
+    assert points is not None
+    leaf = points.leaf(term).keep_small_values()
+    return Decision(decide, general, leaf.reads)
+
+
+def _product(term: Expression, across: Across) -> Node | None:
+    match term:
+        case Expression("cos", (s,)) if points := _difference(s.factored[1], across):
+            return points.leaf(terms.COSINE_PRODUCT, s.factored[0] / math.pi)
+        case Expression("add", (s, t)) if 1 in (s.constant, t.constant):
+            weights, rest = (t if s.constant == 1 else s).factored
+            if rest and rest.name == "multiply" and (points := across(*rest.operands)):
+                return points.leaf(terms.SUBSETS, weights)
+        case Expression("maximum", (s, t)) if 0 in (s.constant, t.constant):
+            hinge = t if s.constant == 0 else s
+            if hinge.name == "subtract" and hinge.operands[0].constant == 1:
+                slopes, rest = hinge.operands[1].factored
+                if np.all(slopes.value >= 0) and (points := _gap(rest, across)) and not points.are_moving:
+                    return points.leaf(terms.HINGE_PRODUCT, slopes)
+    return None
+
+
+def with_accuracy(root: Node) -> Node:
+    """A formula that can't magnify its distances' errors may take them from dot products, and stay in float32."""
+    gains: dict[Node, float] = {}
+    for node in running_order([root]):
+        gains[node] = _gain(node, [gains[source] for source in node.inputs])
+    top = root
+    while isinstance(top, Operation) and top.op is Op.AFFINE and not top.b.value:
+        top = top.inputs[0]
+    is_decay = isinstance(top, Operation) and top.op is Op.DECAY
+    sensitivity = EXP_SENSITIVITY * gains[top.inputs[0]] if is_decay else gains[top]
+    if not sensitivity <= 8:
+        return root.at_least(precision.DOUBLE)
+    return Graph([root]).rewritten(partial(_with_sensitivity, sensitivity)).outputs[0]
+
+
+def _with_sensitivity(sensitivity: float, node: Node) -> Node | None:
+    return node.but(sensitivity=sensitivity) if isinstance(node, Leaf) else None
+
+
+def _gain(node: Node, inner: list[float]) -> float:
+    """For a node that is never negative: the most that it multiplies the distances' relative errors by."""
+    if isinstance(node, Leaf):
+        return 1 if node.term in _DISTANCES and (node.numbers is None or node.numbers.min() >= 0) else math.inf
+    if not isinstance(node, Operation) or node.b.value < 0 or (node.a.value < 0 and node.op is not Op.POWER):
+        return math.inf
+    if node.op in (Op.CONSTANT, Op.AFFINE, Op.ADD, Op.LOG1P):
+        return max(inner, default=0)
+    if node.op is Op.WHOLE_POWER and node.constants is not None:
+        return node.constants.value[0] * inner[0]
+    return {Op.MULTIPLY: 1, Op.DIVIDE: 1, Op.SQRT: 0.5, Op.POWER: abs(node.a.value)}.get(node.op, math.inf) * sum(inner)

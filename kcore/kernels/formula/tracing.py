@@ -1,0 +1,256 @@
+"""Stand-ins for a function's arguments, which record what NumPy is asked to do with them."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from kcore.kernels.formula import functions
+from kcore.kernels.formula.expression import Expression, indexed, number, reduced
+
+_WAYS_OUT = "Radial takes any function of the distance, and Custom any function at all."
+_METHODS = frozenset({"sum", "mean", "prod", "max", "min", "any", "all", "var", "std", "dot", "clip"})
+
+
+class Untraceable(TypeError):
+    def __init__(self, what: str, remedy: str = "") -> None:
+        super().__init__(what, remedy)
+
+    def __str__(self) -> str:
+        what, remedy = self.args
+        return f"Formula can't compile {what}. {remedy + ' ' if remedy else ''}{_WAYS_OUT}"
+
+
+class Traced(NDArrayOperatorsMixin):
+    """Acts as a number or a 1-D array of NumPy's, of floats or else of truth values."""
+
+    def __init__(self, expression: Expression, is_bool: bool = False) -> None:
+        self.expression, self.is_bool = expression, is_bool
+
+    @staticmethod
+    def of(value: Any) -> "Traced":
+        if isinstance(value, Traced):
+            return value
+        if type(value) in (int, float):
+            return Traced(number(value))
+        array = _constant(value)
+        if array.ndim > 1:
+            raise Untraceable(f"a constant of shape {array.shape}", "A matrix can stand only beside @.")
+        return Traced(number(array.astype(np.float64)), array.dtype == bool)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
+        if method != "__call__":
+            raise Untraceable(f"{ufunc.__name__}.{method}")
+        if options:
+            raise Untraceable(f"{ufunc.__name__} with the option {next(iter(options))}=")
+        result = _dot(*operands) if ufunc in (np.matmul, np.vecdot) else _ufunc(ufunc, list(map(Traced.of, operands)))
+        if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which other names for x must see
+            out[0].expression = result.expression
+            return out[0]
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
+        name = f"{function.__module__}.{function.__name__}"
+        if function not in _FUNCTIONS:
+            raise Untraceable(name)
+        try:
+            return _FUNCTIONS[function](*args, **options)
+        except TypeError:
+            try:
+                inspect.signature(_FUNCTIONS[function]).bind(*args, **options)
+            except TypeError as mismatch:
+                raise Untraceable(f"this call of {name} ({mismatch})") from None
+            raise
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return lambda *args, **options: self.__array_function__(getattr(np, name), (), (self, *args), options)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Untraceable(f"an array's .{name}")
+
+    def __getitem__(self, key: Any) -> "Traced":
+        if isinstance(key, Traced):
+            raise Untraceable("indexing by the data", "Use np.where(condition, value, 0).")
+        positions = np.arange(self.size).reshape(self.shape)[key]
+        if positions.ndim > 1:
+            raise Untraceable("an array of more than one dimension", "The function gets one pair of rows at a time.")
+        return Traced(indexed(self.expression, positions if positions.ndim else int(positions)), self.is_bool)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise Untraceable("an assignment to part of an array", "Use np.where.")
+
+    def __len__(self) -> int:
+        if self.expression.width is None:
+            raise TypeError("a number has no len()")
+        return self.expression.width
+
+    def __iter__(self) -> Iterator["Traced"]:
+        return (self[i] for i in range(len(self)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return () if self.expression.width is None else (self.expression.width,)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> "Traced":
+        return self
+
+    def copy(self) -> "Traced":
+        return Traced(self.expression, self.is_bool)
+
+    def astype(self, dtype: Any) -> "Traced":
+        if np.dtype(dtype) != np.float64 and not (self.is_bool and np.dtype(dtype).kind in "if"):
+            raise Untraceable(f"a conversion to {np.dtype(dtype)}")
+        return Traced(self.expression)
+
+    def __bool__(self) -> NoReturn:
+        remedy = "Use np.where(condition, a, b), & and |, np.maximum or np.minimum."
+        raise Untraceable(f"a Python `if` (or `and`, `or`, `max`, `min`) on {self._subject}", remedy + self._fixing)
+
+    def __float__(self) -> NoReturn:
+        remedy = "Use NumPy's functions instead, such as np.exp for math.exp."
+        raise Untraceable(f"a call of float(), int() or the math module on {self._subject}", remedy + self._fixing)
+
+    __int__ = __index__ = __complex__ = __floor__ = __ceil__ = __trunc__ = __float__
+
+    def __round__(self, digits: Any = None) -> NoReturn:
+        raise Untraceable("round()")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        remedy = "x and y are arrays already, and np.stack makes a vector of numbers."
+        raise Untraceable("np.array, np.asarray, or a function of another library that calls them", remedy)
+
+    @property
+    def _subject(self) -> str:
+        return "the data" if self.expression.rows else "a parameter that is being learned"
+
+    @property
+    def _fixing(self) -> str:
+        return "" if self.expression.rows else " Or keep the parameter as it is, with with_bounds(name='fixed')."
+
+
+def _constant(value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or np.ma.is_masked(value):
+        raise Untraceable(f"the constant {value!r}", "Constants must be real numbers, or vectors of them.")
+    return array
+
+
+def _ufunc(ufunc: np.ufunc, operands: list[Traced]) -> Traced:
+    if all(operand.is_bool for operand in operands):
+        ufunc = functions.ON_TRUTH_VALUES.get(ufunc, ufunc)
+    if ufunc in functions.DERIVED:
+        return functions.DERIVED[ufunc](*(Traced(operand.expression) for operand in operands))
+    if ufunc not in functions.BASIC:
+        raise Untraceable(f"the function {ufunc.__name__}")
+    expression = functions.BASIC[ufunc](*(operand.expression for operand in operands))
+    return Traced(expression, ufunc in functions.TESTS or (ufunc is np.absolute and operands[0].is_bool))
+
+
+def _dot(a: Any, b: Any) -> Traced:
+    s, t = (each if isinstance(each, Traced) or np.ndim(each) == 2 else Traced.of(each) for each in (a, b))
+    if all(isinstance(each, Traced) and each.is_bool for each in (s, t)):
+        return (s & t).any()
+    return Traced(
+        functions.matmul(*(e.expression if isinstance(e, Traced) else _constant(e).astype(float) for e in (s, t)))
+    )
+
+
+def _along_features(reduce: Callable[[Traced], Any]) -> Callable[..., Any]:
+    def function(a: Traced, axis: int | None = None) -> Any:
+        if axis not in (None, 0, -1):
+            raise Untraceable(f"a reduction along axis {axis}", "The function gets one pair of 1-D rows at a time.")
+        return reduce(a)
+
+    return function
+
+
+def _norm(x: Traced, ord: float | None = None, axis: int | None = None) -> Traced:
+    if ord in (np.inf, -np.inf):
+        return (np.max if ord > 0 else np.min)(abs(x), axis)
+    if ord == 0:
+        return np.sum(x != 0, axis)
+    return np.sum(abs(x) ** (ord or 2), axis) ** (1 / (ord or 2))
+
+
+def _where(condition: Any, x: Any, y: Any) -> Traced:
+    test, yes, no = map(Traced.of, (condition, x, y))
+    return Traced(functions.where(test.expression, yes.expression, no.expression), yes.is_bool and no.is_bool)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+def _joined(arrays: Any) -> Traced:
+    parts = list(map(Traced.of, arrays))
+    return Traced(functions.joined([part.expression for part in parts]), all(part.is_bool for part in parts))
+
+
+def _stack(arrays: Any) -> Traced:
+    if any(map(np.ndim, arrays)):
+        raise Untraceable("an array of more than one dimension", "np.concatenate joins vectors.")
+    return _joined(arrays)
+
+
+_largest = _along_features(lambda a: Traced(reduced("max", a.expression), a.is_bool))
+_least = _along_features(lambda a: Traced(functions.least(a.expression), a.is_bool))
+#: NumPy's other functions.
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.sum: _along_features(lambda a: Traced(reduced("sum", a.expression))),
+    np.prod: _along_features(lambda a: Traced(reduced("prod", a.expression))),
+    np.mean: _along_features(lambda a: a.sum() / a.size),
+    np.var: _along_features(lambda a: ((a - a.mean()) ** 2).mean()),
+    np.std: _along_features(lambda a: a.var() ** 0.5),
+    np.any: _along_features(lambda a: (a != 0).sum() > 0),
+    np.all: _along_features(lambda a: (a == 0).sum() == 0),
+    **dict.fromkeys([np.max, np.amax], _largest),
+    **dict.fromkeys([np.min, np.amin], _least),
+    np.dot: lambda a, b: _dot(a, b) if np.ndim(a) and np.ndim(b) else a * b,
+    np.inner: lambda a, b: np.dot(a, b if np.ndim(b) < 2 else np.transpose(b)),
+    np.vdot: _dot,
+    np.linalg.norm: _norm,
+    np.where: _where,
+    np.clip: _clip,
+    np.sinc: lambda x: np.where(x == 0, 1, np.sin(math.pi * x) / (math.pi * x)),
+    np.diff: lambda a: a[1:] != a[:-1] if a.is_bool else a[1:] - a[:-1],
+    np.stack: _stack,
+    **dict.fromkeys([np.concatenate, np.hstack], _joined),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a: a.size,
+    np.zeros_like: lambda a: np.zeros(a.shape),
+    np.ones_like: lambda a: np.ones(a.shape),
+}
+
+
+def trace(function: Callable[..., Any], n_features: int, parameters: dict[str, Any]) -> Expression:
+    """The function's result on two rows. A parameter is an expression, or else the plain value."""
+    x, y = (Traced(Expression.of(name, (), n_features, range(n_features))) for name in "xy")
+    given = {name: Traced(value) if isinstance(value, Expression) else value for name, value in parameters.items()}
+    try:
+        result = function(x, y, **given)
+    except Exception as error:
+        if not isinstance(error, Untraceable):
+            arguments = "".join(f", {name}=..." for name in parameters)
+            error.add_note(f"Formula called function(x, y{arguments}), where x and y stand for rows of {n_features}.")
+        raise
+    if result is None or np.size(result) != 1:
+        found = "None" if result is None else f"a vector of {np.size(result)}; reduce it, as np.sum does"
+        raise ValueError(f"Formula's function must return one number for a pair of rows, but it returned {found}")
+    expression = Traced.of(result).expression
+    return expression if expression.width is None else indexed(expression, 0)
