@@ -24,8 +24,9 @@ enum {
     FRACTION_GROUP = KCORE_REAL == 32 ? 2 : 4,
     /* Values whose cells in a table are found before any of them is evaluated. */
     LOCATED_AT_ONCE = 192,
-    /* Features whose totals an interpreted term keeps apart at a time. */
-    TOTALS_AT_ONCE = 32,
+    /* Features of one row against a panel that each step of an interpreted term works on. With more, GCC keeps
+     * their values in memory, even with AVX-512's registers. */
+    STEP_FEATURES = LANES == 1 ? 1 : 4,
 };
 
 /* Half of the least denominator, which makes 0 / 0 equal 0. Its FRACTION_GROUP-th power is a normal number. */

@@ -160,6 +160,15 @@ INLINE vec held(vec v) {
     return v;
 }
 
+/* A value that will not be read, at no cost. It ends the life of the one before, which might else be kept in memory. */
+INLINE vec anything(void) {
+    vec v = splat(0);
+#ifdef X86
+    __asm__ volatile("" : "=v"(v));
+#endif
+    return v;
+}
+
 /* A store that bypasses the cache, and so needn't read the line first. p must be aligned to a vector. */
 #ifdef X86
 INLINE void stream(real *p, vec v) { X86(stream)(p, v); }

@@ -84,7 +84,7 @@ def test_a_class_has_its_source_and_pickles_by_its_public_name(cls):
     for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
         stored = pickle.dumps(cls, protocol)
         (named,) = (text for _, text, _ in pickletools.genops(stored) if "kcore" in str(text))
-        assert named.split()[0] in ("kcore", "kcore.sklearn")
+        assert named.split()[0] in ("kcore", "kcore.sklearn", "kcore.torch")
         assert pickle.loads(stored) is cls
 
 

@@ -23,6 +23,7 @@ BORDERLINE = [
     *(kc.Constant(value) for value in (-0.1, 0)),
     *(kc.Custom(max, declared=declared) for declared in kc.Definiteness),
     *(kc.Radial(abs, declared=declared) for declared in kc.Definiteness),
+    *(kc.Formula(max, declared=declared) for declared in kc.Definiteness),
     kc.Convolution("sum", kc.Power()),
     kc.Paths({(0, 1): kc.Power()}, 0, 1),
     kc.Marginalized(max, joint=kc.DirectSum(kc.Power(), kc.Linear())),

@@ -36,7 +36,7 @@ def _peers(X, Y, formula):
 
 def first_call(X, Y, width):
     """KeOps keeps what it compiles on disk, so the formula gets an integer constant that it hasn't seen."""
-    unseen = int(np.random.default_rng().integers(2, 2**30))
+    unseen = int(np.random.default_rng().integers(2, 2**24))
     x, y = LazyTensor(X[:, None]), LazyTensor(Y[None])
     return (unseen / (1 + ((x - y) / width) ** 2)).sum(-1).sum(1, backend="CPU") / unseen
 

@@ -16,6 +16,7 @@ import kcore
 import kcore.dask
 import kcore.plot
 import kcore.sklearn
+import kcore.torch
 
 PAGE = Path(__file__).parents[1] / "api.md"
 HEADER = """# API reference
@@ -76,7 +77,7 @@ def section_of(entry: Entry) -> str:
 
 def sections() -> dict[str, list[Entry]]:
     found: dict[str, list[Entry]] = {"What every kernel has": [], "Kernels": [], "Functions": []}
-    for module in (kcore, kcore.pairwise, kcore.sklearn, kcore.plot, kcore.dask):
+    for module in (kcore, kcore.pairwise, kcore.sklearn, kcore.plot, kcore.dask, kcore.torch):
         for entry in public_names(module):
             found.setdefault(section_of(entry), []).extend([entry, *members(entry)])
     return found

@@ -9,11 +9,11 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from kcore._core.codes cimport Fold, Op, Source
+from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
     FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, Loops, Matrix, Operands, Operation,
-    Place, Products, Reduction, Side, Step, Tile, features_at_once,
+    Products, Reduction, Side, Step, Tile, features_at_once,
 )
 
 import os

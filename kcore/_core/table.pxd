@@ -2,7 +2,7 @@
 # dtype. A void pointer to numbers points to the table's own type of real.
 from libc.stdint cimport int64_t, uint64_t
 
-from kcore._core.codes cimport Fold, Op, Source
+from kcore._core.codes cimport Fold, Op
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
@@ -10,7 +10,7 @@ cdef enum:
     FEATURE_SPAN = 768  # every table's feature block divides it
     FEW_ROWS = 16  # very wide rows are not packed if one side has no more than these
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
-    SLOT_BYTES = 1536  # every table's register tile fits, and so do the addresses of 64 places
+    SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
 
 
 # The points of one argument of a leaf.
@@ -31,25 +31,21 @@ cdef struct Operation:
     Py_ssize_t n_constants
 
 
-# One step of an interpreted term. It changes the values that the registers hold, with up to two places as operands.
+# One step of an interpreted term. It changes the values in the registers. Its code says where its operands are, and
+# `s` and `t` which they are: the first feature of a channel or of a row of weights, or the number of a slot. For an
+# input it is the register, counted from the leaf's own.
 cdef struct Step:
-    int code, place, other
+    Py_ssize_t code, s, t
     Operation operation
-
-
-cdef struct Place:
-    Source source
-    Py_ssize_t index  # for an input: its register, counted from the leaf's own
 
 
 # An interpreted term. Its points hold one channel after another, and so do its weights, each of n_features numbers.
 cdef struct Bytecode:
     const Step* steps
-    const Place* places
-    Py_ssize_t n_steps, n_places, n_slots, n_features
+    Py_ssize_t n_steps, n_slots, n_features
     Fold fold
     Py_ssize_t register_bytes
-    Py_ssize_t scratch_bytes  # for its slots and then its addresses; 0 for any other term
+    Py_ssize_t scratch_bytes  # for its slots, and then a vector for each feature; 0 for any other term
 
 
 cdef struct Reduction:

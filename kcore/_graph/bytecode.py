@@ -10,11 +10,12 @@ from kcore._core.codes import Fold, Op, Source
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node, Operation, running_order
 
-_FORMS = {Source.X_ROW: "ROW", Source.WEIGHT: "WEIGHTS"}  # the others are blocks
 _COMMUTING = {Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.SAME}
 _OF_TWO = _COMMUTING | {Op.DIVIDE, Op.LESS, Op.KEEP}
-_OF_ONE = {Op.AFFINE, Op.ABS, Op.SQRT, Op.ROOT}
+_OF_ONE = {Op.AFFINE, Op.ABS, Op.SQRT, Op.ROOT, Op.DECAY}
 _MIRRORED = {Source.X_ROW: Source.Y_ROW, Source.Y_ROW: Source.X_ROW}
+#: Two steps that the core can take as one.
+_AFTER_DIFFERENCE = {Op.ABS: "GAP", Op.MULTIPLY: "SQUARED_GAP"}
 
 
 class Cell(Node):
@@ -39,17 +40,17 @@ class Weight(Node):
 
 
 class Step(NamedTuple):
-    #: Its name and the forms of its two operands, as in _core/loops/steps.pxi.tp.
+    #: Its name and where its two operands are, as in _core/loops/steps.pxi.tp.
     kind: tuple[str, str, str]
-    place: int
-    other: int
+    #: The operands' positions there.
+    s: int = 0
+    t: int = 0
     operation: Operation | None = None
 
 
 class Bytecode(NamedTuple):
     steps: list[Step]
-    places: list[tuple[Source, int]]
-    #: A row for each WEIGHT among the places.
+    #: One row for each constant, with a number for each feature.
     weights: np.ndarray
     n_slots: int
     n_features: int
@@ -58,11 +59,11 @@ class Bytecode(NamedTuple):
     @property
     def cost(self) -> float:
         """As in the table of terms."""
-        return sum(0.8 if step.kind[0] == "CALL" else 0.1 for step in self.steps)
+        return sum(0.8 if step.kind[0] in ("CALL", "DECAY") else 0.1 for step in self.steps)
 
 
 def assemble(share: Node, n_features: int, fold: Fold, is_mirrored: bool = False) -> Bytecode:
-    """If it `is_mirrored`, x and y change places. A node has the same bits in any term that it is part of."""
+    """If it `is_mirrored`, x and y change places. A node has the same bits in every term, which a maximum relies on."""
     simple: dict[Node, Node] = {}
     for node in running_order([share]):
         simple[node] = _simplified(node, tuple(simple[source] for source in node.inputs))
@@ -70,7 +71,7 @@ def assemble(share: Node, n_features: int, fold: Fold, is_mirrored: bool = False
     weights = np.empty((len(assembler.weights), n_features))
     for row, value in zip(weights, assembler.weights, strict=True):
         row[:] = value
-    return Bytecode(assembler.steps, list(assembler.places), weights, assembler.n_slots, n_features, fold)
+    return Bytecode(assembler.steps, weights, assembler.n_slots, n_features, fold)
 
 
 def _simplified(node: Node, inputs: tuple[Node, ...]) -> Node:
@@ -100,7 +101,6 @@ def _scaled(s: Node, scale: float, shift: float = 0.0) -> Node:
 class _Assembler:
     def __init__(self, share: Node, is_mirrored: bool) -> None:
         self.steps: list[Step] = []
-        self.places: dict[tuple[Source, int], int] = {}
         self.weights: list[np.ndarray | float] = []
         self.n_slots = 0
         self._free: list[tuple[Source, int]] = []
@@ -121,53 +121,69 @@ class _Assembler:
     def _compute(self, node: Operation) -> None:
         s, t = node.inputs[0], node.inputs[-1]
         is_square = node.op is Op.MULTIPLY and s is t
-        if len(node.inputs) == 2 and not is_square and (s is t or node.op not in _OF_TWO):
-            self._hold(t)  # such a step reads t from a slot
-            self._store(t)
+        is_binary = len(node.inputs) == 2 and not is_square
+        if is_binary and (s is t or node.op not in _OF_TWO):
+            self._put_in_slot(t)
+        for source in node.inputs if is_binary else ():
+            if isinstance(source, Cell) and source.source is Source.INPUT:  # which steps can only load
+                self._put_in_slot(source)
         self._uses.subtract(node.inputs)
         self._spare_held()
-        if node.op in _OF_TWO and not is_square:
+        if is_binary and node.op in _OF_TWO:
             self._combine(node, s, t)
+        elif is_square or node.op in _OF_ONE:
+            self._transform(node, s)
         else:
             self._hold(s)
-            if is_square or node.op in _OF_ONE:
-                self.steps.append(Step((node.op.name, "HELD", "HELD"), 0, 0, node))
-            else:
-                self._free.append(slot := self._new_slot())
-                other = self._place(self._homes[t] if len(node.inputs) == 2 else slot)
-                self.steps.append(Step(("CALL", "BLOCK", "BLOCK"), self._place(slot), other, node))
+            self._free.append(slot := self._new_slot())
+            self.steps.append(Step(("CALL", "SLOT", "SLOT"), slot[1], (self._homes[t] if is_binary else slot)[1], node))
         self._held = node
         for source in dict.fromkeys(node.inputs):
-            if not self._uses[source] and self._homes.get(source, (None,))[0] is Source.SLOT:
+            if not self._uses[source] and self._is_in_slot(source):
                 self._free.append(self._homes.pop(source))
 
+    def _transform(self, node: Operation, s: Node) -> None:
+        self._hold(s)
+        name, *places = self.steps[-1].kind
+        if name == "SUBTRACT" and set(places) == {"X_ROW", "Y_ROW"} and node.op in _AFTER_DIFFERENCE:
+            _, *positions, _ = self.steps.pop()
+            x, y = positions if places[0] == "X_ROW" else positions[::-1]
+            self.steps.append(Step((_AFTER_DIFFERENCE[node.op], "X_ROW", "Y_ROW"), x, y))
+        else:
+            self.steps.append(Step((node.op.name, "HELD", "HELD"), operation=node))
+
     def _combine(self, node: Operation, s: Node, t: Node) -> None:
-        if self._held not in (s, t) and {self._form(s), self._form(t)} != {"ROW", "BLOCK"}:
+        if self._held not in (s, t) and {self._homes[s][0], self._homes[t][0]} != set(_MIRRORED):
             self._hold(s)
-        forms = ["HELD" if self._held is s else self._form(s), "HELD" if self._held is t is not s else self._form(t)]
-        places = [0 if form == "HELD" else self._place(self._homes[x]) for form, x in zip(forms, (s, t), strict=True)]
+        first = ("HELD", 0) if self._held is s else self._place(s)
+        second = ("HELD", 0) if self._held is t is not s else self._place(t)
         name = "SUBTRACT" if node.op is Op.ADD and node.b.value < 0 else node.op.name
-        if name != "SUBTRACT" and node.op in _COMMUTING and (forms[1] == "HELD" or forms == ["BLOCK", "ROW"]):
-            forms, places = forms[::-1], places[::-1]
-        self.steps.append(Step((name, forms[0], forms[1]), places[0], places[1]))
+        is_reversed = second[0] == "HELD" or (first[0], second[0]) == ("Y_ROW", "X_ROW")
+        if is_reversed and name != "SUBTRACT" and node.op in _COMMUTING:
+            first, second = second, first
+        self.steps.append(Step((name, first[0], second[0]), first[1], second[1]))
 
     def _hold(self, node: Node) -> None:
         """Bring a value into the registers."""
         if self._held is not node:
             self._spare_held()
-            place = self._place(self._homes[node])
-            self.steps.append(Step(("LOAD", self._form(node), self._form(node)), place, place))
+            place, position = self._place(node)
+            self.steps.append(Step(("LOAD", place, "HELD"), position))
             self._held = node
 
     def _spare_held(self) -> None:
-        if self._held is not None and self._uses[self._held]:
-            self._store(self._held)
+        """Save what the registers hold, if a later step needs it."""
+        if self._held is not None and self._uses[self._held] and self._held not in self._homes:
+            self._put_in_slot(self._held)
 
-    def _store(self, node: Node) -> None:
-        """Give the held value a home in a slot."""
-        if self._homes.get(node, (None,))[0] is not Source.SLOT:
+    def _put_in_slot(self, node: Node) -> None:
+        if not self._is_in_slot(node):
+            self._hold(node)
             self._homes[node] = self._new_slot()
-            self.steps.append(Step(("STORE", "BLOCK", "BLOCK"), self._place(self._homes[node]), 0))
+            self.steps.append(Step(("STORE", "SLOT", "SLOT"), self._homes[node][1]))
+
+    def _is_in_slot(self, node: Node) -> bool:
+        return node in self._homes and self._homes[node][0] is Source.SLOT
 
     def _new_slot(self) -> tuple[Source, int]:
         if self._free:
@@ -175,8 +191,6 @@ class _Assembler:
         self.n_slots += 1
         return Source.SLOT, self.n_slots - 1
 
-    def _form(self, node: Node) -> str:
-        return _FORMS.get(self._homes[node][0], "BLOCK")
-
-    def _place(self, home: tuple[Source, int]) -> int:
-        return self.places.setdefault(home, len(self.places))
+    def _place(self, node: Node) -> tuple[str, int]:
+        source, position = self._homes[node]
+        return source.name, position

@@ -1,12 +1,15 @@
 """A leaf whose term is a graph of its own, which the core interprets."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from kcore._core.codes import Fold, Source
+import numpy as np
+
+from kcore._core.codes import Fold, Op, Source
 from kcore._graph import ops, precision
 from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import Bytecode, Weight, assemble, cell
-from kcore._graph.nodes import Leaf, Node, running_order
+from kcore._graph.nodes import Leaf, Node, Operation, running_order
 from kcore._graph.terms import INTERPRETED
 from kcore._graph.vectors import Vectors
 from kcore._lazy import lazy
@@ -42,6 +45,12 @@ class Interpreted(Leaf):
     def bytecode(self) -> Bytecode:
         return assemble(self.share, self.n_features, self.fold)
 
+    @property
+    def takes_nan(self) -> bool:
+        """The core's minimum and maximum save time by taking a cell of the points for a number."""
+        kinds = (step.kind for step in self.bytecode.steps)
+        return not any(name in ("MINIMUM", "MAXIMUM") and t.endswith("_ROW") for name, _, t in kinds)
+
     def with_share(self, share: Node, fold: Fold = Fold.SUM, more_inputs: Sequence[Node] = ()) -> "Interpreted":
         leaf = Interpreted(self.vectors, self.n_features, share, fold, (*self.inputs, *more_inputs))
         return leaf.at_least(self.precision)
@@ -61,3 +70,19 @@ class Interpreted(Leaf):
         """For a plan whose sides have changed places."""
         own, code = self.bytecode, assemble(self.share, self.n_features, self.fold, is_mirrored=True)
         return self.but(bytecode=code._replace(weights=own.weights, n_features=own.n_features))
+
+
+def without_constants(share: Node) -> tuple[Any, Node]:
+    """A number or one for each feature, and the share without that factor."""
+    found: dict[Node, tuple[Any, Node | None]] = {}
+    for node in running_order([share]):
+        found[node] = np.longdouble(1), node
+        if isinstance(node, Weight):
+            found[node] = node.amount.value * np.longdouble(1), None
+        elif isinstance(node, Operation) and node.op is Op.AFFINE and not node.b.value:
+            found[node] = node.a.value * found[node.inputs[0]][0], found[node.inputs[0]][1]
+        elif isinstance(node, Operation) and node.op is Op.MULTIPLY:
+            (a, s), (b, t) = map(found.__getitem__, node.inputs)
+            found[node] = a * b, node.but(inputs=(s, t)) if s and t else s or t
+    scale, rest = found[share]
+    return scale, rest or ops.constant(1)

@@ -55,6 +55,8 @@ class Leaf(Node):
     is_always_packed = False
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
+    #: Whether its loops treat NaN and infinities among the points as NumPy does. Otherwise those run in long double.
+    takes_nan = False
     #: For a term that the core interprets: its steps.
     bytecode: Any = None
 
@@ -85,8 +87,7 @@ class Leaf(Node):
         is_long = x.n_features > self.term.float32_features and not is_compensated
         return max(
             self.precision,
-            x.precision,
-            y.precision,
+            *(precision.DOUBLE if self.takes_nan and each.largest == math.inf else each.precision for each in (x, y)),
             precision.DOUBLE if is_long else precision.SINGLE,
             precision.for_magnitude(1 / min(x.smallest, y.smallest)) if self.keeps_small_values else precision.SINGLE,
         )

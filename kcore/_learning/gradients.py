@@ -50,8 +50,9 @@ def contract_gradient(
 
     Returns
     -------
-    ndarray of float64
-        It has the shape of `kernel.theta`, X or Y. For an argument that is a tuple, it is a tuple too.
+    ndarray
+        It has the shape of `kernel.theta`, X or Y. For an argument that is a tuple, it is a tuple too. Sums are in
+        float64, and a gradient in the points is then rounded to the type of the kernel's matrix.
 
     Examples
     --------
@@ -100,7 +101,7 @@ def gradients(kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collecti
             if "theta" in wanted:
                 found.setdefault("theta", gradient.theta)
             if moving:
-                found[name] = _in_argument(plan.pair.x if name == "X" else plan.pair.y, gradient.points)
+                found[name] = _in_argument(plan.pair.x if name == "X" else plan.pair.y, gradient.points, plan.dtype)
     except NoDerivative:
         raise _no_derivative(f"On this input, {kernel!r}") from None
     return found
@@ -159,20 +160,19 @@ def _as_node(W: Any, is_transposed: bool) -> Node:
     return Block(lambda pair: Evaluator((lambda rows, columns: read(columns, rows).T) if is_transposed else read))
 
 
-def _in_argument(side: Side, adjoints: contraction.Adjoints) -> Any:
-    with np.errstate(all="ignore"):
-        return _total(side.sample, list(in_sample(side.get, adjoints.items())))
+@np.errstate(all="ignore")
+def _in_argument(side: Side, adjoints: contraction.Adjoints, dtype: np.dtype) -> Any:
+    return _total(side.sample, list(in_sample(side.get, adjoints.items())), dtype)
 
 
-def _total(sample: Sample, parts: list[Any]) -> Any:
+def _total(sample: Sample, parts: list[Any], dtype: np.dtype) -> Any:
     """A part of the derivative in a tuple is a dict from one position to the part there."""
     if sample.parts is not None:
-        return tuple(_total(own, [part[i] for part in parts if i in part]) for i, own in enumerate(sample.parts))
+        members = enumerate(sample.parts)
+        return tuple(_total(member, [part[i] for part in parts if i in part], dtype) for i, member in members)
     if sample.width is None:
         raise NoDerivative
-    total = np.zeros((len(sample), sample.width))
-    for part in parts:
-        total += part
+    total = sum(parts, np.zeros((len(sample), sample.width))).astype(dtype, copy=False)
     if not np.isfinite(total).all():
-        warn(f"the gradient in {sample.name} is not finite: it overflows float64, or is undefined.", RuntimeWarning)
+        warn(f"the gradient in {sample.name} is not finite: it overflows {dtype}, or is undefined.", RuntimeWarning)
     return total

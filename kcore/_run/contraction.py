@@ -9,7 +9,7 @@ from scipy import sparse
 from kcore._core.codes import Fold, Op, Source
 from kcore._core.native import Program, add_up
 from kcore._graph import ops
-from kcore._graph.interpreted import Interpreted
+from kcore._graph.interpreted import Interpreted, without_constants
 from kcore._graph.nodes import Leaf, Node, Operation
 from kcore._graph.sweep import ByFeature, InPoints, summed, sweep
 from kcore._run import driver, pairs
@@ -64,6 +64,7 @@ def totals(plan: Plan) -> np.ndarray:
     return _added_up(plan, [None] * len(plan.outputs)).totals
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def weighted_gradient(plan: Plan, weights: Node, n_slots: int, side: Source | None = None) -> Gradient:
     """The sum of the weights times the output's derivatives: in theta, and in the points of one side.
 
@@ -91,15 +92,19 @@ def weighted_gradient(plan: Plan, weights: Node, n_slots: int, side: Source | No
     return Gradient(theta, points, bool(np.isfinite(sink.totals[-1])))
 
 
-def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, float]:
-    """A leaf that is left to the sink, its factor for each pair, and a constant that can wait until after the sums."""
-    leaf, scale = target.slope, 1.0
-    share = leaf.share
+def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, Any]:
+    """A leaf that is left to the sink, its factor for each pair, and the constant factor of its sums."""
+    leaf = target.slope
     if leaf.is_singular:
-        leaf = leaf.with_share(ops.keep(leaf.next_input, share), Fold.BY_ROW, [adjoint])
-        return target._replace(slope=leaf), adjoint, scale
-    if isinstance(share, Operation) and share.op is Op.AFFINE and not share.b.value:
-        scale, share = share.a.value, share.inputs[0]
+        return (
+            target._replace(slope=leaf.with_share(ops.keep(leaf.next_input, leaf.share), Fold.BY_ROW, [adjoint])),
+            adjoint,
+            1,
+        )
+    scale, share = without_constants(leaf.share)
+    if target.side is Source.Y_ROW and isinstance(share, Operation) and share.op is Op.ADD:
+        # With the sides exchanged, this is the difference that the core has a loop for.
+        scale, share = -scale, Operation(Op.ADD, share.inputs, -share.a, -share.b)
     return target._replace(slope=leaf.with_share(share, Fold.BY_ROW)), adjoint, scale
 
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import kcore as kc
 from kcore._kernel.calls import parts_on_objects
+from kcore._learning.gradients import gradients
 from tests.support.cases import ALL, each
 from tests.support.gradients import in_points
 
@@ -58,7 +59,20 @@ def test_sparse_and_float32_rows(case):
     W = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
     expected = kc.contract_gradient(k, W.astype(float), X.astype(float), wrt="X")
     assert_allclose(kc.contract_gradient(k, W, sparse.csr_array(X.astype(float)), wrt="X"), expected, atol=0)
-    assert_allclose(kc.contract_gradient(k, W, X, wrt="X"), expected, atol=1e-5 * max(1, abs(expected).max()))
+    single = kc.contract_gradient(k, W, X, wrt="X")
+    assert single.dtype == np.float32
+    assert_allclose(single, expected, atol=1e-5 * max(1, abs(expected).max()))
+
+
+@each(HAVE_ONE)
+def test_theta_can_share_a_pass_with_the_points(case):
+    k, Z = case.kernel(9), case.data(12, 9)
+    for Y, names in [(None, ["theta", "X"]), (Z[:5], ["theta", "X", "Y"]), (Z[:5], ["theta", "Y"])]:
+        W = np.random.default_rng(0).normal(size=(12, len(Z if Y is None else Y)))
+        found = gradients(k, W, Z, Y, wanted=names)
+        for name in names:
+            expected = kc.contract_gradient(k, W, Z, Y, wrt=name)
+            assert_allclose(found[name], expected, atol=1e-11 * abs(expected).max(initial=1))
 
 
 @each(ON_OBJECTS)

@@ -16,11 +16,12 @@ import kcore
 import kcore.dask
 import kcore.plot
 import kcore.sklearn
+import kcore.torch
 from tests.support.cases import ALL
 from tests.support.cases.latent import MIXTURE
 
 FOLDER = Path(__file__).parent
-MODULES = kcore, kcore.pairwise, kcore.sklearn, kcore.dask, kcore.plot
+MODULES = kcore, kcore.pairwise, kcore.sklearn, kcore.dask, kcore.plot, kcore.torch
 X = np.random.default_rng(0).normal(size=(12, 3))
 
 

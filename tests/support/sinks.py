@@ -54,6 +54,8 @@ SINKS = {
     "blocks": lambda X: np.vstack([block for _, block in K.blocks(X, rows=len(X) // 2)]),
     "gradient": lambda X: K(X, eval_gradient=True)[1],
     "contract_gradient": lambda X: kc.contract_gradient(K, np.broadcast_to(1.0, (len(X), len(X))), X),
+    "gradient in the points": lambda X: kc.contract_gradient(K, np.broadcast_to(1.0, (len(X), len(X))), X, wrt="X"),
+    "formula": lambda X: kc.Formula(lambda x, y: np.sum(np.log1p(abs(x - y))))(X),
     "subsequence": lambda X: kc.Subsequence(2)(tokens(X[:200])),
     "forward-backward": lambda X: kc.Marginalized(MARKOV)(list(tokens(X))),
 }

@@ -157,21 +157,22 @@ cdef class Program:
         return operation
 
     cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction) except -1:
-        cdef Py_ssize_t n_steps = len(code.steps), n_places = len(code.places), i
-        cdef Step* steps = <Step*>self.allocate(n_steps * sizeof(Step))
-        cdef Place* places = <Place*>self.allocate(n_places * sizeof(Place))
-        for i, (kind, place, other, operation) in enumerate(code.steps):
-            steps[i].code, steps[i].place, steps[i].other = selected_loops[self.dtype.char].steps[kind], place, other
+        cdef Step* steps = <Step*>self.allocate(len(code.steps) * sizeof(Step))
+        cdef Py_ssize_t i, d = code.n_features
+        if self.dtype.itemsize < 8:
+            raise ValueError("an interpreted term needs float64 or a wider type")
+        for i, (kind, s, t, operation) in enumerate(code.steps):
+            steps[i].code = selected_loops[self.dtype.char].steps[kind]
+            steps[i].s, steps[i].t = s if kind[1] == "SLOT" else s * d, t if kind[2] == "SLOT" else t * d
+            if kind[1] == "INPUT":
+                steps[i].s = self.code[<Py_ssize_t>inputs[s]].result - instruction.result
             if operation is not None:
                 steps[i].operation = self.operation_of(operation)
-        for i, (source, index) in enumerate(code.places):
-            places[i] = Place(<Source><int>source, index)
-            if places[i].source == Source.INPUT:
-                places[i].index = self.code[<Py_ssize_t>inputs[index]].result - instruction.result
-        instruction.cost, instruction.reduction.weights = code.cost, self.keep(code.weights, self.dtype)
+        instruction.cost = code.cost
+        instruction.reduction.weights = self.keep(np.append(code.weights, np.ones(TILE_UNIT)), self.dtype)
         instruction.reduction.bytecode = Bytecode(
-            steps, places, n_steps, n_places, code.n_slots, code.n_features, <Fold><int>code.fold, 0,
-            (code.n_slots + pieces(n_places, 64)) * SLOT_BYTES,
+            steps, len(code.steps), code.n_slots, d, <Fold><int>code.fold, 0,
+            (code.n_slots + 1) * SLOT_BYTES + d * CACHE_LINE,
         )
         return 0
 
@@ -389,7 +390,7 @@ cdef class Program:
 
     cdef object pack(self, Reduction* reduction, Side* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads):
         cdef Preparation job = Preparation()
-        packed = np.empty(n_bytes + CACHE_LINE, np.uint8)
+        packed = np.empty(n_bytes + CACHE_LINE + SLOT_BYTES, np.uint8)
         self.point_to(packed, side, n_points)
         job.loops, job.reduction, job.side, job.n_points = self.loops, reduction, side, n_points
         job.step = TILE_UNIT * (1 + 1000 // reduction.n_features)
@@ -429,7 +430,7 @@ cdef class Program:
         for index in range(self.n_instructions):
             self.code[index].reduction.bytecode.register_bytes = self.register_bytes
             for_bytecode = max(for_bytecode, self.code[index].reduction.bytecode.scratch_bytes)
-        scratch_bytes += for_bytecode
+        scratch_bytes += for_bytecode and for_bytecode + SLOT_BYTES
         self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0

@@ -1,209 +1,209 @@
-# A term that the table lacks, as a list of steps. Each step changes a whole register tile of one feature's values,
-# which stay in the registers, so choosing the step costs little beside its arithmetic.
+# A term that the table lacks, as a list of steps. Each step works on STEP_FEATURES features of one row against a panel.
+# Those values stay in the registers, so choosing the step costs little beside its arithmetic.
 
-cdef enum Form:
-    HELD     # the values in the registers
-    ROW      # one number for each row
-    WEIGHTS  # one number for all
-    BLOCK    # a panel's width of numbers for each row
+# Where an operand is. But for HELD, the registers, these are the Sources of codes.pxd.
+cdef enum Place:
+    HELD
+    X_ROW
+    Y_ROW
+    WEIGHT
+    INPUT
+    SLOT
 
 
-# Where a place is for one register tile.
-cdef struct Address:
-    real* cells
-    Py_ssize_t per_feature, per_row
+# The first of the features that the steps are working on.
+cdef struct Cursor:
+    const real* x
+    const real* y
+    const real* weights
+    char* own  # the pairs' cells in the leaf's register
+    Py_ssize_t register_bytes
+    char* slots
+    Py_ssize_t count  # the features from here on; values beyond them mean nothing
+
+
+cdef inline real* slot(const Cursor* at, Py_ssize_t index) noexcept nogil:
+    return <real*>(at.slots + index * SLOT_BYTES)
 
 
 cdef inline vec operand(
-    Form form, bint paired, const real* cells, Py_ssize_t per_row, const vec* values, int r, int c
+    Place place, bint paired, Py_ssize_t index, const Cursor* at, const vec* values, int f, int c
 ) noexcept nogil:
-    if form == Form.HELD:
-        return values[r * VECTORS + c]
-    if form == Form.ROW:
-        return left(cells, paired, r, c)
-    return splat(cells[0]) if form == Form.WEIGHTS else load(cells + r * per_row + c * LANES)
+    if place == Place.HELD:
+        return values[f * VECTORS + c]
+    if place == Place.X_ROW:
+        return left(at.x + index * PANEL + f * PANEL, paired, 0, c)
+    if place == Place.WEIGHT:
+        return splat((at.weights + index)[f])
+    if place == Place.INPUT:
+        return load(<real*>(at.own + index * at.register_bytes) + c * LANES)
+    return load((at.y + index * PANEL if place == Place.Y_ROW else slot(at, index)) + f * PANEL + c * LANES)
 
 
 cdef inline void combine(
-    Op op, double a, double b, Form s_form, Form t_form, int n_rows, bint paired, const Step* step,
-    const Address* addresses, Py_ssize_t k, vec* values,
+    Op op, double a, double b, Place s_place, Place t_place, bint paired, const Step* step, const Cursor* at,
+    vec* values,
 ) noexcept nogil:
-    cdef const Address* s = addresses + step.place
-    cdef const Address* t = addresses + step.other
-    cdef const real* s_cells = s.cells + k * s.per_feature
-    cdef const real* t_cells = t.cells + k * t.per_feature
-    cdef int r, c
-    for r in range(n_rows):
+    # If the points have a NaN, a term with such a minimum or maximum runs in long double. See `takes_nan`.
+    cdef bint t_is_number = LANES > 1 and (t_place == Place.X_ROW or t_place == Place.Y_ROW)
+    cdef vec s, t
+    cdef int f, c
+    for f in range(STEP_FEATURES):
         for c in range(VECTORS):
-            values[r * VECTORS + c] = apply(
-                op, operand(s_form, paired, s_cells, s.per_row, values, r, c),
-                operand(t_form, paired, t_cells, t.per_row, values, r, c), splat(a), splat(b),
-            )
+            s = operand(s_place, paired, step.s, at, values, f, c)
+            t = operand(t_place, paired, step.t, at, values, f, c)
+            if t_is_number and (op == Op.MINIMUM or op == Op.MAXIMUM):
+                values[f * VECTORS + c] = vmin(t, s) if op == Op.MINIMUM else vmax(t, s)
+            else:
+                values[f * VECTORS + c] = apply(op, s, t, splat(a), splat(b))
 
 
-cdef inline void store_values(int n_rows, const vec* values, real* cells) noexcept nogil:
-    cdef int r, c
-    for r in range(n_rows):
+cdef inline void store_values(const vec* values, real* cells) noexcept nogil:
+    cdef int f, c
+    for f in range(STEP_FEATURES):
         for c in range(VECTORS):
-            store(cells + r * PANEL + c * LANES, held(values[r * VECTORS + c]))
+            store(cells + f * PANEL + c * LANES, values[f * VECTORS + c])
 
 
-cdef inline void call(int n_rows, const Step* step, const Address* addresses, vec* values) noexcept nogil:
+cdef inline void call(const Step* step, const Cursor* at, vec* values) noexcept nogil:
     """An operation such as exp needs the registers for itself, so it works on a slot. It may read a second one."""
-    cdef real* cells = addresses[step.place].cells
-    cdef Operands operands = Operands(cells, addresses[step.other].cells, 1, n_rows * PANEL, cells, 0)
-    cdef int r, c
-    store_values(n_rows, values, cells)
+    cdef Py_ssize_t n_values = min(at.count, <Py_ssize_t>STEP_FEATURES) * PANEL
+    cdef Operands operands = Operands(slot(at, step.s), slot(at, step.t), 1, n_values, slot(at, step.s), 0)
+    cdef int f, c
+    store_values(values, slot(at, step.s))
     map_operation(&step.operation, &operands)
-    for r in range(n_rows):
+    for f in range(STEP_FEATURES):
         for c in range(VECTORS):
-            values[r * VECTORS + c] = held(load(cells + r * PANEL + c * LANES))
+            values[f * VECTORS + c] = held(load(slot(at, step.s) + f * PANEL + c * LANES))
+
+
+cdef inline void decay_values(const Step* step, const Cursor* at, vec* values) noexcept nogil:
+    """The commonest slow operation, two features at a time. As a loop, it would keep the values in memory."""
+    cdef Decay decay = decay_at(step.operation.a)
+    vdecay(values, VECTORS if STEP_FEATURES == 1 else 2 * VECTORS, decay)
+    if STEP_FEATURES > 2 and at.count > 2:
+        vdecay(values + 2 * VECTORS, 2 * VECTORS, decay)
+
+
+cdef inline vec neutral(Fold fold) noexcept nogil:
+    return splat(1 if fold == Fold.PRODUCT else -INFINITY if fold == Fold.GREATEST else 0)
 
 
 cdef inline vec folded(Fold fold, vec total, vec value) noexcept nogil:
-    return total + value if fold == Fold.SUM else total * value if fold == Fold.PRODUCT else vgreatest(value, total)
+    if fold == Fold.GREATEST:
+        return vgreatest(value, total)
+    return total * value if fold == Fold.PRODUCT else total + value
 
 
-cdef inline void fold_values(Fold fold, int n_rows, const vec* values, vec* totals) noexcept nogil:
-    cdef int r, c
-    for r in range(n_rows):
-        for c in range(VECTORS):
-            totals[r * VECTORS + c] = held(folded(fold, totals[r * VECTORS + c], values[r * VECTORS + c]))
+cdef inline void fold_values(Fold fold, const Cursor* at, Py_ssize_t k, vec* values, vec* totals) noexcept nogil:
+    """The totals are those of this block of features and those of the blocks before, and end up neutral again.
 
-
-cdef inline void run_steps(
-    int n_rows, bint paired, const Bytecode* code, const Address* addresses, Py_ssize_t first, Py_ssize_t last,
-    vec* totals, const real* factors, Py_ssize_t stride,
-) noexcept nogil:
-    """Compute the features first..last of one register tile, and fold each into the totals."""
-    cdef vec values[DOT_ROWS * VECTORS]
-    cdef const Step* end = code.steps + code.n_steps
-    cdef const Step* step
-    cdef Fold fold = code.fold
-    cdef Py_ssize_t k
-    cdef vec total
-    cdef int r, c
-    for r in range(n_rows):
-        for c in range(VECTORS):
-            values[r * VECTORS + c] = splat(0)
-    for k in range(first, last):
-        step = code.steps
-        while step < end:
-            run_step(n_rows, paired, step, addresses, k, values)
-            step += 1
-        if fold == Fold.SUM:
-            fold_values(Fold.SUM, n_rows, values, totals)
-        elif fold == Fold.PRODUCT:
-            fold_values(Fold.PRODUCT, n_rows, values, totals)
-        elif fold == Fold.GREATEST:
-            fold_values(Fold.GREATEST, n_rows, values, totals)
-        elif paired:
-            store_values(1, values, <real*>(totals + (k - first) * VECTORS))
-        else:
-            for r in range(n_rows):
-                total = totals[(k - first) * DOT_ROWS + r]
-                for c in range(VECTORS):
-                    total += values[r * VECTORS + c] * load(factors + r * stride + c * LANES)
-                totals[(k - first) * DOT_ROWS + r] = total
-
-
-cdef void interpret(
-    const Reduction* reduction, const Panels* panels, Py_ssize_t row, Py_ssize_t column, Py_ssize_t first,
-    Py_ssize_t last, vec* totals, const real* factors,
-) noexcept nogil:
-    """The register tile from (row, column) on: of DOT_ROWS rows, unless the panels have only one.
-
-    Only sums by row read the `factors`.
+    Only the last feature stores the result, since that may take an input's register.
     """
-    cdef const Bytecode* code = &reduction.bytecode
-    cdef Address* addresses = <Address*>(panels.scratch + code.n_slots * SLOT_BYTES)
-    cdef real* x = <real*>panels.x + row // PANEL * PANEL * panels.x_width + row % PANEL
-    cdef real* y = <real*>panels.y + column * panels.y_width
-    cdef char* own = <char*>(panels.out + row * panels.stride + column)
-    cdef Py_ssize_t d = code.n_features, i
-    cdef Place place
-    for i in range(code.n_places):
-        place = code.places[i]
-        if place.source == Source.X_ROW:
-            addresses[i] = Address(x + place.index * d * PANEL, PANEL, 1)
-        elif place.source == Source.Y_ROW:
-            addresses[i] = Address(y + place.index * d * PANEL, PANEL, 0)
-        elif place.source == Source.WEIGHT:
-            addresses[i] = Address(<real*>reduction.weights + place.index * d, 1, 0)
-        elif place.source == Source.INPUT:
-            addresses[i] = Address(<real*>(own + place.index * code.register_bytes), 0, panels.stride)
-        else:
-            addresses[i] = Address(<real*>(panels.scratch + place.index * SLOT_BYTES), 0, PANEL)
-    if panels.paired:
-        run_steps(1, True, code, addresses, first, last, totals, factors, 0)
-    elif panels.n_rows == 1:
-        run_steps(1, False, code, addresses, first, last, totals, factors, panels.stride)
+    cdef int f, c
+    if at.count < STEP_FEATURES:
+        for f in range(1, STEP_FEATURES):
+            for c in range(VECTORS):
+                values[f * VECTORS + c] = values[f * VECTORS + c] if f < at.count else neutral(fold)
+    for c in range(VECTORS):
+        for f in range(1, STEP_FEATURES):
+            values[c] = folded(fold, values[c], values[f * VECTORS + c])
+        values[c], totals[c] = folded(fold, totals[c], values[c]), neutral(fold)
+    if at.count <= STEP_FEATURES:
+        for c in range(VECTORS):
+            store(<real*>at.own + c * LANES, folded(fold, totals[VECTORS + c], values[c]))
+            totals[VECTORS + c] = neutral(fold)
+    elif (k + STEP_FEATURES) % FEATURE_BLOCK:
+        for c in range(VECTORS):
+            totals[c] = values[c]
     else:
-        run_steps(DOT_ROWS, False, code, addresses, first, last, totals, factors, panels.stride)
+        for c in range(VECTORS):
+            totals[VECTORS + c] = folded(fold, totals[VECTORS + c], values[c])
+
+
+cdef inline void add_products(const vec* values, const real* factors, vec* totals) noexcept nogil:
+    """Each feature has a total of its own."""
+    cdef vec total
+    cdef int f, c
+    for f in range(STEP_FEATURES):
+        total = totals[f]
+        for c in range(VECTORS):
+            total += values[f * VECTORS + c] * load(factors + c * LANES)
+        totals[f] = held(total)
+
+
+cdef inline void hand_out(
+    const real* values, Py_ssize_t n_pairs, Py_ssize_t count, double* out, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t pair, f
+    for pair in range(n_pairs):
+        for f in range(count):
+            out[pair * stride + f] = values[f * PANEL + pair]
+
+
+cdef inline void run_steps(bint paired, const Bytecode* code, const Cursor* at, vec* values) noexcept nogil:
+    cdef const Step* step = code.steps
+    cdef const Step* end = step + code.n_steps
+    cdef int f, c
+    for f in range(STEP_FEATURES):  # the compiler can't know that the first step reads none of these
+        for c in range(VECTORS):
+            values[f * VECTORS + c] = anything()
+    while True:
+        run_step(paired, step, at, values)
+        step += 1
+        if step == end:
+            return
+
+
+cdef inline void run_rows(
+    bint paired, const Reduction* reduction, const Panels* panels, const real* factors, double* out
+) noexcept nogil:
+    cdef const Bytecode* code = &reduction.bytecode
+    cdef Py_ssize_t d = code.n_features, stride = panels.stride, row, column, k
+    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0)
+    cdef vec* totals = <vec*>slot(&at, code.n_slots)
+    cdef Fold fold = code.fold
+    cdef vec values[STEP_FEATURES * VECTORS]
+    cdef const real* x
+    for k in range(d + STEP_FEATURES if fold == Fold.BY_ROW else 2 * VECTORS):
+        totals[k] = neutral(fold)
+    for row in range(panels.n_rows):
+        x = panels.x + row // PANEL * PANEL * panels.x_width + row % PANEL
+        for column from 0 <= column < panels.n_columns by PANEL:
+            if panels.destination.cells != NULL:
+                fetch_destination(panels.destination, 1, row, column)
+            at.x, at.y, at.weights = x, panels.y + column * panels.y_width, <const real*>reduction.weights
+            at.own = <char*>(panels.out + row * stride + column)
+            for k from 0 <= k < d by STEP_FEATURES:
+                at.count = d - k
+                run_steps(paired, code, &at, values)
+                if fold == Fold.SUM:
+                    fold_values(Fold.SUM, &at, k, values, totals)
+                elif fold == Fold.BY_ROW:
+                    add_products(values, factors + row * stride + column, totals + k)
+                elif fold == Fold.PRODUCT:
+                    fold_values(Fold.PRODUCT, &at, k, values, totals)
+                elif fold == Fold.GREATEST:
+                    fold_values(Fold.GREATEST, &at, k, values, totals)
+                else:
+                    store_values(values, <real*>totals)
+                    hand_out(<real*>totals, panels.n_columns, min(at.count, <Py_ssize_t>STEP_FEATURES), out + k, d)
+                at.x, at.y = at.x + STEP_FEATURES * PANEL, at.y + STEP_FEATURES * PANEL
+                at.weights += STEP_FEATURES
+        for k in range(d if fold == Fold.BY_ROW else 0):
+            out[row * d + k] += sum_lanes(totals[k])
+            totals[k] = splat(0)
+
+
+cdef void interpret(const Reduction* reduction, const Panels* panels, const real* factors, double* out) noexcept nogil:
+    """Only a sum by row reads the `factors`, and only a leaf that isn't reduced writes to `out`."""
+    if sizeof(real) == sizeof(float):  # a program refuses that type, and leaving it out shortens the build
+        return
+    if panels.paired:
+        run_rows(True, reduction, panels, factors, out)
+    else:
+        run_rows(False, reduction, panels, factors, out)
 
 
 cdef void term_interpreted(const Reduction* reduction, const Panels* panels) noexcept nogil:
-    """A register tile is stored only after its last feature, since the result may take an input's register."""
-    cdef Fold fold = reduction.bytecode.fold
-    cdef Py_ssize_t d = reduction.bytecode.n_features, n_rows = 1 if panels.n_rows == 1 else DOT_ROWS
-    cdef Py_ssize_t row, column, first, i, c
-    cdef vec neutral = splat(0 if fold == Fold.SUM else 1 if fold == Fold.PRODUCT else -INFINITY)
-    cdef vec totals[DOT_ROWS * VECTORS]
-    cdef vec later[DOT_ROWS * VECTORS]
-    for column from 0 <= column < panels.n_columns by PANEL:
-        for row from 0 <= row < panels.n_rows by n_rows:
-            if panels.destination.cells != NULL:
-                fetch_destination(panels.destination, n_rows, row, column)
-            for i in range(DOT_ROWS * VECTORS):
-                totals[i] = held(neutral)
-            interpret(reduction, panels, row, column, 0, min(d, <Py_ssize_t>FEATURE_BLOCK), totals, panels.out)
-            for first from FEATURE_BLOCK <= first < d by FEATURE_BLOCK:
-                for i in range(DOT_ROWS * VECTORS):
-                    later[i] = neutral
-                interpret(reduction, panels, row, column, first, min(first + FEATURE_BLOCK, d), later, panels.out)
-                fold_values(fold, DOT_ROWS, later, totals)
-            for i in range(n_rows):
-                for c in range(VECTORS):
-                    store(panels.out + (row + i) * panels.stride + column + c * LANES, held(totals[i * VECTORS + c]))
-
-
-cdef void add_by_row(
-    const Reduction* reduction, const Tile* tile, void* scratch, void* own, void* given, double* sums
-) noexcept nogil:
-    cdef Panels panels = panels_of(reduction, tile, scratch, own, Destination(NULL, 0))
-    cdef Py_ssize_t d = reduction.bytecode.n_features, row, column, first, last, k, r
-    cdef real* factors = <real*>given
-    cdef vec totals[TOTALS_AT_ONCE * DOT_ROWS]
-    next_span(reduction, &panels)
-    for row in range(tile.n_rows):
-        for column in range(tile.n_columns, tile.stride):  # the padding must add nothing
-            factors[row * tile.stride + column] = 0
-    for first from 0 <= first < d by TOTALS_AT_ONCE:
-        last = min(first + TOTALS_AT_ONCE, d)
-        for row from 0 <= row < tile.n_rows by DOT_ROWS:
-            for k in range((last - first) * DOT_ROWS):
-                totals[k] = splat(0)
-            for column from 0 <= column < tile.n_columns by PANEL:
-                interpret(reduction, &panels, row, column, first, last, totals, factors + row * tile.stride + column)
-            for r in range(min(<Py_ssize_t>DOT_ROWS, tile.n_rows - row)):
-                for k in range(first, last):
-                    sums[(tile.row + row + r) * d + k] += sum_lanes(totals[(k - first) * DOT_ROWS + r])
-
-
-cdef void list_features(
-    const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* own,
-    double* out,
-) noexcept nogil:
-    cdef Panels panels = panels_of_pairs(reduction, scratch)
-    cdef Py_ssize_t d = reduction.bytecode.n_features, start, first, last, pair, k
-    cdef vec values[TOTALS_AT_ONCE * VECTORS]
-    cdef real lanes[PANEL]
-    for start from 0 <= start < count by PANEL:
-        pack_pairs(reduction, rows, columns, start, count, &panels, <real*>own)
-        for first from 0 <= first < d by TOTALS_AT_ONCE:
-            last = min(first + TOTALS_AT_ONCE, d)
-            interpret(reduction, &panels, 0, 0, first, last, values, panels.out)
-            for k in range(first, last):
-                store_values(1, values + (k - first) * VECTORS, lanes)
-                for pair in range(min(<Py_ssize_t>PANEL, count - start)):
-                    out[(start + pair) * d + k] = lanes[pair]
+    interpret(reduction, panels, panels.out, <double*>panels.scratch)

@@ -5,9 +5,9 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
-from kcore._core.codes cimport Fold, Op, Source
+from kcore._core.codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, Bytecode, Destination, Loops, Matrix, Operands, Operation, Place,
+    FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, Bytecode, Destination, Loops, Matrix, Operands, Operation,
     Products, Reduction, Side, Step, Tile, features_at_once,
 )
 
@@ -26,6 +26,7 @@ include "splitting.pxi"
 include "operations.pxi"
 include "interpreter.pxi"
 include "steps.pxi"
+include "by_feature.pxi"
 include "products.pxi"
 include "transfer.pxi"
 include "selection.pxi"

@@ -14,6 +14,7 @@ cdef extern from "vector_math.h" nogil:
     void stream(real*, vec)
     void finish_streams()
     vec held(vec)
+    vec anything()
     vec merge_small(vec merged, vec)
     vec vabs(vec)
     vec vabs_capped(vec, vec cap)
@@ -73,7 +74,7 @@ cdef extern from "blocking.h" nogil:
         FEATURES_AHEAD
         FRACTION_GROUP
         LOCATED_AT_ONCE
-        TOTALS_AT_ONCE
+        STEP_FEATURES
     const real TINY, DISTANCE_FLOOR
 
 

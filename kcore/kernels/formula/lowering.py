@@ -66,16 +66,12 @@ class Lowering:
     def _once_a_row(self, expression: Expression, literally: bool) -> Node:
         slots = self._slots if expression.reads & THETA else range(0)
         points = self.vectors.x if expression.rows == X else self.vectors.y
-        table, is_singular = self._table(_as_x(expression), literally, points, slots)
-        return _of_one_side(sides.numbers_with_changes([table, table], slots), expression.rows).but(
-            is_singular=is_singular
-        )
+        table = self._table(_as_x(expression), literally, points, slots)
+        node = _of_one_side(sides.numbers_with_changes([table, table], slots), expression.rows)
+        return node.but(is_singular=True, takes_nan=True)
 
-    def _own_table(
-        self, expression: Expression, literally: bool, points: Encoding, slots: range
-    ) -> tuple[Encoding, bool]:
-        graph = Graph([self._alone(points).node(expression, literally)])
-        return Encoding(sides.own_values, SIDE, graph, slots), any(node.is_singular for node in graph.nodes)
+    def _own_table(self, expression: Expression, literally: bool, points: Encoding, slots: range) -> Encoding:
+        return Encoding(sides.own_values, SIDE, Graph([self._alone(points).node(expression, literally)]), slots)
 
     def _is_channel(self, vector: Expression) -> bool:
         """Whether it is a vector made once for each row. One that a derivative must pass through stays in the term."""
@@ -104,10 +100,14 @@ class Lowering:
         @cache
         def share(part: Expression, literally: bool) -> Node:
             if part.width is None and part.name != "number":
-                return cell(Source.INPUT, inputs.setdefault(self.node(part, literally), len(inputs)))
+                return cell(Source.INPUT, inputs.setdefault(self.node(part, literally), len(inputs))).but(
+                    is_singular=True
+                )
             if self._is_channel(part):
                 source = Source.X_ROW if part.rows == X else Source.Y_ROW
-                return cell(source, channels.setdefault(_as_x(part), len(channels)))
+                return cell(source, channels.setdefault(_as_x(part), len(channels))).but(
+                    is_singular=bool(part.operands)
+                )
             return _elementwise(part, literally, share)
 
         node, width = share(term, literally), term.width or 0
