@@ -71,6 +71,7 @@ class Kernel(torch.nn.Module):
         return self._evaluated(X, Y, V if isinstance(V, torch.Tensor) else torch.from_numpy(np.array(V)))
 
     def extra_repr(self) -> str:
+        """The kernel, which PyTorch shows when it prints the module."""
         return repr(self.kernel if self.theta.device.type == "cpu" else self._first)
 
     def _evaluated(self, X: Any, Y: Any, V: torch.Tensor | None) -> torch.Tensor:

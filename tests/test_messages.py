@@ -53,7 +53,7 @@ ERRORS = {
     "max_iter must be a number": lambda: kc.learn_parameters(kc.RBF(), X, y, max_iter="9"),
     "kernels must be a list": lambda: kc.learn_weights(kc.RBF(), X, y),
     "must be a kcore kernel": lambda: kc.contract_gradient("rbf", np.eye(3), X),
-    r"W\[0:3, 0:3\] has inf at row 2, column 2": lambda: kc.contract_gradient(kc.RBF(1), np.diag([0, 0, np.inf]), X),
+    r"W has inf at row 2, column 2": lambda: kc.contract_gradient(kc.RBF(1), np.diag([0, 0, np.inf]), X),
     "y is missing at row 1": lambda: kc.alignment(np.eye(3), [1, pd.NA, 2]),
     "y holds complex": lambda: kc.alignment(np.eye(3), [1j, 2, 3]),
     "40 distinct times": lambda: kc.alignment(np.eye(40), pd.Series(pd.date_range("2020", periods=40))),

@@ -45,7 +45,7 @@ class Interpreted(Leaf):
     def bytecode(self) -> Bytecode:
         return assemble(self.share, self.n_features, self.fold)
 
-    @property
+    @lazy
     def takes_nan(self) -> bool:
         """The core's minimum and maximum save time by taking a cell of the points for a number."""
         kinds = (step.kind for step in self.bytecode.steps)

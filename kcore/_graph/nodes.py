@@ -56,7 +56,7 @@ class Leaf(Node):
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
     #: Whether its loops treat NaN and infinities among the points as NumPy does. Otherwise those run in long double.
-    takes_nan = False
+    takes_nan: Any = False
     #: For a term that the core interprets: its steps.
     bytecode: Any = None
 

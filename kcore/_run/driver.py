@@ -80,11 +80,14 @@ def run(plan: Plan, sink: Sink, support: Support | None = None, progress: bool =
 
 
 def run_pairs(
-    plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, write: Callable[..., bool] = write_pairs
+    plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, write: Callable[..., bool] | None = None
 ) -> bool:
-    """Write output k at (rows[p], columns[p]) to out[k, p]. Returns whether all values are finite."""
+    """Write output k at (rows[p], columns[p]) to out[k, p], or let `write` fill out[:, p].
+
+    Returns whether all values are finite.
+    """
     if not plan.window:
-        return not len(rows) or any(write(program, rows, columns, out) for program in _programs(plan))
+        return not len(rows) or any((write or write_pairs)(program, rows, columns, out) for program in _programs(plan))
     finite = True
     for start in range(0, len(rows), plan.window):
         some = slice(start, start + plan.window)

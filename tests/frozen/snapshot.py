@@ -18,6 +18,7 @@ import kcore.plot
 import kcore.sklearn
 import kcore.torch
 from tests.support.cases import ALL
+from tests.support.cases.formula import cauchy
 from tests.support.cases.latent import MIXTURE
 
 FOLDER = Path(__file__).parent
@@ -76,6 +77,11 @@ def other_kernels():
     return {
         "Custom": (kcore.Custom(np.inner, declared="psd"), lambda k: k.normalized()(X)),
         "Radial": (kcore.Radial(np.cos, length_scale=[2, 3, 4], compact=True), lambda k: k(X)),
+        "Formula": (kcore.Formula(np.dot, declared="psd"), lambda k: k.normalized()(X)),
+        "Formula-parameters": (
+            kcore.Formula(cauchy, parameters={"width": [2, 3, 4]}).with_bounds(width=(1, 9)),
+            lambda k: np.append(k(X), k.bounds),
+        ),
         "Series": (kcore.RBF(0.5).series(functools.partial(pow, 0.5), 2), lambda k: k(X)),
         "Convolution-function": (kcore.Convolution(itertools.pairwise, [kcore.Spectrum(1)] * 2), lambda k: k(words)),
         "Convolution-substrings": (kcore.Convolution(("substrings", 3), kcore.Subsequence(2)), lambda k: k(words)),
@@ -94,6 +100,7 @@ def estimators():
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
         "Reference": (k.against(X), lambda reference: reference(X + 1)),
         "Reference-Gower": (kcore.Gower().against({"x": [0, 8, None]}), lambda reference: reference({"x": [1, None]})),
+        "torch.Kernel": (kcore.torch.Kernel(k), lambda module: module(X).detach().numpy()),
         "Nystrom": (kcore.nystrom(k, X, rank=5), lambda low: low.transform(X + 1)),
     }
 
