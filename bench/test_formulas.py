@@ -24,6 +24,7 @@ FORMULAS = {
     "intersection": ("np.sum(np.minimum(x, y))", {}),
     "cauchy": ("np.sum(1 / (1 + ((x - y) / width) ** 2))", {"width": 1.5}),
     "laplace": ("np.sum(np.exp(-gamma * abs(x - y)))", {"gamma": 0.5}),
+    "logarithm": ("-np.sum(np.log1p((x - y) ** 2))", {}),
     "sine": ("np.exp(-gamma * np.sum(np.sin(x - y) ** 2))", {"gamma": 0.1}),
 }
 

@@ -12,12 +12,15 @@ tensor([[ 0.7358],
         [-0.7358]])
 """
 
-import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NoReturn
+from functools import reduce
+from itertools import compress
+from operator import getitem
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from scipy import sparse
 
 try:
     import torch
@@ -27,9 +30,13 @@ except ImportError as error:
 from kcore._kernel import base
 from kcore._kernel.parametrized import as_part
 from kcore._learning.gradients import Outer, gradients
+from kcore._prepare.copies import copied
 from kcore._threads import get_num_threads, threads
 
 __all__ = ["Kernel"]
+
+#: An argument's name and, inside a tuple of inputs such as a DirectSum takes, the positions.
+_Path = tuple[Any, ...]
 
 
 class Kernel(torch.nn.Module):
@@ -57,68 +64,90 @@ class Kernel(torch.nn.Module):
     @property
     def kernel(self) -> base.Kernel:
         """A kcore kernel with the current `theta`."""
-        theta = _arrays("theta", self.theta)
-        # The way through logarithms would round a whole exponent, or a radius that some distances equal.
-        is_unchanged = np.array_equal(theta, self._first.theta.astype(theta.dtype))
-        return copy.copy(self._first) if is_unchanged else self._first.clone_with_theta(theta)
+        theta, first = _array("theta", self.theta), self._first.theta
+        # An entry that only float32 has rounded keeps its number, which may be a whole exponent.
+        return self._first.clone_with_theta(np.where(theta == first.astype(theta.dtype), first, theta))
 
     def forward(self, X: Any, Y: Any = None) -> torch.Tensor:
         """The matrix ``kernel(X, Y)``. Without Y, the Gram matrix of X."""
-        return self._evaluated(X, Y, None)
+        return self._evaluated({"X": X, "Y": Y})
 
     def product(self, X: Any, Y: Any, V: Any) -> torch.Tensor:
         """``kernel(X, Y) @ V`` for a vector or matrix V, in memory linear in the rows. Y may be None."""
-        return self._evaluated(X, Y, V if isinstance(V, torch.Tensor) else torch.from_numpy(np.array(V)))
+        return self._evaluated({"X": X, "Y": Y, "V": V.toarray() if sparse.issparse(V) else V})
 
     def extra_repr(self) -> str:
         """The kernel, which PyTorch shows when it prints the module."""
-        return repr(self.kernel if self.theta.device.type == "cpu" else self._first)
+        try:
+            return repr(self.kernel)
+        except (TypeError, ValueError):  # which is when one most wants to look
+            return f"{self._first!r}, theta={self.theta.data}"
 
-    def _evaluated(self, X: Any, Y: Any, V: torch.Tensor | None) -> torch.Tensor:
-        return _Evaluation.apply(self.kernel, (X, Y), self.theta, V, *_tensors(X), *_tensors(Y))
+    def _evaluated(self, arguments: dict[str, Any]) -> torch.Tensor:
+        tensors = dict(_tensors({"theta": self.theta} | arguments))
+        is_tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors.values())
+        # PyTorch notices if a tensor changes before the backward pass, but not if an array does.
+        others = _mapped(
+            arguments, lambda path, data: None if path in tensors else copied(data, True) if is_tracked else data
+        )
+        return _Evaluation.apply(_Call(self.kernel, others, list(tensors), torch.is_grad_enabled()), *tensors.values())
+
+
+class _Call(NamedTuple):
+    """All of a call but its tensors, which PyTorch must see as arguments, and frees after the backward pass."""
+
+    kernel: base.Kernel
+    others: dict[str, Any]
+    paths: list[_Path]
+    is_grad_enabled: bool
+
+    def arguments(self, tensors: Sequence[torch.Tensor]) -> tuple[Any, Any, np.ndarray | None]:
+        """X, Y and V, with arrays in the tensors' own memory."""
+        arrays = {path: _array(path[0], tensor) for path, tensor in zip(self.paths, tensors, strict=True)}
+        found = _mapped(self.others, arrays.get)
+        return found["X"], found["Y"], np.asarray(found["V"]) if "V" in found else None
 
 
 class _Evaluation(torch.autograd.Function):
-    """The matrix, or its product with V. The tensors in X and Y come again at the end, where PyTorch can see them."""
+    """The matrix, or its product with V."""
 
     @staticmethod
-    def forward(context: Any, kernel: base.Kernel, data: Any, theta: Any, V: Any, *points: Any) -> torch.Tensor:
-        X, Y = data
-        context.kernel, context.data = kernel, (_arrays("X", X), _arrays("Y", Y))
-        context.places = [(name, path) for name, own in (("X", X), ("Y", Y)) for path in _paths(own)]
-        context.save_for_backward(theta, V, *points)  # so that PyTorch objects if they are changed in place
-        with _shared_threads():
+    def forward(context: Any, call: _Call, *tensors: torch.Tensor) -> torch.Tensor:
+        context.call = call
+        context.save_for_backward(*tensors)
+        # In this mode, PyTorch refuses to convert a tensor whose gradient would be lost, such as one in a list.
+        with _shared_threads(), torch.set_grad_enabled(call.is_grad_enabled):
+            X, Y, V = call.arguments(tensors)
             if V is None:
-                return torch.from_numpy(kernel(*context.data))
-            context.operator = kernel.operator(*context.data)
-            if V.ndim not in (1, 2) or len(V) != context.operator.shape[1] or V.is_complex():
+                return torch.from_numpy(call.kernel(X, Y))
+            operator = call.kernel.operator(X, Y)
+            if V.ndim not in (1, 2) or len(V) != operator.shape[1] or V.dtype.kind not in "biuf":
                 raise ValueError(
                     f"V must be a real vector or matrix with a row for each of the kernel matrix's "
-                    f"{context.operator.shape[1]} columns, not {V.dtype} of shape {tuple(V.shape)}"
+                    f"{operator.shape[1]} columns, not {V.dtype} of shape {V.shape}"
                 )
-            return torch.from_numpy(context.operator @ _arrays("V", V))
+            return torch.from_numpy(operator @ V)
 
     @staticmethod
     def backward(context: Any, output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        inputs, needed, adjoint = context.saved_tensors, context.needs_input_grad[2:], _arrays("a gradient", output)
-        V, places = inputs[1], [("theta", ()), ("V", ()), *context.places]
-        wanted = {name for (name, _), is_needed in zip(places, needed, strict=True) if is_needed}
-        if not context.kernel.n_dims:
-            wanted.discard("theta")
-        found = {"theta": np.zeros(0)}
+        call, tensors, adjoint = context.call, context.saved_tensors, _array("a gradient", output)
+        needed = list(compress(call.paths, context.needs_input_grad[1:]))
+        wanted = {path[0] for path in needed if path[0] != "theta" or call.kernel.n_dims}
+        X, Y, V = call.arguments(tensors)
+        found: Any = {"theta": np.zeros(0)}
         with _shared_threads():
             if wanted - {"V"}:
-                weights = adjoint if V is None else Outer.of(adjoint, _arrays("V", V))
-                found |= gradients(context.kernel, weights, *context.data, wanted=wanted)
+                weights = adjoint if V is None else Outer.of(adjoint, V)
+                found |= gradients(call.kernel, weights, X, Y, wanted=wanted, checks_weights=False)
             if "V" in wanted:
-                found["V"] = context.operator.T @ adjoint
+                found["V"] = call.kernel.operator(X, Y).T @ adjoint
         results = [
-            torch.from_numpy(_at(found[name], path)).to(tensor.dtype) if is_needed else None
-            for (name, path), tensor, is_needed in zip(places, inputs, needed, strict=True)
+            torch.as_tensor(reduce(getitem, path, found), dtype=tensor.dtype) if path in needed else None
+            for path, tensor in zip(call.paths, tensors, strict=True)
         ]
         if torch.is_grad_enabled():  # the caller may differentiate these again, which must not give silent zeros
-            results = [each if each is None else _Final.apply(each, output, *inputs) for each in results]
-        return None, None, *results
+            results = [each if each is None else _Final.apply(each, output, *tensors) for each in results]
+        return None, *results
 
 
 class _Final(torch.autograd.Function):
@@ -140,32 +169,28 @@ def _shared_threads() -> AbstractContextManager[None]:
     return threads(min(get_num_threads(), torch.get_num_threads()))
 
 
-def _arrays(name: str, data: Any) -> Any:
-    """The data with arrays in place of its tensors, in the same memory."""
-    if isinstance(data, tuple):
-        return tuple(_arrays(name, member) for member in data)
-    if not isinstance(data, torch.Tensor):
-        return data
-    if data.device.type != "cpu":
-        raise ValueError(
-            f"{name} is on the device {data.device}, but kcore runs on the CPU. Move it there with .cpu()."
-        )
-    if data.layout != torch.strided or data.dtype == torch.bfloat16:
-        raise TypeError(f"{name} is {data.layout} and {data.dtype}; convert it with .to_dense().float()")
-    return data.numpy(force=True)
+def _array(name: str, tensor: torch.Tensor) -> np.ndarray:
+    if tensor.device.type != "cpu":
+        raise ValueError(f"{name} is on the device {tensor.device}, but kcore runs on the CPU. Move it with .cpu().")
+    if tensor.layout != torch.strided:
+        raise TypeError(f"{name} is a sparse tensor. Convert it with .to_dense(), or pass a SciPy sparse matrix.")
+    if tensor.dtype == torch.bfloat16:
+        raise TypeError(f"{name} is of bfloat16, which kcore can't read. Convert it with .float().")
+    return tensor.numpy(force=True)
 
 
-def _paths(data: Any) -> Iterator[tuple[int, ...]]:
-    """The positions of the tensors in a tuple of inputs, as a DirectSum takes. A tensor alone has an empty one."""
-    if isinstance(data, torch.Tensor):
-        yield ()
-    for index, member in enumerate(data if isinstance(data, tuple) else ()):
-        yield from ((index, *path) for path in _paths(member))
+def _tensors(arguments: dict[str, Any]) -> list[tuple[_Path, torch.Tensor]]:
+    found: list[tuple[_Path, Any]] = []
+    _mapped(arguments, lambda path, data: found.append((path, data)))
+    return [(path, data) for path, data in found if isinstance(data, torch.Tensor)]
 
 
-def _at(data: Any, path: tuple[int, ...]) -> Any:
-    return _at(data[path[0]], path[1:]) if path else data
+def _mapped(arguments: dict[str, Any], function: Callable[[_Path, Any], Any]) -> dict[str, Any]:
+    """The function of each argument, or of each member of one that is a tuple."""
 
+    def at(path: _Path, data: Any) -> Any:
+        if type(data) is tuple:
+            return tuple(at((*path, index), member) for index, member in enumerate(data))
+        return function(path, data)
 
-def _tensors(data: Any) -> list[torch.Tensor]:
-    return [_at(data, path) for path in _paths(data)]
+    return {name: at((name,), data) for name, data in arguments.items()}

@@ -1,7 +1,9 @@
 """kcore.torch against PyTorch's own checks and expressions."""
 
 import copy
+import gc
 import pickle
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -99,6 +101,32 @@ def test_tuples_and_other_input():
     assert on_words.theta.grad.item() == pytest.approx(3 * (5 + 3 + 3 + 2))
 
 
+def test_an_array_may_change_before_the_backward_pass():
+    module, X, Y = kcore.torch.Kernel(kc.Linear()), normal(4, 2), np.ones((3, 2))
+    K = module(X, Y)
+    Y[:] = 100
+    assert_close(torch.autograd.grad(K.sum(), X)[0], torch.full_like(X, 3))
+
+
+def test_a_loss_does_not_keep_its_inputs_after_the_backward_pass():
+    module, rows = kcore.torch.Kernel(kc.RBF(0.5)), np.ones((4, 2))
+    alive = weakref.ref(rows)
+    losses = [module(X := torch.from_numpy(rows)).sum(), module.product(X, None, X).sum()]
+    sum(losses).backward()
+    del X, rows
+    gc.collect()
+    assert alive() is None
+
+
+def test_nan_passes_through_the_backward_pass():
+    module, X = kcore.torch.Kernel(kc.RBF(0.5)), normal(4, 2)
+    for result in (module(X), module.product(X, None, np.ones(4))):
+        with pytest.warns(RuntimeWarning, match="gradient in X is not finite"):
+            assert torch.autograd.grad((result * np.nan).sum(), X)[0].isnan().all()
+    module.theta.data[:] = np.nan
+    assert "nan" in repr(module)
+
+
 def test_refusals():
     module, X = kcore.torch.Kernel(kc.RBF(0.5)), normal(4, 2)
     with pytest.raises(ValueError, match="Y is on the device meta"):
@@ -107,6 +135,9 @@ def test_refusals():
         copy.deepcopy(module).to("meta")(X)
     with pytest.raises(ValueError, match=r"4 columns.*\(3, 2\)"):
         module.product(X, X, X[:3])
+    for rows in (list(X), {"a": X[:, 0]}):
+        with pytest.raises(RuntimeError, match="requires grad"):
+            module(rows)
     with pytest.raises(TypeError, match="Custom has no derivative"):
         kcore.torch.Kernel(kc.Custom(np.inner))(X).sum().backward()
     (slopes,) = torch.autograd.grad(module(X).sum() + X.pow(3).sum(), X, create_graph=True)

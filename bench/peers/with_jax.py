@@ -53,6 +53,10 @@ def laplace(X, Y, gamma):
     return _peers(X, Y, lambda a, b: jnp.exp(-gamma * jnp.abs(a - b)), lambda total: total)
 
 
+def logarithm(X, Y):
+    return _peers(X, Y, lambda a, b: jnp.log1p((a - b) ** 2), lambda total: -total)
+
+
 def first_call(X, Y, width):
     return jax.jit(lambda x, y: (1 / (1 + ((x[:, None] - y) / width) ** 2)).sum(-1))(X, Y).block_until_ready()
 

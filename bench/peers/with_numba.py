@@ -49,6 +49,10 @@ def laplace(X, Y, gamma):
     return _peers(X, Y, lambda a, b: np.exp(-gamma * abs(a - b)), lambda total: total)
 
 
+def logarithm(X, Y):
+    return _peers(X, Y, lambda a, b: np.log1p((a - b) ** 2), lambda total: -total)
+
+
 def first_call(X, Y, width):
     """Serial loops, which compile several times as fast as parallel ones."""
 

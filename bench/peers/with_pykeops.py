@@ -24,6 +24,10 @@ def laplace(X, Y, gamma):
     return _peers(X, Y, lambda x, y: (-gamma * (x - y).abs()).exp().sum(-1))
 
 
+def logarithm(X, Y):
+    return _peers(X, Y, lambda x, y: -(1 + (x - y) ** 2).log().sum(-1))
+
+
 def _peers(X, Y, formula):
     """The row sums alone: the same arithmetic, and no matrix to write. So KeOps's time is a lower bound."""
 

@@ -1,12 +1,14 @@
 """Recipes for what a graph reads from one side. `Side.get` follows a recipe, once for each side."""
 
 from collections.abc import Callable, Hashable
+from itertools import count
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 _PLAIN = frozenset({bool, int, float, str, bytes, type(None), range})
+_serials = count()
 
 
 class Encoding:
@@ -16,17 +18,19 @@ class Encoding:
     compared by value, and anything else by identity.
     """
 
-    __slots__ = ("__weakref__", "arguments", "function")
+    __slots__ = ("__weakref__", "arguments", "function", "serial")
     _alive: ClassVar[WeakValueDictionary[Hashable, "Encoding"]] = WeakValueDictionary()
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+    #: Its place in the order of creation, in which it comes after all that it is made from.
+    serial: int
 
     def __new__(cls, function: Callable[..., Any], *arguments: Any) -> "Encoding":
         key = function, *(_array_key(each) if _is_numbers(each) else _key(each) for each in arguments)
         encoding = cls._alive.get(key)
         if encoding is None:
             encoding = super().__new__(cls)
-            encoding.function = function
+            encoding.function, encoding.serial = function, next(_serials)
             encoding.arguments = tuple(each.copy() if _is_numbers(each) else each for each in arguments)
             encoding = cls._alive.setdefault(key, encoding)
         return encoding

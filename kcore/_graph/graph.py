@@ -18,7 +18,7 @@ class Graph:
         self.outputs, self.nodes = list(outputs), running_order(outputs)
         self.has_decisions = any(isinstance(node, Decision) for node in self.nodes)
         self.interprets = any(isinstance(node, Interpreted) for node in self.nodes)
-        self.undefined = next((node.undefined for node in self.nodes if node.undefined), "")
+        self.undefined = next((node.undefined for node in reversed(self.nodes) if node.undefined), "")
         self.precision = max(node.precision for node in self.nodes)
         self._programs: dict[tuple[int, bool], Program] = {}
         self._gradients: dict[range, Graph] = {}

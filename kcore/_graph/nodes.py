@@ -55,7 +55,7 @@ class Leaf(Node):
     is_always_packed = False
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
-    #: Whether its loops treat NaN and infinities among the points as NumPy does. Otherwise those run in long double.
+    #: Whether its loops treat huge numbers and NaN among the points as NumPy does. Otherwise those need long double.
     takes_nan: Any = False
     #: For a term that the core interprets: its steps.
     bytecode: Any = None
@@ -87,7 +87,7 @@ class Leaf(Node):
         is_long = x.n_features > self.term.float32_features and not is_compensated
         return max(
             self.precision,
-            *(precision.DOUBLE if self.takes_nan and each.largest == math.inf else each.precision for each in (x, y)),
+            *(precision.DOUBLE if self.takes_nan and each.values.dtype == float else each.precision for each in (x, y)),
             precision.DOUBLE if is_long else precision.SINGLE,
             precision.for_magnitude(1 / min(x.smallest, y.smallest)) if self.keeps_small_values else precision.SINGLE,
         )

@@ -1,7 +1,11 @@
 """How a derivative in an encoding's value becomes one in what it was made from, and at last in the argument itself."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, TypeVar
+
+import numpy as np
 
 from kcore._graph.encodings import SAMPLE, SIDE, Encoding
 
@@ -34,27 +38,38 @@ def unchanged(adjoint: Any, *arguments: Any) -> Any:
 
 
 def fixed(function: F) -> F:
-    """For an encoding's function whose value doesn't depend on the points."""
+    """For an encoding's function whose value, and all that is made from it, passes no derivative on to the points."""
     _fixed.add(function)
     return function
 
 
 def is_fixed(encoding: Any) -> bool:
-    return type(encoding) is Encoding and encoding.function in _fixed
+    return type(encoding) is Encoding and (encoding.function in _fixed or is_fixed(encoding.arguments[0]))
 
 
-def pullback_of(function: Callable[..., Any] | None) -> Callable[..., Any]:
+def pullback_of(function: Callable[..., Any]) -> Callable[..., Any]:
     if function not in _rules:
         raise NoDerivative
     return _rules[function]
 
 
-def in_sample(get: Callable[[Any], Any], adjoints: Iterable[tuple[Any, Any]]) -> Iterator[Any]:
-    """The parts of the derivative in a side's sample, from those in some of its encodings."""
-    for encoding, adjoint in adjoints:
-        if encoding is SAMPLE:
-            yield adjoint
-            continue
-        pulled = pullback_of(getattr(encoding, "function", None))(adjoint, *map(get, encoding.arguments))
-        source = encoding.arguments[0]
-        yield from in_sample(get, pulled if source is SIDE else [(source, pulled)])
+def in_sample(get: Callable[[Any], Any], adjoints: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """The parts of the derivative in a side's sample, from those in some of its encodings.
+
+    The newest encoding goes first, so that each has all its parts by its turn, and is pulled back once.
+    """
+    pending: dict[Encoding, list[Any]] = defaultdict(list)
+
+    def gather(found: Iterable[tuple[Any, Any]]) -> None:
+        for encoding, adjoint in found:
+            if type(encoding) is not Encoding:
+                raise NoDerivative
+            parts = pending[encoding]
+            parts.append(parts.pop() + adjoint if parts and isinstance(adjoint, np.ndarray) else adjoint)
+
+    gather(adjoints)
+    while (encoding := max(pending, key=attrgetter("serial"), default=SAMPLE)) is not SAMPLE:
+        for adjoint in pending.pop(encoding):
+            pulled = pullback_of(encoding.function)(adjoint, *map(get, encoding.arguments))
+            gather(pulled if encoding.arguments[0] is SIDE else [(encoding.arguments[0], pulled)])
+    return pending[SAMPLE]

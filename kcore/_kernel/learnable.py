@@ -147,14 +147,16 @@ class Learnable(Parametrized):
 
     @theta.setter
     def theta(self, theta: Any) -> None:
-        values, changes = np.exp(np.asarray(theta, np.float64)), {}
+        values, changes = np.asarray(theta, np.float64), {}
         if values.shape != (self.n_dims,):
             raise ValueError(f"theta must have {self.n_dims} entries, not shape {values.shape}")
         for prefix, kernel in self._walk():
             for name, free in kernel._own_theta():
                 parameter, value = kernel._all_parameters()[name], kernel._get(name)
                 numbers = parameter.numbers(value)
-                numbers[free], values = values[: len(free)], values[len(free) :]
+                own, values = values[: len(free)], values[len(free) :]
+                # An entry that hasn't moved keeps its number, which exp(log(3)) would not.
+                numbers[free] = np.where(own == np.log(numbers[free]), numbers[free], np.exp(own))
                 changes[prefix + name] = parameter.with_numbers(value, numbers)
         self.set_params(**changes)
 

@@ -82,7 +82,9 @@ class Outer(NamedTuple):
         return Outer(*(np.asarray(each if each.ndim == 2 else each[:, None], np.float64) for each in (left, right)))
 
 
-def gradients(kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collection[str]) -> dict[str, Any]:
+def gradients(
+    kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collection[str], checks_weights: bool = True
+) -> dict[str, Any]:
     """Those of "theta", "X" and "Y" that are wanted. theta shares a pass over the pairs with the points."""
     moving = [name for name in _SIDES if name in wanted]
     if moving and (parts := parts_on_objects(kernel)):
@@ -98,6 +100,8 @@ def gradients(kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collecti
             if "theta" in found:  # the next pass needn't find it again
                 plan = call.plan(with_points=True)
             gradient = (_over_entries if is_thin else _over_all_pairs)(plan, weights, n_slots, _SIDES.get(name))
+            if checks_weights and not gradient.has_finite_weights:
+                array_points("W", weights)  # which says where
             if "theta" in wanted:
                 found.setdefault("theta", gradient.theta)
             if moving:
@@ -139,8 +143,6 @@ def _over_all_pairs(plan: Plan, W: Any, n_slots: int, side: Source | None) -> co
     if is_symmetrised:
         weights = ops.add(weights, _as_node(W, is_transposed=True), 0.5, 0.5)
     gradient = contraction.weighted_gradient(plan, weights, n_slots, side)
-    if not gradient.has_finite_weights and not isinstance(W, Outer):
-        array_points("W", W)  # which says where
     if is_symmetrised:
         return gradient._replace(points={encoding: 2 * half for encoding, half in gradient.points.items()})
     return gradient
@@ -160,9 +162,9 @@ def _as_node(W: Any, is_transposed: bool) -> Node:
     return Block(lambda pair: Evaluator((lambda rows, columns: read(columns, rows).T) if is_transposed else read))
 
 
-@np.errstate(all="ignore")
 def _in_argument(side: Side, adjoints: contraction.Adjoints, dtype: np.dtype) -> Any:
-    return _total(side.sample, list(in_sample(side.get, adjoints.items())), dtype)
+    with np.errstate(all="ignore"):
+        return _total(side.sample, in_sample(side.get, adjoints.items()), dtype)
 
 
 def _total(sample: Sample, parts: list[Any], dtype: np.dtype) -> Any:

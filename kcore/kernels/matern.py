@@ -111,16 +111,21 @@ def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
     return np.exp(log_weights[kept]), np.exp(-logs[kept]) / 2
 
 
+def _log_drop(nu: float, log_z: np.ndarray) -> np.ndarray:
+    """log(1 - the profile), for a tiny z."""
+    return 2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu)
+
+
 def _bessel_profile(nu: float, log_z: np.ndarray) -> np.ndarray:
     z = np.exp(log_z.clip(-20, 7))
-    near_zero = -np.expm1(2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu))
+    near_zero = -np.expm1(_log_drop(nu, log_z))
     return np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * special.kv(nu, z) * special.rgamma(nu)).clip(max=1)
 
 
 def _bessel_slope(nu: float, log_z: np.ndarray) -> np.ndarray:
     """The profile's, in log z."""
     z = np.exp(log_z.clip(-20, 7))
-    near_zero = 2 * nu * (1 - _bessel_profile(nu, log_z))
+    near_zero = 2 * nu * np.exp(_log_drop(nu, log_z))
     return -np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
 
 

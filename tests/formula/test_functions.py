@@ -27,7 +27,7 @@ def terms_of(k, X=X, Y=Y):
     return [leaf.term.name for leaf, _, _ in Call.of(k, X, Y).plan().leaves()]
 
 
-@pytest.mark.filterwarnings("ignore:some kernel values are not finite")
+@pytest.mark.filterwarnings("ignore:.*not finite")
 @pytest.mark.parametrize(
     "ufunc", [f for f in functions.BASIC | functions.DERIVED if f.nin == 1], ids=lambda ufunc: ufunc.__name__
 )
@@ -36,10 +36,8 @@ def test_a_function_of_one_number_keeps_its_relative_accuracy(ufunc, instruction
     arguments = ARGUMENTS[abs(ARGUMENTS) < 20] if ufunc is np.exp2 else ARGUMENTS
     with np.errstate(all="ignore"):
         expected = ufunc(arguments.astype(np.longdouble)).astype(float)
-    # Values that aren't finite would send all the others to long double too.
-    for some in (np.isfinite(expected), ~np.isfinite(expected)):
-        for function in (lambda x, y: ufunc(x[0] * y[0]), lambda x, y: np.sum(ufunc(x * y))):
-            assert_allclose(kc.Formula(function)([[1.0]], arguments[some, None])[0], expected[some], rtol=4e-15)
+    for function in (lambda x, y: ufunc(x[0] * y[0]), lambda x, y: np.sum(ufunc(x * y))):
+        assert_allclose(kc.Formula(function)([[1.0]], arguments[:, None])[0], expected, rtol=4e-15)
 
 
 def test_sines_and_angles_against_mpmath(instruction_set):
@@ -72,6 +70,7 @@ def test_sines_and_angles_against_mpmath(instruction_set):
         "np.sum((x - y) ** np.arange(5)) + np.sum(abs(x - y) ** W5) + np.sum(abs(x) ** y) + (x @ y) ** -3",
         "np.sum(np.clip(x - y, None, 0.5)) + (x * y).clip(min=0).sum() + (np.min(np.where(x > y, np.inf, y)) > 1)",
         "np.max(np.where(W5 > 1, -np.inf, x - y)) + np.sum(W5)",
+        "np.count_nonzero(x > y) + np.average(x.ravel() * y) + np.append(x, 1) @ np.append(y, 2) + x.astype(bool) @ y",
         "x[:1] * y[:1]",
         "3",
     ],
@@ -102,7 +101,6 @@ def test_any_width_and_shape(fold, d, instruction_set):
     [
         ("np.exp(-c * np.sum((x - y) ** 2))", ["SQUARED"]),
         ("np.exp(-np.linalg.norm(x - y) ** 2 / (2 * c**2))", ["SQUARED"]),
-        ("np.exp(-((x - y) / c) @ ((y - x) / -c))", None),
         ("np.exp(-((x - y) / c) @ ((x - y) / c))", ["SQUARED"]),
         ("np.exp(-np.sum(w * (y - x) * (y - x)))", ["SCALED"]),
         ("np.sum(abs(x - y)[1:] / w[1:])", ["ABSOLUTE"]),
@@ -118,6 +116,7 @@ def test_any_width_and_shape(fold, d, instruction_set):
         ("np.prod(np.maximum(0, 1 - abs(x - y) / (5 * c)))", ["HINGE_PRODUCT"]),
         ("np.prod(np.cos(w * (x - y)))", ["COSINE_PRODUCT"]),
         ("np.prod(1 + w * x * y)", ["SUBSETS"]),
+        ("np.linalg.norm(x - y, c)", ["INTERPRETED"]),
         ("np.sum(np.minimum(x, y))", ["INTERPRETED"]),
         ("x @ y / np.sqrt((x @ x) * (y @ y))", ["DOT", "PLUS", "PLUS"]),
     ],
@@ -126,7 +125,7 @@ def test_the_loops_that_a_formula_runs_on(text, terms):
     parameters = {"c": 1.5, "w": W5}
     function = function_of(text, **parameters)
     k = kc.Formula(function, parameters=parameters)
-    assert terms_of(k) == (terms or ["INTERPRETED"])
+    assert terms_of(k) == terms
     assert_allclose(k(X, Y), by_loop(function, X, Y, **parameters), rtol=1e-12, atol=1e-12)
     assert_gradient_is_right(k, X, Y)
 

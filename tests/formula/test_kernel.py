@@ -40,7 +40,16 @@ def test_parameters_go_by_their_names():
         k.set_params(gamma=np.nan)
     with pytest.raises(ValueError, match="no parameter 'beta'"):
         k.set_params(beta=1)
-    assert k.set_params(function=cauchy, parameters={"width": 1}, width=2).parameters == {"width": 2}
+    other = k.with_bounds(gamma=(1, 9)).set_params(function=cauchy, parameters={"width": 1}, width=2)
+    assert repr(other) == repr(kc.Formula(cauchy, parameters={"width": 2}))
+
+
+def test_whole_numbers_stay_whole():
+    k = kc.Formula(lambda x, y, at, degree: (x[at] @ y[at]) ** degree, parameters={"at": [0, 2], "degree": 3})
+    k = k.with_bounds(at="fixed")
+    assert_allclose(k.clone_with_theta(k.theta)(X), (X[:, ::2] @ X[:, ::2].T) ** 3, atol=1e-13)
+    with pytest.warns(RuntimeWarning, match="learned power.*fixed"):
+        k.clone_with_theta(k.theta + 0.1)(X)
 
 
 def test_only_positive_numbers_are_learned_whatever_their_names():
@@ -94,6 +103,12 @@ def test_in_expressions():
     assert_allclose(found, in_points(lambda B: expected(A, B).sum(), B), atol=1e-8)
 
 
+def through_a_view(x, y):
+    first = x[:2]
+    x *= 2
+    return first @ y[:2]
+
+
 def assign(x, y):
     x[0] = 0
     return x @ y
@@ -119,6 +134,9 @@ def assign(x, y):
         (lambda x, y: np.sum(x.astype(int) * y), "conversion to int"),
         (lambda x, y: abs(np.sum(1j * x * y)), "real numbers"),
         (assign, "assignment"),
+        (through_a_view, "a write to a slice"),
+        (lambda x, y: np.multiply(x, y, out=np.empty(3)).sum(), "a buffer"),
+        (lambda x, y: np.prod([x[0], y[0]]), r"given a list.*np\.stack"),
     ],
 )
 def test_what_cannot_be_traced_is_named(function, message):
@@ -144,7 +162,7 @@ def test_other_mistakes(function, message):
 def test_a_parameter_is_a_plain_number_unless_it_is_being_learned():
     k = kc.Formula(lambda x, y, n, c: math.sqrt(c) * x[:n] @ y[:n], parameters={"n": 2, "c": 4.0})
     assert_allclose(k(X), 2 * X[:, :2] @ X[:, :2].T, atol=1e-14)
-    with pytest.raises(TypeError, match=r"a parameter that is being learned.*fixed"):
+    with pytest.raises(TypeError, match=r"(?s)a parameter that is being learned.*fixed"):
         k(X, eval_gradient=True)
     assert k.with_bounds(n="fixed", c="fixed")(X, eval_gradient=True)[1].shape == (40, 40, 0)
 
@@ -156,17 +174,18 @@ def swallowing(x, y):
         return 0.0
 
 
-def through_a_view(x, y):
-    first = x[:2]
-    x *= 2
-    return first @ y[:2]
+def through_another_name(x, y):
+    total = same = np.zeros(3)
+    total += x * y
+    return same.sum()
 
 
 @pytest.mark.parametrize(
     "function",
     [
         swallowing,
-        through_a_view,
+        through_another_name,
+        lambda x, y: x @ y + 1e-8 * isinstance(x, np.ndarray),
         lambda x, y: x @ y + isinstance(x, np.ndarray),
         lambda x, y, calls=itertools.count(): x @ y + next(calls),  # noqa: B008
     ],
@@ -246,6 +265,35 @@ def test_one_row_that_breaks_the_symmetry_is_found():
 )
 def test_symmetry_is_checked_at_each_pair_only_without_a_proof(function, is_proved):
     k = kc.Formula(function)
-    assert bool(Call.of(k, X).plan().graph.undefined) != is_proved
+    assert ("symmetric" in Call.of(k, X).plan().graph.undefined) != is_proved
     assert_allclose(k(X), by_loop(function, X), rtol=1e-12, atol=1e-13)
     assert_array_equal(k(X), k(X).T)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, y: 1e-30 * x[0] * y[1], lambda x, y: x @ y + 1e-8 * x[0]], ids=["tiny", "slight"]
+)
+def test_asymmetry_is_judged_at_the_kernels_own_scale(function):
+    with pytest.raises(ValueError, match="not symmetric"):
+        kc.Formula(function)(X)
+
+
+def test_rounding_under_arccos_is_neither_asymmetry_nor_a_wrong_trace():
+    def angular(x, y):
+        return np.arccos(np.clip((x / np.linalg.norm(x)) @ y / np.linalg.norm(y), -1, 1))
+
+    def on_sphere(x, y):
+        return np.arccos(
+            np.clip(np.sin(x[0]) * np.sin(y[0]) + np.cos(x[0]) * np.cos(y[0]) * np.cos(x[1] - y[1]), -1, 1)
+        )
+
+    rng = np.random.default_rng(0)
+    for function in (angular, on_sphere):
+        for rows in [rng.integers(1, 10, (60, 2)) / 10, *rng.random((100, 1, 2)), *rng.random((30, 3, 2))]:
+            assert_allclose(kc.Formula(function)(rows), by_loop(function, rows), atol=1e-7)
+
+
+def test_a_row_without_values_leaves_the_others_as_they_are():
+    k = kc.Formula(lambda x, y: np.arccos(x @ y / np.sqrt((x @ x) * (y @ y))) + np.sum(np.log(x * x) * np.log(y * y)))
+    with pytest.warns(RuntimeWarning, match="not finite"):
+        assert_array_equal(k(np.vstack([X, np.zeros(3)]))[:-1, :-1], k(X))

@@ -1,7 +1,9 @@
 """Gradients in the points: exact values, conventions at kinks, and forms of input."""
 
 import tracemalloc
+from unittest import mock
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kcore as kc
+from kcore._kernel import sides
 from tests.support.gradients import in_points
 
 RNG = np.random.default_rng(0)
@@ -129,3 +132,32 @@ def test_memory_is_linear_in_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * weights.size / 2 + 1e6 * kc.get_num_threads()
+
+
+def test_nested_normalisations_take_time_in_proportion():
+    k = kc.RBF(1)
+    for _ in range(12):
+        k = (k + 1).normalized()
+    with mock.patch.object(sides, "on_diagonal", side_effect=sides.on_diagonal) as passes:
+        found = kc.contract_gradient(k, [[1]], [[0]], [[0.5]], wrt="X")
+    assert 12 <= passes.call_count <= 2 * 12
+    assert_allclose(found, np.exp(-0.25) / 2**12)  # each level halves 1 - k
+
+
+@pytest.mark.parametrize("scale", [3e-4, 1, 1e4])
+def test_a_normalised_kernel_whose_norms_are_out_of_range(scale):
+    k, x, y = kc.Polynomial(100, gamma=1, coef0=0).normalized(), np.array([1, 1.1]), np.ones(2)
+    cosine = x @ y / np.sqrt((x @ x) * (y @ y))
+    expected = 100 * cosine**100 * (y / (x @ y) - x / (x @ x))
+    assert_allclose(scale * kc.contract_gradient(k, [[1]], [scale * x], [scale * y], wrt="X"), [expected], rtol=1e-10)
+    found = kc.contract_gradient(kc.Linear().exp().normalized(), [[1]], [[38]], [[37]], wrt="X")
+    assert_allclose(found, -np.exp(-0.5), rtol=1e-10)
+
+
+def test_a_rough_matern_at_a_tiny_distance():
+    with mpmath.workdps(60):
+        nu, z = mpmath.mpf(0.3), mpmath.sqrt(0.6) * mpmath.mpf(1e-30)
+        expected = -mpmath.sqrt(0.6) * 2 ** (1 - nu) * z**nu * mpmath.besselk(nu - 1, z) / mpmath.gamma(nu)
+    assert_allclose(
+        kc.contract_gradient(kc.Matern(nu=0.3), [[1]], [[1e-30]], [[0]], wrt="X"), float(expected), rtol=1e-12
+    )

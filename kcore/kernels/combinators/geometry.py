@@ -59,24 +59,29 @@ class Normalized(Wrapper):
         (node,), slots = self._rescaled(inputs), inputs.slots(self)
         if not self.kernel._traits(None).guarantees.psd:
             self._require_psd(inputs.width)
-        tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in sides.graphs_alone(inputs, self._rescaled)]
-        return ops.clip(ops.multiply(node, sides.numbers_with_changes(tables, slots).leaf(DOT)), -1, 1)
+        graphs = sides.graphs_alone(inputs, self._rescaled)
+        tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in graphs]
+        node = ops.multiply(node, sides.numbers_with_changes(tables, slots).leaf(DOT))
+        if inputs.compilation.with_points:
+            # The norms move through their logarithms, whose derivatives stay in range where their own would not.
+            x, y = (Encoding(_change_of_log, SIDE, graph, slots) for graph in graphs)
+            node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
+        return ops.clip(node, -1, 1)
+
+
+def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
+    """log(1 / sqrt(k)) changes by -1/2 times the change of k over k."""
+    over_k = sides.numbers([Encoding(_inverse_norms, SIDE, graph, slots)] * 2).leaf(DOT)
+    return sides.on_diagonal(side, Graph([ops.multiply(graph.outputs[0], over_k)]), adjoint[:, 0] / -2)
+
+
+@pulled_back_by(_pull_change_of_log)
+def _change_of_log(side: Side, graph: Graph, slots: range) -> Points:
+    """How far the logarithm of each row's inverse norm has moved: not at all, but that has a derivative."""
+    return Points(np.zeros((len(side.sample), 1)))
 
 
 @fixed
-def _held(numbers: tuple[np.ndarray]) -> Points:
-    return Points(numbers[0][:, None])
-
-
-def _pull_inverse_norms(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
-    """u = 1 / sqrt(k) changes by -u / 2 times the change of k over k, which stays in range where k doesn't."""
-    u = side.get(Encoding(_inverse_norms, SIDE, graph, slots))[0]
-    held = Encoding(_held, (u,))
-    over_k = ops.multiply(graph.outputs[0], Vectors(held, held).leaf(DOT))
-    return sides.on_diagonal(side, Graph([over_k]), (adjoint[0] * u / -2).astype(np.float64))
-
-
-@pulled_back_by(_pull_inverse_norms)
 def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
     """1 / sqrt(k(x, x)) for each row, followed by its change in each slot."""
     plan = sides.plan_on(Pair.along(side), graph, slots)

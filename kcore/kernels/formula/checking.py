@@ -1,7 +1,7 @@
 """A formula's graph beside its function, on a few of the pairs that it is about to run on."""
 
-import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,48 +17,78 @@ Function = Callable[[np.ndarray, np.ndarray], float]
 
 #: Where the pairs are, as shares of the rows of X and of Y. One is on the diagonal, where a kernel is largest.
 _PLACES = np.array([[0.5, 0, 0.31, 0.62, 0.999], [0.5, 0.76, 0.999, 0.13, 0.42]])
-_TOLERANCE = 1e-9
+#: One pair can differ this much by rounding alone, as under arccos near 1. Most pairs can differ only by the second.
+_AT_ONE_PAIR, _AT_MOST_PAIRS = 1e-6, 1e-10
+
+
+class _Trial(NamedTuple):
+    function: Function
+    rows: tuple[int, int]
+    x: np.ndarray
+    y: np.ndarray
+
+    def value(self, is_exchanged: bool = False) -> float:
+        x, y = self.x.copy(), self.y.copy()
+        return self.function(y, x) if is_exchanged else self.function(x, y)
+
+    def spread(self, largest_nudge: float) -> float:
+        """How far the value moves when the rows move a little, which is far if the formula cancels or is at a jump."""
+        value, sizes = self.value(), np.geomspace(1e-15, largest_nudge, 16)[:, None, None]
+        if self.value() != value:  # nothing explains a function that changes by itself
+            return 0
+        nudges = 1 + sizes * np.random.default_rng(0).normal(size=(16, 2, len(self.x)))
+        return float(np.abs([self.function(self.x * a, self.y * b) - value for a, b in nudges]).max())
 
 
 @np.errstate(all="ignore")
-def check(function: Function, needs_symmetry: bool, pair: Pair, x: Points, y: Points, node: Node) -> None:
+def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y: Points, node: Node) -> Node | None:
+    """Raise if the node differs from the function. Given its mirror image, the result also guards against asymmetry."""
     if not all(pair.shape):
-        return
-    rows, columns = (_PLACES[[0, 0] if pair.is_paired else [0, 1]] * np.array(pair.shape)[:, None]).astype(np.intp)
+        return None
+    places = (_PLACES[[0, 0] if pair.is_paired else [0, 1]] * np.array(pair.shape)[:, None]).astype(np.intp)
+    rows, columns = np.array(list(dict.fromkeys(zip(*places.tolist(), strict=True)))).T
+    trials = [
+        _Trial(function, (i, j), x.values[i].astype(np.float64), y.values[j].astype(np.float64))
+        for i, j in zip(rows.tolist(), columns.tolist(), strict=True)
+    ]
+    expected = np.array([trial.value() for trial in trials])
+    sizes = sorted(abs(value) for value in expected if value and np.isfinite(value))
+    typical = sizes[(len(sizes) - 1) // 2] if sizes else 0
+    if mirrored is not None:
+        exchanged = np.array([trial.value(is_exchanged=True) for trial in trials])
+        if (at := _mismatch(trials, exchanged, expected, typical)) is not None:
+            raise ValueError(
+                f"Formula's function is not symmetric: on the rows {trials[at].rows} it gives {expected[at]}, and with "
+                f"the two exchanged {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to get that. "
+                "For the values as they are, call k(X, X.copy())."
+            )
     (values,) = sides.diagonal(sides.plan_on(pair, Graph([node])).take(rows, columns))
-    for i, j, value in zip(rows, columns, values, strict=True):
-        left, right = x.values[i].astype(np.float64), y.values[j].astype(np.float64)
-        expected, where = function(left.copy(), right.copy()), f"rows {i} and {j}"
-        if needs_symmetry and _differs(function(right.copy(), left.copy()), expected, function, left, right):
-            raise ValueError(
-                f"Formula's function is not symmetric: on {where} it gives {expected!r}, and with the two exchanged "
-                f"{function(right, left)!r}. A kernel needs f(x, y) = f(y, x); average the two to get that. For the "
-                "values as they are, call k(X, X.copy())."
-            )
-        if _differs(value, expected, function, left, right):
-            raise ValueError(
-                f"Formula's function gives {expected!r} on {where}, but its compiled form {float(value)!r}. "
-                "It must be plain NumPy that does the same at every call: no random numbers, state, tests of types, "
-                "caught errors or writes to shared arrays. Custom takes any function."
-            )
+    values = np.where(abs(values - expected) <= 1e-12, expected, values)  # which is all that kcore promises
+    if (at := _mismatch(trials, values, expected, typical)) is not None:
+        raise ValueError(
+            f"Formula's function gives {expected[at]} on the rows {trials[at].rows}, but its compiled form "
+            f"{values[at]}. It must be plain NumPy that does the same at every call: no random numbers, state, tests "
+            "of types, caught errors or writes to shared arrays. Custom takes any function."
+        )
+    if mirrored is None or pair.is_paired:
+        return None
+    return _only_where_equal(node, sides.plan_on(pair, Graph([mirrored])).outputs[0], typical)
 
 
-def _differs(value: float, expected: float, function: Function, x: np.ndarray, y: np.ndarray) -> bool:
-    """By more than rounding explains. Where NumPy overflows, the engine may do better."""
-    gap = abs(value - expected)
-    if not math.isfinite(expected) or gap <= _TOLERANCE * max(1, abs(expected)):
-        return False
-    if function(x.copy(), y.copy()) != expected:
-        return True
-    # A formula that cancels, or is at a jump, moves as much when its rows move by a few roundings.
-    nudges = 1 + 1e-14 * np.random.default_rng(0).normal(size=(16, 2, len(x)))
-    moves = np.abs([function(x * a, y * b) - expected for a, b in nudges])
-    return bool(np.isfinite(moves).all() and not gap <= 100 * moves.max())
+def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, typical: float) -> int | None:
+    """A trial whose values differ by more than rounding explains, if there is one."""
+    gaps = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
+    for tolerance, nudge, least in ((_AT_ONE_PAIR, 1e-8, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
+        suspects = np.flatnonzero(gaps > tolerance * (abs(expected) + typical))
+        unexplained = [int(at) for at in suspects if gaps[at] > 30 * trials[at].spread(nudge)]
+        if len(unexplained) >= least:
+            return unexplained[0]
+    return None
 
 
-def only_where_equal(node: Node, mirrored: Node) -> Node:
+def _only_where_equal(node: Node, mirrored: Node, typical: float) -> Node:
     """For a formula whose symmetry can't be proved: NaN at any pair that would be mirrored wrongly."""
-    allowed = ops.affine(ops.absolute(node), _TOLERANCE, _TOLERANCE)
+    allowed = ops.affine(ops.absolute(node), _AT_ONE_PAIR, _AT_ONE_PAIR * typical)
     agrees = ops.affine(ops.less(allowed, ops.absolute(ops.subtract(node, mirrored))), -1, 1)
-    message = "Formula's function is not symmetric, or not defined, at some pairs of rows; their values are NaN."
+    message = "Formula's function is not symmetric, or not finite, at some pairs of rows; their values aren't finite."
     return ops.multiply(node, ops.divide(agrees, agrees)).but(undefined=message)

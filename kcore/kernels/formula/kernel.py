@@ -9,10 +9,10 @@ import numpy as np
 from kcore._graph.nodes import Decision, Node
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFeature, plain
+from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
 from kcore._kernel.vector import VectorKernel
-from kcore.kernels.formula.checking import check, only_where_equal
+from kcore.kernels.formula.checking import checked
 from kcore.kernels.formula.expression import number
 from kcore.kernels.formula.lowering import Lowering
 from kcore.kernels.formula.patterns import with_accuracy
@@ -83,27 +83,37 @@ class Formula(VectorKernel):
         """A parameter is an attribute too, unless kernels have one of that name, as they have `theta`."""
         (super().__setattr__ if hasattr(type(self), name) else self._set)(name, value)
 
+    def _check_together(self) -> None:
+        """Bounds go with their parameter, when the dict is replaced by one without it."""
+        if self._bounds:
+            self._bounds = {name: ends for name, ends in self._bounds.items() if name in self._named_parameters()}
+
     def _traits(self, n_features: int | None) -> Traits:
         caveat = "a Formula has only the guarantee that it declares"
         return Traits(Guarantees.of(Definiteness(self.declared)), caveat=caveat)
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
-        values = {
-            name: np.array(value, np.float64) if np.ndim(value) else plain(np.asarray(value)[()])
-            for name, value in (self.parameters or {}).items()
-        }
-        amounts = {name: inputs.amount(self, name, value) for name, value in values.items()}
+        values = {name: _as_given(value) for name, value in (self.parameters or {}).items()}
+        amounts = {name: inputs.amount(self, name, np.array(value, np.float64)) for name, value in values.items()}
         learned = {name: number(amount) for name, amount in amounts.items() if amount.rates}
         expression = trace(self.function, vectors.n_features, _copies(values) | learned)
         needs_symmetry = inputs.may_be_mirrored and not is_symmetric(expression)
-        checked = partial(check, partial(_on_rows, self.function, values), needs_symmetry)
+        function = partial(_on_rows, self.function, values)
 
         def formula(vectors: Vectors) -> Node:
             lowering = Lowering(vectors, inputs.slots(self))
-            node = Decision(checked, with_accuracy(lowering.node(expression, False)), (vectors.x, vectors.y))
-            return only_where_equal(node, lowering.node(expression.mirrored, False)) if needs_symmetry else node
+            mirrored = lowering.node(expression.mirrored, False) if needs_symmetry else None
+            node = with_accuracy(lowering.node(expression, False))
+            return Decision(partial(checked, function, mirrored), node, (vectors.x, vectors.y))
 
         return formula
+
+
+def _as_given(value: Any) -> Any:
+    """A Python number or an array. Integers stay integers, since they may be positions."""
+    array = np.asarray(value)
+    array = array.astype(np.int64 if array.dtype.kind in "iu" else np.float64)
+    return array if array.ndim else array.item()
 
 
 def _copies(values: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from kcore._kernel import sides
 from kcore._prepare.points import Points
 from kcore._prepare.side import Side
 from kcore.kernels.formula.expression import REDUCTIONS, THETA, Expression, X, Y, is_moderate
-from kcore.kernels.formula.patterns import tuned
+from kcore.kernels.formula.patterns import as_in_numpy, tuned
 
 #: From an expression, and whether to take it literally, to its node.
 Lower = Callable[[Expression, bool], Node]
@@ -71,7 +71,9 @@ class Lowering:
         return node.but(is_singular=True, takes_nan=True)
 
     def _own_table(self, expression: Expression, literally: bool, points: Encoding, slots: range) -> Encoding:
-        return Encoding(sides.own_values, SIDE, Graph([self._alone(points).node(expression, literally)]), slots)
+        return Encoding(
+            sides.own_values, SIDE, Graph([as_in_numpy(self._alone(points).node(expression, literally))]), slots
+        )
 
     def _is_channel(self, vector: Expression) -> bool:
         """Whether it is a vector made once for each row. One that a derivative must pass through stays in the term."""
@@ -82,7 +84,7 @@ class Lowering:
         """A vector that reads x alone, for the rows of both sides."""
         if vector.name == "x":
             return self.vectors if vector.data == range(self.vectors.n_features) else self.vectors.columns(vector.data)
-        made = cache(lambda points: Graph([self._alone(points)._interpreted(vector, True, Fold.APART)]))
+        made = cache(lambda points: Graph([as_in_numpy(self._alone(points)._interpreted(vector, True, Fold.APART))]))
         x, y = (Encoding(_made_rows, SIDE, made(points)) for points in (self.vectors.x, self.vectors.y))
         return Vectors(x, y, vector.width or 0)
 

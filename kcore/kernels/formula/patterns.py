@@ -54,7 +54,7 @@ def _plain_sum(weights: Amount, term: Expression | None, across: Across) -> Node
     match term:
         case Expression("multiply", (s, t)):
             points = across(s if weights.is_always(1) else apply("multiply", number(weights), s), t)
-            return points.leaf(terms.DOT) if points else None
+            return points.leaf(terms.DOT).but(takes_nan=True) if points else None
         case Expression("same", (s, t)) if points := across(s, t):
             return points.leaf(terms.EQUAL, weights)
     return None
@@ -108,6 +108,15 @@ def _product(term: Expression, across: Across) -> Node | None:
     return None
 
 
+def as_in_numpy(node: Node) -> Node:
+    """In float64, and not again in long double after a NaN, which would make other pairs round differently."""
+    message = (
+        "Formula's function is not finite at some pairs of rows. Give it a value there with np.where. If it raises a "
+        "negative number to a learned power, keep that exponent whole with with_bounds(name='fixed')."
+    )
+    return node.at_least(precision.DOUBLE).but(undefined=message)
+
+
 def with_accuracy(root: Node) -> Node:
     """A formula that can't magnify its distances' errors may take them from dot products, and stay in float32."""
     gains: dict[Node, float] = {}
@@ -119,7 +128,7 @@ def with_accuracy(root: Node) -> Node:
     is_decay = isinstance(top, Operation) and top.op is Op.DECAY
     sensitivity = EXP_SENSITIVITY * gains[top.inputs[0]] if is_decay else gains[top]
     if not sensitivity <= 8:
-        return root.at_least(precision.DOUBLE)
+        return as_in_numpy(root)
     return Graph([root]).rewritten(partial(_with_sensitivity, sensitivity)).outputs[0]
 
 
@@ -137,4 +146,5 @@ def _gain(node: Node, inner: list[float]) -> float:
         return max(inner, default=0)
     if node.op is Op.WHOLE_POWER and node.constants is not None:
         return node.constants.value[0] * inner[0]
-    return {Op.MULTIPLY: 1, Op.DIVIDE: 1, Op.SQRT: 0.5, Op.POWER: abs(node.a.value)}.get(node.op, math.inf) * sum(inner)
+    factors = {Op.MULTIPLY: 1, Op.DIVIDE: 1, Op.SQRT: 0.5, Op.POWER: abs(node.a.value)}
+    return factors[node.op] * sum(inner) if node.op in factors else math.inf

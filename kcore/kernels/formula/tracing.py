@@ -29,6 +29,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def __init__(self, expression: Expression, is_bool: bool = False) -> None:
         self.expression, self.is_bool = expression, is_bool
+        #: Whether it is a slice, or has one, so that changing it in place would change the other too.
+        self.shares_memory = False
 
     @staticmethod
     def of(value: Any) -> "Traced":
@@ -47,6 +49,8 @@ class Traced(NDArrayOperatorsMixin):
         if options:
             raise Untraceable(f"{ufunc.__name__} with the option {next(iter(options))}=")
         result = _dot(*operands) if ufunc in (np.matmul, np.vecdot) else _ufunc(ufunc, list(map(Traced.of, operands)))
+        if out and (out[0].shares_memory if isinstance(out[0], Traced) else out[0] is not operands[0]):
+            raise Untraceable("a write to a slice, a sliced array or a buffer", "Give the result a new name.")
         if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which other names for x must see
             out[0].expression = result.expression
             return out[0]
@@ -68,17 +72,21 @@ class Traced(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
             return lambda *args, **options: self.__array_function__(getattr(np, name), (), (self, *args), options)
-        if name.startswith("_"):
+        if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         raise Untraceable(f"an array's .{name}")
 
     def __getitem__(self, key: Any) -> "Traced":
         if isinstance(key, Traced):
             raise Untraceable("indexing by the data", "Use np.where(condition, value, 0).")
-        positions = np.arange(self.size).reshape(self.shape)[key]
+        every = np.arange(self.size).reshape(self.shape)
+        positions = every[key]
         if positions.ndim > 1:
             raise Untraceable("an array of more than one dimension", "The function gets one pair of rows at a time.")
-        return Traced(indexed(self.expression, positions if positions.ndim else int(positions)), self.is_bool)
+        chosen = Traced(indexed(self.expression, positions if positions.ndim else int(positions)), self.is_bool)
+        if positions.ndim and np.may_share_memory(positions, every):
+            self.shares_memory = chosen.shares_memory = True
+        return chosen
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise Untraceable("an assignment to part of an array", "Use np.where.")
@@ -110,18 +118,23 @@ class Traced(NDArrayOperatorsMixin):
     def copy(self) -> "Traced":
         return Traced(self.expression, self.is_bool)
 
+    def ravel(self) -> "Traced":
+        return self if self.ndim else _joined([self])
+
     def astype(self, dtype: Any) -> "Traced":
+        if np.dtype(dtype) == bool:
+            return self != 0
         if np.dtype(dtype) != np.float64 and not (self.is_bool and np.dtype(dtype).kind in "if"):
             raise Untraceable(f"a conversion to {np.dtype(dtype)}")
         return Traced(self.expression)
 
     def __bool__(self) -> NoReturn:
         remedy = "Use np.where(condition, a, b), & and |, np.maximum or np.minimum."
-        raise Untraceable(f"a Python `if` (or `and`, `or`, `max`, `min`) on {self._subject}", remedy + self._fixing)
+        raise Untraceable(f"a Python `if` (or `and`, `or`, `max`, `min`) on {self._subject}", remedy)
 
     def __float__(self) -> NoReturn:
-        remedy = "Use NumPy's functions instead, such as np.exp for math.exp."
-        raise Untraceable(f"a call of float(), int() or the math module on {self._subject}", remedy + self._fixing)
+        remedy = "Leave float() out, and use NumPy's functions, such as np.exp for math.exp."
+        raise Untraceable(f"a call of float(), int() or the math module on {self._subject}", remedy)
 
     __int__ = __index__ = __complex__ = __floor__ = __ceil__ = __trunc__ = __float__
 
@@ -129,16 +142,15 @@ class Traced(NDArrayOperatorsMixin):
         raise Untraceable("round()")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        remedy = "x and y are arrays already, and np.stack makes a vector of numbers."
-        raise Untraceable("np.array, np.asarray, or a function of another library that calls them", remedy)
+        remedy = "x and y are arrays already, and np.stack makes a vector from a list of numbers."
+        raise Untraceable(
+            "a conversion to an array, by np.array, np.asarray, a function that is given a list, or another library",
+            remedy,
+        )
 
     @property
     def _subject(self) -> str:
         return "the data" if self.expression.rows else "a parameter that is being learned"
-
-    @property
-    def _fixing(self) -> str:
-        return "" if self.expression.rows else " Or keep the parameter as it is, with with_bounds(name='fixed')."
 
 
 def _constant(value: Any) -> np.ndarray:
@@ -177,7 +189,9 @@ def _along_features(reduce: Callable[[Traced], Any]) -> Callable[..., Any]:
     return function
 
 
-def _norm(x: Traced, ord: float | None = None, axis: int | None = None) -> Traced:
+def _norm(x: Traced, ord: Any = None, axis: int | None = None) -> Traced:
+    if isinstance(ord, Traced):
+        return np.sum(abs(x) ** ord, axis) ** (1 / ord)
     if ord in (np.inf, -np.inf):
         return (np.max if ord > 0 else np.min)(abs(x), axis)
     if ord == 0:
@@ -216,6 +230,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.mean: _along_features(lambda a: a.sum() / a.size),
     np.var: _along_features(lambda a: ((a - a.mean()) ** 2).mean()),
     np.std: _along_features(lambda a: a.var() ** 0.5),
+    np.average: _along_features(lambda a: a.mean()),
+    np.count_nonzero: _along_features(lambda a: (a != 0).sum()),
     np.any: _along_features(lambda a: (a != 0).sum() > 0),
     np.all: _along_features(lambda a: (a == 0).sum() == 0),
     **dict.fromkeys([np.max, np.amax], _largest),
@@ -229,6 +245,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sinc: lambda x: np.where(x == 0, 1, np.sin(math.pi * x) / (math.pi * x)),
     np.diff: lambda a: a[1:] != a[:-1] if a.is_bool else a[1:] - a[:-1],
     np.stack: _stack,
+    np.append: lambda arr, values: _joined([arr, values]),
     **dict.fromkeys([np.concatenate, np.hstack], _joined),
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
@@ -248,6 +265,11 @@ def trace(function: Callable[..., Any], n_features: int, parameters: dict[str, A
         if not isinstance(error, Untraceable):
             arguments = "".join(f", {name}=..." for name in parameters)
             error.add_note(f"Formula called function(x, y{arguments}), where x and y stand for rows of {n_features}.")
+        if learned := [name for name, value in parameters.items() if isinstance(value, Expression)]:
+            error.add_note(
+                f"For a gradient, the parameters {learned} are traced too. One that must be a plain number or array "
+                "can be left out of theta, with with_bounds(name='fixed')."
+            )
         raise
     if result is None or np.size(result) != 1:
         found = "None" if result is None else f"a vector of {np.size(result)}; reduce it, as np.sum does"
