@@ -183,17 +183,20 @@ INLINE vec vtanh(vec x) {
     return (vec)((bits)vabs(expm1 / (expm1 + 2)) | ((bits)x & (bits)splat(-0.0)));
 }
 
-/* log(x) for a positive, normal, finite x. */
-INLINE vec vlog_normal(vec x) {
+/* log(x + rest) for a positive, normal, finite x. A rest is a rounding error of x, which must then be below 1e30. */
+INLINE vec log_of_sum(vec x, int has_rest, vec rest) {
     const bits one = (bits)splat(1), root_half = (bits)splat(0.70710678118654752440);
     bits exponent = ((bits)x + (one - root_half)) >> MANTISSA;
     vec mantissa = (vec)((bits)x - (exponent << MANTISSA) + one);
     vec n = (vec)(exponent | (bits)splat(WHOLE)) - (WHOLE + BIAS);
-    vec s = (mantissa - 1) / (mantissa + 1);
+    vec above = has_rest ? rest * (vec)(one + one - (exponent << MANTISSA)) + (mantissa - 1) : mantissa - 1;
+    vec s = above / (has_rest ? above + 2 : mantissa + 1);
     return n * LN2 + s * (SERIES(LOG_SERIES, s * s) * (s * s) + 2);
 }
 
-INLINE vec vlog(vec x) {
+INLINE vec vlog_normal(vec x) { return log_of_sum(x, 0, x); }
+
+INLINE vec log_of_any(vec x) {
     const vec least = splat(REAL_MIN), zero = splat(0), infinity = splat(INFINITY);
     vec result = vlog_normal(x * if_less(x, least, splat(WHOLE), splat(1)));
     result -= if_less(x, least, splat(MANTISSA * LN2), zero);
@@ -201,9 +204,18 @@ INLINE vec vlog(vec x) {
     return if_equal(x, infinity, infinity, result);
 }
 
+/* Takes `usual` where x is normal and below 1e30, and log(x) elsewhere. Few vectors have such lanes. */
+INLINE vec or_log(vec usual, vec x) {
+    const vec low = splat(REAL_MIN), high = splat(1e30);
+    if (__builtin_expect((lanes_at_most(low, x) & lanes_at_most(x, high)) == ALL_LANES, 1)) return usual;
+    return if_equal(vmin(high, vmax(low, x)), x, usual, log_of_any(x));
+}
+
+INLINE vec vlog(vec x) { return or_log(vlog_normal(x), x); }
+
 INLINE vec vlog1p(vec x) {
-    vec sum = x + 1, lost = (x - (sum - 1)) / sum;
-    return vlog(sum) + if_equal(lost, lost, lost, splat(0));
+    vec sum = x + 1;
+    return or_log(log_of_sum(sum, 1, x - (sum - 1)), sum);
 }
 
 /* The whole number nearest to x >= 0. */

@@ -10,10 +10,11 @@ from kcore._core.codes import Fold, Op, Source
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node, Operation, running_order
 
-_COMMUTING = {Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.SAME}
-_OF_TWO = _COMMUTING | {Op.DIVIDE, Op.LESS, Op.KEEP}
+_OF_TWO = {Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.SAME, Op.DIVIDE, Op.LESS, Op.KEEP}
 _OF_ONE = {Op.AFFINE, Op.ABS, Op.SQRT, Op.ROOT, Op.DECAY}
-_MIRRORED = {Source.X_ROW: Source.Y_ROW, Source.Y_ROW: Source.X_ROW}
+_MIRRORED = {"X_ROW": "Y_ROW", "Y_ROW": "X_ROW"}
+#: The core has these steps for one order of their operands only.
+_COMMUTING = {"ADD", "MULTIPLY", "MINIMUM", "MAXIMUM", "SAME", "GAP", "SQUARED_GAP"}
 #: Two steps that the core can take as one.
 _AFTER_DIFFERENCE = {Op.ABS: "GAP", Op.MULTIPLY: "SQUARED_GAP"}
 
@@ -47,6 +48,15 @@ class Step(NamedTuple):
     t: int = 0
     operation: Operation | None = None
 
+    def in_order(self) -> "Step":
+        name, s, t = self.kind
+        is_reversed = t == "HELD" != s or (s, t) == ("Y_ROW", "X_ROW")
+        return Step((name, t, s), self.t, self.s) if is_reversed and name in _COMMUTING else self
+
+    def mirrored(self) -> "Step":
+        name, s, t = self.kind
+        return self._replace(kind=(name, _MIRRORED.get(s, s), _MIRRORED.get(t, t))).in_order()
+
 
 class Bytecode(NamedTuple):
     steps: list[Step]
@@ -62,12 +72,12 @@ class Bytecode(NamedTuple):
         return sum(0.8 if step.kind[0] in ("CALL", "DECAY") else 0.1 for step in self.steps)
 
 
-def assemble(share: Node, n_features: int, fold: Fold, is_mirrored: bool = False) -> Bytecode:
-    """If it `is_mirrored`, x and y change places. A node has the same bits in every term, which a maximum relies on."""
+def assemble(share: Node, n_features: int, fold: Fold) -> Bytecode:
+    """A node has the same bits in every term, which a maximum relies on."""
     simple: dict[Node, Node] = {}
     for node in running_order([share]):
         simple[node] = _simplified(node, tuple(simple[source] for source in node.inputs))
-    assembler = _Assembler(simple[share], is_mirrored)
+    assembler = _Assembler(simple[share])
     weights = np.empty((len(assembler.weights), n_features))
     for row, value in zip(weights, assembler.weights, strict=True):
         row[:] = value
@@ -99,7 +109,7 @@ def _scaled(s: Node, scale: float, shift: float = 0.0) -> Node:
 
 
 class _Assembler:
-    def __init__(self, share: Node, is_mirrored: bool) -> None:
+    def __init__(self, share: Node) -> None:
         self.steps: list[Step] = []
         self.weights: list[np.ndarray | float] = []
         self.n_slots = 0
@@ -112,7 +122,7 @@ class _Assembler:
             if isinstance(node, Operation):
                 self._compute(node)
             elif isinstance(node, Cell):
-                self._homes[node] = _MIRRORED.get(node.source, node.source) if is_mirrored else node.source, node.index
+                self._homes[node] = node.source, node.index
             elif isinstance(node, Weight):
                 self._homes[node] = Source.WEIGHT, len(self.weights)
                 self.weights.append(node.amount.value)
@@ -144,24 +154,19 @@ class _Assembler:
 
     def _transform(self, node: Operation, s: Node) -> None:
         self._hold(s)
-        name, *places = self.steps[-1].kind
-        if name == "SUBTRACT" and set(places) == {"X_ROW", "Y_ROW"} and node.op in _AFTER_DIFFERENCE:
-            _, *positions, _ = self.steps.pop()
-            x, y = positions if places[0] == "X_ROW" else positions[::-1]
-            self.steps.append(Step((_AFTER_DIFFERENCE[node.op], "X_ROW", "Y_ROW"), x, y))
+        name, s_place, t_place = self.steps[-1].kind
+        if name == "SUBTRACT" and _MIRRORED.get(s_place) == t_place and node.op in _AFTER_DIFFERENCE:
+            self.steps[-1] = self.steps[-1]._replace(kind=(_AFTER_DIFFERENCE[node.op], s_place, t_place)).in_order()
         else:
             self.steps.append(Step((node.op.name, "HELD", "HELD"), operation=node))
 
     def _combine(self, node: Operation, s: Node, t: Node) -> None:
-        if self._held not in (s, t) and {self._homes[s][0], self._homes[t][0]} != set(_MIRRORED):
+        if self._held not in (s, t) and _MIRRORED.get(self._place(s)[0]) != self._place(t)[0]:
             self._hold(s)
         first = ("HELD", 0) if self._held is s else self._place(s)
         second = ("HELD", 0) if self._held is t is not s else self._place(t)
         name = "SUBTRACT" if node.op is Op.ADD and node.b.value < 0 else node.op.name
-        is_reversed = second[0] == "HELD" or (first[0], second[0]) == ("Y_ROW", "X_ROW")
-        if is_reversed and name != "SUBTRACT" and node.op in _COMMUTING:
-            first, second = second, first
-        self.steps.append(Step((name, first[0], second[0]), first[1], second[1]))
+        self.steps.append(Step((name, first[0], second[0]), first[1], second[1]).in_order())
 
     def _hold(self, node: Node) -> None:
         """Bring a value into the registers."""

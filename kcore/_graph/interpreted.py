@@ -68,8 +68,7 @@ class Interpreted(Leaf):
 
     def mirrored(self) -> "Interpreted":
         """For a plan whose sides have changed places."""
-        own, code = self.bytecode, assemble(self.share, self.n_features, self.fold, is_mirrored=True)
-        return self.but(bytecode=code._replace(weights=own.weights, n_features=own.n_features))
+        return self.but(bytecode=self.bytecode._replace(steps=[step.mirrored() for step in self.bytecode.steps]))
 
 
 def without_constants(share: Node) -> tuple[Any, Node]:

@@ -46,13 +46,12 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
     if not all(pair.shape):
         return None
     places = (_PLACES[[0, 0] if pair.is_paired else [0, 1]] * np.array(pair.shape)[:, None]).astype(np.intp)
-    rows, columns = np.array(list(dict.fromkeys(zip(*places.tolist(), strict=True)))).T
     trials = [
         _Trial(function, (i, j), x.values[i].astype(np.float64), y.values[j].astype(np.float64))
-        for i, j in zip(rows.tolist(), columns.tolist(), strict=True)
+        for i, j in dict.fromkeys(zip(*places.tolist(), strict=True))
     ]
     expected = np.array([trial.value() for trial in trials])
-    sizes = sorted(abs(value) for value in expected if value and np.isfinite(value))
+    sizes = sorted(abs(value) for value in expected.tolist() if 0 < abs(value) < np.inf)
     typical = sizes[(len(sizes) - 1) // 2] if sizes else 0
     if mirrored is not None:
         exchanged = np.array([trial.value(is_exchanged=True) for trial in trials])
@@ -62,6 +61,7 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
                 f"the two exchanged {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to get that. "
                 "For the values as they are, call k(X, X.copy())."
             )
+    rows, columns = np.transpose([trial.rows for trial in trials])
     (values,) = sides.diagonal(sides.plan_on(pair, Graph([node])).take(rows, columns))
     values = np.where(abs(values - expected) <= 1e-12, expected, values)  # which is all that kcore promises
     if (at := _mismatch(trials, values, expected, typical)) is not None:
@@ -77,6 +77,8 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
 
 def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, typical: float) -> int | None:
     """A trial whose values differ by more than rounding explains, if there is one."""
+    if (values == expected).all():
+        return None
     gaps = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
     for tolerance, nudge, least in ((_AT_ONE_PAIR, 1e-8, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
         suspects = np.flatnonzero(gaps > tolerance * (abs(expected) + typical))

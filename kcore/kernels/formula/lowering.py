@@ -4,7 +4,6 @@ An expression is lowered `literally` where rounding decides between distant resu
 argument could be negative. Elsewhere constants move and merge, as those of the built-in kernels do.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -149,14 +148,11 @@ def _joined(*channels: Points) -> Points:
 
 
 def _number(amount: Amount) -> Node:
-    sizes = np.abs(np.ravel(amount.value))
-    level = precision.for_magnitude(sizes.max(initial=0, where=sizes < math.inf))
     node = ops.constant(amount) if amount.is_scalar else Weight(amount)
-    return (
-        node.but(precision=max(level, precision.DOUBLE), is_singular=not np.isfinite(sizes).all())
-        if not is_moderate(amount)
-        else node
-    )
+    if is_moderate(amount) or amount.is_always(0):
+        return node
+    # NumPy holds it in float64, so no wider type is needed, even for an infinity.
+    return node.but(precision=precision.DOUBLE, is_singular=not np.isfinite(amount.value).all())
 
 
 def _times(coefficient: Amount, node: Node) -> Node:
