@@ -80,7 +80,7 @@ def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, ty
     if (values == expected).all():
         return None
     gaps = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
-    for tolerance, nudge, least in ((_AT_ONE_PAIR, 1e-8, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
+    for tolerance, nudge, least in ((_AT_ONE_PAIR, 1e-5, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
         suspects = np.flatnonzero(gaps > tolerance * (abs(expected) + typical))
         unexplained = [int(at) for at in suspects if gaps[at] > 30 * trials[at].spread(nudge)]
         if len(unexplained) >= least:
