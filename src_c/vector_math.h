@@ -9,8 +9,9 @@
 
 #include "vector.h"
 
-/* Two functions work in place on up to MOST_CHAINS vectors at once. vexp_each_nonpositive takes exp(x), for x <= 0.
- * vdecay takes exp(rate s), for s >= 0 and rate <= 0, in a fifth fewer steps; its relative error grows with rate s. */
+/* Three functions work in place on up to MOST_CHAINS vectors at once. vexp_each_nonpositive takes exp(x), for x <= 0.
+ * vdecay takes exp(rate s), for s >= 0 and rate <= 0, in a fifth fewer steps; its relative error grows with rate s.
+ * vlog_each takes log(x), or with `adds_one` log(1 + x). */
 typedef struct {
     vec slope, limit;
 } Decay;
@@ -28,7 +29,9 @@ INLINE void vdecay(vec *values, int count, Decay decay) {
 }
 INLINE vec vlog(vec x) { return logl(x); }
 INLINE vec vlog_normal(vec x) { return logl(x); }
-INLINE vec vlog1p(vec x) { return log1pl(x); }
+INLINE void vlog_each(vec *values, int count, int adds_one) {
+    for (int c = 0; c < count; c++) values[c] = adds_one ? log1pl(values[c]) : logl(values[c]);
+}
 INLINE vec vtanh(vec x) { return tanhl(x); }
 INLINE vec vcospi(vec x) { return cosl(acosl(-1) * fmodl(x, 2)); }
 
@@ -183,20 +186,28 @@ INLINE vec vtanh(vec x) {
     return (vec)((bits)vabs(expm1 / (expm1 + 2)) | ((bits)x & (bits)splat(-0.0)));
 }
 
-/* log(x + rest) for a positive, normal, finite x. A rest is a rounding error of x, which must then be below 1e30. */
-INLINE vec log_of_sum(vec x, int has_rest, vec rest) {
+/* In place, log(x) for positive, normal, finite numbers. With `adds_one` it is log(1 + x), for sums up to 1e30. */
+INLINE void log_each_normal(vec *values, int count, int adds_one) {
     const bits one = (bits)splat(1), root_half = (bits)splat(0.70710678118654752440);
-    bits exponent = ((bits)x + (one - root_half)) >> MANTISSA;
-    vec mantissa = (vec)((bits)x - (exponent << MANTISSA) + one);
-    vec n = (vec)(exponent | (bits)splat(WHOLE)) - (WHOLE + BIAS);
-    vec above = has_rest ? rest * (vec)(one + one - (exponent << MANTISSA)) + (mantissa - 1) : mantissa - 1;
-    vec s = above / (has_rest ? above + 2 : mantissa + 1);
-    return n * LN2 + s * (SERIES(LOG_SERIES, s * s) * (s * s) + 2);
+    vec s[MOST_CHAINS], squares[MOST_CHAINS], series[MOST_CHAINS];
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) {
+        vec x = adds_one ? values[c] + 1 : values[c];
+        bits exponent = ((bits)x + (one - root_half)) >> MANTISSA;
+        vec mantissa = (vec)((bits)x - (exponent << MANTISSA) + one), above = mantissa - 1;
+        /* What rounding took from the sum comes back, scaled as the mantissa is. */
+        if (adds_one) above += (values[c] - (x - 1)) * (vec)(one + one - (exponent << MANTISSA));
+        s[c] = above / (adds_one ? above + 2 : mantissa + 1), squares[c] = s[c] * s[c];
+        values[c] = (vec)(exponent | (bits)splat(WHOLE)) - (WHOLE + BIAS);
+    }
+    SERIES_EACH(LOG_SERIES, squares, series, count);
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) values[c] = values[c] * LN2 + s[c] * (series[c] * squares[c] + 2);
 }
 
-INLINE vec vlog_normal(vec x) { return log_of_sum(x, 0, x); }
+INLINE vec vlog_normal(vec x) { return log_each_normal(&x, 1, 0), x; }
 
-INLINE vec log_of_any(vec x) {
+INLINE vec vlog(vec x) {
     const vec least = splat(REAL_MIN), zero = splat(0), infinity = splat(INFINITY);
     vec result = vlog_normal(x * if_less(x, least, splat(WHOLE), splat(1)));
     result -= if_less(x, least, splat(MANTISSA * LN2), zero);
@@ -204,18 +215,20 @@ INLINE vec log_of_any(vec x) {
     return if_equal(x, infinity, infinity, result);
 }
 
-/* Takes `usual` where x is normal and below 1e30, and log(x) elsewhere. Few vectors have such lanes. */
-INLINE vec or_log(vec usual, vec x) {
+INLINE void vlog_each(vec *values, int count, int adds_one) {
     const vec low = splat(REAL_MIN), high = splat(1e30);
-    if (__builtin_expect((lanes_at_most(low, x) & lanes_at_most(x, high)) == ALL_LANES, 1)) return usual;
-    return if_equal(vmin(high, vmax(low, x)), x, usual, log_of_any(x));
-}
-
-INLINE vec vlog(vec x) { return or_log(vlog_normal(x), x); }
-
-INLINE vec vlog1p(vec x) {
-    vec sum = x + 1;
-    return or_log(log_of_sum(sum, 1, x - (sum - 1)), sum);
+    vec arguments[MOST_CHAINS];
+    unsigned usual = ALL_LANES;
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) {
+        arguments[c] = adds_one ? values[c] + 1 : values[c];
+        usual &= lanes_at_most(low, arguments[c]) & lanes_at_most(arguments[c], high);
+    }
+    log_each_normal(values, count, adds_one);
+    if (__builtin_expect(usual == ALL_LANES, 1)) return;
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++)
+        values[c] = if_equal(vmin(high, vmax(low, arguments[c])), arguments[c], values[c], vlog(arguments[c]));
 }
 
 /* The whole number nearest to x >= 0. */
@@ -230,6 +243,7 @@ INLINE vec vcospi(vec x) {
 
 #endif
 
+INLINE vec vlog1p(vec x) { return vlog_each(&x, 1, 1), x; }
 INLINE vec vexp_nonpositive(vec x) { return vexp_each_nonpositive(&x, 1), x; }
 
 #endif

@@ -15,10 +15,6 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
         return s / t
     elif op == Op.EXP:
         return vexp(a * s)
-    elif op == Op.LOG:
-        return vlog(s)
-    elif op == Op.LOG1P:
-        return vlog1p(a * s)
     elif op == Op.TANH:
         return vtanh(s)
     elif op == Op.COSPI:
@@ -125,31 +121,34 @@ cdef bint piecewise_rows(const Operation* operation, const Operands* operands) n
     return is_finite(seen)
 
 
-cdef inline vec decay_run(int count, Decay decay, const real* s, real* out, vec seen) noexcept nogil:
+cdef inline vec series_run(Op op, int count, Decay decay, vec a, const real* s, real* out, vec seen) noexcept nogil:
     cdef vec values[MOST_CHAINS]
     cdef int c
     for c in range(count):
-        values[c] = load(s + c * LANES)
-    vdecay(values, count, decay)
+        values[c] = a * load(s + c * LANES) if op == Op.LOG1P else load(s + c * LANES)
+    if op == Op.DECAY:
+        vdecay(values, count, decay)
+    else:
+        vlog_each(values, count, op == Op.LOG1P)
     for c in range(count):
         store(out + c * LANES, values[c])
-        seen = merge_small(seen, values[c])
+        seen = merge_small(seen, values[c] if op == Op.DECAY else splat(0) * values[c])
     return seen
 
 
-cdef bint decay_rows(const Operation* operation, const Operands* operands) noexcept nogil:
-    """Two panels at a time, since the series is one long chain of steps that wait for each other."""
+cdef inline bint series_rows(Op op, const Operation* operation, const Operands* operands) noexcept nogil:
+    """Two panels at a time, since a series is one long chain of steps that wait for each other."""
     cdef Decay decay = decay_at(operation.a)
     cdef Py_ssize_t n_columns = operands.n_columns, whole = n_columns - n_columns % (2 * PANEL), row, start
-    cdef vec seen = splat(0)
+    cdef vec seen = splat(0), a = splat(operation.a)
     cdef const real* s
     cdef real* out
     for row in range(operands.n_rows):
         s, out = <const real*>operands.s + row * n_columns, <real*>operands.out + row * operands.out_stride
         for start from 0 <= start < whole by 2 * PANEL:
-            seen = decay_run(2 * VECTORS, decay, s + start, out + start, seen)
+            seen = series_run(op, 2 * VECTORS, decay, a, s + start, out + start, seen)
         if whole < n_columns:
-            seen = decay_run(VECTORS, decay, s + whole, out + whole, seen)
+            seen = series_run(op, VECTORS, decay, a, s + whole, out + whole, seen)
     return is_finite(seen)
 
 

@@ -36,7 +36,7 @@ cdef extern from "vector_math.h" nogil:
     void vdecay(vec* values, int count, Decay)
     vec vlog(vec)
     vec vlog_normal(vec)
-    vec vlog1p(vec)
+    void vlog_each(vec* values, int count, bint adds_one)
     vec vtanh(vec)
     vec vcospi(vec)
 
