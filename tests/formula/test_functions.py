@@ -15,7 +15,7 @@ from tests.support.plain_loop import by_loop
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 9, 5))
 W5, MATRIX = np.arange(1, 6) / 4, RNG.normal(size=(5, 5))
-SIZES = np.append(np.geomspace(1e-40, 1e40, 300), np.linspace(0, 20, 401))
+SIZES = np.append(np.geomspace(1e-40, 1e40, 300), [*np.linspace(0, 20, 401), 1e160, 1e300])
 ARGUMENTS = np.concatenate([SIZES, 0 - SIZES, 1 + SIZES[:150], 1 - SIZES[:150], np.arange(1, 99) * np.pi / 2])
 
 

@@ -211,8 +211,12 @@ def test_changes_in_place_and_in_closures_count():
         return total
 
     k, before = kc.Formula(function), X.copy()
+    reference = k.against(Y)
+    assert_allclose(reference(X), -kc.Power(2)(X, Y))
     assert_allclose(k(X, Y), -kc.Power(2)(X, Y))
     scale[0] = 3.0
+    with pytest.raises(ValueError, match="but its compiled form"):
+        reference(X)
     assert_allclose(k(X, Y), -9 * kc.Power(2)(X, Y))
     assert_array_equal(X, before)
 
@@ -297,3 +301,12 @@ def test_a_row_without_values_leaves_the_others_as_they_are():
     k = kc.Formula(lambda x, y: np.arccos(x @ y / np.sqrt((x @ x) * (y @ y))) + np.sum(np.log(x * x) * np.log(y * y)))
     with pytest.warns(RuntimeWarning, match="not finite"):
         assert_array_equal(k(np.vstack([X, np.zeros(3)]))[:-1, :-1], k(X))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_value_is_not_mirrored_over_a_nan(sign):
+    rows = np.zeros((40, 1))
+    rows[1], rows[38] = 6 * sign, -6 * sign
+    with pytest.warns(RuntimeWarning, match="not symmetric"):
+        K = kc.Formula(lambda x, y: np.sqrt(np.minimum(1, 10 - x[0] + y[0])))(rows)
+    assert np.argwhere(np.isnan(K)).tolist() == [[1, 38], [38, 1]]

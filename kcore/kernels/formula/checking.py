@@ -91,6 +91,7 @@ def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, ty
 def _only_where_equal(node: Node, mirrored: Node, typical: float) -> Node:
     """For a formula whose symmetry can't be proved: NaN at any pair that would be mirrored wrongly."""
     allowed = ops.affine(ops.absolute(node), _AT_ONE_PAIR, _AT_ONE_PAIR * typical)
-    agrees = ops.affine(ops.less(allowed, ops.absolute(ops.subtract(node, mirrored))), -1, 1)
+    is_far = ops.less(allowed, ops.absolute(ops.subtract(node, mirrored)))
+    agrees = ops.subtract(ops.same(mirrored, mirrored), is_far)  # a NaN is neither far nor the same as itself
     message = "Formula's function is not symmetric, or not finite, at some pairs of rows; their values aren't finite."
     return ops.multiply(node, ops.divide(agrees, agrees)).but(undefined=message)

@@ -88,7 +88,8 @@ ON_TRUTH_VALUES: dict[np.ufunc, np.ufunc] = {
 def _arcsinh(s: Any) -> Any:
     sign = np.where(s < 0, -1, 1)  # unlike abs, this keeps the slope at 0
     size = sign * s
-    return sign * np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
+    capped = np.minimum(size, 1e100)  # whose square doesn't overflow, and beyond which the ratio is 1
+    return sign * np.log1p(size + size * (capped / (1 + np.sqrt(1 + capped * capped))))
 
 
 def _other_leg(s: Any) -> Any:
