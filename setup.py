@@ -27,7 +27,7 @@ OPENMP_PROGRAM = "#include <omp.h>\nint probe(void) { return omp_pause_resource_
 INSTRUCTION_SETS = {"baseline": []}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]
 
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:

@@ -2,6 +2,7 @@
 
 from kcore import _naming, pairwise
 from kcore._kernel.base import Kernel
+from kcore._kernel.neighbors import Neighbors
 from kcore._kernel.properties import Definiteness
 from kcore._kernel.reference import Reference
 from kcore._learning.alignment import alignment, learn_parameters, learn_weights
@@ -44,6 +45,7 @@ from kcore.kernels.custom import Custom
 from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
+from kcore.kernels.fingerprints import MinMax, Tanimoto
 from kcore.kernels.formula import Formula
 from kcore.kernels.gower import Gower
 from kcore.kernels.latent import Fisher, Marginalized
@@ -94,6 +96,8 @@ __all__ = [
     "Marginalized",
     "Matern",
     "MatrixCheck",
+    "MinMax",
+    "Neighbors",
     "Normalized",
     "Nystrom",
     "On",
@@ -117,6 +121,7 @@ __all__ = [
     "Subsequence",
     "Sum",
     "Tanh",
+    "Tanimoto",
     "TensorProduct",
     "Triangular",
     "Truncated",

@@ -1,7 +1,8 @@
-"""Public classes go by their public module, in pickles above all, so that no pickle depends on the files inside."""
+"""Public classes and functions go by their public module, so that no pickle depends on the files inside."""
 
 import sys
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any
 
 
@@ -26,7 +27,7 @@ class _PublicModule(str):
 
 def publish(module: str, names: Iterable[str]) -> None:
     for value in map(vars(sys.modules[module]).get, names):
-        if isinstance(value, type) and not isinstance(value.__module__, _PublicModule):
+        if isinstance(value, type | FunctionType) and not isinstance(value.__module__, _PublicModule):
             name, line = _PublicModule(module), vars(value).get("__firstlineno__")
             name.own, value.__module__ = value.__module__, name
             if line is not None:  # Python 3.13 forgets it when the module changes

@@ -18,7 +18,7 @@ PACKAGE = Path(kc.__file__).parent
 def best_instruction_set() -> str:
     """By Linux's account of the processor, which is independent of kcore's."""
     flags = set(Path("/proc/cpuinfo").read_text().split()) if platform.machine() == "x86_64" else set()
-    if flags >= {"avx512f", "avx512dq", "avx512vl"}:
+    if flags >= {"avx512f", "avx512dq", "avx512vl", "avx512bw"}:
         return "avx512"
     return "avx2" if flags >= {"avx2", "fma"} else "baseline"
 

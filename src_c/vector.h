@@ -40,6 +40,7 @@ INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return a == b ? yes : no; }
 INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
 INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }
 INLINE unsigned lanes_at_most(vec a, vec b) { return a <= b; }
+INLINE unsigned lanes_below(vec a, vec b) { return a < b; }
 
 #else
 
@@ -126,6 +127,19 @@ INLINE unsigned lanes_at_most(vec a, vec b) {
 #else
     unsigned mask = 0;
     for (int lane = 0; lane < LANES; lane++) mask |= (unsigned)(a[lane] <= b[lane]) << lane;
+    return mask;
+#endif
+}
+
+/* The same where a[i] < b[i]. Neither holds for a NaN. */
+INLINE unsigned lanes_below(vec a, vec b) {
+#if defined(X86_512)
+    return COMPARE(a, b, _CMP_LT_OQ);
+#elif defined(X86)
+    return X86(movemask)((vec)(a < b));
+#else
+    unsigned mask = 0;
+    for (int lane = 0; lane < LANES; lane++) mask |= (unsigned)(a[lane] < b[lane]) << lane;
     return mask;
 #endif
 }

@@ -5,15 +5,15 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cython.parallel cimport parallel, threadid
 from libc.math cimport INFINITY, exp, fabs, isfinite, log1p, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, Loops, Matrix, Operands, Operation,
-    Products, Reduction, Side, Step, Tile, features_at_once,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, TILE_UNIT, Bytecode, Descent, Destination, Loops,
+    Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once,
 )
 
 import os
@@ -33,7 +33,7 @@ cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree, few_rows = MAX_DEGREE, FEW_ROWS
+max_degree, few_rows, max_sorted = MAX_DEGREE, FEW_ROWS, MAX_SORTED
 
 include "engine/cpu.pxi"
 include "engine/results.pxi"
@@ -47,7 +47,9 @@ include "sinks/contraction.pxi"
 include "sinks/pairs.pxi"
 include "sinks/rows.pxi"
 include "sinks/scan.pxi"
+include "sinks/nearest.pxi"
 include "search/tree.pxi"
+include "search/nearest.pxi"
 include "search/neighbors.pxi"
 include "search/merge.pxi"
 include "sequences/subsequence.pxi"

@@ -1,6 +1,6 @@
 # The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
 # dtype. A void pointer to numbers points to the table's own type of real.
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from kcore._core.codes cimport Fold, Op
 
@@ -10,6 +10,8 @@ cdef enum:
     FEATURE_SPAN = 768  # every table's feature block divides it
     FEW_ROWS = 16  # very wide rows are not packed if one side has no more than these
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
+    PACKET = 16  # points that go down a tree together
+    MAX_SORTED = 64  # a longer shortlist is a heap
     SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
 
 
@@ -107,6 +109,46 @@ cdef struct Products:
     Py_ssize_t count, factor_length, result_length
 
 
+# For each of some points, the `length` others with the least keys so far; of equal keys, the lower index wins.
+# The worst of a list is its last. An empty place has an infinite key and the largest index.
+cdef struct Shortlists:
+    double* keys
+    int64_t* indices
+    double* worst  # each list's last key again, side by side
+    Py_ssize_t length
+
+
+# Which shortlists a tile's values are offered to.
+cdef struct Offers:
+    Shortlists lists
+    bint to_rows, to_columns
+    Py_ssize_t top, left  # where the program's first row and column lie in the whole matrix
+    bint skips_own
+    const Reduction* expanded  # not NULL if the values are only within `slack` of this leaf's, relatively
+    double slack
+    bint* saw_nan
+
+
+# A complete k-d tree. Node 1 is the root, and node i has the children 2 i and 2 i + 1.
+cdef struct Nodes:
+    const double* points
+    const int32_t* order
+    const double* boxes    # each node's lower corner, followed by its upper one
+    const int32_t* lowest  # the least row in each node
+    Py_ssize_t n_points
+    int depth
+
+
+# A search of a tree for the points nearest to those of one packet.
+cdef struct Descent:
+    const Reduction* distance
+    Nodes tree
+    double* packet  # feature after feature
+    int64_t own[PACKET]  # the row that each must pass over, or -1
+    Shortlists lists
+    Py_ssize_t work_left  # in distances from the packet to a point or box
+
+
 cdef struct Loops:
     Py_ssize_t real_size, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
@@ -151,3 +193,6 @@ cdef struct Loops:
     void (*gather)(
         const Reduction*, const Side*, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
     ) noexcept nogil
+    void (*offer_tile)(const void* values, const Tile*, const Offers*) noexcept nogil
+    # For the loops of float64 only. The bits of `lanes` say which points of the packet search.
+    void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil

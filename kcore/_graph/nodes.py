@@ -152,6 +152,23 @@ class Rescalable(Node):
         self.inputs, self.rescaled = (value,), rescaled
 
 
+class Ordered(Node):
+    """A node that falls as the `keys` rise. They keep digits that it has lost."""
+
+    def __init__(self, value: Node, keys: Node) -> None:
+        self.inputs, self.keys = (value,), keys
+
+
+class Fading(Node):
+    """A node that falls to 0 as a `distance` grows. Where it has reached 0, that distance still ranks the pairs.
+
+    If it `is_steady`, it is a function of the distance alone that never rises, and is never negative.
+    """
+
+    def __init__(self, value: Node, distance: Node, is_steady: bool) -> None:
+        self.inputs, self.distance, self.is_steady = (value,), distance, is_steady
+
+
 class Decision(Node):
     """A check or a formula that depends on both sides' values, and so is settled once they are prepared.
 

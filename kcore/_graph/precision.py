@@ -14,6 +14,8 @@ TOLERANCES = (1e-5, 1e-12, 1e-12)
 
 # A term multiplies at most three (float32) or five (float64) such numbers, which then stay in range.
 LIMITS = (1e10, 1e50)
+#: A sum of squares below this may have lost digits to underflow.
+FLOORS = (1e-28, 1e-280)
 
 
 def for_magnitude(largest: float) -> int:

@@ -156,6 +156,10 @@ CAPPED = Term(
 )
 # sum w [x = y]
 EQUAL = Term("EQUAL", "sum", weights=1, degree=1, formula=lambda ops, x, y, w, p: ops.multiply(w, ops.same(x, y)))
+# sum min(x, y), where neither is negative
+SMALLER = Term("SMALLER", "sum", is_light=True, takes_sparse=True, formula=lambda ops, x, y, w, p: ops.minimum(x, y))
+# the number of bits that are set in both x and y, as float64 stores them
+SHARED_BITS = Term("SHARED_BITS", "sum", cost=0.3, float32_features=0)
 # twice the Jensen-Shannon divergence between x / sum x and y / sum y
 DIVERGENCE = Term("DIVERGENCE", "own loop", cost=0.7, float32_features=0, shows_domain=True)
 # sum w |D| / (|x| + |y|)
@@ -204,6 +208,8 @@ ELEMENTARY = Term(
 )
 # sum w x' y' min(|D|, 1)
 MASKED = Term("MASKED", "twos", weights=1)
+# sum x' y' D^2
+MASKED_SQUARE = Term("MASKED_SQUARE", "twos")
 # sum w (E|U - V| - |D|), for U uniform on x +- x' and V on y +- y'
 OVERLAP = Term("OVERLAP", "twos", weights=1)
 # any other, which the leaf brings along as a graph

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from kcore._graph import ops
 from kcore._graph.amounts import Amount
 from kcore._graph.encodings import Encoding
-from kcore._graph.nodes import Leaf
+from kcore._graph.nodes import Leaf, Node
 from kcore._graph.pullbacks import pullback_of, pulled_back_by
 from kcore._graph.terms import DOT, SCALED, SQUARED, Term
 
@@ -48,6 +49,11 @@ class Vectors:
         if scale.is_scalar and 1e-100 < scale.value < 1e100:
             return self.distance(SQUARED, None, sensitivity), scale
         return self.distance(SCALED, scale, sensitivity), Amount(1)
+
+    def scaled_distance(self, scale: Amount) -> Node:
+        """|scale (x - y)|"""
+        squared, factor = self.squared_distance(scale)
+        return ops.affine(ops.sqrt(squared), factor)
 
     def through(self, function: Callable[..., Any], *arguments: Any, changes: Any = (), **form: Any) -> "Vectors":
         """Each side's ``function(value, *arguments)``. `form` has the fields that this changes."""

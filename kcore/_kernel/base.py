@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from numbers import Real
 from typing import Any, Literal, Self, overload
 
@@ -10,17 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._graph import ops
-from kcore._graph.graph import Graph
-from kcore._graph.nodes import Leaf, Node
-from kcore._graph.terms import DOT, PLUS
-from kcore._kernel import sides
+from kcore._graph.nodes import Node
 from kcore._kernel.calls import Call, inputs_on
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.counts import check_count
+from kcore._kernel.distances import distances
 from kcore._kernel.explain import explain
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Learnable
+from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
 from kcore._kernel.parameters import Range, check_number, plain
 from kcore._kernel.properties import Definiteness, Traits
 from kcore._kernel.reference import Reference
@@ -130,18 +127,47 @@ class Kernel(Learnable):
         """The distances in feature space, sqrt(k(x, x) + k(y, y) - 2 k(x, y)). They need a PSD or CPD kernel."""
 
         call = Call.of(self, X, Y)
-        plan = call.plan(_distances)
+        plan = call.plan(distances)
         if not self._traits(call.pair.x.sample.width).guarantees.cpd:
             warn(
                 f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
                 "k.explain() says why."
             )
-        distances = dense.dense(plan)
+        matrix = dense.dense(plan)
         if Y is None:
-            np.fill_diagonal(distances, 0)
-        return distances
+            np.fill_diagonal(matrix, 0)
+        return matrix
 
-    def sparse(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> csr_array:
+    def nearest(self, X: Any, Y: Any = None, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
+        """The nearest rows of Y for each row of X. The search is exact, and never stores the matrix.
+
+        Parameters
+        ----------
+        X, Y : any input of the kernel
+            Without Y, each row of X gets its nearest other rows of X.
+        neighbors : int
+            How many to find for each row.
+        by : {"distance", "value"}
+            Rank by the least `distance`, or by the largest k(x, y). The two agree if k(y, y) is the same for all
+            rows. Ties go to the lower index. Where the kernel has fallen to 0, the distance between the rows decides.
+
+        Returns
+        -------
+        Neighbors
+
+        Examples
+        --------
+        >>> import kcore as kc
+        >>> kc.RBF().nearest([[0], [1], [5]], neighbors=2).indices
+        array([[1, 2],
+               [0, 2],
+               [1, 0]])
+        """
+        return nearest(Call.of(self, X, Y), neighbors, by)
+
+    def sparse(
+        self, X: Any, Y: Any = None, *, threshold: float | None = None, neighbors: int | None = None
+    ) -> csr_array:
         """The non-zero entries of ``k(X, Y)``, at a cost that follows their number where the kernel allows.
 
         Parameters
@@ -149,14 +175,18 @@ class Kernel(Learnable):
         X, Y : arrays, lists, data frames or sparse matrices
         threshold : float, optional
             Keep only the entries with ``abs(k) > threshold``, which can make the matrix indefinite. A kernel
-            without exact zeros needs one; 0 will do.
+            without exact zeros needs this or `neighbors`; 0 will do.
+        neighbors : int, optional
+            Keep only the pairs that `nearest` finds. Without Y, a pair is kept if either row is among the other's
+            nearest, so the matrix is symmetric and its diagonal is empty. It need not be positive semi-definite, even
+            with the diagonal added.
 
         Returns
         -------
         scipy.sparse.csr_array
             With sorted indices, no duplicates and no stored zeros.
         """
-        return csr.csr(*Call.of(self, X, Y).for_sparse(threshold))
+        return sparse_matrix(Call.of(self, X, Y), threshold, neighbors)
 
     def estimate_nnz(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> int:
         """The number of entries that `sparse` would store, from up to 1,000 rows of X. With no more, it is exact."""
@@ -311,23 +341,12 @@ class Kernel(Learnable):
         """The pairs outside which |k| <= threshold, or None if that could be anywhere."""
         return None
 
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        """k(x, x) + k(y, y) - 2 k(x, y), for a kernel that has a form of it that doesn't cancel far from the origin."""
+        return None
+
     def _fit(self, inputs: Inputs) -> None:
         """Set `_fitted` from X."""
-
-
-def _distances(kernel: Kernel, inputs: Inputs) -> list[Node]:
-    (value,) = _in_one_order(kernel, inputs)
-    own = sides.numbers(sides.diagonals(sides.graphs_alone(inputs, partial(_in_one_order, kernel))))
-    return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]
-
-
-def _in_one_order(kernel: Kernel, inputs: Inputs) -> list[Node]:
-    """Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike."""
-
-    def packed(node: Node) -> Node | None:
-        return node.but(is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
-
-    return Graph([inputs.node(kernel)]).rewritten(packed).outputs
 
 
 def _checked_width(n_features: int | None) -> int | None:

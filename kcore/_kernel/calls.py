@@ -64,8 +64,8 @@ class Call:
         if support is None and threshold is None:
             raise ValueError(
                 f"{self.compiler.kernel!r} has no exact zeros, so its matrix is not sparse. Pass threshold= to drop "
-                "small values, or multiply by a compact kernel such as Wendland, which keeps the matrix positive "
-                "semi-definite."
+                "small values, or neighbors= to keep each row's nearest, or multiply by a compact kernel such as "
+                "Wendland, which keeps the matrix positive semi-definite."
             )
         return plan, support, cut
 

@@ -66,7 +66,7 @@ class Inputs:
 
     def node(self, kernel: Any) -> Node:
         """The kernel's graph on these inputs, built once. The memo holds the kernel, so that its id stays its own."""
-        return self._once(id(kernel), lambda: (kernel._build(self), kernel))[0]
+        return self.once(id(kernel), lambda: (kernel._build(self), kernel))[0]
 
     def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:
         """A parameter, or this value in its place, with its slots in theta if the graph is for a gradient."""
@@ -111,17 +111,17 @@ class Inputs:
 
     def vectors(self, as_given: bool = False) -> Vectors:
         """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
-        return self._once("vectors", self._read_vectors)[not as_given]
+        return self.once("vectors", self._read_vectors)[not as_given]
 
     def encoded(self, function: Callable[..., Any], *arguments: Any) -> tuple[Encoding, Encoding]:
         """Each side's ``function(sample, *arguments)``, for a kernel that reads its own way, in float64."""
-        self._count_read(is_single=False)
+        self.count_read(is_single=False)
         return Encoding(function, self.x, *arguments), Encoding(function, self.y, *arguments)
 
     def check_rows(self) -> None:
         """If nothing was read, as under a constant, the rows are read now: it checks them, and settles the dtype."""
         if not self.compilation.reads and self.ask(_hold_objects):
-            self._count_read(is_single=False)
+            self.count_read(is_single=False)
         elif not self.compilation.reads:
             self.vectors()
 
@@ -148,21 +148,23 @@ class Inputs:
         """For a graph that will run on these rows against others."""
         return replace(self, is_one_sample=False, _is_square=False)
 
-    def _once(self, name: Hashable, make: Callable[[], T]) -> T:
+    def once(self, name: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives on these inputs, made only at the first request under this name."""
         key, made = (name, self.is_one_sample, self.x, self.y, self._is_square, self._is_made), self.compilation.made
         if key not in made:
             made[key] = make()
         return made[key]
 
-    def _count_read(self, is_single: bool) -> None:
+    def count_read(self, is_single: bool) -> None:
+        """The result is float32 only if every read found that on both sides."""
         if not self._is_made:
-            self.compilation.reads.add(is_single)
+            self.compilation.reads.add(is_single and self.compilation.stays_single)
 
     def _read_vectors(self) -> tuple[Vectors, Vectors]:
         points = points_of(self.x), points_of(self.y)
         n_features, are_single, are_sparse = self.ask_sides(partial(_form, points))
         is_single = all(are_single) and self.compilation.stays_single and not self._is_made
-        self._count_read(is_single)
+        self.count_read(is_single)
         vectors = Vectors(*points, n_features, any(are_sparse), is_single, self.compilation.with_points)
         if vectors.is_sparse and vectors.are_moving:  # the zeros have derivatives too
             vectors = vectors.through(_as_dense, is_sparse=False)

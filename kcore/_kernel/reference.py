@@ -9,11 +9,12 @@ from scipy.sparse.linalg import LinearOperator
 
 from kcore._kernel.calls import Call, inputs_on, learning_parts
 from kcore._kernel.compiler import Compiler
+from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
 from kcore._kernel.parametrized import as_part
 from kcore._prepare.copies import copied
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
-from kcore._run import csr, dense
+from kcore._run import dense
 
 
 class Reference:
@@ -63,9 +64,13 @@ class Reference:
         """``k(X, Y)``: one row for each row of X, and one column for each of Y."""
         return dense.dense(self._bound(X, Call.plan))
 
-    def sparse(self, X: Any, *, threshold: float | None = None) -> csr_array:
-        """``k.sparse(X, Y, threshold=threshold)``."""
-        return csr.csr(*self._bound(X, lambda call: call.for_sparse(threshold)))
+    def nearest(self, X: Any, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
+        """``k.nearest(X, Y, neighbors=neighbors, by=by)``. A tree on Y is built at the first call that needs one."""
+        return self._bound(X, lambda call: nearest(call, neighbors, by))
+
+    def sparse(self, X: Any, *, threshold: float | None = None, neighbors: int | None = None) -> csr_array:
+        """``k.sparse(X, Y, threshold=threshold, neighbors=neighbors)``."""
+        return self._bound(X, lambda call: sparse_matrix(call, threshold, neighbors))
 
     def operator(self, X: Any) -> LinearOperator:
         """``k.operator(X, Y)``. It may refer to X, so don't change that while it is in use."""

@@ -9,10 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from kcore._graph import ops
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import WINDOW, Block, Evaluator, Index, Node
+from kcore._graph.nodes import WINDOW, Block, Evaluator, Index, Node, Ordered
 from kcore._graph.pullbacks import pulled_back_by, unchanged
+from kcore._graph.ranking import ranking
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
@@ -55,7 +57,9 @@ class VectorKernel(Kernel):
         inputs.compilation.widths[id(self)] = vectors.n_features
         formula = self._formula_for(inputs, vectors)
         if vectors.is_sparse and not self._takes_sparse():
-            return _densified(Graph([formula(replace(vectors, is_sparse=False))]), vectors, inputs.slots(self))
+            node = formula(replace(vectors, is_sparse=False))
+            keys = _densified(Graph([ranking(ops.affine(node, -1))]), vectors, range(0))
+            return Ordered(_densified(Graph([node]), vectors, inputs.slots(self)), keys)
         return formula(vectors)
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:

@@ -61,19 +61,22 @@ def read_points(source: Source, data: Any, table: Table | None) -> Points:
     return points
 
 
-def finite_points(source: Source, data: Any, table: Table | None) -> Points:
+def any_points(source: Source, data: Any, table: Table | None) -> Points:
     """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
     if isinstance(table, Frame) and (floats := as_floats(table.source, table.number_types)) is not None:
-        points = Points(floats)
-    elif table is not None:
+        return Points(floats)
+    if table is not None:
         columns = [_column_floats(source, column, index) for index, column in enumerate(table.values())]
-        points = Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))
-    elif type(data) is np.ndarray and data.ndim == 2:  # small calls are spared the checks below
-        points = Points(_floats(source, data))
-    elif sparse.issparse(data):
-        points = Points(_sparse_floats(source, data))
-    else:
-        points = Points(_floats(source, as_grid(source.name, data)))
+        return Points(np.stack(columns, axis=1) if columns else np.empty((0, 0)))
+    if type(data) is np.ndarray and data.ndim == 2:  # small calls are spared the checks below
+        return Points(_floats(source, data))
+    if sparse.issparse(data):
+        return Points(_sparse_floats(source, data))
+    return Points(_floats(source, as_grid(source.name, data)))
+
+
+def finite_points(source: Source, data: Any, table: Table | None) -> Points:
+    points = any_points(source, data, table)
     if points.largest == math.inf:
         row, column, value = points.first_where(lambda cells: ~np.isfinite(cells))
         found = "NaN, or a missing value," if math.isnan(value) else value

@@ -25,6 +25,21 @@ def csr(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_arr
     return matrix
 
 
+def at_columns(plan: Plan, columns: np.ndarray, threshold: float, is_mirrored: bool) -> sparse.csr_array:
+    """The entries (i, columns[i, j]) with |k| > threshold. If it `is_mirrored`, none is on the diagonal."""
+    rows, columns = np.arange(len(columns)).repeat(columns.shape[1]), columns.ravel()
+    if is_mirrored:  # each pair is computed once, so that its two entries are equal
+        rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
+    pattern = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), plan.shape)
+    (values,) = pairs.at_pairs(plan, *pattern.tocoo(copy=False).coords)
+    with np.errstate(over="ignore"):
+        values[~_is_kept(values, plan.dtype.type(threshold))] = 0
+    matrix = sparse.csr_array((values, pattern.indices, pattern.indptr), plan.shape)
+    matrix.eliminate_zeros()
+    matrix = matrix + matrix.T if is_mirrored else matrix
+    return _canonical(matrix.data, matrix.indices, matrix.indptr, plan)
+
+
 def estimate_nnz(plan: Plan, support: Support | None, threshold: float) -> int:
     """Count the entries of some rows exactly, and scale up."""
     if 0 in plan.shape or (support is not None and not (support.regions or support.has_diagonal)):

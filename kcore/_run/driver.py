@@ -102,10 +102,13 @@ def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
     return is_narrow(n_rows, n_columns)
 
 
-def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
+def levels(plan: Plan, least: int = precision.SINGLE) -> range:
     """An overflow on the way to a finite value goes away in a wider type, so those are tried in turn."""
-    levels = range(max(plan.precision, least), len(precision.DTYPES))
-    return map(plan.program, levels[: 1 if plan.graph.undefined else None])
+    return range(max(plan.precision, least), len(precision.DTYPES))[: 1 if plan.graph.undefined else None]
+
+
+def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
+    return map(plan.program, levels(plan, least))
 
 
 def _run_part(part: Part, sink: Sink) -> bool:

@@ -14,7 +14,7 @@ from kcore._core import dispatch
 from kcore._graph import precision
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Leaf
-from kcore._graph.terms import DOT, SCALED, SQUARED
+from kcore._graph.terms import DOT, SCALED, SMALLER, SQUARED
 from kcore._prepare.points import Points
 
 _SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
@@ -56,7 +56,7 @@ class Expansions:
 def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -> Expansion | None:
     x, y, d = left.values, right.values, left.n_features
     if left.is_sparse:
-        if leaf.term is DOT:
+        if leaf.term in (DOT, SMALLER):
             return None
         shared = min(left.fullest_row(), right.fullest_row())
         return Expansion(None, min(_distrust(shared, leaf.sensitivity, dtype), _DISTRUST_ALL))

@@ -3,8 +3,11 @@
 import numpy as np
 
 from kcore._core.native import write_features
+from kcore._graph import precision
 from kcore._run import driver
 from kcore._run.plan import Plan
+
+_PAIRS_AT_ONCE = 1 << 19
 
 
 def diagonal(plan: Plan, warns: bool = True) -> np.ndarray:
@@ -19,6 +22,21 @@ def at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray, warns: bool = Tr
     if not driver.run_pairs(plan, rows, columns, out) and warns:
         driver.warn_of_overflow(plan, out)
     return out
+
+
+def at_columns(plan: Plan, columns: np.ndarray, warns: bool = True) -> np.ndarray:
+    """The entries (i, columns[i, j]), with the outputs along a new first axis."""
+    (n_rows, count), flat, finite = columns.shape, columns.ravel(), True
+    if plan.precision > precision.SINGLE and plan.dtype == np.float32 and 0 < flat.size < plan.shape[1]:
+        plan, flat = plan.take(slice(None), flat), np.arange(flat.size)  # so that only these rows are widened
+    out = np.empty((len(plan.outputs), flat.size), plan.dtype)
+    height = max(1, _PAIRS_AT_ONCE // count)
+    for top in range(0, n_rows, height):
+        rows, some = np.arange(top, min(top + height, n_rows)).repeat(count), slice(top * count, (top + height) * count)
+        finite &= driver.run_pairs(plan, rows, flat[some], out[:, some])
+    if not finite and warns:
+        driver.warn_of_overflow(plan, out)
+    return out.reshape(len(out), n_rows, count)
 
 
 def features_at(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

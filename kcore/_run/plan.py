@@ -45,6 +45,11 @@ class Plan:
     def leaves(self) -> list[tuple[Leaf, Points, Points]]:
         return [(node, *self.operands[index]) for index, node in self.graph.sources.items() if node.kind == "leaf"]
 
+    def precision_for_small_values(self) -> int:
+        """The narrowest type in which nothing that the leaves compute can underflow."""
+        needs = (leaf.keep_small_values().precision_on(x, y) for leaf, x, y in self.leaves())
+        return max(self.precision, *needs, precision.SINGLE)
+
     def program(self, level: int | None = None) -> Program:
         """For a plan without a window."""
         template = self.graph.program(self.precision if level is None else level, self.is_mirrored)

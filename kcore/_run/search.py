@@ -20,7 +20,7 @@ from kcore._threads import get_num_threads
 PATIENCE = 1.0
 #: The entries that a scan remembers between counting and filling, at 24 bytes each.
 SCAN_MEMORY = 1 << 21
-_TREE_POINTS = 2**31 - 1
+TREE_POINTS = 2**31 - 1
 
 
 class Runs(NamedTuple):
@@ -54,7 +54,7 @@ def _scan(plan: Plan, program: Program, support: Support | None, threshold: floa
 
 def search(plan: Plan, program: Program, support: Support, threshold: float, patience: float) -> RowSink | None:
     """The sink that visits only the support, if that beats visiting every pair."""
-    if not support.is_searchable or max(plan.shape) > _TREE_POINTS:
+    if not support.is_searchable or max(plan.shape) > TREE_POINTS:
         return None
     budget = patience * plan.shape[0] * plan.shape[1] * (program.cost_per_pair + 0.3) / 2
     if len(support.regions) == 1:  # a region holds the diagonal anyway
@@ -132,7 +132,7 @@ def pattern(support: Support, shape: tuple[int, int]) -> Runs:
     program = plan.program(max(precision.DOUBLE, gauge_precision(support)))
     sink = search(plan, program, support, 0, patience=np.inf)
     if sink is None:
-        raise ValueError(f"a support can be searched among {_TREE_POINTS:,} points at most")
+        raise ValueError(f"a support can be searched among {TREE_POINTS:,} points at most")
     counts = sink.count(False)
     total = int(counts.sum())
     require_memory(12 * total, f"Listing a support's {total:,} pairs", "Use a smaller radius.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Leaf, Node
+from kcore._graph.nodes import Fading, Leaf, Node
 from kcore._graph.terms import CAPPED, HINGE_PRODUCT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
@@ -57,7 +57,8 @@ class _InBall(_WithRadius):
     def _formula(self, vectors: Vectors, radius: Amount) -> Node:
         squared, slope = vectors.squared_distance(self._slopes(vectors, radius))
         distance = ops.sqrt(squared.but(is_exact=True))
-        return ops.multiply_within(*_profile(distance, slope, *self._factors(vectors.n_features)), 0, 1)
+        value = ops.multiply_within(*_profile(distance, slope, *self._factors(vectors.n_features)), 0, 1)
+        return Fading(value, ops.affine(distance, slope), is_steady=True)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         """The kernel is a power of (1 - s)+ times a polynomial in s: that power, and the coefficients."""
@@ -188,7 +189,8 @@ class Truncated(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
     def _formula(self, vectors: Vectors, radius: Amount) -> Node:
-        return ops.ramp(self._capped_gaps(vectors, radius), _reciprocal_above(vectors.n_features, vectors.is_single))
+        value = ops.ramp(self._capped_gaps(vectors, radius), _reciprocal_above(vectors.n_features, vectors.is_single))
+        return Fading(value, vectors.scaled_distance(1 / radius), is_steady=False)
 
     def _capped_gaps(self, vectors: Vectors, radius: Amount) -> Leaf:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
@@ -225,7 +227,8 @@ class TruncatedProduct(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=True)
 
     def _formula(self, vectors: Vectors, radius: Amount) -> Node:
-        return vectors.leaf(HINGE_PRODUCT, self._slopes(vectors, radius))
+        value = vectors.leaf(HINGE_PRODUCT, self._slopes(vectors, radius))
+        return Fading(value, vectors.scaled_distance(1 / radius), is_steady=False)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()

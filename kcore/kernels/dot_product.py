@@ -10,9 +10,11 @@ from kcore._graph import ops, precision
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by
-from kcore._graph.terms import DOT
+from kcore._graph.terms import DOT, SQUARED
 from kcore._graph.vectors import Vectors
+from kcore._kernel.distances import Gaps
 from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
+from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
 from kcore._kernel.properties import CPD, PSD, UNKNOWN, Interval, Traits
 from kcore._kernel.vector import VectorKernel, read_vectors
@@ -67,6 +69,9 @@ class Linear(VectorKernel):
 
     def _formula(self, vectors: Vectors) -> Node:
         return self._in_feature_space(vectors).inner_product()
+
+    def _squared_distance(self, inputs: Inputs) -> Node:
+        return self._in_feature_space(inputs.vectors()).distance(SQUARED).keep_small_values()
 
     def features(self, X: Any) -> Any:
         side, vectors = read_vectors(X)
@@ -130,6 +135,10 @@ class Polynomial(VectorKernel):
 
     def _formula(self, vectors: Vectors, gamma: Amount, coef0: Amount) -> Node:
         return ops.power(ops.affine(vectors.inner_product(), gamma, coef0), self.degree)
+
+    def _squared_distance(self, inputs: Inputs) -> Node:
+        base = Gaps.of(Linear(), inputs).affine(self._per_feature("gamma", inputs.vectors()), float(self.coef0))
+        return base.power(int(self.degree)).squared_distance
 
     def features(self, X: Any) -> np.ndarray:
         if self.coef0 < 0:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Defined, Node
+from kcore._graph.nodes import Defined, Fading, Node
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import ABSOLUTE, COSINE_PRODUCT, GAUSSIAN, POWERED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
@@ -99,7 +99,8 @@ class ANOVA(VectorKernel):
         return Traits(PSD, Interval(0, peak), is_stationary=True)
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
-        return ops.power(vectors.leaf(GAUSSIAN, gamma), self.degree)
+        value = ops.power(vectors.leaf(GAUSSIAN, gamma), self.degree)
+        return Fading(value, vectors.scaled_distance(gamma**0.5), is_steady=False)
 
 
 class Periodic(VectorKernel):

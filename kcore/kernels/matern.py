@@ -11,7 +11,7 @@ from scipy import special
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Node
+from kcore._graph.nodes import Fading, Node
 from kcore._graph.piecewise import Table, tabulate
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
@@ -63,6 +63,10 @@ class Matern(VectorKernel):
         return 1 / self._per_feature("length_scale", vectors)
 
     def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
+        z = ops.affine(vectors.scaled_distance(1 / length_scale), math.sqrt(2 * min(float(self.nu), _GAUSSIAN_NU)))
+        return Fading(self._values(vectors, length_scale), z, is_steady=True)
+
+    def _values(self, vectors: Vectors, length_scale: Amount) -> Node:
         nu = float(self.nu)
         squared, scale = vectors.squared_distance(1 / length_scale, EXP_SENSITIVITY)
         if nu > _GAUSSIAN_NU:

@@ -11,7 +11,7 @@ import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Node
+from kcore._graph.nodes import Fading, Node
 from kcore._graph.piecewise import Table, slopes_at, tabulate
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
@@ -81,7 +81,8 @@ class Radial(VectorKernel):
         distance = ops.sqrt(ops.affine(squared.keep_small_values(), factor))
         needs_slope = length_scale.rates or vectors.are_moving
         slope = ops.over(sides.in_python(profile.slopes, distance), distance) if needs_slope else None
-        return tabulated(squared, factor, profile.table, sides.in_python(profile.checked, distance, slope))
+        value = tabulated(squared, factor, profile.table, sides.in_python(profile.checked, distance, slope))
+        return Fading(value, distance, is_steady=False)
 
 
 @dataclass(frozen=True)

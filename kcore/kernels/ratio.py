@@ -67,13 +67,13 @@ def _least_peak(points: Points) -> float:
     return float(peaks.min(where=peaks > 0, initial=math.inf))
 
 
-class _OnHistograms(VectorKernel):
+class OnHistograms(VectorKernel):
     def _check_domain(self, points: Points, source: Source) -> None:
         need = "non-negative values, such as counts; shift or clip negative ones"
         self._refuse_cells(points, source, lambda cells: cells < 0, need)
 
 
-class Chi2(_OnHistograms):
+class Chi2(OnHistograms):
     """k(x, y) = exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i)), with 0/0 = 0.
 
     For histograms and other non-negative features.
@@ -97,7 +97,7 @@ class Chi2(_OnHistograms):
         return ops.decay(sum_of_fractions(vectors, CHI2, 1 / gamma.value), gamma)
 
 
-class AdditiveChi2(_OnHistograms):
+class AdditiveChi2(OnHistograms):
     """k(x, y) = sum_i 2 x_i y_i / (x_i + y_i), with 0/0 = 0.
 
     For histograms and other non-negative features. Unlike scikit-learn's ``additive_chi2_kernel``, which is

@@ -1,10 +1,11 @@
 """Estimators for scikit-learn, which this module needs. Kernels themselves work in its estimators as they are."""
 
 from kcore import _naming
+from kcore.sklearn._neighbors import NeighborsTransformer
 from kcore.sklearn._pca import KernelPCA
 from kcore.sklearn._ridge import KernelRidge
 from kcore.sklearn._transformer import GramTransformer
 
-__all__ = ["GramTransformer", "KernelPCA", "KernelRidge"]
+__all__ = ["GramTransformer", "KernelPCA", "KernelRidge", "NeighborsTransformer"]
 
 _naming.publish(__name__, __all__)

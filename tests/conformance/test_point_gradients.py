@@ -26,6 +26,7 @@ def test_only_kernels_on_other_input_have_none():
         "RandomWalk",
         "Spectrum",
         "Subsequence",
+        "Tanimoto",
     }
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._graph.graph import Graph
-from kcore._graph.terms import EQUAL, MASKED, OVERLAP, PLUS, TERMS
+from kcore._graph.terms import EQUAL, MASKED, MASKED_SQUARE, OVERLAP, PLUS, SHARED_BITS, TERMS
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -86,6 +86,8 @@ FORMULAS = {
     EQUAL: (False, lambda x, y, w: w * (x == y)),
     PLUS: (False, lambda x, y, w: x + y),
     MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
+    MASKED_SQUARE: (True, lambda x, y, w, p, q: p * q * (x - y) ** 2),
+    SHARED_BITS: (False, lambda x, y, w: np.bitwise_count(x.view(np.uint64) & y.view(np.uint64))),
     OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
 }
 

@@ -98,6 +98,10 @@ def estimators():
         "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, y), lambda model: model.predict(X + 1)),
         "KernelRidge-Gower": (kcore.sklearn.KernelRidge(kcore.Gower()).fit(X, y), lambda model: model.predict(X / 2)),
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
+        "NeighborsTransformer": (
+            kcore.sklearn.NeighborsTransformer(k, neighbors=3).fit(X),
+            lambda step: step.transform(X + 1).toarray(),
+        ),
         "Reference": (k.against(X), lambda reference: reference(X + 1)),
         "Reference-Gower": (kcore.Gower().against({"x": [0, 8, None]}), lambda reference: reference({"x": [1, None]})),
         "torch.Kernel": (kcore.torch.Kernel(k), lambda module: module(X).detach().numpy()),
@@ -115,6 +119,11 @@ def results():
         "Definiteness": (list(kcore.Definiteness), lambda kinds: np.array([each == "cpd" for each in kinds], float)),
         "Solution": (kcore.solve(k, X, X[:, 0], 0.1), lambda solution: solution.coefficients),
         "Eigenpairs": (kcore.eigenpairs(k, X, 2), lambda pairs: np.vstack([pairs.values, pairs.vectors])),
+        "Neighbors": (k.nearest(X), lambda found: np.hstack([found.indices, found.values, found.distances])),
+        "pairwise functions": (
+            [kcore.pairwise.rbf_kernel, kcore.pairwise.euclidean_distances],
+            lambda functions: np.hstack([function(X) for function in functions]),
+        ),
         "Embedding": (kcore.embed(k.distance(X)), lambda embedding: embedding.points),
         "MatrixCheck": (kcore.check_psd(-k(X)), lambda check: np.array([bool(check), check.min_eigenvalue])),
     }

@@ -9,7 +9,7 @@ import pytest
 
 HERE = Path(__file__).parent
 COMPILER, EMULATOR = shlex.split(os.environ.get("CC", "cc")), shlex.split(os.environ.get("EMULATOR", ""))
-X86_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"]}
+X86_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]}
 
 
 def compile_and_run(flags, folder):

@@ -9,6 +9,7 @@ import numpy as np
 import kcore as kc
 from kcore._core import native
 from kcore._run import search
+from tests.support.neighbors import route as nearest_route
 
 
 def by(route, call, *arguments, **options):
@@ -23,6 +24,11 @@ def by(route, call, *arguments, **options):
         result = call(*arguments, **options)
     assert made, f"{route} was not used"
     return result
+
+
+def nearest_by_tree(X):
+    with nearest_route("tree"):
+        return kc.RBF().nearest(X).indices
 
 
 def tokens(X):
@@ -49,6 +55,9 @@ SINKS = {
     "csr by merge": lambda X: by("Merge", NEAR_ON_SOME_AXIS.sparse, X).data,
     "csr by scan": lambda X: by("Scan", K.sparse, X, threshold=0.95 * X.shape[1]).data,
     "csr by windows": lambda X: (IN_PYTHON + K).sparse(X, threshold=1.9 * X.shape[1]).data,
+    "nearest by rounds": lambda X: K.nearest(X).indices,
+    "nearest by stripes": lambda X: K.nearest(X[1:], X).indices,
+    "nearest by tree": lambda X: nearest_by_tree(X),
     "operator": lambda X: K.operator(X) @ X[:, 0],
     "operator by tree": lambda X: by("Neighbors", NEAR.operator(X).matvec, X[:, 0]),
     "blocks": lambda X: np.vstack([block for _, block in K.blocks(X, rows=len(X) // 2)]),

@@ -1,14 +1,14 @@
 # The loops of one instruction set and dtype. setup.py compiles this file once for each.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_TILE, SLOT_BYTES, Bytecode, Destination, Loops, Matrix, Operands, Operation,
-    Products, Reduction, Side, Step, Tile, features_at_once,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, Bytecode, Descent, Destination, Loops, Matrix,
+    Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once,
 )
 
 include "primitives.pxi"
@@ -30,6 +30,8 @@ include "by_feature.pxi"
 include "products.pxi"
 include "transfer.pxi"
 include "selection.pxi"
+include "shortlists.pxi"
+include "descent.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
@@ -52,6 +54,8 @@ cdef Loops loops = Loops(
     symmetrize=symmetrize,
     mark=mark,
     gather=gather,
+    offer_tile=offer_tile,
+    descend=descend,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

@@ -27,6 +27,7 @@ cdef extern from "vector_math.h" nogil:
     vec if_less(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes, vec no)
     unsigned lanes_at_most(vec a, vec b)
+    unsigned lanes_below(vec a, vec b)
     vec vexp(vec)
     vec vexp_nonpositive(vec)
     void vexp_each_nonpositive(vec* values, int count)
@@ -43,6 +44,9 @@ cdef extern from "vector_math.h" nogil:
 cdef extern from "trigonometry.h" nogil:
     vec vsine(vec, vec quarters)
     vec vangle(vec y, vec x)
+
+cdef extern from "population.h" nogil:
+    vec vshared_bits(vec, vec)
 
 cdef extern from "transpose.h" nogil:
     enum:

@@ -54,7 +54,7 @@ cdef void reduce_tile(
     cdef Panels panels = panels_of(reduction, tile, scratch, out, destination)
     if reduction.x.indptr != NULL:
         sparse_overlaps(reduction, tile, scratch, <real*>out)
-        if reduction.term != Term.DOT:
+        if not is_overlap(reduction.term):
             overlaps_to_distances(reduction, &panels)
         return
     if reduction.is_thin:

@@ -109,7 +109,9 @@ cdef inline void register_tile(
             add_exponentials(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
     elif reads_two(term):
         for k in range(first, last, 2):  # FEATURE_BLOCK is even
-            add_two_features(term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k], total)
+            add_two_features(
+                term, n_rows, paired, x + k * PANEL, y + k * PANEL, weights[k] if is_weighted(term) else 1, total
+            )
     else:
         while n_rows > ROWS and upcoming.x < upcoming.x_end and start + FETCH_EVERY <= last:
             prefetch(upcoming.x)

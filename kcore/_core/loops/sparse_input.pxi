@@ -1,4 +1,4 @@
-# DOT, SQUARED, SCALED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
+# DOT, SMALLER, SQUARED, SCALED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
 # A distance is norm(x) + norm(y) - 2 overlap(x, y), and only shared features overlap.
 
 cdef inline int64_t feature_at(const Side* side, Py_ssize_t entry) noexcept nogil:
@@ -9,8 +9,12 @@ cdef inline real sparse_weight(const Reduction* reduction, int64_t feature) noex
     return (<const real*>reduction.weights)[feature] if reduction.weights != NULL else 1
 
 
+cdef inline bint is_overlap(int term) noexcept nogil:
+    return term == Term.DOT or term == Term.SMALLER
+
+
 cdef inline real overlap(int term, real x, real y) noexcept nogil:
-    if term != Term.ABSOLUTE:
+    if term != Term.ABSOLUTE and term != Term.SMALLER:
         return x * y
     return max(min(x, y), 0) - min(max(x, y), 0)
 
@@ -46,7 +50,7 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
             b = (<const real*>y.values)[j]
             j += 1
         gap = (a - b) * sparse_weight(reduction, feature)
-        total += a * b if reduction.term == Term.DOT else overlap(reduction.term, gap, gap)
+        total += overlap(reduction.term, a, b) if is_overlap(reduction.term) else overlap(reduction.term, gap, gap)
     return <real>total
 
 
@@ -175,7 +179,7 @@ cdef inline void join(Term term, const Reduction* reduction, const Tile* tile, v
 
 
 cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
-    if reduction.term == Term.ABSOLUTE:
+    if reduction.term == Term.ABSOLUTE or reduction.term == Term.SMALLER:
         join(Term.ABSOLUTE, reduction, tile, scratch, out)
     else:
         join(Term.DOT, reduction, tile, scratch, out)

@@ -30,6 +30,14 @@ cdef inline vec term_equal(vec total, vec x, vec y, vec w, vec p) noexcept nogil
     return total + if_equal(x, y, w, splat(0))
 
 
+cdef inline vec term_smaller(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + vmin(x, y)
+
+
+cdef inline vec term_shared_bits(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + vshared_bits(x, y)
+
+
 cdef inline vec term_plus(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + (x + y)
 
@@ -82,6 +90,10 @@ cdef inline vec term_harmonic(vec x, vec y, vec w) noexcept nogil:
 
 cdef inline vec term_masked(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
     return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
+
+
+cdef inline vec term_masked_square(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
+    return total + (x_second * gap) * (y_second * gap)
 
 
 cdef inline vec term_overlap(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:

@@ -1,14 +1,14 @@
 # A k-d tree split at medians, which unlike a grid stays balanced on clusters, outliers and duplicates.
 
 cdef enum:
-    LEAF_POINTS = 16
+    LEAF_POINTS = PACKET
 
 
 cdef class Tree(Job):
     """`points` is a float64 copy in the tree's order, and `order` their rows. `slopes` scales the features."""
 
     cdef readonly cnp.ndarray points, order
-    cdef cnp.ndarray boxes, slopes
+    cdef cnp.ndarray boxes, slopes, lowest
     cdef Py_ssize_t n_points, n_features
     cdef int depth, task_level, task_depth
 
@@ -26,6 +26,25 @@ cdef class Tree(Job):
             self.task_level += 1
         self.task_depth = self.depth - self.task_level
         self.run(1 << self.task_level, n_threads)
+        self.find_lowest()
+
+    cdef int find_lowest(self) except -1:
+        self.lowest = np.full(2 << self.depth, self.n_points, np.int32)
+        cdef int32_t* lowest = <int32_t*>self.lowest.data
+        cdef Py_ssize_t first_leaf = <Py_ssize_t>1 << self.depth, leaf, point, node
+        with nogil:
+            for leaf in range(first_leaf):
+                for point in range(first_point(self, self.depth, leaf), first_point(self, self.depth, leaf + 1)):
+                    lowest[first_leaf + leaf] = min(lowest[first_leaf + leaf], (<int32_t*>self.order.data)[point])
+            for node in range(first_leaf - 1, 0, -1):
+                lowest[node] = min(lowest[2 * node], lowest[2 * node + 1])
+        return 0
+
+    cdef Nodes nodes(self) noexcept:
+        return Nodes(
+            <double*>self.points.data, <int32_t*>self.order.data, <double*>self.boxes.data, <int32_t*>self.lowest.data,
+            self.n_points, self.depth,
+        )
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         self.build(self.task_level, index, self.task_depth, thread)

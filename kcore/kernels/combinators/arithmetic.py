@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from kcore._graph import ops, precision
 from kcore._graph.nodes import Node
 from kcore._kernel.base import Kernel
+from kcore._kernel.distances import Gaps, own_squared_distance, squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import source
 from kcore._kernel.parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
@@ -62,6 +63,9 @@ class _Several(Kernel, NumberedParts):
     def _nodes(self, inputs: Inputs) -> list[Node]:
         return [part.node(kernel) for kernel, part in self._inputs(inputs)]
 
+    def _has_inner_product(self, inputs: Inputs) -> bool:
+        return any(own_squared_distance(kernel, part) for kernel, part in self._inputs(inputs))
+
     def _fit(self, inputs: Inputs) -> None:
         for kernel, part in self._inputs(inputs):
             kernel._fit(part)
@@ -90,6 +94,11 @@ class Sum(_Several):
 
     def _build(self, inputs: Inputs) -> Node:
         return _folded(ops.add, self._nodes(inputs))
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        if not self._has_inner_product(inputs):
+            return None
+        return _folded(ops.add, [squared_distance(kernel, part) for kernel, part in self._inputs(inputs)])
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         supports = []
@@ -130,6 +139,13 @@ class Product(_Several):
 
     def _build(self, inputs: Inputs) -> Node:
         return _folded(ops.multiply, self._nodes(inputs))
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        if not self._has_inner_product(inputs):
+            return None
+        factors = [Gaps.of(kernel, part) for kernel, part in self._inputs(inputs) if not isinstance(kernel, Constant)]
+        constants = (ops.constant(kernel.value) for kernel in self.kernels if isinstance(kernel, Constant))
+        return reduce(ops.multiply, constants, reduce(Gaps.times, factors).squared_distance)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         """Where the factors' supports meet, each at the threshold that the others' peaks leave it."""

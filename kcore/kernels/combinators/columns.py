@@ -3,6 +3,7 @@
 from typing import Any
 
 from kcore._graph.nodes import Node
+from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.properties import Traits
@@ -60,6 +61,9 @@ class On(Wrapper):
 
     def _build(self, inputs: Inputs) -> Node:
         return self._selected(inputs).node(self.kernel)
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        return own_squared_distance(self.kernel, self._selected(inputs))
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         return self.kernel._support(self._selected(inputs), threshold)

@@ -9,6 +9,7 @@ from kcore._graph import ops
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Node
 from kcore._kernel import sides
+from kcore._kernel.distances import Gaps, own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number, source
 from kcore._kernel.parametrized import CALL, POWER
@@ -64,6 +65,11 @@ class Raised(Wrapper):
         if self.exponent % 1 == 0:
             return ops.power(inputs.node(self.kernel), self.exponent)
         return ops.power(ops.clip(_at_least(0, self, inputs, self._check_least), 0, math.inf), self.exponent)
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        if self.exponent % 1 or not 1 <= self.exponent <= 10**6 or not own_squared_distance(self.kernel, inputs):
+            return None
+        return Gaps.of(self.kernel, inputs).power(int(self.exponent)).squared_distance
 
     def _check_least(self, least: float) -> None:
         if least < -_ROUNDING:

@@ -1,6 +1,7 @@
 """Moving the points in feature space: onto the unit sphere, or to a new origin."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from kcore._graph import ops, precision
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
-from kcore._graph.nodes import Node, Rescalable
+from kcore._graph.nodes import Decision, Leaf, Node, Ordered, Rescalable
 from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
-from kcore._graph.terms import DOT, PLUS
+from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
+from kcore._kernel.distances import squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.properties import PSD, UNKNOWN, Interval, Traits, psd_if_all
@@ -22,6 +24,8 @@ from kcore._prepare.numbers import is_number
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
+from kcore._prepare.support import sample_indices
+from kcore._prepare.units import unit_rows
 from kcore.kernels.combinators.wrapper import Wrapper
 
 # Each centring runs the kernel inside it against its origin, and so on for all those further in.
@@ -56,17 +60,37 @@ class Normalized(Wrapper):
         return [node.rescaled if isinstance(node, Rescalable) else node]
 
     def _build(self, inputs: Inputs) -> Node:
-        (node,), slots = self._rescaled(inputs), inputs.slots(self)
+        (inner,), slots = self._rescaled(inputs), inputs.slots(self)
         if not self.kernel._traits(None).guarantees.psd:
             self._require_psd(inputs.width)
         graphs = sides.graphs_alone(inputs, self._rescaled)
         tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in graphs]
-        node = ops.multiply(node, sides.numbers_with_changes(tables, slots).leaf(DOT))
+        node = ops.multiply(inner, sides.numbers_with_changes(tables, slots).leaf(DOT))
         if inputs.compilation.with_points:
             # The norms move through their logarithms, whose derivatives stay in range where their own would not.
             x, y = (Encoding(_change_of_log, SIDE, graph, slots) for graph in graphs)
             node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
-        return ops.clip(node, -1, 1)
+        node = ops.clip(node, -1, 1)
+        if self.kernel._traits(None).is_stationary:  # all norms are the same
+            return Ordered(node, ops.affine(inputs.node(self.kernel), -1))
+        if not (isinstance(inner, Leaf) and inner.has_origin) or inner.vectors.is_sparse:
+            return node
+        by_angle = Decision(partial(_by_chords, inner.vectors, node), None, inner.reads)
+        return Ordered(node, by_angle)
+
+
+def _by_chords(vectors: Vectors, cosines: Node, pair: Pair, x: Points, y: Points) -> Node:
+    """Keys for cosines. Near 1 they have lost their digits, but they alone tie exactly at right angles."""
+    if len(y.values) > 1:
+        units = _wide_unit_rows(y.values[sample_indices(len(y.values), 64, seed=0)])
+        have_near_row = (units @ units.T > 0.99).sum(axis=1) > 1
+        if have_near_row.mean() > 0.5 and x.values.any(axis=1).all() and y.values.any(axis=1).all():
+            return vectors.encoded(_wide_unit_rows).distance(SQUARED)
+    return ops.affine(cosines, -1)
+
+
+def _wide_unit_rows(values: np.ndarray) -> np.ndarray:
+    return unit_rows(values.astype(np.result_type(values, float), copy=False))
 
 
 def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
@@ -130,6 +154,9 @@ class CenteredAt(Wrapper):
         graphs = sides.graphs_alone(inputs, lambda own: [moved(own.apart().node(self.kernel), about_origin)])
         tables = [Encoding(_offsets, SIDE, origin, graph, slots) for graph in graphs]
         return ops.add(node, sides.numbers_with_changes(tables, slots).leaf(PLUS))
+
+    def _squared_distance(self, inputs: Inputs) -> Node:
+        return squared_distance(self.kernel, inputs)
 
 
 def _origin_side(lead: Side, like: Sample, encodings: tuple[Encoding, ...], origin: tuple[Any]) -> Side:

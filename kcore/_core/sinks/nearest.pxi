@@ -1,0 +1,102 @@
+# The sink that keeps each row's least values. No two tasks that run together offer to the same shortlist.
+
+cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept nogil:
+    """A permutation of range(total) that jumps about. In their own order, sorted rows would each beat the last."""
+    cdef uint64_t mask = 0, place = index
+    while mask < <uint64_t>total - 1:
+        mask = 2 * mask + 1
+    while True:
+        place = place * 0x9E3779B97F4A7C15ULL & mask
+        place ^= place >> 1
+        if place < <uint64_t>total:
+            return place
+
+
+cdef class NearestSink(Sink):
+    cdef Offers offers
+
+    cdef void offer_output(self, int thread, const Tile* tile, Offers* offers) noexcept nogil:
+        if self.tiled.n_instructions == 1 and self.tiled.code.reduction.center != NULL:
+            offers.expanded = &self.tiled.code.reduction
+        else:
+            offers.slack = 1e-15  # for the rounding of a long double
+        self.tiled.loops.offer_tile(self.tiled.output(thread, 0), tile, offers)
+
+
+cdef class NearestByStripes(NearestSink):
+    """A task is a stripe of the points that search, against a share of the others that has lists of its own."""
+
+    cdef Py_ssize_t n_shares, n_lists
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t size = self.height, n_own = self.tiled.n_rows, n_others = self.tiled.n_columns, turn, other
+        cdef Py_ssize_t own = index // self.n_shares * size
+        if self.offers.to_columns:
+            n_own, n_others = n_others, n_own
+        for turn from index % self.n_shares <= turn < pieces(n_others, size) by self.n_shares:
+            if self.must_stop(thread):
+                return
+            other = scattered(turn, pieces(n_others, size)) * size
+            if self.offers.to_columns:
+                self.visit(index, thread, other, min(size, n_others - other), own, min(size, n_own - own))
+            else:
+                self.visit(index, thread, own, min(size, n_own - own), other, min(size, n_others - other))
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        cdef Offers offers = self.offers
+        cdef Py_ssize_t first = index % self.n_shares * self.n_lists
+        offers.lists.keys += first * offers.lists.length
+        offers.lists.indices += first * offers.lists.length
+        offers.lists.worst += first
+        self.offer_output(thread, tile, &offers)
+
+
+cdef class NearestByRounds(NearestSink):
+    """For a symmetric matrix. The blocks on the diagonal go first, and then the others in rounds, as in a product."""
+
+    cdef Py_ssize_t n_parts, span, round
+
+    cdef int search(self) except -1:
+        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), 2 * ENOUGH_TASKS))
+        self.n_parts, self.round = pieces(self.tiled.n_rows, self.span), -1
+        while self.round < self.n_parts:
+            self.run(self.n_parts, self.n_threads)
+            self.round += 1
+        return 0
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t other = index
+        if self.round >= 0:
+            other = (scattered(self.round, self.n_parts) + self.n_parts - index) % self.n_parts
+            if other >= index:
+                return Area(0, 0, 0, 0)
+        return Area(index * self.span, (index + 1) * self.span, other * self.span, (other + 1) * self.span)
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        cdef Offers offers = self.offers
+        offers.to_columns = self.has_mirror(tile)
+        self.offer_output(thread, tile, &offers)
+
+
+def offer_all(
+    Program program, cnp.ndarray keys, cnp.ndarray indices, cnp.ndarray worst, Py_ssize_t top, Py_ssize_t left,
+    bint is_transposed, bint skips_own, double slack,
+) -> bool:
+    """Offer each row's values to its list (if `is_transposed`, each column's), and return whether any is NaN.
+
+    `keys` and `indices` have the shape (shares, points, length), and `worst` the first two. A symmetric program takes
+    one share. If the program is one leaf that comes from dot products, its relative error must be below `slack`.
+    """
+    cdef NearestSink sink = NearestByRounds() if program.symmetric else NearestByStripes()
+    cdef Shortlists lists = Shortlists(<double*>keys.data, <int64_t*>indices.data, <double*>worst.data, keys.shape[2])
+    cdef NearestByStripes stripes
+    sink.start_tiles(program, 1)
+    sink.offers = Offers(lists, not is_transposed, is_transposed, top, left, skips_own, NULL, slack, &sink.overflowed)
+    if program.symmetric:
+        (<NearestByRounds>sink).search()
+    else:
+        stripes = sink
+        stripes.n_shares, stripes.n_lists = keys.shape[0], keys.shape[1]
+        n_stripes = pieces(program.n_columns if is_transposed else program.n_rows, sink.height)
+        stripes.run(n_stripes * stripes.n_shares, sink.n_threads)
+    return sink.overflowed

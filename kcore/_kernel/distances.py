@@ -1,0 +1,116 @@
+"""The squared distance in a kernel's feature space, k(x, x) + k(y, y) - 2 k(x, y).
+
+Far from the origin that formula cancels for inner products. So a kernel with one inside builds its own from the
+parts' in `_squared_distance`, and only the others go by their diagonals.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._graph import ops
+from kcore._graph.encodings import SIDE, Encoding, of_lead
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.terms import DOT, PLUS
+from kcore._kernel import sides
+from kcore._kernel.inputs import Inputs
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair, Side
+
+
+def distances(kernel: Any, inputs: Inputs) -> list[Node]:
+    """The purpose of `Kernel.distance`."""
+    (value,) = in_one_order(kernel, inputs)
+    own = sides.numbers(sides.diagonals(_graphs_alone(kernel, inputs)))
+    return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]
+
+
+def in_one_order(kernel: Any, inputs: Inputs) -> list[Node]:
+    """Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike."""
+
+    def packed(node: Node) -> Node | None:
+        return node.but(is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
+
+    return Graph([inputs.node(kernel)]).rewritten(packed).outputs
+
+
+def _graphs_alone(kernel: Any, inputs: Inputs) -> tuple[Graph, Graph]:
+    return sides.graphs_alone(inputs, partial(in_one_order, kernel))
+
+
+def squared_distance(kernel: Any, inputs: Inputs) -> Node:
+    return own_squared_distance(kernel, inputs) or _from_diagonals(kernel, inputs)
+
+
+def own_squared_distance(kernel: Any, inputs: Inputs) -> Node | None:
+    return inputs.once(("squared distance", id(kernel)), lambda: (kernel._squared_distance(inputs), kernel))[0]
+
+
+def _from_diagonals(kernel: Any, inputs: Inputs) -> Node:
+    """Where k(x, x) is the same for all rows, the distance is a function of the value, and so ranks as that does."""
+    (value,), graphs = in_one_order(kernel, inputs), _graphs_alone(kernel, inputs)
+    tables = sides.diagonals(graphs)
+    if kernel._traits(None).is_stationary:
+        levels = tuple(Encoding(_first_value, SIDE, graph) for graph in graphs)
+    else:
+        levels = tuple(Encoding(_common_value, table) for table in tables)
+
+    def decide(pair: Pair, x: float | None, y: float | None, settled: Node) -> Node:
+        if x is None or y is None:
+            return ops.add(sides.numbers(tables).leaf(PLUS), settled, 1, -2)
+        return ops.add(settled, ops.constant(x / 2 + y / 2), -2, 2)
+
+    return Decision(decide, value, levels)
+
+
+def _first_value(side: Side, graph: Graph) -> float | None:
+    first = slice(0, 1)
+    return _common_value(sides.diagonal(sides.plan_on(Pair.along(side), graph).take(first, first)))
+
+
+def _common_value(values: np.ndarray) -> float | None:
+    return float(values.max()) if values.size and values.min() == values.max() < np.inf else None
+
+
+@np.errstate(all="ignore")
+def _squares_beyond_first(points: Points, lead: Points) -> np.ndarray:
+    """|x|^2 - |c|^2 for the lead's first row c. The differences of these keep digits that those of |x|^2 lose."""
+    first = lead.values[:1].sum(axis=0, dtype=np.result_type(lead.values, float))
+    return np.einsum("ij,ij->i", points.values - first, points.values + first)
+
+
+class Gaps(NamedTuple):
+    """What a kernel's factors must know of each other, for the distance of their product to cancel nothing."""
+
+    value: Node
+    squared_distance: Node
+    #: k(x, x) - k(y, y)
+    difference: Node
+
+    @classmethod
+    def of(cls, kernel: Any, inputs: Inputs) -> "Gaps":
+        value = inputs.node(kernel)
+        if isinstance(value, Leaf) and value.has_origin and not value.vectors.is_sparse:
+            x, y = (Encoding(_squares_beyond_first, own, of_lead(value.reads[0])) for own in value.reads)
+        else:
+            x, y = sides.diagonals(_graphs_alone(kernel, inputs))
+        return cls(value, squared_distance(kernel, inputs), sides.numbers([x, Encoding(np.negative, y)]).leaf(PLUS))
+
+    def affine(self, scale: float, shift: float) -> "Gaps":
+        return Gaps(ops.affine(self.value, scale, shift), *(ops.affine(gap, scale) for gap in self[1:]))
+
+    def times(self, other: "Gaps") -> "Gaps":
+        """This follows from k(x, x) = value + (squared_distance + difference) / 2, and the same with minus for y."""
+        (k1, d1, h1), (k2, d2, h2), times = self, other, ops.multiply
+        mean1, mean2 = ops.add(k1, d1, 1, 0.5), ops.add(k2, d2, 1, 0.5)
+        square = ops.add(ops.add(times(k1, d2), times(mean2, d1)), times(h1, h2), 1, 0.5)
+        return Gaps(times(k1, k2), square, ops.add(times(h1, mean2), times(h2, mean1)))
+
+    def power(self, exponent: int) -> "Gaps":
+        """For a whole exponent of at least 1."""
+        if exponent == 1:
+            return self
+        half = self.power(exponent // 2)
+        return half.times(half).times(self) if exponent % 2 else half.times(half)

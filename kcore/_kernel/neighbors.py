@@ -1,0 +1,141 @@
+"""Each row's nearest rows under a kernel."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph import ops, precision
+from kcore._graph.graph import Graph
+from kcore._graph.linear import terms_of
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.ranking import ranking
+from kcore._graph.terms import SQUARED
+from kcore._kernel.calls import Call, guarantees_of
+from kcore._kernel.counts import check_count
+from kcore._kernel.distances import in_one_order, squared_distance
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
+from kcore._prepare.side import Pair
+from kcore._prepare.support import Region, Support
+from kcore._run import csr, pairs
+from kcore._run.nearest import least
+from kcore._run.plan import Plan, settled
+from kcore._warnings import warn
+
+By = Literal["distance", "value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbors:
+    """What ``k.nearest`` finds. Each array has a row for each row of X, with its best neighbour first.
+
+    Attributes
+    ----------
+    indices : ndarray of int64
+        The neighbours' positions in Y, or in X if Y was left out.
+    values : ndarray
+        The kernel's values k(x, y) at those pairs.
+    distances : ndarray
+        The kernel's distances sqrt(k(x, x) + k(y, y) - 2 k(x, y)), or 0 where the square is negative.
+    """
+
+    indices: np.ndarray
+    values: np.ndarray
+    distances: np.ndarray
+
+
+def nearest(call: Call, neighbors: int, by: By) -> Neighbors:
+    Choice("distance", "value", default="distance").check("by", by)
+    plan, indices = _find(call, neighbors, by)
+    value, square = plan.outputs
+    values, distances = pairs.at_columns(_in_float64(plan, [value, ops.sqrt(square)]), indices)
+    if by == "distance":
+        _warn_if_negative(call, plan, indices, values, distances)
+    # The ranks are exact, so where rounding has put two of these out of order, they are equal.
+    ranked, is_worse, worst = (distances, np.less, np.maximum) if by == "distance" else (values, np.greater, np.minimum)
+    if is_worse(ranked[:, 1:], ranked[:, :-1]).any():
+        worst.accumulate(ranked, axis=1, out=ranked)
+    return Neighbors(indices, values, distances)
+
+
+def sparse_matrix(call: Call, threshold: float | None, neighbors: int | None) -> sparse.csr_array:
+    if neighbors is None:
+        return csr.csr(*call.for_sparse(threshold))
+    if threshold is not None:
+        check_number("threshold", threshold, NON_NEGATIVE)
+    plan, indices = _find(call, neighbors, "distance")
+    values = Plan(Graph(plan.outputs[:1]), plan.pair, plan.dtype)
+    return csr.at_columns(values, indices, threshold or 0, is_mirrored=call.pair.is_one_sample)
+
+
+def within(call: Call, radius: float) -> sparse.csr_array:
+    """The distances up to the radius, zeros included. Each row is in order of distance, and then of column."""
+    plan = call.plan(_value_and_square)
+    square, peak = plan.outputs[1], call.compiler.kernel._traits(call.pair.x.sample.width).values.peak
+    # The search reaches a little further, so that rounding loses no pair on the boundary.
+    reach = min(radius * radius * (1 + 1e-6) + (1e-11 * peak if peak < math.inf else 0), sys.float_info.max)
+    is_inside = ops.affine(ops.less(ops.constant(reach), square), -1, 1)
+    try:
+        support = _support_within(call, plan, reach)
+        pattern = csr.csr(_in_float64(plan, [is_inside]), support and support.loosened(), 0)
+    except MemoryError:
+        raise MemoryError(
+            f"the pairs within radius {radius} don't fit in memory. Lower it, or use neighbors."
+        ) from None
+    rows, columns = pattern.tocoo(copy=False).coords
+    (distances,) = pairs.at_pairs(_in_float64(plan, [ops.sqrt(square)]), rows, columns)
+    kept = np.flatnonzero(distances <= np.float64(radius))
+    kept = kept[np.lexsort((distances[kept], rows[kept]))]
+    starts = np.searchsorted(rows[kept], np.arange(plan.shape[0] + 1)).astype(pattern.indptr.dtype)
+    return sparse.csr_array((distances[kept], columns[kept], starts), plan.shape)
+
+
+def _support_within(call: Call, plan: Plan, reach: float) -> Support | None:
+    """The pairs outside which the squared distance is above `reach`."""
+    if 0 in plan.shape:
+        return None
+    (term, weight), *others = terms_of(plan.outputs[1])[0].items() or [(None, 0)]
+    if isinstance(term, Leaf) and term.term is SQUARED and weight > 0 and not others:
+        slope = math.sqrt(weight / max(reach, 1e-40))
+        return Support((Region(term.vectors, plan.pair.read(term.reads), slope),))
+    alone = (Call(call.compiler, Pair.along(side)).plan().in_float64() for side in (call.pair.x, call.pair.y))
+    least_value = (sum(float(pairs.diagonal(each, warns=False).min()) for each in alone) - reach) / 2
+    return call.support(plan, least_value * (1 - 1e-6)) if 0 < least_value < math.inf else None
+
+
+def _value_and_square(kernel: Any, inputs: Inputs) -> list[Node]:
+    return [*in_one_order(kernel, inputs), squared_distance(kernel, inputs)]
+
+
+def _find(call: Call, neighbors: int, by: By) -> tuple[Plan, np.ndarray]:
+    """The plan of the values and squared distances, and each row's nearest columns."""
+    count, skips_own = check_count("neighbors", neighbors), call.pair.is_one_sample
+    # No row meets itself, so noise on the diagonal has no part in the values.
+    plan = Call(call.compiler, call.pair._replace(is_one_sample=False)).plan(_value_and_square)
+    (n_rows, n_columns), (value, square) = plan.shape, plan.outputs
+    if n_rows and count > n_columns - skips_own:
+        others = f", so each has {n_columns - 1} others" if skips_own else ""
+        raise ValueError(f"neighbors is {count}, but {plan.pair.y.sample.name} has {n_columns} rows{others}")
+    keys = ranking(ops.clip(square, 0, np.inf) if by == "distance" else ops.affine(value, -1))
+    return plan, least(plan, settled(Graph([keys]), plan.pair).outputs[0], count, skips_own)
+
+
+def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:
+    """Computed in float64, which near rows' distances need, and rounded to the plan's dtype."""
+    return plan.of(outputs).but(dtype=plan.dtype)
+
+
+def _warn_if_negative(call: Call, plan: Plan, indices: np.ndarray, values: np.ndarray, distances: np.ndarray) -> None:
+    kernel = call.compiler.kernel
+    if guarantees_of(kernel, call.pair.x.sample.width).cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
+        return
+    (squares,) = pairs.at_pairs(plan.of(plan.outputs[1:]), rows, indices[rows, 0], warns=False)
+    if (squares < -100 * precision.TOLERANCES[precision.DOUBLE] * np.maximum(1, abs(values[rows, 0]))).any():
+        warn(
+            f"{kernel!r} is not PSD or CPD: some of its squared distances are negative, and count as 0. "
+            "Rank with by='value' instead."
+        )

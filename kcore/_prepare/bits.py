@@ -1,0 +1,76 @@
+"""Rows of bits, read without making a float of each."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+
+#: The bits lie in the low seven bytes of float64 numbers. This top byte makes each an ordinary number, and has one bit.
+_TOP_BYTE = 0x40
+_CELLS_AT_ONCE = 1 << 22
+
+
+def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
+    """A checked array or CSR array, of 0 and 1 or else of packed numbers, in the order of the lead's columns."""
+    if lead.labels is not None:
+        sample = sample.ordered_as(lead.labels, lead.name)
+    data = sample.data
+    is_array = isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data) and data.ndim == 2 and data.shape[1]
+    cells = np.asarray(data) if is_array and data.dtype.kind in "biu" else sample.points().values
+    values, most = np.asarray(cells.data) if sparse.issparse(cells) else cells, 255 if is_packed else 1
+    if values.dtype.kind == "b" or (is_packed and values.dtype.kind == "u"):
+        return cells
+    is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+    if is_whole and values.min(initial=0) >= 0 and values.max(initial=0) <= most:
+        return cells
+    row, column, value = sample.points().first_where(lambda each: (each < 0) | (each > most) | (each % 1 != 0))
+    need = "0 or 1. Use packed=True for the bytes of numpy.packbits, or MinMax for counts"
+    if is_packed:
+        need = "bytes from 0 to 255. Pass longer words as a NumPy array of unsigned integers"
+    where = Source(sample.name, sample.labels).at(row, column)
+    raise ValueError(f"{sample.name} has {value:g} at {where}, but Tanimoto(packed={is_packed}) needs {need}.")
+
+
+def bits_a_cell(cells: Any, is_packed: bool) -> int:
+    return 1 if not is_packed else 8 * cells.dtype.itemsize if cells.dtype.kind == "u" else 8
+
+
+def count_words(n_bits: int) -> int:
+    return -(-n_bits // 8) // 7 + 1  # with room for one more byte
+
+
+def as_words(cells: Any, is_packed: bool) -> Points:
+    """For SHARED_BITS. A row without a bit gets one that only such rows have."""
+    (n_rows, width), size = cells.shape, bits_a_cell(cells, is_packed)
+    n_words, height = count_words(width * size), max(1, _CELLS_AT_ONCE // width)
+    words = np.full((n_rows, n_words, 8), _TOP_BYTE, np.uint8)
+    for top in range(0, n_rows, height):
+        some = cells[top : top + height]
+        some = some.toarray() if sparse.issparse(some) else some
+        if is_packed:
+            given = some.astype(f"<u{size // 8}", order="C").view(np.uint8)
+        else:
+            given = np.packbits(some.astype(bool, copy=False), axis=1)
+        padded = np.zeros((len(given), 7 * n_words), np.uint8)
+        padded[:, : given.shape[1]], padded[:, -1] = given, ~given.any(axis=1)
+        words[top : top + height, :, :7] = padded.reshape(-1, n_words, 7)
+    return Points(words.view("<f8")[:, :, 0].astype(np.float64, copy=False))
+
+
+def as_sparse_bits(cells: Any) -> Points:
+    """For DOT. The same holds of rows without a bit."""
+    bits = sparse.csr_array(cells != 0)
+    is_empty = sparse.csr_array(np.diff(bits.indptr)[:, None] == 0)
+    return Points(sparse.hstack([bits, is_empty], format="csr").astype(np.float64))
+
+
+def count_bits(points: Points) -> Points:
+    """Of each row of either form, as a column."""
+    if points.is_sparse:
+        return Points(np.diff(points.values.indptr).astype(np.float64)[:, None])
+    counts = np.bitwise_count(points.values.view(np.uint64)).sum(axis=1, keepdims=True)
+    return Points(counts.astype(np.float64) - points.n_features)

@@ -1,0 +1,136 @@
+"""The sink that keeps the columns of each row's least values. A tree finds them where that beats a scan."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from kcore._core.native import NearestByTree, Program, Tree, max_sorted, offer_all
+from kcore._graph import ops, precision
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.terms import ABSOLUTE, SCALED, SQUARED
+from kcore._machine import require_memory
+from kcore._prepare.points import Points
+from kcore._run import driver, search
+from kcore._run.driver import Part, Sink
+from kcore._run.plan import Plan
+from kcore._threads import get_num_threads
+
+_DISTANCES = SQUARED, SCALED, ABSOLUTE
+#: A distance from dot products may be this far off, since those that could enter a list are computed again.
+_SLACK = 1e-3
+_EMPTY = np.iinfo(np.int64).max
+
+
+def least(whole: Plan, keys: Node, count: int, skips_own: bool = False) -> np.ndarray:
+    """For each row of the plan, the `count` columns with the least keys, in order. Ties go to the lower column.
+
+    A NaN comes after every number.
+    """
+    n_rows = whole.shape[0]
+    require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
+    if not n_rows:
+        return np.empty((0, count), np.int64)
+    plan = _plan_for(whole, keys)
+    for level in driver.levels(plan):
+        found, columns, saw_nan = _search(_at_level(plan, level), count, skips_own)
+        # Underflow is so rare that it is looked for afterwards.
+        may_underflow = level < plan.precision_for_small_values() and abs(found).min() < precision.FLOORS[level]
+        if not (saw_nan or may_underflow) and np.isfinite(found[:, [0, -1]]).all():
+            break
+    return columns
+
+
+def _plan_for(whole: Plan, keys: Node) -> Plan:
+    """Equal distances must give equal keys, so only a lone distance, which is checked, comes from dot products."""
+    graph = Graph([keys])
+    if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in _DISTANCES:
+        graph = Graph([leaf.but(sensitivity=1, is_exact=False, keeps_small_values=False)])
+    else:
+        graph = Graph([keys.at_least(whole.graph.precision)]).rewritten(_from_differences)
+        graph.undefined = whole.graph.undefined
+    return Plan(graph, whole.pair, whole.dtype)
+
+
+def _from_differences(node: Node) -> Node | None:
+    return node.but(is_exact=True) if isinstance(node, Leaf) else None
+
+
+def _at_level(plan: Plan, level: int) -> Plan:
+    (keys,) = plan.outputs
+    if level == precision.EXTENDED:  # the lists hold float64, whose range a root brings the keys into
+        keys = ops.multiply(ops.sign(keys), ops.power(ops.absolute(keys), 1 / 32))
+        keys = Graph([keys]).rewritten(_from_differences).outputs[0]
+    elif isinstance(keys, Leaf) and not plan.is_sparse:
+        keys = keys.but(sensitivity=precision.TOLERANCES[level] / _SLACK)
+    return Plan(Graph([keys]), plan.pair, plan.dtype).but(precision=level)
+
+
+def _search(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The keys, their columns, and whether any key was NaN."""
+    if (found := _by_tree(plan, count, skips_own)) is not None:
+        return *_in_order(*found, count, is_sorted=count <= max_sorted), False
+    sink = _Shortlists(plan, count, skips_own)
+    driver.run(plan, sink)
+    keys, columns = (np.hstack(list(each)) if len(each) > 1 else each[0] for each in (sink.keys, sink.columns))
+    return *_in_order(keys, columns, count, is_sorted=keys.shape[1] == count <= max_sorted), sink.saw_nan
+
+
+def _in_order(keys: np.ndarray, columns: np.ndarray, count: int, is_sorted: bool) -> tuple[np.ndarray, np.ndarray]:
+    if is_sorted:
+        return keys, columns
+    order = np.lexsort((columns, keys))[:, :count]
+    return np.take_along_axis(keys, order, 1), np.take_along_axis(columns, order, 1)
+
+
+class _Shortlists(Sink):
+    """If the rows are too few to keep the threads busy, each share of the columns has lists of its own."""
+
+    takes_transposes = True
+
+    def __init__(self, plan: Plan, count: int, skips_own: bool) -> None:
+        (n_rows, n_columns), n_shares = plan.shape, 1
+        if not (plan.window or plan.symmetric):
+            wanted = math.ceil(4 * get_num_threads() / math.ceil(n_rows / 192))
+            n_shares = max(1, min(wanted, n_columns // (1000 + 20 * count)))
+        self.keys = np.full((n_shares, n_rows, count), np.inf)
+        self.columns = np.full(self.keys.shape, _EMPTY)
+        self.worst = np.full((n_shares, n_rows), np.inf)
+        self.skips_own, self.saw_nan = skips_own, False
+
+    def compute(self, part: Part, program: Program) -> bool:
+        top, left = (part.rows.start, part.columns.start)[:: -1 if part.is_transposed else 1]
+        lists = self.keys, self.columns, self.worst
+        self.saw_nan |= offer_all(program, *lists, top, left, part.is_transposed, self.skips_own, _SLACK)
+        return True  # an offer can't be taken back, so it is the whole search that is tried again
+
+
+def _by_tree(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.ndarray] | None:
+    """The lists, if a tree finds them sooner than a scan would."""
+    (leaf,), n_rows = plan.outputs, plan.shape[0]
+    if not isinstance(leaf, Leaf) or leaf.term not in _DISTANCES or plan.is_sparse:
+        return None
+    x, y = plan.operands[0]
+    slopes, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
+    if not budget or slopes.min() < 0 or max(plan.shape) > search.TREE_POINTS:
+        return None
+    y_tree = y.remembered("nearest tree", slopes.tobytes(), partial(Tree, y.values, slopes, get_num_threads))
+    x_tree = y_tree if x is y else Tree(x.values, slopes, get_num_threads)
+    no_points = Points(np.empty((0, x.n_features)))
+    distance = plan.graph.program(precision.DOUBLE).bind([(no_points, no_points)], 0, 0, False, None)
+    keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
+    return (keys, columns) if NearestByTree(distance, x_tree, y_tree, keys, columns, skips_own).search(budget) else None
+
+
+def _tree_budget(plan: Plan, count: int) -> float:
+    """Roughly the nanoseconds of a scan, or 0 if a tree isn't worth trying. It doesn't depend on the threads."""
+    (x, y), (n_rows, n_columns) = plan.operands[0], plan.shape
+    width, n_pairs = x.n_features, n_rows * n_columns / (2 if plan.symmetric else 1)
+    per_pair = (0.3 + 0.04 * width) * precision.DTYPES[plan.precision].itemsize / 8
+    scan = n_pairs * per_pair + 250 * n_rows * count + 2 * n_columns * width
+    n_new = n_rows + (0 if x is y else n_columns if y.kept is None else n_columns / 500)
+    # The more features, the likelier a tree is to lose, and the less may be spent on finding that out.
+    is_quick_to_build = n_new * (90 + 35 * width) * max(1.2, width / 3) < scan
+    is_quick_to_try = n_rows >= 8000 or math.log2(n_columns / count) > width
+    return scan if is_quick_to_build and is_quick_to_try else 0

@@ -1,0 +1,158 @@
+"""The arguments of scikit-learn's pairwise functions, read by its rules."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcore._graph.encodings import SAMPLE
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.compiler import Compiler
+from kcore._kernel.inputs import points_of
+from kcore._prepare.cells import is_missing
+from kcore._prepare.numbers import Source, any_points, is_number
+from kcore._prepare.side import Pair
+from kcore._prepare.tables import Frame, Table, as_table
+from kcore._threads import MAX_THREADS, get_num_threads, threads
+from kcore._warnings import warn
+
+_FIT_IN_FLOAT32 = {"float32", "float16", "bool", "boolean", "int8", "int16", "uint8", "uint16"}
+
+
+def by_position(X: Any, Y: Any) -> Pair:
+    pair = Pair.of(X, Y)
+    x, y = pair.x.sample, pair.y.sample
+    if x is y or x.table is None or y.table is None or x.labels == y.labels:
+        return pair
+    _warn_if_reordered(x.table, y.table)
+    return Pair.of(x.points().values, y.points().values)
+
+
+def _warn_if_reordered(x: Table, y: Table) -> None:
+    if x.keys() == y.keys() and list(x) != list(y):
+        warn(
+            "X and Y have the same column names in another order, but these functions match columns by position, "
+            "as scikit-learn does. Reorder Y, or use a kernel class, which matches them by name."
+        )
+
+
+def read_pair(X: Any, Y: Any) -> Pair:
+    """The arguments as scikit-learn reads them."""
+    return by_position(*_converted(X, Y))
+
+
+def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The same as dense arrays, which may hold NaN. They are one object if Y is left out or is X."""
+    x, y = (side.sample for side in Pair.of(*_converted(X, Y))[:2])
+    if x.table is not None and y.table is not None:
+        _warn_if_reordered(x.table, y.table)
+    arrays = []
+    for sample in dict.fromkeys([x, y]):
+        source = Source(sample.name, sample.labels)
+        data = sample.data if sample.table is not None else sample.grid()
+        if sample.table is None and data.dtype == object:
+            data = np.where(np.vectorize(is_missing, [bool])(data), np.nan, data)
+        points = any_points(source, data, sample.table)
+        if points.is_sparse:
+            raise TypeError(f"{sample.name} is sparse, but this metric needs dense rows")
+        if not takes_infinity and np.isinf(points.values).any():
+            row, column, value = points.first_where(np.isinf)
+            raise ValueError(f"{sample.name} has {value} at {source.at(row, column)}; only NaN can mark a gap")
+        arrays.append(points.values)
+    return arrays[0], arrays[-1]
+
+
+def as_floats(X: Any, Y: Any) -> tuple[Any, Any]:
+    """The same as checked arrays or CSR arrays of one dtype and width. They are one object as above."""
+    x, y = (points.values for points in read_pair(X, Y).read([points_of(SAMPLE)] * 2))
+    dtype = np.result_type(x.dtype, y.dtype)
+    return (x, x) if x is y else (x.astype(dtype, copy=False), y.astype(dtype, copy=False))
+
+
+def _converted(X: Any, Y: Any) -> tuple[Any, Any]:
+    x, x_frame = _array_if_unusual(X)
+    y, y_frame = (x, x_frame) if Y is X else _array_if_unusual(Y)
+    if x_frame and y_frame and not (x is x_frame and y is y_frame):
+        _warn_if_reordered(x_frame, y_frame)
+    units = {str(data.dtype) for data in (x, y) if isinstance(data, np.ndarray) and data.dtype.kind in "Mm"}
+    if len(units) > 1:
+        raise ValueError(f"X and Y must count time in one unit, but they hold {' and '.join(sorted(units))}")
+    return (_ticks(x), _ticks(y)) if units else (x, y)
+
+
+def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
+    """The data, and its columns if it is a frame.
+
+    scikit-learn has NumPy convert a frame. That is done here too, for the frames that a kernel class reads otherwise.
+    """
+    if not (hasattr(data, "columns") and hasattr(data, "__array__")):
+        return data, None
+    try:
+        frame = as_table("X", data)
+    except ValueError:  # its names repeat
+        return np.asarray(data), None
+    if not isinstance(frame, Frame):
+        return data, None
+    types = frame.number_types or {str(column.dtype).lower() for column in frame.values()}
+    is_coded = any(name.startswith(("categorical", "enum", "date", "duration")) for name in types)
+    may_be_single = types <= _FIT_IN_FLOAT32 and (len(types) > 1 or not frame.number_types)
+    if not (is_coded or may_be_single):
+        return frame, frame
+    array = np.asarray(data)
+    has_other_cells = array.dtype == object and not all(map(is_number, array.flat))
+    return frame if has_other_cells else array, frame  # the frame's error names the column
+
+
+def _ticks(data: Any) -> Any:
+    is_time = isinstance(data, np.ndarray) and data.dtype.kind in "Mm"
+    return np.where(np.isnat(data), np.nan, data.astype(np.int64)) if is_time else data
+
+
+def matrix_of(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Pair] = read_pair) -> np.ndarray:
+    compiler = Compiler.of(kernel)
+    matrix = compiler.on_plain_input(X, Y)
+    return Call(compiler, read(X, Y)).matrix() if matrix is None else matrix
+
+
+def threads_for(n_jobs: int | None) -> AbstractContextManager[Any]:
+    if n_jobs is None:
+        return nullcontext()
+    return threads(min(n_jobs, MAX_THREADS) if n_jobs >= 0 else max(1, get_num_threads() + 1 + n_jobs))
+
+
+def setting(name: str, default: Any) -> Any:
+    """One of scikit-learn's, which can differ from the default only once that is imported."""
+    return sys.modules["sklearn"].get_config().get(name, default) if "sklearn" in sys.modules else default
+
+
+def precomputed(X: Any, Y: Any, values: Any = None) -> Any:
+    """X's numbers, which the caller may have read already, once their shape is checked."""
+    pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
+    values, n_indexed = pair.x.sample.points().values if values is None else values, len(pair.y.sample)
+    if values.shape[1] != n_indexed:
+        raise ValueError(
+            f"a precomputed X needs a column for each of the {n_indexed} rows of Y, but its shape is {values.shape}"
+        )
+    return sparse.csr_matrix(values) if sparse.isspmatrix(X) else values
+
+
+def pair_by_pair(function: Callable[..., float], X: Any, Y: Any, kwds: dict[str, Any]) -> np.ndarray:
+    """A function of two rows decides for itself what a row is: it may be a string, or hold NaN."""
+    symmetric = Y is None or Y is X
+    x, y = rows_of(X), rows_of(X if symmetric else Y)
+    is_single = all(getattr(rows[0], "dtype", None) == np.float32 for rows in (x, y) if len(rows))
+    matrix = np.empty((len(x), len(y)), np.float32 if is_single else np.float64)
+    for i, j in np.ndindex(matrix.shape):
+        matrix[i, j] = matrix[j, i] if symmetric and j < i else function(x[i], y[j], **kwds)
+    return matrix
+
+
+def rows_of(data: Any) -> Any:
+    if sparse.issparse(data):
+        data = data.tocsr()
+        return [data[[row]] for row in range(data.shape[0])]
+    return np.asarray(data)

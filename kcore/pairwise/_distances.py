@@ -1,0 +1,132 @@
+"""The distance functions, one for each metric."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.compiler import Compiler
+from kcore._run import pairs
+from kcore.pairwise import _metrics as metrics
+from kcore.pairwise._arguments import as_floats, rows_of
+
+
+def euclidean_distances(
+    X: Any, Y: Any = None, *, Y_norm_squared: Any = None, squared: bool = False, X_norm_squared: Any = None
+) -> np.ndarray:
+    """|x - y|, or its square. It keeps its relative accuracy for close rows and far from the origin.
+
+    The squared norms are checked for their shape, and are not used: distances made from them would cancel.
+
+    Examples
+    --------
+    >>> euclidean_distances([[1.7e9, 0]], [[1.7e9 + 3, 4]])
+    array([[5.]])
+    """
+    is_plain = X_norm_squared is None and Y_norm_squared is None
+    if is_plain and (matrix := Compiler.of(metrics.Euclidean(squared=squared)).on_plain_input(X, Y)) is not None:
+        return matrix
+    options = {"Y_norm_squared": Y_norm_squared, "squared": squared, "X_norm_squared": X_norm_squared}
+    return metrics.matrix(metrics.euclidean(X, Y, **options))
+
+
+def nan_euclidean_distances(
+    X: Any, Y: Any = None, *, squared: bool = False, missing_values: Any = np.nan, copy: bool = True
+) -> np.ndarray:
+    """The Euclidean distance on the features that both rows have, with its square scaled up to all features.
+
+    It is NaN for two rows that share none. The input is never changed, whatever `copy` is.
+    """
+    return metrics.matrix(metrics.nan_euclidean(X, Y, squared=squared, missing_values=missing_values, copy=copy))
+
+
+def manhattan_distances(X: Any, Y: Any = None) -> np.ndarray:
+    """sum_i |x_i - y_i|, always in float64."""
+    is_double = getattr(X, "dtype", None) == np.float64
+    matrix = Compiler.of(metrics.Manhattan()).on_plain_input(X, Y) if is_double else None
+    return metrics.matrix(metrics.OWN["manhattan"](X, Y)) if matrix is None else matrix
+
+
+def cosine_distances(X: Any, Y: Any = None) -> np.ndarray:
+    """1 - `cosine_similarity`. If Y is left out or is X, the diagonal is 0."""
+    distances = metrics.matrix(metrics.OWN["cosine"](X, Y))
+    if Y is None or Y is X:
+        np.fill_diagonal(distances, 0)
+    return distances
+
+
+def haversine_distances(X: Any, Y: Any = None) -> np.ndarray:
+    """The angle between points on a sphere, always in float64. The columns are latitude and longitude, in radians."""
+    return metrics.matrix(metrics.OWN["haversine"](X, Y))
+
+
+def paired_euclidean_distances(X: Any, Y: Any) -> np.ndarray:
+    """The Euclidean distance from each row of X to the same row of Y."""
+    return _paired(metrics.Euclidean(), X, Y)
+
+
+def paired_manhattan_distances(X: Any, Y: Any) -> np.ndarray:
+    """The Manhattan distance from each row of X to the same row of Y."""
+    return _paired(metrics.Manhattan(), X, Y)
+
+
+def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
+    """Half the squared distance from each row of X to the same row of Y, once both have length 1."""
+    return _paired(metrics.HalfSquaredChord(), X, Y)
+
+
+def _paired(metric: Kernel, X: Any, Y: Any) -> np.ndarray:
+    if Y is None:
+        raise TypeError("paired distances need Y, with a row for each row of X")
+    plan = metrics.plan_of(metric, X, Y)
+    _require_same_rows(*plan.shape)
+    return pairs.diagonal(plan)[0]
+
+
+def _require_same_rows(n_x: int, n_y: int) -> None:
+    if n_x != n_y:
+        raise ValueError(f"paired distances need as many rows in X as in Y, not {n_x} and {n_y}")
+
+
+_PAIRED = {
+    "cosine": paired_cosine_distances,
+    "euclidean": paired_euclidean_distances,
+    "l2": paired_euclidean_distances,
+    "l1": paired_manhattan_distances,
+    "manhattan": paired_manhattan_distances,
+    "cityblock": paired_manhattan_distances,
+}
+
+
+def paired_distances(X: Any, Y: Any, *, metric: str | Callable[..., float] = "euclidean", **kwds: Any) -> np.ndarray:
+    """The distance from each row of X to the same row of Y.
+
+    The metric is "euclidean", "l2", "manhattan", "cityblock", "l1", "cosine", or a function of two rows. As in
+    scikit-learn, `kwds` are ignored.
+    """
+    if not callable(metric):
+        if metric not in _PAIRED:
+            raise ValueError(f"metric must be a callable or one of {list(_PAIRED)}, not {metric!r}")
+        return _PAIRED[metric](X, Y)
+    x, y = map(rows_of, as_floats(X, Y))
+    _require_same_rows(len(x), len(y))
+    return np.array(list(map(metric, x, y)), np.float64).reshape(len(x))
+
+
+_BY_NAME: dict[str, Callable[..., np.ndarray] | None] = {
+    "cityblock": manhattan_distances,
+    "cosine": cosine_distances,
+    "euclidean": euclidean_distances,
+    "haversine": haversine_distances,
+    "l2": euclidean_distances,
+    "l1": manhattan_distances,
+    "manhattan": manhattan_distances,
+    "precomputed": None,
+    "nan_euclidean": nan_euclidean_distances,
+}
+
+
+def distance_metrics() -> dict[str, Callable[..., np.ndarray] | None]:
+    """The functions that `pairwise_distances` knows by name, besides SciPy's: the same names as in scikit-learn."""
+    return _BY_NAME

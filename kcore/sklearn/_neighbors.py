@@ -1,0 +1,87 @@
+"""The graph of nearest rows as a step of a pipeline."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.counts import check_count
+from kcore._kernel.neighbors import nearest, within
+from kcore._kernel.parameters import NON_NEGATIVE, check_number
+from kcore._prepare.rows import take_rows
+from kcore._run.sizing import INT32_LIMIT
+from kcore.sklearn._training import KernelEstimator
+
+_DEFAULT_NEIGHBORS = 5
+
+
+class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+    """Turns X into a sparse graph of its distances to the training rows, for a step with ``metric="precomputed"``.
+
+    The distances are the kernel's, as in `Kernel.distance`; those of `Linear` are Euclidean. Each row's entries are in
+    order of distance, and a distance of 0 is stored. The kernel is fitted on the training rows.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    neighbors : int, optional
+        Each row keeps its ``neighbors + 1`` nearest, as in scikit-learn, since a training row finds itself too. It is
+        5 if no radius is given.
+    radius : float, optional
+        Each row keeps all those at this distance or less instead.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        The fitted copy.
+    X_fit_
+        A copy of the training data.
+    n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> from kcore import Linear
+    >>> NeighborsTransformer(Linear(), neighbors=1).fit([[0], [3], [7]]).transform([[1]]).toarray()
+    array([[1., 2., 0.]])
+    """
+
+    def __init__(self, kernel: Kernel, *, neighbors: int | None = None, radius: float | None = None) -> None:
+        self.kernel, self.neighbors, self.radius = kernel, neighbors, radius
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of X, and fit a copy of the kernel on it. y is ignored."""
+        self._count()
+        sample = self._read_training(X)
+        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
+        return self
+
+    def transform(self, X: Any) -> sparse.csr_array:
+        """The graph, with a row for each row of X and a column for each training row."""
+        self._check_fitted()
+        call, count = self._against_training(X), self._count()
+        if self.radius is not None:
+            return within(call, float(self.radius))
+        found = nearest(call, count + (count < self.n_samples_fit_), "distance")
+        (n_rows, width), size = found.indices.shape, max(found.indices.size, self.n_samples_fit_)
+        kind = np.int32 if size <= INT32_LIMIT else np.int64
+        parts = found.distances.flatten(), found.indices.astype(kind).ravel(), width * np.arange(n_rows + 1, dtype=kind)
+        return sparse.csr_array(parts, (n_rows, self.n_samples_fit_))
+
+    def _count(self) -> int:
+        """The number of neighbours, once both parameters are checked."""
+        if self.radius is not None and self.neighbors is not None:
+            raise ValueError(f"give neighbors or radius, not both: they are {self.neighbors!r} and {self.radius!r}")
+        if self.radius is not None:
+            check_number("radius", self.radius, NON_NEGATIVE)
+        return check_count("neighbors", _DEFAULT_NEIGHBORS if self.neighbors is None else self.neighbors)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
