@@ -52,7 +52,9 @@ def runs_within(x: np.ndarray, x_order: np.ndarray, y: np.ndarray, radius: float
 
 class Tree:
     points: np.ndarray
-    def __init__(self, values: np.ndarray, slopes: np.ndarray, threads: Callable[[], int]) -> None: ...
+    def __init__(
+        self, values: np.ndarray, slopes: np.ndarray, threads: Callable[[], int], splits_by_variance: bool = False
+    ) -> None: ...
 
 class NearestByTree:
     def __init__(

@@ -146,7 +146,7 @@ cdef struct Descent:
     double* packet  # feature after feature
     int64_t own[PACKET]  # the row that each must pass over, or -1
     Shortlists lists
-    Py_ssize_t work_left  # in distances from the packet to a point or box
+    Py_ssize_t work_left  # in distances from one lane to one point
 
 
 cdef struct Loops:

@@ -20,6 +20,8 @@ from kcore._threads import get_num_threads
 _DISTANCES = SQUARED, SCALED, ABSOLUTE
 #: A distance from dot products may be this far off, since those that could enter a list are computed again.
 _SLACK = 1e-3
+#: On fewer features than this, computing those again would take what the dot products save.
+_WIDE = 32
 _EMPTY = np.iinfo(np.int64).max
 
 
@@ -63,7 +65,8 @@ def _at_level(plan: Plan, level: int) -> Plan:
         keys = ops.multiply(ops.sign(keys), ops.power(ops.absolute(keys), 1 / 32))
         keys = Graph([keys]).rewritten(_from_differences).outputs[0]
     elif isinstance(keys, Leaf) and not plan.is_sparse:
-        keys = keys.but(sensitivity=precision.TOLERANCES[level] / _SLACK)
+        is_narrow = plan.operands[0][0].n_features < _WIDE
+        keys = keys.but(sensitivity=precision.TOLERANCES[level] / _SLACK, is_exact=is_narrow)
     return Plan(Graph([keys]), plan.pair, plan.dtype).but(precision=level)
 
 
@@ -115,12 +118,16 @@ def _by_tree(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.nd
     slopes, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
     if not budget or slopes.min() < 0 or max(plan.shape) > search.TREE_POINTS:
         return None
-    y_tree = y.remembered("nearest tree", slopes.tobytes(), partial(Tree, y.values, slopes, get_num_threads))
-    x_tree = y_tree if x is y else Tree(x.values, slopes, get_num_threads)
+    y_tree = y.remembered("nearest tree", slopes.tobytes(), partial(_tree, y, slopes))
+    x_tree = y_tree if x is y else _tree(x, slopes)
     no_points = Points(np.empty((0, x.n_features)))
     distance = plan.graph.program(precision.DOUBLE).bind([(no_points, no_points)], 0, 0, False, None)
     keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
     return (keys, columns) if NearestByTree(distance, x_tree, y_tree, keys, columns, skips_own).search(budget) else None
+
+
+def _tree(points: Points, slopes: np.ndarray) -> Tree:
+    return Tree(points.values, slopes, get_num_threads, points.n_features > 3)
 
 
 def _tree_budget(plan: Plan, count: int) -> float:
@@ -132,5 +139,5 @@ def _tree_budget(plan: Plan, count: int) -> float:
     n_new = n_rows + (0 if x is y else n_columns if y.kept is None else n_columns / 500)
     # The more features, the likelier a tree is to lose, and the less may be spent on finding that out.
     is_quick_to_build = n_new * (90 + 35 * width) * max(1.2, width / 3) < scan
-    is_quick_to_try = n_rows >= 8000 or math.log2(n_columns / count) > width
+    is_quick_to_try = n_rows >= 8000 or width <= max(3, math.log2(n_columns / count))
     return scan if is_quick_to_build and is_quick_to_try else 0

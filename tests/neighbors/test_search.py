@@ -46,7 +46,7 @@ def test_a_weight_for_each_feature(name, beta, metric):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("d", [16, 150])
+@pytest.mark.parametrize("d", [32, 150])
 def test_dot_products_break_no_tie(instruction_set, expanding_early, dtype, d):
     X, Y = (grid_points(n, d, seed=n, levels=2).astype(dtype) + 1000 for n in (500, 300))
     with route("scan"):

@@ -1,34 +1,44 @@
-# A packet of nearby points searches a k-d tree together, one point to a lane.
+# A packet of nearby points searches a k-d tree together, one point to a lane. Idle vectors are skipped.
+
+cdef enum:
+    POINTS_AT_ONCE = 4  # their sums take turns, so that none waits for its last step
+
 
 cdef inline void measure_by(
-    Term term, const Descent* descent, const double* low, const double* high, bint is_box, real* out
+    Term term, const Descent* descent, int first_lane, const double** corners, int count, bint are_boxes, vec* totals
 ) noexcept nogil:
     cdef const real* weights = <const real*>descent.distance.weights
-    cdef vec totals[PACKET]
+    cdef Py_ssize_t d = descent.distance.n_features, k
     cdef vec x, y, w
-    cdef Py_ssize_t k
-    cdef int c
-    for c in range(PACKET // LANES):
-        totals[c] = splat(0)
-    for k in range(descent.distance.n_features):
-        w = splat(weights[k] if is_weighted(term) else 1)
-        for c in range(PACKET // LANES):
-            x, y = load(<real*>descent.packet + k * PACKET + c * LANES), splat(low[k])
-            totals[c] = accumulate(term, totals[c], x, vmin(splat(high[k]), vmax(y, x)) if is_box else y, w, w)
-    for c in range(PACKET // LANES):
-        store(out + c * LANES, totals[c])
+    cdef int i
+    for i in range(count):
+        totals[i] = splat(0)
+    for k in range(d):
+        x, w = load(<real*>descent.packet + k * PACKET + first_lane), splat(weights[k] if is_weighted(term) else 1)
+        for i in range(count):
+            y = splat(corners[i][k])
+            if are_boxes:
+                y = vmin(splat(corners[i][d + k]), vmax(y, x))
+            totals[i] = accumulate(term, totals[i], x, y, w, w)
 
 
 cdef inline void measure(
-    const Descent* descent, const double* low, const double* high, bint is_box, real* out
+    const Descent* descent, int first_lane, const double** corners, int count, bint are_boxes, vec* totals
 ) noexcept nogil:
-    """The distances to a point, or to a box's nearest point. Even after rounding, no point in the box is nearer."""
+    """From one vector to some points, or to boxes' nearest points. Even after rounding, none in a box is nearer."""
     if descent.distance.term == Term.SQUARED:
-        measure_by(Term.SQUARED, descent, low, high, is_box, out)
+        measure_by(Term.SQUARED, descent, first_lane, corners, count, are_boxes, totals)
     elif descent.distance.term == Term.SCALED:
-        measure_by(Term.SCALED, descent, low, high, is_box, out)
+        measure_by(Term.SCALED, descent, first_lane, corners, count, are_boxes, totals)
     else:
-        measure_by(Term.ABSOLUTE, descent, low, high, is_box, out)
+        measure_by(Term.ABSOLUTE, descent, first_lane, corners, count, are_boxes, totals)
+
+
+cdef inline int next_vector(unsigned* lanes) noexcept nogil:
+    """The first lane of the first vector in use, which is then taken out of the lanes."""
+    cdef int first_lane = lowest_bit(lanes[0]) // LANES * LANES
+    lanes[0] &= ~(ALL_LANES << first_lane)
+    return first_lane
 
 
 cdef inline unsigned packet_at_most(const real* a, const real* b) noexcept nogil:
@@ -56,48 +66,67 @@ cdef inline void enter(Descent* descent, Py_ssize_t node, const real* distances,
 
 
 cdef inline void offer_leaf(Descent* descent, Py_ssize_t leaf, unsigned lanes) noexcept nogil:
-    cdef Py_ssize_t first = (leaf * descent.tree.n_points) >> descent.tree.depth, point
-    cdef Py_ssize_t end = ((leaf + 1) * descent.tree.n_points) >> descent.tree.depth
-    cdef real distances[PACKET]
-    cdef unsigned passed
-    cdef int lane
-    descent.work_left -= end - first
-    for point in range(first, end):
-        measure(descent, descent.tree.points + point * descent.distance.n_features, NULL, False, distances)
-        passed = lanes & packet_at_most(distances, <const real*>descent.lists.worst)
-        while passed:
-            lane = lowest_bit(passed)
-            passed &= passed - 1
-            if descent.tree.order[point] != descent.own[lane]:
-                offer(&descent.lists, lane, distances[lane], descent.tree.order[point])
+    cdef Py_ssize_t first = (leaf * descent.tree.n_points) >> descent.tree.depth
+    cdef int count = (((leaf + 1) * descent.tree.n_points) >> descent.tree.depth) - first, first_lane, start, i, place
+    cdef const double* points[POINTS_AT_ONCE]
+    cdef vec totals[POINTS_AT_ONCE]
+    cdef real distances[POINTS_AT_ONCE * LANES]
+    cdef unsigned rest = lanes, own
+    cdef uint64_t passed
+    cdef int32_t row
+    cdef vec worst
+    while rest:
+        first_lane = next_vector(&rest)
+        own = lanes >> first_lane & ALL_LANES
+        descent.work_left -= count * LANES
+        for start from 0 <= start < count by POINTS_AT_ONCE:
+            for i in range(POINTS_AT_ONCE):
+                points[i] = descent.tree.points + (first + min(start + i, count - 1)) * descent.distance.n_features
+            measure(descent, first_lane, points, POINTS_AT_ONCE, False, totals)
+            passed, worst = 0, load(<real*>descent.lists.worst + first_lane)
+            for i in range(POINTS_AT_ONCE):
+                store(distances + i * LANES, totals[i])
+                passed |= <uint64_t>(own & lanes_at_most(totals[i], worst)) << i * LANES
+            passed &= (<uint64_t>1 << min(count - start, <int>POINTS_AT_ONCE) * LANES) - 1
+            while passed:
+                place = lowest_bit(passed)
+                passed &= passed - 1
+                row = descent.tree.order[first + start + place // LANES]
+                if row != descent.own[first_lane + place % LANES]:
+                    offer(&descent.lists, first_lane + place % LANES, distances[place], row)
 
 
 cdef void descend(Descent* descent, Py_ssize_t node, unsigned lanes) noexcept nogil:
-    cdef Py_ssize_t d = descent.distance.n_features, first_leaf = <Py_ssize_t>1 << descent.tree.depth
-    cdef const double* boxes = descent.tree.boxes + 2 * node * 2 * d
+    cdef Py_ssize_t first_leaf = <Py_ssize_t>1 << descent.tree.depth
+    cdef const double* boxes[2]
+    cdef vec totals[2]
     cdef real distances[2][PACKET]
     cdef unsigned prefer[2]
-    cdef unsigned strays
-    cdef int side, lane
+    cdef unsigned rest = lanes, unfilled = 0, strays
+    cdef int side, first_lane
     if sizeof(real) != sizeof(double):
         return
     if node >= first_leaf:
         offer_leaf(descent, node - first_leaf, lanes)
         return
-    descent.work_left -= 4
     for side in range(2):
-        measure(descent, boxes + side * 2 * d, boxes + side * 2 * d + d, True, distances[side])
-    for side in range(2):
-        prefer[side] = lanes & ~packet_at_most(distances[1 - side], distances[side])
+        boxes[side], prefer[side] = descent.tree.boxes + (2 * node + side) * 2 * descent.distance.n_features, 0
+        for first_lane from 0 <= first_lane < PACKET by LANES:
+            store(distances[side] + first_lane, splat(0))
+    while rest:
+        first_lane = next_vector(&rest)
+        descent.work_left -= 6 * LANES
+        measure(descent, first_lane, boxes, 2, True, totals)
+        unfilled |= lanes_at_most(splat(INFINITY), load(<real*>descent.lists.worst + first_lane)) << first_lane
+        for side in range(2):
+            store(distances[side] + first_lane, totals[side])
+            prefer[side] |= lanes & lanes_below(totals[side], totals[1 - side]) << first_lane
     # The majority chooses the first child. Without one, it is the child that would win a tie.
     side = count_bits(prefer[1]) > count_bits(prefer[0])
     if not prefer[0] | prefer[1]:
         side = descent.tree.lowest[2 * node + 1] < descent.tree.lowest[2 * node]
     # A lane whose list isn't full would take every point on the wrong side, so it keeps to its own order.
-    strays = 0
-    for lane in range(PACKET):
-        strays |= (descent.lists.worst[lane] == INFINITY) << lane
-    strays &= prefer[1 - side]
+    strays = unfilled & prefer[1 - side]
     enter(descent, 2 * node + side, distances[side], lanes & ~strays)
     enter(descent, 2 * node + 1 - side, distances[1 - side], lanes)
     if strays:

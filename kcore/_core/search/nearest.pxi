@@ -34,7 +34,7 @@ cdef class NearestByTree(Job):
     def search(self, double nanoseconds) -> bool:
         """Search if a trial on a few packets says that it takes less time than this. It is counted, not clocked."""
         cdef Py_ssize_t n_packets = <Py_ssize_t>1 << self.x.depth
-        cdef double allowed = min(nanoseconds / (3 + self.x.n_features), 1e18)
+        cdef double allowed = min(nanoseconds / (0.3 + 0.05 * self.x.n_features), 1e18)
         self.search_every(max(1, n_packets // 16) | 1, <Py_ssize_t>(allowed * min(1, 4.0 / n_packets)))
         if self.work * self.step >= allowed:
             return False

@@ -11,8 +11,10 @@ cdef class Tree(Job):
     cdef cnp.ndarray boxes, slopes, lowest
     cdef Py_ssize_t n_points, n_features
     cdef int depth, task_level, task_depth
+    cdef bint splits_by_variance
 
-    def __init__(self, values, slopes, allowed_threads):
+    def __init__(self, values, slopes, allowed_threads, bint splits_by_variance=False):
+        self.splits_by_variance = splits_by_variance
         self.points, self.slopes = np.array(values, np.float64, order="C"), np.array(slopes, np.float64)
         self.n_points, self.n_features = values.shape
         self.order = np.arange(self.n_points, dtype=np.int32)
@@ -55,6 +57,8 @@ cdef class Tree(Job):
             return
         self.bound(first, end, box_of(self, level, index), &widest)
         if level < self.depth:
+            if self.splits_by_variance:
+                self.find_most_varied(first, end, &widest)
             self.split(first, first_point(self, level + 1, 2 * index + 1), end, widest)
         if levels_left > 0:
             self.build(level + 1, 2 * index, levels_left - 1, thread)
@@ -80,6 +84,19 @@ cdef class Tree(Job):
             if (box[d + k] - box[k]) * slopes[k] > extent:
                 widest[0], extent = k, (box[d + k] - box[k]) * slopes[k]
         return extent
+
+    cdef void find_most_varied(self, Py_ssize_t first, Py_ssize_t end, Py_ssize_t* feature) noexcept nogil:
+        """By a sample, unless that doesn't vary. Among many features, this keeps more near points together."""
+        cdef Py_ssize_t d = self.n_features, count = min(end - first, 64), step = (end - first) // count * d, i, k
+        cdef const double* points = <double*>self.points.data + first * d
+        cdef double gap, total, squares, most = 0
+        for k in range(d):
+            total = squares = 0
+            for i in range(count):
+                gap = (points[i * step + k] - points[k]) * (<double*>self.slopes.data)[k]
+                total, squares = total + gap, squares + gap * gap
+            if squares - total * total / count > most:
+                feature[0], most = k, squares - total * total / count
 
     cdef void split(self, Py_ssize_t first, Py_ssize_t middle, Py_ssize_t end, Py_ssize_t feature) noexcept nogil:
         """Quickselect: no point before `middle` ends up above one from there on."""
