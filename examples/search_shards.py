@@ -26,10 +26,12 @@ def search_one(shard: tuple[kc.Reference, int], X: np.ndarray, neighbors: int) -
 
 def search(client: Client, shards: list[Future], X: np.ndarray, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
     """The positions in the whole of Y, and the distances. Only X and the short lists travel."""
-    queries = client.scatter(X, broadcast=True)
+    queries = client.scatter(X, broadcast=True, hash=False)  # or an earlier search's equal X could be freed under it
     found, sizes = zip(
         *client.gather([client.submit(search_one, each, queries, neighbors) for each in shards]), strict=True
     )
+    if neighbors > sum(sizes):
+        raise ValueError(f"neighbors is {neighbors}, but the shards have {sum(sizes)} rows")
     starts = np.cumsum(sizes) - sizes
     indices = np.hstack([each.indices + start for each, start in zip(found, starts, strict=True)])
     distances = np.hstack([each.distances for each in found])

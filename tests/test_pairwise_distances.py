@@ -169,3 +169,24 @@ def test_refusals():
         next(ours.pairwise_distances_chunked(np.vstack([X[:69], [[0, np.nan]]]), working_memory=0))
     with pytest.raises(ValueError, match="Y has no rows"):
         ours.pairwise_distances_argmin(X, Y[:0])
+    with pytest.raises(TypeError, match="needs dense rows"):
+        next(ours.pairwise_distances_chunked(sparse.csr_array(X), metric="seuclidean"))
+    with pytest.raises(TypeError, match="'cosine' has no parameters"):
+        ours.pairwise_distances_argmin(X, Y, metric="cosine", metric_kwargs={"p": 2})
+    with pytest.raises(ValueError, match="p must be positive"):
+        ours.pairwise_distances_argmin(X, Y, metric="minkowski", metric_kwargs={"p": -1})
+    with pytest.raises(TypeError, match="need Y"):
+        ours.paired_distances(X, None, metric=np.dot)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert ours.nan_euclidean_distances([[1e200, np.nan]], [[0, 1]], squared=True) == np.inf
+
+
+@pytest.mark.parametrize(
+    "forms", [(sparse.csr_array, np.asarray), (np.asarray, sparse.coo_array), (sparse.csc_array,) * 2]
+)
+@pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("manhattan", 1), ("minkowski", 3), ("chebyshev", np.inf)])
+def test_argmin_on_sparse_rows_with_an_estimators_parameters(forms, metric, p):
+    D, options = np.linalg.norm(X[:, None] - Y, p, axis=2), {"metric": metric, "metric_kwargs": {"p": p, "w": None}}
+    given = forms[0](X), forms[1](Y)
+    assert_allclose(ours.pairwise_distances_argmin_min(*given, **options), [D.argmin(axis=1), D.min(axis=1)])
+    assert_array_equal(ours.pairwise_distances_argmin(*given, axis=0, **options), D.argmin(axis=0))

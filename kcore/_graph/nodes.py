@@ -153,7 +153,7 @@ class Rescalable(Node):
 
 
 class Ordered(Node):
-    """A node that falls as the `keys` rise. They keep digits that it has lost."""
+    """A node that falls, along each row, as the `keys` rise. They keep digits that it has lost."""
 
     def __init__(self, value: Node, keys: Node) -> None:
         self.inputs, self.keys = (value,), keys

@@ -13,7 +13,9 @@ from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
 from kcore._graph.nodes import Fading, Leaf, Node, Operation, Ordered, running_order
 
-_NEVER_NEGATIVE = terms.SQUARED, terms.SCALED, terms.ABSOLUTE, terms.POWERED, terms.CHI2, terms.DIVERGENCE
+_NEVER_NEGATIVE = {terms.SQUARED, terms.SCALED, terms.ABSOLUTE, terms.POWERED, terms.CHI2, terms.DIVERGENCE}
+_NEVER_NEGATIVE |= {terms.GAUSSIAN, terms.HINGE_PRODUCT}
+_KEEP_ZERO = Op.MULTIPLY, Op.CLIP_PRODUCT, Op.AFFINE, Op.WHOLE_POWER, Op.POWER, Op.SQRT, Op.CLIP
 #: Scales a distance down until it can only tell apart values that are 0.
 _TIE_BREAK = 1e-200
 
@@ -39,7 +41,7 @@ def ranking(node: Node) -> Node:
     if not direction:
         return ops.constant(0)
     weights = terms_of(base)[0]
-    depths = [_depth(term) for term, weight in weights.items() if weight > 0]
+    depths = [depth_of(term) for term, weight in weights.items() if weight > 0]
     if direction > 0 or len(depths) < len(weights) or not all(depths):
         return ops.affine(base, direction)
     # A constant in the sum would swallow small terms, so it is left out.
@@ -59,7 +61,7 @@ def _trend(root: Node) -> _Trend:
             found = _trend(node.distance).times(-1).never_negative()
         elif isinstance(node, Ordered):
             found = _trend(node.keys).times(-1)
-        trends[node] = found or _Trend(node, 1, _is_never_negative(node))
+        trends[node] = found or _Trend(node, 1, _is_never_negative(node, [trends[each] for each in node.inputs]))
     return trends[graph.outputs[0]]
 
 
@@ -107,24 +109,29 @@ def _joint(s: _Trend, t: _Trend) -> _Trend | None:
     return _Trend(s.base, s.direction, is_never_negative) if is_same and s.direction == t.direction else None
 
 
-def _is_never_negative(node: Node) -> bool:
+def _is_never_negative(node: Node, inputs: list[_Trend]) -> bool:
     if isinstance(node, Leaf):
         return node.term in _NEVER_NEGATIVE and (node.numbers is None or node.numbers.min() >= 0)
-    return isinstance(node, Operation) and node.op in (Op.RAMP, Op.COMPLEMENT)
+    are_never_negative = bool(inputs) and all(each.is_never_negative for each in inputs)
+    if not isinstance(node, Operation):
+        return are_never_negative
+    if node.op is Op.ADD:
+        return are_never_negative and min(node.a.value, node.b.value) >= 0
+    return node.op in (Op.RAMP, Op.COMPLEMENT) or (node.op is Op.MULTIPLY and are_never_negative)
 
 
-def _depth(root: Node) -> Node | None:
+def depth_of(root: Node) -> Node | None:
     """For a node that fades to 0: how far out a pair is. For exponentials, that is minus the logarithm."""
     depths: dict[Node, Node | None] = {}
     for node in running_order([root]):
         inner = [depth for source in node.inputs if (depth := depths[source])]
-        depths[node] = node.distance if isinstance(node, Fading) else None
-        if not isinstance(node, Operation):
-            continue
-        if node.op in (Op.EXP, Op.DECAY):
+        op, depths[node] = getattr(node, "op", None), None
+        if isinstance(node, Fading):
+            depths[node] = node.distance
+        elif isinstance(node, Operation) and op in (Op.EXP, Op.DECAY):
             depths[node] = ops.affine(node.inputs[0], -node.a.value)
-        elif node.op is Op.ADD and len(inner) == 2:  # the term that fades last decides
+        elif op is Op.ADD and len(inner) == 2:  # the term that fades last decides
             depths[node] = ops.minimum(*inner)
-        elif node.op in (Op.MULTIPLY, Op.CLIP_PRODUCT, Op.AFFINE, Op.WHOLE_POWER, Op.POWER, Op.SQRT, Op.CLIP) and inner:
+        elif inner and (node.kind == "alias" or op in _KEEP_ZERO):
             depths[node] = reduce(ops.add, inner)
     return depths[root]

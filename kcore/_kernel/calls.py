@@ -63,7 +63,7 @@ class Call:
         support = self.support(plan, cut)
         if support is None and threshold is None:
             raise ValueError(
-                f"{self.compiler.kernel!r} has no exact zeros, so its matrix is not sparse. Pass threshold= to drop "
+                f"{self.compiler.kernel!r} has no exact zeros beyond a radius. Pass threshold= to drop zeros or "
                 "small values, or neighbors= to keep each row's nearest, or multiply by a compact kernel such as "
                 "Wendland, which keeps the matrix positive semi-definite."
             )

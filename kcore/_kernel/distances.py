@@ -12,7 +12,7 @@ import numpy as np
 from kcore._graph import ops
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.nodes import Decision, Leaf, Node, Ordered
 from kcore._graph.terms import DOT, PLUS
 from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
@@ -49,7 +49,7 @@ def own_squared_distance(kernel: Any, inputs: Inputs) -> Node | None:
 
 
 def _from_diagonals(kernel: Any, inputs: Inputs) -> Node:
-    """Where k(x, x) is the same for all rows, the distance is a function of the value, and so ranks as that does."""
+    """Where k(y, y) is the same for all rows, the distance ranks as the value does."""
     (value,), graphs = in_one_order(kernel, inputs), _graphs_alone(kernel, inputs)
     tables = sides.diagonals(graphs)
     if kernel._traits(None).is_stationary:
@@ -59,7 +59,8 @@ def _from_diagonals(kernel: Any, inputs: Inputs) -> Node:
 
     def decide(pair: Pair, x: float | None, y: float | None, settled: Node) -> Node:
         if x is None or y is None:
-            return ops.add(sides.numbers(tables).leaf(PLUS), settled, 1, -2)
+            square = ops.add(sides.numbers(tables).leaf(PLUS), settled, 1, -2)
+            return square if y is None else Ordered(square, settled)
         return ops.add(settled, ops.constant(x / 2 + y / 2), -2, 2)
 
     return Decision(decide, value, levels)

@@ -13,7 +13,8 @@ from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
 from kcore._graph.nodes import Leaf, Node
 from kcore._graph.ranking import ranking
-from kcore._graph.terms import SQUARED
+from kcore._graph.terms import SCALED, SQUARED
+from kcore._kernel import sides
 from kcore._kernel.calls import Call, guarantees_of
 from kcore._kernel.counts import check_count
 from kcore._kernel.distances import in_one_order, squared_distance
@@ -23,7 +24,7 @@ from kcore._prepare.side import Pair
 from kcore._prepare.support import Region, Support
 from kcore._run import csr, pairs
 from kcore._run.nearest import least
-from kcore._run.plan import Plan, settled
+from kcore._run.plan import Plan
 from kcore._warnings import warn
 
 By = Literal["distance", "value"]
@@ -54,12 +55,18 @@ def nearest(call: Call, neighbors: int, by: By) -> Neighbors:
     value, square = plan.outputs
     values, distances = pairs.at_columns(_in_float64(plan, [value, ops.sqrt(square)]), indices)
     if by == "distance":
-        _warn_if_negative(call, plan, indices, values, distances)
-    # The ranks are exact, so where rounding has put two of these out of order, they are equal.
-    ranked, is_worse, worst = (distances, np.less, np.maximum) if by == "distance" else (values, np.greater, np.minimum)
-    if is_worse(ranked[:, 1:], ranked[:, :-1]).any():
-        worst.accumulate(ranked, axis=1, out=ranked)
+        _check_distances(call, plan, indices, distances)
+    else:
+        _put_in_order(values, np.greater, np.minimum)
     return Neighbors(indices, values, distances)
+
+
+def nearest_distances(call: Call, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same indices and distances, without the values."""
+    plan, indices = _find(call, neighbors, "distance")
+    (distances,) = pairs.at_columns(_in_float64(plan, [ops.sqrt(plan.outputs[1])]), indices)
+    _check_distances(call, plan, indices, distances)
+    return indices, distances
 
 
 def sparse_matrix(call: Call, threshold: float | None, neighbors: int | None) -> sparse.csr_array:
@@ -77,10 +84,10 @@ def within(call: Call, radius: float) -> sparse.csr_array:
     plan = call.plan(_value_and_square)
     square, peak = plan.outputs[1], call.compiler.kernel._traits(call.pair.x.sample.width).values.peak
     # The search reaches a little further, so that rounding loses no pair on the boundary.
-    reach = min(radius * radius * (1 + 1e-6) + (1e-11 * peak if peak < math.inf else 0), sys.float_info.max)
-    is_inside = ops.affine(ops.less(ops.constant(reach), square), -1, 1)
+    reach = min(math.hypot(radius * (1 + 1e-6), math.sqrt(1e-11 * peak) if peak < math.inf else 0), sys.float_info.max)
+    is_inside = ops.affine(ops.less(ops.constant(reach), ops.sqrt(square)), -1, 1)
     try:
-        support = _support_within(call, plan, reach)
+        support = _support_within(call, plan, reach * reach)
         pattern = csr.csr(_in_float64(plan, [is_inside]), support and support.loosened(), 0)
     except MemoryError:
         raise MemoryError(
@@ -96,12 +103,12 @@ def within(call: Call, radius: float) -> sparse.csr_array:
 
 def _support_within(call: Call, plan: Plan, reach: float) -> Support | None:
     """The pairs outside which the squared distance is above `reach`."""
-    if 0 in plan.shape:
+    if 0 in plan.shape or reach == math.inf:
         return None
     (term, weight), *others = terms_of(plan.outputs[1])[0].items() or [(None, 0)]
-    if isinstance(term, Leaf) and term.term is SQUARED and weight > 0 and not others:
-        slope = math.sqrt(weight / max(reach, 1e-40))
-        return Support((Region(term.vectors, plan.pair.read(term.reads), slope),))
+    if isinstance(term, Leaf) and term.term in (SQUARED, SCALED) and weight > 0 and not others:
+        slopes = math.sqrt(weight / max(reach, 1e-40)) * (1.0 if term.numbers is None else term.numbers)
+        return Support((Region(term.vectors, plan.pair.read(term.reads), slopes),)) if np.all(slopes) else None
     alone = (Call(call.compiler, Pair.along(side)).plan().in_float64() for side in (call.pair.x, call.pair.y))
     least_value = (sum(float(pairs.diagonal(each, warns=False).min()) for each in alone) - reach) / 2
     return call.support(plan, least_value * (1 - 1e-6)) if 0 < least_value < math.inf else None
@@ -120,8 +127,10 @@ def _find(call: Call, neighbors: int, by: By) -> tuple[Plan, np.ndarray]:
     if n_rows and count > n_columns - skips_own:
         others = f", so each has {n_columns - 1} others" if skips_own else ""
         raise ValueError(f"neighbors is {count}, but {plan.pair.y.sample.name} has {n_columns} rows{others}")
+    if not n_rows:
+        return plan, np.empty((0, count), np.int64)
     keys = ranking(ops.clip(square, 0, np.inf) if by == "distance" else ops.affine(value, -1))
-    return plan, least(plan, settled(Graph([keys]), plan.pair).outputs[0], count, skips_own)
+    return plan, least(plan, sides.settled_on(plan.pair, keys), count, skips_own)
 
 
 def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:
@@ -129,13 +138,21 @@ def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:
     return plan.of(outputs).but(dtype=plan.dtype)
 
 
-def _warn_if_negative(call: Call, plan: Plan, indices: np.ndarray, values: np.ndarray, distances: np.ndarray) -> None:
+def _put_in_order(ranked: np.ndarray, is_better: np.ufunc, worse_of: np.ufunc) -> None:
+    """These numbers round differently from the keys that were ranked. Two that are out of order become equal."""
+    if is_better(ranked[:, 1:], ranked[:, :-1]).any():
+        worse_of.accumulate(ranked, axis=1, out=ranked)
+
+
+def _check_distances(call: Call, plan: Plan, indices: np.ndarray, distances: np.ndarray) -> None:
+    """Put them in order, and warn if a 0 among them stands for a negative square."""
+    _put_in_order(distances, np.less, np.maximum)
     kernel = call.compiler.kernel
     if guarantees_of(kernel, call.pair.x.sample.width).cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
         return
-    (squares,) = pairs.at_pairs(plan.of(plan.outputs[1:]), rows, indices[rows, 0], warns=False)
-    if (squares < -100 * precision.TOLERANCES[precision.DOUBLE] * np.maximum(1, abs(values[rows, 0]))).any():
+    values, squares = pairs.at_pairs(plan.in_float64(), rows, indices[rows, 0], warns=False)
+    if (squares < -100 * precision.TOLERANCES[precision.DOUBLE] * np.maximum(1, abs(values))).any():
         warn(
             f"{kernel!r} is not PSD or CPD: some of its squared distances are negative, and count as 0. "
-            "Rank with by='value' instead."
+            "nearest(by='value') ranks without them."
         )

@@ -29,6 +29,11 @@ def plan_on(pair: Pair, graph: Graph, slots: range = range(0)) -> Plan:
     return Plan(graph.with_gradient(slots) if slots else graph, pair)
 
 
+def settled_on(pair: Pair, node: Node) -> Node:
+    """For a node that a decision gives, if it may hold decisions of its own."""
+    return settled(Graph([node]), pair).outputs[0]
+
+
 def diagonal(plan: Plan) -> np.ndarray:
     """Each output's entries (i, i). An overflow is left to the caller."""
     return pairs.diagonal(plan, warns=False)

@@ -12,9 +12,9 @@ from scipy import sparse
 from kcore._graph import ops
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import WINDOW, Block, Evaluator, Index, Node, Ordered
+from kcore._graph.nodes import WINDOW, Block, Evaluator, Fading, Index, Node, Ordered
 from kcore._graph.pullbacks import pulled_back_by, unchanged
-from kcore._graph.ranking import ranking
+from kcore._graph.ranking import depth_of, ranking
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
@@ -57,9 +57,7 @@ class VectorKernel(Kernel):
         inputs.compilation.widths[id(self)] = vectors.n_features
         formula = self._formula_for(inputs, vectors)
         if vectors.is_sparse and not self._takes_sparse():
-            node = formula(replace(vectors, is_sparse=False))
-            keys = _densified(Graph([ranking(ops.affine(node, -1))]), vectors, range(0))
-            return Ordered(_densified(Graph([node]), vectors, inputs.slots(self)), keys)
+            return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.slots(self))
         return formula(vectors)
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
@@ -143,6 +141,14 @@ def read_vectors(X: Any) -> tuple[Side, Vectors]:
     """For a feature map."""
     side = Side(Sample("X", X))
     return side, inputs_on(side).vectors()
+
+
+def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:
+    """A block hides its formula, so what a ranking would find in that goes along with it."""
+    block = _densified(Graph([node]), vectors, slots)
+    if depth := depth_of(node):
+        block = Fading(block, _densified(Graph([depth]), vectors, range(0)), is_steady=False)
+    return Ordered(block, _densified(Graph([ranking(ops.affine(node, -1))]), vectors, range(0)))
 
 
 def _densified(graph: Graph, vectors: Vectors, slots: range) -> Node:

@@ -18,9 +18,9 @@ def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
     """A checked array or CSR array, of 0 and 1 or else of packed numbers, in the order of the lead's columns."""
     if lead.labels is not None:
         sample = sample.ordered_as(lead.labels, lead.name)
-    data = sample.data
-    is_array = isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data) and data.ndim == 2 and data.shape[1]
-    cells = np.asarray(data) if is_array and data.dtype.kind in "biu" else sample.points().values
+    data = sample.grid() if sample.table is None else None
+    is_array = isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data) and data.shape[1]
+    cells = np.asarray(data) if is_array and np.asarray(data).dtype.kind in "biu" else sample.points().values
     values, most = np.asarray(cells.data) if sparse.issparse(cells) else cells, 255 if is_packed else 1
     if values.dtype.kind == "b" or (is_packed and values.dtype.kind == "u"):
         return cells
@@ -32,7 +32,9 @@ def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
     if is_packed:
         need = "bytes from 0 to 255. Pass longer words as a NumPy array of unsigned integers"
     where = Source(sample.name, sample.labels).at(row, column)
-    raise ValueError(f"{sample.name} has {value:g} at {where}, but Tanimoto(packed={is_packed}) needs {need}.")
+    raise ValueError(
+        f"{sample.name} has {str(value).removesuffix('.0')} at {where}, but Tanimoto(packed={is_packed}) needs {need}."
+    )
 
 
 def bits_a_cell(cells: Any, is_packed: bool) -> int:

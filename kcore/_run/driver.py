@@ -145,9 +145,9 @@ def _run_on_support(plan: Plan, sink: Sink, support: Support) -> bool:
     return finite
 
 
-def warn_of_overflow(plan: Plan, *results: np.ndarray) -> None:
+def warn_of_overflow(plan: Plan, *results: np.ndarray, expects_nan: bool = False) -> None:
     """Where the graph is NaN at some pairs by definition, only an infinity in the results shows an overflow."""
-    if plan.graph.undefined:
+    if plan.graph.undefined and not expects_nan:
         warn(plan.graph.undefined, RuntimeWarning)
     if not plan.graph.undefined or any(map(_has_infinity, results)):
         warn(

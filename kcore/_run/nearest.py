@@ -1,6 +1,7 @@
 """The sink that keeps the columns of each row's least values. A tree finds them where that beats a scan."""
 
 import math
+import sys
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from kcore._graph.nodes import Leaf, Node
 from kcore._graph.terms import ABSOLUTE, SCALED, SQUARED
 from kcore._machine import require_memory
 from kcore._prepare.points import Points
-from kcore._run import driver, search
+from kcore._run import driver, pairs, search
 from kcore._run.driver import Part, Sink
 from kcore._run.plan import Plan
 from kcore._threads import get_num_threads
@@ -37,17 +38,27 @@ def least(whole: Plan, keys: Node, count: int, skips_own: bool = False) -> np.nd
     plan = _plan_for(whole, keys)
     for level in driver.levels(plan):
         found, columns, saw_nan = _search(_at_level(plan, level), count, skips_own)
-        # Underflow is so rare that it is looked for afterwards.
-        may_underflow = level < plan.precision_for_small_values() and abs(found).min() < precision.FLOORS[level]
-        if not (saw_nan or may_underflow) and np.isfinite(found[:, [0, -1]]).all():
+        has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
+        if not (has_overflowed or _has_underflowed(plan, level, found, columns)):
             break
     return columns
+
+
+def _has_underflowed(plan: Plan, level: int, keys: np.ndarray, columns: np.ndarray) -> bool:
+    """That is so rare that it is looked for afterwards. A key of 0 is right if it is 0 in long double too."""
+    if level >= plan.precision_for_small_values():
+        return False
+    is_tiny = abs(keys) < precision.FLOORS[level]
+    wide = _at_level(plan, precision.EXTENDED).in_float64()
+    return bool(pairs.at_pairs(wide, np.nonzero(is_tiny)[0], columns[is_tiny], warns=False).any())
 
 
 def _plan_for(whole: Plan, keys: Node) -> Plan:
     """Equal distances must give equal keys, so only a lone distance, which is checked, comes from dot products."""
     graph = Graph([keys])
     if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in _DISTANCES:
+        if leaf.numbers is not None and leaf.numbers.min() == leaf.numbers.max() > 0:  # they would only round
+            leaf = leaf.vectors.leaf(ABSOLUTE, 1.0) if leaf.term is ABSOLUTE else leaf.vectors.leaf(SQUARED)
         graph = Graph([leaf.but(sensitivity=1, is_exact=False, keeps_small_values=False)])
     else:
         graph = Graph([keys.at_least(whole.graph.precision)]).rewritten(_from_differences)

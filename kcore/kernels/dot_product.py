@@ -8,9 +8,10 @@ from scipy import linalg, sparse
 
 from kcore._graph import ops, precision
 from kcore._graph.amounts import Amount
+from kcore._graph.encodings import of_lead
 from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by
-from kcore._graph.terms import DOT, SQUARED
+from kcore._graph.terms import DOT, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.distances import Gaps
 from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
@@ -71,7 +72,16 @@ class Linear(VectorKernel):
         return self._in_feature_space(vectors).inner_product()
 
     def _squared_distance(self, inputs: Inputs) -> Node:
-        return self._in_feature_space(inputs.vectors()).distance(SQUARED).keep_small_values()
+        """Differences are taken before A is applied, or else about a row of the data."""
+        vectors = inputs.vectors()
+        if self.A is None:
+            return vectors.distance(SQUARED)
+        A, root = np.asarray(self.A, np.float64), self._root(vectors)
+        if A.ndim == 1 or np.array_equal(A, np.diag(A.diagonal())):
+            return vectors.distance(SCALED, root if A.ndim == 1 else np.sqrt(A.diagonal().clip(min=0)))
+        if not vectors.is_sparse:
+            vectors = vectors.through(_less_first_row, of_lead(vectors.x))
+        return vectors.through(_mapped, root, is_sparse=False).distance(SQUARED)
 
     def features(self, X: Any) -> Any:
         side, vectors = read_vectors(X)
@@ -104,6 +114,11 @@ def _mapped(points: Points, root: np.ndarray) -> Points:
             sparse.csr_array((values.data * root[values.indices], values.indices, values.indptr), values.shape)
         )
     return Points(values * root)
+
+
+def _less_first_row(points: Points, lead: Points) -> Points:
+    dtype = precision.DTYPES[max(precision.DOUBLE, points.precision, lead.precision)]
+    return Points(points.values - lead.values[:1].sum(axis=0, dtype=dtype))
 
 
 class Polynomial(VectorKernel):

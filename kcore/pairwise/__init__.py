@@ -5,10 +5,9 @@ sparse results, and columns are matched by position.
 """
 
 from kcore import _naming
+from kcore.pairwise._argmin import pairwise_distances_argmin, pairwise_distances_argmin_min
 from kcore.pairwise._by_name import (
     pairwise_distances,
-    pairwise_distances_argmin,
-    pairwise_distances_argmin_min,
     pairwise_distances_chunked,
 )
 from kcore.pairwise._distances import (

@@ -1,4 +1,4 @@
-"""The distance functions that take any metric: the whole matrix, its chunks, and each row's least entry."""
+"""The distance functions that take any metric: the whole matrix, and its chunks."""
 
 import math
 import sys
@@ -9,10 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import distance
 
-from kcore._graph.ranking import ranking
 from kcore._kernel.base import Kernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
-from kcore._run import nearest, pairs
 from kcore._run.plan import Plan
 from kcore._warnings import warn
 from kcore.kernels.fingerprints import Tanimoto
@@ -22,11 +20,8 @@ from kcore.pairwise._distances import distance_metrics
 
 Metric = str | Callable[..., float]
 
-_ON_BITS = "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"
+_ON_BITS = "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"
 _ON_NUMBERS = *metrics.OF_SCIPY, "braycurtis", "correlation", "mahalanobis", "matching", "seuclidean"
-#: Names that only the argmin functions take.
-_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
-_ARGMIN_CHUNK_MIB = 64
 
 
 def pairwise_distances(
@@ -53,7 +48,7 @@ def pairwise_distances(
     **kwds
         The metric's parameters.
     """
-    _check_metric(metric)
+    check_metric(metric)
     if ensure_all_finite not in (True, False, "allow-nan"):
         raise ValueError(f"ensure_all_finite must be True, False or 'allow-nan', not {ensure_all_finite!r}")
     with threads_for(n_jobs):
@@ -63,12 +58,11 @@ def pairwise_distances(
             return _precomputed_distances(X, Y, ensure_all_finite)
         if function := distance_metrics().get(metric):
             return function(X, Y, **kwds)
-        if sparse.issparse(X) or sparse.issparse(Y):
-            raise TypeError(f"the metric {metric!r} needs dense rows; those of distance_metrics() take sparse ones")
-        x, y = _read(X, Y, ensure_all_finite)
+        _require_dense(X, Y, metric)
+        x, y = read_rows(X, Y, ensure_all_finite)
         if metric in _ON_BITS:
             x, y = _as_bits(x, y, metric, _are_bits(X, Y))
-        elif ensure_all_finite is True and (plan := _on_engine(x, y, metric, kwds)):
+        elif ensure_all_finite is True and (plan := on_engine(x, y, metric, kwds)):
             return metrics.matrix(plan)
         if metric == "jaccard" and not kwds:
             shares = Tanimoto()(x, y)
@@ -79,7 +73,7 @@ def pairwise_distances(
         return distance.cdist(x, y, metric, **kwds)
 
 
-def _check_metric(metric: Metric) -> None:
+def check_metric(metric: Metric) -> None:
     if isinstance(metric, Kernel):
         raise TypeError(f"{metric!r} is a kernel, not a metric. Use its methods distance and nearest.")
     names = [*distance_metrics(), *_ON_NUMBERS, *_ON_BITS]
@@ -87,11 +81,17 @@ def _check_metric(metric: Metric) -> None:
         raise ValueError(f"metric must be a callable or one of {sorted(names)}, not {metric!r}")
 
 
+def _require_dense(X: Any, Y: Any, metric: Metric) -> None:
+    is_scipys = not callable(metric) and metric not in distance_metrics()
+    if is_scipys and (sparse.issparse(X) or sparse.issparse(Y)):
+        raise TypeError(f"the metric {metric!r} needs dense rows; those of distance_metrics() take sparse ones")
+
+
 def _given(X: Any, Y: Any) -> list[Any]:
     return [X] if Y is None or Y is X else [X, Y]
 
 
-def _read(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
+def read_rows(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
     if ensure_all_finite is True:
         return as_floats(X, Y)
     return read_with_gaps(X, Y, takes_infinity=not ensure_all_finite)
@@ -110,7 +110,7 @@ def _for_function(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, A
 
 def _precomputed_distances(X: Any, Y: Any, ensure_all_finite: bool | str) -> Any:
     is_checked = ensure_all_finite is True or sparse.issparse(X)
-    values = precomputed(X, Y, None if is_checked else _read(X, None, ensure_all_finite)[0])
+    values = precomputed(X, Y, None if is_checked else read_rows(X, None, ensure_all_finite)[0])
     if ((values.data if sparse.issparse(values) else values) < 0).any():
         raise ValueError("a precomputed X must hold only non-negative values, since they are distances")
     return values
@@ -128,13 +128,15 @@ def _as_bits(x: np.ndarray, y: np.ndarray, metric: Metric, are_bits: bool) -> tu
     return bits[0], bits[-1]
 
 
-def _on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> Plan | None:
+def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> Plan | None:
     if callable(metric):
         return None
     if metric in metrics.OWN:
+        if kwds and "euclidean" not in metric and metric != "l2":
+            raise TypeError(f"the metric {metric!r} has no parameters, but got {list(kwds)}")
         return metrics.OWN[metric](X, Y, **kwds)
     if metric == "minkowski" and list(kwds) == ["p"] and kwds["p"] in (1, 2, math.inf):
-        return _on_engine(X, Y, {1: "manhattan", 2: "minkowski", math.inf: "chebyshev"}[kwds["p"]], {})
+        return on_engine(X, Y, {1: "manhattan", 2: "minkowski", math.inf: "chebyshev"}[kwds["p"]], {})
     return metrics.OF_SCIPY[metric](X, Y) if metric in metrics.OF_SCIPY and not kwds else None
 
 
@@ -170,23 +172,26 @@ def pairwise_distances_chunked(
     working_memory : float, optional
         The size of a chunk in MiB, though it has at least one row. The default is scikit-learn's setting, or 1,024.
     """
-    _check_metric(metric)
+    check_metric(metric)
     working_memory = setting("working_memory", 1024) if working_memory is None else working_memory
     check_number("working_memory", working_memory, NON_NEGATIVE)
-    for top, chunk in _chunks(X, Y, metric, n_jobs, working_memory, kwds):
+    for top, chunk in chunks(X, Y, metric, n_jobs, working_memory, kwds):
         yield chunk if reduce_func is None else _checked_reduction(reduce_func(chunk, top), chunk.shape[0])
 
 
-def _chunks(
+def chunks(
     X: Any, Y: Any, metric: Metric, n_jobs: int | None, mebibytes: float, kwds: dict[str, Any]
 ) -> Iterator[tuple[int, Any]]:
     if metric == "precomputed":
         yield 0, pairwise_distances(X, Y, metric, **kwds)
         return
+    _require_dense(X, Y, metric)
     if callable(metric):
         given = [data.tocsr() if sparse.issparse(data) else np.asarray(data) for data in _given(X, Y)]
     else:  # read once, so that an error gives the row in the whole
-        given = _given(*_read(X, Y, "allow-nan" if metric == "nan_euclidean" else kwds.get("ensure_all_finite", True)))
+        given = _given(
+            *read_rows(X, Y, "allow-nan" if metric == "nan_euclidean" else kwds.get("ensure_all_finite", True))
+        )
     x, y = given[0], given[-1]
     if metric in _ON_BITS:
         x, y = _as_bits(x, y, metric, _are_bits(X, Y))
@@ -209,46 +214,3 @@ def _checked_reduction(reduced: Any, n_rows: int) -> Any:
             f"reduce_func's result has length {found}. It needs an item for each row of its input: {n_rows}."
         )
     return reduced
-
-
-def pairwise_distances_argmin_min(
-    X: Any, Y: Any, *, axis: int = 1, metric: Metric = "euclidean", metric_kwargs: dict[str, Any] | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of X, the position of the nearest row of Y and the distance to it. The matrix is never stored.
-
-    Ties go to the lower position, and a NaN distance loses to any other. With ``axis=0``, X and Y change places.
-    `metric_kwargs` holds the metric's parameters.
-
-    Examples
-    --------
-    >>> pairwise_distances_argmin_min([[0], [9]], [[1], [7], [1]])
-    (array([0, 1]), array([1., 2.]))
-    """
-    if axis not in (0, 1):
-        raise ValueError(f"axis must be 0 or 1, not {axis!r}")
-    metric, kwds = _ALIASES.get(metric, metric) if isinstance(metric, str) else metric, metric_kwargs or {}
-    _check_metric(metric)
-    if metric == "precomputed" or Y is None:
-        raise ValueError("X and Y must both be rows of numbers; for a precomputed matrix, use its argmin method")
-    x, y = _read(X, Y, "allow-nan" if metric == "nan_euclidean" else True)[:: 1 if axis else -1]
-    if not y.shape[0]:
-        raise ValueError(f"{'Y' if axis else 'X'} has no rows, so none is nearest")
-    if plan := _on_engine(x, y, metric, kwds):
-        indices = nearest.least(plan, ranking(plan.outputs[0]), 1)
-        plan = plan if metric in ("cosine", "nan_euclidean") else plan.in_float64()
-        return indices[:, 0], pairs.at_columns(plan, indices, warns=not plan.graph.undefined)[0, :, 0]
-    indices, values = np.empty(x.shape[0], np.int64), np.empty(x.shape[0])
-    if metric in _ON_BITS:
-        x, y = _as_bits(x, y, metric, _are_bits(X, Y))
-    for top, chunk in _chunks(x, y, metric, None, _ARGMIN_CHUNK_MIB, kwds):
-        rows = slice(top, top + len(chunk))
-        indices[rows] = np.where(np.isnan(chunk), np.inf, chunk).argmin(axis=1)
-        values[rows] = chunk[np.arange(len(chunk)), indices[rows]]
-    return indices, values
-
-
-def pairwise_distances_argmin(
-    X: Any, Y: Any, *, axis: int = 1, metric: Metric = "euclidean", metric_kwargs: dict[str, Any] | None = None
-) -> np.ndarray:
-    """The positions alone of `pairwise_distances_argmin_min`."""
-    return pairwise_distances_argmin_min(X, Y, axis=axis, metric=metric, metric_kwargs=metric_kwargs)[0]

@@ -77,11 +77,15 @@ def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
 
 
 def _paired(metric: Kernel, X: Any, Y: Any) -> np.ndarray:
-    if Y is None:
-        raise TypeError("paired distances need Y, with a row for each row of X")
-    plan = metrics.plan_of(metric, X, Y)
+    plan = metrics.plan_of(metric, X, _required(Y))
     _require_same_rows(*plan.shape)
     return pairs.diagonal(plan)[0]
+
+
+def _required(Y: Any) -> Any:
+    if Y is None:
+        raise TypeError("paired distances need Y, with a row for each row of X")
+    return Y
 
 
 def _require_same_rows(n_x: int, n_y: int) -> None:
@@ -109,7 +113,7 @@ def paired_distances(X: Any, Y: Any, *, metric: str | Callable[..., float] = "eu
         if metric not in _PAIRED:
             raise ValueError(f"metric must be a callable or one of {list(_PAIRED)}, not {metric!r}")
         return _PAIRED[metric](X, Y)
-    x, y = map(rows_of, as_floats(X, Y))
+    x, y = map(rows_of, as_floats(X, _required(Y)))
     _require_same_rows(len(x), len(y))
     return np.array(list(map(metric, x, y)), np.float64).reshape(len(x))
 

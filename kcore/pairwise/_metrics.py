@@ -154,8 +154,8 @@ def matrix(plan: Plan) -> np.ndarray:
     """Tiny cells are common, and tiny distances are not. So only those distances are computed in a wider type."""
     plain = Plan(plan.graph.rewritten(_without_small_values), plan.pair, plan.dtype)
     distances = dense.allocate(plan.shape, plan.dtype, "Use pairwise_distances_chunked.")
-    if not dense.fill(plain, [distances]) and not plan.graph.undefined:
-        driver.warn_of_overflow(plan, distances)
+    if not dense.fill(plain, [distances]):
+        driver.warn_of_overflow(plan, distances, expects_nan=True)
     if plain.precision < plan.precision:
         rows, columns = np.nonzero(distances < precision.FLOORS[plain.precision] ** 0.5)
         distances[rows, columns] = pairs.at_pairs(plan, rows, columns, warns=False)[0]

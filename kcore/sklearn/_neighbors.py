@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
-from kcore._kernel.neighbors import nearest, within
+from kcore._kernel.neighbors import nearest_distances, within
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._prepare.rows import take_rows
 from kcore._run.sizing import INT32_LIMIT
@@ -63,10 +63,10 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ke
         call, count = self._against_training(X), self._count()
         if self.radius is not None:
             return within(call, float(self.radius))
-        found = nearest(call, count + (count < self.n_samples_fit_), "distance")
-        (n_rows, width), size = found.indices.shape, max(found.indices.size, self.n_samples_fit_)
-        kind = np.int32 if size <= INT32_LIMIT else np.int64
-        parts = found.distances.flatten(), found.indices.astype(kind).ravel(), width * np.arange(n_rows + 1, dtype=kind)
+        indices, distances = nearest_distances(call, count + (count < self.n_samples_fit_))
+        n_rows, width = indices.shape
+        kind = np.int32 if max(indices.size, self.n_samples_fit_) <= INT32_LIMIT else np.int64
+        parts = distances.ravel(), indices.astype(kind).ravel(), width * np.arange(n_rows + 1, dtype=kind)
         return sparse.csr_array(parts, (n_rows, self.n_samples_fit_))
 
     def _count(self) -> int:

@@ -30,7 +30,14 @@ def test_bits_against_rdkit(instruction_set):
         assert_array_equal(kc.Tanimoto()(form), expected)
     assert_array_equal(kc.Tanimoto()(fingerprints[:3], sparse.coo_array(X)), expected[:3])
     packed = np.packbits(X, axis=1)
-    for form in (packed, packed.view(np.uint64), packed.view(">u2"), packed.tolist(), sparse.csr_array(packed)):
+    for form in (
+        packed,
+        packed.view(np.uint64),
+        packed.view(">u2"),
+        packed.tolist(),
+        list(packed.view(np.uint32)),
+        sparse.csr_array(packed),
+    ):
         assert_array_equal(kc.Tanimoto(packed=True)(form), expected)
     assert SHARED_BITS in terms_of(kc.Tanimoto(), X)
     assert_array_equal(kc.Tanimoto().nearest(X, neighbors=9).indices, first(-expected, 9, skips_own=True))
@@ -89,6 +96,7 @@ def test_bits_never_become_floats():
         (kc.Tanimoto(), [[0, 1], [2, 0]], None, r"2 at row 1, column 0.*packed=True.*MinMax"),
         (kc.Tanimoto(), np.uint8([[1, 1]]), np.uint8([[1, 200]]), "Y has 200 at row 0, column 1"),
         (kc.Tanimoto(), sparse.csr_array([[0, 0.5]]), None, "0.5 at row 0, column 1"),
+        (kc.Tanimoto(), [[1 - 1e-9]], None, "0.999999999 at row 0"),
         (kc.Tanimoto(), np.int8([[-1]]), None, "-1 at row 0"),
         (kc.Tanimoto(packed=True), np.int64([[256]]), None, "bytes from 0 to 255.*unsigned"),
         (kc.Tanimoto(packed=True), np.uint8([[1]]), np.uint32([[1]]), "8 bits in a cell but Y has 32"),

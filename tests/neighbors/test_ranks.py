@@ -97,6 +97,9 @@ def exact_squares(function, Z):
         (kc.Linear(), np.dot),
         (3 * kc.Linear([1, 4, 16]) + 2, lambda x, y: 3 * (x * [1, 4, 16]) @ y + 2),
         (kc.Linear().centered_at(5), lambda x, y: (x - 5) @ (y - 5)),
+        (kc.Linear([[2, 1, 0], [1, 2, 0], [0, 0, 3]]), lambda x, y: x @ [[2, 1, 0], [1, 2, 0], [0, 0, 3]] @ y),
+        (kc.Linear([2, 3, 5]), lambda x, y: (x * [2, 3, 5]) @ y),
+        (kc.Linear().polynomial([1, 2, 0, 3]), lambda x, y: 1 + 2 * (x @ y) + 3 * (x @ y) ** 3),
         (kc.Polynomial(3, gamma=0.5), lambda x, y: (x @ y / 2 + 1) ** 3),
         ((kc.Linear() + 1) ** 2, lambda x, y: (x @ y + 1) ** 2),
         (kc.Linear().on([0]) * kc.Linear().on([1, 2]), lambda x, y: x[0] * y[0] * (x[1:] @ y[1:])),
@@ -168,3 +171,40 @@ def test_negative_squares_draw_a_warning():
     with pytest.warns(UserWarning, match="squared distances are negative"):
         found = kc.Tanh(1, coef0=0).nearest([[1], [3]], neighbors=1)
     assert not found.distances.any()
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "k",
+    [
+        *(each.on([0]) + each.on([1]) for each in (kc.Truncated(), kc.ANOVA(), kc.Wavelet(), kc.Chi2())),
+        kc.TruncatedProduct().on([0]) * kc.Chi2().on([1]),
+        (kc.RBF().on([0]) + kc.RBF().on([1]) + 1) ** 2,
+        (kc.Chi2() + kc.White()).normalized(),
+    ],
+    ids=repr,
+)
+def test_expressions_that_have_faded(k, form, by):
+    Y = 1e4 * np.array([[3.0, 3], [2, 2], [1, 1]])
+    assert_array_equal(k.nearest([[0, 0]], form(Y), neighbors=3, by=by).indices, [[2, 1, 0]])
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_query_of_zeros_changes_no_other_cosine_rank(form, by):
+    Y = 1e9 + np.array([[3.0, 0], [2, 0], [1, 0]])
+    found = kc.Linear().normalized().nearest([[1e9, 1e9], [0, 0]], form(Y), neighbors=3, by=by)
+    assert_array_equal(found.indices, [[2, 1, 0], [0, 1, 2]])
+
+
+@pytest.mark.parametrize("k", [kc.Linear([2, 2]), kc.Linear(3 * np.eye(2)), kc.RBF([0.3, 0.3])], ids=repr)
+def test_equal_weights_break_no_tie(k):
+    Z = np.random.default_rng(0).integers(12, size=(150, 2))
+    assert_array_equal(k.nearest(Z, neighbors=90).indices, first(cdist(Z, Z), 90, skips_own=True))
+
+
+def test_nan_comes_after_infinity():
+    k = kc.Custom(lambda X, Y: np.array([np.nan, -np.inf, 3])[Y.T.astype(int)] + 0 * X)
+    with pytest.warns(RuntimeWarning, match="not finite"):
+        assert_array_equal(k.nearest([[0]], [[0], [1], [2]], neighbors=3, by="value").indices, [[2, 1, 0]])

@@ -162,3 +162,10 @@ def test_sparse_keeps_no_zero_and_takes_a_threshold():
     assert_array_equal(K.toarray(), expected)
     assert_array_equal(k.sparse(X, neighbors=1, threshold=0.5).toarray(), expected * (expected > 0.5))
     assert_array_equal(k.against(X).sparse([[2.5]], neighbors=2).toarray(), [[0, 0.625, 0.875, 0]])
+
+
+def test_a_tiny_cell_and_equal_rows_need_no_second_search():
+    X = np.random.default_rng(0).random((300, 3))
+    X[0, 0] = 1e-200
+    with route("tree"):  # long double would be a scan
+        assert_array_equal(kc.Linear().nearest(X, X.copy()).indices, first(cdist(X, X), 5))

@@ -57,7 +57,7 @@ def test_a_radius_keeps_zeros_and_its_boundary(k, of_square, radius, form):
         assert_allclose(graph.data[entries], own[expected], rtol=1e-6 if form is np.float32 else 1e-12)
 
 
-@pytest.mark.parametrize("k", [kc.Linear(), kc.RBF(0.5)], ids=repr)
+@pytest.mark.parametrize("k", [kc.Linear(), kc.Linear([1, 2, 0.1]), kc.RBF(0.5)], ids=repr)
 def test_a_radius_is_searched_by_a_tree(k):
     graph = by("Neighbors", NeighborsTransformer(k, radius=1).fit_transform, X)
     assert graph.nnz == (k.distance(X) <= 1).sum() > len(X)
@@ -108,3 +108,10 @@ def test_refusals():
         NeighborsTransformer(kc.RBF(), neighbors=151).fit_transform(X)
     with pytest.raises(MemoryError, match="within radius 1"):
         NeighborsTransformer(kc.Linear(), radius=1).fit_transform(np.zeros((1_000_000, 1)))
+
+
+def test_only_the_distances_need_be_in_range():
+    graph = NeighborsTransformer(kc.Linear(), radius=2e160).fit([[0], [1e160], [3e160]]).transform([[0]])
+    assert_allclose(graph.data, [0, 1e160])
+    graph = NeighborsTransformer(kc.Linear(), neighbors=1).fit_transform(np.float32([[1e20], [3e20]]))
+    assert_allclose(graph.data, [0, 2e20, 0, 2e20], rtol=1e-6)

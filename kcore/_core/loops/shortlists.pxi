@@ -40,6 +40,8 @@ cdef void offer_pair(const Offers* offers, Py_ssize_t row, Py_ssize_t column, do
         key = <double>squared_distance(offers.expanded, row, column)
     if key != key:
         key, offers.saw_nan[0] = INFINITY, True
+    elif key > DBL_MAX:  # so that it comes before a NaN
+        key = DBL_MAX
     if offers.to_rows and key <= offers.lists.worst[down]:
         offer(&offers.lists, down, key, across)
     if offers.to_columns and key <= offers.lists.worst[across]:

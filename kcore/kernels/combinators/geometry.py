@@ -13,6 +13,7 @@ from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
 from kcore._graph.nodes import Decision, Leaf, Node, Ordered, Rescalable
 from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
+from kcore._graph.ranking import ranking
 from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
@@ -73,24 +74,34 @@ class Normalized(Wrapper):
         node = ops.clip(node, -1, 1)
         if self.kernel._traits(None).is_stationary:  # all norms are the same
             return Ordered(node, ops.affine(inputs.node(self.kernel), -1))
-        if not (isinstance(inner, Leaf) and inner.has_origin) or inner.vectors.is_sparse:
-            return node
-        by_angle = Decision(partial(_by_chords, inner.vectors, node), None, inner.reads)
-        return Ordered(node, by_angle)
+        return Ordered(node, Decision(partial(_keys, node, inner, tables), None))
 
 
-def _by_chords(vectors: Vectors, cosines: Node, pair: Pair, x: Points, y: Points) -> Node:
-    """Keys for cosines. Near 1 they have lost their digits, but they alone tie exactly at right angles."""
-    if len(y.values) > 1:
-        units = _wide_unit_rows(y.values[sample_indices(len(y.values), 64, seed=0)])
-        have_near_row = (units @ units.T > 0.99).sum(axis=1) > 1
-        if have_near_row.mean() > 0.5 and x.values.any(axis=1).all() and y.values.any(axis=1).all():
-            return vectors.encoded(_wide_unit_rows).distance(SQUARED)
-    return ops.affine(cosines, -1)
+def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pair) -> Node:
+    """Keys that rank each row's pairs as the normalised kernel does, the best first."""
+    if isinstance(inner, Leaf) and inner.has_origin and _are_nearly_parallel(pair.y.get(inner.vectors.y)):
+        chords = inner.vectors.encoded(_wide_unit_rows).distance(SQUARED)
+        if all(each.all() for each in pair.read(inverse_norms)):
+            return chords
+        # A row of zeros is at right angles to every row.
+        have_length = sides.numbers([Encoding(np.sign, each) for each in inverse_norms]).leaf(DOT)
+        return ops.add(ops.keep(have_length, chords), ops.affine(have_length, -2, 2))
+    norms = pair.y.get(inverse_norms[1])[0]
+    ranked = inner if norms.min() == norms.max() > 0 else normalized
+    return sides.settled_on(pair, ranking(ops.affine(sides.settled_on(pair, ranked), -1)))
 
 
-def _wide_unit_rows(values: np.ndarray) -> np.ndarray:
-    return unit_rows(values.astype(np.result_type(values, float), copy=False))
+def _are_nearly_parallel(points: Points) -> bool:
+    """Whether most rows have another at a small angle, whose cosine has lost digits that its chord keeps.
+
+    Otherwise cosines are better, since they tie exactly at right angles.
+    """
+    units = _wide_unit_rows(points.values[sample_indices(points.values.shape[0], 64, seed=0)])
+    return bool(((units @ units.T > 0.99).sum(axis=1) > 1).mean() > 0.5)
+
+
+def _wide_unit_rows(values: Any) -> Any:
+    return unit_rows(values.astype(np.result_type(values.dtype, float), copy=False))
 
 
 def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
