@@ -22,7 +22,7 @@ from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Region, Support
-from kcore._run import csr, pairs
+from kcore._run import csr, pairs, sizing
 from kcore._run.nearest import least
 from kcore._run.plan import Plan
 from kcore._warnings import warn
@@ -61,12 +61,14 @@ def nearest(call: Call, neighbors: int, by: By) -> Neighbors:
     return Neighbors(indices, values, distances)
 
 
-def nearest_distances(call: Call, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
-    """The same indices and distances, without the values."""
+def nearest_graph(call: Call, neighbors: int) -> sparse.csr_array:
+    """The same distances, in the form that `within` gives."""
     plan, indices = _find(call, neighbors, "distance")
     (distances,) = pairs.at_columns(_in_float64(plan, [ops.sqrt(plan.outputs[1])]), indices)
     _check_distances(call, plan, indices, distances)
-    return indices, distances
+    kind = sizing.index_type(indices.size, plan)
+    starts = neighbors * np.arange(len(indices) + 1, dtype=kind)
+    return sparse.csr_array((distances.ravel(), indices.astype(kind).ravel(), starts), plan.shape)
 
 
 def sparse_matrix(call: Call, threshold: float | None, neighbors: int | None) -> sparse.csr_array:

@@ -48,7 +48,7 @@ class Plan:
     def precision_for_small_values(self) -> int:
         """The narrowest type in which nothing that the leaves compute can underflow."""
         needs = (leaf.keep_small_values().precision_on(x, y) for leaf, x, y in self.leaves())
-        return max(self.precision, *needs, precision.SINGLE)
+        return max([self.precision, *needs])
 
     def program(self, level: int | None = None) -> Program:
         """For a plan without a window."""

@@ -10,7 +10,7 @@ from kcore._graph.ranking import ranking
 from kcore._machine import require_memory
 from kcore._run import nearest, pairs
 from kcore._run.plan import Plan
-from kcore.pairwise._by_name import Metric, check_metric, chunks, on_engine, read_rows
+from kcore.pairwise._by_name import Metric, check_metric, chunks, on_engine, read_for
 from kcore.pairwise._distances import distance_metrics
 
 #: Names that only these functions take.
@@ -38,7 +38,7 @@ def pairwise_distances_argmin_min(
     # Between a sparse row and a full one, a single pair takes as long as many in a matrix.
     is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
     if is_mixed or not (plan := on_engine(x, y, metric, kwds)):
-        return _by_chunks(X, Y, axis, metric, kwds)
+        return _by_chunks(x, y, metric, kwds)
     indices = _least(plan)
     plan = plan if metric in ("cosine", "nan_euclidean") else plan.in_float64()
     return indices[:, 0], pairs.at_columns(plan, indices, warns=not plan.graph.undefined)[0, :, 0]
@@ -49,8 +49,9 @@ def pairwise_distances_argmin(
 ) -> np.ndarray:
     """The positions alone of `pairwise_distances_argmin_min`."""
     metric, kwds = _metric_of(metric, metric_kwargs)
-    plan = on_engine(*_rows(X, Y, axis, metric), metric, kwds)
-    return _least(plan)[:, 0] if plan else _by_chunks(X, Y, axis, metric, kwds)[0]
+    x, y = _rows(X, Y, axis, metric)
+    plan = on_engine(x, y, metric, kwds)
+    return _least(plan)[:, 0] if plan else _by_chunks(x, y, metric, kwds)[0]
 
 
 def _metric_of(metric: Metric, metric_kwargs: dict[str, Any] | None) -> tuple[Metric, dict[str, Any]]:
@@ -73,7 +74,7 @@ def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
         raise ValueError(f"axis must be 0 or 1, not {axis!r}")
     if metric == "precomputed" or Y is None:
         raise ValueError("X and Y must both be rows of numbers; for a precomputed matrix, use its argmin method")
-    x, y = read_rows(X, Y, "allow-nan" if metric == "nan_euclidean" else True)
+    x, y = read_for(metric, X, Y)
     if not (y if axis else x).shape[0]:
         raise ValueError(f"{'Y' if axis else 'X'} has no rows, so none is nearest")
     return (x, y) if axis else (y, x)
@@ -83,15 +84,11 @@ def _least(plan: Plan) -> np.ndarray:
     return nearest.least(plan, ranking(plan.outputs[0]), 1)
 
 
-def _by_chunks(X: Any, Y: Any, axis: int, metric: Metric, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    if callable(metric):
-        given = _rows(X, Y, axis, metric)
-    else:
-        given = (X, Y) if axis else (Y, X)
-        if metric not in distance_metrics() and any(map(sparse.issparse, given)):
-            given = _dense(given[0], metric), _dense(given[1], metric)
+def _by_chunks(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    if not callable(metric) and metric not in distance_metrics():
+        x, y = _dense(x, metric), _dense(y, metric)
     indices, values = [np.empty(0, np.int64)], []
-    for _, chunk in chunks(*given, metric, None, _CHUNK_MIB, kwds):
+    for _, chunk in chunks(x, y, metric, None, _CHUNK_MIB, kwds):
         indices.append(np.where(np.isnan(chunk), np.inf, chunk).argmin(axis=1))
         values.append(chunk[np.arange(len(chunk)), indices[-1]])
     return np.concatenate(indices), np.concatenate(values or [np.empty(0)])

@@ -59,10 +59,8 @@ def pairwise_distances(
         if function := distance_metrics().get(metric):
             return function(X, Y, **kwds)
         _require_dense(X, Y, metric)
-        x, y = read_rows(X, Y, ensure_all_finite)
-        if metric in _ON_BITS:
-            x, y = _as_bits(x, y, metric, _are_bits(X, Y))
-        elif ensure_all_finite is True and (plan := on_engine(x, y, metric, kwds)):
+        x, y = read_for(metric, X, Y, ensure_all_finite)
+        if ensure_all_finite is True and (plan := on_engine(x, y, metric, kwds)):
             return metrics.matrix(plan)
         if metric == "jaccard" and not kwds:
             shares = Tanimoto()(x, y)
@@ -91,7 +89,20 @@ def _given(X: Any, Y: Any) -> list[Any]:
     return [X] if Y is None or Y is X else [X, Y]
 
 
-def read_rows(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
+def read_for(metric: Metric, X: Any, Y: Any, ensure_all_finite: bool | str = True) -> tuple[Any, Any]:
+    """The rows as this metric takes them: as floats, with gaps, or as bits."""
+    x, y = _read(X, Y, "allow-nan" if metric == "nan_euclidean" else ensure_all_finite)
+    if metric not in _ON_BITS:
+        return x, y
+    if any((each if sparse.issparse(each) else np.asarray(each)).dtype != bool for each in _given(X, Y)):
+        # scikit-learn's category is a UserWarning, and nobody can filter it before importing it.
+        category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
+        warn(f"Data was converted to boolean for metric {metric}: every cell but 0 counts as True", category)
+    bits = [each != 0 for each in _given(x, y)]
+    return bits[0], bits[-1]
+
+
+def _read(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
     if ensure_all_finite is True:
         return as_floats(X, Y)
     return read_with_gaps(X, Y, takes_infinity=not ensure_all_finite)
@@ -110,22 +121,10 @@ def _for_function(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, A
 
 def _precomputed_distances(X: Any, Y: Any, ensure_all_finite: bool | str) -> Any:
     is_checked = ensure_all_finite is True or sparse.issparse(X)
-    values = precomputed(X, Y, None if is_checked else read_rows(X, None, ensure_all_finite)[0])
+    values = precomputed(X, Y, None if is_checked else _read(X, None, ensure_all_finite)[0])
     if ((values.data if sparse.issparse(values) else values) < 0).any():
         raise ValueError("a precomputed X must hold only non-negative values, since they are distances")
     return values
-
-
-def _are_bits(X: Any, Y: Any) -> bool:
-    return all(np.asarray(each).dtype == bool for each in _given(X, Y))
-
-
-def _as_bits(x: np.ndarray, y: np.ndarray, metric: Metric, are_bits: bool) -> tuple[np.ndarray, np.ndarray]:
-    if not are_bits:  # scikit-learn's category is a UserWarning, and nobody can filter it before importing it
-        category = getattr(sys.modules.get("sklearn.exceptions"), "DataConversionWarning", UserWarning)
-        warn(f"Data was converted to boolean for metric {metric}: every cell but 0 counts as True", category)
-    bits = [each != 0 for each in _given(x, y)]
-    return bits[0], bits[-1]
 
 
 def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> Plan | None:
@@ -188,13 +187,9 @@ def chunks(
     _require_dense(X, Y, metric)
     if callable(metric):
         given = [data.tocsr() if sparse.issparse(data) else np.asarray(data) for data in _given(X, Y)]
-    else:  # read once, so that an error gives the row in the whole
-        given = _given(
-            *read_rows(X, Y, "allow-nan" if metric == "nan_euclidean" else kwds.get("ensure_all_finite", True))
-        )
-    x, y = given[0], given[-1]
-    if metric in _ON_BITS:
-        x, y = _as_bits(x, y, metric, _are_bits(X, Y))
+        x, y = given[0], given[-1]
+    else:  # read as a whole, so that an error gives the row in the whole
+        x, y = read_for(metric, X, Y, kwds.get("ensure_all_finite", True))
     kwds, height = _with_statistics(x, y, metric, kwds), max(1, int(mebibytes * 2**20 / (8 * max(1, y.shape[0]))))
     for top in range(0, x.shape[0], height):
         rows, own = x if height >= x.shape[0] else x[top : top + height], dict(kwds)

@@ -112,14 +112,14 @@ def nan_euclidean(X: Any, Y: Any, *, squared: bool = False, missing_values: Any 
     is_nan = math.isnan(missing_values)
     x, y = read_with_gaps(X, Y) if is_nan else (side.sample.points().dense() for side in read_pair(X, Y)[:2])
     gaps = [np.isnan(each) if is_nan else each == missing_values for each in ([x] if x is y else [x, y])]
+    filled = [np.where(is_gap, 0, each) if is_gap.any() else each for each, is_gap in zip((x, y), gaps, strict=False)]
     if x.shape[1] != y.shape[1] or not any(each.any() for each in gaps):
-        filled = [np.where(is_gap, 0, each) for each, is_gap in zip((x, y), gaps, strict=False)]
         return plan_of(Euclidean(squared=squared), filled[0], filled[-1])
     width, dtype = x.shape[1], np.result_type(x, y)
     masks = [Points((~each).astype(dtype)) for each in gaps]
     cells = [
-        Points(np.stack([np.where(is_gap, 0, each), mask.values], axis=2).reshape(len(each), 2 * width))
-        for each, is_gap, mask in zip((x, y), gaps, masks, strict=False)
+        Points(np.stack([each, mask.values], axis=2).reshape(len(each), 2 * width))
+        for each, mask in zip(filled, masks, strict=True)
     ]
     total = Vectors(cells[0], cells[-1], 2 * width).leaf(MASKED_SQUARE).keep_small_values()
     squares = ops.affine(ops.divide(total, Vectors(masks[0], masks[-1], width).leaf(DOT)), width)

@@ -2,22 +2,18 @@
 
 from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
-from kcore._kernel.neighbors import nearest_distances, within
+from kcore._kernel.neighbors import nearest_graph, within
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
-from kcore._prepare.rows import take_rows
-from kcore._run.sizing import INT32_LIMIT
-from kcore.sklearn._training import KernelEstimator
+from kcore.sklearn._training import RowsTransformer
 
 _DEFAULT_NEIGHBORS = 5
 
 
-class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+class NeighborsTransformer(RowsTransformer):
     """Turns X into a sparse graph of its distances to the training rows, for a step with ``metric="precomputed"``.
 
     The distances are the kernel's, as in `Kernel.distance`; those of `Linear` are Euclidean. Each row's entries are in
@@ -53,8 +49,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ke
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep a copy of X, and fit a copy of the kernel on it. y is ignored."""
         self._count()
-        sample = self._read_training(X)
-        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
+        self._keep_training(X)
         return self
 
     def transform(self, X: Any) -> sparse.csr_array:
@@ -63,11 +58,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ke
         call, count = self._against_training(X), self._count()
         if self.radius is not None:
             return within(call, float(self.radius))
-        indices, distances = nearest_distances(call, count + (count < self.n_samples_fit_))
-        n_rows, width = indices.shape
-        kind = np.int32 if max(indices.size, self.n_samples_fit_) <= INT32_LIMIT else np.int64
-        parts = distances.ravel(), indices.astype(kind).ravel(), width * np.arange(n_rows + 1, dtype=kind)
-        return sparse.csr_array(parts, (n_rows, self.n_samples_fit_))
+        return nearest_graph(call, count + (count < self.n_samples_fit_))
 
     def _count(self) -> int:
         """The number of neighbours, once both parameters are checked."""
@@ -76,12 +67,3 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ke
         if self.radius is not None:
             check_number("radius", self.radius, NON_NEGATIVE)
         return check_count("neighbors", _DEFAULT_NEIGHBORS if self.neighbors is None else self.neighbors)
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from kcore._kernel.base import Kernel
@@ -14,6 +14,7 @@ from kcore._kernel.reference import Reference, borrowing, call_against
 from kcore._prepare.copies import copied
 from kcore._prepare.long_integers import EXACT_LIMIT, warn_if_rounded
 from kcore._prepare.numbers import Source, as_csr, has_masked_rows
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._run import origin
 from kcore._run.plan import Plan
@@ -110,6 +111,24 @@ class KernelEstimator(BaseEstimator):
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "X_fit_")
+
+
+class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+    """Its result has a column for each training row."""
+
+    def _keep_training(self, X: Any) -> Sample:
+        sample = self._read_training(X)
+        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
+        return sample
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 def _checked(kernel: Kernel, X: Any) -> Any:

@@ -3,21 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, guarantees_of
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
-from kcore._prepare.rows import take_rows
 from kcore._run.csr import csr
 from kcore._run.dense import dense
 from kcore._run.sums import row_means
 from kcore._warnings import warn
-from kcore.sklearn._training import KernelEstimator
+from kcore.sklearn._training import RowsTransformer
 
 
-class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+class GramTransformer(RowsTransformer):
     """Turns X into K(X, X_train), for an estimator with ``kernel="precomputed"`` after it.
 
     The kernel is fitted on each training fold, and sees the data as given: column names, gaps and strings.
@@ -95,21 +93,11 @@ class GramTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
     def _fit_kernel(self, X: Any) -> None:
         if self.sparse and (self.center or self.repair not in (None, "shift")):
             raise ValueError("centring, clipping and flipping make a matrix dense, so they can't go with sparse=True")
-        sample = self._read_training(X)
+        sample = self._keep_training(X)
         self.means_ = self.row_map_ = None
-        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
         guarantees = guarantees_of(self.kernel_, sample.width)
         if self.repair is None and not (guarantees.psd or (self.center and guarantees.cpd)):
             warn(
                 "The kernel is not known to be positive semi-definite, which most estimators assume. "
                 f"repair='clip' makes its matrix so.\n{self.kernel_.explain(sample.width)}"
             )
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -62,7 +62,8 @@ class Normalized(Wrapper):
 
     def _build(self, inputs: Inputs) -> Node:
         (inner,), slots = self._rescaled(inputs), inputs.slots(self)
-        if not self.kernel._traits(None).guarantees.psd:
+        traits = self.kernel._traits(None)
+        if not traits.guarantees.psd:
             self._require_psd(inputs.width)
         graphs = sides.graphs_alone(inputs, self._rescaled)
         tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in graphs]
@@ -72,7 +73,7 @@ class Normalized(Wrapper):
             x, y = (Encoding(_change_of_log, SIDE, graph, slots) for graph in graphs)
             node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
         node = ops.clip(node, -1, 1)
-        if self.kernel._traits(None).is_stationary:  # all norms are the same
+        if traits.is_stationary:  # all norms are the same
             return Ordered(node, ops.affine(inputs.node(self.kernel), -1))
         return Ordered(node, Decision(partial(_keys, node, inner, tables), None))
 
