@@ -4,6 +4,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cython.parallel cimport parallel, threadid
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp, fabs, isfinite, log1p, sqrt
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
@@ -12,8 +13,9 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, TILE_UNIT, Bytecode, Descent, Destination, Loops,
-    Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once,
+    DUAL_PADDING, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, TILE_UNIT, Bytecode, Descent,
+    Destination, Dual, Loops, Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step,
+    Tile, features_at_once, set_coefficient,
 )
 
 import os
@@ -33,7 +35,7 @@ cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree, few_rows, max_sorted = MAX_DEGREE, FEW_ROWS, MAX_SORTED
+max_degree, few_rows, max_sorted, dual_padding = MAX_DEGREE, FEW_ROWS, MAX_SORTED, DUAL_PADDING
 
 include "engine/cpu.pxi"
 include "engine/results.pxi"
@@ -54,3 +56,5 @@ include "search/neighbors.pxi"
 include "search/merge.pxi"
 include "sequences/subsequence.pxi"
 include "sequences/forward_backward.pxi"
+include "svm/subproblem.pxi"
+include "svm/stored.pxi"

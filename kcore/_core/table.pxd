@@ -1,5 +1,6 @@
 # The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
 # dtype. A void pointer to numbers points to the table's own type of real.
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from kcore._core.codes cimport Fold, Op
@@ -12,6 +13,7 @@ cdef enum:
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together
     MAX_SORTED = 64  # a longer shortlist is a heap
+    DUAL_PADDING = 8  # the widest vector of float64
     SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
 
 
@@ -149,6 +151,29 @@ cdef struct Descent:
     Py_ssize_t work_left  # in distances from one lane to one point
 
 
+# A support vector machine's dual problem on a stored matrix; _solvers/svm/variables.py defines the terms. The matrix's
+# rows and the vectors are padded to a multiple of DUAL_PADDING, with variables that can neither rise nor fall.
+cdef struct Dual:
+    double* matrix
+    Py_ssize_t size, stride
+    double* diagonal
+    double* lower
+    double* upper
+    double* coefficients
+    double* residuals
+    double* to_rise  # added to a residual, it gives the gain of raising that variable; -inf at its upper bound
+    double* to_fall  # the same for the loss of lowering it; inf at its lower bound
+    double epsilon, tolerance
+    double flat  # a smaller curvature counts as this in the choice of a pair
+    double best_gain, violation  # as last seen
+
+
+cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcept nogil:
+    dual.coefficients[i] = value
+    dual.to_rise[i] = -INFINITY if value >= dual.upper[i] else dual.epsilon if value < 0 else -dual.epsilon
+    dual.to_fall[i] = INFINITY if value <= dual.lower[i] else -dual.epsilon if value > 0 else dual.epsilon
+
+
 cdef struct Loops:
     Py_ssize_t real_size, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
@@ -196,3 +221,5 @@ cdef struct Loops:
     void (*offer_tile)(const void* values, const Tile*, const Offers*) noexcept nogil
     # For the loops of float64 only. The bits of `lanes` say which points of the packet search.
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
+    # For float64 only too. Returns the number of steps, which is less than `most` once it has finished.
+    Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t most) noexcept nogil

@@ -91,6 +91,13 @@ class KernelOperator(RealOperator):
         return product if sinks else None
 
 
+def product(plan: Plan, factor: np.ndarray) -> np.ndarray:
+    """One product with a matrix of float64, over all pairs. An overflow shows in the result, without a warning."""
+    sink = _Product(factor, plan.shape[0], lambda dtype: None)
+    driver.run(plan, sink)
+    return sink.product
+
+
 class _Product(Sink):
     def __init__(self, factor: np.ndarray, n_rows: int, on_support: Callable[[np.dtype], np.ndarray | None]) -> None:
         self.factor, self.product, self.on_support = factor, np.zeros((n_rows, factor.shape[1])), on_support

@@ -7,8 +7,8 @@ from libc.string cimport memset
 
 from kcore._core.codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, Bytecode, Descent, Destination, Loops, Matrix,
-    Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, Bytecode, Descent, Destination, Dual, Loops, Matrix,
+    Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -32,6 +32,7 @@ include "transfer.pxi"
 include "selection.pxi"
 include "shortlists.pxi"
 include "descent.pxi"
+include "smo.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
@@ -56,6 +57,7 @@ cdef Loops loops = Loops(
     gather=gather,
     offer_tile=offer_tile,
     descend=descend,
+    optimize_pairs=optimize_pairs,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

@@ -1,0 +1,84 @@
+# Sequential minimal optimisation, with the second-order choice of Fan, Chen and Lin (2005): each step raises one
+# variable and lowers another by as much.
+
+cdef enum:
+    ENTRIES_AHEAD = 128  # the rows come from memory
+
+
+cdef inline Py_ssize_t last_largest(vec values, vec starts, double* largest) noexcept nogil:
+    """Each lane has its best value, and where that one's vector starts. The last of equals wins, as in LIBSVM."""
+    cdef real each[LANES]
+    cdef real places[LANES]
+    cdef real best = -INFINITY, chosen = -1
+    cdef int lane
+    store(each, values)
+    store(places, starts)
+    for lane in range(LANES):
+        best = max(best, each[lane])
+    for lane in range(LANES):
+        chosen = max(chosen, places[lane] + lane if each[lane] == best else -1)
+    largest[0] = best
+    return <Py_ssize_t>chosen
+
+
+cdef inline Py_ssize_t update_and_choose_rising(Dual* dual, Py_ssize_t i, Py_ssize_t j, double step) noexcept nogil:
+    """Bring the residuals up to date with a step from j to i. Returns the variable that gains most by rising."""
+    cdef const real* raised = <real*>(dual.matrix + i * dual.stride)
+    cdef const real* lowered = <real*>(dual.matrix + j * dual.stride)
+    cdef const real* to_rise = <real*>dual.to_rise
+    cdef real* residuals = <real*>dual.residuals
+    cdef vec residual, gain, steps = splat(step), best = splat(-INFINITY), chosen = splat(0), start = splat(0)
+    cdef Py_ssize_t k, stride = dual.stride
+    for k from 0 <= k < stride by LANES:
+        prefetch_near(lowered + k + ENTRIES_AHEAD)
+        residual = load(residuals + k) - steps * (load(raised + k) - load(lowered + k))
+        store(residuals + k, residual)
+        gain = residual + load(to_rise + k)
+        chosen, best = vmax(chosen, if_less(gain, best, splat(0), start)), vmax(best, gain)
+        start += splat(LANES)
+    return last_largest(best, chosen, &dual.best_gain)
+
+
+cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
+    """The partner with which i lowers the objective most, which is by the slope squared over twice the curvature."""
+    cdef const real* row = <real*>(dual.matrix + i * dual.stride)
+    cdef const real* residuals = <real*>dual.residuals
+    cdef const real* to_fall = <real*>dual.to_fall
+    cdef const real* diagonal = <real*>dual.diagonal
+    cdef vec gain = splat(dual.best_gain), own = splat(dual.diagonal[i]), flat = splat(dual.flat)
+    cdef vec slope, score, steepest = splat(0), best = splat(0), chosen = splat(0), start = splat(0)
+    cdef Py_ssize_t k, stride = dual.stride
+    cdef double best_score
+    for k from 0 <= k < stride by LANES:
+        prefetch_near(row + k + ENTRIES_AHEAD)
+        slope = vmax(splat(0), gain - (load(residuals + k) + load(to_fall + k)))
+        steepest = vmax(steepest, slope)
+        score = slope * slope / vmax(flat, own + load(diagonal + k) - splat(2) * load(row + k))
+        chosen, best = vmax(chosen, if_less(score, best, splat(0), start)), vmax(best, score)
+        start += splat(LANES)
+    last_largest(steepest, chosen, &dual.violation)
+    k = last_largest(best, chosen, &best_score)
+    return k if best_score > 0 else -1
+
+
+cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t count, j, i = update_and_choose_rising(dual, 0, 0, 0)
+    cdef double* values = dual.coefficients
+    cdef double ceiling, floor, curvature, step, room_above, room_below
+    for count in range(most):
+        j = choose_falling(dual, i) if fabs(dual.best_gain) < INFINITY else -1
+        if j < 0 or not dual.violation > dual.tolerance:
+            return count
+        # The penalty on a coefficient's size has a corner at 0, so a step stops there.
+        ceiling, floor = 0 if values[i] < 0 else dual.upper[i], 0 if values[j] > 0 else dual.lower[j]
+        room_above, room_below = ceiling - values[i], values[j] - floor
+        curvature = dual.diagonal[i] + dual.diagonal[j] - 2 * dual.matrix[i * dual.stride + j]
+        step = min(room_above, room_below)
+        if curvature > 0:
+            step = min(step, (dual.best_gain - (dual.residuals[j] + dual.to_fall[j])) / curvature)
+        set_coefficient(dual, i, ceiling if step == room_above else min(values[i] + step, ceiling))
+        set_coefficient(dual, j, floor if step == room_below else max(values[j] - step, floor))
+        if not step < INFINITY:
+            return count
+        i = update_and_choose_rising(dual, i, j, step)
+    return most

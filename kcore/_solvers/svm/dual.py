@@ -1,0 +1,87 @@
+"""The solver: optimise a few variables on their stored matrix, then update the others' residuals by one product."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kcore._core.native import Subproblem
+from kcore._solvers.svm import working_sets
+from kcore._solvers.svm.matrices import Matrix
+from kcore._solvers.svm.variables import COEFFICIENTS, RESIDUALS, Slopes
+from kcore._solvers.svm.working_sets import FEW_VARIABLES, Choice
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    most_steps: int
+    #: Whether variables that are far from violating may wait.
+    shrinks: bool
+
+
+class Solution(NamedTuple):
+    coefficients: np.ndarray
+    intercept: float
+    n_steps: int
+    violation: float
+    stopped_by: Literal["tol", "max_iter", "rounding"]
+
+    def negated(self) -> "Solution":
+        return self._replace(coefficients=-self.coefficients, intercept=-self.intercept)
+
+
+def solve(matrix: Matrix, rows: np.ndarray, variables: np.ndarray, epsilon: float, settings: Settings) -> Solution:
+    """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
+    solver = _Solver(matrix, epsilon, settings)
+    slopes = solver.reduce_violation(rows, variables, settings.tol)
+    found = variables[COEFFICIENTS].copy(), slopes.intercept(), solver.n_steps, slopes.violation
+    if slopes.violation <= settings.tol:
+        return Solution(*found, "tol")
+    return Solution(*found, "max_iter" if solver.n_steps == settings.most_steps else "rounding")
+
+
+class _Solver:
+    def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
+        self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def reduce_violation(self, rows: np.ndarray, variables: np.ndarray, target: float) -> Slopes:
+        """Go on until the target is met, or no more steps can be taken. All residuals are then up to date."""
+        if len(rows) <= min(FEW_VARIABLES, self.matrix.capacity):
+            self.improve(rows, variables, Choice(np.arange(len(rows)), target))
+        while True:
+            slopes, n_before = Slopes(variables, self.epsilon), self.n_steps
+            if slopes.violation > target and self.n_steps < self.settings.most_steps:
+                choice = working_sets.choose(slopes, target, self.matrix.capacity, self.settings.shrinks, self.random)
+                self.improve(rows, variables, choice)
+            if self.n_steps == n_before:
+                return slopes
+
+    def improve(self, rows: np.ndarray, variables: np.ndarray, choice: Choice) -> None:
+        places = choice.places
+        own_rows, own = rows[places], variables.take(places, axis=1)
+        if choice.is_working_set:
+            subproblem = Subproblem(self.matrix.square(own_rows), own, self.epsilon, self.settings.shrinks)
+            n_steps, own, fresh = subproblem.solve(choice.target, self.settings.most_steps - self.n_steps)
+            self.n_steps += n_steps
+        else:
+            self.reduce_violation(own_rows, own, choice.target)
+            fresh = np.arange(len(places))
+        if not np.isfinite(own[COEFFICIENTS:]).all():
+            raise ValueError(
+                "The dual coefficients or intercepts are not finite. Lower C or the weights, or scale the data."
+            )
+
+        if len(fresh) == len(rows):
+            variables[:] = own
+            return
+        changes = own[COEFFICIENTS] - variables[COEFFICIENTS, places]
+        variables[COEFFICIENTS, places], variables[RESIDUALS, places[fresh]] = own[COEFFICIENTS], own[RESIDUALS, fresh]
+        if len(moved := np.flatnonzero(changes)):
+            stale = np.delete(np.arange(len(rows)), places[fresh])
+            variables[RESIDUALS, stale] -= self.matrix.product(rows[stale], own_rows[moved], changes[moved])

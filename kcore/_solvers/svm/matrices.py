@@ -1,0 +1,92 @@
+"""The two ways in which the solver gets kernel values: from the engine, or from a stored matrix."""
+
+import math
+
+import numpy as np
+
+from kcore._core.native import Selection, dual_padding
+from kcore._machine import usable_memory
+from kcore._run import dense
+from kcore._run.plan import Plan
+from kcore._run.product import product
+from kcore._solvers.gram import refuse_overflow
+from kcore._threads import get_num_threads
+
+#: However small the cache is, a working set may have this many rows, which take half a megabyte.
+_LEAST_CAPACITY = 256
+_SHARE_FOR_WHOLE = 0.8  # of the cache; the rest holds the working set
+_SLOW_NANOSECONDS = 20  # a kernel that takes longer for a pair is better computed only once
+_FEW_ROWS_A_CLASS = 500
+
+
+class Matrix:
+    """k(X), with room for the square of one working set of at most `capacity` rows."""
+
+    def __init__(self, n_rows: int, cache_bytes: float) -> None:
+        fitting = math.isqrt(int(min(cache_bytes, usable_memory() / 2) / 8)) - dual_padding
+        self.n_rows, self.capacity = n_rows, min(n_rows, max(fitting, _LEAST_CAPACITY))
+        # Only the pages that get used take memory.
+        self._room = dense.allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
+
+    def square(self, rows: np.ndarray) -> np.ndarray:
+        """The matrix of these rows, with its padding. The next call overwrites it."""
+        size = len(rows)
+        square = self._room[: size * _padded(size)].reshape(size, -1)
+        square[:, size:] = 0
+        self._write(rows, square[:, :size])
+        return square
+
+    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Computed(Matrix):
+    def __init__(self, plan: Plan, cache_bytes: float) -> None:
+        super().__init__(plan.shape[0], cache_bytes)
+        self._plan = plan
+
+    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
+        refuse_overflow(dense.fill(self._plan.take(rows, rows), [out]))
+
+    def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        sums = product(self._plan.take(rows, columns), weights[:, None])[:, 0]
+        refuse_overflow(np.isfinite(sums).all())
+        return sums
+
+
+class Stored(Matrix):
+    """On a symmetric, C-contiguous array of finite float64."""
+
+    def __init__(self, values: np.ndarray, cache_bytes: float) -> None:
+        super().__init__(len(values), cache_bytes)
+        self._values = values
+
+    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
+        Selection(self._values, rows, rows, get_num_threads).copy_to(out)
+
+    def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return Selection(self._values, columns, rows, get_num_threads).weighted_sum(weights)
+
+
+def fits_whole(n_rows: int, cache_bytes: float) -> bool:
+    return 8 * n_rows**2 <= _SHARE_FOR_WHOLE * min(cache_bytes, usable_memory() / 2)
+
+
+def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
+    """The whole matrix is stored if it fits, and the kernel is slow or many small pairs of classes share it."""
+    plan, n_rows = plan.in_float64(), plan.shape[0]
+    is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_A_CLASS * n_classes
+    if fits_whole(n_rows, cache_bytes) and (
+        is_shared or plan.window or plan.program().cost_per_pair > _SLOW_NANOSECONDS
+    ):
+        values = dense.allocate(plan.shape, plan.dtype)
+        refuse_overflow(dense.fill(plan, [values]))
+        return Stored(values, cache_bytes - values.nbytes)
+    return Computed(plan, cache_bytes)
+
+
+def _padded(size: int) -> int:
+    return -(-size // dual_padding) * dual_padding
