@@ -14,7 +14,7 @@ import kcore as kc
 from bench.harness.memory import peak_memory
 from bench.harness.targets import at_least, at_most
 from bench.inputs import normal_pair
-from tests.support import their_pairwise_tests
+from tests.support import their_tests
 from tests.support.molecules import MORGAN, molecules
 from tests.support.shared import load_data
 
@@ -90,6 +90,6 @@ def test_adult_nearest(bench):
 
 
 def test_scikit_learns_pairwise_tests(bench):
-    passed = [each.passed for each in their_pairwise_tests.run() if each.calls_kcore]
+    passed = [each.passed for each in their_tests.run(their_tests.PAIRWISE) if each.calls_kcore]
     bench.figure("scikit-learn's `test_pairwise.py`: tests that call kcore and pass", sum(passed), at_least(200))
     bench.figure("The same: those that fail", 100 * (1 - np.mean(passed)), at_most(5), unit="%")

@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise as theirs
 
 import kcore as kc
 from kcore import pairwise as ours
-from tests.support import their_pairwise_tests
+from tests.support import their_tests
 from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.neighbors import first, route, squared_distances
 from tests.support.samples import KINDS, sample
@@ -47,7 +47,7 @@ def test_every_distance_function_is_there_with_its_signature():
 
 def test_scikit_learns_own_tests():
     """docs/migrating.md lists these two: wrong norms don't give wrong distances, and an error has other words."""
-    outcomes = their_pairwise_tests.run()
+    outcomes = their_tests.run(their_tests.PAIRWISE)
     failed = {re.sub(r"\[.*", "", each.test) for each in outcomes if not each.passed}
     assert failed == {"test_euclidean_distances_with_norms", "test_nan_euclidean_distances_infinite_values"}
     assert sum(each.passed and each.calls_kcore for each in outcomes) >= 200

@@ -4,8 +4,10 @@ from kcore import _naming
 from kcore.sklearn._neighbors import NeighborsTransformer
 from kcore.sklearn._pca import KernelPCA
 from kcore.sklearn._ridge import KernelRidge
+from kcore.sklearn._svc import SVC
+from kcore.sklearn._svr import SVR, OneClassSVM
 from kcore.sklearn._transformer import GramTransformer
 
-__all__ = ["GramTransformer", "KernelPCA", "KernelRidge", "NeighborsTransformer"]
+__all__ = ["SVC", "SVR", "GramTransformer", "KernelPCA", "KernelRidge", "NeighborsTransformer", "OneClassSVM"]
 
 _naming.publish(__name__, __all__)

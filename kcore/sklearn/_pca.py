@@ -3,39 +3,73 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
-from kcore._kernel.parameters import FRACTION, check_number
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
 from kcore._prepare.rows import take_rows
+from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
 from kcore._solvers.gram import Gram
 from kcore._warnings import warn
-from kcore.sklearn._training import KernelEstimator
+from kcore.pairwise._arguments import threads_for
+from kcore.sklearn._arguments import leading
+from kcore.sklearn._drop_in import DropIn
+from kcore.sklearn._ridge import KernelRidge
+
+_TOL, _MAX_ITER = 1e-8, 1000
+_EIGEN_SOLVERS = "auto", "dense", "arpack", "randomized"
 
 
-class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
     """Coordinates along the axes of most variance in feature space. The matrix need not fit in memory.
+
+    It also stands in for ``sklearn.decomposition.KernelPCA``, whose first argument is n_components.
 
     Parameters
     ----------
-    kernel : Kernel, optional
-        Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
+    kernel : Kernel, str or callable, optional
+        Linear by default. With a kcore kernel, X is whatever it takes, tables and strings too, and a copy is fitted on
+        the training rows. Or else "linear", "poly", "rbf", "sigmoid", "cosine", "precomputed", or a function of
+        two rows.
     n_components : int, optional
         At most the number of rows. Those without variance are columns of zeros. None keeps all with variance,
         which needs the whole matrix, unless the kernel is linear and X has few columns.
-    method, tol
-        As in `kcore.eigenpairs`.
+    gamma, degree, coef0, kernel_params
+        As in `KernelRidge`.
+    fit_inverse_transform : bool
+        Whether to learn `inverse_transform`, by kernel ridge regression from the coordinates to X.
+    alpha : float
+        That regression's penalty.
+    remove_zero_eig : bool
+        Whether to drop the components without variance, even if fewer than n_components are left.
+    method, tol, max_iter
+        As in `kcore.eigenpairs`, where `max_iter` is `max_iterations`. A tol of 0 stands for the default.
+    eigen_solver : {"auto", "dense", "arpack", "randomized"}
+        "dense" stores the matrix. With the others, `method` decides.
+    iterated_power, random_state
+        Have no effect, since every solver here runs until it converges, and always gives the same result.
+    copy_X : bool
+        Whether to keep a copy of the training rows, rather than X itself.
+    n_jobs : int, optional
+        The most threads to use. The default is `kcore.get_num_threads`.
 
     Attributes
     ----------
     eigenvalues_, eigenvectors_ : ndarray
         Of the centred Gram matrix, the largest first.
     kernel_ : Kernel
+        Absent for "precomputed".
+    gamma_ : float
+        For a kernel that isn't kcore's: gamma, or 1 / n_features.
     X_fit_
-        A copy of the training rows.
+        The training rows.
+    X_transformed_fit_, dual_coef_ : ndarray
+        With `fit_inverse_transform`: the training rows' coordinates, and the regression's coefficients.
     method_, n_iter_, residual_
         What `kcore.eigenpairs` reported.
 
@@ -46,45 +80,147 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     array([[2.]])
     """
 
+    _NAMES = (*DropIn._NAMES, "cosine")
+    _ADDED = DropIn._ADDED | {
+        "alpha": 1.0,
+        "fit_inverse_transform": False,
+        "remove_zero_eig": False,
+        "max_iter": None,
+        "eigen_solver": "auto",
+        "iterated_power": "auto",
+        "random_state": None,
+        "copy_X": True,
+        "n_jobs": None,
+    }
+    _inverse: KernelRidge | None = None
+
+    @leading("n_components")
     def __init__(
-        self, kernel: Kernel | None = None, n_components: int | None = None, *, method: str = "auto", tol: float = 1e-8
+        self,
+        kernel: Any = None,
+        n_components: int | None = None,
+        *,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        remove_zero_eig: bool = False,
+        method: str = "auto",
+        tol: float = _TOL,
+        max_iter: int | None = None,
+        eigen_solver: str = "auto",
+        iterated_power: int | str = "auto",
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
     ) -> None:
         self.kernel, self.n_components, self.method, self.tol = kernel, n_components, method, tol
+        self.gamma, self.degree, self.coef0, self.kernel_params = gamma, degree, coef0, kernel_params
+        self.alpha, self.fit_inverse_transform, self.remove_zero_eig = alpha, fit_inverse_transform, remove_zero_eig
+        self.max_iter, self.eigen_solver, self.iterated_power = max_iter, eigen_solver, iterated_power
+        self.random_state, self.copy_X, self.n_jobs = random_state, copy_X, n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes. y is ignored."""
-        wanted = None if self.n_components is None else check_count("n_components", self.n_components)
-        check_number("tol", self.tol, FRACTION)
-        sample = self._read_training(X)
-        training, wanted = take_rows(sample, np.arange(len(sample))), wanted and min(wanted, len(sample))
-        gram = Gram(self.kernel_, training, will_be_centered=True)
-        if gram.prefers_columns(self.method):
-            values, vectors, means, axes, self.residual_ = primal.principal_components(gram.given_plan, wanted)
-            self.method_, self.n_iter_, self._on_columns = "dense", 0, (means, axes)
-        else:
-            found, self._means = eigenpairs_of_gram(gram, wanted or len(sample), True, self.method, self.tol)
-            has_variance = _has_variance(found.values, gram, centering_noise(self._means))
-            kept = has_variance if wanted is None else slice(None)
-            values, vectors = np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
-            self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
-            self._is_about_middle = True
-        self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
-        self.X_fit_ = training
+        self._check_own_arguments()
+        self._start_fit()
+        if self.fit_inverse_transform and self._form == "precomputed":
+            raise ValueError("Cannot fit_inverse_transform with a precomputed kernel: there are no rows to go back to")
+        with threads_for(self.n_jobs):
+            kernel, sample, precomputed = self._training_of(X)
+            originals = _numbers_of(sample) if self.fit_inverse_transform else None
+            training = take_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
+            values, vectors = self._eigenpairs(Gram(kernel, training, will_be_centered=True))
+            self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
+            self._fit_inverse(originals)
+        if not isinstance(self.kernel, Kernel) and hasattr(self, "n_features_in_"):
+            self.gamma_ = 1 / self.n_features_in_ if self.gamma is None else self.gamma
+        self.X_fit_ = training if precomputed is None else precomputed
         return self
+
+    def _check_own_arguments(self) -> None:
+        for name in ("n_components", "max_iter"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        for name in ("fit_inverse_transform", "remove_zero_eig", "copy_X"):
+            check_flag(name, getattr(self, name))
+        if self.tol != 0:
+            check_number("tol", self.tol, FRACTION)
+        check_number("alpha", self.alpha, NON_NEGATIVE)
+        if self.eigen_solver not in _EIGEN_SOLVERS:
+            raise ValueError(f"eigen_solver must be one of {_EIGEN_SOLVERS}, not {self.eigen_solver!r}")
+        if self.eigen_solver == "dense" and self.method not in ("auto", "dense"):
+            raise ValueError(f"eigen_solver='dense' stores the whole matrix, which method={self.method!r} does not")
+
+    def _eigenpairs(self, gram: Gram) -> tuple[np.ndarray, np.ndarray]:
+        wanted = None if self.n_components is None else min(int(self.n_components), gram.n_rows)
+        method, drops_zeros = "dense" if self.eigen_solver == "dense" else self.method, self.remove_zero_eig
+        if gram.prefers_columns(method):
+            values, vectors, means, axes, self.residual_ = primal.principal_components(gram.given_plan, wanted)
+            kept = values > 0 if drops_zeros else slice(None)
+            self.method_, self.n_iter_, self._on_columns = "dense", 0, (means, axes[:, kept])
+            return values[kept], vectors[:, kept]
+        limits = self.tol or _TOL, self.max_iter or _MAX_ITER
+        found, self._means = eigenpairs_of_gram(gram, wanted or gram.n_rows, True, method, *limits)
+        if self._form in ("precomputed", "function") and found.values.min(initial=0) < -1e-5 * found.values.max(
+            initial=0
+        ):
+            raise ValueError(
+                f"There are significant negative eigenvalues, down to {found.values.min():.3g}, so the kernel is not "
+                "positive semi-definite. Ask for fewer components, or mend the matrix with kcore.repair."
+            )
+        has_variance = _has_variance(found.values, gram, centering_noise(self._means))
+        kept = has_variance if wanted is None or drops_zeros else slice(None)
+        self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
+        self._is_about_middle = True
+        return np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
+
+    def _fit_inverse(self, originals: np.ndarray | None) -> None:
+        for name in ("_inverse", "X_transformed_fit_", "dual_coef_"):
+            self.__dict__.pop(name, None)
+        if originals is None:
+            return
+        try:
+            self._inverse = KernelRidge(self.kernel_, self.alpha).fit(self._coordinates(), originals)
+        except (TypeError, ValueError) as error:
+            error.add_note("fit_inverse_transform applies the kernel to the components, and so it must take those too.")
+            raise
+        self.X_transformed_fit_, self.dual_coef_ = self._inverse.X_fit_, self._inverse.dual_coef_
+
+    def _coordinates(self) -> np.ndarray:
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """The training rows' coordinates. Unlike `transform`, they include the noise of any White part."""
-        self.fit(X)
-        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+        return self.fit(X)._coordinates()
 
     def transform(self, X: Any) -> np.ndarray:
         """The coordinates of new rows. It warns of rows outside the support of every training row."""
         self._check_fitted()
-        if self._on_columns is not None:
-            return self._apply_to_columns(X)
-        axes = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
-        axes -= axes.mean(axis=0)  # which centres the new rows' values
-        return self._apply(X, axes, "they all get the same coordinates") - self._means @ axes
+        with threads_for(self.n_jobs):
+            if self._on_columns is not None:
+                return self._apply_to_columns(X)
+            axes = self.eigenvectors_ / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
+            axes -= axes.mean(axis=0)  # which centres the new rows' values
+            return self._apply(X, axes, "they all get the same coordinates") - self._means @ axes
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Approximately, the rows that have these coordinates. It needs ``fit_inverse_transform=True``."""
+        self._check_fitted()
+        if self._inverse is None:
+            raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True")
+        with threads_for(self.n_jobs):
+            return self._inverse.predict(X if sparse.issparse(X) or np.ma.isMaskedArray(X) else np.asarray(X))
+
+
+def _numbers_of(sample: Sample) -> np.ndarray:
+    if sparse.issparse(sample.data):
+        raise NotImplementedError("Inverse transform not implemented for sparse matrices: pass a dense X")
+    if sample.parts is not None or sample.width is None or not sample.holds_numbers():
+        raise ValueError("fit_inverse_transform regresses on the columns of X, so all of them must be numbers")
+    return sample.points().dense()
 
 
 def _has_variance(values: np.ndarray, gram: Gram, noise: float) -> np.ndarray:

@@ -1,32 +1,52 @@
 """Kernel ridge regression."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
-from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_flag, check_number
 from kcore._prepare.rows import take_rows
 from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.gram import Gram
 from kcore._solvers.linear import peak_of_each, read_targets, solve_gram
 from kcore._warnings import warn
-from kcore.sklearn._training import KernelEstimator
+from kcore.pairwise import kernel_metrics
+from kcore.sklearn._arguments import leading, read_weights
+from kcore.sklearn._drop_in import DropIn
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class _Fit(NamedTuple):
+    """For some targets that share a penalty."""
+
+    dual: np.ndarray
+    intercept: np.ndarray
+    #: About the origin that the fit used.
+    own_intercept: np.ndarray
+    method: str
+    n_iter: int
+    residual: float
+    on_columns: tuple[np.ndarray, np.ndarray] | None = None
+
+
+class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
     """f(x) = k(x, X) c + b, where (k(X) + alpha I) c = y - b. The matrix need not fit in memory.
+
+    It also stands in for ``sklearn.kernel_ridge.KernelRidge``, whose first argument is alpha.
 
     Parameters
     ----------
-    kernel : Kernel, optional
-        Linear by default. X is whatever it takes, tables and strings too. A copy is fitted on the training rows.
-    alpha : float
-        The penalty, one for all targets.
+    kernel : Kernel, str or callable, optional
+        Linear by default. With a kcore kernel, X is whatever it takes, tables and strings too, and a copy is fitted on
+        the training rows. Or else a name from `pairwise.kernel_metrics`, "precomputed", or a function of two rows.
+    alpha : float or array of shape (n_targets,)
+        The penalty.
+    gamma, degree, coef0
+        The parameters of a named kernel. The default gamma is 1 / n_features.
+    kernel_params : dict, optional
+        Further arguments for a function.
     fit_intercept : bool
         Whether to fit b, without a penalty as `sklearn.linear_model.Ridge` does. Otherwise it is 0.
     method, tol, max_iter, rank
@@ -37,8 +57,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
     intercept_ : float or ndarray of shape (n_targets,)
     kernel_ : Kernel
+        Absent for "precomputed".
     X_fit_
-        A copy of the training rows, less those of weight 0.
+        A copy of the training rows, less those of weight 0. For "precomputed", it is the whole matrix.
     method_, n_iter_, residual_
         What `kcore.solve` reported. A direct solve counts as one iteration.
 
@@ -49,14 +70,20 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     array([15.])
     """
 
+    _NAMES = tuple(kernel_metrics())
     #: The intercept about the origin that the fit used, which is free of `intercept_`'s cancellation.
     _intercept: np.ndarray | None = None
 
+    @leading("alpha")
     def __init__(
         self,
-        kernel: Kernel | None = None,
-        alpha: float = 1.0,
+        kernel: Any = None,
+        alpha: Any = 1.0,
         *,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = False,
         method: str = "auto",
         tol: float = 1e-6,
@@ -64,11 +91,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         rank: int | None = None,
     ) -> None:
         self.kernel, self.alpha, self.fit_intercept = kernel, alpha, fit_intercept
+        self.gamma, self.degree, self.coef0, self.kernel_params = gamma, degree, coef0, kernel_params
         self.method, self.tol, self.max_iter, self.rank = method, tol, max_iter, rank
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
-        check_number("alpha", self.alpha, NON_NEGATIVE)
+        alphas = _read_alphas(self.alpha)
         check_number("tol", self.tol, FRACTION)
         check_count("max_iter", self.max_iter)
         if self.rank is not None:
@@ -76,59 +104,73 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         check_flag("fit_intercept", self.fit_intercept)
         if y is None:
             raise ValueError("KernelRidge requires y to be passed, but the target y is None")
-        sample = self._read_training(X)
+        self._start_fit()
+        kernel, sample, precomputed = self._training_of(X)
         targets = read_targets(y, len(sample))
-        weights = _read_weights(sample_weight, len(sample))
+        weights = read_weights(sample_weight, len(sample))
         rows = np.flatnonzero(weights)
         training, columns = take_rows(sample, rows), targets[rows].reshape(len(rows), -1)
+        if len(alphas) not in (1, columns.shape[1]):
+            raise ValueError(f"alpha has {len(alphas)} penalties, but y has {columns.shape[1]} targets")
 
-        gram, peaks = Gram(self.kernel_, training, will_be_centered=self.fit_intercept), peak_of_each(columns)
-        fit = self._fit_columns if self.alpha > 0 and gram.prefers_columns(self.method) else self._fit_rows
-        found = fit(gram, columns / peaks, weights[rows])
-        with np.errstate(over="ignore"):
-            dual, intercept, self._intercept = (each * peaks for each in found)
-            if self._on_columns is not None:
-                self._on_columns = self._on_columns[0], self._on_columns[1] * peaks
-        if not (np.isfinite(dual).all() and np.isfinite(intercept).all()):
-            warn("KernelRidge did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
-            self.residual_ = np.inf
+        gram, peaks = Gram(kernel, training, will_be_centered=self.fit_intercept), peak_of_each(columns)
+        fit = self._fit_columns if alphas.all() and gram.prefers_columns(self.method) else self._fit_rows
+        groups = np.hsplit(columns / peaks, 1 if alphas.min() == alphas.max() else len(alphas))
+        fits = [fit(gram, group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
+        dual, intercept = self._keep_fits(fits, peaks)
+        if precomputed is not None:  # new rows come with a value for every training row
+            dual, training = _with_zeros(dual, rows, len(sample)), precomputed
 
         self.dual_coef_ = dual[:, 0] if targets.ndim == 1 else dual
         self.intercept_ = float(intercept[0]) if targets.ndim == 1 else intercept
         self.X_fit_ = training
         return self
 
-    def _fit_rows(self, gram: Gram, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The dual coefficients, the intercept, and the intercept about the origin that the Gram matrix has."""
+    def _keep_fits(self, fits: list[_Fit], peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Join the targets' fits, in the targets' own units. Returns the dual coefficients and the intercepts."""
+        worst = max(fits, key=lambda fit: fit.residual)
+        self.method_, self.n_iter_, self.residual_ = worst.method, worst.n_iter, worst.residual
+        with np.errstate(over="ignore"):
+            dual = np.hstack([fit.dual for fit in fits]) * peaks
+            intercept = np.hstack([fit.intercept for fit in fits]) * peaks
+            self._intercept = np.hstack([fit.own_intercept for fit in fits]) * peaks
+            if on_columns := [fit.on_columns for fit in fits if fit.on_columns]:
+                self._on_columns = on_columns[0][0], np.hstack([slopes for _, slopes in on_columns]) * peaks
+        if not (np.isfinite(dual).all() and np.isfinite(intercept).all()):
+            warn("KernelRidge did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
+            self.residual_ = np.inf
+        return dual, intercept
+
+    def _fit_rows(self, gram: Gram, targets: np.ndarray, weights: np.ndarray, alpha: float) -> _Fit:
         intercept = targets.mean(axis=0) if self.fit_intercept else np.zeros(targets.shape[1])
         if self.fit_intercept:
             targets = np.column_stack([targets - intercept, np.ones(len(targets))])
-        solution = solve_gram(gram, targets, self.alpha / weights, self.method, self.tol, self.max_iter, self.rank)
-        self.method_, self.n_iter_, self.residual_ = solution.method, max(solution.iterations, 1), solution.residual
+        solution = solve_gram(gram, targets, alpha / weights, self.method, self.tol, self.max_iter, self.rank)
+        report = solution.method, max(solution.iterations, 1), solution.residual
         if not self.fit_intercept:
-            return solution.coefficients, intercept, intercept
+            return _Fit(solution.coefficients, intercept, intercept, *report)
         dual, for_ones = solution.coefficients[:, :-1], solution.coefficients[:, -1:]
         shift = dual.sum(axis=0) / (for_ones.sum() or 1.0)  # at the best intercept, the coefficients sum to 0
         if solution.converged:
             dual, intercept = dual - for_ones * shift, intercept + shift
         else:  # the shift may then be a ratio of rounding errors
-            dual, offsets = _better_of(dual - for_ones * shift, dual, gram, targets[:, :-1], self.alpha / weights)
+            dual, offsets = _better_of(dual - for_ones * shift, dual, gram, targets[:, :-1], alpha / weights)
             intercept = intercept + offsets
         self._is_about_middle = True
-        return dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept
+        return _Fit(dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept, *report)
 
-    def _fit_columns(self, gram: Gram, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _fit_columns(self, gram: Gram, targets: np.ndarray, weights: np.ndarray, alpha: float) -> _Fit:
         """The same, for a linear kernel."""
-        F, roots, alpha = primal.features(gram.given_plan), np.sqrt(weights)[:, None], float(self.alpha)
+        F, roots = primal.features(gram.given_plan), np.sqrt(weights)[:, None]
         means, intercept = np.zeros(F.shape[1]), np.zeros(targets.shape[1])
         if self.fit_intercept:
             (F, means), (targets, intercept) = primal.centered(F, weights), primal.centered(targets, weights)
-        slopes, self.residual_ = primal.ridge_weights(roots * F, roots * targets, alpha)
-        self.method_, self.n_iter_, self._on_columns = "dense", 1, (means, slopes)
+        slopes, residual = primal.ridge_weights(roots * F, roots * targets, alpha)
         dual = (targets - F @ slopes) * weights[:, None] / alpha
         if self.fit_intercept:  # the constant's column, now zeros, serves to make the coefficients sum to 0
             F[:, -1] = 1
-        return primal.matching(F, slopes, dual, alpha), intercept - means @ slopes, intercept
+        dual = primal.matching(F, slopes, dual, alpha)
+        return _Fit(dual, intercept - means @ slopes, intercept, "dense", 1, residual, (means, slopes))
 
     def predict(self, X: Any) -> np.ndarray:
         """f(x) for each row. It warns of rows outside the support of every training row."""
@@ -155,14 +197,17 @@ def _better_of(
     return both[:, chosen], offsets[chosen]
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
-    if np.ma.is_masked(sample_weight):
-        raise ValueError("sample_weight has masked cells; give such rows a weight of 0")
-    weights = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}")
-    if not weights.any():
-        raise ValueError("sample_weight must contain at least one non-zero weight; all are zero")
-    return weights.astype(np.float64)
+def _read_alphas(alpha: Any) -> np.ndarray:
+    if np.ndim(alpha) == 0 and not isinstance(alpha, np.ndarray):
+        check_number("alpha", alpha, NON_NEGATIVE)
+        return np.array([float(alpha)])
+    alphas = np.atleast_1d(check_array("alpha", alpha))
+    if alphas.ndim > 1 or not len(alphas) or alphas.min() < 0:
+        raise ValueError(f"alpha must be a number or one for each target, and not negative, not {alpha!r}")
+    return alphas
+
+
+def _with_zeros(values: np.ndarray, rows: np.ndarray, n_rows: int) -> np.ndarray:
+    whole = np.zeros((n_rows, values.shape[1]))
+    whole[rows] = values
+    return whole

@@ -27,7 +27,9 @@ from kcore.kernels.dot_product import Linear
 
 
 class KernelEstimator(BaseEstimator):
-    kernel: Kernel | None
+    kernel: Any
+    #: The attribute that holds the rows with which new ones are compared.
+    _ROWS = "X_fit_"
     #: Whether the fit took the kernel's inner products about the middle of the training rows.
     _is_about_middle = False
     #: For a linear kernel that was solved on its columns: their means, and the weights of what is left.
@@ -44,11 +46,18 @@ class KernelEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _read_training(self, X: Any) -> Sample:
-        """Set `kernel_` and the features' names and number."""
-        for name in ("X_fit_", "_is_about_middle", "_on_columns"):  # a failed fit must leave no mixture of old and new
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, self._ROWS)
+
+    def _forget_fit(self) -> None:
+        """A failed fit must leave no mixture of old and new."""
+        for name in (self._ROWS, "_is_about_middle", "_on_columns", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self._kept = {}
+
+    def _read_training(self, X: Any) -> Sample:
+        """Set `kernel_` and the features' names and number."""
+        self._forget_fit()
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
@@ -56,8 +65,6 @@ class KernelEstimator(BaseEstimator):
         sample = read_rows(self.kernel_, "X", X)
         if len(sample) == 0:
             raise ValueError("X has no rows")
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
         if sample.is_objects or sample.width is None or isinstance(sample.data, dict | tuple):
             return sample
         if not sample.is_records:
@@ -69,10 +76,10 @@ class KernelEstimator(BaseEstimator):
 
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
-        known = self.__dict__.setdefault("_kept", {}).get("reference")
-        if known is None or known[0] != self.kernel_ or known[1] is not self.X_fit_:
+        known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), getattr(self, self._ROWS)
+        if known is None or known[0] != self.kernel_ or known[1] is not rows:
             kernel = copied(self.kernel_)
-            known = self._kept["reference"] = kernel, self.X_fit_, borrowing(kernel, "the training data", self.X_fit_)
+            known = self._kept["reference"] = kernel, rows, borrowing(kernel, "the training data", rows)
         return known[2]
 
     def _against_training(self, X: Any) -> Call:
@@ -110,7 +117,8 @@ class KernelEstimator(BaseEstimator):
         return primal.project(self._against_training(X).plan(), *self._on_columns)
 
     def _check_fitted(self) -> None:
-        check_is_fitted(self, "X_fit_")
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # for its error
 
 
 class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -131,11 +139,15 @@ class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         return tags
 
 
+def has_masks(X: Any) -> bool:
+    """scikit-learn would drop them."""
+    return np.ma.isMaskedArray(X) or has_masked_rows(X)
+
+
 def _checked(kernel: Kernel, X: Any) -> Any:
     """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
-    is_masked = np.ma.isMaskedArray(X) or has_masked_rows(X)  # scikit-learn would drop the masks
-    is_plain = Sample("X", X).table is None and not is_masked and not isinstance(X, tuple)
+    is_plain = Sample("X", X).table is None and not has_masks(X) and not isinstance(X, tuple)
     if (
         not is_plain
         or not kernel.requires_vector_input

@@ -62,7 +62,7 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
 
 
 cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
-    cdef Py_ssize_t count, j, i = update_and_choose_rising(dual, 0, 0, 0)
+    cdef Py_ssize_t count, best, j, i = update_and_choose_rising(dual, 0, 0, 0)
     cdef double* values = dual.coefficients
     cdef double ceiling, floor, curvature, step, room_above, room_below
     for count in range(most):
@@ -80,5 +80,11 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
         set_coefficient(dual, j, floor if step == room_below else max(values[j] - step, floor))
         if not step < INFINITY:
             return count
-        i = update_and_choose_rising(dual, i, j, step)
+        best = update_and_choose_rising(dual, i, j, step)
+        # A step that met no bound leaves its two gains equal. If rounding chose between them, the last bits of the
+        # kernel's values would decide the path, and so the result would depend on the input's layout.
+        if (best == i or best == j) and step < min(room_above, room_below):
+            best = max(i, j)
+            dual.best_gain = dual.residuals[best] + dual.to_rise[best]
+        i = best
     return most

@@ -3,6 +3,15 @@
 cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for variables to drop
 
 
+cdef class Cancellation:
+    """Ctrl-C reaches the main thread only. Through this, that one stops the subproblems of other threads."""
+
+    cdef Py_ssize_t count
+
+    def cancel(self) -> None:
+        counter_add(&self.count, 1)
+
+
 cdef class Subproblem(Job):
     """`matrix` has a row for each variable, and is padded with zeros to a multiple of `dual_padding` columns.
 
@@ -16,6 +25,7 @@ cdef class Subproblem(Job):
     cdef Py_ssize_t n_steps, most_steps
     cdef double tolerance, largest_diagonal
     cdef bint shrinks
+    cdef Cancellation cancellation
 
     def __init__(self, cnp.ndarray matrix, cnp.ndarray variables, double epsilon, bint shrinks):
         """The rows of `variables` are the lower bounds, the upper ones, the coefficients and the residuals."""
@@ -42,15 +52,17 @@ cdef class Subproblem(Job):
             self.largest_diagonal = max(self.largest_diagonal, fabs(self.dual.diagonal[i]))
         self.dual.flat, self.kept = 1e-12 * (self.largest_diagonal or 1), <int64_t*>self.rows.data + size
 
-    def solve(self, double tolerance, Py_ssize_t most_steps):
+    def solve(self, double tolerance, Py_ssize_t most_steps, Cancellation cancellation not None):
         """Returns the number of steps, the variables, and the places of those whose residuals are up to date."""
-        self.tolerance, self.most_steps = tolerance, most_steps
+        self.tolerance, self.most_steps, self.cancellation = tolerance, most_steps, cancellation
         self.run(1, 1)
         return self.n_steps, self.results, self.rows[0, : self.dual.size]
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t allowed, taken, next_shrink = STEPS_BETWEEN_CHECKS + self.dual.size
-        while self.n_steps < self.most_steps and not self.must_stop(thread):
+        while self.n_steps < self.most_steps:
+            if self.must_stop(thread) or counter_read(&self.cancellation.count):
+                break
             allowed = min(STEPS_BETWEEN_CHECKS, self.most_steps - self.n_steps)
             self.dual.tolerance = max(self.tolerance, self.rounding_error())
             taken = self.loops.optimize_pairs(&self.dual, allowed)

@@ -1,12 +1,12 @@
 """The solver: optimise a few variables on their stored matrix, then update the others' residuals by one product."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kcore._core.native import Subproblem
+from kcore._core.native import Cancellation, Subproblem
+from kcore._lazy import lazy
 from kcore._solvers.svm import working_sets
 from kcore._solvers.svm.matrices import Matrix
 from kcore._solvers.svm.variables import COEFFICIENTS, RESIDUALS, Slopes
@@ -19,6 +19,7 @@ class Settings:
     most_steps: int
     #: Whether variables that are far from violating may wait.
     shrinks: bool
+    cancellation: Cancellation = field(default_factory=Cancellation)
 
 
 class Solution(NamedTuple):
@@ -46,7 +47,7 @@ class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
 
-    @cached_property
+    @lazy
     def random(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
@@ -67,7 +68,8 @@ class _Solver:
         own_rows, own = rows[places], variables.take(places, axis=1)
         if choice.is_working_set:
             subproblem = Subproblem(self.matrix.square(own_rows), own, self.epsilon, self.settings.shrinks)
-            n_steps, own, fresh = subproblem.solve(choice.target, self.settings.most_steps - self.n_steps)
+            steps_left = self.settings.most_steps - self.n_steps
+            n_steps, own, fresh = subproblem.solve(choice.target, steps_left, self.settings.cancellation)
             self.n_steps += n_steps
         else:
             self.reduce_violation(own_rows, own, choice.target)

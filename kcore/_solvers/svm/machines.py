@@ -3,6 +3,8 @@
 A row's bound is the most that its coefficient's size may be. Rows whose bound is 0 take no part.
 """
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +12,9 @@ import numpy as np
 from kcore._solvers.svm.dual import Settings, Solution, solve
 from kcore._solvers.svm.matrices import Matrix
 from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
+from kcore._threads import get_num_threads, threads
+
+_ROWS_WORTH_A_THREAD = 500  # in a pair of classes; with fewer, most of the time goes to Python
 
 #: The rows that took part, and the solution for them.
 Machine = tuple[np.ndarray, Solution]
@@ -18,8 +23,29 @@ Machine = tuple[np.ndarray, Solution]
 def one_against_one(
     matrix: Matrix, members: list[np.ndarray], bounds: np.ndarray, settings: Settings
 ) -> list[Solution]:
-    """A solution for each pair of classes. `members` has each class's rows."""
-    return [_two_classes(matrix, first, second, bounds, settings) for first, second in combinations(members, 2)]
+    """A solution for each pair of classes. `members` has each class's rows.
+
+    The steps of one pair can't be shared among threads, so pairs are solved side by side where the cache has room.
+    """
+    pairs, largest = list(combinations(members, 2)), sum(sorted(map(len, members))[-2:])
+    is_worth_threads = matrix.is_quick and len(pairs) > 1 and largest >= _ROWS_WORTH_A_THREAD
+    shares = matrix.shares(largest, min(len(pairs), get_num_threads())) if is_worth_threads else []
+    if len(shares) < 2:
+        return [_two_classes(matrix, *pair, bounds, settings) for pair in pairs]
+
+    unused, n_threads = iter(shares), get_num_threads() // len(shares)
+    own = threading.local()
+
+    def solve_pair(pair: tuple[np.ndarray, np.ndarray]) -> Solution:
+        with threads(n_threads):
+            return _two_classes(own.matrix, *pair, bounds, settings)
+
+    pool = ThreadPoolExecutor(len(shares), initializer=lambda: setattr(own, "matrix", next(unused)))
+    try:
+        return list(pool.map(solve_pair, pairs))
+    finally:
+        settings.cancellation.cancel()
+        pool.shutdown(cancel_futures=True)
 
 
 def _two_classes(
@@ -44,8 +70,9 @@ def one_class(matrix: Matrix, bounds: np.ndarray, nu: float, settings: Settings)
     """The coefficients sum to a share nu of their bounds. At the start, the first rows hold all of that."""
     rows = np.flatnonzero(bounds)
     upper = bounds[rows]
-    totals = np.cumsum(upper)
-    start = np.where(totals <= nu * totals[-1], upper, np.clip(nu * totals[-1] - (totals - upper), 0, upper))
+    # Summed in LIBSVM's order: where the total is a whole number of bounds, its rounding decides the intercept.
+    total, filled = np.cumsum(nu * upper)[-1], np.cumsum(upper)
+    start = np.where(filled <= total, upper, np.clip(total - (filled - upper), 0, upper))
     held = np.flatnonzero(start)
     variables = np.array([np.zeros(len(rows)), upper, start, -matrix.product(rows, rows[held], start[held])])
     return rows, solve(matrix, rows, variables, 0, settings)

@@ -1,10 +1,12 @@
 """The two ways in which the solver gets kernel values: from the engine, or from a stored matrix."""
 
+import copy
 import math
 
 import numpy as np
 
 from kcore._core.native import Selection, dual_padding
+from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._run import dense
 from kcore._run.plan import Plan
@@ -22,11 +24,25 @@ _FEW_ROWS_A_CLASS = 500
 class Matrix:
     """k(X), with room for the square of one working set of at most `capacity` rows."""
 
+    #: Whether a square is quick to write, and runs no code of the user's.
+    is_quick = True
+
     def __init__(self, n_rows: int, cache_bytes: float) -> None:
         fitting = math.isqrt(int(min(cache_bytes, usable_memory() / 2) / 8)) - dual_padding
-        self.n_rows, self.capacity = n_rows, min(n_rows, max(fitting, _LEAST_CAPACITY))
-        # Only the pages that get used take memory.
-        self._room = dense.allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
+        self.capacity = min(n_rows, max(fitting, _LEAST_CAPACITY))
+
+    @lazy
+    def _room(self) -> np.ndarray:
+        """Only the pages that get used take memory."""
+        return dense.allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
+
+    def shares(self, capacity: int, most: int) -> list["Matrix"]:
+        """Up to `most` views of the same values, each with a room of its own, which together fit in this one's."""
+        shares = [copy.copy(self) for _ in range(min(most, self.capacity**2 // capacity**2))]
+        for share in shares:
+            share.capacity = capacity
+            vars(share).pop("_room", None)
+        return shares
 
     def square(self, rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, with its padding. The next call overwrites it."""
@@ -46,7 +62,7 @@ class Matrix:
 class Computed(Matrix):
     def __init__(self, plan: Plan, cache_bytes: float) -> None:
         super().__init__(plan.shape[0], cache_bytes)
-        self._plan = plan
+        self._plan, self.is_quick = plan, _is_quick(plan)
 
     def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
         refuse_overflow(dense.fill(self._plan.take(rows, rows), [out]))
@@ -79,13 +95,15 @@ def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
     """The whole matrix is stored if it fits, and the kernel is slow or many small pairs of classes share it."""
     plan, n_rows = plan.in_float64(), plan.shape[0]
     is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_A_CLASS * n_classes
-    if fits_whole(n_rows, cache_bytes) and (
-        is_shared or plan.window or plan.program().cost_per_pair > _SLOW_NANOSECONDS
-    ):
+    if fits_whole(n_rows, cache_bytes) and (is_shared or not _is_quick(plan)):
         values = dense.allocate(plan.shape, plan.dtype)
         refuse_overflow(dense.fill(plan, [values]))
         return Stored(values, cache_bytes - values.nbytes)
     return Computed(plan, cache_bytes)
+
+
+def _is_quick(plan: Plan) -> bool:
+    return not plan.window and plan.program().cost_per_pair <= _SLOW_NANOSECONDS
 
 
 def _padded(size: int) -> int:

@@ -28,6 +28,7 @@ class Slopes:
         self.losses = np.where(coefficients > lower, falling, np.inf)
         self.largest_gain, self.smallest_loss = float(self.gains.max()), float(self.losses.min())
         self.violation = self.largest_gain - self.smallest_loss
+        self.n_nonzero = int(np.count_nonzero(coefficients))
         self.is_free = self.gains == self.losses
 
     def intercept(self) -> float:

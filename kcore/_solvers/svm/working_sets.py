@@ -8,7 +8,7 @@ from kcore._solvers.svm.variables import Slopes
 
 #: A problem of up to this many variables is solved in one piece.
 FEW_VARIABLES = 1000
-_LEAST_NEWCOMERS, _NEWCOMERS_FOR_EACH_FREE = 1500, 1.5
+_NEWCOMERS = 1500  # to a working set, beside the free variables
 # A variable at a bound is active unless it is this share of the violation away from violating.
 _ACTIVE_MARGIN = 0.1
 # What share of the violation to leave in a working set, and in the active variables, before looking at the others.
@@ -26,32 +26,42 @@ class Choice(NamedTuple):
 
 def choose(slopes: Slopes, target: float, capacity: int, shrinks: bool, random: np.random.Generator) -> Choice:
     n, n_free = len(slopes.gains), int(slopes.is_free.sum())
-    wanted = n_free + max(_LEAST_NEWCOMERS, int(_NEWCOMERS_FOR_EACH_FREE * n_free))
-    if n <= min(capacity, 1.3 * wanted):
+    size = min(n_free + _NEWCOMERS, capacity)
+    if n <= min(1.3 * size, capacity):
         return Choice(np.arange(n), target)
 
     # By how much each variable would violate, if the intercept were final.
     middle = np.median(slopes.gains[slopes.is_free]) if n_free else slopes.intercept()
     rising, falling = slopes.gains - middle, middle - slopes.losses
-    if shrinks and n > min(wanted, capacity) + FEW_VARIABLES:
+    if shrinks and n > size + FEW_VARIABLES:
         excess = np.maximum(rising, falling)
-        n_active = int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum())
-        n_active = max(n_active, n_free + max(512, n_free // 4))
+        n_active = max(int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum()), n_free + max(512, n_free // 4))
         if n_active < min(n / 2, n - FEW_VARIABLES):
             return Choice(np.sort(_largest(excess, n_active)), _step(slopes, _LEFT_IN_ACTIVE, target), False)
+    return Choice(_working_set(slopes, (rising, falling), size, random), _step(slopes, _LEFT_IN_WORKING_SET, target))
 
-    is_chosen = slopes.is_free.copy()
-    if n_free > 0.75 * capacity:
-        is_chosen[random.permutation(np.flatnonzero(is_chosen))[capacity // 2 :]] = False
-    room = min(wanted, capacity) - int(is_chosen.sum())
-    for excess in (rising, falling):
-        # The worst violators resemble each other, so a random sample of all violators says more about the optimum.
-        priority = np.where(excess > 0, random.random(n), excess)
+
+def _working_set(
+    slopes: Slopes, excesses: tuple[np.ndarray, ...], size: int, random: np.random.Generator
+) -> np.ndarray:
+    """The free variables, or some if they don't fit; then violators in each direction, and those nearest to violating.
+
+    Where most support vectors are at a bound, the worst violators resemble each other, and a random sample of violators
+    says more about the optimum. Where nearly all are free, the worst are the ones that it needs.
+    """
+    is_chosen, free = slopes.is_free.copy(), np.flatnonzero(slopes.is_free)
+    if size - len(free) < min(_NEWCOMERS, 0.15 * size):
+        is_chosen[random.permutation(free)[size // 3 :]] = False
+    count = (size - int(is_chosen.sum())) // 2
+    n_worst = 1 + int(count / 2 * (len(free) / max(1, slopes.n_nonzero)) ** 4)
+    for excess in excesses:
+        priority = np.where(excess > 0, random.random(len(excess)), excess)
+        worst = _largest(excess, n_worst)
+        priority[worst[excess[worst] > -np.inf]] = np.inf
         priority[is_chosen] = -np.inf
-        priority[excess.argmax()] = np.inf
-        best = _largest(priority, room // 2)
+        best = _largest(priority, count)
         is_chosen[best[priority[best] > -np.inf]] = True
-    return Choice(np.flatnonzero(is_chosen), _step(slopes, _LEFT_IN_WORKING_SET, target))
+    return np.flatnonzero(is_chosen)
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

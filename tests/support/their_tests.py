@@ -1,4 +1,4 @@
-"""Runs the installed scikit-learn's own tests of its pairwise functions on kcore's. It is a pytest plugin too."""
+"""Runs the installed scikit-learn's own tests on kcore's stand-ins. It is a pytest plugin too."""
 
 import functools
 import inspect
@@ -10,9 +10,15 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from sklearn.metrics import pairwise as theirs
+from sklearn import decomposition, kernel_ridge, svm
+from sklearn.metrics import pairwise
 
-from kcore import pairwise as ours
+import kcore.pairwise
+import kcore.sklearn
+
+PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
+SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
+RIDGE_AND_PCA = ["sklearn.tests.test_kernel_ridge", "sklearn.decomposition.tests.test_kernel_pca"]
 
 _MARK = "kcore's outcomes: "
 _outcomes, _calls = [], []
@@ -21,14 +27,14 @@ _outcomes, _calls = [], []
 class Outcome(NamedTuple):
     test: str
     passed: bool
-    #: Some of the tests are about scikit-learn's private helpers, and never reach kcore.
+    #: Some of the tests are about private helpers or other estimators, and never reach kcore.
     calls_kcore: bool
 
 
-def run():
+def run(modules):
     """The outcome of each test that isn't skipped."""
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", __name__, "-p", "no:cacheprovider"]
-    command += ["--pyargs", "sklearn.metrics.tests.test_pairwise"]
+    command += ["--pyargs", *modules]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     with tempfile.TemporaryDirectory() as folder:  # away from kcore's own settings for pytest
         output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
@@ -45,11 +51,24 @@ def _counted(function):
     return call
 
 
-def pytest_configure():
-    replacements = {name: _counted(getattr(ours, name)) for name in ours.__all__ if hasattr(theirs, name)}
-    for table in (theirs.PAIRED_DISTANCES, theirs.PAIRWISE_DISTANCE_FUNCTIONS, theirs.PAIRWISE_KERNEL_FUNCTIONS):
+def _replace_functions():
+    ours = kcore.pairwise
+    replacements = {name: _counted(getattr(ours, name)) for name in ours.__all__ if hasattr(pairwise, name)}
+    for table in (pairwise.PAIRED_DISTANCES, pairwise.PAIRWISE_DISTANCE_FUNCTIONS, pairwise.PAIRWISE_KERNEL_FUNCTIONS):
         table.update({key: replacements[each.__name__] for key, each in table.items() if inspect.isfunction(each)})
-    vars(theirs).update(replacements)
+    vars(pairwise).update(replacements)
+
+
+def _replace_estimators():
+    for module in (svm, kernel_ridge, decomposition):
+        for name in set(kcore.sklearn.__all__) & set(vars(module)):
+            ours = getattr(kcore.sklearn, name)
+            ours.fit = _counted(ours.fit)
+            setattr(module, name, ours)
+
+
+def pytest_configure(config):
+    _replace_functions() if config.args == PAIRWISE else _replace_estimators()
 
 
 def pytest_runtest_logreport(report):

@@ -1,0 +1,94 @@
+"""scikit-learn's ways to give a kernel, weights and positional arguments, in kcore's terms."""
+
+import math
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from kcore._kernel.base import Kernel
+from kcore._warnings import warn
+from kcore.kernels.constant import Constant
+from kcore.kernels.custom import Custom
+from kcore.kernels.dot_product import Linear, Polynomial, Tanh
+from kcore.kernels.exponential import RBF
+from kcore.kernels.ratio import Chi2
+from kcore.pairwise import pairwise_kernels
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+_ASYMMETRY = 1e-5  # float32's rounding errors are smaller
+
+
+def kernel_named(name: str, gamma: float, degree: float, coef0: float) -> Kernel:
+    """It is made of public classes and functions alone, so that it can be pickled."""
+    if name == "linear":
+        return Linear()
+    if name in ("rbf", "laplacian", "chi2"):
+        return Constant(1) if gamma == 0 else Chi2(gamma) if name == "chi2" else RBF(gamma, beta=1 + (name == "rbf"))
+    if name == "sigmoid":
+        return Constant(math.tanh(coef0)) if gamma == 0 else Tanh(gamma, coef0=coef0)
+    if name in ("cosine", "additive_chi2"):
+        return kernel_of_metric(name, {})
+    if gamma == 0 or degree == 0:
+        return Constant(coef0**degree)
+    if degree == int(degree):
+        return Polynomial(int(degree), gamma=gamma, coef0=coef0)
+    return kernel_of_metric(name, {"gamma": gamma, "degree": degree, "coef0": coef0})
+
+
+def kernel_of_metric(metric: str | Callable[..., Any], parameters: dict[str, Any]) -> Kernel:
+    return Custom(partial(pairwise_kernels, metric=metric, **parameters), declared="psd")
+
+
+def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) -> tuple[Kernel, np.ndarray]:
+    """A kernel and its input, whose matrix at some rows and columns is `block` of their numbers."""
+    kernel = Custom(lambda i, j: block(i[:, 0].astype(np.intp), j[:, 0].astype(np.intp)), declared="psd")
+    return kernel, np.arange(n_rows, dtype=np.float64)[:, None]
+
+
+def symmetric(values: np.ndarray) -> np.ndarray:
+    """The solvers need a symmetric matrix. One product from each side shows whether this is one, without a copy."""
+    probe = np.cos(np.arange(len(values)) ** 2, dtype=values.dtype) / len(values)
+    right, left = values @ probe, probe @ values
+    if np.abs(right - left).max() <= _ASYMMETRY * np.abs(right).max():
+        return values
+    warn("The kernel matrix is not symmetric, so the fit uses the mean of it and its transpose.")
+    return np.ascontiguousarray(values / 2 + values.T / 2)
+
+
+def read_weights(sample_weight: Any, n_rows: int, drops_negative: bool = False) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight has masked cells; give such rows a weight of 0")
+    weights = check_array(
+        sample_weight, ensure_2d=False, ensure_non_negative=not drops_negative, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}")
+    if not (weights > 0).any():
+        problem = "zero or negative" if weights.any() else "zero"
+        raise ValueError(f"sample_weight must contain at least one non-zero weight; all are {problem}")
+    return np.maximum(weights, 0, dtype=np.float64)
+
+
+def leading(name: str) -> Callable[[Constructor], Constructor]:
+    """A constructor's first argument is the kernel, but in scikit-learn it is `name`. Its type tells which is meant."""
+
+    def decorate(constructor: Constructor) -> Constructor:
+        @wraps(constructor)
+        def either(self: Any, *args: Any, **kwargs: Any) -> None:
+            if len(args) == 1 and name not in kwargs:
+                could_be_kernel = args[0] is None or isinstance(args[0], str) or callable(args[0])
+                if "kernel" in kwargs or not could_be_kernel:
+                    return constructor(self, **kwargs, **{name: args[0]})
+            constructor(self, *args, **kwargs)
+
+        return cast(Constructor, either)
+
+    return decorate

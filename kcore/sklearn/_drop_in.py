@@ -1,0 +1,114 @@
+"""The base of the estimators that also take scikit-learn's kernels: a name, "precomputed" or a function."""
+
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call
+from kcore._kernel.parameters import FINITE, NON_NEGATIVE, check_number
+from kcore._kernel.reference import call_against
+from kcore._prepare.numbers import as_csr
+from kcore._prepare.sample import Sample
+from kcore.sklearn._arguments import kernel_named, kernel_of_metric, on_row_numbers, symmetric
+from kcore.sklearn._training import KernelEstimator, has_masks
+
+Form = Literal["kernel", "name", "precomputed", "function"]
+
+
+class DropIn(KernelEstimator):
+    """A kcore kernel reads X by its own rules. Under the other forms, scikit-learn's rules hold."""
+
+    _NAMES: tuple[str, ...] = ("linear", "poly", "rbf", "sigmoid")
+    _DEFAULT_COEF0 = 1
+    #: The defaults of the arguments that pickles of version 1 lack.
+    _ADDED: ClassVar[dict[str, Any]] = {"gamma": None, "degree": 3, "coef0": 1, "kernel_params": None}
+    gamma: Any
+    degree: float
+    coef0: float
+    kernel_params: dict[str, Any] | None
+    #: How the kernel was given at the fit.
+    _form: Form = "kernel"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(self._ADDED | state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def _start_fit(self) -> None:
+        """Check the kernel's arguments, and note its form."""
+        self._forget_fit()
+        self.__dict__.pop("kernel_", None)
+        kernel, names = self.kernel, (*self._NAMES, "precomputed")
+        if kernel is None or isinstance(kernel, Kernel):
+            self._form = "kernel"
+            return self._refuse_unused_arguments()
+        if isinstance(kernel, type) or (not callable(kernel) and not (isinstance(kernel, str) and kernel in names)):
+            error = ValueError if isinstance(kernel, str) else TypeError
+            raise error(f"kernel must be a kcore kernel such as RBF(), a function or one of {names}, not {kernel!r}")
+        self._form = "function" if callable(kernel) else "precomputed" if kernel == "precomputed" else "name"
+        check_number("degree", self.degree, NON_NEGATIVE)
+        check_number("coef0", self.coef0, FINITE)
+
+    def _refuse_unused_arguments(self) -> None:
+        if self.kernel is None:  # which stands for "linear", and that ignores them in scikit-learn too
+            return
+        is_set = {
+            "gamma": self.gamma is not None and not isinstance(self.gamma, str),
+            "degree": self.degree != 3,
+            "coef0": self.coef0 != self._DEFAULT_COEF0,
+            "kernel_params": bool(getattr(self, "kernel_params", None)),
+        }
+        for name in filter(is_set.get, is_set):
+            raise ValueError(
+                f"{name}={getattr(self, name)!r} has no effect on {self.kernel!r}, which holds its own parameters. "
+                "Set them on the kernel, or by names such as kernel__gamma."
+            )
+
+    def _training_of(self, X: Any) -> tuple[Kernel, Sample, np.ndarray | None]:
+        """The kernel and the rows to solve for, and the matrix if it is precomputed. Otherwise it sets `kernel_`."""
+        if self._form == "kernel":
+            sample = self._read_training(X)
+            return self.kernel_, sample, None
+        X = self._read_array(X, reset=True)
+        if self._form == "precomputed":
+            values = symmetric(X)
+            kernel, numbers = on_row_numbers(lambda rows, columns: values[np.ix_(rows, columns)], len(values))
+            return kernel, Sample("X", numbers), X
+        if self._form == "name":
+            self.kernel_ = kernel_named(self.kernel, self._gamma_for(X), self.degree, self.coef0)
+        else:
+            self.kernel_ = kernel_of_metric(self.kernel, self.kernel_params or {})
+        return self.kernel_, Sample("X", X), None
+
+    def _gamma_for(self, X: Any) -> float:
+        if self.gamma is None:
+            return 1.0 if self.kernel == "chi2" else 1 / X.shape[1]
+        check_number("gamma", self.gamma, NON_NEGATIVE)
+        return self.gamma
+
+    def _read_array(self, X: Any, reset: bool = False) -> Any:
+        """As scikit-learn reads it: an array or CSR of finite float64."""
+        if sparse.issparse(X) and self._form == "precomputed":
+            raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix, or the kernel itself.")
+        if has_masks(X):
+            Sample("X", X).points()  # which refuses masked cells
+        X = as_csr(X) if sparse.issparse(X) else X
+        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+        if reset and self._form == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix of the training rows, not {X.shape}")
+        return X
+
+    def _against_training(self, X: Any) -> Call:
+        if self._form == "kernel":
+            return super()._against_training(X)
+        return call_against(self._reference(), self._read_array(X))
+
+    def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
+        return self._read_array(X) @ weights if self._form == "precomputed" else super()._apply(X, weights, fallback)

@@ -1,0 +1,222 @@
+"""The support vector classifier."""
+
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from sklearn import svm
+from sklearn.base import ClassifierMixin, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from kcore._kernel.parameters import check_flag, check_number
+from kcore._prepare.cells import is_missing
+from kcore._solvers.svm import machines, pairs
+from kcore._warnings import warn
+from kcore.sklearn._arguments import read_weights
+from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
+
+_THEIRS = signature(svm.SVC).parameters
+_IS_PROBABILITY_DEPRECATED = "probability" not in _THEIRS or _THEIRS["probability"].default == "deprecated"
+_FOLDS = 5
+
+
+class SVC(ClassifierMixin, SupportVectorMachine):
+    """A support vector classifier on any kernel and any data. It stands in for ``sklearn.svm.SVC``.
+
+    The kernel matrix is never stored: memory is linear in the rows, plus `cache_size`. More than two classes are
+    trained one against one.
+
+    Parameters
+    ----------
+    C : float
+        The penalty on a row that is within the margin, or on the wrong side.
+    kernel : Kernel, str or callable
+        A kcore kernel, and then X is whatever it takes; a copy is fitted on the training rows. Or else "linear",
+        "poly", "rbf", "sigmoid", "precomputed", or a function of two blocks of rows that returns their matrix.
+    degree, gamma, coef0
+        The parameters of a named kernel. ``gamma="scale"`` is 1 / (n_features X.var()), and "auto" is 1 / n_features.
+    shrinking : bool
+        Whether rows that are far from the margin may wait until the others have converged.
+    probability : bool
+        Whether to offer `predict_proba`, from ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+    tol : float
+        The violation of the optimality conditions at which to stop, as in LIBSVM.
+    cache_size : float
+        The most MiB of kernel values to store.
+    class_weight : dict or "balanced", optional
+        Multiplies C for each class.
+    verbose : bool
+        Print each pair's number of steps.
+    max_iter : int
+        The most steps for each pair of classes, or -1 for no limit. A step moves two coefficients.
+    decision_function_shape : {"ovr", "ovo"}
+        Whether `decision_function` has a column for each class, or for each pair of classes.
+    break_ties : bool
+        Whether a tied vote goes to the more confident class, rather than to the first.
+    random_state
+        Has no effect, since a fit always gives the same result.
+
+    Attributes
+    ----------
+    classes_, class_weight_ : ndarray of shape (n_classes,)
+    support_, support_vectors_, n_support_
+        The support vectors' row numbers, a copy of those rows, and their number in each class.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_support_vectors)
+    intercept_, n_iter_ : ndarray of shape (n_pairs,)
+    coef_ : ndarray of shape (n_pairs, n_features)
+        For a linear kernel only.
+    kernel_ : Kernel
+        Absent for "precomputed" and for functions.
+    fit_status_ : int
+        1 if the solver stopped early, and otherwise 0.
+    shape_fit_ : tuple
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> table = {"age": [20, 25, None, 60], "city": ["Oslo", "Oslo", "Lima", "Lima"]}
+    >>> model = SVC(kernel=kc.Gower()).fit(table, ["no", "no", "yes", "yes"])
+    >>> model.predict({"age": [55], "city": [None]}).tolist()
+    ['yes']
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = "deprecated",
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.C, self.kernel, self.degree, self.gamma, self.coef0 = C, kernel, degree, gamma, coef0
+        self.shrinking, self.tol, self.cache_size, self.max_iter = shrinking, tol, cache_size, max_iter
+        self.probability, self.class_weight, self.verbose = probability, class_weight, verbose
+        self.decision_function_shape, self.break_ties = decision_function_shape, break_ties
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row's weight multiplies its C. A row whose weight is 0 or negative takes no part."""
+        self._check_own_arguments()
+        settings, training = self._settings(), self._training(X)
+        labels = _read_labels(y, training.shape[0])
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"SVC needs more than one class, but y has 1 class: {self.classes_.tolist()[0]!r}")
+        self.class_weight_ = self._weights_of_classes(labels)
+        weights = read_weights(sample_weight, len(labels), drops_negative=True)
+        bounds = scaled(self.C, weights * self.class_weight_[codes])
+        members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
+        if sum(len(rows) > 0 for rows in members) < 2:
+            raise ValueError("SVC needs more than one class, but all rows of positive weight belong to the same class")
+
+        self._calibrated = self._calibrate(X, labels, sample_weight) if self._wants_probabilities() else None
+        solutions = machines.one_against_one(training.matrix(len(members)), members, bounds, settings)
+        if len(members) == 2:  # scikit-learn's one decision is positive for the second class
+            solutions = [solutions[0].negated()]
+        self.n_iter_ = np.array([solution.n_steps for solution in solutions])
+        self._keep(training, *pairs.gather(members, (solution.coefficients for solution in solutions)), solutions)
+        return self
+
+    def _check_own_arguments(self) -> None:
+        check_number("C", self.C, PENALTY)
+        check_flag("break_ties", self.break_ties)
+        if self.decision_function_shape not in ("ovr", "ovo"):
+            raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}")
+        if self.probability != "deprecated":
+            check_flag("probability", self.probability)
+            if _IS_PROBABILITY_DEPRECATED:
+                warn(
+                    "The `probability` parameter was deprecated in scikit-learn 1.9. Leave it out, and for "
+                    "probabilities use `CalibratedClassifierCV(SVC(), ensemble=False)`.",
+                    FutureWarning,
+                )
+
+    def _weights_of_classes(self, labels: np.ndarray) -> np.ndarray:
+        if self.class_weight is None:
+            return np.ones(len(self.classes_))
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative, not {self.class_weight!r}")
+        return weights
+
+    def _wants_probabilities(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _calibrate(self, X: Any, labels: np.ndarray, sample_weight: Any) -> CalibratedClassifierCV:
+        if isinstance(X, dict | tuple):
+            raise TypeError("probability=True splits X into folds, so X must be an array, a list or a data frame")
+        n_folds = min(_FOLDS, int(np.unique(labels, return_counts=True)[1].min()))
+        if n_folds < 2:
+            raise ValueError("probability=True calibrates by cross-validation, which needs two rows of each class")
+        plain = clone(self).set_params(probability="deprecated", decision_function_shape="ovr")
+        weights = None if sample_weight is None else read_weights(sample_weight, len(labels), drops_negative=True)
+        return CalibratedClassifierCV(plain, cv=n_folds, ensemble=False).fit(X, labels, sample_weight=weights)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes, a value a row that is positive for the second. For more, see `decision_function_shape`."""
+        self._check_fitted()
+        if len(self.classes_) == 2:
+            return self._decide(X)
+        if self.decision_function_shape == "ovo":
+            return self._decide(X, np.transpose)
+        return self._decide(X, lambda decisions: pairs.scores(decisions, len(self.classes_)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class that wins most of its pairs."""
+        self._check_fitted()
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        if len(self.classes_) == 2:
+            return self.classes_.take(self._decide(X) >= 0)
+        if self.break_ties:
+            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+        return self.classes_.take(self._decide(X, lambda decisions: pairs.winners(decisions, len(self.classes_))))
+
+    def _has_probabilities(self) -> bool:
+        if not self._wants_probabilities():
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each class. The most probable class need not be the one that `predict` gives."""
+        self._check_fitted()
+        if self._calibrated is None:
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+        return self._calibrated.predict_proba(X)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of `predict_proba`."""
+        return np.log(self.predict_proba(X))
+
+
+def _read_labels(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("SVC requires y to be passed, but the target y is None")
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
+    labels = y if is_plain else column_or_1d(y, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(f"y has {len(labels)} rows, but X has {n_rows}")
+    if not is_plain:
+        if np.ma.is_masked(y) or (labels.dtype == object and any(map(is_missing, labels))):
+            raise ValueError("y has missing labels (NaN, None or masked cells); drop those rows")
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+    return labels

@@ -1,0 +1,219 @@
+"""The answers and the attributes are those of scikit-learn's LIBSVM."""
+
+import re
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import svm
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import kcore as kc
+import kcore.sklearn
+from kcore.sklearn import SVC, SVR, OneClassSVM, _machine
+from tests.support import their_tests
+from tests.svm.inputs import classes, curve, decisions
+
+NEW = curve(40, seed=9)[0]
+PROBLEMS = {
+    "two classes": ("SVC", classes(), {}),
+    "four classes": ("SVC", classes(n_classes=4), {"decision_function_shape": "ovo", "C": 3}),
+    "regression": ("SVR", curve(), {"epsilon": 0.2, "C": 2}),
+    "one class": ("OneClassSVM", (1 + curve()[0], None), {"nu": 0.3}),
+}
+KERNELS = [
+    {},
+    {"gamma": "auto", "shrinking": False},
+    {"gamma": 0.7},
+    {"kernel": "linear"},
+    {"kernel": "poly"},
+    {"kernel": "poly", "degree": 2, "coef0": 1.5, "gamma": 0.1},
+    {"kernel": "sigmoid", "gamma": 0.01, "coef0": -0.2},
+    {"kernel": lambda X, Y: rbf_kernel(X, Y, gamma=0.3)},
+]
+
+
+def both(name, X, y, weights=None, **arguments):
+    return (getattr(each, name)(tol=1e-6, **arguments).fit(X, y, weights) for each in (kcore.sklearn, svm))
+
+
+def weights_are_not_repeats(estimator):
+    """As in scikit-learn: gamma="scale" ignores the weights, and the default tol is too wide for the comparison.
+
+    OneClassSVM is asked about rows that lie exactly on its boundary, so rounding decides its predictions.
+    """
+    if estimator.tol < 1e-3 and not isinstance(estimator, OneClassSVM):
+        return {}
+    return dict.fromkeys((f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")), "")
+
+
+@parametrize_with_checks(
+    [
+        estimator(**arguments)
+        for estimator in (SVC, SVR, OneClassSVM)
+        for arguments in ({}, {"gamma": 0.1, "tol": 1e-12}, {"kernel": kc.RBF(0.1), "tol": 1e-12})
+    ]
+    + [SVC(kernel="precomputed"), SVR(kernel="precomputed")],
+    expected_failed_checks=weights_are_not_repeats,
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+def test_arguments_and_defaults(name):
+    ours, theirs = (getattr(each, name)().get_params() for each in (kcore.sklearn, svm))
+    for each in (ours, theirs):
+        each.pop("probability", None)  # its default differs between versions
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: str(kernel)[:22])
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_decisions(problem, kernel):
+    name, (X, y), arguments = PROBLEMS[problem]
+    ours, theirs = both(name, X, y, **arguments, **kernel)
+    # LIBSVM rounds kernel values to float32, so its own error grows with them.
+    expected = decisions(theirs, NEW)
+    assert_allclose(decisions(ours, NEW), expected, atol=1e-3, rtol=1e-4)
+    if name != "SVR":
+        assert_array_equal(ours.predict(NEW), theirs.predict(NEW), strict=True)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.coo_array])
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_attributes(problem, form):
+    name, (X, y), arguments = PROBLEMS[problem]
+    ours, theirs = both(name, form(X), y, **arguments, gamma=0.4)
+    exact = "support_", "support_vectors_", "n_support_", "classes_", "class_weight_", "shape_fit_", "fit_status_"
+    for attribute in (*exact, "n_features_in_", "dual_coef_", "intercept_", "offset_"):
+        if hasattr(theirs, attribute):
+            found, expected = getattr(ours, attribute), getattr(theirs, attribute)
+            assert type(found) is type(expected), attribute
+            found, expected = (each.toarray() if sparse.issparse(each) else each for each in (found, expected))
+            assert_allclose(found, expected, atol=0 if attribute in exact else 1e-3, strict=True, err_msg=attribute)
+    assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
+    assert not hasattr(ours, "coef_")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_weights_of_a_linear_kernel(problem, form):
+    name, (X, y), arguments = PROBLEMS[problem]
+    ours, theirs = both(name, form(X), y, **arguments, kernel="linear")
+    assert type(ours.coef_) is type(theirs.coef_)
+    assert_allclose(ours.coef_ @ NEW.T, theirs.coef_ @ NEW.T, atol=1e-3)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_precomputed(problem):
+    name, (X, y), arguments = PROBLEMS[problem]
+    ours, theirs = both(name, rbf_kernel(X), y, **arguments, kernel="precomputed")
+    assert_allclose(decisions(ours, rbf_kernel(NEW, X)), decisions(theirs, rbf_kernel(NEW, X)), atol=1e-3)
+    with pytest.raises(ValueError, match="expecting 200 features"):
+        ours.predict(rbf_kernel(NEW))
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_weights_of_rows(problem):
+    name, (X, y), arguments = PROBLEMS[problem]
+    weights = np.arange(len(X)) % 5 - 1.0
+    ours, theirs = both(name, X, y, weights, **arguments)
+    assert_allclose(decisions(ours, NEW), decisions(theirs, NEW), atol=1e-3)
+    assert (weights[ours.support_] > 0).all()
+    assert_array_equal(X[ours.support_], ours.support_vectors_)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"b": 5, "c": 0.2}])
+def test_weights_of_classes(class_weight):
+    X, codes = classes(n_classes=4)
+    ours, theirs = both("SVC", X, np.array(list("cbaa"))[codes], class_weight=class_weight)
+    assert_allclose(ours.class_weight_, theirs.class_weight_)
+    assert_allclose(ours.decision_function(NEW), theirs.decision_function(NEW), atol=1e-3)
+
+
+def test_a_class_without_weight_is_never_predicted():
+    X, y = classes(n_classes=3)
+    ours, theirs = SVC(gamma=0.2, tol=1e-6).fit(X, y, y != 1), svm.SVC(gamma=0.2, tol=1e-6).fit(X[y != 1], y[y != 1])
+    assert_array_equal(ours.predict(NEW), theirs.predict(NEW))
+    assert ours.n_support_[1] == 0
+
+
+def test_tied_votes():
+    (X, y), new = classes(n_classes=4), 2 * curve(2000)[0]
+    predictions = []
+    for break_ties in (False, True):
+        ours, theirs = both("SVC", X, y, break_ties=break_ties)
+        predictions.append(ours.predict(new))
+        assert_array_equal(predictions[-1], theirs.predict(new))
+    assert (predictions[0] != predictions[1]).any()
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed", rbf_kernel])
+def test_prediction_in_strips(monkeypatch, kernel):
+    (X, y), new = classes(n_classes=4), curve(150)[0]
+    X, new = (rbf_kernel(X), rbf_kernel(new, X)) if kernel == "precomputed" else (X, new)
+    ours, theirs = both("SVC", X, y, kernel=kernel, decision_function_shape="ovo")
+    monkeypatch.setattr(_machine, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(_machine, "_FEW_VALUES", 0)
+    assert len(list(ours._products(new))) == 3
+    assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "kernel", [{"gamma": 0}, {"kernel": "poly", "degree": 0}, {"kernel": "sigmoid", "gamma": 0, "coef0": 1}], ids=str
+)
+def test_constant_kernels(kernel):
+    X, y = curve(41)
+    ours, theirs = both("SVR", X, y, **kernel)
+    assert_allclose(ours.predict(NEW), theirs.predict(NEW), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_are_scikit_learns_calibration(n_classes):
+    X, y = classes(n_classes=n_classes)
+    expected = CalibratedClassifierCV(svm.SVC(tol=1e-6), ensemble=False).fit(X, y).predict_proba(NEW)
+    model = SVC(tol=1e-6, probability=True).fit(X, y)
+    assert_allclose(model.predict_proba(NEW), expected, atol=1e-4)
+    assert_allclose(np.exp(model.predict_log_proba(NEW)), expected, atol=1e-4)
+    wrapped = CalibratedClassifierCV(SVC(tol=1e-6), ensemble=False).fit(X, y)
+    assert_allclose(wrapped.predict_proba(NEW), expected, atol=1e-4)
+
+    plain = SVC().fit(X, y)
+    assert not hasattr(plain, "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        plain.set_params(probability=True).predict_proba(NEW)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_probability_is_deprecated_where_scikit_learn_says_so(recwarn):
+    svm.SVC(probability=True).fit(*classes(40))
+    n_theirs = len(recwarn)
+    SVC(probability=True).fit(*classes(40))
+    assert len(recwarn) == 2 * n_theirs
+
+
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the list is of scikit-learn 1.9's tests")
+def test_scikit_learns_own_tests():
+    """docs/svm.md explains each difference."""
+    outcomes = their_tests.run(their_tests.SVM + their_tests.RIDGE_AND_PCA)
+    failed = {re.sub(r"\[.*", "", each.test) for each in outcomes if not each.passed}
+    other_wording = {
+        "test_libsvm_convergence_warnings",
+        "test_negative_sample_weights_mask_all_samples",
+        "test_negative_weights_svc_leave_just_one_label",
+        "test_svc_nonfinite_params",
+        "test_timeout",
+    }
+    private_attributes = {"test_gamma_scale", "test_svc_raises_error_internal_representation", "test_tweak_params"}
+    functions_that_need_all_rows = {"test_custom_kernel_not_array_input", "test_svr_errors"}
+    probabilities = {"test_svc", "test_svc_nusvc_probA_probB_deprecated"}
+    accepted_here = {"test_bad_input", "test_precomputed_kernel_not_psd"}
+    assert failed == other_wording | private_attributes | functions_that_need_all_rows | probabilities | accepted_here
+    assert sum(each.passed and each.calls_kcore for each in outcomes) >= 180
