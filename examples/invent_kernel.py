@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 import kcore as kc
+from kcore.sklearn import SVC
 
 
 def bumps(x: np.ndarray, y: np.ndarray, weights: np.ndarray, width: float) -> float:

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 import kcore as kc
+from kcore.sklearn import SVC
 
 
 def compare(name: str, X: np.ndarray, y: np.ndarray, n_noise: int) -> None:

@@ -7,8 +7,10 @@ import numpy as np
 from kcore._solvers.svm.variables import Slopes
 
 #: A problem of up to this many variables is solved in one piece.
-FEW_VARIABLES = 1000
-_NEWCOMERS = 1500  # to a working set, beside the free variables
+FEW_VARIABLES = 1500
+# A working set has this many places beside the free variables; how many depends on the number of violators.
+_LEAST_NEWCOMERS, _MOST_NEWCOMERS = 500, 1500
+_WORTH_WAITING = 1000  # fewer variables than this are not set aside
 # A variable at a bound is active unless it is this share of the violation away from violating.
 _ACTIVE_MARGIN = 0.1
 # What share of the violation to leave in a working set, and in the active variables, before looking at the others.
@@ -26,17 +28,20 @@ class Choice(NamedTuple):
 
 def choose(slopes: Slopes, target: float, capacity: int, shrinks: bool, random: np.random.Generator) -> Choice:
     n, n_free = len(slopes.gains), int(slopes.is_free.sum())
-    size = min(n_free + _NEWCOMERS, capacity)
-    if n <= min(1.3 * size, capacity):
-        return Choice(np.arange(n), target)
-
     # By how much each variable would violate, if the intercept were final.
     middle = np.median(slopes.gains[slopes.is_free]) if n_free else slopes.intercept()
     rising, falling = slopes.gains - middle, middle - slopes.losses
-    if shrinks and n > size + FEW_VARIABLES:
-        excess = np.maximum(rising, falling)
-        n_active = max(int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum()), n_free + max(512, n_free // 4))
-        if n_active < min(n / 2, n - FEW_VARIABLES):
+    excess = np.maximum(rising, falling)
+
+    # At the start every variable violates, which doesn't show yet whether the problem needs many of them.
+    n_violators = int((excess[~slopes.is_free] > 0).sum()) if slopes.n_nonzero else 0
+    size = min(n_free + min(max(4 * n_violators, _LEAST_NEWCOMERS), _MOST_NEWCOMERS), capacity)
+    if n <= min(max(1.3 * size, FEW_VARIABLES), capacity):
+        return Choice(np.arange(n), target)
+    if shrinks and n > size + _WORTH_WAITING:
+        n_near = int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum())
+        n_active = max(n_near, n_free + max(_LEAST_NEWCOMERS, n_free // 4))
+        if n_active < min(n / 2, n - _WORTH_WAITING):
             return Choice(np.sort(_largest(excess, n_active)), _step(slopes, _LEFT_IN_ACTIVE, target), False)
     return Choice(_working_set(slopes, (rising, falling), size, random), _step(slopes, _LEFT_IN_WORKING_SET, target))
 
@@ -50,7 +55,7 @@ def _working_set(
     says more about the optimum. Where nearly all are free, the worst are the ones that it needs.
     """
     is_chosen, free = slopes.is_free.copy(), np.flatnonzero(slopes.is_free)
-    if size - len(free) < min(_NEWCOMERS, 0.15 * size):
+    if size - len(free) < min(_LEAST_NEWCOMERS, 0.15 * size):  # too little room for newcomers
         is_chosen[random.permutation(free)[size // 3 :]] = False
     count = (size - int(is_chosen.sum())) // 2
     n_worst = 1 + int(count / 2 * (len(free) / max(1, slopes.n_nonzero)) ** 4)
