@@ -164,7 +164,6 @@ cdef struct Dual:
     double* to_rise  # added to a residual, it gives the gain of raising that variable; -inf at its upper bound
     double* to_fall  # the same for the loss of lowering it; inf at its lower bound
     double epsilon, tolerance
-    double flat  # a smaller curvature counts as this in the choice of a pair
     double best_gain, violation  # as last seen
 
 

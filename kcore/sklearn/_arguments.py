@@ -26,8 +26,12 @@ def kernel_named(name: str, gamma: float, degree: float, coef0: float) -> Kernel
     """It is made of public classes and functions alone, so that it can be pickled."""
     if name == "linear":
         return Linear()
-    if name in ("rbf", "laplacian", "chi2"):
-        return Constant(1) if gamma == 0 else Chi2(gamma) if name == "chi2" else RBF(gamma, beta=1 + (name == "rbf"))
+    if name in ("rbf", "laplacian", "chi2") and gamma == 0:
+        return Constant(1)
+    if name in ("rbf", "laplacian"):
+        return RBF(gamma, beta=2 if name == "rbf" else 1)
+    if name == "chi2":
+        return Chi2(gamma)
     if name == "sigmoid":
         return Constant(math.tanh(coef0)) if gamma == 0 else Tanh(gamma, coef0=coef0)
     if name in ("cosine", "additive_chi2"):

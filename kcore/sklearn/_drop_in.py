@@ -22,8 +22,14 @@ class DropIn(KernelEstimator):
     """A kcore kernel reads X by its own rules. Under the other forms, scikit-learn's rules hold."""
 
     _NAMES: tuple[str, ...] = ("linear", "poly", "rbf", "sigmoid")
-    _DEFAULT_COEF0 = 1
-    #: The defaults of the arguments that pickles of version 1 lack.
+    #: The values of the kernel's arguments that ask for nothing, and so may stand beside a kcore kernel.
+    _UNSET: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "gamma": (None,),
+        "degree": (3,),
+        "coef0": (1,),
+        "kernel_params": (None, {}),
+    }
+    #: The defaults of the arguments that pickles and subclasses of version 1 lack.
     _ADDED: ClassVar[dict[str, Any]] = {"gamma": None, "degree": 3, "coef0": 1, "kernel_params": None}
     gamma: Any
     degree: float
@@ -35,6 +41,11 @@ class DropIn(KernelEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(self._ADDED | state)
 
+    def _set_added(self, **arguments: Any) -> None:
+        """A subclass may have set an argument of its own by the same name."""
+        for name, value in arguments.items():
+            self.__dict__.setdefault(name, value)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
@@ -44,6 +55,7 @@ class DropIn(KernelEstimator):
     def _start_fit(self) -> None:
         """Check the kernel's arguments, and note its form."""
         self._forget_fit()
+        self._set_added(**self._ADDED)
         self.__dict__.pop("kernel_", None)
         kernel, names = self.kernel, (*self._NAMES, "precomputed")
         if kernel is None or isinstance(kernel, Kernel):
@@ -57,19 +69,15 @@ class DropIn(KernelEstimator):
         check_number("coef0", self.coef0, FINITE)
 
     def _refuse_unused_arguments(self) -> None:
-        if self.kernel is None:  # which stands for "linear", and that ignores them in scikit-learn too
+        # None stands for "linear", which ignores them in scikit-learn too. A subclass may build its kernel from them.
+        if self.kernel is None or not type(self).__init__.__module__.startswith("kcore."):
             return
-        is_set = {
-            "gamma": self.gamma is not None and not isinstance(self.gamma, str),
-            "degree": self.degree != 3,
-            "coef0": self.coef0 != self._DEFAULT_COEF0,
-            "kernel_params": bool(getattr(self, "kernel_params", None)),
-        }
-        for name in filter(is_set.get, is_set):
-            raise ValueError(
-                f"{name}={getattr(self, name)!r} has no effect on {self.kernel!r}, which holds its own parameters. "
-                "Set them on the kernel, or by names such as kernel__gamma."
-            )
+        for name, unset in self._UNSET.items():
+            if isinstance(value := getattr(self, name), np.ndarray) or value not in unset:
+                raise ValueError(
+                    f"{name}={value!r} has no effect on {self.kernel!r}, which holds its own parameters. "
+                    "Set them on the kernel, or by names such as kernel__gamma."
+                )
 
     def _training_of(self, X: Any) -> tuple[Kernel, Sample, np.ndarray | None]:
         """The kernel and the rows to solve for, and the matrix if it is precomputed. Otherwise it sets `kernel_`."""

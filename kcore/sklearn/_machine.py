@@ -11,10 +11,11 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
-from kcore._kernel.calls import Call
+from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_flag, check_number
-from kcore._prepare.rows import take, take_rows
+from kcore._prepare.copies import copied
+from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
 from kcore._run import dense
 from kcore._run.plan import Plan
@@ -28,6 +29,7 @@ from kcore.kernels.dot_product import Linear
 from kcore.pairwise._arguments import setting
 from kcore.sklearn._arguments import on_row_numbers, symmetric
 from kcore.sklearn._drop_in import DropIn
+from kcore.sklearn._training import own_rows
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
@@ -45,7 +47,8 @@ class Training(NamedTuple):
 
 
 class SupportVectorMachine(DropIn):
-    _ROWS, _DEFAULT_COEF0 = "support_vectors_", 0
+    _ROWS = "support_vectors_"
+    _UNSET: ClassVar[dict[str, tuple[Any, ...]]] = {"gamma": ("scale", "auto"), "degree": (3,), "coef0": (0,)}
     _ADDED: ClassVar[dict[str, Any]] = {}
     tol: float
     shrinking: bool
@@ -85,11 +88,11 @@ class SupportVectorMachine(DropIn):
         if self._form == "function":
             n_rows = len(Sample("X", X))
             matrix = partial(_matrix_of_function, self.kernel, X, n_rows, cache_bytes)
-            return Training(getattr(X, "shape", (n_rows,)), matrix, partial(take, X))
+            return Training(getattr(X, "shape", (n_rows,)), matrix, lambda rows: copied(take(X, rows), is_data=True))
         kernel, sample, _ = self._training_of(X)
         shape = (len(sample), self.n_features_in_) if hasattr(self, "n_features_in_") else (len(sample),)
         plan = Call.of(kernel, sample.data).plan()
-        return Training(shape, partial(matrix_of, plan, cache_bytes), partial(take_rows, sample))
+        return Training(shape, partial(matrix_of, plan, cache_bytes), partial(own_rows, sample))
 
     def _keep(
         self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]
@@ -123,10 +126,16 @@ class SupportVectorMachine(DropIn):
     @property
     def coef_(self) -> Any:
         """The weights of the features, with a row for each decision function. The kernel must be linear."""
-        if type(getattr(self, "kernel_", None)) is not Linear:
+        self._check_fitted()
+        kernel = getattr(self, "kernel_", None)
+        if type(kernel) is not Linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        rows = Sample("X", self.support_vectors_).points().values
-        found = self._sums(lambda some, weights: rows[some].T @ weights)
+        found = np.zeros((len(self.intercept_), self.shape_fit_[-1]))
+        if len(self.support_):
+            rows = Sample("X", self.support_vectors_).points().values
+            found = self._sums(lambda some, weights: rows[some].T @ weights)
+        if kernel.A is not None:
+            found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
         coef: Any = _as_configured(found) if sparse.issparse(self.dual_coef_) else found
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
@@ -158,6 +167,8 @@ class SupportVectorMachine(DropIn):
             for rows in _strips(len(numbers), max(width, n_support)):
                 own, shape = X if rows == slice(None) else take(X, numbers[rows]), (len(numbers[rows]), n_support)
                 yield _stored_product(_call(self._function, own, self.support_vectors_, shape))
+        elif self._form == "kernel" and not len(self.support_):  # an empty list has no columns to match
+            yield _stored_product(np.zeros((len(read_rows(self.kernel_, "X", X)), 0)))
         else:
             plan = self._against_training(X).plan().in_float64()
             for rows in _strips(plan.shape[0], width):

@@ -10,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
-from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
@@ -20,8 +19,10 @@ from kcore.pairwise._arguments import threads_for
 from kcore.sklearn._arguments import leading
 from kcore.sklearn._drop_in import DropIn
 from kcore.sklearn._ridge import KernelRidge
+from kcore.sklearn._training import own_rows
 
 _TOL, _MAX_ITER = 1e-8, 1000
+_EPS_SINGLE = float(np.finfo(np.float32).eps)
 _EIGEN_SOLVERS = "auto", "dense", "arpack", "randomized"
 
 
@@ -92,6 +93,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         "copy_X": True,
         "n_jobs": None,
     }
+    alpha: float
+    fit_inverse_transform: bool
+    remove_zero_eig: bool
+    max_iter: int | None
+    eigen_solver: str
+    copy_X: bool
+    n_jobs: int | None
     _inverse: KernelRidge | None = None
 
     @leading("n_components")
@@ -117,27 +125,31 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         n_jobs: int | None = None,
     ) -> None:
         self.kernel, self.n_components, self.method, self.tol = kernel, n_components, method, tol
-        self.gamma, self.degree, self.coef0, self.kernel_params = gamma, degree, coef0, kernel_params
-        self.alpha, self.fit_inverse_transform, self.remove_zero_eig = alpha, fit_inverse_transform, remove_zero_eig
-        self.max_iter, self.eigen_solver, self.iterated_power = max_iter, eigen_solver, iterated_power
-        self.random_state, self.copy_X, self.n_jobs = random_state, copy_X, n_jobs
+        self._set_added(gamma=gamma, degree=degree, coef0=coef0, kernel_params=kernel_params)
+        self._set_added(alpha=alpha, fit_inverse_transform=fit_inverse_transform, remove_zero_eig=remove_zero_eig)
+        self._set_added(max_iter=max_iter, eigen_solver=eigen_solver, iterated_power=iterated_power)
+        self._set_added(random_state=random_state, copy_X=copy_X, n_jobs=n_jobs)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes. y is ignored."""
-        self._check_own_arguments()
         self._start_fit()
+        self._check_own_arguments()
+        for name in ("gamma_", "_inverse", "X_transformed_fit_", "dual_coef_"):
+            self.__dict__.pop(name, None)
         if self.fit_inverse_transform and self._form == "precomputed":
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel: there are no rows to go back to")
         with threads_for(self.n_jobs):
             kernel, sample, precomputed = self._training_of(X)
+            is_rounded = precomputed is not None and getattr(X, "dtype", None) == np.float32
             originals = _numbers_of(sample) if self.fit_inverse_transform else None
-            training = take_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
-            values, vectors = self._eigenpairs(Gram(kernel, training, will_be_centered=True))
+            training = own_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
+            values, vectors = self._eigenpairs(Gram(kernel, training, will_be_centered=True), is_rounded)
             self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
-            self._fit_inverse(originals)
+            if originals is not None:
+                self._fit_inverse(originals)
         if not isinstance(self.kernel, Kernel) and hasattr(self, "n_features_in_"):
             self.gamma_ = 1 / self.n_features_in_ if self.gamma is None else self.gamma
-        self.X_fit_ = training if precomputed is None else precomputed
+        self.X_fit_ = training if precomputed is None else precomputed.copy() if self.copy_X else precomputed
         return self
 
     def _check_own_arguments(self) -> None:
@@ -154,7 +166,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         if self.eigen_solver == "dense" and self.method not in ("auto", "dense"):
             raise ValueError(f"eigen_solver='dense' stores the whole matrix, which method={self.method!r} does not")
 
-    def _eigenpairs(self, gram: Gram) -> tuple[np.ndarray, np.ndarray]:
+    def _eigenpairs(self, gram: Gram, is_rounded: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A matrix `is_rounded` if it was computed in float32."""
         wanted = None if self.n_components is None else min(int(self.n_components), gram.n_rows)
         method, drops_zeros = "dense" if self.eigen_solver == "dense" else self.method, self.remove_zero_eig
         if gram.prefers_columns(method):
@@ -164,24 +177,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
             return values[kept], vectors[:, kept]
         limits = self.tol or _TOL, self.max_iter or _MAX_ITER
         found, self._means = eigenpairs_of_gram(gram, wanted or gram.n_rows, True, method, *limits)
-        if self._form in ("precomputed", "function") and found.values.min(initial=0) < -1e-5 * found.values.max(
-            initial=0
-        ):
-            raise ValueError(
-                f"There are significant negative eigenvalues, down to {found.values.min():.3g}, so the kernel is not "
-                "positive semi-definite. Ask for fewer components, or mend the matrix with kcore.repair."
-            )
+        if self._form in ("precomputed", "function"):
+            _refuse_negative(found.values, 5e-3 if is_rounded else 1e-5)  # the shares that scikit-learn allows
         has_variance = _has_variance(found.values, gram, centering_noise(self._means))
+        if is_rounded:
+            has_variance &= found.values > _EPS_SINGLE * (2 * found.values.max(initial=0) + abs(self._means).sum() / 2)
         kept = has_variance if wanted is None or drops_zeros else slice(None)
         self.method_, self.n_iter_, self.residual_ = found.method, found.iterations, found.residual
         self._is_about_middle = True
         return np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
 
-    def _fit_inverse(self, originals: np.ndarray | None) -> None:
-        for name in ("_inverse", "X_transformed_fit_", "dual_coef_"):
-            self.__dict__.pop(name, None)
-        if originals is None:
-            return
+    def _fit_inverse(self, originals: np.ndarray) -> None:
         try:
             self._inverse = KernelRidge(self.kernel_, self.alpha).fit(self._coordinates(), originals)
         except (TypeError, ValueError) as error:
@@ -211,8 +217,21 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         self._check_fitted()
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True")
+        coordinates = Sample("X", X).points()
+        if coordinates.n_features != len(self.eigenvalues_):
+            raise ValueError(
+                f"X has {coordinates.n_features} columns, but there are {len(self.eigenvalues_)} components"
+            )
         with threads_for(self.n_jobs):
-            return self._inverse.predict(X if sparse.issparse(X) or np.ma.isMaskedArray(X) else np.asarray(X))
+            return self._inverse.predict(coordinates.values)
+
+
+def _refuse_negative(values: np.ndarray, share_of_largest: float) -> None:
+    if values.min(initial=0) < -share_of_largest * values.max(initial=0):
+        raise ValueError(
+            f"There are significant negative eigenvalues, down to {values.min():.3g}, so the kernel is not "
+            "positive semi-definite. Ask for fewer components, or mend the matrix with kcore.repair."
+        )
 
 
 def _numbers_of(sample: Sample) -> np.ndarray:

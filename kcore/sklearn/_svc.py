@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn import svm
 from sklearn.base import ClassifierMixin, clone
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -18,18 +17,17 @@ from kcore._prepare.cells import is_missing
 from kcore._solvers.svm import machines, pairs
 from kcore._warnings import warn
 from kcore.sklearn._arguments import read_weights
+from kcore.sklearn._calibration import calibrated
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
 
 _THEIRS = signature(svm.SVC).parameters
 _IS_PROBABILITY_DEPRECATED = "probability" not in _THEIRS or _THEIRS["probability"].default == "deprecated"
-_FOLDS = 5
 
 
 class SVC(ClassifierMixin, SupportVectorMachine):
     """A support vector classifier on any kernel and any data. It stands in for ``sklearn.svm.SVC``.
 
-    The kernel matrix is never stored: memory is linear in the rows, plus `cache_size`. More than two classes are
-    trained one against one.
+    Memory is linear in the rows, plus `cache_size`. More than two classes are trained one against one.
 
     Parameters
     ----------
@@ -43,7 +41,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     shrinking : bool
         Whether rows that are far from the margin may wait until the others have converged.
     probability : bool
-        Whether to offer `predict_proba`, from ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+        Whether to offer `predict_proba` and `predict_log_proba`,
+        from ``CalibratedClassifierCV(SVC(), ensemble=False)``.
     tol : float
         The violation of the optimality conditions at which to stop, as in LIBSVM.
     cache_size : float
@@ -125,7 +124,14 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         if sum(len(rows) > 0 for rows in members) < 2:
             raise ValueError("SVC needs more than one class, but all rows of positive weight belong to the same class")
 
-        self._calibrated = self._calibrate(X, labels, sample_weight) if self._wants_probabilities() else None
+        self._calibrated = None
+        if self._wants_probabilities():
+            plain = clone(self).set_params(probability="deprecated", decision_function_shape="ovr")
+            # Taking a list's rows makes them alike, so that no fold of records lacks a key.
+            rows = (
+                training.take(np.arange(len(labels))) if isinstance(X, list | tuple) and self._form == "kernel" else X
+            )
+            self._calibrated = calibrated(plain, rows, labels, None if sample_weight is None else weights, members)
         solutions = machines.one_against_one(training.matrix(len(members)), members, bounds, settings)
         if len(members) == 2:  # scikit-learn's one decision is positive for the second class
             solutions = [solutions[0].negated()]
@@ -157,16 +163,6 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     def _wants_probabilities(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
-
-    def _calibrate(self, X: Any, labels: np.ndarray, sample_weight: Any) -> CalibratedClassifierCV:
-        if isinstance(X, dict | tuple):
-            raise TypeError("probability=True splits X into folds, so X must be an array, a list or a data frame")
-        n_folds = min(_FOLDS, int(np.unique(labels, return_counts=True)[1].min()))
-        if n_folds < 2:
-            raise ValueError("probability=True calibrates by cross-validation, which needs two rows of each class")
-        plain = clone(self).set_params(probability="deprecated", decision_function_shape="ovr")
-        weights = None if sample_weight is None else read_weights(sample_weight, len(labels), drops_negative=True)
-        return CalibratedClassifierCV(plain, cv=n_folds, ensemble=False).fit(X, labels, sample_weight=weights)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, a value a row that is positive for the second. For more, see `decision_function_shape`."""
@@ -215,7 +211,8 @@ def _read_labels(y: Any, n_rows: int) -> np.ndarray:
     if len(labels) != n_rows:
         raise ValueError(f"y has {len(labels)} rows, but X has {n_rows}")
     if not is_plain:
-        if np.ma.is_masked(y) or (labels.dtype == object and any(map(is_missing, labels))):
+        cells = np.array(y, object).ravel() if isinstance(y, list | tuple) else labels  # as text, NaN would be "nan"
+        if np.ma.is_masked(y) or (cells.dtype == object and any(map(is_missing, cells))):
             raise ValueError("y has missing labels (NaN, None or masked cells); drop those rows")
         assert_all_finite(labels, input_name="y")
         check_classification_targets(labels)

@@ -94,8 +94,9 @@ def test_a_penalty_for_each_target_with_an_intercept(kernel):
 
 @pytest.mark.parametrize("arguments", SHARED, ids=lambda each: str(each)[:22])
 def test_pca_and_its_inverse(arguments):
+    """Two of the kernels are not defined on coordinates, which may be negative."""
     arguments = arguments | {
-        "fit_inverse_transform": "degree" not in arguments and not callable(arguments.get("kernel"))
+        "fit_inverse_transform": arguments.get("degree") != 2.5 and arguments.get("kernel") is not overlap
     }
     ours, theirs = (each(2, alpha=0.2, **arguments) for each in (KernelPCA, decomposition.KernelPCA))
     assert_allclose(ours.fit_transform(X), theirs.fit_transform(X), atol=1e-8)
@@ -140,6 +141,36 @@ def test_every_eigen_solver_gives_the_exact_result(eigen_solver):
     ours = KernelPCA(2, kernel="rbf", eigen_solver=eigen_solver, tol=0, random_state=3, n_jobs=1, copy_X=False).fit(X)
     assert_allclose(ours.transform(NEW), decomposition.KernelPCA(2, kernel="rbf").fit(X).transform(NEW), atol=1e-8)
     assert ours.X_fit_ is X
+
+
+class GammaAfter(KernelRidge):
+    def __init__(self, gamma=0.5):
+        super().__init__(kc.RBF(gamma))
+        self.gamma = gamma
+
+
+class GammaBefore(KernelRidge):
+    def __init__(self, gamma=0.5):
+        self.gamma = gamma
+        super().__init__(kc.RBF(gamma))
+
+
+class WithoutSuper(KernelRidge):
+    def __init__(self, gamma=0.5):
+        self.kernel, self.alpha, self.fit_intercept, self.gamma = kc.RBF(gamma), 1, False, gamma
+        self.method, self.tol, self.max_iter, self.rank = "auto", 1e-6, 1000, None
+
+
+@pytest.mark.parametrize("subclass", [GammaAfter, GammaBefore, WithoutSuper])
+def test_subclasses_with_a_gamma_of_their_own(subclass):
+    expected = kernel_ridge.KernelRidge(kernel="rbf", gamma=0.2).fit(X, TARGETS).predict(NEW)
+    assert_allclose(clone(subclass(0.2)).fit(X, TARGETS).predict(NEW), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("offset", [0, 30])
+def test_rounding_in_a_float32_matrix_is_no_component(offset):
+    rows = np.float32(X + offset)
+    assert len(KernelPCA(kernel="precomputed").fit(rows @ rows.T).eigenvalues_) == 3
 
 
 def test_the_first_argument_is_told_by_its_type():

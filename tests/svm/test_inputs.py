@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import svm
@@ -128,6 +129,41 @@ def test_the_input_is_neither_changed_nor_kept():
     assert_allclose(model.decision_function(X), svm.SVC().fit(X, Y, weights).decision_function(X), atol=1e-2)
 
 
+@pytest.mark.parametrize("kernel", [kc.Gower(), np.inner], ids=["kernel", "function"])
+def test_rows_in_lists_are_copied(kernel):
+    rows = X.tolist()
+    model = SVC(kernel=kernel).fit(rows, Y)
+    for row in rows:
+        row[0] = 0.0
+    assert_allclose(model.decision_function(X), SVC(kernel=kernel).fit(X, Y).decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("A", [None, [9, 1, 1, 1, 0.1], (np.eye(5) + 1).tolist()], ids=["plain", "diagonal", "full"])
+def test_the_weights_of_a_linear_kernel_give_its_decisions(A):
+    model = SVC(kernel=kc.Linear(A)).fit(X, Y)
+    assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X), atol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
+@pytest.mark.filterwarnings("ignore:Gower leaves out")
+@pytest.mark.parametrize("case", ["one row", "one with weight", "routing", "tuple", "rare key"])
+def test_probabilities_on_awkward_input(case):
+    y, first = np.arange(90) % 2, np.arange(90) == 0
+    rows = 0.1 * X + y[:, None]
+    records = [{"a": a} | ({"b": "x"} if rare else {}) for a, rare in zip(rows[:, 0], first, strict=True)]
+    kernel, data = {
+        "one row": ("rbf", (rows, np.where(first, 2, y))),
+        "one with weight": ("rbf", (rows, np.where(np.arange(90) < 4, 2, y), ~np.isin(np.arange(90), [1, 2, 3]))),
+        "routing": ("rbf", (rows, y, np.ones(90))),
+        "tuple": ("rbf", (tuple(map(tuple, rows)), y)),
+        "rare key": (kc.Gower(), (records, y)),
+    }[case]
+    with sklearn.config_context(enable_metadata_routing=case == "routing"):
+        found = SVC(kernel=kernel, probability=True).fit(*data).predict_proba(data[0])
+    assert_allclose(found.sum(axis=1), 1)
+    assert_array_equal(found.argmax(axis=1)[4:], y[4:])
+
+
 GAPS = np.where(np.eye(90, 5), np.nan, X)
 
 
@@ -142,6 +178,7 @@ GAPS = np.where(np.eye(90, 5), np.nan, X)
         (SVC(), (X, X[:, 0]), "continuous"),
         (SVC(), (X, np.where(X[:, 0] > 1, np.nan, Y)), "y contains NaN"),
         (SVC(), (X, TABLE["colour"]), "missing labels"),
+        (SVC(), (X, ["a", "b", np.nan] * 30), "missing labels"),
         (SVC(), (X, np.ma.masked_array(Y, X[:, 0] > 1)), "missing labels"),
         (SVR(), (X, X), "1d array"),
         (SVC(), (GAPS, Y), "X contains NaN"),

@@ -1,12 +1,11 @@
 """Each route of the solver reaches the optimum, and hard problems end."""
 
-import threading
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
@@ -23,12 +22,16 @@ SMALL_CACHE = 0.1  # which leaves working sets of 256
 @pytest.fixture
 def routes(monkeypatch):
     """The names of the routes that fits have taken."""
-    taken = set()
+    taken, shares = set(), []
+
+    def side_by_side(function, tools, *rest, original=machines.side_by_side):
+        shares.extend(tools)
+        return original(function, tools, *rest)
 
     def improve(solver, rows, variables, choice, original=dual._Solver.improve):
         taken.add("waiting" if not choice.is_working_set else "whole" if len(choice.places) == len(rows) else "parts")
         taken.add(type(solver.matrix).__name__)
-        if threading.current_thread().name.startswith("ThreadPoolExecutor"):
+        if solver.matrix in shares:
             taken.add("side by side")
         original(solver, rows, variables, choice)
 
@@ -40,6 +43,7 @@ def routes(monkeypatch):
             return n_steps, variables, fresh
 
     monkeypatch.setattr(dual._Solver, "improve", improve)
+    monkeypatch.setattr(machines, "side_by_side", side_by_side)
     monkeypatch.setattr(dual, "Subproblem", Subproblem)
     return taken
 
@@ -113,6 +117,23 @@ def test_an_error_in_one_pair_stops_the_others(monkeypatch, openmp):
     monkeypatch.setattr(machines, "_two_classes", fail_first)
     with kc.threads(3), pytest.raises(KeyboardInterrupt):
         SVC(kernel="linear", C=np.inf).fit(curve(900)[0], np.arange(900) % 3)
+
+
+def test_pairs_side_by_side_in_a_thread_that_outlives_the_script(openmp):
+    code = """
+        import threading
+        import kcore as kc
+        from kcore.sklearn import SVC
+        from tests.svm.inputs import classes
+
+        def work():
+            threading.main_thread().join()
+            with kc.threads(2):
+                print(len(SVC().fit(*classes(900, n_classes=3)).intercept_))
+
+        threading.Thread(target=work).start()
+    """
+    assert run_python(code) == "3"
 
 
 def test_ctrl_c_stops_the_steps():
@@ -201,9 +222,47 @@ def test_a_tolerance_below_rounding_error_ends_with_a_warning(cache_size):
     assert worst_breach(model, rbf_kernel(X), y, 1) <= 1e-12
 
 
+@pytest.mark.parametrize("cache_size", [200, SMALL_CACHE])
+@pytest.mark.parametrize("kind", ["one class", "regression", "zero diagonal", "low rank"])
+def test_rounding_ends_the_other_problems_too(kind, cache_size):
+    X, y = curve(1600 if cache_size == 200 else 300)
+    model, data = {
+        "one class": (OneClassSVM(gamma=1), (X,)),
+        "low rank": (OneClassSVM(kernel="linear"), (X,)),
+        "regression": (SVR(gamma=1), (X, y)),
+        "zero diagonal": (SVC(kernel="precomputed"), (-cdist(X, X), y > 0)),
+    }[kind]
+    with pytest.warns(ConvergenceWarning, match=r"rounding errors\) at a violation of [\d.]+e-1[1-6]"):
+        model.set_params(tol=1e-300, cache_size=cache_size).fit(*data)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_one_huge_row_does_not_stop_the_others(label):
+    X, y = classes(400)
+    X[0], y[0] = 999, label
+    model = SVC(kernel="poly", gamma=0.2, coef0=1).fit(X, y)
+    assert worst_breach(model, (0.2 * X @ X.T + 1) ** 3, y, 1) <= 1e-3
+
+
+def test_regression_without_a_tube(routes):
+    X, y = curve(600)
+    ours, theirs = SVR(epsilon=0, tol=1e-6, cache_size=SMALL_CACHE).fit(X, y), svm.SVR(epsilon=0, tol=1e-6).fit(X, y)
+    assert "parts" in routes
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1e12), (1e160, 0), (1e-200, 0), (1e16, 1e18)])
+def test_regression_follows_the_units_of_its_targets(scale, offset):
+    X, y = curve(600)
+    model = SVR(C=scale, epsilon=0.1 * scale, tol=1e-6 * scale, cache_size=SMALL_CACHE).fit(X, scale * y + offset)
+    assert_allclose((model.predict(X) - offset) / scale, svm.SVR(tol=1e-6).fit(X, y).predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
 @pytest.mark.parametrize("kernel", ["rbf", kc.Gower(), rbf_kernel], ids=["name", "kernel", "function"])
-def test_no_support_vectors(kernel):
+def test_no_support_vectors(kernel, form):
     X, y = curve(30)
+    X = form(X)
     model = SVR(kernel=kernel, epsilon=100).fit(X, y)
     assert model.dual_coef_.shape == (1, 0)
     assert_allclose(model.predict(X), (y.min() + y.max()) / 2)

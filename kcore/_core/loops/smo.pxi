@@ -2,7 +2,7 @@
 # variable and lowers another by as much.
 
 cdef enum:
-    ENTRIES_AHEAD = 128  # the rows come from memory
+    ENTRIES_AHEAD = 128  # to prefetch, since a large matrix is not in the cache
 
 
 cdef inline Py_ssize_t last_largest(vec values, vec starts, double* largest) noexcept nogil:
@@ -45,7 +45,9 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
     cdef const real* residuals = <real*>dual.residuals
     cdef const real* to_fall = <real*>dual.to_fall
     cdef const real* diagonal = <real*>dual.diagonal
-    cdef vec gain = splat(dual.best_gain), own = splat(dual.diagonal[i]), flat = splat(dual.flat)
+    cdef vec gain = splat(dual.best_gain), own = splat(dual.diagonal[i])
+    # A smaller curvature counts as `flat`. Slopes are in units of the last violation, so that squares can't overflow.
+    cdef vec flat = splat(max(1e-12 * fabs(dual.diagonal[i]), 1e-250)), unit = splat(1 / dual.violation)
     cdef vec slope, score, steepest = splat(0), best = splat(0), chosen = splat(0), start = splat(0)
     cdef Py_ssize_t k, stride = dual.stride
     cdef double best_score
@@ -53,6 +55,7 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
         prefetch_near(row + k + ENTRIES_AHEAD)
         slope = vmax(splat(0), gain - (load(residuals + k) + load(to_fall + k)))
         steepest = vmax(steepest, slope)
+        slope *= unit
         score = slope * slope / vmax(flat, own + load(diagonal + k) - splat(2) * load(row + k))
         chosen, best = vmax(chosen, if_less(score, best, splat(0), start)), vmax(best, score)
         start += splat(LANES)

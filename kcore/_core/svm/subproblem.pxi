@@ -2,6 +2,10 @@
 
 cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for variables to drop
 
+# The rows of a subproblem's vectors. The first four are also those of an array of variables.
+cdef enum:
+    LOWER, UPPER, COEFFICIENTS, RESIDUALS, DIAGONAL, TO_RISE, TO_FALL
+
 
 cdef class Cancellation:
     """Ctrl-C reaches the main thread only. Through this, that one stops the subproblems of other threads."""
@@ -22,40 +26,53 @@ cdef class Subproblem(Job):
     cdef const Loops* loops
     cdef cnp.ndarray matrix, vectors, rows, results
     cdef int64_t* kept
+    cdef double* first_vector
     cdef Py_ssize_t n_steps, most_steps
-    cdef double tolerance, largest_diagonal
+    cdef double tolerance, total_size, typical_value
     cdef bint shrinks
     cdef Cancellation cancellation
+    #: A violation below this is rounding error, at which steps could go round in circles for ever.
+    cdef readonly double rounding_error
 
-    def __init__(self, cnp.ndarray matrix, cnp.ndarray variables, double epsilon, bint shrinks):
-        """The rows of `variables` are the lower bounds, the upper ones, the coefficients and the residuals."""
+    def __init__(self, cnp.ndarray matrix, cnp.ndarray variables, double epsilon, double total_size, bint shrinks):
+        """`total_size` is the sum of the coefficients' sizes, with those of the rows that aren't here."""
         cdef Py_ssize_t size = matrix.shape[0], stride = matrix.shape[1], i
+        cdef double smallest_loss = INFINITY
+        cdef Dual* dual = &self.dual
         if variables.shape[1] != size or stride != round_up(size, DUAL_PADDING) or not cnp.PyArray_ISCARRAY(matrix):
             raise ValueError("the matrix doesn't match the variables")
         self.matrix, self.shrinks, self.loops = matrix, shrinks, loops_for(FLOAT64)
         # A cache line between the vectors keeps them from sharing their places in the cache.
-        self.vectors = np.zeros((8, stride + CACHE_LINE // 8))
-        self.rows = np.empty((2, size), np.int64)
+        self.vectors = np.zeros((TO_FALL + 2, stride + CACHE_LINE // 8))
+        self.first_vector = <double*>aligned(self.vectors)
+        self.rows = np.empty((2, size), np.int64)  # each variable's first place, and room for `kept`
+        self.kept = <int64_t*>self.rows.data + size
         self.results = np.ascontiguousarray(variables, FLOAT64)
-        cdef double* first = <double*>aligned(self.vectors)
-        cdef Py_ssize_t gap = self.vectors.shape[1]
         self.dual = Dual(
-            <double*>matrix.data, size, stride, first + 4 * gap, first, first + gap, first + 2 * gap, first + 3 * gap,
-            first + 5 * gap, first + 6 * gap, epsilon, 0, 0, 0, 0,
+            matrix=<double*>matrix.data, size=size, stride=stride, diagonal=self.vector(DIAGONAL),
+            lower=self.vector(LOWER), upper=self.vector(UPPER), coefficients=self.vector(COEFFICIENTS),
+            residuals=self.vector(RESIDUALS), to_rise=self.vector(TO_RISE), to_fall=self.vector(TO_FALL),
+            epsilon=epsilon, tolerance=0, best_gain=-INFINITY, violation=0,
         )
-        for i in range(4):
-            memcpy(first + i * gap, <double*>self.results.data + i * size, size * sizeof(double))
+        for i in range(RESIDUALS + 1):
+            memcpy(self.vector(i), <double*>self.results.data + i * size, size * sizeof(double))
         for i in range(stride):
-            set_coefficient(&self.dual, i, self.dual.coefficients[i])
+            set_coefficient(dual, i, dual.coefficients[i])
         for i in range(size):
-            self.dual.diagonal[i], (<int64_t*>self.rows.data)[i] = self.dual.matrix[i * stride + i], i
-            self.largest_diagonal = max(self.largest_diagonal, fabs(self.dual.diagonal[i]))
-        self.dual.flat, self.kept = 1e-12 * (self.largest_diagonal or 1), <int64_t*>self.rows.data + size
+            dual.diagonal[i], (<int64_t*>self.rows.data)[i] = dual.matrix[i * stride + i], i
+            dual.best_gain = max(dual.best_gain, dual.residuals[i] + dual.to_rise[i])
+            smallest_loss = min(smallest_loss, dual.residuals[i] + dual.to_fall[i])
+        dual.violation = dual.best_gain - smallest_loss
+        self.total_size, self.typical_value = total_size, self.find_typical_value()
+
+    cdef double* vector(self, Py_ssize_t row) noexcept nogil:
+        return self.first_vector + row * self.vectors.shape[1]
 
     def solve(self, double tolerance, Py_ssize_t most_steps, Cancellation cancellation not None):
         """Returns the number of steps, the variables, and the places of those whose residuals are up to date."""
         self.tolerance, self.most_steps, self.cancellation = tolerance, most_steps, cancellation
-        self.run(1, 1)
+        if self.dual.violation > tolerance:
+            self.run(1, 1)
         return self.n_steps, self.results, self.rows[0, : self.dual.size]
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -64,7 +81,8 @@ cdef class Subproblem(Job):
             if self.must_stop(thread) or counter_read(&self.cancellation.count):
                 break
             allowed = min(STEPS_BETWEEN_CHECKS, self.most_steps - self.n_steps)
-            self.dual.tolerance = max(self.tolerance, self.rounding_error())
+            self.estimate_rounding_error()
+            self.dual.tolerance = max(self.tolerance, self.rounding_error)
             taken = self.loops.optimize_pairs(&self.dual, allowed)
             self.n_steps += taken
             if taken < allowed:
@@ -73,20 +91,36 @@ cdef class Subproblem(Job):
                 next_shrink = self.n_steps + (self.dual.size if self.shrink() else 0)
         self.write_results()
 
-    cdef double rounding_error(self) noexcept nogil:
-        """Of the residuals that matter. Steps could go round in circles for ever at a smaller violation."""
-        cdef double largest = 0
+    cdef void estimate_rounding_error(self) noexcept nogil:
+        """It comes from the last bits of the gains, of the sums in the residuals, and of a free row's own term."""
+        cdef Dual* dual = &self.dual
+        cdef double largest_term = 0, total = 0
         cdef Py_ssize_t i
-        for i in range(self.dual.size):
-            largest = max(largest, fabs(self.dual.coefficients[i]))
-        return DBL_EPSILON * (largest * self.largest_diagonal + 8 * (fabs(self.dual.best_gain) + self.dual.epsilon))
+        for i in range(dual.size):
+            total += fabs(dual.coefficients[i])
+            if dual.to_rise[i] == dual.to_fall[i]:
+                largest_term = max(largest_term, fabs(dual.coefficients[i] * dual.diagonal[i]))
+        self.total_size = max(self.total_size, total)
+        self.rounding_error = DBL_EPSILON * (
+            8 * (fabs(dual.best_gain) + dual.epsilon) + self.total_size * self.typical_value + largest_term
+        )
+
+    cdef double find_typical_value(self) noexcept:
+        """A geometric mean, which one huge row hardly moves, of the diagonal; or of other entries where that is 0."""
+        cdef double logarithms = 0, value
+        cdef Py_ssize_t i, count = 0
+        for i in range(0, self.dual.size, 1 + self.dual.size // 64):
+            value = fabs(self.dual.diagonal[i] or self.dual.matrix[i])
+            if value:
+                logarithms, count = logarithms + log(value), count + 1
+        return exp(logarithms / count) if count else 0
 
     cdef void write_results(self) noexcept nogil:
         cdef const int64_t* rows = <int64_t*>self.rows.data
         cdef Py_ssize_t i, n_rows = self.results.shape[1]
         for i in range(self.dual.size):
-            (<double*>self.results.data)[2 * n_rows + rows[i]] = self.dual.coefficients[i]
-            (<double*>self.results.data)[3 * n_rows + rows[i]] = self.dual.residuals[i]
+            (<double*>self.results.data)[COEFFICIENTS * n_rows + rows[i]] = self.dual.coefficients[i]
+            (<double*>self.results.data)[RESIDUALS * n_rows + rows[i]] = self.dual.residuals[i]
 
     cdef bint shrink(self) noexcept nogil:
         """Keep only the variables that violate with some partner, if that drops enough to pay for the copying."""
@@ -106,8 +140,8 @@ cdef class Subproblem(Job):
         for i in range(size):
             rows[i] = rows[self.kept[i]]
             self.compact(dual.matrix + self.kept[i] * dual.stride, dual.matrix + i * stride, size, stride)
-        for i in range(5):
-            self.compact(dual.lower + i * self.vectors.shape[1], dual.lower + i * self.vectors.shape[1], size, stride)
+        for i in range(DIAGONAL + 1):
+            self.compact(self.vector(i), self.vector(i), size, stride)
         for i in range(stride):
             set_coefficient(dual, i, dual.coefficients[i])
         dual.size, dual.stride = size, stride

@@ -46,6 +46,8 @@ def solve(matrix: Matrix, rows: np.ndarray, variables: np.ndarray, epsilon: floa
 class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
+        self.total_size = 0.0  # the most that the coefficients' sizes have added up to
+        self.rounding_error = 0.0  # of the residuals, as the latest working set found it
 
     @lazy
     def random(self) -> np.random.Generator:
@@ -57,7 +59,9 @@ class _Solver:
             self.improve(rows, variables, Choice(np.arange(len(rows)), target))
         while True:
             slopes, n_before = Slopes(variables, self.epsilon), self.n_steps
-            if slopes.violation > target and self.n_steps < self.settings.most_steps:
+            # The products add errors of their own, so a violation that is a little above the rounding error may stay.
+            if slopes.violation > max(target, 4 * self.rounding_error) and self.n_steps < self.settings.most_steps:
+                self.total_size = max(self.total_size, float(np.abs(variables[COEFFICIENTS]).sum()))
                 choice = working_sets.choose(slopes, target, self.matrix.capacity, self.settings.shrinks, self.random)
                 self.improve(rows, variables, choice)
             if self.n_steps == n_before:
@@ -67,17 +71,17 @@ class _Solver:
         places = choice.places
         own_rows, own = rows[places], variables.take(places, axis=1)
         if choice.is_working_set:
-            subproblem = Subproblem(self.matrix.square(own_rows), own, self.epsilon, self.settings.shrinks)
+            subproblem = Subproblem(
+                self.matrix.square(own_rows), own, self.epsilon, self.total_size, self.settings.shrinks
+            )
             steps_left = self.settings.most_steps - self.n_steps
             n_steps, own, fresh = subproblem.solve(choice.target, steps_left, self.settings.cancellation)
-            self.n_steps += n_steps
+            self.n_steps, self.rounding_error = self.n_steps + n_steps, subproblem.rounding_error
         else:
             self.reduce_violation(own_rows, own, choice.target)
             fresh = np.arange(len(places))
         if not np.isfinite(own[COEFFICIENTS:]).all():
-            raise ValueError(
-                "The dual coefficients or intercepts are not finite. Lower C or the weights, or scale the data."
-            )
+            raise ValueError("The dual coefficients are not finite. Lower C or the weights, or scale the data.")
 
         if len(fresh) == len(rows):
             variables[:] = own

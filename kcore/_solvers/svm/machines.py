@@ -3,16 +3,15 @@
 A row's bound is the most that its coefficient's size may be. Rows whose bound is 0 take no part.
 """
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
 
 from kcore._solvers.svm.dual import Settings, Solution, solve
 from kcore._solvers.svm.matrices import Matrix
+from kcore._solvers.svm.side_by_side import side_by_side
 from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
-from kcore._threads import get_num_threads, threads
+from kcore._threads import get_num_threads
 
 _ROWS_WORTH_A_THREAD = 500  # in a pair of classes; with fewer, most of the time goes to Python
 
@@ -32,20 +31,9 @@ def one_against_one(
     shares = matrix.shares(largest, min(len(pairs), get_num_threads())) if is_worth_threads else []
     if len(shares) < 2:
         return [_two_classes(matrix, *pair, bounds, settings) for pair in pairs]
-
-    unused, n_threads = iter(shares), get_num_threads() // len(shares)
-    own = threading.local()
-
-    def solve_pair(pair: tuple[np.ndarray, np.ndarray]) -> Solution:
-        with threads(n_threads):
-            return _two_classes(own.matrix, *pair, bounds, settings)
-
-    pool = ThreadPoolExecutor(len(shares), initializer=lambda: setattr(own, "matrix", next(unused)))
-    try:
-        return list(pool.map(solve_pair, pairs))
-    finally:
-        settings.cancellation.cancel()
-        pool.shutdown(cancel_futures=True)
+    return side_by_side(
+        lambda share, pair: _two_classes(share, *pair, bounds, settings), shares, pairs, settings.cancellation.cancel
+    )
 
 
 def _two_classes(
@@ -62,8 +50,11 @@ def _two_classes(
 
 def regression(matrix: Matrix, targets: np.ndarray, bounds: np.ndarray, epsilon: float, settings: Settings) -> Machine:
     rows = np.flatnonzero(bounds)
-    variables = np.array([-bounds[rows], bounds[rows], np.zeros(len(rows)), targets[rows]])
-    return rows, solve(matrix, rows, variables, epsilon, settings)
+    # Far from 0, the residuals would round small steps away. So the targets are taken about their median.
+    middle = float(np.sort(targets[rows])[len(rows) // 2])
+    variables = np.array([-bounds[rows], bounds[rows], np.zeros(len(rows)), targets[rows] - middle])
+    solution = solve(matrix, rows, variables, epsilon, settings)
+    return rows, solution._replace(intercept=solution.intercept + middle)
 
 
 def one_class(matrix: Matrix, bounds: np.ndarray, nu: float, settings: Settings) -> Machine:

@@ -5,8 +5,8 @@ A coefficient has its class's sign, so the decision function is K b plus an inte
 
 The residuals are t - K b. A variable's gain is how fast the objective falls as it rises, and its loss is how fast the
 objective rises as it falls: its residual, give or take epsilon. A variable is free if those two are equal, which means
-that it is neither at a bound nor at 0. The violation is the largest gain less the smallest loss. At the optimum it is
-at most 0, and `tol` bounds it as in LIBSVM.
+that it is not at a bound, nor at the corner that a positive epsilon makes at 0. The violation is the largest gain less
+the smallest loss. At the optimum it is at most 0, and `tol` bounds it as in LIBSVM.
 """
 
 import numpy as np
@@ -28,8 +28,8 @@ class Slopes:
         self.losses = np.where(coefficients > lower, falling, np.inf)
         self.largest_gain, self.smallest_loss = float(self.gains.max()), float(self.losses.min())
         self.violation = self.largest_gain - self.smallest_loss
-        self.n_nonzero = int(np.count_nonzero(coefficients))
         self.is_free = self.gains == self.losses
+        self.is_support = coefficients != 0
 
     def intercept(self) -> float:
         """The free variables' mean slope. Without any, it is the middle of the range that is optimal."""

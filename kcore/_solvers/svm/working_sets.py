@@ -1,4 +1,7 @@
-"""Which variables to optimise next, while the others wait."""
+"""Which variables to optimise next, while the others wait.
+
+The numbers here affect only the speed. They were chosen by timing some forty problems, easy and ill-conditioned.
+"""
 
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ _WORTH_WAITING = 1000  # fewer variables than this are not set aside
 _ACTIVE_MARGIN = 0.1
 # What share of the violation to leave in a working set, and in the active variables, before looking at the others.
 _LEFT_IN_WORKING_SET, _LEFT_IN_ACTIVE = 0.1, 0.03
-_NEAR_TARGET = 30
+_NEAR_TARGET = 30  # within this factor of the final target, another stop on the way costs more than it saves
 
 
 class Choice(NamedTuple):
@@ -34,16 +37,17 @@ def choose(slopes: Slopes, target: float, capacity: int, shrinks: bool, random: 
     excess = np.maximum(rising, falling)
 
     # At the start every variable violates, which doesn't show yet whether the problem needs many of them.
-    n_violators = int((excess[~slopes.is_free] > 0).sum()) if slopes.n_nonzero else 0
+    n_violators = int((excess[~slopes.is_free] > 0).sum()) if slopes.is_support.any() else 0
     size = min(n_free + min(max(4 * n_violators, _LEAST_NEWCOMERS), _MOST_NEWCOMERS), capacity)
-    if n <= min(max(1.3 * size, FEW_VARIABLES), capacity):
+    if n <= min(max(1.3 * size, FEW_VARIABLES), capacity):  # leaving so few out would only add rounds
         return Choice(np.arange(n), target)
     if shrinks and n > size + _WORTH_WAITING:
         n_near = int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum())
         n_active = max(n_near, n_free + max(_LEAST_NEWCOMERS, n_free // 4))
         if n_active < min(n / 2, n - _WORTH_WAITING):
-            return Choice(np.sort(_largest(excess, n_active)), _step(slopes, _LEFT_IN_ACTIVE, target), False)
-    return Choice(_working_set(slopes, (rising, falling), size, random), _step(slopes, _LEFT_IN_WORKING_SET, target))
+            return Choice(np.sort(_largest(excess, n_active)), _next_target(slopes, _LEFT_IN_ACTIVE, target), False)
+    places = _working_set(slopes, (rising, falling), size, random)
+    return Choice(places, _next_target(slopes, _LEFT_IN_WORKING_SET, target))
 
 
 def _working_set(
@@ -58,7 +62,8 @@ def _working_set(
     if size - len(free) < min(_LEAST_NEWCOMERS, 0.15 * size):  # too little room for newcomers
         is_chosen[random.permutation(free)[size // 3 :]] = False
     count = (size - int(is_chosen.sum())) // 2
-    n_worst = 1 + int(count / 2 * (len(free) / max(1, slopes.n_nonzero)) ** 4)
+    share_free = float(slopes.is_free[slopes.is_support].mean()) if slopes.is_support.any() else 0
+    n_worst = 1 + int(count / 2 * share_free**4)  # so only a share near 1 counts
     for excess in excesses:
         priority = np.where(excess > 0, random.random(len(excess)), excess)
         worst = _largest(excess, n_worst)
@@ -73,6 +78,5 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(values, -count)[-count:]
 
 
-def _step(slopes: Slopes, share: float, target: float) -> float:
-    """The next target on the way to the final one. Close to that, one more round would cost more than it saves."""
+def _next_target(slopes: Slopes, share: float, target: float) -> float:
     return target if share * slopes.violation < _NEAR_TARGET * target else share * slopes.violation
