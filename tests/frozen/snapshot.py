@@ -67,7 +67,7 @@ def public_signatures():
 def stored_objects():
     """name -> (an object, what to ask of it)"""
     objects = {case.name: (case.kernel(3), lambda k, case=case: k(case.data(5, 3))) for case in ALL if case.portable}
-    return objects | other_kernels() | estimators() | results()
+    return objects | other_kernels() | estimators() | stand_ins() | results()
 
 
 def other_kernels():
@@ -106,6 +106,23 @@ def estimators():
         "Reference-Gower": (kcore.Gower().against({"x": [0, 8, None]}), lambda reference: reference({"x": [1, None]})),
         "torch.Kernel": (kcore.torch.Kernel(k), lambda module: module(X).detach().numpy()),
         "Nystrom": (kcore.nystrom(k, X, rank=5), lambda low: low.transform(X + 1)),
+    }
+
+
+def stand_ins():
+    """Estimators with each form of kernel that scikit-learn's take."""
+    ours, y, classes, K = kcore.sklearn, X[:, 0], np.arange(12) % 3, X @ X.T
+    pca = ours.KernelPCA(2, kernel="rbf", fit_inverse_transform=True).fit(X)
+    return {
+        "SVC": (ours.SVC().fit(X, classes), lambda model: model.decision_function(X + 1)),
+        "SVC-Gower": (ours.SVC(kernel=kcore.Gower()).fit(X, y > 0), lambda model: model.decision_function(X / 2)),
+        "SVC-function": (ours.SVC(kernel=np.inner).fit(X, classes), lambda model: model.decision_function(X + 1)),
+        "SVR": (ours.SVR(kernel="poly").fit(X, y), lambda model: model.predict(X + 1)),
+        "SVR-precomputed": (ours.SVR(kernel="precomputed").fit(K, y), lambda model: model.predict(K + 1)),
+        "OneClassSVM": (ours.OneClassSVM().fit(X), lambda model: model.score_samples(X + 1)),
+        "KernelRidge-cosine": (ours.KernelRidge(kernel="cosine").fit(X, y), lambda model: model.predict(X + 1)),
+        "KernelRidge-precomputed": (ours.KernelRidge(kernel="precomputed").fit(K, y), lambda model: model.predict(K)),
+        "KernelPCA-inverse": (pca, lambda model: model.inverse_transform(model.transform(X + 1))),
     }
 
 
