@@ -18,7 +18,15 @@ def take_rows(sample: Sample, rows: np.ndarray) -> Any:
         return tuple(take_rows(part, rows) for part in sample.parts)
     if sample.is_records and not sample.is_objects:  # with every key, or some rows could lack a whole column
         return [{label: sample.data[row].get(label) for label in sample.labels or ()} for row in rows.tolist()]
-    return take(sample.data, rows)
+    return take(sample.data, rows) if sample.is_objects else take_cells(sample.data, rows)
+
+
+def take_cells(data: Any, rows: np.ndarray) -> Any:
+    """As `take`, but rows that are lists or arrays are copied too. Other objects stay the caller's own."""
+    taken = take(data, rows)
+    if not isinstance(taken, list):
+        return taken
+    return [row.copy() if isinstance(row, list | np.ndarray) else row for row in taken]
 
 
 def take(data: Any, rows: np.ndarray) -> Any:

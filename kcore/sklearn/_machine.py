@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_array
 from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_flag, check_number
-from kcore._prepare.copies import copied
-from kcore._prepare.rows import take
+from kcore._prepare.rows import take, take_cells, take_rows
 from kcore._prepare.sample import Sample
 from kcore._run import dense
 from kcore._run.plan import Plan
@@ -29,7 +28,6 @@ from kcore.kernels.dot_product import Linear
 from kcore.pairwise._arguments import setting
 from kcore.sklearn._arguments import on_row_numbers, symmetric
 from kcore.sklearn._drop_in import DropIn
-from kcore.sklearn._training import own_rows
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
@@ -88,11 +86,11 @@ class SupportVectorMachine(DropIn):
         if self._form == "function":
             n_rows = len(Sample("X", X))
             matrix = partial(_matrix_of_function, self.kernel, X, n_rows, cache_bytes)
-            return Training(getattr(X, "shape", (n_rows,)), matrix, lambda rows: copied(take(X, rows), is_data=True))
+            return Training(getattr(X, "shape", (n_rows,)), matrix, partial(take_cells, X))
         kernel, sample, _ = self._training_of(X)
         shape = (len(sample), self.n_features_in_) if hasattr(self, "n_features_in_") else (len(sample),)
         plan = Call.of(kernel, sample.data).plan()
-        return Training(shape, partial(matrix_of, plan, cache_bytes), partial(own_rows, sample))
+        return Training(shape, partial(matrix_of, plan, cache_bytes), partial(take_rows, sample))
 
     def _keep(
         self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
@@ -19,7 +20,6 @@ from kcore.pairwise._arguments import threads_for
 from kcore.sklearn._arguments import leading
 from kcore.sklearn._drop_in import DropIn
 from kcore.sklearn._ridge import KernelRidge
-from kcore.sklearn._training import own_rows
 
 _TOL, _MAX_ITER = 1e-8, 1000
 _EPS_SINGLE = float(np.finfo(np.float32).eps)
@@ -142,7 +142,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
             kernel, sample, precomputed = self._training_of(X)
             is_rounded = precomputed is not None and getattr(X, "dtype", None) == np.float32
             originals = _numbers_of(sample) if self.fit_inverse_transform else None
-            training = own_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
+            training = take_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
             values, vectors = self._eigenpairs(Gram(kernel, training, will_be_centered=True), is_rounded)
             self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
             if originals is not None:

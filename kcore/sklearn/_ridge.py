@@ -7,6 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_flag, check_number
+from kcore._prepare.rows import take_rows
 from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.gram import Gram
@@ -15,7 +16,6 @@ from kcore._warnings import warn
 from kcore.pairwise import kernel_metrics
 from kcore.sklearn._arguments import leading, read_weights
 from kcore.sklearn._drop_in import DropIn
-from kcore.sklearn._training import own_rows
 
 
 class _Fit(NamedTuple):
@@ -109,7 +109,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         targets = read_targets(y, len(sample))
         weights = read_weights(sample_weight, len(sample))
         rows = np.flatnonzero(weights)
-        training, columns = own_rows(sample, rows), targets[rows].reshape(len(rows), -1)
+        training, columns = take_rows(sample, rows), targets[rows].reshape(len(rows), -1)
         if len(alphas) not in (1, columns.shape[1]):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {columns.shape[1]} targets")
 

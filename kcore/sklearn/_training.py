@@ -126,7 +126,7 @@ class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
 
     def _keep_training(self, X: Any) -> Sample:
         sample = self._read_training(X)
-        self.n_samples_fit_, self.X_fit_ = len(sample), own_rows(sample, np.arange(len(sample)))
+        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
         return sample
 
     @property
@@ -137,12 +137,6 @@ class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def own_rows(sample: Sample, rows: np.ndarray) -> Any:
-    """Some rows, which the caller's later changes don't reach, even those inside a list's items."""
-    taken = take_rows(sample, rows)
-    return copied(taken, is_data=True) if isinstance(taken, list | tuple) else taken
 
 
 def has_masks(X: Any) -> bool:

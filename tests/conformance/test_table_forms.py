@@ -47,6 +47,15 @@ def test_a_key_that_a_record_lacks_is_a_gap():
     assert_allclose(low.transform(records[1:3]), low.features)
 
 
+@pytest.mark.parametrize("fit", [KernelPCA(kc.Gower()).fit, lambda X: kc.nystrom(kc.Gower(), X, 2)])
+def test_a_fit_keeps_copies_of_rows_that_are_lists(fit):
+    rows, new = [[1.0, 5.0], [2.0, 3.0], [4.0, 9.0]], [[3.0, 4.0]]
+    expected, fitted = fit(np.array(rows)).transform(new), fit(rows)
+    for row in rows:
+        row[0] = 0.0
+    assert_allclose(fitted.transform(new), expected)
+
+
 def test_kernels_on_objects_get_records_whole():
     records, seen = [{"a": 1}, {"a": 2, "b": 3}], []
     k = kc.Custom(lambda X, Y: seen.extend(X) or np.ones((len(X), len(Y))), declared="psd")

@@ -138,6 +138,18 @@ def test_rows_in_lists_are_copied(kernel):
     assert_allclose(model.decision_function(X), SVC(kernel=kernel).fit(X, Y).decision_function(X), atol=1e-9)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, lambda f: kc.Custom(f, objects=True)], ids=["function", "kernel"])
+def test_rows_that_are_objects_keep_their_identity(wrap):
+    records = [{"number": number} for number in range(len(X))]
+    features = {id(record): row for record, row in zip(records, X, strict=True)}
+
+    def look_up(A, B):
+        return np.inner([features[id(a)] for a in A], [features[id(b)] for b in B])
+
+    expected = svm.SVC(kernel="linear", tol=1e-6).fit(X, Y).decision_function(X)
+    assert_allclose(SVC(kernel=wrap(look_up), tol=1e-6).fit(records, Y).decision_function(records), expected, atol=1e-3)
+
+
 @pytest.mark.parametrize("A", [None, [9, 1, 1, 1, 0.1], (np.eye(5) + 1).tolist()], ids=["plain", "diagonal", "full"])
 def test_the_weights_of_a_linear_kernel_give_its_decisions(A):
     model = SVC(kernel=kc.Linear(A)).fit(X, Y)
