@@ -12,6 +12,7 @@ from kcore._kernel.calls import Call, guarantees_of, is_fitted
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._run import csr, dense, origin
+from kcore._run.plan import Plan
 from kcore._run.product import KernelOperator
 from kcore._solvers import primal
 from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
@@ -44,6 +45,13 @@ def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
 def refuse_overflow(is_finite: Any) -> None:
     if not is_finite:
         raise ValueError(NOT_FINITE)
+
+
+def finite_matrix(plan: Plan, progress: bool = False) -> np.ndarray:
+    """The whole matrix of a plan in float64. An overflow is an error."""
+    matrix = dense.allocate(plan.shape, np.dtype(np.float64))
+    refuse_overflow(dense.fill(plan, [matrix], progress))
+    return matrix
 
 
 class Gram:
@@ -138,6 +146,4 @@ class Gram:
             if self.support is None:
                 raise ValueError(f'method="sparse" needs a compact kernel such as Wendland, not {self.kernel!r}')
             return csr.csr(self.plan, self.support, 0)
-        matrix = dense.allocate(self.plan.shape, np.dtype(np.float64))
-        refuse_overflow(dense.fill(self.plan, [matrix], progress))
-        return matrix
+        return finite_matrix(self.plan, progress)

@@ -129,6 +129,11 @@ def setting(name: str, default: Any) -> Any:
     return sys.modules["sklearn"].get_config().get(name, default) if "sklearn" in sys.modules else default
 
 
+def configured_csr(matrix: Any) -> Any:
+    """CSR of the class that scikit-learn is set to return."""
+    return (sparse.csr_array if setting("sparse_interface", None) == "sparray" else sparse.csr_matrix)(matrix)
+
+
 def precomputed(X: Any, Y: Any, values: Any = None) -> Any:
     """X's numbers, which the caller may have read already, once their shape is checked."""
     pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])

@@ -31,11 +31,11 @@ from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2, sum_of_fractions
 from kcore.pairwise._arguments import (
     as_floats,
     by_position,
+    configured_csr,
     matrix_of,
     pair_by_pair,
     precomputed,
     read_pair,
-    setting,
     threads_for,
 )
 
@@ -112,7 +112,7 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     x, y = map(unit_rows, as_floats(X, Y))
     product = x @ y.T
     product.data.clip(-1, 1, out=product.data)
-    return product if setting("sparse_interface", None) == "sparray" else sparse.csr_matrix(product)
+    return configured_csr(product)
 
 
 def polynomial_kernel(

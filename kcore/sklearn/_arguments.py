@@ -63,6 +63,12 @@ def symmetric(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values / 2 + values.T / 2)
 
 
+def require_y(estimator: str, y: Any) -> None:
+    """scikit-learn's checks expect these words."""
+    if y is None:
+        raise ValueError(f"{estimator} requires y to be passed, but the target y is None")
+
+
 def read_weights(sample_weight: Any, n_rows: int, drops_negative: bool = False) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)

@@ -25,7 +25,7 @@ from kcore._solvers.svm.dual import Settings, Solution
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
 from kcore._warnings import warn
 from kcore.kernels.dot_product import Linear
-from kcore.pairwise._arguments import setting
+from kcore.pairwise._arguments import configured_csr
 from kcore.sklearn._arguments import on_row_numbers, symmetric
 from kcore.sklearn._drop_in import DropIn
 
@@ -102,7 +102,7 @@ class SupportVectorMachine(DropIn):
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         vectors = training.take(self.support_)
         if sparse.issparse(vectors) and self._form == "name":
-            vectors, coefficients = _as_configured(vectors), _as_configured(coefficients)
+            vectors, coefficients = configured_csr(vectors), configured_csr(coefficients)
         self.dual_coef_, self.support_vectors_ = coefficients, vectors
 
     def _report(self, solutions: list[Solution]) -> None:
@@ -134,7 +134,7 @@ class SupportVectorMachine(DropIn):
             found = self._sums(lambda some, weights: rows[some].T @ weights)
         if kernel.A is not None:
             found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
-        coef: Any = _as_configured(found) if sparse.issparse(self.dual_coef_) else found
+        coef: Any = configured_csr(found) if sparse.issparse(self.dual_coef_) else found
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -217,8 +217,3 @@ def _call(function: Callable[..., Any], X: Any, Y: Any, shape: tuple[int, int]) 
             f"it is given, not one of shape {np.shape(result)}"
         )
     return check_array(result, dtype=np.float64, order="C", input_name="the kernel function's result")
-
-
-def _as_configured(matrix: Any) -> Any:
-    """CSR of the class that scikit-learn is set to return."""
-    return (sparse.csr_array if setting("sparse_interface", None) == "sparray" else sparse.csr_matrix)(matrix)

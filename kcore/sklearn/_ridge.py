@@ -14,7 +14,7 @@ from kcore._solvers.gram import Gram
 from kcore._solvers.linear import peak_of_each, read_targets, solve_gram
 from kcore._warnings import warn
 from kcore.pairwise import kernel_metrics
-from kcore.sklearn._arguments import leading, read_weights
+from kcore.sklearn._arguments import leading, read_weights, require_y
 from kcore.sklearn._drop_in import DropIn
 
 
@@ -102,8 +102,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         if self.rank is not None:
             check_count("rank", self.rank, least=0)
         check_flag("fit_intercept", self.fit_intercept)
-        if y is None:
-            raise ValueError("KernelRidge requires y to be passed, but the target y is None")
+        require_y("KernelRidge", y)
         self._start_fit()
         kernel, sample, precomputed = self._training_of(X)
         targets = read_targets(y, len(sample))

@@ -16,7 +16,7 @@ from kcore._kernel.parameters import check_flag, check_number
 from kcore._prepare.cells import is_missing
 from kcore._solvers.svm import machines, pairs
 from kcore._warnings import warn
-from kcore.sklearn._arguments import read_weights
+from kcore.sklearn._arguments import read_weights, require_y
 from kcore.sklearn._calibration import calibrated
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
 
@@ -204,8 +204,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
 
 def _read_labels(y: Any, n_rows: int) -> np.ndarray:
-    if y is None:
-        raise ValueError("SVC requires y to be passed, but the target y is None")
+    require_y("SVC", y)
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
     labels = y if is_plain else column_or_1d(y, warn=True)
     if len(labels) != n_rows:

@@ -10,7 +10,7 @@ from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_number
 from kcore._solvers.linear import read_targets
 from kcore._solvers.svm import machines
 from kcore._solvers.svm.dual import Solution
-from kcore.sklearn._arguments import read_weights
+from kcore.sklearn._arguments import read_weights, require_y
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, Training, scaled
 
 
@@ -67,8 +67,7 @@ class SVR(RegressorMixin, _OneFunction):
         """A row's weight multiplies its C. A row whose weight is 0 or negative takes no part."""
         check_number("C", self.C, PENALTY)
         check_number("epsilon", self.epsilon, NON_NEGATIVE)
-        if y is None:
-            raise ValueError("SVR requires y to be passed, but the target y is None")
+        require_y("SVR", y)
         settings, training = self._settings(), self._training(X)
         targets = read_targets(y, training.shape[0])
         targets = targets if targets.ndim == 1 else column_or_1d(targets, warn=True)

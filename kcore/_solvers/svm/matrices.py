@@ -11,7 +11,7 @@ from kcore._machine import usable_memory
 from kcore._run import dense
 from kcore._run.plan import Plan
 from kcore._run.product import product
-from kcore._solvers.gram import refuse_overflow
+from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._threads import get_num_threads
 
 #: However small the cache is, a working set may have this many rows, which take half a megabyte.
@@ -96,8 +96,7 @@ def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
     plan, n_rows = plan.in_float64(), plan.shape[0]
     is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_A_CLASS * n_classes
     if fits_whole(n_rows, cache_bytes) and (is_shared or not _is_quick(plan)):
-        values = dense.allocate(plan.shape, plan.dtype)
-        refuse_overflow(dense.fill(plan, [values]))
+        values = finite_matrix(plan)
         return Stored(values, cache_bytes - values.nbytes)
     return Computed(plan, cache_bytes)
 
