@@ -21,7 +21,7 @@ from kcore._matrix import (
 )
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._scales import median_gamma, radius_for
-from kcore._solvers import Eigenpairs, Nystrom, Solution, eigenpairs, nystrom, solve
+from kcore._solvers import Eigenpairs, Factor, Nystrom, Solution, eigenpairs, factor, nystrom, solve
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
 from kcore.kernels.combinators import (
@@ -31,6 +31,7 @@ from kcore.kernels.combinators import (
     Log1p,
     Normalized,
     On,
+    OnSphere,
     PolynomialOf,
     Product,
     Raised,
@@ -84,6 +85,7 @@ __all__ = [
     "Eigenpairs",
     "Embedding",
     "Exp",
+    "Factor",
     "Fisher",
     "Formula",
     "GeneralizedChebyshev",
@@ -101,6 +103,7 @@ __all__ = [
     "Normalized",
     "Nystrom",
     "On",
+    "OnSphere",
     "OneOf",
     "Paths",
     "Periodic",
@@ -136,6 +139,7 @@ __all__ = [
     "contract_gradient",
     "eigenpairs",
     "embed",
+    "factor",
     "from_distances",
     "get_num_threads",
     "is_euclidean",

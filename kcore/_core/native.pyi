@@ -13,6 +13,7 @@ max_degree: int
 max_length: int
 max_sorted: int
 dual_padding: int
+least_pivot: float
 
 def threads_used() -> int: ...
 def openmp_limit() -> int: ...
@@ -46,6 +47,7 @@ def offer_all(
     left: int,
     is_transposed: bool,
     skips_own: bool,
+    limits: np.ndarray | None,
     slack: float,
 ) -> bool: ...
 def close_gaps(array: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> None: ...
@@ -59,9 +61,34 @@ class Tree:
 
 class NearestByTree:
     def __init__(
-        self, distance: Program, x: Tree, y: Tree, keys: np.ndarray, indices: np.ndarray, skips_own: bool
+        self,
+        distance: Program,
+        x: Tree,
+        y: Tree,
+        keys: np.ndarray,
+        indices: np.ndarray,
+        skips_own: bool,
+        limits: np.ndarray | None,
     ) -> None: ...
     def search(self, nanoseconds: float) -> bool: ...
+
+class Conditioning:
+    weights: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    information: np.ndarray
+    redundant: np.ndarray
+    def __init__(
+        self,
+        neighbors: np.ndarray,
+        with_own: np.ndarray,
+        own_diagonal: np.ndarray,
+        diagonal: np.ndarray,
+        data: np.ndarray,
+        keeps_weights: bool,
+    ) -> None: ...
+    def run_program(self, program: Program) -> bool: ...
+    def run_values(self, values: np.ndarray, threads: Callable[[], int]) -> None: ...
 
 class RowSink:
     def __init__(self, program: Program, dtype: np.dtype, threshold: float, *search: Any) -> None: ...

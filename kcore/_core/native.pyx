@@ -13,9 +13,9 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    DUAL_PADDING, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, TILE_UNIT, Bytecode, Descent,
-    Destination, Dual, Loops, Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step,
-    Tile, features_at_once, set_coefficient,
+    DUAL_PADDING, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, TILE_UNIT, Bytecode,
+    Descent, Destination, Dual, Loops, Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists,
+    Side, Step, Systems, Tile, features_at_once, set_coefficient,
 )
 
 import os
@@ -36,6 +36,7 @@ cdef Py_ssize_t CACHE_LINE = 64
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
 max_degree, few_rows, max_sorted, dual_padding = MAX_DEGREE, FEW_ROWS, MAX_SORTED, DUAL_PADDING
+least_pivot = PIVOT_ROUNDINGS * DBL_EPSILON
 
 include "engine/cpu.pxi"
 include "engine/results.pxi"
@@ -47,6 +48,7 @@ include "sinks/dense.pxi"
 include "sinks/product.pxi"
 include "sinks/contraction.pxi"
 include "sinks/pairs.pxi"
+include "sinks/conditionals.pxi"
 include "sinks/rows.pxi"
 include "sinks/scan.pxi"
 include "sinks/nearest.pxi"

@@ -14,6 +14,7 @@ cdef enum:
     PACKET = 16  # points that go down a tree together
     MAX_SORTED = 64  # a longer shortlist is a heap
     DUAL_PADDING = 8  # the widest vector of float64
+    PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
     SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
 
 
@@ -126,6 +127,7 @@ cdef struct Offers:
     bint to_rows, to_columns
     Py_ssize_t top, left  # where the program's first row and column lie in the whole matrix
     bint skips_own
+    const int64_t* limits  # not NULL: each point takes only the others whose index is below its limit
     const Reduction* expanded  # not NULL if the values are only within `slack` of this leaf's, relatively
     double slack
     bint* saw_nan
@@ -147,6 +149,7 @@ cdef struct Descent:
     Nodes tree
     double* packet  # feature after feature
     int64_t own[PACKET]  # the row that each must pass over, or -1
+    int64_t limits[PACKET]  # and the row from which on it passes over all
     Shortlists lists
     Py_ssize_t work_left  # in distances from one lane to one point
 
@@ -173,8 +176,20 @@ cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcep
     dual.to_fall[i] = INFINITY if value <= dual.lower[i] else -dual.epsilon if value > 0 else dual.epsilon
 
 
+# The covariance matrices of `size` neighbours and then one row, for as many rows as a vector has lanes: each entry
+# below is one vector. Of the `n_outputs` matrices, the first is the kernel's and the others are its derivatives.
+cdef struct Systems:
+    Py_ssize_t size, n_outputs
+    Py_ssize_t triangle_stride, stride  # in numbers, from one output's triangle to the next, and for the other arrays
+    double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
+    double* diagonals
+    double* inverses     # of the factor's diagonal; 0 for a neighbour that adds nothing to those before it
+    double* weights      # of the neighbours in the row's conditional mean, followed by its conditional variance
+    double* information  # for each two derivatives: the weights' share of the Fisher information, times the variance
+
+
 cdef struct Loops:
-    Py_ssize_t real_size, panel_width
+    Py_ssize_t real_size, lanes, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
     void (*survey)(const void* values, Py_ssize_t count, double* largest, double* smallest) noexcept nogil
     double (*sum_squares)(const void* values, Py_ssize_t count) noexcept nogil
@@ -222,3 +237,5 @@ cdef struct Loops:
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
     # For float64 only too. Returns the number of steps, which is less than `most` once it has finished.
     Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t most) noexcept nogil
+    # For float64 only too. Fills in all that follows the diagonals.
+    void (*condition)(const Systems*) noexcept nogil

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kcore._graph.vectors import Vectors
 
 Index = slice | np.ndarray
+ALL = slice(None)
 #: Python computes at most this many rows and columns at a time.
 WINDOW = 960
 

@@ -30,6 +30,7 @@ from kcore._run.blocks import by_rows
 from kcore._warnings import warn
 
 _WIDTHS = Range(1, math.inf, "at least 1")
+EARTH_RADIUS = 6371.0088  # the mean one, in kilometres
 
 
 #: The classes that operators and methods build, by name. They are kernels themselves, so they add themselves here.
@@ -303,6 +304,21 @@ class Kernel(Learnable):
         that one column's cells, which may be strings or other objects.
         """
         return COMBINATORS["On"](self, columns)
+
+    def on_sphere(self, *, radius: float = EARTH_RADIUS) -> "Kernel":
+        """This kernel on two columns: latitude and longitude, in degrees.
+
+        The kernel sees each row as a point in space, with three coordinates in the unit of the radius, which by
+        default is the Earth's in kilometres. Distances are therefore chords, and a kernel that is PSD in three
+        dimensions stays so.
+
+        Examples
+        --------
+        >>> import kcore as kc
+        >>> kc.Linear().on_sphere().distance([[0, 179.5]], [[0, -179.5]]).round(1)
+        array([[111.2]])
+        """
+        return COMBINATORS["OnSphere"](self, radius=radius)
 
     def exp(self, scale: float = 1) -> "Kernel":
         """exp(scale k). It is PSD if scale k is PSD or CPD."""

@@ -28,6 +28,25 @@ class Call:
     def of(cls, kernel: Any, X: Any, Y: Any = None, is_paired: bool = False) -> "Call":
         return cls(Compiler.of(kernel), Pair.of(X, Y, is_paired))
 
+    def in_float64(self) -> "Call":
+        return Call(self.compiler, self.pair, stays_single=False)
+
+    def apart(self) -> "Call":
+        """The same rows as two samples, which share no noise."""
+        return Call(self.compiler, self.pair._replace(is_one_sample=False), self._stays_single)
+
+    def alone(self, side: Side | None = None) -> "Call":
+        """The Gram matrix of one side, by default X."""
+        side = side or self.pair.x
+        return Call(self.compiler, Pair(side, side, is_one_sample=True), self._stays_single)
+
+    def along(self) -> "Call":
+        """Each row of X with itself."""
+        return Call(self.compiler, Pair.along(self.pair.x), self._stays_single)
+
+    def guarantees(self) -> Guarantees:
+        return guarantees_of(self.compiler.kernel, self.pair.x.sample.width)
+
     def compiled(self, purpose: Purpose = values, with_theta: bool = False, with_points: bool = False) -> Compiled:
         return self.compiler.compiled(self.pair, purpose, with_theta, self._stays_single, with_points)
 
@@ -99,6 +118,11 @@ def parts_of(kernel: Any) -> dict[str, Any]:
 def parts_on_objects(kernel: Any) -> list[Any]:
     """Those that don't take their rows as vectors, and so have no derivative in them."""
     return [part for _, part in kernel._walk() if part._reads == "objects" and not hasattr(part, "_formula_for")]
+
+
+def warn_if_at_bounds(kernel: Any) -> None:
+    """scikit-learn's kernels have this method too."""
+    kernel._check_bounds_params()
 
 
 def is_fitted(kernel: Any) -> bool:

@@ -20,10 +20,11 @@ from kcore._kernel.counts import check_count
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
+from kcore._lazy import lazy
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Region, Support
 from kcore._run import csr, pairs, sizing
-from kcore._run.nearest import least
+from kcore._run.nearest import Among, least
 from kcore._run.plan import Plan
 from kcore._warnings import warn
 
@@ -120,19 +121,38 @@ def _value_and_square(kernel: Any, inputs: Inputs) -> list[Node]:
     return [*in_one_order(kernel, inputs), squared_distance(kernel, inputs)]
 
 
+class Search:
+    """Ranks the pairs of a call, for any number of searches among its rows and columns. `by` may be a node of keys."""
+
+    def __init__(self, call: Call, by: By | Node = "distance") -> None:
+        #: Of the values and the squared distances. No row meets itself, so noise on the diagonal has no part in those.
+        self.plan, self._by = call.apart().plan(_value_and_square), by
+
+    @lazy
+    def _keys(self) -> Node:
+        if isinstance(self._by, Node):
+            return self._by
+        value, square = self.plan.outputs
+        keys = ranking(ops.clip(square, 0, np.inf) if self._by == "distance" else ops.affine(value, -1))
+        return sides.settled_on(self.plan.pair, keys)
+
+    def nearest(self, count: int, among: Among) -> np.ndarray:
+        return least(self.plan, self._keys, count, among)
+
+    def squared_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return pairs.at_pairs(self.plan.of(self.plan.outputs[1:]), rows, columns, warns=False)[0]
+
+
 def _find(call: Call, neighbors: int, by: By) -> tuple[Plan, np.ndarray]:
     """The plan of the values and squared distances, and each row's nearest columns."""
-    count, skips_own = check_count("neighbors", neighbors), call.pair.is_one_sample
-    # No row meets itself, so noise on the diagonal has no part in the values.
-    plan = Call(call.compiler, call.pair._replace(is_one_sample=False)).plan(_value_and_square)
-    (n_rows, n_columns), (value, square) = plan.shape, plan.outputs
+    count, skips_own, search = check_count("neighbors", neighbors), call.pair.is_one_sample, Search(call, by)
+    plan, (n_rows, n_columns) = search.plan, search.plan.shape
     if n_rows and count > n_columns - skips_own:
         others = f", so each has {n_columns - 1} others" if skips_own else ""
         raise ValueError(f"neighbors is {count}, but {plan.pair.y.sample.name} has {n_columns} rows{others}")
     if not n_rows:
         return plan, np.empty((0, count), np.int64)
-    keys = ranking(ops.clip(square, 0, np.inf) if by == "distance" else ops.affine(value, -1))
-    return plan, least(plan, sides.settled_on(plan.pair, keys), count, skips_own)
+    return plan, search.nearest(count, Among(skips_own=skips_own))
 
 
 def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:

@@ -3,19 +3,20 @@
 import math
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from kcore._core.native import NearestByTree, Program, Tree, max_sorted, offer_all
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Leaf, Node
+from kcore._graph.nodes import ALL, Index, Leaf, Node
 from kcore._graph.terms import ABSOLUTE, SCALED, SQUARED
 from kcore._machine import require_memory
 from kcore._prepare.points import Points
 from kcore._run import driver, pairs, search
 from kcore._run.driver import Part, Sink
-from kcore._run.plan import Plan
+from kcore._run.plan import Plan, count_of
 from kcore._threads import get_num_threads
 
 _DISTANCES = SQUARED, SCALED, ABSOLUTE
@@ -26,30 +27,47 @@ _WIDE = 32
 _EMPTY = np.iinfo(np.int64).max
 
 
-def least(whole: Plan, keys: Node, count: int, skips_own: bool = False) -> np.ndarray:
-    """For each row of the plan, the `count` columns with the least keys, in order. Ties go to the lower column.
+class Among(NamedTuple):
+    """The rows that search, and the columns that they may find. Results are positions among those columns."""
+
+    rows: Index = ALL
+    columns: Index = ALL
+    #: Whether row i passes over column i.
+    skips_own: bool = False
+    #: For each row, how many of the first columns it may find.
+    limits: np.ndarray | None = None
+
+    def of(self, plan: Plan) -> Plan:
+        part = plan if self.rows is self.columns is ALL else plan.take(self.rows, self.columns)
+        return part if self.limits is None else part.but(symmetric=False)
+
+
+def least(whole: Plan, keys: Node, count: int, among: Among) -> np.ndarray:
+    """For each row, the `count` columns with the least keys, in order. Ties go to the lower column.
 
     A NaN comes after every number.
     """
-    n_rows = whole.shape[0]
+    n_rows = count_of(among.rows, whole.shape[0])
     require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
     if not n_rows:
         return np.empty((0, count), np.int64)
     plan = _plan_for(whole, keys)
     for level in driver.levels(plan):
-        found, columns, saw_nan = _search(_at_level(plan, level), count, skips_own)
+        found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
         has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
-        if not (has_overflowed or _has_underflowed(plan, level, found, columns)):
+        if not (has_overflowed or _has_underflowed(plan, level, among, found, columns)):
             break
     return columns
 
 
-def _has_underflowed(plan: Plan, level: int, keys: np.ndarray, columns: np.ndarray) -> bool:
+def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, columns: np.ndarray) -> bool:
     """That is so rare that it is looked for afterwards. A key of 0 is right if it is 0 in long double too."""
     if level >= plan.precision_for_small_values():
         return False
     is_tiny = abs(keys) < precision.FLOORS[level]
-    wide = _at_level(plan, precision.EXTENDED).in_float64()
+    if not is_tiny.any():
+        return False
+    wide = among.of(_at_level(plan, precision.EXTENDED)).in_float64()
     return bool(pairs.at_pairs(wide, np.nonzero(is_tiny)[0], columns[is_tiny], warns=False).any())
 
 
@@ -81,11 +99,11 @@ def _at_level(plan: Plan, level: int) -> Plan:
     return Plan(Graph([keys]), plan.pair, plan.dtype).but(precision=level)
 
 
-def _search(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+def _search(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
     """The keys, their columns, and whether any key was NaN."""
-    if (found := _by_tree(plan, count, skips_own)) is not None:
+    if (found := _by_tree(plan, count, among)) is not None:
         return *_in_order(*found, count, is_sorted=count <= max_sorted), False
-    sink = _Shortlists(plan, count, skips_own)
+    sink = _Shortlists(plan, count, among)
     driver.run(plan, sink)
     keys, columns = (np.hstack(list(each)) if len(each) > 1 else each[0] for each in (sink.keys, sink.columns))
     return *_in_order(keys, columns, count, is_sorted=keys.shape[1] == count <= max_sorted), sink.saw_nan
@@ -103,7 +121,7 @@ class _Shortlists(Sink):
 
     takes_transposes = True
 
-    def __init__(self, plan: Plan, count: int, skips_own: bool) -> None:
+    def __init__(self, plan: Plan, count: int, among: Among) -> None:
         (n_rows, n_columns), n_shares = plan.shape, 1
         if not (plan.window or plan.symmetric):
             wanted = math.ceil(4 * get_num_threads() / math.ceil(n_rows / 192))
@@ -111,16 +129,16 @@ class _Shortlists(Sink):
         self.keys = np.full((n_shares, n_rows, count), np.inf)
         self.columns = np.full(self.keys.shape, _EMPTY)
         self.worst = np.full((n_shares, n_rows), np.inf)
-        self.skips_own, self.saw_nan = skips_own, False
+        self.among, self.saw_nan = among, False
 
     def compute(self, part: Part, program: Program) -> bool:
         top, left = (part.rows.start, part.columns.start)[:: -1 if part.is_transposed else 1]
-        lists = self.keys, self.columns, self.worst
-        self.saw_nan |= offer_all(program, *lists, top, left, part.is_transposed, self.skips_own, _SLACK)
+        lists, rules = (self.keys, self.columns, self.worst), (self.among.skips_own, self.among.limits)
+        self.saw_nan |= offer_all(program, *lists, top, left, part.is_transposed, *rules, _SLACK)
         return True  # an offer can't be taken back, so it is the whole search that is tried again
 
 
-def _by_tree(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.ndarray] | None:
+def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
     """The lists, if a tree finds them sooner than a scan would."""
     (leaf,), n_rows = plan.outputs, plan.shape[0]
     if not isinstance(leaf, Leaf) or leaf.term not in _DISTANCES or plan.is_sparse:
@@ -134,7 +152,8 @@ def _by_tree(plan: Plan, count: int, skips_own: bool) -> tuple[np.ndarray, np.nd
     no_points = Points(np.empty((0, x.n_features)))
     distance = plan.graph.program(precision.DOUBLE).bind([(no_points, no_points)], 0, 0, False, None)
     keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
-    return (keys, columns) if NearestByTree(distance, x_tree, y_tree, keys, columns, skips_own).search(budget) else None
+    job = NearestByTree(distance, x_tree, y_tree, keys, columns, among.skips_own, among.limits)
+    return (keys, columns) if job.search(budget) else None
 
 
 def _tree(points: Points, slopes: np.ndarray) -> Tree:

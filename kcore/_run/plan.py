@@ -111,7 +111,7 @@ class Plan:
         return self._mapped(
             lambda x, y: (take_rows(x), take_columns(y)),
             lambda block: block[rows][:, columns] if isinstance(block, np.ndarray) else of_block(block),
-            shape=(_count(rows, self.shape[0]), _count(columns, self.shape[1])),
+            shape=(count_of(rows, self.shape[0]), count_of(columns, self.shape[1])),
             symmetric=self.symmetric and rows is columns,
         )
 
@@ -135,7 +135,7 @@ def settled(graph: Graph, pair: Pair) -> Graph:
     return graph.rewritten(decided) if graph.has_decisions else graph
 
 
-def _count(index: Index, total: int) -> int:
+def count_of(index: Index, total: int) -> int:
     return len(range(total)[index]) if isinstance(index, slice) else len(index)
 
 

@@ -29,6 +29,7 @@ _ROWS_PER_NANOSECOND = 2000
 _FLOPS_PER_NANOSECOND = 25  # of Cholesky, on one processor
 _NANOSECONDS_PER_PAIR = 0.4  # of an iteration, beside the kernel's own
 _NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product, which has one thread
+_NANOSECONDS_PER_FACTOR_ROW = 8000  # on two threads
 
 
 def check_kernel(kernel: Any) -> None:
@@ -133,6 +134,11 @@ class Gram:
         if method == "sparse":
             return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.density, 10 / n))
         return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)
+
+    @property
+    def products_per_sparse_factor(self) -> float:
+        """About how many sparse products take as long as `kcore.factor` does."""
+        return _NANOSECONDS_PER_FACTOR_ROW / (_NANOSECONDS_PER_ENTRY * (self.density * self.n_rows + 20))
 
     @lazy
     def _cost_per_pair(self) -> float:

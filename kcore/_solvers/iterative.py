@@ -6,47 +6,14 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator, cg
 
-from kcore._machine import usable_memory
 from kcore._run.progress import progress_bar
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.direct import Attempt
-from kcore._solvers.gram import Gram
-from kcore._solvers.low_rank import partial_cholesky
+from kcore._solvers.preconditioners import Map
 
-_PRECONDITIONER_BYTES = 1_400_000_000
 _RESTARTS = 2
-
-_Map = Callable[[np.ndarray], np.ndarray]
-
-
-def preconditioner(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool) -> _Map | None:
-    """v -> (F F' + D)^-1 v by Woodbury's identity, for a Nyström factor F and a diagonal D."""
-    n = gram.n_rows
-    if rank is None:
-        affordable = min(_PRECONDITIONER_BYTES, usable_memory() // 4) // (8 * n)
-        rank = 0 if gram.is_sparse else min(8 * math.isqrt(n), affordable)  # a sparse matrix is far from low rank
-    if rank == 0:
-        return None
-    factor, pivots, trace_error = partial_cholesky(gram.plan, rank, np.random.default_rng(0), "pivoted", progress)
-    if not len(pivots):
-        return None
-    # The mean of what the factor leaves out counts as ridge, and the floor keeps the identity from cancelling.
-    floor = 1e-13 * float(np.einsum("ij,ij->", factor, factor))
-    scales = np.maximum(ridges + trace_error / n, floor)[:, None] ** -0.5
-    factor *= scales
-    inner = blas.dsyrk(1.0, factor, trans=True)
-    inner[np.diag_indices_from(inner)] += 1
-    triangle = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
-
-    def inverse(vectors: np.ndarray) -> np.ndarray:
-        scaled = scales * vectors
-        return scales * (scaled - factor @ linalg.cho_solve(triangle, factor.T @ scaled, check_finite=False))
-
-    return inverse
 
 
 class _Stop(Exception):
@@ -60,7 +27,7 @@ class ConjugateGradients:
     """
 
     def __init__(
-        self, matrix: Any, ridges: np.ndarray, inverse: _Map | None, targets: np.ndarray, tol: float, most: int
+        self, matrix: Any, ridges: np.ndarray, inverse: Map | None, targets: np.ndarray, tol: float, most: int
     ) -> None:
         self.matrix, self.ridges, self.inverse = matrix, ridges[:, None], inverse
         self.targets, self.tol, self.most = targets, tol, most
@@ -68,7 +35,7 @@ class ConjugateGradients:
         #: After each iteration, the largest of the targets' residuals.
         self.history: list[float] = []
         self.saw_overflow = self.saw_negative_curvature = False
-        self._patience = math.inf
+        self._patience, self._run_start = math.inf, 0
 
     @property
     def iterations(self) -> int:
@@ -76,7 +43,9 @@ class ConjugateGradients:
 
     def run(self, progress: bool, patience: float = math.inf) -> None:
         """Go on from the best iterate. Stop early if it looks like taking over `patience` more iterations."""
-        self._patience = patience
+        self._patience, self._run_start = patience, self.iterations
+        if self._is_over():
+            return
         with serial_blas(), progress_bar(progress, None, "iterations") as advance, np.errstate(all="ignore"):
             differences = self._differences(self.best.found) if self.history else self.targets
             # The residual that the iteration tracks drifts from the true one, which a restart then reduces.
@@ -91,14 +60,15 @@ class ConjugateGradients:
         return self.best.residual <= self.tol or self.iterations >= self.most or self.saw_overflow or self._is_slow()
 
     def _is_slow(self) -> bool:
-        """Whether the rate of the latest half of the iterations is too low for the patience."""
-        done, half = self.iterations, self.iterations // 2
+        """Whether the rate of the latest half of this run's iterations is too low for the patience."""
+        history = self.history[self._run_start :]
+        done, half = len(history), len(history) // 2
         if done < max(self._patience / 8, 4):
             return False
-        latest, earlier = min(self.history[half:]), min(self.history[:half])
+        latest, earlier = min(history[half:]), min(history[:half])
         rate = math.log(earlier / latest) / (done - half) if 0 < latest < earlier else 0
         to_come = math.log(latest / self.tol) / rate if rate else math.inf
-        return latest > self.tol and done / 2 + min(to_come, self.most - done) > self._patience
+        return latest > self.tol and done / 2 + min(to_come, self.most - self.iterations) > self._patience
 
     def _iterate(self, differences: np.ndarray, advance: Callable[[int], object]) -> None:
         """One run of SciPy's loop, which shows its iterates to the callback and their residuals to M."""
@@ -129,7 +99,7 @@ class ConjugateGradients:
             self.saw_overflow |= not self.history and not np.isfinite(product).all()
             return product
 
-        def stacked(apply: _Map) -> LinearOperator:
+        def stacked(apply: Map) -> LinearOperator:
             return LinearOperator((last.size,) * 2, lambda v: apply(v.reshape(shape)).ravel(), dtype=float)
 
         with suppress(_Stop):

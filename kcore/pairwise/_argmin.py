@@ -81,7 +81,7 @@ def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
 
 
 def _least(plan: Plan) -> np.ndarray:
-    return nearest.least(plan, ranking(plan.outputs[0]), 1)
+    return nearest.least(plan, ranking(plan.outputs[0]), 1, nearest.Among())
 
 
 def _by_chunks(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:

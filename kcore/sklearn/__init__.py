@@ -1,6 +1,7 @@
 """Estimators for scikit-learn, which this module needs. Kernels themselves work in its estimators as they are."""
 
 from kcore import _naming
+from kcore.sklearn._gaussian_process import GaussianProcessRegressor
 from kcore.sklearn._neighbors import NeighborsTransformer
 from kcore.sklearn._pca import KernelPCA
 from kcore.sklearn._ridge import KernelRidge
@@ -8,6 +9,15 @@ from kcore.sklearn._svc import SVC
 from kcore.sklearn._svr import SVR, OneClassSVM
 from kcore.sklearn._transformer import GramTransformer
 
-__all__ = ["SVC", "SVR", "GramTransformer", "KernelPCA", "KernelRidge", "NeighborsTransformer", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "GaussianProcessRegressor",
+    "GramTransformer",
+    "KernelPCA",
+    "KernelRidge",
+    "NeighborsTransformer",
+    "OneClassSVM",
+]
 
 _naming.publish(__name__, __all__)

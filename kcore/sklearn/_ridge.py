@@ -10,8 +10,9 @@ from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_
 from kcore._prepare.rows import take_rows
 from kcore._run import origin
 from kcore._solvers import primal
+from kcore._solvers.arguments import read_targets
 from kcore._solvers.gram import Gram
-from kcore._solvers.linear import peak_of_each, read_targets, solve_gram
+from kcore._solvers.linear import peak_of_each, solve_gram
 from kcore._warnings import warn
 from kcore.pairwise import kernel_metrics
 from kcore.sklearn._arguments import leading, read_weights, require_y

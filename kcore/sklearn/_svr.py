@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin, RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_number
-from kcore._solvers.linear import read_targets
+from kcore._solvers.arguments import read_targets
 from kcore._solvers.svm import machines
 from kcore._solvers.svm.dual import Solution
 from kcore.sklearn._arguments import read_weights, require_y

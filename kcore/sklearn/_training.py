@@ -74,11 +74,14 @@ class KernelEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(sample.labels, object)
         return sample
 
+    def _own_kernel(self) -> Kernel:
+        return self.kernel_
+
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
         known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), getattr(self, self._ROWS)
-        if known is None or known[0] != self.kernel_ or known[1] is not rows:
-            kernel = copied(self.kernel_)
+        if known is None or known[0] != self._own_kernel() or known[1] is not rows:
+            kernel = copied(self._own_kernel())
             known = self._kept["reference"] = kernel, rows, borrowing(kernel, "the training data", rows)
         return known[2]
 

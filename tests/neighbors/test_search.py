@@ -92,7 +92,7 @@ def test_equal_rows_do_not_all_visit_each_other():
     tree, keys, columns = native.Tree(X, np.ones(2), lambda: 1), np.empty((len(X), 3)), np.empty((len(X), 3), np.int64)
     plan = kc._kernel.calls.Call.of(kc.RBF(), X).plan()
     distance = plan.of([plan.leaves()[0][0]]).program()
-    assert native.NearestByTree(distance, tree, tree, keys, columns, True).search(len(X) ** 2 / 100)
+    assert native.NearestByTree(distance, tree, tree, keys, columns, True, None).search(len(X) ** 2 / 100)
     assert_array_equal(columns[2:5], [[0, 1, 3], [0, 1, 2], [0, 1, 2]])
 
 

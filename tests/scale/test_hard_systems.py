@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kcore as kc
-from kcore._solvers import gram, iterative
+from kcore._solvers import gram, iterative, preconditioners
 from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, rbf, wendland
 
@@ -51,7 +51,7 @@ def test_a_repeated_row_without_a_ridge(method):
     least = abs(y[3] - y[150]) / np.sqrt(2) / np.linalg.norm(y)
     assert (found.method, found.converged) == (method, False)
     assert_allclose(found.residual, residual, rtol=1e-6)
-    assert residual < 0.5 if method == "operator" else residual < 4 * least
+    assert_allclose(residual, least, rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:solve did not converge")
@@ -88,6 +88,7 @@ def test_slow_iterations_give_way_to_cholesky(k, first, monkeypatch):
     monkeypatch.setattr(gram, "SMALL", 100)
     monkeypatch.setattr(gram, "_ROWS_PER_NANOSECOND", 0)
     monkeypatch.setattr(gram.Gram, "products_per_factor", lambda self, method: 80)
+    monkeypatch.setattr(preconditioners, "by_neighbors", lambda gram, ridges: None)  # as where memory is short
     X, y = normal(700, 2 if first == "sparse" else 5), normal(700)
 
     assert kc.solve(k, X, y, 100).method == first

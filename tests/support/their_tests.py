@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from sklearn import decomposition, kernel_ridge, svm
+from sklearn import decomposition, gaussian_process, kernel_ridge, svm
 from sklearn.metrics import pairwise
 
 import kcore.pairwise
@@ -19,6 +19,7 @@ import kcore.sklearn
 PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
 SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
 RIDGE_AND_PCA = ["sklearn.tests.test_kernel_ridge", "sklearn.decomposition.tests.test_kernel_pca"]
+GAUSSIAN_PROCESS = ["sklearn.gaussian_process.tests.test_gpr"]
 
 _MARK = "kcore's outcomes: "
 _outcomes, _calls = [], []
@@ -60,7 +61,7 @@ def _replace_functions():
 
 
 def _replace_estimators():
-    for module in (svm, kernel_ridge, decomposition):
+    for module in (svm, kernel_ridge, decomposition, gaussian_process):
         for name in set(kcore.sklearn.__all__) & set(vars(module)):
             ours = getattr(kcore.sklearn, name)
             ours.fit = _counted(ours.fit)

@@ -73,7 +73,7 @@ cdef inline void offer_leaf(Descent* descent, Py_ssize_t leaf, unsigned lanes) n
     cdef real distances[POINTS_AT_ONCE * LANES]
     cdef unsigned rest = lanes, own
     cdef uint64_t passed
-    cdef int32_t row
+    cdef int32_t row, lane
     cdef vec worst
     while rest:
         first_lane = next_vector(&rest)
@@ -91,9 +91,9 @@ cdef inline void offer_leaf(Descent* descent, Py_ssize_t leaf, unsigned lanes) n
             while passed:
                 place = lowest_bit(passed)
                 passed &= passed - 1
-                row = descent.tree.order[first + start + place // LANES]
-                if row != descent.own[first_lane + place % LANES]:
-                    offer(&descent.lists, first_lane + place % LANES, distances[place], row)
+                row, lane = descent.tree.order[first + start + place // LANES], first_lane + place % LANES
+                if row != descent.own[lane] and row < descent.limits[lane]:
+                    offer(&descent.lists, lane, distances[place], row)
 
 
 cdef void descend(Descent* descent, Py_ssize_t node, unsigned lanes) noexcept nogil:

@@ -1,14 +1,15 @@
 # The loops of one instruction set and dtype. setup.py compiles this file once for each.
 from cpython.pycapsule cimport PyCapsule_New
-from libc.float cimport DBL_MAX, FLT_MAX
+from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from kcore._core.codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, SLOT_BYTES, Bytecode, Descent, Destination, Dual, Loops, Matrix,
-    Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Tile, features_at_once, set_coefficient,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, Bytecode, Descent, Destination,
+    Dual, Loops, Matrix, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Systems, Tile,
+    features_at_once, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -33,9 +34,11 @@ include "selection.pxi"
 include "shortlists.pxi"
 include "descent.pxi"
 include "smo.pxi"
+include "conditioning.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
+    lanes=LANES,
     panel_width=PANEL,
     survey=survey,
     sum_squares=sum_squares,
@@ -58,6 +61,7 @@ cdef Loops loops = Loops(
     offer_tile=offer_tile,
     descend=descend,
     optimize_pairs=optimize_pairs,
+    condition=condition,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

@@ -36,6 +36,8 @@ cdef void offer_pair(const Offers* offers, Py_ssize_t row, Py_ssize_t column, do
     cdef Py_ssize_t down = offers.top + row, across = offers.left + column
     if offers.skips_own and down == across:
         return
+    if offers.limits != NULL and (across >= offers.limits[down] if offers.to_rows else down >= offers.limits[across]):
+        return
     if offers.expanded != NULL:  # rounding must not break ties
         key = <double>squared_distance(offers.expanded, row, column)
     if key != key:

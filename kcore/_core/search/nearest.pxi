@@ -10,12 +10,16 @@ cdef class NearestByTree(Job):
     cdef Py_ssize_t step, packets_a_task, most_work, work, n_cut_short
     cdef int n_threads
     cdef bint skips_own
+    cdef const int64_t* limits
 
-    def __init__(self, Program distance, Tree x, Tree y, cnp.ndarray keys, cnp.ndarray indices, bint skips_own):
+    def __init__(
+        self, Program distance, Tree x, Tree y, cnp.ndarray keys, cnp.ndarray indices, bint skips_own,
+        cnp.ndarray limits,
+    ):
         cdef Py_ssize_t length = keys.shape[1]
         cdef Descent* descent
         cdef int thread
-        self.distance, self.x, self.skips_own = distance, x, skips_own
+        self.distance, self.x, self.skips_own, self.limits = distance, x, skips_own, limits_in(distance, limits)
         self.results = Shortlists(<double*>keys.data, <int64_t*>indices.data, NULL, length)
         self.n_threads = distance.threads(x.n_points * (200.0 + 50 * length))
         self.descents = <Descent*>distance.allocate(self.n_threads * sizeof(Descent))
@@ -68,6 +72,7 @@ cdef class NearestByTree(Job):
         cdef const double* points = <double*>self.x.points.data + first * d
         for lane in range(PACKET):
             descent.own[lane] = rows[lane] if self.skips_own and lane < count else -1
+            descent.limits[lane] = self.limits[rows[lane]] if self.limits != NULL and lane < count else INT64_MAX
             descent.lists.worst[lane] = INFINITY
             for k in range(d):
                 descent.packet[k * PACKET + lane] = points[min(lane, count - 1) * d + k]

@@ -78,20 +78,28 @@ cdef class NearestByRounds(NearestSink):
         self.offer_output(thread, tile, &offers)
 
 
+cdef const int64_t* limits_in(Program program, cnp.ndarray limits) except? NULL:
+    return NULL if limits is None else <int64_t*>program.keep(limits, INT64)
+
+
 def offer_all(
     Program program, cnp.ndarray keys, cnp.ndarray indices, cnp.ndarray worst, Py_ssize_t top, Py_ssize_t left,
-    bint is_transposed, bint skips_own, double slack,
+    bint is_transposed, bint skips_own, cnp.ndarray limits, double slack,
 ) -> bool:
     """Offer each row's values to its list (if `is_transposed`, each column's), and return whether any is NaN.
 
     `keys` and `indices` have the shape (shares, points, length), and `worst` the first two. A symmetric program takes
     one share. If the program is one leaf that comes from dot products, its relative error must be below `slack`.
+    `limits` is None or, unless the program is symmetric, has for each point the index that its others must be below.
     """
     cdef NearestSink sink = NearestByRounds() if program.symmetric else NearestByStripes()
     cdef Shortlists lists = Shortlists(<double*>keys.data, <int64_t*>indices.data, <double*>worst.data, keys.shape[2])
     cdef NearestByStripes stripes
     sink.start_tiles(program, 1)
-    sink.offers = Offers(lists, not is_transposed, is_transposed, top, left, skips_own, NULL, slack, &sink.overflowed)
+    sink.offers = Offers(
+        lists, not is_transposed, is_transposed, top, left, skips_own, limits_in(program, limits), NULL, slack,
+        &sink.overflowed,
+    )
     if program.symmetric:
         (<NearestByRounds>sink).search()
     else:

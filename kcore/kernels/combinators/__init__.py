@@ -6,6 +6,7 @@ from kcore.kernels.combinators.columns import On
 from kcore.kernels.combinators.functions import Exp, Log1p, Raised
 from kcore.kernels.combinators.geometry import CenteredAt, Normalized
 from kcore.kernels.combinators.series import PolynomialOf, Series
+from kcore.kernels.combinators.sphere import OnSphere
 
 __all__ = [
     "CenteredAt",
@@ -14,6 +15,7 @@ __all__ = [
     "Log1p",
     "Normalized",
     "On",
+    "OnSphere",
     "PolynomialOf",
     "Product",
     "Raised",

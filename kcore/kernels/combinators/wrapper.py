@@ -1,9 +1,10 @@
 """What kernels made of one other kernel share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
+from kcore._kernel.learnable import Reads
 from kcore._kernel.parameters import source
 from kcore._kernel.parametrized import CALL, Part
 from kcore._kernel.properties import Guarantees, Interval, Traits, shared_by
@@ -12,7 +13,7 @@ from kcore._prepare.support import Support
 
 class Wrapper(Kernel):
     kernel = Part()
-    _reads = "nothing"
+    _reads: ClassVar[Reads] = "nothing"
 
     def _parts(self) -> dict[str, Kernel]:
         return {"kernel": self.kernel}

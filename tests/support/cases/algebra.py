@@ -33,6 +33,21 @@ def two_inputs(rng, n):
     return rng.normal(size=(n, 2)), rng.normal(size=(n, 1))
 
 
+def places(rng, n):
+    return np.column_stack([rng.uniform(-90, 90, n), rng.uniform(-180, 180, n)])
+
+
+def chords(X, Y):
+    """On the unit sphere, by the haversine formula."""
+    (lat, lon), (other_lat, other_lon) = (
+        np.radians(X.astype(np.longdouble)).T[:, :, None],
+        np.radians(Y.astype(np.longdouble)).T,
+    )
+    return 2 * np.sqrt(
+        np.sin((lat - other_lat) / 2) ** 2 + np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2
+    )
+
+
 def inverse_factorial(n):
     return 1 / math.factorial(n)
 
@@ -88,6 +103,12 @@ CASES = [
     *(
         Case(name, lambda d, make=make: make(), reference, make_data=rows, portable=not name.startswith(("Cus", "Ser")))
         for name, (make, reference) in ON_ORDINARY_DATA.items()
+    ),
+    Case(
+        "OnSphere",
+        lambda d: kc.Askey(5000, nu=2).on_sphere(),
+        lambda X, Y: np.maximum(1 - 6371.0088 * chords(X, Y) / 5000, 0) ** 2,
+        make_data=places,
     ),
     Case(
         "DirectSum",

@@ -1,0 +1,156 @@
+# The sink that evaluates the kernel among each row's neighbours, and conditions the row on them.
+
+cdef enum:
+    MOST_LANES = 8
+
+
+cdef class Conditioning(Job):
+    """`neighbors` has a list for each row, which may end in -1s. The first output is the kernel, and the others are
+    its derivatives.
+
+    `with_own[output, row, place]` has the values between a row and its neighbours, `own_diagonal[row, output]` the
+    row's variance, and `diagonal[neighbour, output]` theirs. `data` has some columns for each possible neighbour.
+    _run/conditionals.py describes the results.
+    """
+
+    cdef readonly cnp.ndarray weights, means, variances, information, redundant
+    cdef const int64_t[:, ::1] neighbors
+    cdef const double[:, :, ::1] with_own, given
+    cdef const double[:, ::1] own_diagonal, diagonal, data
+    cdef Program program
+    cdef const Loops* loops
+    cdef double[:, ::1] numbers
+    cdef int64_t[:, ::1] indices
+    cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_a_task
+    cdef bint keeps_weights, overflowed
+
+    def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, bint keeps_weights):
+        self.neighbors, self.with_own, self.own_diagonal = neighbors, with_own, own_diagonal
+        self.diagonal, self.data, self.keeps_weights, self.loops = diagonal, data, keeps_weights, loops_for(FLOAT64)
+        self.n_outputs, self.n_rows, self.longest = with_own.shape
+        self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
+        self.rows_a_task = MOST_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
+        self.weights = np.zeros((self.n_rows, self.longest if keeps_weights else 0))
+        self.means = np.zeros((self.n_rows, self.n_outputs, data.shape[1]))
+        self.variances = np.empty((self.n_rows, self.n_outputs))
+        self.information = np.zeros((pieces(self.n_rows, self.rows_a_task), self.n_products))
+        self.redundant = np.full(self.n_rows, -1, INT64)
+
+    def run_program(self, Program program) -> bool:
+        """It must be in float64, on all possible neighbours. Returns whether all its values were finite."""
+        cdef double per_pair = program.cost_per_pair + 2 * program.cost_per_point
+        cdef int n_threads = program.threads(self.nanoseconds(per_pair))
+        program.start_pairs(n_threads)
+        self.program = program
+        self.start(n_threads)
+        return not self.overflowed
+
+    def run_values(self, values, allowed_threads) -> None:
+        """`values[output, row]` is the triangle below the diagonal of the neighbours' matrix, row after row."""
+        self.given = values
+        self.start(threads_for(self.nanoseconds(1), allowed_threads))
+
+    cdef double nanoseconds(self, double per_pair) noexcept:
+        return self.n_rows * (self.longest + 1.0) ** 2 * (per_pair / 2 + self.longest / 50.0)
+
+    cdef int start(self, int n_threads) except -1:
+        cdef Py_ssize_t height = self.longest + 1
+        cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height) + height
+        self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
+        self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
+        return self.run(pieces(self.n_rows, self.rows_a_task), n_threads)
+
+    cdef Systems systems_of(self, int thread) noexcept nogil:
+        cdef Systems systems
+        systems.size, systems.n_outputs, systems.stride = 0, self.n_outputs, (self.longest + 1) * self.lanes
+        systems.triangle_stride = systems.stride * self.longest // 2
+        systems.triangles = <double*>round_up(<Py_ssize_t>&self.numbers[thread, 0], CACHE_LINE)
+        systems.diagonals = systems.triangles + self.n_outputs * systems.triangle_stride
+        systems.weights = systems.diagonals + self.n_outputs * systems.stride
+        systems.inverses = systems.weights + self.n_outputs * systems.stride
+        systems.information = systems.inverses + systems.stride
+        return systems
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Systems systems = self.systems_of(thread)
+        cdef Py_ssize_t end = min((index + 1) * self.rows_a_task, self.n_rows), first, lane
+        cdef Py_ssize_t rows[MOST_LANES]
+        for first from index * self.rows_a_task <= first < end by self.lanes:
+            systems.size = 0
+            for lane in range(self.lanes):
+                rows[lane] = min(first + lane, end - 1)
+                while systems.size < self.longest and self.neighbors[rows[lane], systems.size] >= 0:
+                    systems.size += 1
+            for lane in range(self.lanes):
+                self.gather(&systems, rows[lane], lane)
+            if self.program is not None:
+                self.evaluate(&systems, rows, thread)
+            if self.must_stop(thread):
+                return
+            self.loops.condition(&systems)
+            for lane in range(min(self.lanes, end - first)):
+                self.scatter(&systems, rows[lane], lane, <double*>self.information.data + index * self.n_products)
+
+    cdef void gather(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane) noexcept nogil:
+        """All that the program doesn't give. An absent neighbour has no variance, and so gets no weight."""
+        cdef Py_ssize_t size = systems.size, n_pairs = size * (size - 1) // 2, lanes = self.lanes, output, k
+        cdef double* triangle
+        cdef double* diagonal
+        cdef int64_t other
+        for output in range(self.n_outputs):
+            triangle = systems.triangles + output * systems.triangle_stride + lane
+            diagonal = systems.diagonals + output * systems.stride + lane
+            for k in range(size):
+                other = self.neighbors[row, k]
+                diagonal[k * lanes] = self.diagonal[other, output] if other >= 0 else 0
+                triangle[(n_pairs + k) * lanes] = self.with_own[output, row, k]
+            diagonal[size * lanes] = self.own_diagonal[row, output]
+            for k in range(n_pairs if self.program is None else 0):
+                triangle[k * lanes] = self.given[output, row, k]
+
+    cdef void evaluate(self, Systems* systems, const Py_ssize_t* rows, int thread) noexcept nogil:
+        cdef int64_t* down = &self.indices[thread, 0]
+        cdef int64_t* across = down + PAIR_BATCH
+        cdef int64_t* members = across + PAIR_BATCH
+        cdef Py_ssize_t lanes = self.lanes, count = 0, done = 0, i, j, lane, output
+        cdef Matrix out = Matrix(systems.triangles, systems.triangle_stride, 1, False)
+        cdef Tile tile
+        for i in range(systems.size):
+            for lane in range(lanes):
+                members[i * lanes + lane] = max(self.neighbors[rows[lane], i], 0)
+                prefetch(&self.data[members[i * lanes + lane], 0])
+        for i in range(1, systems.size):
+            for j in range(i):
+                for lane in range(lanes):
+                    down[count + lane], across[count + lane] = members[i * lanes + lane], members[j * lanes + lane]
+                count += lanes
+                if count < PAIR_BATCH and j < systems.size - 2:
+                    continue
+                self.program.run_pairs(thread, down, across, count, -1, NULL)
+                for output in range(self.n_outputs):
+                    tile = Tile(output, 1, done, count, count)
+                    if not self.loops.write_tile(self.program.output(thread, output), &tile, &out):
+                        self.overflowed = True
+                done, count = done + count, 0
+
+    cdef void scatter(self, const Systems* systems, Py_ssize_t row, Py_ssize_t lane, double* totals) noexcept nogil:
+        cdef Py_ssize_t lanes = self.lanes, n_columns = self.data.shape[1], size = 0, output, column, k
+        cdef const int64_t* others = &self.neighbors[row, 0]
+        cdef const double* weights
+        cdef double* means = <double*>self.means.data + row * self.n_outputs * n_columns
+        cdef double* variances = <double*>self.variances.data + row * self.n_outputs
+        while size < systems.size and others[size] >= 0:
+            size += 1
+        for k in range(size - 1, -1, -1):
+            if systems.inverses[k * lanes + lane] == 0:
+                (<int64_t*>self.redundant.data)[row] = others[k]
+            if self.keeps_weights:
+                (<double*>self.weights.data)[row * self.longest + k] = systems.weights[k * lanes + lane]
+        for output in range(self.n_outputs):
+            weights = systems.weights + output * systems.stride + lane
+            variances[output] = weights[systems.size * lanes]
+            for k in range(size):
+                for column in range(n_columns):
+                    means[output * n_columns + column] += weights[k * lanes] * self.data[others[k], column]
+        for k in range(self.n_products):
+            totals[k] += systems.information[k * lanes + lane] / variances[0]

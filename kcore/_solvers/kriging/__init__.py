@@ -1,0 +1,1 @@
+"""Gaussian processes: exact, and with each row conditioned on its nearest neighbours."""

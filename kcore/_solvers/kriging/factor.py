@@ -1,0 +1,125 @@
+"""A sparse factor of the inverse of a Gram matrix."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.linalg import spsolve_triangular
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import read_rows
+from kcore._kernel.counts import check_count
+from kcore._machine import require_memory
+from kcore._run.conditionals import batches
+from kcore._solvers.arguments import read_ridge, read_targets
+from kcore._solvers.gram import check_kernel
+from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.ordering import Neighborhoods
+
+#: Of a factor while it is built, with the search for its neighbours.
+BYTES_AN_ENTRY = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """What `factor` returns: the inverse of K = k(X) + ridge I is about ``matrix @ matrix.T``.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csc_array of shape (len(X), len(X))
+        Its rows and columns are in the order of X. Column i has entries for row i and for that row's neighbours.
+    order : ndarray of shape (len(X),)
+        Each row's neighbours come before it in this order, so ``matrix[order][:, order]`` is upper triangular.
+    logdet : float
+        The logarithm of the determinant of the matrix that stands in for K.
+    """
+
+    matrix: sparse.csc_array = field(repr=False)
+    order: np.ndarray = field(repr=False)
+    logdet: float
+
+    def solve(self, y: Any) -> np.ndarray:
+        """About K^-1 y, for y of shape (len(X),) or (len(X), n_targets). `kcore.solve` solves to a tolerance."""
+        return self.matrix @ (self.matrix.T @ read_targets(y, len(self.order)))
+
+    def sample(self, n: int, *, seed: Any = 0) -> np.ndarray:
+        """n draws from the normal distribution with mean 0 and covariance about K, as columns of len(X) values.
+
+        `seed` is an integer, a `numpy.random.Generator` or None.
+        """
+        shape = len(self.order), check_count("n", n)
+        require_memory(24 * shape[0] * shape[1], f"Drawing {n:,} samples of {shape[0]:,} rows", "Draw fewer at a time.")
+        noise, draws = np.random.default_rng(seed).standard_normal(shape[::-1]).T, np.empty(shape)
+        triangle = self.matrix[:, self.order][self.order].T
+        draws[self.order] = spsolve_triangular(triangle, noise, lower=True, overwrite_A=True, overwrite_b=True)
+        return draws
+
+
+def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Factor:
+    """A sparse U such that the inverse of k(X) + ridge I is about U U', in memory that is linear in the rows.
+
+    This is Vecchia's approximation. The rows are put in order from coarse to fine, and each is conditioned on the
+    nearest of the rows before it, by the kernel's own distance. With len(X) - 1 neighbours it is exact.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        It must be positive semi-definite. Any `White` part counts.
+    X : any input of the kernel
+    ridge : float, or array of shape (len(X),)
+        What is added to the diagonal. Not negative. Repeated rows need a ridge, or a `White` part.
+    neighbors : int
+
+    Returns
+    -------
+    Factor
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the matrix is found not to be positive definite. The message names the row.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> found = kc.factor(kc.Linear(), [[1], [2]], ridge=1)
+    >>> found.solve([6, 12]), round(float(np.exp(found.logdet)), 12)
+    (array([1., 2.]), 6.0)
+    """
+    check_kernel(kernel)
+    neighbors, sample = check_count("neighbors", neighbors), read_rows(kernel, "X", X)
+    if len(sample) == 0:
+        raise ValueError("X has no rows")
+    covariance = Covariance.of(kernel, sample, read_ridge(ridge, len(sample)))
+    try:
+        return factor_of(covariance, neighbors)
+    except Undefined as failure:
+        raise failure.error("ridge") from None
+
+
+def factor_of(covariance: Covariance, count: int) -> Factor:
+    n_rows = len(covariance.moments.diagonal)
+    count = min(count, n_rows - 1)
+    require_memory(
+        BYTES_AN_ENTRY * n_rows * count, f"A factor of {n_rows:,} rows with {count:,} neighbours", "Use fewer."
+    )
+    order, head, bands = Neighborhoods.of(covariance.search, count)
+    kind = np.int32 if n_rows * (count + 1) < 2**31 else np.int64
+    values, indices = np.empty((n_rows, count + 1)), np.empty((n_rows, count + 1), kind)
+    triangle = covariance.cholesky(covariance.square(head)[0], head)
+    values[head], indices[head] = lapack.dtrtri(triangle, lower=True, overwrite_c=True)[0], head
+
+    no_data = np.empty((n_rows, 0))
+    for band in bands:
+        for rows, neighbors in batches(covariance.moments.plan, band.rows, band.neighbors, 0):
+            found = covariance.condition(rows, neighbors, no_data, keeps_weights=True)
+            values[rows] = np.column_stack([-found.weights, np.ones(len(rows))]) / np.sqrt(found.variances)
+            indices[rows] = np.column_stack([neighbors, rows])
+
+    starts = np.arange(0, values.size + 1, count + 1, dtype=kind)
+    matrix = sparse.csc_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    return Factor(matrix, order, float(-2 * np.log(matrix.diagonal()).sum()))

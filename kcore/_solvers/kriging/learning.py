@@ -1,0 +1,57 @@
+"""Maximising Vecchia's likelihood, whose neighbours depend on the length scales that it learns."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._kernel.neighbors import Search
+from kcore._run.nearest import Among
+from kcore._solvers.kriging.ordering import Neighborhoods
+from kcore._solvers.kriging.scoring import Optimum
+
+_MOST_CHOICES = 6
+_ROWS_A_BAND = 1500
+#: Neighbours are chosen again unless this share of them would stay.
+_STAYING = 0.9
+#: In the logarithm of the likelihood. A gain this small moves no parameter by more than a fifth of its standard error.
+_TOLERANCE = 0.02
+
+
+class Learned(NamedTuple):
+    optimum: Optimum
+    neighborhoods: Neighborhoods
+    #: The theta under which those were chosen.
+    chosen_at: np.ndarray
+
+
+#: Maximises the likelihood on fixed neighbourhoods, from a theta and to a tolerance.
+Maximizer = Callable[[Neighborhoods, np.ndarray, float], Optimum]
+
+
+def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer) -> Learned:
+    """Most of the way is gone on a sample of the rows' terms, in a random order, which takes no time to find."""
+    search = search_at(theta)
+    shuffled = np.random.default_rng(0).permutation(search.plan.shape[0])
+    for order, rows_a_band in ((shuffled, _ROWS_A_BAND), (None, None)):
+        for _ in range(_MOST_CHOICES):
+            chosen_at, neighborhoods = theta, Neighborhoods.of(search, count, order, rows_a_band)
+            weight = max((band.weight for band in neighborhoods.bands), default=1)
+            optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
+            theta, search = optimum.theta, search_at(optimum.theta)
+            if _share_that_stays(search, neighborhoods) >= _STAYING:
+                break
+    return Learned(optimum, neighborhoods, chosen_at)
+
+
+def _share_that_stays(search: Search, neighborhoods: Neighborhoods) -> float:
+    """Of the neighbours of about 200 rows from the middle band."""
+    order, _, bands = neighborhoods
+    if not bands:
+        return 1
+    rows, old, _ = bands[len(bands) // 2]
+    some = slice(None, None, 1 + len(rows) // 200)
+    places = np.argsort(order)[rows[some]]
+    new = order[search.nearest(old.shape[1], Among(rows[some], order[: places.max()], limits=places))]
+    both = np.sort(np.hstack([old[some], new]), axis=1)
+    return float((both[:, 1:] == both[:, :-1]).sum() / new.size)

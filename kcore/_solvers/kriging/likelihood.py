@@ -1,0 +1,96 @@
+"""Vecchia's likelihood: the product of each row's density, given its neighbours among the rows before it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from kcore._run.conditionals import batches
+from kcore._solvers.blas import serial_blas
+from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.ordering import Neighborhoods
+from kcore._solvers.kriging.trend import Estimate, Observations
+
+
+class Likelihood(NamedTuple):
+    """Its logarithm. The derivatives are empty unless the covariance is `with_gradient`."""
+
+    value: float
+    gradient: np.ndarray
+    #: Fisher's: minus the expected second derivatives.
+    information: np.ndarray
+    #: Of the standardised residuals. It is about 1 where the kernel has the scale of the targets.
+    mean_square: float
+    trend: Estimate
+
+
+class _Terms(NamedTuple):
+    """Some rows' shares."""
+
+    #: By row, output and column: each value less its conditional mean, over its standard deviation.
+    standardized: np.ndarray
+    #: For each output, the sum of the logarithms of the conditional variances.
+    log_variances: np.ndarray
+    information: np.ndarray
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def likelihood(covariance: Covariance, observations: Observations, neighborhoods: Neighborhoods) -> Likelihood:
+    """The trend is known only at the end, so the pass keeps the products that any trend's sum of squares needs."""
+    columns, n_targets, (plan, _) = observations.columns, observations.n_targets, covariance.moments
+    n_outputs, n_basis = len(plan.outputs), columns.shape[1] - n_targets
+    squares, log_variances = np.zeros((2, n_outputs))
+    with_basis, information = np.zeros((n_outputs, n_basis, columns.shape[1])), np.zeros((n_outputs - 1,) * 2)
+
+    def add(terms: _Terms, weight: float) -> None:
+        outputs = terms.standardized.transpose(1, 0, 2)
+        basis, values = outputs[:, :, n_targets:].transpose(0, 2, 1), outputs[0]
+        squares[:] += weight * np.einsum("kit,it->k", outputs[:, :, :n_targets], values[:, :n_targets])
+        with_basis[:] += weight * (basis[0] @ outputs + basis @ values)
+        log_variances[:] += weight * terms.log_variances
+        information[:] += weight * terms.information
+
+    add(_of_head(covariance, columns, neighborhoods.head), 1)
+    with serial_blas():
+        for band in neighborhoods.bands:
+            for rows, neighbors in batches(plan, band.rows, band.neighbors, columns.shape[1]):
+                add(_of_batch(covariance, columns, rows, neighbors), band.weight)
+
+    if not all(np.isfinite(sums).all() for sums in (squares, with_basis, information)):
+        raise Undefined(covariance)
+    trend, n_values = Estimate.of(observations, with_basis[0] / 2), len(columns) * n_targets
+    by_change = with_basis[:, :, :n_targets] - with_basis[:, :, n_targets:] @ trend.change / 2
+    squares -= np.einsum("kht,ht->k", by_change, trend.change)
+    value = -(squares[0] + n_targets * log_variances[0] + n_values * math.log(2 * math.pi)) / 2
+    gradient = -squares[1:] - n_targets * log_variances[1:] / 2
+    return Likelihood(float(value), gradient, n_targets * information, squares[0] / n_values, trend)
+
+
+def _of_batch(covariance: Covariance, columns: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> _Terms:
+    found = covariance.condition(rows, neighbors, columns, keeps_weights=False)
+    variances, standardized = found.variances[:, :1], found.means
+    rates = found.variances[:, 1:] / variances
+    standardized[:, 0] -= columns[rows]
+    standardized[:, 1:] -= rates[:, :, None] / 2 * standardized[:, :1]
+    standardized *= -(variances[:, :, None] ** -0.5)
+    information = np.zeros((rates.shape[1],) * 2)
+    lower = np.tril_indices_from(information)
+    information[lower] = information.T[lower] = found.information
+    log_variances = np.append(np.log(variances).sum(), rates.sum(axis=0))
+    return _Terms(standardized, log_variances, information + rates.T @ rates / 2)
+
+
+def _of_head(covariance: Covariance, columns: np.ndarray, rows: np.ndarray) -> _Terms:
+    """With S = L^-1 dK L^-T, the factor L changes by L times S's lower triangle, whose diagonal is halved."""
+    matrix, *changes = covariance.square(rows)
+    triangle = covariance.cholesky(matrix, rows)
+
+    def whitened(values: np.ndarray) -> np.ndarray:
+        return linalg.solve_triangular(triangle, values, lower=True, check_finite=False)
+
+    values, shares = whitened(columns[rows]), [whitened(whitened(change).T) for change in changes]
+    slopes = [(np.diag(np.diagonal(share) / 2) - np.tril(share)) @ values for share in shares]
+    flat = np.reshape(shares, (len(shares), matrix.size))
+    log_variances = np.array([2 * np.log(np.diagonal(triangle)).sum(), *map(np.trace, shares)])
+    return _Terms(np.stack([values, *slopes], axis=1), log_variances, flat @ flat.T / 2)

@@ -1,0 +1,82 @@
+"""The order of the rows, and the neighbours that each is conditioned on. Both go by the kernel's distance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._kernel.neighbors import Search
+from kcore._machine import require_memory
+from kcore._run.nearest import Among
+
+_FIRST_BAND = 2048
+_COARSE_LEVELS = 4
+
+
+def coarse_to_fine(search: Search) -> np.ndarray:
+    """An order in which each beginning covers the data evenly, much like the max-min order.
+
+    It is built from its end. Each round takes out about a third of the rows, whose nearest rows all stay. In the end,
+    rows are sorted by how far they were from that nearest row.
+    """
+    n_rows, rng = search.plan.shape[0], np.random.default_rng(0)
+    gaps, rounds, left, count = np.full(n_rows, np.inf), np.zeros(n_rows, np.intp), np.arange(n_rows), 0
+    while len(left) > 1:
+        left, count = rng.permutation(left), count + 1
+        nearest = search.nearest(1, Among(left, left, skips_own=True))[:, 0]
+        may_go = nearest < np.arange(len(left))
+        goes = may_go & ~may_go[nearest]
+        gaps[left[goes]], rounds[left] = search.squared_distances(left[goes], left[nearest[goes]]), count
+        left = left[~goes]
+    # Distances level off where the kernel has fallen to 0, and there the rounds decide.
+    return np.lexsort((-rounds, -gaps))
+
+
+class Band(NamedTuple):
+    rows: np.ndarray
+    #: For each row, the nearest of those before it in the order.
+    neighbors: np.ndarray
+    #: How many rows each of these stands for.
+    weight: float = 1.0
+
+
+class Neighborhoods(NamedTuple):
+    order: np.ndarray
+    #: The first rows, which are conditioned on all before them.
+    head: np.ndarray
+    bands: list[Band]
+
+    @classmethod
+    def of(
+        cls, search: Search, count: int, order: np.ndarray | None = None, rows_a_band: int | None = None
+    ) -> "Neighborhoods":
+        """Each band is as long as all before it, so it searches few later rows in vain. It may be thinned out."""
+        n_rows, start, bands = search.plan.shape[0], count + 1, []
+        n_bytes = 20 * n_rows * count if start < n_rows else 0
+        require_memory(n_bytes, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
+        order = coarse_to_fine(search) if order is None else order
+        while start < n_rows:
+            stop = min(max(2 * start, _FIRST_BAND), n_rows)
+            places = np.arange(start, stop, math.ceil((stop - start) / (rows_a_band or n_rows)))
+            found = search.nearest(count, Among(order[places], order[:stop], limits=places))
+            neighbors = order[:stop].astype(np.min_scalar_type(-n_rows))[found]
+            bands.append(Band(order[places], neighbors, (stop - start) / len(places)))
+            start = stop
+        return cls(order, order[: count + 1], bands)
+
+
+def surrounding(search: Search, rows: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """For rows to predict: twice `count` nearest rows, and `count` from each of a few ever shorter starts of the order.
+
+    Those reach across gaps in the data, whose nearest rows all lie on one side. Each list ends in -1s.
+    """
+    n_observed = len(order)
+    found = [search.nearest(min(2 * count, n_observed), Among(rows))]
+    ratio = max(4, (n_observed / count / 4) ** (1 / _COARSE_LEVELS))
+    for level in range(1, _COARSE_LEVELS + 1):
+        if len(coarse := order[: int(n_observed / ratio**level)]) >= 2 * count:
+            found.append(coarse[search.nearest(count, Among(rows, coarse))])
+    neighbors = np.sort(np.hstack(found), axis=1)
+    neighbors[:, 1:][neighbors[:, 1:] == neighbors[:, :-1]] = -1
+    neighbors = np.sort(neighbors, axis=1)[:, ::-1]
+    return neighbors[:, : (neighbors >= 0).any(axis=0).sum()]

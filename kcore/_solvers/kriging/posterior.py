@@ -1,0 +1,54 @@
+"""The distribution of new rows, given the observed ones."""
+
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from kcore._kernel.calls import Call
+from kcore._machine import require_memory
+from kcore._solvers.gram import finite_matrix, refuse_overflow
+from kcore._solvers.kriging.covariance import Covariance
+from kcore._warnings import warn
+
+#: What is wanted beside the means.
+Spread = Literal["variances", "covariance"] | None
+
+_ROUNDING = 1e-12  # a variance may be this share of the prior one below 0 without a warning
+
+
+class Predictor(Protocol):
+    def krige(self, call: Call, spread: Spread) -> tuple[np.ndarray, Any]:
+        """For the call's X: the predictions of the observed columns, and by how much they lower the prior's spread.
+
+        Those columns are the targets less their trend, followed by the trend's basis.
+        """
+
+
+def prior_spread(call: Call, spread: Spread) -> Any:
+    """That of the call's X. It includes any White part."""
+    if spread != "covariance":
+        return spread and Covariance(call, 0).variances()
+    plan = call.alone().plan()
+    n_rows = plan.shape[0]
+    require_memory(32 * n_rows**2, f"The covariance of {n_rows:,} rows", "Ask for fewer, or for standard deviations.")
+    return finite_matrix(plan)
+
+
+def posterior(
+    predictor: Predictor, call: Call, spread: Spread, basis: np.ndarray, coefficients: np.ndarray, errors: np.ndarray
+) -> tuple[np.ndarray, Any]:
+    """The means and the spread. The trend is the basis times the coefficients, whose `errors` have this covariance."""
+    prior, (kriged, explained) = prior_spread(call, spread), predictor.krige(call, spread)
+    refuse_overflow(np.isfinite(kriged).all())
+    residuals, kriged_basis = np.hsplit(kriged, [coefficients.shape[1]])
+    means = residuals + basis @ coefficients
+    if spread is None:
+        return means, None
+    # An error in the trend counts as far as kriging the residuals doesn't make up for it.
+    exposed = basis - kriged_basis
+    if spread == "covariance":
+        return means, prior - explained + exposed @ errors @ exposed.T
+    variances = prior - explained + np.einsum("ih,ih->i", exposed @ errors, exposed)
+    if (variances < -_ROUNDING * prior).any():
+        warn("Predicted variances smaller than 0. Setting those variances to 0.")
+    return means, variances.clip(min=0)

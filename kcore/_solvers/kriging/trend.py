@@ -1,0 +1,95 @@
+"""A mean that is linear in some columns, estimated by generalised least squares."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from kcore._graph.encodings import SAMPLE
+from kcore._kernel.inputs import points_of
+from kcore._machine import require_memory
+from kcore._prepare.side import Side
+from kcore._solvers.primal import centered
+
+_LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, beside the largest; less may be float32's rounding
+
+
+class Basis(NamedTuple):
+    """The trend's columns: ones and, for a linear trend, X along axes that make them orthogonal with variance 1."""
+
+    kind: str | None
+    center: np.ndarray
+    #: A column of X that is constant, or follows from the others, adds none.
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, kind: str | None, side: Side) -> "Basis":
+        if kind != "linear":
+            return cls(kind, np.empty(0), np.empty((0, 0)))
+        deviations, center = centered(_numbers_in(side))
+        peaks = np.abs(deviations).max(axis=0)
+        scales = np.divide(1, peaks, out=np.zeros(len(peaks)), where=peaks > 4 * np.finfo(float).eps * np.abs(center))
+        _, spreads, directions = np.linalg.svd(np.linalg.qr(deviations * scales, mode="r"), full_matrices=False)
+        kept = spreads > _LEAST_SPREAD * spreads.max()
+        return cls(kind, center, scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept]))
+
+    def at(self, side: Side) -> np.ndarray:
+        ones = np.ones((len(side.sample), 0 if self.kind is None else 1))
+        return np.hstack([ones, (_numbers_in(side) - self.center) @ self.axes]) if self.kind == "linear" else ones
+
+    def in_columns(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The intercept and the slopes in the columns of X, for a trend plus a shift."""
+        slopes = self.axes @ coefficients[1:]
+        return np.vstack([coefficients[:1] + shift - self.center @ slopes, slopes])
+
+
+def _numbers_in(side: Side) -> np.ndarray:
+    try:
+        points = side.get(points_of(SAMPLE))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            'trend="linear" needs all the columns of X to be numbers without gaps. For a trend in some of them, use '
+            'trend="constant" and add a term such as 1 * Linear().on(columns) to the kernel.'
+        ) from error
+    require_memory(32 * math.prod(points.values.shape), "A linear trend in all the columns", 'Use trend="constant".')
+    return points.dense().astype(np.float64, copy=False)
+
+
+class Observations(NamedTuple):
+    #: The targets less the basis times `coefficients`, followed by the basis.
+    columns: np.ndarray
+    #: A row for each column of the basis, and a column for each target.
+    coefficients: np.ndarray
+
+    @classmethod
+    def of(cls, targets: np.ndarray, basis: np.ndarray, coefficients: np.ndarray | None = None) -> "Observations":
+        """By default the ordinary least-squares fit is taken out, so that later sums of squares don't cancel."""
+        if coefficients is None:
+            coefficients = basis.T @ targets / len(basis)
+        return cls(np.ascontiguousarray(np.hstack([targets - basis @ coefficients, basis])), coefficients)
+
+    @property
+    def n_targets(self) -> int:
+        return self.coefficients.shape[1]
+
+
+class Estimate(NamedTuple):
+    coefficients: np.ndarray
+    #: Of one target's coefficients.
+    covariance: np.ndarray
+    #: How far they are from those of the observations.
+    change: np.ndarray
+
+    @classmethod
+    def of(cls, observations: Observations, products: np.ndarray) -> "Estimate":
+        """`products` is the basis times K^-1 times all the columns."""
+        with_targets, with_basis = np.hsplit(products, [observations.n_targets])
+        covariance = linalg.pinvh(with_basis, check_finite=False)
+        change = covariance @ with_targets
+        return cls(observations.coefficients + change, covariance, change)
+
+    def residuals(self, columns: np.ndarray) -> np.ndarray:
+        """From any linear map of the observations' columns: that of the targets less this trend."""
+        targets, basis = np.hsplit(columns, [self.change.shape[1]])
+        return targets - basis @ self.change

@@ -1,0 +1,67 @@
+"""Approximate inverses of k(X) plus a ridge, for conjugate gradients."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas
+
+from kcore._graph.amounts import Amount
+from kcore._kernel.neighbors import Search
+from kcore._machine import usable_memory
+from kcore._run import pairs
+from kcore._solvers.gram import Gram
+from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.factor import BYTES_AN_ENTRY, factor_of
+from kcore._solvers.low_rank import partial_cholesky
+
+_PRECONDITIONER_BYTES = 1_400_000_000
+_NEIGHBORS = 30
+#: Up to this many rows, a search that compares all pairs takes no longer than the factor itself.
+_QUICK_TO_SCAN = 10_000
+
+Map = Callable[[np.ndarray], np.ndarray]
+
+
+def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool) -> Map | None:
+    """v -> (F F' + D)^-1 v by Woodbury's identity, for a Nyström factor F and a diagonal D."""
+    n = gram.n_rows
+    if rank is None:
+        affordable = min(_PRECONDITIONER_BYTES, usable_memory() // 4) // (8 * n)
+        rank = 0 if gram.is_sparse else min(8 * math.isqrt(n), affordable)  # a sparse matrix is far from low rank
+    if rank == 0:
+        return None
+    factor, pivots, trace_error = partial_cholesky(gram.plan, rank, np.random.default_rng(0), "pivoted", progress)
+    if not len(pivots):
+        return None
+    # The mean of what the factor leaves out counts as ridge, and the floor keeps the identity from cancelling.
+    floor = 1e-13 * float(np.einsum("ij,ij->", factor, factor))
+    scales = np.maximum(ridges + trace_error / n, floor)[:, None] ** -0.5
+    factor *= scales
+    inner = blas.dsyrk(1.0, factor, trans=True)
+    inner[np.diag_indices_from(inner)] += 1
+    triangle = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
+
+    def inverse(vectors: np.ndarray) -> np.ndarray:
+        scaled = scales * vectors
+        return scales * (scaled - factor @ linalg.cho_solve(triangle, factor.T @ scaled, check_finite=False))
+
+    return inverse
+
+
+def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
+    """v -> U U' v, for the sparse factor U of the inverse. It suits a compact kernel."""
+    if BYTES_AN_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
+        return None
+    # The floor keeps the small systems positive definite where rows nearly coincide.
+    covariance = Covariance.of(gram.kernel, gram.sample, np.maximum(ridges, 1e-13 * pairs.diagonal(gram.plan)[0]))
+    if gram.support is not None and gram.support.regions and (gram.plan.window or gram.n_rows > _QUICK_TO_SCAN):
+        # A tree can always search by the support's distance, and Python is then asked for near pairs alone.
+        region = gram.support.regions[0]
+        covariance.search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
+    try:
+        matrix = factor_of(covariance, _NEIGHBORS).matrix
+    except Undefined:
+        return None
+    return lambda vectors: matrix @ (matrix.T @ vectors)

@@ -1,0 +1,97 @@
+"""A kernel on latitudes and longitudes."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from scipy import special
+
+from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.nodes import Node
+from kcore._graph.pullbacks import pulled_back_by
+from kcore._kernel.base import EARTH_RADIUS
+from kcore._kernel.distances import own_squared_distance
+from kcore._kernel.inputs import Inputs
+from kcore._kernel.parameters import POSITIVE, Number, source
+from kcore._kernel.parametrized import CALL
+from kcore._kernel.properties import Traits
+from kcore._prepare.numbers import Source
+from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
+from kcore._prepare.support import Support
+from kcore.kernels.combinators.wrapper import Wrapper
+
+_LONGITUDE, _LATITUDE = (
+    re.compile(rf"(^|[\W_])({words})($|[\W_])", re.I) for words in ("lng|long?|longitude", "lat|latitude")
+)
+
+
+class OnSphere(Wrapper):
+    """``kernel.on_sphere(radius=radius)``: the kernel on latitudes and longitudes, taken as points in space."""
+
+    radius = Number(POSITIVE, default=EARTH_RADIUS)
+    _reads = "vectors"
+
+    def _expression(self) -> tuple[str, int]:
+        argument = "" if self.radius == EARTH_RADIUS else f"radius={source(self.radius)}"
+        return f"{self.kernel._source(CALL)}.on_sphere({argument})", CALL
+
+    def _parts_width(self, n_features: int | None) -> int:
+        return 3
+
+    def _traits(self, n_features: int | None) -> Traits:
+        """A step in degrees is shorter near the poles, so what holds of differences in space doesn't hold of those."""
+        return self.kernel._traits(3)._replace(is_stationary=False, is_radial=False)
+
+    def _in_space(self, inputs: Inputs) -> Inputs:
+        vectors = inputs.vectors()
+        sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
+        return inputs.made(*(Encoding(_on_sphere, at, own, of_lead(own), float(self.radius)) for at, own in sources))
+
+    def _fit(self, inputs: Inputs) -> None:
+        self.kernel._fit(self._in_space(inputs))
+
+    def _build(self, inputs: Inputs) -> Node:
+        return self._in_space(inputs).node(self.kernel)
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        return own_squared_distance(self.kernel, self._in_space(inputs))
+
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        return self.kernel._support(self._in_space(inputs), threshold)
+
+
+def _cosines_and_sines(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    """They are exact at right angles, so that a pole is one point, and so are the longitudes -180 and 180."""
+    degrees = np.fmod(points.dense(), 360, dtype=np.float64).T
+    return special.cosdg(degrees), special.sindg(degrees)
+
+
+def _in_degrees(adjoint: np.ndarray, points: Points, sample: Sample, lead: Sample, radius: float) -> np.ndarray:
+    ((cos_lat, cos_lon), (sin_lat, sin_lon)), (x, y, z) = _cosines_and_sines(points), adjoint.T
+    northward, eastward = z * cos_lat - (x * cos_lon + y * sin_lon) * sin_lat, (y * cos_lon - x * sin_lon) * cos_lat
+    return np.radians(radius) * np.column_stack([northward, eastward])
+
+
+@pulled_back_by(_in_degrees)
+def _on_sphere(points: Points, sample: Sample, lead: Sample, radius: float) -> Sample:
+    _check_degrees(points, sample.name, lead.labels or sample.labels)
+    (cos_lat, cos_lon), (sin_lat, sin_lon) = _cosines_and_sines(points)
+    return Sample(sample.name, radius * np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]))
+
+
+def _check_degrees(points: Points, name: str, labels: Sequence[Hashable] | None) -> None:
+    choose = 'Choose them with k.on_sphere().on(["latitude", "longitude"]).'
+    if points.n_features != 2:
+        raise ValueError(
+            f"on_sphere needs two columns, latitude and longitude, but {name} has {points.n_features}. {choose}"
+        )
+    if labels and _LONGITUDE.search(str(labels[0])) and _LATITUDE.search(str(labels[1])):
+        raise ValueError(f"on_sphere needs latitude first, but the columns {list(labels)} seem to be swapped. {choose}")
+    latitudes = points.dense()[:, 0]
+    if (is_beyond := np.abs(latitudes) > 90).any():
+        row = int(np.argmax(is_beyond))
+        raise ValueError(
+            f"{name} has {latitudes[row]} at {Source(name, labels).at(row, 0)}, but a latitude lies from -90 to 90 "
+            "degrees. Are the columns swapped? on_sphere takes latitude first, and then longitude."
+        )

@@ -1,0 +1,320 @@
+"""Gaussian process regression, which is also known as kriging."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process import kernels as theirs
+from sklearn.utils.validation import check_random_state, validate_data
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import Call, warn_if_at_bounds
+from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import check_flag
+from kcore._kernel.reference import call_against
+from kcore._prepare.rows import take_rows
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Side
+from kcore._solvers.arguments import read_ridge, read_targets
+from kcore._solvers.gram import SMALL
+from kcore._solvers.kriging import exact, local
+from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.ordering import Neighborhoods
+from kcore._solvers.kriging.posterior import Predictor, Spread, posterior, prior_spread
+from kcore._solvers.kriging.trend import Basis, Estimate, Observations
+from kcore.sklearn._arguments import require_y
+from kcore.sklearn._likelihoods import Found, Model
+from kcore.sklearn._their_kernels import translated
+from kcore.sklearn._training import KernelEstimator, has_masks
+
+_OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
+
+
+class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
+    """Predictions with standard deviations, from a kernel whose parameters maximise the marginal likelihood.
+
+    It stands in for scikit-learn's class of the same name, and goes on to millions of rows by conditioning each on
+    its nearest neighbours. A `White` part of the kernel counts in the predicted variances, and `alpha` does not.
+
+    Parameters
+    ----------
+    kernel : Kernel, optional
+        With a kcore kernel, X is whatever it takes, tables and strings too. Kernels of ``sklearn.gaussian_process``
+        work as well, and the default is their ``ConstantKernel() * RBF()``.
+    alpha : float or array of shape (n_rows,)
+        Known noise variances, which are added to the diagonal.
+    optimizer : "fmin_l_bfgs_b", callable or None
+        The default is L-BFGS on the exact route, and Fisher scoring on the neighbours route. A function is called as
+        in scikit-learn. None keeps the kernel as it is.
+    n_restarts_optimizer : int
+        How many further starting values to draw from within the kernel's bounds.
+    normalize_y : bool
+        Standardise each target for the fit.
+    copy_X_train : bool
+        If False, X is kept as it is, and must not be changed afterwards.
+    n_targets : int, optional
+        The number of targets that an unfitted model predicts from its prior.
+    random_state : int, RandomState or None
+        For the restarts.
+    method : {"auto", "exact", "neighbors"}
+        "auto" is exact up to 4,096 rows.
+    neighbors : int
+        How many rows each training row is conditioned on. A prediction uses several times as many.
+    trend : {None, "constant", "linear"}
+        A mean that is estimated by generalised least squares, and whose uncertainty counts in the variances. These
+        are simple, ordinary and universal kriging. "linear" takes all the columns of X, which must be numbers.
+
+    Attributes
+    ----------
+    kernel_ : Kernel
+        With the parameters that were learned.
+    method_ : {"exact", "neighbors"}
+    log_marginal_likelihood_value_ : float
+    trend_coef_ : ndarray of shape (n_terms,) or (n_terms, n_targets)
+        The trend's intercept, followed by a slope for each column if it is linear.
+    X_train_, y_train_
+        The training rows, and their targets after `normalize_y`.
+    L_, alpha_ : ndarray
+        On the exact route only: the lower Cholesky factor of the covariance, and the dual coefficients.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> model = GaussianProcessRegressor(kc.Linear(), alpha=1).fit([[1], [2]], [6, 12])
+    >>> mean, std = model.predict([[3]], return_std=True)
+    >>> mean.round(12), (std**2).round(12)
+    (array([15.]), array([1.5]))
+    """
+
+    _ROWS = "X_train_"
+    _kept: dict[str, Any]
+    _basis: tuple[Any, ...]
+    _y_train_mean: np.ndarray
+    _y_train_std: np.ndarray
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        alpha: Any = 1e-10,
+        optimizer: Any = "fmin_l_bfgs_b",
+        n_restarts_optimizer: int = 0,
+        normalize_y: bool = False,
+        copy_X_train: bool = True,
+        n_targets: int | None = None,
+        random_state: Any = None,
+        method: str = "auto",
+        neighbors: int = 30,
+        trend: str | None = None,
+    ) -> None:
+        self.kernel, self.alpha, self.optimizer = kernel, alpha, optimizer
+        self.n_restarts_optimizer, self.normalize_y, self.copy_X_train = n_restarts_optimizer, normalize_y, copy_X_train
+        self.n_targets, self.random_state = n_targets, random_state
+        self.method, self.neighbors, self.trend = method, neighbors, trend
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.input_tags.sparse = False, isinstance(self.kernel, Kernel)
+        return tags
+
+    # Fitting.
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the kernel's parameters and the trend. y has one target a row, or several that share the kernel."""
+        self._check_arguments()
+        require_y("GaussianProcessRegressor", y)
+        self._forget_fit()
+        for name in ("L_", "alpha_"):
+            self.__dict__.pop(name, None)
+        if isinstance(self.kernel, Kernel):
+            sample = self._read_training(X)
+        else:
+            self.kernel_ = clone(self._given_kernel())
+            sample = Sample("X", self._read_array(self.kernel_, X, reset=True))
+        n_rows, alpha = len(sample), np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
+        self._keep_targets(read_targets(y, n_rows))
+        self._ridges = np.array(read_ridge(alpha, n_rows, "alpha"))
+        self.method_ = self.method if self.method != "auto" else "exact" if n_rows <= SMALL else "neighbors"
+        self._n_neighbors = None if self.method_ == "exact" else min(int(self.neighbors), n_rows)
+        self._basis = tuple(Basis.of(self.trend, Side(sample)))  # a pickle names no private class
+
+        model = self._model(sample)
+        try:
+            found = self._best_of_starts(model)
+            self.kernel_ = model.kernel_at(found.theta)
+            estimate = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
+        except Undefined as failure:
+            raise failure.error("alpha") from None
+        if self.optimizer is not None and self.kernel_.n_dims:
+            warn_if_at_bounds(self.kernel_)
+        self._keep_trend(estimate)
+        self.X_train_ = take_rows(sample, np.arange(n_rows)) if self.copy_X_train else sample.data
+        return self
+
+    def _check_arguments(self) -> None:
+        for name, options in _OPTIONS.items():
+            if not isinstance(value := getattr(self, name), str | None) or value not in options:
+                raise ValueError(f"{name} must be one of {options}, not {value!r}")
+        if not callable(self.optimizer) and self.optimizer not in (None, "fmin_l_bfgs_b"):
+            raise ValueError(f'optimizer must be "fmin_l_bfgs_b", a function or None, not {self.optimizer!r}')
+        check_count("neighbors", self.neighbors)
+        check_count("n_restarts_optimizer", self.n_restarts_optimizer, least=0)
+        if self.n_targets is not None:
+            check_count("n_targets", self.n_targets)
+        check_flag("normalize_y", self.normalize_y)
+        check_flag("copy_X_train", self.copy_X_train)
+
+    def _given_kernel(self) -> Any:
+        if not isinstance(self.kernel, Kernel | theirs.Kernel | None):
+            raise TypeError(
+                f"kernel must be a kcore kernel such as Matern(), or one of sklearn.gaussian_process.kernels, not "
+                f"{self.kernel!r}; Custom makes one from a function"
+            )
+        return theirs.ConstantKernel() * theirs.RBF() if self.kernel is None else self.kernel
+
+    def _read_array(self, kernel: Any, X: Any, reset: bool = False) -> np.ndarray:
+        """Under a kernel of scikit-learn's, its rules hold."""
+        if has_masks(X):
+            Sample("X", X).points()  # which refuses masked cells
+        are_vectors = kernel.requires_vector_input
+        return validate_data(self, X, reset=reset, ensure_2d=are_vectors, dtype=np.float64 if are_vectors else None)
+
+    def _keep_targets(self, targets: np.ndarray) -> None:
+        count = targets[0].size
+        if self.n_targets not in (None, count):
+            raise ValueError(
+                "The number of targets seen in `y` is different from the parameter `n_targets`. "
+                f"Got {count} != {self.n_targets}."
+            )
+        self._y_train_mean, self._y_train_std = np.zeros(targets.shape[1:]), np.ones(targets.shape[1:])
+        if self.normalize_y:
+            self._y_train_mean, spread = targets.mean(axis=0), targets.std(axis=0)
+            self._y_train_std = np.where(spread > 10 * np.finfo(float).eps * np.abs(self._y_train_mean), spread, 1.0)
+        self.y_train_ = (targets - self._y_train_mean) / self._y_train_std
+
+    def _observations(self, side: Side, coefficients: np.ndarray | None = None) -> Observations:
+        targets = self.y_train_.reshape(len(self.y_train_), -1)
+        return Observations.of(targets, Basis(*self._basis).at(side), coefficients)
+
+    def _model(self, sample: Sample) -> Model:
+        return Model(self.kernel_, sample, self._ridges, self._observations(Side(sample)))
+
+    def _best_of_starts(self, model: Model) -> Found:
+        theta, bounds, rng = self.kernel_.theta, self.kernel_.bounds, check_random_state(self.random_state)
+        if self.optimizer is None or not len(theta):
+            return Found(theta, np.nan)
+        if self.n_restarts_optimizer and not np.isfinite(bounds).all():
+            raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
+        optima = []
+        for start in [theta, *(rng.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]:
+            with suppress(Undefined):
+                optima.append(model.maximum(start, self.optimizer, self._n_neighbors))
+        if not optima:  # so that the error comes from the user's own starting values
+            return model.maximum(theta, self.optimizer, self._n_neighbors)
+        return max(optima, key=lambda found: found.value)
+
+    def _solve_exactly(self, model: Model, found: Found) -> Estimate:
+        solved = exact.solve(model.covariance(found.theta), model.observations)
+        self.log_marginal_likelihood_value_, self.L_ = solved.likelihood, solved.triangle
+        self.alpha_, self._dual_basis = solved.dual.reshape(self.y_train_.shape), solved.dual_basis
+        return solved.trend
+
+    def _keep_order(self, model: Model, found: Found) -> Estimate:
+        """The order and theta give the neighbourhoods again, which are too large to keep."""
+        assert self._n_neighbors is not None
+        if found.learned is None:
+            neighborhoods = Neighborhoods.of(model.covariance(found.theta).search, self._n_neighbors)
+            likelihood, self._chosen_at = model.by_neighbors(found.theta, neighborhoods, False), found.theta
+        else:
+            (_, likelihood, _), neighborhoods, self._chosen_at = found.learned
+        self.log_marginal_likelihood_value_, self._order = likelihood.value, neighborhoods.order
+        return likelihood.trend
+
+    def _keep_trend(self, estimate: Estimate) -> None:
+        self._coefficients, self._coefficient_covariance = estimate.coefficients, estimate.covariance
+        terms = Basis(*self._basis).in_columns(self._coefficients * self._y_train_std, self._y_train_mean)
+        self.trend_coef_ = terms.reshape(len(terms), *self.y_train_.shape[1:])
+
+    def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
+        """That of the training data at theta, with its gradient if asked. It is -inf if the covariance is singular.
+
+        A trend is estimated anew at each theta. The neighbours route keeps the neighbours of the fit. Unless
+        `clone_kernel`, theta is written to `kernel_`.
+        """
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("log_marginal_likelihood needs training data; call fit first")
+        if theta is None:
+            if eval_gradient:
+                raise ValueError("Gradient can only be evaluated for theta!=None")
+            return self.log_marginal_likelihood_value_
+        if not clone_kernel:
+            self.kernel_.theta = theta
+        model, kept = self._model(Sample("X", self.X_train_)), self.__dict__.setdefault("_kept", {})
+        if self._n_neighbors is not None and "neighborhoods" not in kept:
+            search = model.covariance(self._chosen_at).search
+            kept["neighborhoods"] = Neighborhoods.of(search, self._n_neighbors, self._order)
+        return model.log_likelihood(theta, eval_gradient, kept.get("neighborhoods"))
+
+    # Predicting.
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """The mean for each row, and if asked either its standard deviation or the covariance matrix of all rows.
+
+        With several targets, each result has a last axis for them. Before `fit`, these are the prior's.
+        """
+        if return_std and return_cov:
+            raise RuntimeError("At most one of return_std or return_cov can be requested.")
+        kind: Spread = "covariance" if return_cov else "variances" if return_std else None
+        if self.__sklearn_is_fitted__():
+            call, scale = self._against_training(X).in_float64(), self._y_train_std
+            call.plan()  # which checks X before the trend reads it
+            trend = Basis(*self._basis).at(call.pair.x), self._coefficients, self._coefficient_covariance
+            mean, spread = posterior(self._predictor(call), call, kind, *trend)
+            mean = mean * scale + self._y_train_mean
+        else:
+            call, scale = self._call_of_prior(X), np.ones(self.n_targets or 1)
+            mean, spread = np.zeros((call.plan().shape[0], len(scale))), prior_spread(call, kind)
+        if kind is None:
+            return _squeezed(mean)
+        spread = spread[..., None] * scale**2 if return_cov else np.sqrt(spread)[..., None] * scale
+        return _squeezed(mean), _squeezed(spread)
+
+    def _call_of_prior(self, X: Any) -> Call:
+        kernel = self._given_kernel()
+        if not isinstance(kernel, Kernel):
+            X = self._read_array(kernel, X)
+        return Call.of(translated(kernel, Sample("X", X).width), X).in_float64()
+
+    def _own_kernel(self) -> Kernel:
+        return translated(self.kernel_, getattr(self, "n_features_in_", None))
+
+    def _against_training(self, X: Any) -> Call:
+        if isinstance(self.kernel_, Kernel):
+            return super()._against_training(X)
+        return call_against(self._reference(), self._read_array(self.kernel_, X))
+
+    def _predictor(self, call: Call) -> Predictor:
+        if self._n_neighbors is None:
+            return exact.Predictor(self.L_, np.column_stack([self.alpha_, self._dual_basis]))
+        training, known = call.pair.y, self._kept.get("predictor")
+        if known is None or known.observed.call.pair.y is not training:
+            observed = Covariance(call.alone(training), self._ridges)
+            columns = self._observations(training, self._coefficients).columns
+            known = self._kept["predictor"] = local.Predictor(observed, columns, self._order, self._n_neighbors)
+        return known
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
+        """Draws from the posterior, of shape (len(X), n_samples) or (len(X), n_targets, n_samples)."""
+        rng, n_samples = check_random_state(random_state), check_count("n_samples", n_samples)
+        mean, covariance = self.predict(X, return_cov=True)
+        if mean.ndim == 1:
+            return rng.multivariate_normal(mean, covariance, n_samples).T
+        each = zip(mean.T, np.moveaxis(covariance, 2, 0), strict=True)
+        return np.stack([rng.multivariate_normal(*target, n_samples).T for target in each], axis=1)
+
+
+def _squeezed(values: np.ndarray) -> np.ndarray:
+    """One target has no axis of its own."""
+    return values[..., 0] if values.shape[-1] == 1 else values

@@ -1,0 +1,103 @@
+"""The marginal likelihood of a Gaussian process as a function of theta, by either route, and its maximum."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+from sklearn.exceptions import ConvergenceWarning
+
+from kcore._lazy import lazy
+from kcore._prepare.sample import Sample
+from kcore._solvers.kriging import exact, learning, scoring
+from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.likelihood import Likelihood, likelihood
+from kcore._solvers.kriging.ordering import Neighborhoods
+from kcore._solvers.kriging.trend import Observations
+from kcore._warnings import warn
+from kcore.sklearn._their_kernels import jacobian, translated
+
+
+class Found(NamedTuple):
+    theta: np.ndarray
+    value: float
+    #: On the neighbours route: what it was found on.
+    learned: learning.Learned | None = None
+
+
+class Model:
+    """The kernel may be kcore's or scikit-learn's, and theta is its own."""
+
+    def __init__(self, kernel: Any, sample: Sample, ridges: np.ndarray, observations: Observations) -> None:
+        self.kernel, self.sample, self.ridges, self.observations = kernel, sample, ridges, observations
+
+    @lazy
+    def _jacobian(self) -> np.ndarray:
+        return jacobian(self.kernel, self.sample.width)
+
+    def kernel_at(self, theta: np.ndarray) -> Any:
+        return self.kernel if np.array_equal(theta, self.kernel.theta) else self.kernel.clone_with_theta(theta)
+
+    def covariance(self, theta: np.ndarray, with_gradient: bool = False) -> Covariance:
+        kernel = translated(self.kernel_at(theta), self.sample.width)
+        return Covariance.of(kernel, self.sample, self.ridges, with_gradient)
+
+    def by_neighbors(self, theta: np.ndarray, neighborhoods: Neighborhoods, with_gradient: bool = True) -> Likelihood:
+        found = likelihood(self.covariance(theta, with_gradient), self.observations, neighborhoods)
+        if not with_gradient:
+            return found
+        own = self._jacobian
+        return found._replace(gradient=found.gradient @ own, information=own.T @ found.information @ own)
+
+    def log_likelihood(self, theta: np.ndarray, with_gradient: bool, neighborhoods: Neighborhoods | None) -> Any:
+        """As scikit-learn returns it. It is exact unless there are neighbourhoods."""
+        theta, gradient = np.asarray(theta, np.float64), np.zeros(len(theta))
+        try:
+            if neighborhoods is not None:
+                value, gradient, *_ = self.by_neighbors(theta, neighborhoods, with_gradient)
+            else:
+                solved = exact.solve(covariance := self.covariance(theta), self.observations)
+                value = solved.likelihood
+                if with_gradient:
+                    gradient = exact.gradient(covariance, solved) @ self._jacobian
+        except Undefined:
+            value = -np.inf
+        return (value, gradient) if with_gradient else value
+
+    def maximum(self, start: np.ndarray, optimizer: Any, n_neighbors: int | None) -> Found:
+        """The optimizer is a function as scikit-learn takes it, or else the route's own is used."""
+        if n_neighbors is None:
+            return Found(*self._minimize(optimizer if callable(optimizer) else _lbfgs, start, None))
+
+        def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
+            if not callable(optimizer):
+                evaluate = lambda theta: self.by_neighbors(theta, neighborhoods)  # noqa: E731
+                return scoring.maximize(evaluate, theta, self.kernel.bounds, tolerance)
+            theta, _ = self._minimize(optimizer, theta, neighborhoods)
+            return scoring.Optimum(theta, self.by_neighbors(theta, neighborhoods, False), True)
+
+        learned = learning.learn(lambda theta: self.covariance(theta).search, start, n_neighbors, maximize)
+        if not learned.optimum.converged:
+            warn("Fisher scoring did not converge. Try other starting values, or fewer parameters.", ConvergenceWarning)
+        return Found(learned.optimum.theta, learned.optimum.likelihood.value, learned)
+
+    def _minimize(
+        self, optimizer: Callable[..., Any], start: np.ndarray, neighborhoods: Neighborhoods | None
+    ) -> tuple[np.ndarray, float]:
+        def loss(theta: np.ndarray, eval_gradient: bool = True) -> Any:
+            found = self.log_likelihood(theta, eval_gradient, neighborhoods)
+            return (-found[0], -found[1]) if eval_gradient else -found
+
+        theta, least = optimizer(loss, start, bounds=self.kernel.bounds)
+        return np.asarray(theta, np.float64), -float(least)
+
+
+def _lbfgs(loss: Callable[..., Any], start: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
+    result = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=bounds)
+    if not result.success:
+        warn(
+            f"L-BFGS failed to converge after {result.nit} iterations: {result.message.rstrip(': ')}. "
+            "Scale the data, raise alpha, or add White to the kernel.",
+            ConvergenceWarning,
+        )
+    return result.x, result.fun
