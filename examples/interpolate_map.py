@@ -7,38 +7,24 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import cg
-from scipy.spatial import KDTree
 from vega_datasets import local_data
 
 import kcore as kc
 
-EARTH_RADIUS_KM = 6371
-
-
-def on_globe(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    """Points in space. Their chords are near enough to distances on the ground, and keep the kernel PSD."""
-    north, east = np.radians(latitude), np.radians(longitude)
-    return EARTH_RADIUS_KM * np.column_stack(
-        [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    )
-
 
 def main(picture: str) -> None:
     airports = local_data.airports().query("24 < latitude < 50 and -125 < longitude < -66")
-    sites = on_globe(airports["latitude"].to_numpy(), airports["longitude"].to_numpy())
-    log_spacing = np.log(KDTree(sites).query(sites, k=4)[0][:, 1:].mean(axis=1))
+    sites = airports[["latitude", "longitude"]].to_numpy()
+    kilometres = kc.Linear().on_sphere().nearest(sites, neighbors=100).distances
+    log_spacing, radius = np.log(kilometres[:, :3].mean(axis=1)), np.median(kilometres[:, -1])
 
-    radius = kc.radius_for(sites, neighbors=100)
-    kernel = kc.Wendland(radius)
+    kernel = kc.Wendland(radius).on_sphere()
     K = kernel.sparse(sites)
-    weights, failure = cg(K + 0.3 * sparse.eye_array(len(sites)), log_spacing - log_spacing.mean())
-    assert not failure
+    weights = kc.solve(kernel, sites, log_spacing - log_spacing.mean(), ridge=0.3, method="sparse").coefficients
     print(f"{len(sites):,} airports, radius {radius:.0f} km, {K.nnz:,} entries ({K.nnz / len(sites) ** 2:.1%} of all)")
 
     longitude, latitude = np.meshgrid(np.linspace(-126, -66, 900), np.linspace(24, 50, 500))
-    K_grid = kernel.sparse(on_globe(latitude.ravel(), longitude.ravel()), sites)
+    K_grid = kernel.sparse(np.column_stack([latitude.ravel(), longitude.ravel()]), sites)
     spacing = np.exp(K_grid @ weights + log_spacing.mean())
     spacing[K_grid.sum(axis=1) < 0.3] = np.nan  # too far from any airport to say
 

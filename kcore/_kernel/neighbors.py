@@ -139,8 +139,9 @@ class Search:
     def nearest(self, count: int, among: Among) -> np.ndarray:
         return least(self.plan, self._keys, count, among)
 
-    def squared_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return pairs.at_pairs(self.plan.of(self.plan.outputs[1:]), rows, columns, warns=False)[0]
+    def separations(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Two rows for `np.lexsort`: keys that still tell pairs apart where the kernel is 0, and squared distances."""
+        return pairs.at_pairs(self.plan.of([self._keys, self.plan.outputs[1]]), rows, columns, warns=False)
 
 
 def _find(call: Call, neighbors: int, by: By) -> tuple[Plan, np.ndarray]:

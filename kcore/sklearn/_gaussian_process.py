@@ -10,7 +10,7 @@ from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import check_random_state, validate_data
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, warn_if_at_bounds
+from kcore._kernel.calls import Call, read_rows, warn_if_at_bounds
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import check_flag
 from kcore._kernel.reference import call_against
@@ -251,7 +251,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return self.log_marginal_likelihood_value_
         if not clone_kernel:
             self.kernel_.theta = theta
-        model, kept = self._model(Sample("X", self.X_train_)), self.__dict__.setdefault("_kept", {})
+        model, kept = (
+            self._model(read_rows(self._own_kernel(), "X", self.X_train_)),
+            self.__dict__.setdefault("_kept", {}),
+        )
         if self._n_neighbors is not None and "neighborhoods" not in kept:
             search = model.covariance(self._chosen_at).search
             kept["neighborhoods"] = Neighborhoods.of(search, self._n_neighbors, self._order)

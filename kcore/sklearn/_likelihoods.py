@@ -93,7 +93,18 @@ class Model:
 
 
 def _lbfgs(loss: Callable[..., Any], start: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
-    result = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=bounds)
+    finite: list[float] = []
+
+    def capped(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        """After an infinite loss L-BFGS stops, and reports success. After a high one it takes a shorter step."""
+        value, gradient = loss(theta)
+        if np.isfinite(value):
+            finite.append(value)
+        elif finite:
+            value = finite[0] + 1 + abs(finite[0])
+        return value, gradient
+
+    result = optimize.minimize(capped, start, method="L-BFGS-B", jac=True, bounds=bounds)
     if not result.success:
         warn(
             f"L-BFGS failed to converge after {result.nit} iterations: {result.message.rstrip(': ')}. "

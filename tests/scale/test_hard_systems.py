@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
 from kcore._solvers import gram, iterative, preconditioners
@@ -99,3 +99,46 @@ def test_slow_iterations_give_way_to_cholesky(k, first, monkeypatch):
     assert_allclose(K @ found.coefficients + 1e-6 * found.coefficients, y, atol=1e-5)
     with pytest.warns(RuntimeWarning, match="iterations"):
         assert kc.solve(k, X, y, 1e-6, method=first, max_iterations=90).method == first
+
+
+@pytest.fixture
+def factors(monkeypatch):
+    """The preconditioners that came from a sparse factor."""
+    made, original = [], preconditioners.by_neighbors
+    monkeypatch.setattr(preconditioners, "by_neighbors", lambda *each: made.append(original(*each)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize("method", ["sparse", "operator"])
+@pytest.mark.parametrize("ridge", [0, 1e-6, np.geomspace(1e-6, 1, 1500), np.geomspace(1e-3, 1e3, 1500)], ids=range(4))
+@pytest.mark.parametrize("quick_to_scan", [0, 10_000])
+def test_a_compact_kernel_converges_with_any_ridge(method, ridge, quick_to_scan, factors, monkeypatch):
+    monkeypatch.setattr(preconditioners, "_QUICK_TO_SCAN", quick_to_scan)
+    X, y = np.random.default_rng(0).random((1500, 2)), normal(1500)
+    found = kc.solve(kc.Wendland(0.15), X, y, ridge, method=method, max_iterations=80)
+    assert (found.method, found.converged, len(factors)) == (method, True, 1)
+    left = y - wendland(X, X, 0.15) @ found.coefficients - ridge * found.coefficients
+    assert np.linalg.norm(left) <= 1e-6 * np.linalg.norm(y)
+
+
+def test_an_easy_system_and_rank_0_get_no_factor(factors):
+    X, y = np.random.default_rng(0).random((1500, 2)), normal(1500)
+    assert kc.solve(kc.Wendland(0.1), X, y, 1, method="sparse").converged
+    with pytest.warns(RuntimeWarning, match="too few"):
+        kc.solve(kc.Wendland(0.1), X, y, 1e-6, method="sparse", rank=0, max_iterations=50)
+    assert not factors
+
+
+@pytest.mark.parametrize(("n", "method"), [(300, "dense"), (6000, "sparse")])
+def test_a_site_that_was_measured_again_is_predicted_at_its_mean(n, method):
+    X, y, k = np.random.default_rng(0).random((n, 2)), normal(n, 2), kc.Wendland(4 / np.sqrt(n))
+    X[[40, 77]], X[200:250] = X[3], X[100:150]
+    expected = y.copy()
+    expected[[3, 40, 77]] = y[[3, 40, 77]].mean(axis=0)
+    expected[100:150] = expected[200:250] = (y[100:150] + y[200:250]) / 2
+    with pytest.warns(RuntimeWarning, match="fitted to the mean of their targets"):
+        model = KernelRidge(k, 0).fit(X, y)
+    assert model.method_ == method
+    assert_allclose(model.predict(X), expected, atol=1e-4)
+    assert_array_equal(model.dual_coef_[3], model.dual_coef_[77])
+    assert kc.solve(k, X, expected, 0).converged

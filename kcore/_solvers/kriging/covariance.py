@@ -1,5 +1,7 @@
 """The covariance of the observations: k(X) plus a ridge for each row, in float64."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -108,7 +110,7 @@ class Covariance:
             raise Undefined(self, failed[np.argmax(failed >= 0)])
         return found
 
-    def cholesky(self, matrix: np.ndarray, rows: np.ndarray, least_share: float = least_pivot) -> np.ndarray:
+    def cholesky(self, matrix: np.ndarray, rows: np.ndarray, least_share: Any = least_pivot) -> np.ndarray:
         """The lower factor of these rows' matrix, in place. Each pivot must exceed a share of its diagonal entry."""
         floors = least_share * np.diagonal(matrix)
         with safe_for_cholesky(len(matrix)):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from kcore._core.native import least_pivot
 from kcore._graph.nodes import ALL, Block
 from kcore._kernel.calls import Call
 from kcore._run import contraction, dense
@@ -37,14 +38,15 @@ def solve(covariance: Covariance, observations: Observations) -> Solved:
     if not dense.fill(plan, [matrix]):
         raise Undefined(covariance)
     matrix[np.diag_indices_from(matrix)] += covariance.ridges
-    triangle = covariance.cholesky(matrix, np.arange(len(matrix)), least_share=0)
+    # As in scikit-learn, any positive pivot will do; but without a ridge, a tiny one is only rounding.
+    triangle = covariance.cholesky(matrix, np.arange(len(matrix)), least_pivot * (covariance.ridges == 0))
     solved = linalg.cho_solve((triangle, True), columns, check_finite=False)
     # SciPy's BLAS or none: NumPy has its own, whose threads would compete.
     trend = Estimate.of(observations, np.einsum("ih,ic->hc", columns[:, n_targets:], solved))
     dual = trend.residuals(solved)
     per_target = np.log(np.diagonal(triangle)).sum() + len(matrix) / 2 * math.log(2 * math.pi)
     likelihood = -np.einsum("it,it->", trend.residuals(columns), dual) / 2 - n_targets * per_target
-    return Solved(float(likelihood), triangle, dual, solved[:, n_targets:], trend)
+    return Solved(likelihood, triangle, dual, solved[:, n_targets:], trend)
 
 
 def gradient(covariance: Covariance, solved: Solved) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kcore._kernel.neighbors import Search
 from kcore._run.nearest import Among
+from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.scoring import Optimum
 
@@ -29,6 +30,7 @@ class Learned(NamedTuple):
 Maximizer = Callable[[Neighborhoods, np.ndarray, float], Optimum]
 
 
+@serial_blas()
 def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer) -> Learned:
     """Most of the way is gone on a sample of the rows' terms, in a random order, which takes no time to find."""
     search = search_at(theta)

@@ -51,8 +51,8 @@ def likelihood(covariance: Covariance, observations: Observations, neighborhoods
         log_variances[:] += weight * terms.log_variances
         information[:] += weight * terms.information
 
-    add(_of_head(covariance, columns, neighborhoods.head), 1)
     with serial_blas():
+        add(_of_head(covariance, columns, neighborhoods.head), 1)
         for band in neighborhoods.bands:
             for rows, neighbors in batches(plan, band.rows, band.neighbors, columns.shape[1]):
                 add(_of_batch(covariance, columns, rows, neighbors), band.weight)
@@ -64,7 +64,7 @@ def likelihood(covariance: Covariance, observations: Observations, neighborhoods
     squares -= np.einsum("kht,ht->k", by_change, trend.change)
     value = -(squares[0] + n_targets * log_variances[0] + n_values * math.log(2 * math.pi)) / 2
     gradient = -squares[1:] - n_targets * log_variances[1:] / 2
-    return Likelihood(float(value), gradient, n_targets * information, squares[0] / n_values, trend)
+    return Likelihood(value, gradient, n_targets * information, squares[0] / n_values, trend)
 
 
 def _of_batch(covariance: Covariance, columns: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> _Terms:

@@ -25,8 +25,9 @@ class Predictor(NamedTuple):
     n_neighbors: int
 
     def krige(self, call: Call, spread: Spread) -> tuple[np.ndarray, np.ndarray | None]:
-        new, keeps_weights, weights = Covariance(call, 0), spread == "covariance", []
+        new, keeps_weights = Covariance(call, 0), spread == "covariance"
         means, explained = np.empty((len(new.variances()), self.columns.shape[1])), new.variances().copy()
+        weights = [sparse.csr_array((0, len(self.order)))]
         for rows, neighbors in self._neighborhoods(new):
             found = new.given(self.observed, rows, neighbors, self.columns, keeps_weights)
             means[rows] = found.means[:, 0]
@@ -34,9 +35,9 @@ class Predictor(NamedTuple):
             if keeps_weights:
                 at, shape = np.nonzero(neighbors >= 0), (len(rows), len(self.order))
                 weights.append(sparse.csr_array((found.weights[at], (at[0], neighbors[at])), shape))
-        if keeps_weights:
-            return means, self._explained_covariance(new, sparse.vstack(weights, format="csr"))
-        return means, explained
+        if not keeps_weights:
+            return means, explained
+        return means, self._explained_covariance(new, sparse.vstack(weights, format="csr"))
 
     def _neighborhoods(self, new: Covariance) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         every_row = np.arange(len(new.variances()))
@@ -53,7 +54,7 @@ class Predictor(NamedTuple):
         weights, among_used = weights[:, used], self.observed.moments.plan.take(used, used)
         noise, by_column = self.observed.variances()[used] - pairs.diagonal(among_used)[0], weights.tocsc()
         half = -(weights @ sparse.diags_array(noise / 2) @ weights.T).toarray()
-        step = max(1, _VALUES_AT_ONCE // max(weights.shape))
+        step = max(1, _VALUES_AT_ONCE // max(*weights.shape, 1))
         for some in (slice(start, start + step) for start in range(0, len(used), step)):
             cross = finite_matrix(new.moments.plan.take(ALL, used[some]))
             cross -= weights @ finite_matrix(among_used.take(ALL, some)) / 2

@@ -20,16 +20,17 @@ def coarse_to_fine(search: Search) -> np.ndarray:
     rows are sorted by how far they were from that nearest row.
     """
     n_rows, rng = search.plan.shape[0], np.random.default_rng(0)
-    gaps, rounds, left, count = np.full(n_rows, np.inf), np.zeros(n_rows, np.intp), np.arange(n_rows), 0
+    gaps, left = np.full((2, n_rows), np.inf), np.arange(n_rows)
     while len(left) > 1:
-        left, count = rng.permutation(left), count + 1
+        left = rng.permutation(left)
         nearest = search.nearest(1, Among(left, left, skips_own=True))[:, 0]
         may_go = nearest < np.arange(len(left))
         goes = may_go & ~may_go[nearest]
-        gaps[left[goes]], rounds[left] = search.squared_distances(left[goes], left[nearest[goes]]), count
+        gaps[:, left[goes]] = search.separations(left[goes], left[nearest[goes]])
         left = left[~goes]
-    # Distances level off where the kernel has fallen to 0, and there the rounds decide.
-    return np.lexsort((-rounds, -gaps))
+    # On a grid many gaps are equal, and in their own order those rows would cover one end first.
+    shuffled = rng.permutation(n_rows)
+    return shuffled[np.lexsort(-gaps[:, shuffled])]
 
 
 class Band(NamedTuple):

@@ -1,0 +1,51 @@
+"""Gaussian processes by the textbook's formulas, on dense matrices."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def sites(n, width=2, seed=0):
+    return np.random.default_rng(seed).random((n, width))
+
+
+def matern(X, Y, length_scale):
+    """With nu = 1.5."""
+    z = np.sqrt(3) * cdist(X / length_scale, Y / length_scale)
+    return (1 + z) * np.exp(-z)
+
+
+def draw(K, seed=0):
+    return np.linalg.cholesky(K) @ np.random.default_rng(seed).standard_normal(len(K))
+
+
+def vecchia(K, order, count, distances):
+    """U, one column at a time, from each row's nearest earlier rows."""
+    U = np.zeros_like(K)
+    for place, row in enumerate(order):
+        earlier = order[:place]
+        members = np.append(earlier[np.argsort(distances[row, earlier], kind="stable")[:count]], row)
+        column = np.linalg.inv(K[np.ix_(members, members)])[-1]
+        U[members, row] = column / np.sqrt(column[-1])
+    return U
+
+
+def basis_of(trend, X):
+    return {None: X[:, :0], "constant": np.ones((len(X), 1)), "linear": np.column_stack([np.ones(len(X)), X])}[trend]
+
+
+def generalized_least_squares(precision, H, y):
+    return np.linalg.solve(H.T @ precision @ H, H.T @ precision @ y)
+
+
+def log_likelihood(precision, H, y):
+    residuals = (y - H @ generalized_least_squares(precision, H, y)).reshape(len(y), -1)
+    per_target = np.linalg.slogdet(precision)[1] - len(y) * np.log(2 * np.pi)
+    return (residuals.shape[1] * per_target - np.sum(residuals * (precision @ residuals))) / 2
+
+
+def universal_kriging(K, cross, prior, H, new_H, y):
+    """The mean and covariance, from the system with Lagrange multipliers."""
+    system = np.block([[K, H], [H.T, np.zeros((H.shape[1],) * 2)]])
+    right = np.hstack([cross, new_H]).T
+    weights = np.linalg.solve(system, right)
+    return weights[: len(K)].T @ y, prior - weights.T @ right
