@@ -85,6 +85,8 @@ class Conditioning:
         own_diagonal: np.ndarray,
         diagonal: np.ndarray,
         data: np.ndarray,
+        own_terms: np.ndarray,
+        terms: np.ndarray,
         keeps_weights: bool,
     ) -> None: ...
     def run_program(self, program: Program) -> bool: ...

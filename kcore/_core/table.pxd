@@ -179,10 +179,11 @@ cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcep
 # The covariance matrices of `size` neighbours and then one row, for as many rows as a vector has lanes: each entry
 # below is one vector. Of the `n_outputs` matrices, the first is the kernel's and the others are its derivatives.
 cdef struct Systems:
-    Py_ssize_t size, n_outputs
+    Py_ssize_t size, n_outputs, n_terms
     Py_ssize_t triangle_stride, stride  # in numbers, from one output's triangle to the next, and for the other arrays
     double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
     double* diagonals
+    double* terms        # the columns of a trend that is estimated from the neighbours; that has no derivatives
     double* inverses     # of the factor's diagonal; 0 for a neighbour that adds nothing to those before it
     double* weights      # of the neighbours in the row's conditional mean, followed by its conditional variance
     double* information  # for each two derivatives: the weights' share of the Fisher information, times the variance

@@ -24,6 +24,8 @@ class Moments(NamedTuple):
     plan: Plan
     #: Their variances: a row for each, and a column for each output.
     diagonal: np.ndarray
+    #: The columns of a trend, which each row's mean then takes from its neighbours. There may be none.
+    terms: np.ndarray
 
 
 class Conditionals(NamedTuple):
@@ -62,7 +64,8 @@ def condition(
         return None
 
     def start() -> Conditioning:
-        return Conditioning(neighbors, with_own, own.diagonal[rows], others.diagonal, data, keeps_weights)
+        diagonals, terms = (own.diagonal[rows], others.diagonal), (own.terms[rows], others.terms)
+        return Conditioning(neighbors, with_own, *diagonals, data, *terms, keeps_weights)
 
     if not (_runs_in_core(others.plan) and (job := start()).run_program(others.plan.program())):
         triangles = np.empty((n_outputs, n_rows, count * (count - 1) // 2))

@@ -304,8 +304,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         training, known = call.pair.y, self._kept.get("predictor")
         if known is None or known.observed.call.pair.y is not training:
             observed = Covariance(call.alone(training), self._ridges)
-            columns = self._observations(training, self._coefficients).columns
-            known = self._kept["predictor"] = local.Predictor(observed, columns, self._order, self._n_neighbors)
+            observations = self._observations(training, self._coefficients)
+            known = self._kept["predictor"] = local.Predictor(observed, observations, self._order, self._n_neighbors)
         return known
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:

@@ -97,6 +97,7 @@ def estimators():
         "GramTransformer": (kcore.sklearn.GramTransformer(k, center=True).fit(X), lambda step: step.transform(X + 1)),
         "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, y), lambda model: model.predict(X + 1)),
         "KernelRidge-Gower": (kcore.sklearn.KernelRidge(kcore.Gower()).fit(X, y), lambda model: model.predict(X / 2)),
+        **gaussian_processes(k, y),
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
         "NeighborsTransformer": (
             kcore.sklearn.NeighborsTransformer(k, neighbors=3).fit(X),
@@ -107,6 +108,19 @@ def estimators():
         "torch.Kernel": (kcore.torch.Kernel(k), lambda module: module(X).detach().numpy()),
         "Nystrom": (kcore.nystrom(k, X, rank=5), lambda low: low.transform(X + 1)),
     }
+
+
+def gaussian_processes(k, y):
+    def ask(model):
+        return np.hstack([*model.predict(X + 1, return_std=True), model.log_marginal_likelihood(model.kernel_.theta)])
+
+    options = {
+        "default": {},
+        "exact": {"kernel": k, "trend": "linear", "normalize_y": True},
+        "neighbors": {"kernel": k, "trend": "constant", "method": "neighbors", "neighbors": 6},
+    }
+    model = functools.partial(kcore.sklearn.GaussianProcessRegressor, optimizer=None)
+    return {f"GaussianProcessRegressor-{name}": (model(**each).fit(X, y), ask) for name, each in options.items()}
 
 
 def stand_ins():
@@ -136,6 +150,7 @@ def results():
         "Definiteness": (list(kcore.Definiteness), lambda kinds: np.array([each == "cpd" for each in kinds], float)),
         "Solution": (kcore.solve(k, X, X[:, 0], 0.1), lambda solution: solution.coefficients),
         "Eigenpairs": (kcore.eigenpairs(k, X, 2), lambda pairs: np.vstack([pairs.values, pairs.vectors])),
+        "Factor": (kcore.factor(k, X, neighbors=3), lambda found: np.append(found.solve(X[:, 0]), found.logdet)),
         "Neighbors": (k.nearest(X), lambda found: np.hstack([found.indices, found.values, found.distances])),
         "pairwise functions": (
             [kcore.pairwise.rbf_kernel, kcore.pairwise.euclidean_distances],

@@ -13,7 +13,7 @@ from sklearn.gaussian_process import kernels
 import kcore as kc
 from kcore._prepare.sample import Sample
 from kcore._run import conditionals
-from kcore._solvers.kriging import learning, local, ordering, scoring
+from kcore._solvers.kriging import learning, local, ordering, scoring, surroundings
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import basis_of, draw, matern, sites
@@ -119,11 +119,31 @@ def test_the_covariance_is_that_of_the_errors(monkeypatch):
     monkeypatch.setattr(local, "_ROWS_A_SEARCH", 7)
     X, new = sites(300), sites(20, seed=1)
     weights = fitted(X, np.eye(300), neighbors=4).predict(new)
-    assert 8 < np.count_nonzero(weights, axis=1).min() < np.count_nonzero(weights, axis=1).max() <= 24
+    assert 8 < np.count_nonzero(weights, axis=1).min() < np.count_nonzero(weights, axis=1).max() <= 30
     errors = np.hstack([-weights, np.eye(20)])
     expected, model = errors @ covariance(np.vstack([X, new])) @ errors.T, fitted(X, X[:, 0], neighbors=4)
     assert_allclose(model.predict(new, return_cov=True)[1], expected, atol=1e-10)
     assert_allclose(model.predict(new, return_std=True)[1] ** 2, np.diagonal(expected), atol=1e-10)
+
+
+@pytest.mark.parametrize("trend", ["constant", "linear"])
+@pytest.mark.usefixtures("instruction_set")
+def test_a_trend_is_estimated_again_near_each_row(trend):
+    """The third column is 0 in most neighbourhoods, and nearly so in some others."""
+    X, new, k = sites(400), 1.2 * sites(30, seed=1), 2 * kc.Matern(length_scale=0.05).on([0, 1]) + kc.White(0.02)
+    X, new = (np.column_stack([rows, np.maximum(rows[:, 0] - 0.97, 0) ** 2]) for rows in (X, new))
+    weights = fitted(X, np.eye(400), k, neighbors=24, trend=trend).predict(new)
+    assert_allclose(weights @ basis_of(trend, X), basis_of(trend, new), atol=1e-9)
+    errors = np.hstack([-weights, np.eye(30)])
+    true_variances = np.diagonal(errors @ k(np.vstack([X, new])) @ errors.T)
+
+    ours, exact = (
+        fitted(X, X[:, 1] ** 2, k, neighbors=24, trend=trend, method=each) for each in ("neighbors", "exact")
+    )
+    (mean, std), (exact_mean, exact_std) = (each.predict(new, return_std=True) for each in (ours, exact))
+    assert_allclose(std**2, true_variances, rtol=0.05)
+    assert_allclose(std, exact_std, rtol=0.15)
+    assert np.linalg.norm(mean - new[:, 1] ** 2) < np.linalg.norm(exact_mean - new[:, 1] ** 2)
 
 
 def test_a_prediction_does_not_depend_on_the_other_rows():
@@ -133,7 +153,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows():
         assert_allclose(model.predict(new[rows], return_std=True), together[:, rows], rtol=1e-12)
 
 
-def test_predictions_reach_across_a_gap():
+def test_predictions_reach_across_a_gap(monkeypatch):
     X, k = sites(2500), kc.Matern(length_scale=0.3) + kc.White(1e-4)
     is_inside = np.linalg.norm(X - [0.5, 0.5], axis=1) < 0.2
     X, new = X[~is_inside], X[is_inside][:50]
@@ -144,9 +164,11 @@ def test_predictions_reach_across_a_gap():
 
     model = fitted(X, X[:, 0], k, neighbors=15)
     ours, best = (each.predict(new, return_std=True)[1] ** 2 for each in (model, fitted(X, X[:, 0], k, method="exact")))
-    by_as_many_nearest = np.array([variance(X[np.argsort(cdist([row], X)[0])[:75]], row) for row in new])
+    by_as_many_nearest = np.array([variance(X[np.argsort(cdist([row], X)[0])[:117]], row) for row in new])
     assert (best <= ours + 1e-9).all()
     assert ours.sum() < by_as_many_nearest.sum()
+    monkeypatch.setattr(surroundings, "_LEAST_WEIGHT", np.inf)
+    assert ours.sum() < np.sum(model.predict(new, return_std=True)[1] ** 2)
 
 
 def test_without_noise_it_interpolates():

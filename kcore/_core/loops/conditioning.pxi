@@ -78,6 +78,29 @@ cdef void solve_backward(const Systems* systems, real* values) noexcept nogil:
         add_multiple(values, -found, row_of(<real*>systems.triangles, i), i)
 
 
+cdef inline void allow_for_term(const Systems* systems, Py_ssize_t index) noexcept nogil:
+    """Universal kriging: move the weights, still multiplied by the factor, until they reproduce one more term.
+
+    Where the neighbours say little about the term, the move is damped, so it adds at most a quarter to the variance.
+    """
+    cdef Py_ssize_t m = systems.size, j
+    cdef real* weights = <real*>systems.weights
+    cdef real* term = <real*>systems.terms + index * systems.stride
+    cdef const real* earlier
+    cdef vec lacking, whole, rest, share, variance = load(weights + m * LANES), zero = splat(0)
+    solve_forward(systems, term)
+    lacking, whole = load(term + m * LANES) - dot_of(term, weights, m), dot_of(term, term, m)
+    for j in range(index):
+        earlier = <real*>systems.terms + j * systems.stride
+        add_multiple(term, -dot_of(term, earlier, m) * load(earlier + m * LANES), earlier, m)
+    rest = dot_of(term, term, m)
+    rest = if_less(splat(1e-12) * whole, rest, rest, zero)
+    store(term + m * LANES, if_less(zero, rest, splat(1) / rest, zero))  # for the later terms
+    share = if_less(zero, rest * variance, lacking * variance / (rest * variance + lacking * lacking), zero)
+    add_multiple(weights, share, term, m)
+    store(weights + m * LANES, variance + share * share * rest)
+
+
 cdef inline void differentiate(const Systems* systems, Py_ssize_t output) noexcept nogil:
     """With u = (-weights, 1), the variance changes by u' dK u, and K times the weights' change is the rest of dK u."""
     cdef Py_ssize_t m = systems.size, i, k
@@ -110,6 +133,8 @@ cdef void condition(const Systems* systems) noexcept nogil:
     for k in range(m * LANES):
         weights[k] = last[k]
     store(weights + m * LANES, load(<real*>systems.diagonals + m * LANES) - dot_of(last, last, m))
+    for j in range(systems.n_terms):
+        allow_for_term(systems, j)
     solve_backward(systems, weights)
     for j in range(1, systems.n_outputs):
         differentiate(systems, j)

@@ -9,14 +9,14 @@ cdef class Conditioning(Job):
     its derivatives.
 
     `with_own[output, row, place]` has the values between a row and its neighbours, `own_diagonal[row, output]` the
-    row's variance, and `diagonal[neighbour, output]` theirs. `data` has some columns for each possible neighbour.
-    _run/conditionals.py describes the results.
+    row's variance, and `diagonal[neighbour, output]` theirs. `own_terms` and `terms` hold a trend's columns in the same
+    way, and `data` any columns for each possible neighbour. _run/conditionals.py describes the results.
     """
 
     cdef readonly cnp.ndarray weights, means, variances, information, redundant
     cdef const int64_t[:, ::1] neighbors
     cdef const double[:, :, ::1] with_own, given
-    cdef const double[:, ::1] own_diagonal, diagonal, data
+    cdef const double[:, ::1] own_diagonal, diagonal, data, own_terms, terms
     cdef Program program
     cdef const Loops* loops
     cdef double[:, ::1] numbers
@@ -24,9 +24,10 @@ cdef class Conditioning(Job):
     cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_a_task
     cdef bint keeps_weights, overflowed
 
-    def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, bint keeps_weights):
+    def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, own_terms, terms, bint keeps_weights):
         self.neighbors, self.with_own, self.own_diagonal = neighbors, with_own, own_diagonal
         self.diagonal, self.data, self.keeps_weights, self.loops = diagonal, data, keeps_weights, loops_for(FLOAT64)
+        self.own_terms, self.terms = own_terms, terms
         self.n_outputs, self.n_rows, self.longest = with_own.shape
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
         self.rows_a_task = MOST_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
@@ -55,7 +56,8 @@ cdef class Conditioning(Job):
 
     cdef int start(self, int n_threads) except -1:
         cdef Py_ssize_t height = self.longest + 1
-        cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height) + height
+        cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height)
+        n_vectors += (1 + self.terms.shape[1]) * height
         self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
         self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
         return self.run(pieces(self.n_rows, self.rows_a_task), n_threads)
@@ -68,7 +70,8 @@ cdef class Conditioning(Job):
         systems.diagonals = systems.triangles + self.n_outputs * systems.triangle_stride
         systems.weights = systems.diagonals + self.n_outputs * systems.stride
         systems.inverses = systems.weights + self.n_outputs * systems.stride
-        systems.information = systems.inverses + systems.stride
+        systems.terms, systems.n_terms = systems.inverses + systems.stride, self.terms.shape[1]
+        systems.information = systems.terms + systems.n_terms * systems.stride
         return systems
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -93,8 +96,9 @@ cdef class Conditioning(Job):
 
     cdef void gather(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane) noexcept nogil:
         """All that the program doesn't give. An absent neighbour has no variance, and so gets no weight."""
-        cdef Py_ssize_t size = systems.size, n_pairs = size * (size - 1) // 2, lanes = self.lanes, output, k
+        cdef Py_ssize_t size = systems.size, n_pairs = size * (size - 1) // 2, lanes = self.lanes, output, term, k
         cdef double* triangle
+        cdef double* column
         cdef double* diagonal
         cdef int64_t other
         for output in range(self.n_outputs):
@@ -107,6 +111,11 @@ cdef class Conditioning(Job):
             diagonal[size * lanes] = self.own_diagonal[row, output]
             for k in range(n_pairs if self.program is None else 0):
                 triangle[k * lanes] = self.given[output, row, k]
+        for term in range(systems.n_terms):
+            column = systems.terms + term * systems.stride + lane
+            for k in range(size):
+                column[k * lanes] = self.terms[max(self.neighbors[row, k], 0), term]
+            column[size * lanes] = self.own_terms[row, term]
 
     cdef void evaluate(self, Systems* systems, const Py_ssize_t* rows, int thread) noexcept nogil:
         cdef int64_t* down = &self.indices[thread, 0]

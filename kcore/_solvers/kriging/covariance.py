@@ -75,7 +75,9 @@ class Covariance:
         diagonal[0] += self.ridges
         if not np.isfinite(diagonal).all():
             raise Undefined(self)
-        return Moments(self._plan(self.call.apart()), np.ascontiguousarray(diagonal.T))
+        return Moments(
+            self._plan(self.call.apart()), np.ascontiguousarray(diagonal.T), np.empty((diagonal.shape[1], 0))
+        )
 
     def variances(self) -> np.ndarray:
         return self.moments.diagonal[:, 0]
@@ -85,25 +87,18 @@ class Covariance:
 
     def square(self, rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, for each output."""
-        plan, diagonal = self.moments
+        plan, diagonal, _ = self.moments
         matrices = dense.allocate((len(plan.outputs), len(rows), len(rows)), plan.dtype, "Use fewer neighbours.")
         if not dense.fill(plan.take(rows, rows), list(matrices)):
             raise Undefined(self)
         matrices[:, np.arange(len(rows)), np.arange(len(rows))] = diagonal[rows].T
         return matrices
 
-    def given(
-        self, observed: "Covariance", rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool
-    ) -> Conditionals:
-        """Some rows, each given its neighbours among the observed ones."""
-        found = conditionals.condition(self.moments, observed.moments, rows, neighbors, data, keeps_weights)
+    def condition(self, rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool) -> Conditionals:
+        """Some observed rows, each given its neighbours."""
+        found = conditionals.condition(self.moments, self.moments, rows, neighbors, data, keeps_weights)
         if found is None:
             raise Undefined(self)
-        return found
-
-    def condition(self, rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool) -> Conditionals:
-        """The same for observed rows, all of which must have some variance left."""
-        found = self.given(self, rows, neighbors, data, keeps_weights)
         is_spent = ~(found.variances[:, 0] > least_pivot * np.abs(self.variances()[rows]))
         failed = np.where(is_spent, rows, found.redundant)
         if (failed >= 0).any():

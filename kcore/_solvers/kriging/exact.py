@@ -42,7 +42,7 @@ def solve(covariance: Covariance, observations: Observations) -> Solved:
     triangle = covariance.cholesky(matrix, np.arange(len(matrix)), least_pivot * (covariance.ridges == 0))
     solved = linalg.cho_solve((triangle, True), columns, check_finite=False)
     # SciPy's BLAS or none: NumPy has its own, whose threads would compete.
-    trend = Estimate.of(observations, np.einsum("ih,ic->hc", columns[:, n_targets:], solved))
+    trend = Estimate.of(observations, np.einsum("ih,ic->hc", observations.basis, solved))
     dual = trend.residuals(solved)
     per_target = np.log(np.diagonal(triangle)).sum() + len(matrix) / 2 * math.log(2 * math.pi)
     likelihood = -np.einsum("it,it->", trend.residuals(columns), dual) / 2 - n_targets * per_target
@@ -71,7 +71,7 @@ class Predictor(NamedTuple):
     #: K^-1 times the observed columns.
     duals: np.ndarray
 
-    def krige(self, call: Call, spread: Spread) -> tuple[np.ndarray, np.ndarray | None]:
+    def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         plan = call.plan()
         means = KernelOperator(plan, call.support(plan)).matmat(self.duals)
         if spread == "covariance":

@@ -38,7 +38,7 @@ class _Terms(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def likelihood(covariance: Covariance, observations: Observations, neighborhoods: Neighborhoods) -> Likelihood:
     """The trend is known only at the end, so the pass keeps the products that any trend's sum of squares needs."""
-    columns, n_targets, (plan, _) = observations.columns, observations.n_targets, covariance.moments
+    columns, n_targets, plan = observations.columns, observations.n_targets, covariance.moments.plan
     n_outputs, n_basis = len(plan.outputs), columns.shape[1] - n_targets
     squares, log_variances = np.zeros((2, n_outputs))
     with_basis, information = np.zeros((n_outputs, n_basis, columns.shape[1])), np.zeros((n_outputs - 1,) * 2)

@@ -9,41 +9,72 @@ from scipy import sparse
 from kcore._graph.nodes import ALL
 from kcore._kernel.calls import Call
 from kcore._run import conditionals, pairs
-from kcore._solvers.gram import finite_matrix
+from kcore._run.conditionals import Conditionals, Moments
+from kcore._solvers.gram import NOT_FINITE, finite_matrix
+from kcore._solvers.kriging import surroundings
 from kcore._solvers.kriging.covariance import Covariance
-from kcore._solvers.kriging.ordering import surrounding
 from kcore._solvers.kriging.posterior import Spread
+from kcore._solvers.kriging.trend import Observations
 
 _ROWS_A_SEARCH = 1 << 16
 _VALUES_AT_ONCE = 1 << 22
+_NEIGHBORS_A_TERM = 6
+
+#: Some new rows, their neighbours, and their distributions given those.
+_Batch = tuple[np.ndarray, np.ndarray, Conditionals]
 
 
 class Predictor(NamedTuple):
     observed: Covariance
-    columns: np.ndarray
+    observations: Observations
     order: np.ndarray
     n_neighbors: int
 
-    def krige(self, call: Call, spread: Spread) -> tuple[np.ndarray, np.ndarray | None]:
-        new, keeps_weights = Covariance(call, 0), spread == "covariance"
-        means, explained = np.empty((len(new.variances()), self.columns.shape[1])), new.variances().copy()
-        weights = [sparse.csr_array((0, len(self.order)))]
-        for rows, neighbors in self._neighborhoods(new):
-            found = new.given(self.observed, rows, neighbors, self.columns, keeps_weights)
-            means[rows] = found.means[:, 0]
-            explained[rows] -= found.variances[:, 0]
-            if keeps_weights:
-                at, shape = np.nonzero(neighbors >= 0), (len(rows), len(self.order))
-                weights.append(sparse.csr_array((found.weights[at], (at[0], neighbors[at])), shape))
-        if not keeps_weights:
-            return means, explained
-        return means, self._explained_covariance(new, sparse.vstack(weights, format="csr"))
+    def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        new, n_rows, n_observed = Covariance(call, 0), len(basis), len(self.order)
+        means, variances = np.empty((n_rows, self.observations.columns.shape[1])), np.empty(n_rows)
+        weights, places, n_lists = [sparse.csr_array((0, n_observed))], np.empty(n_rows, np.intp), 0
+        for rows, neighbors, found in self._conditionals(new, basis):
+            means[rows], variances[rows] = found.means[:, 0], found.variances[:, 0]
+            if spread == "covariance":
+                at = np.nonzero(neighbors >= 0)
+                weights.append(sparse.csr_array((found.weights[at], (at[0], neighbors[at])), (len(rows), n_observed)))
+                places[rows], n_lists = n_lists + np.arange(len(rows)), n_lists + len(rows)
+        if spread == "covariance":
+            return means, self._explained_covariance(new, sparse.vstack(weights, format="csr")[places])
+        return means, new.variances() - variances
 
-    def _neighborhoods(self, new: Covariance) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        every_row = np.arange(len(new.variances()))
-        for rows in np.split(every_row, every_row[::_ROWS_A_SEARCH][1:]):
-            neighbors = surrounding(new.search, rows, self.order, self.n_neighbors)
-            yield from conditionals.batches(self.observed.moments.plan, rows, neighbors, self.columns.shape[1])
+    def _conditionals(self, new: Covariance, basis: np.ndarray) -> Iterator[_Batch]:
+        """A row may come again with refined neighbours, and then those count."""
+        own, others = (
+            self._with_terms(new.moments, basis),
+            self._with_terms(self.observed.moments, self.observations.basis),
+        )
+        columns, count = self.observations.columns, self.n_neighbors
+
+        def condition(rows: np.ndarray, neighbors: np.ndarray) -> Iterator[_Batch]:
+            for batch in conditionals.batches(others.plan, rows, neighbors, columns.shape[1]):
+                if (found := conditionals.condition(own, others, *batch, columns, keeps_weights=True)) is None:
+                    raise ValueError(NOT_FINITE)
+                yield *batch, found
+
+        for start in range(0, len(basis), _ROWS_A_SEARCH):
+            some = np.arange(start, min(start + _ROWS_A_SEARCH, len(basis)))
+            for rows, neighbors, found in condition(
+                some, surroundings.at_all_scales(new.search, some, self.order, count)
+            ):
+                yield rows, neighbors, found
+                again, refined = surroundings.refined(self.observed.search, neighbors, found.weights, count)
+                yield from condition(rows[again], refined)
+
+    def _with_terms(self, moments: Moments, basis: np.ndarray) -> Moments:
+        """Real fields drift from any one trend, so each row estimates it again from its own neighbours.
+
+        If they are too few for all its terms, that is the constant alone. If they are all the rows, it changes nothing.
+        """
+        count = basis.shape[1] if _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors else 1
+        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)
+        return moments._replace(terms=np.ascontiguousarray(basis[:, : 0 if takes_all else count]))
 
     def _explained_covariance(self, new: Covariance, weights: sparse.csr_array) -> np.ndarray:
         """W C' + C W' - W K W', where C is the covariance between the new rows and the observed ones.

@@ -10,7 +10,6 @@ from kcore._machine import require_memory
 from kcore._run.nearest import Among
 
 _FIRST_BAND = 2048
-_COARSE_LEVELS = 4
 
 
 def coarse_to_fine(search: Search) -> np.ndarray:
@@ -60,24 +59,9 @@ class Neighborhoods(NamedTuple):
             stop = min(max(2 * start, _FIRST_BAND), n_rows)
             places = np.arange(start, stop, math.ceil((stop - start) / (rows_a_band or n_rows)))
             found = search.nearest(count, Among(order[places], order[:stop], limits=places))
-            neighbors = order[:stop].astype(np.min_scalar_type(-n_rows))[found]
-            bands.append(Band(order[places], neighbors, (stop - start) / len(places)))
+            # Rows with the same earliest neighbour are close together, so in turn they find much in the cache.
+            turns = np.argsort(found.min(axis=1), kind="stable")
+            neighbors = order[:stop].astype(np.min_scalar_type(-n_rows))[found][turns]
+            bands.append(Band(order[places[turns]], neighbors, (stop - start) / len(places)))
             start = stop
         return cls(order, order[: count + 1], bands)
-
-
-def surrounding(search: Search, rows: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """For rows to predict: twice `count` nearest rows, and `count` from each of a few ever shorter starts of the order.
-
-    Those reach across gaps in the data, whose nearest rows all lie on one side. Each list ends in -1s.
-    """
-    n_observed = len(order)
-    found = [search.nearest(min(2 * count, n_observed), Among(rows))]
-    ratio = max(4, (n_observed / count / 4) ** (1 / _COARSE_LEVELS))
-    for level in range(1, _COARSE_LEVELS + 1):
-        if len(coarse := order[: int(n_observed / ratio**level)]) >= 2 * count:
-            found.append(coarse[search.nearest(count, Among(rows, coarse))])
-    neighbors = np.sort(np.hstack(found), axis=1)
-    neighbors[:, 1:][neighbors[:, 1:] == neighbors[:, :-1]] = -1
-    neighbors = np.sort(neighbors, axis=1)[:, ::-1]
-    return neighbors[:, : (neighbors >= 0).any(axis=0).sum()]

@@ -17,10 +17,10 @@ _ROUNDING = 1e-12  # a variance may be this share of the prior one below 0 witho
 
 
 class Predictor(Protocol):
-    def krige(self, call: Call, spread: Spread) -> tuple[np.ndarray, Any]:
+    def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, Any]:
         """For the call's X: the predictions of the observed columns, and by how much they lower the prior's spread.
 
-        Those columns are the targets less their trend, followed by the trend's basis.
+        Those columns are the targets less their trend, followed by the trend's basis, which is `basis` at X.
         """
 
 
@@ -38,7 +38,7 @@ def posterior(
     predictor: Predictor, call: Call, spread: Spread, basis: np.ndarray, coefficients: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, Any]:
     """The means and the spread. The trend is the basis times the coefficients, whose `errors` have this covariance."""
-    prior, (kriged, explained) = prior_spread(call, spread), predictor.krige(call, spread)
+    prior, (kriged, explained) = prior_spread(call, spread), predictor.krige(call, spread, basis)
     refuse_overflow(np.isfinite(kriged).all())
     residuals, kriged_basis = np.hsplit(kriged, [coefficients.shape[1]])
     means = residuals + basis @ coefficients

@@ -73,6 +73,10 @@ class Observations(NamedTuple):
     def n_targets(self) -> int:
         return self.coefficients.shape[1]
 
+    @property
+    def basis(self) -> np.ndarray:
+        return self.columns[:, self.n_targets :]
+
 
 class Estimate(NamedTuple):
     coefficients: np.ndarray

@@ -1,0 +1,63 @@
+"""The observed rows that a new row is predicted from. Each list ends in -1s, where it is shorter than others."""
+
+import math
+
+import numpy as np
+
+from kcore._kernel.neighbors import Search
+from kcore._run.nearest import Among
+
+#: A prediction takes this many times as many nearest rows as a training row has neighbours.
+NEAREST = 2
+_COARSE_LEVELS = 4
+_LEAST_WEIGHT = 0.01  # of a distant row that is worth a closer look
+_AROUND = 9  # the rows that such a look adds: on a grid, a pixel and those next to it
+_KEPT = 3  # times the number of neighbours: the heaviest rows, which stay in a refined list
+
+
+def at_all_scales(search: Search, rows: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """The nearest rows in order, and then `count` from each of a few ever shorter beginnings of the order.
+
+    Those reach across gaps in the data, whose nearest rows all lie on one side.
+    """
+    n_observed = len(order)
+    found = [search.nearest(min(NEAREST * count, n_observed), Among(rows))]
+    ratio = max(4, (n_observed / count / 4) ** (1 / _COARSE_LEVELS))
+    for level in range(1, _COARSE_LEVELS + 1):
+        if len(coarse := order[: int(n_observed / ratio**level)]) >= 2 * count:
+            found.append(coarse[search.nearest(count, Among(rows, coarse))])
+    return _distinct(np.hstack(found))
+
+
+def refined(observed: Search, neighbors: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A distant row with a large weight stands for its surroundings, so those take the places of the lightest rows.
+
+    Returns the positions of the lists that have such a row, and their new lists.
+    """
+    sizes, n_near = np.abs(weights), NEAREST * count
+    positions = np.flatnonzero((sizes[:, n_near:] > _LEAST_WEIGHT).any(axis=1))
+    if not len(positions):
+        return positions, neighbors[:0]
+    sizes, neighbors = sizes[positions], neighbors[positions]
+    is_center = np.zeros(sizes.shape, bool)
+    np.put_along_axis(is_center, n_near + _heaviest(sizes[:, n_near:], math.ceil(count / 2)), True, 1)
+    is_center &= sizes > _LEAST_WEIGHT
+    centers, which = np.unique(neighbors[is_center], return_inverse=True)
+    found = observed.nearest(min(_AROUND, observed.plan.shape[1]), Among(centers))
+    around = np.full((len(positions), is_center.sum(axis=1).max(), found.shape[1]), -1)
+    around[np.nonzero(is_center)[0], is_center.cumsum(axis=1)[is_center] - 1] = found[which]
+    kept = np.take_along_axis(neighbors, _heaviest(sizes, _KEPT * count), 1)
+    return positions, _distinct(np.hstack([kept, around.reshape(len(positions), -1)]))
+
+
+def _heaviest(sizes: np.ndarray, count: int) -> np.ndarray:
+    return np.argsort(-sizes, axis=1, kind="stable")[:, :count]
+
+
+def _distinct(lists: np.ndarray) -> np.ndarray:
+    """Each list keeps the first of equal entries, in their order."""
+    width, places = lists.shape[1], np.arange(lists.shape[1])
+    entries, places = np.divmod(np.sort(lists * width + places, axis=1), width)
+    is_dropped = (np.diff(entries, axis=1, prepend=-1) == 0) | (entries < 0)
+    places = np.sort(np.where(is_dropped, width, places), axis=1)[:, : (~is_dropped).sum(axis=1).max()]
+    return np.take_along_axis(np.pad(lists, ((0, 0), (0, 1)), constant_values=-1), places, 1)
