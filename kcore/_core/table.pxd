@@ -183,7 +183,7 @@ cdef struct Systems:
     Py_ssize_t triangle_stride, stride  # in numbers, from one output's triangle to the next, and for the other arrays
     double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
     double* diagonals
-    double* terms        # the columns of a trend that is estimated from the neighbours; that has no derivatives
+    double* terms        # the columns of a trend, which rules out derivatives, and room for one more
     double* inverses     # of the factor's diagonal; 0 for a neighbour that adds nothing to those before it
     double* weights      # of the neighbours in the row's conditional mean, followed by its conditional variance
     double* information  # for each two derivatives: the weights' share of the Fisher information, times the variance

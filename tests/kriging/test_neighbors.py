@@ -141,7 +141,7 @@ def test_a_trend_is_estimated_again_near_each_row(trend):
         fitted(X, X[:, 1] ** 2, k, neighbors=24, trend=trend, method=each) for each in ("neighbors", "exact")
     )
     (mean, std), (exact_mean, exact_std) = (each.predict(new, return_std=True) for each in (ours, exact))
-    assert_allclose(std**2, true_variances, rtol=0.05)
+    assert_allclose(std**2, true_variances, rtol=0.02)
     assert_allclose(std, exact_std, rtol=0.15)
     assert np.linalg.norm(mean - new[:, 1] ** 2) < np.linalg.norm(exact_mean - new[:, 1] ** 2)
 

@@ -78,27 +78,34 @@ cdef void solve_backward(const Systems* systems, real* values) noexcept nogil:
         add_multiple(values, -found, row_of(<real*>systems.triangles, i), i)
 
 
-cdef inline void allow_for_term(const Systems* systems, Py_ssize_t index) noexcept nogil:
-    """Universal kriging: move the weights, still multiplied by the factor, until they reproduce one more term.
+cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
+    """Universal kriging: move the weights, still multiplied by the factor, until they reproduce each term.
 
-    Where the neighbours say little about the term, the move is damped, so it adds at most a quarter to the variance.
+    Where the neighbours say so little of some term that this would add half to the variance, they don't move at all.
     """
-    cdef Py_ssize_t m = systems.size, j
+    cdef Py_ssize_t m = systems.size, i, j
     cdef real* weights = <real*>systems.weights
-    cdef real* term = <real*>systems.terms + index * systems.stride
+    cdef real* move = <real*>systems.terms + systems.n_terms * systems.stride
+    cdef real* term
     cdef const real* earlier
-    cdef vec lacking, whole, rest, share, variance = load(weights + m * LANES), zero = splat(0)
-    solve_forward(systems, term)
-    lacking, whole = load(term + m * LANES) - dot_of(term, weights, m), dot_of(term, term, m)
-    for j in range(index):
-        earlier = <real*>systems.terms + j * systems.stride
-        add_multiple(term, -dot_of(term, earlier, m) * load(earlier + m * LANES), earlier, m)
-    rest = dot_of(term, term, m)
-    rest = if_less(splat(1e-12) * whole, rest, rest, zero)
-    store(term + m * LANES, if_less(zero, rest, splat(1) / rest, zero))  # for the later terms
-    share = if_less(zero, rest * variance, lacking * variance / (rest * variance + lacking * lacking), zero)
-    add_multiple(weights, share, term, m)
-    store(weights + m * LANES, variance + share * share * rest)
+    cdef vec lacking, least, rest, inverse, is_made, zero = splat(0), cost = splat(0)
+    memset(move, 0, m * LANES * sizeof(real))
+    for i in range(systems.n_terms):
+        term = <real*>systems.terms + i * systems.stride
+        solve_forward(systems, term)
+        lacking = load(term + m * LANES) - dot_of(term, weights, m) - dot_of(term, move, m)
+        least = splat(1e-12) * dot_of(term, term, m)  # with less left, it follows from the earlier terms
+        for j in range(i):
+            earlier = <real*>systems.terms + j * systems.stride
+            add_multiple(term, -dot_of(term, earlier, m) * load(earlier + m * LANES), earlier, m)
+        rest = dot_of(term, term, m)
+        inverse = if_less(least, rest, splat(1) / rest, zero)
+        store(term + m * LANES, inverse)  # for the later terms
+        add_multiple(move, lacking * inverse, term, m)
+        cost += lacking * lacking / vmax(least, rest)
+    is_made = if_less(splat(2) * cost, load(weights + m * LANES), splat(1), zero)
+    add_multiple(weights, is_made, move, m)
+    store(weights + m * LANES, load(weights + m * LANES) + is_made * dot_of(move, move, m))
 
 
 cdef inline void differentiate(const Systems* systems, Py_ssize_t output) noexcept nogil:
@@ -133,8 +140,8 @@ cdef void condition(const Systems* systems) noexcept nogil:
     for k in range(m * LANES):
         weights[k] = last[k]
     store(weights + m * LANES, load(<real*>systems.diagonals + m * LANES) - dot_of(last, last, m))
-    for j in range(systems.n_terms):
-        allow_for_term(systems, j)
+    if systems.n_terms:
+        allow_for_trend(systems)
     solve_backward(systems, weights)
     for j in range(1, systems.n_outputs):
         differentiate(systems, j)

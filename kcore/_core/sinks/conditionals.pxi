@@ -57,7 +57,7 @@ cdef class Conditioning(Job):
     cdef int start(self, int n_threads) except -1:
         cdef Py_ssize_t height = self.longest + 1
         cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height)
-        n_vectors += (1 + self.terms.shape[1]) * height
+        n_vectors += (2 + self.terms.shape[1]) * height
         self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
         self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
         return self.run(pieces(self.n_rows, self.rows_a_task), n_threads)
@@ -71,7 +71,7 @@ cdef class Conditioning(Job):
         systems.weights = systems.diagonals + self.n_outputs * systems.stride
         systems.inverses = systems.weights + self.n_outputs * systems.stride
         systems.terms, systems.n_terms = systems.inverses + systems.stride, self.terms.shape[1]
-        systems.information = systems.terms + systems.n_terms * systems.stride
+        systems.information = systems.terms + (systems.n_terms + 1) * systems.stride
         return systems
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:

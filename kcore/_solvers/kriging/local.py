@@ -68,13 +68,9 @@ class Predictor(NamedTuple):
                 yield from condition(rows[again], refined)
 
     def _with_terms(self, moments: Moments, basis: np.ndarray) -> Moments:
-        """Real fields drift from any one trend, so each row estimates it again from its own neighbours.
-
-        If they are too few for all its terms, that is the constant alone. If they are all the rows, it changes nothing.
-        """
-        count = basis.shape[1] if _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors else 1
-        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)
-        return moments._replace(terms=np.ascontiguousarray(basis[:, : 0 if takes_all else count]))
+        """Real fields drift from any one trend, so a row estimates it again, if its neighbours are many enough."""
+        has_enough = _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors
+        return moments._replace(terms=np.ascontiguousarray(basis)) if has_enough else moments
 
     def _explained_covariance(self, new: Covariance, weights: sparse.csr_array) -> np.ndarray:
         """W C' + C W' - W K W', where C is the covariance between the new rows and the observed ones.
