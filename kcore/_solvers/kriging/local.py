@@ -70,7 +70,8 @@ class Predictor(NamedTuple):
     def _with_terms(self, moments: Moments, basis: np.ndarray) -> Moments:
         """Real fields drift from any one trend, so a row estimates it again, if its neighbours are many enough."""
         has_enough = _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors
-        return moments._replace(terms=np.ascontiguousarray(basis)) if has_enough else moments
+        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # so that it would find the same
+        return moments._replace(terms=np.ascontiguousarray(basis)) if has_enough and not takes_all else moments
 
     def _explained_covariance(self, new: Covariance, weights: sparse.csr_array) -> np.ndarray:
         """W C' + C W' - W K W', where C is the covariance between the new rows and the observed ones.

@@ -8,7 +8,7 @@ from kcore._kernel.neighbors import Search
 from kcore._run.nearest import Among
 
 #: A prediction takes this many times as many nearest rows as a training row has neighbours.
-_NEAREST = 2
+NEAREST = 2
 _COARSE_LEVELS = 4
 _LEAST_WEIGHT = 0.01  # of a distant row that is worth a closer look
 _AROUND = 9  # the rows that such a look adds: on a grid, a pixel and those next to it
@@ -21,7 +21,7 @@ def at_all_scales(search: Search, rows: np.ndarray, order: np.ndarray, count: in
     Those reach across gaps in the data, whose nearest rows all lie on one side.
     """
     n_observed = len(order)
-    found = [search.nearest(min(_NEAREST * count, n_observed), Among(rows))]
+    found = [search.nearest(min(NEAREST * count, n_observed), Among(rows))]
     ratio = max(4, (n_observed / count / 4) ** (1 / _COARSE_LEVELS))
     for level in range(1, _COARSE_LEVELS + 1):
         if len(coarse := order[: int(n_observed / ratio**level)]) >= 2 * count:
@@ -34,7 +34,7 @@ def refined(observed: Search, neighbors: np.ndarray, weights: np.ndarray, count:
 
     Returns the positions of the lists that have such a row, and their new lists.
     """
-    sizes, n_near = np.abs(weights), _NEAREST * count
+    sizes, n_near = np.abs(weights), NEAREST * count
     positions = np.flatnonzero((sizes[:, n_near:] > _LEAST_WEIGHT).any(axis=1))
     if not len(positions):
         return positions, neighbors[:0]
