@@ -149,7 +149,7 @@ cdef struct Descent:
     Nodes tree
     double* packet  # feature after feature
     int64_t own[PACKET]  # the row that each must pass over, or -1
-    int64_t limits[PACKET]  # and the row from which on it passes over all
+    int64_t limits[PACKET]  # each takes only the rows below its limit
     Shortlists lists
     Py_ssize_t work_left  # in distances from one lane to one point
 

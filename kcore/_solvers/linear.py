@@ -107,7 +107,9 @@ def solve_gram(
     rank: int | None,
     operator: LinearOperator | None = None,
     progress: bool = False,
+    weights: np.ndarray | None = None,
 ) -> Solution:
+    """The weights are for the mean of a repeated row's targets."""
     check_number("tol", tol, FRACTION)
     tol, max_iterations = float(tol), check_count("max_iterations", max_iterations)
     rank = None if rank is None else check_count("rank", rank, least=0)
@@ -123,8 +125,8 @@ def solve_gram(
     units = columns / peaks / lengths
 
     matrix = gram.matrix(method, progress) if operator is None else operator
-    repeats = Repeats.of(matrix, ridges)
-    system = _System(gram, repeats.regular_ridges(gram.plan, ridges), repeats.averaged(units), tol, progress)
+    repeats = Repeats.of(gram.plan, matrix, ridges)
+    system = _System(gram, repeats.regular_ridges(gram.plan, ridges), repeats.averaged(units, weights), tol, progress)
     if method == "dense":
         best, run = system.factored(matrix), None
     else:
@@ -185,6 +187,11 @@ class _System(NamedTuple):
             if factored is not None and factored.residual < run.best.residual:
                 return factored.or_better(run.best), None
             run.run(progress)
+        if run.best.residual > tol and run.inverse is not inverse:
+            # Where rows differ by little more than rounding, the factor magnifies what plain iterations ignore.
+            plain = ConjugateGradients(matrix, ridges, None, targets, tol, most)
+            plain.run(progress)
+            run = min(run, plain, key=lambda each: each.best.residual)
         return run.best, run
 
 

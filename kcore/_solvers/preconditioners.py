@@ -55,10 +55,14 @@ def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
     if BYTES_AN_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
         return None
     # The floor keeps the small systems positive definite where rows nearly coincide.
-    covariance = Covariance.of(gram.kernel, gram.sample, np.maximum(ridges, 1e-13 * pairs.diagonal(gram.plan)[0]))
+    (variances,) = pairs.diagonal(gram.plan)
+    floors = np.where(variances > 0, 1e-13 * variances, variances.max())
+    covariance = Covariance.of(gram.kernel, gram.sample, np.maximum(ridges, floors))
     if gram.support is not None and gram.support.regions and (gram.plan.window or gram.n_rows > _QUICK_TO_SCAN):
         # A tree can always search by the support's distance, and Python is then asked for near pairs alone.
-        region = gram.support.regions[0]
+        region, *others = gram.support.regions
+        if others:  # no one distance would do
+            return None
         covariance.search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
     try:
         matrix = factor_of(covariance, _NEIGHBORS).matrix

@@ -14,8 +14,8 @@ class Repeats(NamedTuple):
     first: np.ndarray
 
     @classmethod
-    def of(cls, matrix: Any, ridges: np.ndarray) -> "Repeats":
-        """Equal rows give equal products with random vectors. Two rows with a ridge are never equal."""
+    def of(cls, plan: Plan, matrix: Any, ridges: np.ndarray) -> "Repeats":
+        """Candidates are rows without a ridge that give nearly equal products with random vectors."""
         first, rows = np.arange(len(ridges)), np.flatnonzero(ridges == 0)
         if len(rows) < 2:
             return cls(first)
@@ -26,22 +26,29 @@ class Repeats(NamedTuple):
             are_equal = np.abs(np.diff(products, axis=0)).max(axis=1) < 1e-12 * np.abs(products[1:]).max(axis=1)
         starts_run = np.append(True, ~are_equal)
         first[rows] = np.minimum.reduceat(rows, np.flatnonzero(starts_run))[np.cumsum(starts_run) - 1]
+        copies = np.flatnonzero(cls(first).is_copy)
+        others = copies[~_are_one_site(plan, copies, first[copies])]
+        first[others] = others
         return cls(first)
 
     @property
     def is_copy(self) -> np.ndarray:
         return self.first != np.arange(len(self.first))
 
-    def averaged(self, columns: np.ndarray) -> np.ndarray:
-        """Each row's values give way to their mean over the rows that equal it."""
+    def averaged(self, columns: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """The columns, with the values of equal rows replaced by their mean."""
         if not self.is_copy.any():
             return columns
         n = len(self.first)
-        sums = sparse.csr_array((np.ones(n), (self.first, np.arange(n))), (n, n)) @ columns
-        return sums[self.first] / np.bincount(self.first)[self.first, None]
+        shares = np.ones(n) if weights is None else weights / weights.max()
+        shares = shares / np.bincount(self.first, shares)[self.first]
+        return (sparse.csr_array((shares, (self.first, np.arange(n))), (n, n)) @ columns)[self.first]
 
     def regular_ridges(self, plan: Plan, ridges: np.ndarray) -> np.ndarray:
-        """The copies get a ridge. If their targets agree, the solution then has 0 for them, and solves both systems."""
+        """A ridge on each copy makes the matrix regular.
+
+        If equal rows have equal targets, the copies then get coefficients of 0, so the ridge changes no fitted value.
+        """
         if not self.is_copy.any():
             return ridges
         return np.where(self.is_copy, np.abs(pairs.diagonal(plan)).max() or 1.0, ridges)
@@ -52,3 +59,15 @@ class Repeats(NamedTuple):
             return None
         row = int(np.argmax(np.abs(targets - targets[self.first]).max(axis=1)))
         return int(self.first[row]), row
+
+
+def _are_one_site(plan: Plan, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Under a very wide kernel, distinct rows have nearly equal products too. So these must be equal to the bit."""
+    between, own, theirs = (
+        pairs.at_pairs(plan, *at, warns=False)[0] for at in ((rows, others), (rows, rows), (others, others))
+    )
+    are_same = (between == own) & (between == theirs)
+    for leaf, points, _ in plan.leaves():
+        if leaf.numbers is None or leaf.numbers.any():
+            are_same &= (points.values[rows] != points.values[others]).sum(axis=1) == 0
+    return are_same

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import check_random_state, validate_data
 
@@ -21,15 +21,18 @@ from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gram import SMALL
 from kcore._solvers.kriging import exact, local
 from kcore._solvers.kriging.covariance import Covariance, Undefined
+from kcore._solvers.kriging.likelihood import Likelihood
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.posterior import Predictor, Spread, posterior, prior_spread
 from kcore._solvers.kriging.trend import Basis, Estimate, Observations
+from kcore._warnings import warn
 from kcore.sklearn._arguments import require_y
 from kcore.sklearn._likelihoods import Found, Model
-from kcore.sklearn._their_kernels import translated
+from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator, has_masks
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
+_HOPELESS = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
 
 class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
@@ -59,7 +62,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     random_state : int, RandomState or None
         For the restarts.
     method : {"auto", "exact", "neighbors"}
-        "auto" is exact up to 4,096 rows.
+        "auto" is exact up to 4,096 rows, and always under a kernel that only scikit-learn can compute.
     neighbors : int
         How many rows each training row is conditioned on. A prediction uses several times as many.
     trend : {None, "constant", "linear"}
@@ -90,6 +93,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
     _ROWS = "X_train_"
     _kept: dict[str, Any]
+    #: After a fit that failed, predictions must not fall back on the prior.
+    _was_given_data = False
     _basis: tuple[Any, ...]
     _y_train_mean: np.ndarray
     _y_train_std: np.ndarray
@@ -126,8 +131,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         self._check_arguments()
         require_y("GaussianProcessRegressor", y)
         self._forget_fit()
-        for name in ("L_", "alpha_"):
+        for name in ("kernel_", "method_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"):
             self.__dict__.pop(name, None)
+        self._was_given_data = True
         if isinstance(self.kernel, Kernel):
             sample = self._read_training(X)
         else:
@@ -136,7 +142,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         n_rows, alpha = len(sample), np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
         self._keep_targets(read_targets(y, n_rows))
         self._ridges = np.array(read_ridge(alpha, n_rows, "alpha"))
-        self.method_ = self.method if self.method != "auto" else "exact" if n_rows <= SMALL else "neighbors"
+        suits_exact = n_rows <= SMALL or runs_in_python(self._own_kernel())
+        self.method_ = self.method if self.method != "auto" else "exact" if suits_exact else "neighbors"
         self._n_neighbors = None if self.method_ == "exact" else min(int(self.neighbors), n_rows)
         self._basis = tuple(Basis.of(self.trend, Side(sample)))  # a pickle names no private class
 
@@ -144,12 +151,12 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         try:
             found = self._best_of_starts(model)
             self.kernel_ = model.kernel_at(found.theta)
-            estimate = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
+            fit = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
         except Undefined as failure:
             raise failure.error("alpha") from None
         if self.optimizer is not None and self.kernel_.n_dims:
-            warn_if_at_bounds(self.kernel_)
-        self._keep_trend(estimate)
+            _warn_of_poor_optimum(self.kernel_, fit.mean_square)
+        self._keep_trend(fit.trend)
         self.X_train_ = take_rows(sample, np.arange(n_rows)) if self.copy_X_train else sample.data
         return self
 
@@ -215,13 +222,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return model.maximum(theta, self.optimizer, self._n_neighbors)
         return max(optima, key=lambda found: found.value)
 
-    def _solve_exactly(self, model: Model, found: Found) -> Estimate:
+    def _solve_exactly(self, model: Model, found: Found) -> exact.Solved:
         solved = exact.solve(model.covariance(found.theta), model.observations)
         self.log_marginal_likelihood_value_, self.L_ = solved.likelihood, solved.triangle
         self.alpha_, self._dual_basis = solved.dual.reshape(self.y_train_.shape), solved.dual_basis
-        return solved.trend
+        return solved
 
-    def _keep_order(self, model: Model, found: Found) -> Estimate:
+    def _keep_order(self, model: Model, found: Found) -> Likelihood:
         """The order and theta give the neighbourhoods again, which are too large to keep."""
         assert self._n_neighbors is not None
         if found.learned is None:
@@ -230,7 +237,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         else:
             (_, likelihood, _), neighborhoods, self._chosen_at = found.learned
         self.log_marginal_likelihood_value_, self._order = likelihood.value, neighborhoods.order
-        return likelihood.trend
+        return likelihood
 
     def _keep_trend(self, estimate: Estimate) -> None:
         self._coefficients, self._coefficient_covariance = estimate.coefficients, estimate.covariance
@@ -249,6 +256,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             if eval_gradient:
                 raise ValueError("Gradient can only be evaluated for theta!=None")
             return self.log_marginal_likelihood_value_
+        if np.shape(theta) != (self.kernel_.n_dims,):
+            raise ValueError(f"theta must have {self.kernel_.n_dims} entries, not shape {np.shape(theta)}")
         if not clone_kernel:
             self.kernel_.theta = theta
         model, kept = (
@@ -276,6 +285,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             trend = Basis(*self._basis).at(call.pair.x), self._coefficients, self._coefficient_covariance
             mean, spread = posterior(self._predictor(call), call, kind, *trend)
             mean = mean * scale + self._y_train_mean
+        elif self._was_given_data:
+            raise NotFittedError("the last fit failed, so there is nothing to predict from; call fit again")
         else:
             call, scale = self._call_of_prior(X), np.ones(self.n_targets or 1)
             mean, spread = np.zeros((call.plan().shape[0], len(scale))), prior_spread(call, kind)
@@ -316,6 +327,17 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return rng.multivariate_normal(mean, covariance, n_samples).T
         each = zip(mean.T, np.moveaxis(covariance, 2, 0), strict=True)
         return np.stack([rng.multivariate_normal(*target, n_samples).T for target in each], axis=1)
+
+
+def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
+    if np.isclose(kernel.bounds, kernel.theta[:, None]).any():
+        warn_if_at_bounds(kernel)
+    elif mean_square > _HOPELESS:
+        warn(
+            f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
+            "expects. If y is noisy or sites are repeated, add White to the kernel; or use normalize_y.",
+            ConvergenceWarning,
+        )
 
 
 def _squeezed(values: np.ndarray) -> np.ndarray:

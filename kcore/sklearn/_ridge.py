@@ -145,7 +145,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         intercept = targets.mean(axis=0) if self.fit_intercept else np.zeros(targets.shape[1])
         if self.fit_intercept:
             targets = np.column_stack([targets - intercept, np.ones(len(targets))])
-        solution = solve_gram(gram, targets, alpha / weights, self.method, self.tol, self.max_iter, self.rank)
+        solution = solve_gram(
+            gram, targets, alpha / weights, self.method, self.tol, self.max_iter, self.rank, weights=weights
+        )
         report = solution.method, max(solution.iterations, 1), solution.residual
         if not self.fit_intercept:
             return _Fit(solution.coefficients, intercept, intercept, *report)

@@ -8,6 +8,7 @@ from sklearn.gaussian_process import kernels as theirs
 
 from kcore._graph.nodes import Block, Evaluator, Index, Node
 from kcore._kernel.base import Kernel
+from kcore._kernel.calls import parts_of
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Parameter, PerFeature
 from kcore._kernel.properties import PSD, Traits
@@ -44,6 +45,11 @@ def translated(kernel: Any, n_features: int | None) -> Kernel:
     if kind is theirs.ExpSineSquared and n_features == 1:
         return Periodic(_numbers(kernel.periodicity), length_scale=_numbers(kernel.length_scale))
     return _InPython(kernel, values=np.exp(kernel.theta) if kernel.n_dims else None)
+
+
+def runs_in_python(kernel: Kernel) -> bool:
+    """Whether scikit-learn computes some part of this translation."""
+    return any(isinstance(part, _InPython) for part in parts_of(kernel).values())
 
 
 def jacobian(kernel: Any, n_features: int | None) -> np.ndarray:

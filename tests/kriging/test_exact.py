@@ -10,9 +10,8 @@ from sklearn import gaussian_process
 from sklearn.gaussian_process import kernels
 
 import kcore as kc
-from kcore._kernel.calls import parts_of
 from kcore.sklearn import GaussianProcessRegressor
-from kcore.sklearn._their_kernels import _InPython, translated
+from kcore.sklearn._their_kernels import runs_in_python, translated
 from tests.kriging.formulas import sites
 from tests.support import their_tests
 
@@ -58,7 +57,7 @@ def both(kernel, rows=X, y=Y[:, 0], **options):
 
 @pytest.mark.parametrize(("kernel", "is_in_python"), KERNELS.values(), ids=KERNELS)
 def test_their_kernels(kernel, is_in_python):
-    assert any(isinstance(part, _InPython) for part in parts_of(translated(kernel, 2)).values()) == is_in_python
+    assert runs_in_python(translated(kernel, 2)) == is_in_python
     ours, theirs = both(kernel, y=Y, optimizer=None)
     assert (ours.method_, ours.kernel_) == ("exact", kernel)
     assert_same_model(ours, theirs)
@@ -73,6 +72,12 @@ def test_their_kernels(kernel, is_in_python):
     )
     slopes = [(likelihood(theta + step) - likelihood(theta - step)) / 2e-4 for step in 1e-4 * np.eye(len(theta))]
     assert_allclose(likelihood(theta, eval_gradient=True)[1], slopes, rtol=1e-5)
+
+
+def test_auto_keeps_a_python_kernel_exact(monkeypatch):
+    monkeypatch.setattr("kcore.sklearn._gaussian_process.SMALL", 10)
+    models = (GaussianProcessRegressor(KERNELS[name][0], optimizer=None).fit(X, Y) for name in ("RBF", "subclass"))
+    assert [model.method_ for model in models] == ["neighbors", "exact"]
 
 
 def test_a_periodic_kernel_of_theirs():

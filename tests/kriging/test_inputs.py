@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
@@ -137,6 +137,25 @@ def test_a_singular_covariance(method):
 def test_bad_arguments(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         GaussianProcessRegressor(**{"kernel": kc.Gower()} | options).fit(TABLE[:50], Y)
+
+
+@each_method
+def test_a_failed_fit_does_not_predict_the_prior(method):
+    model = GaussianProcessRegressor(K, method=method).fit(X, Y)
+    with pytest.raises(ValueError, match="3 entries"):
+        model.log_marginal_likelihood([0])
+    with pytest.raises(ValueError, match="y has 5 rows"):
+        model.fit(X, Y[:5])
+    with pytest.raises(NotFittedError, match="last fit failed"):
+        model.predict(NEW)
+    assert not hasattr(model, "trend_coef_")
+
+
+@each_method
+def test_noisy_repeats_without_a_noise_term_draw_a_warning(method):
+    with pytest.warns(ConvergenceWarning) as caught:
+        GaussianProcessRegressor(kc.Matern(), method=method).fit(X[:10].repeat(5, 0), Y)
+    assert any("doesn't explain y" in str(each.message) for each in caught)
 
 
 def test_results_that_cannot_fit_are_refused():

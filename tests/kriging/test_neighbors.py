@@ -146,6 +146,15 @@ def test_a_trend_is_estimated_again_near_each_row(trend):
     assert np.linalg.norm(mean - new[:, 1] ** 2) < np.linalg.norm(exact_mean - new[:, 1] ** 2)
 
 
+def test_noise_as_white_or_as_alpha_gives_one_mean():
+    """Under this much noise, a trend from a hundred neighbours would be far worse than the fit's."""
+    X, new, k = sites(1500), sites(200, seed=1), 0.01 * kc.Matern(length_scale=0.1)
+    y = X @ [1, 2] + np.random.default_rng(3).standard_normal(1500)
+    white, alpha = fitted(X, y, k + kc.White(1), trend="linear"), fitted(X, y, k, trend="linear", alpha=1)
+    (mean, std), (other_mean, other_std) = (each.predict(new, return_std=True) for each in (white, alpha))
+    assert_allclose([mean, std**2], [other_mean, other_std**2 + 1], atol=1e-9)
+
+
 def test_a_prediction_does_not_depend_on_the_other_rows():
     model, new = fitted(*field(1500), trend="linear", neighbors=10), sites(3000, seed=1)
     together = np.array(model.predict(new, return_std=True))

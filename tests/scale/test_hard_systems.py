@@ -142,3 +142,30 @@ def test_a_site_that_was_measured_again_is_predicted_at_its_mean(n, method):
     assert_allclose(model.predict(X), expected, atol=1e-4)
     assert_array_equal(model.dual_coef_[3], model.dual_coef_[77])
     assert kc.solve(k, X, expected, 0).converged
+
+
+def test_the_mean_at_a_repeated_site_follows_the_weights():
+    with pytest.warns(RuntimeWarning, match="duplicates"):
+        model = KernelRidge(kc.RBF(), 0).fit([[0], [0], [1]], [0, 1, 2], sample_weight=[9, 1, 1])
+    assert_allclose(model.predict([[0], [1]]), [0.1, 2])
+
+
+def test_distinct_rows_under_a_wide_kernel_are_not_merged():
+    X = np.random.default_rng(0).random((300, 1))
+    assert kc.solve(kc.RBF(5e-9), X, X[:, 0], 0).converged
+    assert kc.solve(1e9 + kc.Matern(nu=0.5), X, np.sin(5 * X[:, 0]), 0, tol=1e-3).converged
+
+
+def test_sites_that_differ_by_rounding(factors):
+    X = np.random.default_rng(0).random((1500, 2))
+    X, k = np.vstack([X, X[:200].round(10)]), kc.Wendland(0.05)
+    found = kc.solve(k, X, np.sin(5 * X[:, 0]), 0, method="sparse")
+    assert (found.converged, len(factors)) == (True, 1)
+    assert_allclose(wendland(X, X, 0.05) @ found.coefficients, np.sin(5 * X[:, 0]), atol=1e-4)
+
+
+def test_a_row_without_variance_leaves_the_factor_usable(factors):
+    X = np.vstack([np.random.default_rng(0).random((1500, 2)), np.zeros((3, 2))])
+    found = kc.solve(kc.Wendland(0.1) * kc.Linear(), X, X[:, 0] * normal(1503), 0, method="sparse", max_iterations=80)
+    assert found.converged
+    assert factors[0] is not None

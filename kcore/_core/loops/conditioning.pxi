@@ -79,8 +79,9 @@ cdef void solve_backward(const Systems* systems, real* values) noexcept nogil:
 
 
 cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
-    """Universal kriging: move the weights, still multiplied by the factor, until they reproduce each term.
+    """Universal kriging: move the weights until they reproduce each term of the trend.
 
+    Here they are L' times the final weights, so a move adds its squared length to the variance.
     Where the neighbours say so little of some term that this would add half to the variance, they don't move at all.
     """
     cdef Py_ssize_t m = systems.size, i, j

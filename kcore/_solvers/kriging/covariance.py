@@ -31,7 +31,7 @@ class Undefined(ValueError):
     def error(self, ridge: str) -> ValueError:
         """For users, who know the ridge by this name."""
         if self.row is None:
-            return ValueError(NOT_FINITE)
+            return ValueError(*self.args)
         row, call = int(self.row), self.covariance.call
         cause = f"row {row} of X has no variance left, given other rows"
         remedy = f"Raise {ridge}, or add White to the kernel"

@@ -29,6 +29,8 @@ class Solved(NamedTuple):
     #: K^-1 times the targets less their trend, and K^-1 times the trend's basis.
     dual: np.ndarray
     dual_basis: np.ndarray
+    #: Of the standardised residuals.
+    mean_square: float
     trend: Estimate
 
 
@@ -45,8 +47,9 @@ def solve(covariance: Covariance, observations: Observations) -> Solved:
     trend = Estimate.of(observations, np.einsum("ih,ic->hc", observations.basis, solved))
     dual = trend.residuals(solved)
     per_target = np.log(np.diagonal(triangle)).sum() + len(matrix) / 2 * math.log(2 * math.pi)
-    likelihood = -np.einsum("it,it->", trend.residuals(columns), dual) / 2 - n_targets * per_target
-    return Solved(likelihood, triangle, dual, solved[:, n_targets:], trend)
+    squares = np.einsum("it,it->", trend.residuals(columns), dual)
+    likelihood = -squares / 2 - n_targets * per_target
+    return Solved(likelihood, triangle, dual, solved[:, n_targets:], squares / dual.size, trend)
 
 
 def gradient(covariance: Covariance, solved: Solved) -> np.ndarray:

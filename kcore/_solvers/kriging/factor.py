@@ -18,7 +18,7 @@ from kcore._solvers.gram import check_kernel
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
 
-#: Of a factor while it is built, with the search for its neighbours.
+#: The memory that each neighbour takes while a factor is built.
 BYTES_AN_ENTRY = 24
 
 

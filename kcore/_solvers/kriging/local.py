@@ -34,7 +34,9 @@ class Predictor(NamedTuple):
         new, n_rows, n_observed = Covariance(call, 0), len(basis), len(self.order)
         means, variances = np.empty((n_rows, self.observations.columns.shape[1])), np.empty(n_rows)
         weights, places, n_lists = [sparse.csr_array((0, n_observed))], np.empty(n_rows, np.intp), 0
-        for rows, neighbors, found in self._conditionals(new, basis):
+        # Noise on a new row can't be explained, and must not hide what a local trend adds to the variance.
+        noiseless = pairs.diagonal(call.along().apart().plan())[0]
+        for rows, neighbors, found in self._conditionals(new, noiseless, basis):
             means[rows], variances[rows] = found.means[:, 0], found.variances[:, 0]
             if spread == "covariance":
                 at = np.nonzero(neighbors >= 0)
@@ -42,14 +44,12 @@ class Predictor(NamedTuple):
                 places[rows], n_lists = n_lists + np.arange(len(rows)), n_lists + len(rows)
         if spread == "covariance":
             return means, self._explained_covariance(new, sparse.vstack(weights, format="csr")[places])
-        return means, new.variances() - variances
+        return means, noiseless - variances
 
-    def _conditionals(self, new: Covariance, basis: np.ndarray) -> Iterator[_Batch]:
+    def _conditionals(self, new: Covariance, noiseless: np.ndarray, basis: np.ndarray) -> Iterator[_Batch]:
         """A row may come again with refined neighbours, and then those count."""
-        own, others = (
-            self._with_terms(new.moments, basis),
-            self._with_terms(self.observed.moments, self.observations.basis),
-        )
+        own = self._with_terms(new.moments._replace(diagonal=noiseless[:, None]), basis)
+        others = self._with_terms(self.observed.moments, self.observations.basis)
         columns, count = self.observations.columns, self.n_neighbors
 
         def condition(rows: np.ndarray, neighbors: np.ndarray) -> Iterator[_Batch]:
@@ -70,7 +70,7 @@ class Predictor(NamedTuple):
     def _with_terms(self, moments: Moments, basis: np.ndarray) -> Moments:
         """Real fields drift from any one trend, so a row estimates it again, if its neighbours are many enough."""
         has_enough = _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors
-        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # so that it would find the same
+        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # the fit's estimate is then the same
         return moments._replace(terms=np.ascontiguousarray(basis)) if has_enough and not takes_all else moments
 
     def _explained_covariance(self, new: Covariance, weights: sparse.csr_array) -> np.ndarray:

@@ -40,7 +40,7 @@ class OnSphere(Wrapper):
         return 3
 
     def _traits(self, n_features: int | None) -> Traits:
-        """A step in degrees is shorter near the poles, so what holds of differences in space doesn't hold of those."""
+        """It is not stationary in degrees, since a degree of longitude is shorter near the poles."""
         return self.kernel._traits(3)._replace(is_stationary=False, is_radial=False)
 
     def _in_space(self, inputs: Inputs) -> Inputs:
