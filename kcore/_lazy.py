@@ -1,7 +1,7 @@
 """Attributes that are computed at their first use."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -20,7 +20,3 @@ class lazy(Generic[T]):
             return self  # type: ignore[return-value]
         value = instance.__dict__[self.compute.__name__] = self.compute(instance)
         return value
-
-    if TYPE_CHECKING:  # an assignment goes straight to the instance's dict
-
-        def __set__(self, instance: Any, value: T) -> None: ...

@@ -12,7 +12,7 @@ few_rows: int
 max_degree: int
 max_length: int
 max_sorted: int
-dual_padding: int
+most_lanes: int
 least_pivot: float
 
 def threads_used() -> int: ...

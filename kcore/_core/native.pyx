@@ -13,7 +13,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    DUAL_PADDING, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, TILE_UNIT, Bytecode,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, MOST_LANES, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, TILE_UNIT, Bytecode,
     Descent, Destination, Dual, Loops, Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists,
     Side, Step, Systems, Tile, features_at_once, set_coefficient,
 )
@@ -35,7 +35,7 @@ cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree, few_rows, max_sorted, dual_padding = MAX_DEGREE, FEW_ROWS, MAX_SORTED, DUAL_PADDING
+max_degree, few_rows, max_sorted, most_lanes = MAX_DEGREE, FEW_ROWS, MAX_SORTED, MOST_LANES
 least_pivot = PIVOT_ROUNDINGS * DBL_EPSILON
 
 include "engine/cpu.pxi"

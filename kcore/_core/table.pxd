@@ -13,7 +13,7 @@ cdef enum:
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together
     MAX_SORTED = 64  # a longer shortlist is a heap
-    DUAL_PADDING = 8  # the widest vector of float64
+    MOST_LANES = 8  # the widest vector of float64
     PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
     SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
 
@@ -155,7 +155,7 @@ cdef struct Descent:
 
 
 # A support vector machine's dual problem on a stored matrix; _solvers/svm/variables.py defines the terms. The matrix's
-# rows and the vectors are padded to a multiple of DUAL_PADDING, with variables that can neither rise nor fall.
+# rows and the vectors are padded to a multiple of MOST_LANES, with variables that can neither rise nor fall.
 cdef struct Dual:
     double* matrix
     Py_ssize_t size, stride

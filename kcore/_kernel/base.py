@@ -129,7 +129,7 @@ class Kernel(Learnable):
 
         call = Call.of(self, X, Y)
         plan = call.plan(distances)
-        if not self._traits(call.pair.x.sample.width).guarantees.cpd:
+        if not call.guarantees().cpd:
             warn(
                 f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
                 "k.explain() says why."

@@ -15,7 +15,7 @@ from kcore._graph.nodes import Leaf, Node
 from kcore._graph.ranking import ranking
 from kcore._graph.terms import SCALED, SQUARED
 from kcore._kernel import sides
-from kcore._kernel.calls import Call, guarantees_of
+from kcore._kernel.calls import Call
 from kcore._kernel.counts import check_count
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
@@ -171,7 +171,7 @@ def _check_distances(call: Call, plan: Plan, indices: np.ndarray, distances: np.
     """Put them in order, and warn if a 0 among them stands for a negative square."""
     _put_in_order(distances, np.less, np.maximum)
     kernel = call.compiler.kernel
-    if guarantees_of(kernel, call.pair.x.sample.width).cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
+    if call.guarantees().cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
         return
     values, squares = pairs.at_pairs(plan.in_float64(), rows, indices[rows, 0], warns=False)
     if (squares < -100 * precision.TOLERANCES[precision.DOUBLE] * np.maximum(1, abs(values))).any():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._core.native import Conditioning
+from kcore._core.native import Conditioning, most_lanes
 from kcore._graph import precision
 from kcore._graph.nodes import Evaluator
 from kcore._machine import require_memory
@@ -14,7 +14,6 @@ from kcore._run.plan import Plan
 from kcore._threads import get_num_threads
 
 _VALUES_AT_ONCE = 1 << 21
-_MOST_LANES = 8
 
 
 class Moments(NamedTuple):
@@ -56,7 +55,7 @@ def condition(
 ) -> Conditionals | None:
     """For these of `own`'s rows, each with a list of the `others` that may end in -1s. None after an overflow."""
     (n_rows, count), n_outputs = neighbors.shape, len(own.plan.outputs)
-    n_bytes = 4 * _MOST_LANES * n_outputs * count**2 * get_num_threads()
+    n_bytes = 4 * most_lanes * n_outputs * count**2 * get_num_threads()
     require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer.")
     neighbors = np.ascontiguousarray(neighbors, np.int64)
     present, with_own = np.maximum(neighbors, 0), np.empty((n_outputs, n_rows, count))

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, guarantees_of, is_fitted
+from kcore._kernel.calls import Call, is_fitted
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
-from kcore._run import csr, dense, origin
+from kcore._run import csr, dense, origin, pairs
 from kcore._run.plan import Plan
 from kcore._run.product import KernelOperator
 from kcore._solvers import primal
@@ -55,6 +55,12 @@ def finite_matrix(plan: Plan, progress: bool = False) -> np.ndarray:
     return matrix
 
 
+def finite_diagonal(plan: Plan) -> np.ndarray:
+    (diagonal,) = pairs.diagonal(plan, warns=False)
+    refuse_overflow(np.isfinite(diagonal).all())
+    return diagonal
+
+
 class Gram:
     """k(X) in float64, whatever X's type. If it `will_be_centered`, its inner products are about the data's middle."""
 
@@ -67,7 +73,7 @@ class Gram:
         if self.n_rows == 0:
             raise ValueError("X has no rows")
         self.given_plan, self.plan = plan, (origin.about_middle(plan) if will_be_centered else plan).in_float64()
-        self.guarantees = guarantees_of(kernel, self.sample.width)
+        self.guarantees = call.guarantees()
         self.is_psd = self.guarantees.psd
 
     def warn_unless_psd(self, consequence: str) -> None:

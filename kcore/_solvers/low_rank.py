@@ -97,13 +97,13 @@ def nystrom(
     return Nystrom(features, pivots, error, gram.kernel, take_rows(gram.sample, pivots), np.tril(features[pivots]))
 
 
-class Factor(NamedTuple):
+class PartialCholesky(NamedTuple):
     columns: np.ndarray  # in Fortran order
     pivots: np.ndarray
     trace_error: float
 
 
-def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: str, progress: bool) -> Factor:
+def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: str, progress: bool) -> PartialCholesky:
     """Eliminate many pivots at a time, so that nearly all the work is in matrix products."""
     n = plan.shape[0]
     rank = min(rank, n)
@@ -136,7 +136,7 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
                 residual[pivots] = 0
                 advance(len(accepted))
     # A view: columns that were never written take no memory, and a copy would double the rest.
-    return Factor(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
+    return PartialCholesky(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
 
 
 def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -63,9 +63,11 @@ def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
         region, *others = gram.support.regions
         if others:  # no one distance would do
             return None
-        covariance.search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
+        search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
+    else:
+        search = covariance.search
     try:
-        matrix = factor_of(covariance, _NEIGHBORS).matrix
+        matrix = factor_of(covariance, _NEIGHBORS, search).matrix
     except Undefined:
         return None
     return lambda vectors: matrix @ (matrix.T @ vectors)

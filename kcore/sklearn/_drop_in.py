@@ -13,7 +13,7 @@ from kcore._kernel.reference import call_against
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.sample import Sample
 from kcore.sklearn._arguments import kernel_named, kernel_of_metric, on_row_numbers, symmetric
-from kcore.sklearn._training import KernelEstimator, has_masks
+from kcore.sklearn._training import KernelEstimator, refuse_masked_cells
 
 Form = Literal["kernel", "name", "precomputed", "function"]
 
@@ -105,8 +105,7 @@ class DropIn(KernelEstimator):
         """As scikit-learn reads it: an array or CSR of finite float64."""
         if sparse.issparse(X) and self._form == "precomputed":
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix, or the kernel itself.")
-        if has_masks(X):
-            Sample("X", X).points()  # which refuses masked cells
+        refuse_masked_cells(X)
         X = as_csr(X) if sparse.issparse(X) else X
         X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
         if reset and self._form == "precomputed" and X.shape[0] != X.shape[1]:

@@ -1,6 +1,5 @@
 """Gaussian process regression, which is also known as kriging."""
 
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +28,7 @@ from kcore._warnings import warn
 from kcore.sklearn._arguments import require_y
 from kcore.sklearn._likelihoods import Found, Model
 from kcore.sklearn._their_kernels import runs_in_python, translated
-from kcore.sklearn._training import KernelEstimator, has_masks
+from kcore.sklearn._training import KernelEstimator, refuse_masked_cells
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
 _HOPELESS = 1e6  # a mean square of the standardised residuals; a good fit has about 1
@@ -183,8 +182,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
     def _read_array(self, kernel: Any, X: Any, reset: bool = False) -> np.ndarray:
         """Under a kernel of scikit-learn's, its rules hold."""
-        if has_masks(X):
-            Sample("X", X).points()  # which refuses masked cells
+        refuse_masked_cells(X)
         are_vectors = kernel.requires_vector_input
         return validate_data(self, X, reset=reset, ensure_2d=are_vectors, dtype=np.float64 if are_vectors else None)
 
@@ -214,12 +212,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return Found(theta, np.nan)
         if self.n_restarts_optimizer and not np.isfinite(bounds).all():
             raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
-        optima = []
+        optima, first_failure = [], None
         for start in [theta, *(rng.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]:
-            with suppress(Undefined):
+            try:
                 optima.append(model.maximum(start, self.optimizer, self._n_neighbors))
-        if not optima:  # so that the error comes from the user's own starting values
-            return model.maximum(theta, self.optimizer, self._n_neighbors)
+            except Undefined as failure:
+                first_failure = first_failure or failure  # that of the user's own starting values
+        if first_failure and not optima:
+            raise first_failure
         return max(optima, key=lambda found: found.value)
 
     def _solve_exactly(self, model: Model, found: Found) -> exact.Solved:

@@ -147,6 +147,11 @@ def has_masks(X: Any) -> bool:
     return np.ma.isMaskedArray(X) or has_masked_rows(X)
 
 
+def refuse_masked_cells(X: Any) -> None:
+    if has_masks(X):
+        Sample("X", X).points()  # for its error
+
+
 def _checked(kernel: Kernel, X: Any) -> Any:
     """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.

@@ -1,9 +1,5 @@
 # The sink that evaluates the kernel among each row's neighbours, and conditions the row on them.
 
-cdef enum:
-    MOST_LANES = 8
-
-
 cdef class Conditioning(Job):
     """`neighbors` has a list for each row, which may end in -1s. The first output is the kernel, and the others are
     its derivatives.

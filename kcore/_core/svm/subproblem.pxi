@@ -17,7 +17,7 @@ cdef class Cancellation:
 
 
 cdef class Subproblem(Job):
-    """`matrix` has a row for each variable, and is padded with zeros to a multiple of `dual_padding` columns.
+    """`matrix` has a row for each variable, and is padded with zeros to a multiple of `most_lanes` columns.
 
     If it `shrinks`, variables that lie at a bound and are far from violating are dropped, which overwrites the matrix.
     """
@@ -39,7 +39,7 @@ cdef class Subproblem(Job):
         cdef Py_ssize_t size = matrix.shape[0], stride = matrix.shape[1], i
         cdef double smallest_loss = INFINITY
         cdef Dual* dual = &self.dual
-        if variables.shape[1] != size or stride != round_up(size, DUAL_PADDING) or not cnp.PyArray_ISCARRAY(matrix):
+        if variables.shape[1] != size or stride != round_up(size, MOST_LANES) or not cnp.PyArray_ISCARRAY(matrix):
             raise ValueError("the matrix doesn't match the variables")
         self.matrix, self.shrinks, self.loops = matrix, shrinks, loops_for(FLOAT64)
         # A cache line between the vectors keeps them from sharing their places in the cache.
@@ -136,7 +136,7 @@ cdef class Subproblem(Job):
         if not 0 < size < 0.7 * dual.size:
             return False
         self.write_results()
-        stride = round_up(size, DUAL_PADDING)
+        stride = round_up(size, MOST_LANES)
         for i in range(size):
             rows[i] = rows[self.kept[i]]
             self.compact(dual.matrix + self.kept[i] * dual.stride, dual.matrix + i * stride, size, stride)

@@ -54,8 +54,8 @@ class Undefined(ValueError):
 class Covariance:
     """If it is `with_gradient`, its plans and arrays have a further output for each entry of theta."""
 
-    def __init__(self, call: Call, ridges: np.ndarray | float, with_gradient: bool = False) -> None:
-        """The call's Y is the rows observed. Its X is either the same sample, or rows to predict."""
+    def __init__(self, call: Call, ridges: np.ndarray, with_gradient: bool = False) -> None:
+        """The call is that of the observed rows with themselves."""
         self.call, self.ridges, self.with_gradient = call.in_float64(), ridges, with_gradient
 
     @classmethod

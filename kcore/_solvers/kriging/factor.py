@@ -11,6 +11,7 @@ from scipy.sparse.linalg import spsolve_triangular
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import read_rows
 from kcore._kernel.counts import check_count
+from kcore._kernel.neighbors import Search
 from kcore._machine import require_memory
 from kcore._run.conditionals import batches
 from kcore._solvers.arguments import read_ridge, read_targets
@@ -94,18 +95,18 @@ def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Fa
         raise ValueError("X has no rows")
     covariance = Covariance.of(kernel, sample, read_ridge(ridge, len(sample)))
     try:
-        return factor_of(covariance, neighbors)
+        return factor_of(covariance, neighbors, covariance.search)
     except Undefined as failure:
         raise failure.error("ridge") from None
 
 
-def factor_of(covariance: Covariance, count: int) -> Factor:
+def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
     n_rows = len(covariance.moments.diagonal)
     count = min(count, n_rows - 1)
     require_memory(
         BYTES_AN_ENTRY * n_rows * count, f"A factor of {n_rows:,} rows with {count:,} neighbours", "Use fewer."
     )
-    order, head, bands = Neighborhoods.of(covariance.search, count)
+    order, head, bands = Neighborhoods.of(search, count)
     kind = np.int32 if n_rows * (count + 1) < 2**31 else np.int64
     values, indices = np.empty((n_rows, count + 1)), np.empty((n_rows, count + 1), kind)
     triangle = covariance.cholesky(covariance.square(head)[0], head)

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from kcore._graph.nodes import ALL
 from kcore._kernel.calls import Call
+from kcore._kernel.neighbors import Search
 from kcore._run import conditionals, pairs
 from kcore._run.conditionals import Conditionals, Moments
-from kcore._solvers.gram import NOT_FINITE, finite_matrix
+from kcore._run.plan import Plan
+from kcore._solvers.gram import NOT_FINITE, finite_diagonal, finite_matrix
 from kcore._solvers.kriging import surroundings
 from kcore._solvers.kriging.covariance import Covariance
 from kcore._solvers.kriging.posterior import Spread
@@ -31,26 +33,26 @@ class Predictor(NamedTuple):
     n_neighbors: int
 
     def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        new, n_rows, n_observed = Covariance(call, 0), len(basis), len(self.order)
+        plan, n_rows, n_observed = call.plan(), len(basis), len(self.order)
         means, variances = np.empty((n_rows, self.observations.columns.shape[1])), np.empty(n_rows)
         weights, places, n_lists = [sparse.csr_array((0, n_observed))], np.empty(n_rows, np.intp), 0
         # Noise on a new row can't be explained, and must not hide what a local trend adds to the variance.
-        noiseless = pairs.diagonal(call.along().apart().plan())[0]
-        for rows, neighbors, found in self._conditionals(new, noiseless, basis):
+        noiseless = finite_diagonal(call.along().apart().plan())
+        own = Moments(plan, noiseless[:, None], self._local_terms(basis))
+        for rows, neighbors, found in self._conditionals(own, Search(call)):
             means[rows], variances[rows] = found.means[:, 0], found.variances[:, 0]
             if spread == "covariance":
                 at = np.nonzero(neighbors >= 0)
                 weights.append(sparse.csr_array((found.weights[at], (at[0], neighbors[at])), (len(rows), n_observed)))
                 places[rows], n_lists = n_lists + np.arange(len(rows)), n_lists + len(rows)
         if spread == "covariance":
-            return means, self._explained_covariance(new, sparse.vstack(weights, format="csr")[places])
+            return means, self._explained_covariance(plan, sparse.vstack(weights, format="csr")[places])
         return means, noiseless - variances
 
-    def _conditionals(self, new: Covariance, noiseless: np.ndarray, basis: np.ndarray) -> Iterator[_Batch]:
+    def _conditionals(self, own: Moments, search: Search) -> Iterator[_Batch]:
         """A row may come again with refined neighbours, and then those count."""
-        own = self._with_terms(new.moments._replace(diagonal=noiseless[:, None]), basis)
-        others = self._with_terms(self.observed.moments, self.observations.basis)
-        columns, count = self.observations.columns, self.n_neighbors
+        others = self.observed.moments._replace(terms=self._local_terms(self.observations.basis))
+        columns, count, n_rows = self.observations.columns, self.n_neighbors, len(own.diagonal)
 
         def condition(rows: np.ndarray, neighbors: np.ndarray) -> Iterator[_Batch]:
             for batch in conditionals.batches(others.plan, rows, neighbors, columns.shape[1]):
@@ -58,22 +60,20 @@ class Predictor(NamedTuple):
                     raise ValueError(NOT_FINITE)
                 yield *batch, found
 
-        for start in range(0, len(basis), _ROWS_A_SEARCH):
-            some = np.arange(start, min(start + _ROWS_A_SEARCH, len(basis)))
-            for rows, neighbors, found in condition(
-                some, surroundings.at_all_scales(new.search, some, self.order, count)
-            ):
+        for start in range(0, n_rows, _ROWS_A_SEARCH):
+            some = np.arange(start, min(start + _ROWS_A_SEARCH, n_rows))
+            for rows, neighbors, found in condition(some, surroundings.at_all_scales(search, some, self.order, count)):
                 yield rows, neighbors, found
                 again, refined = surroundings.refined(self.observed.search, neighbors, found.weights, count)
                 yield from condition(rows[again], refined)
 
-    def _with_terms(self, moments: Moments, basis: np.ndarray) -> Moments:
+    def _local_terms(self, basis: np.ndarray) -> np.ndarray:
         """Real fields drift from any one trend, so a row estimates it again, if its neighbours are many enough."""
         has_enough = _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors
         takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # the fit's estimate is then the same
-        return moments._replace(terms=np.ascontiguousarray(basis)) if has_enough and not takes_all else moments
+        return np.ascontiguousarray(basis if has_enough and not takes_all else basis[:, :0])
 
-    def _explained_covariance(self, new: Covariance, weights: sparse.csr_array) -> np.ndarray:
+    def _explained_covariance(self, plan: Plan, weights: sparse.csr_array) -> np.ndarray:
         """W C' + C W' - W K W', where C is the covariance between the new rows and the observed ones.
 
         What that leaves of the prior is the true covariance of these predictions' errors, and so is never indefinite.
@@ -84,7 +84,7 @@ class Predictor(NamedTuple):
         half = -(weights @ sparse.diags_array(noise / 2) @ weights.T).toarray()
         step = max(1, _VALUES_AT_ONCE // max(*weights.shape, 1))
         for some in (slice(start, start + step) for start in range(0, len(used), step)):
-            cross = finite_matrix(new.moments.plan.take(ALL, used[some]))
+            cross = finite_matrix(plan.take(ALL, used[some]))
             cross -= weights @ finite_matrix(among_used.take(ALL, some)) / 2
             half += by_column[:, some] @ cross.T
         return half + half.T

@@ -37,7 +37,7 @@ class Band(NamedTuple):
     #: For each row, the nearest of those before it in the order.
     neighbors: np.ndarray
     #: How many rows each of these stands for.
-    weight: float = 1.0
+    weight: float
 
 
 class Neighborhoods(NamedTuple):

@@ -6,8 +6,7 @@ import numpy as np
 
 from kcore._kernel.calls import Call
 from kcore._machine import require_memory
-from kcore._solvers.gram import finite_matrix, refuse_overflow
-from kcore._solvers.kriging.covariance import Covariance
+from kcore._solvers.gram import finite_diagonal, finite_matrix, refuse_overflow
 from kcore._warnings import warn
 
 #: What is wanted beside the means.
@@ -27,7 +26,7 @@ class Predictor(Protocol):
 def prior_spread(call: Call, spread: Spread) -> Any:
     """That of the call's X. It includes any White part."""
     if spread != "covariance":
-        return spread and Covariance(call, 0).variances()
+        return spread and finite_diagonal(call.along().plan())
     plan = call.alone().plan()
     n_rows = plan.shape[0]
     require_memory(32 * n_rows**2, f"The covariance of {n_rows:,} rows", "Ask for fewer, or for standard deviations.")

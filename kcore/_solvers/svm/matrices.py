@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from kcore._core.native import Selection, dual_padding
+from kcore._core.native import Selection, most_lanes
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._run import dense
@@ -28,7 +28,7 @@ class Matrix:
     is_quick = True
 
     def __init__(self, n_rows: int, cache_bytes: float) -> None:
-        fitting = math.isqrt(int(min(cache_bytes, usable_memory() / 2) / 8)) - dual_padding
+        fitting = math.isqrt(int(min(cache_bytes, usable_memory() / 2) / 8)) - most_lanes
         self.capacity = min(n_rows, max(fitting, _LEAST_CAPACITY))
 
     @lazy
@@ -106,4 +106,4 @@ def _is_quick(plan: Plan) -> bool:
 
 
 def _padded(size: int) -> int:
-    return -(-size // dual_padding) * dual_padding
+    return -(-size // most_lanes) * most_lanes

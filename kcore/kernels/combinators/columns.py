@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from kcore._graph.nodes import Node
-from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.properties import Traits
 from kcore._prepare.columns import check_columns, has_names, is_one_column
-from kcore._prepare.support import Support
-from kcore.kernels.combinators.wrapper import Wrapper
+from kcore.kernels.combinators.wrapper import InputWrapper
 
 
 class _Columns(Parameter):
@@ -23,7 +20,7 @@ class _Columns(Parameter):
             kernel._discard_fit()
 
 
-class On(Wrapper):
+class On(InputWrapper):
     """``kernel.on(columns)``. Fitting on a table keeps its column names, to find them in arrays later."""
 
     columns = _Columns()
@@ -31,7 +28,7 @@ class On(Wrapper):
     def _expression(self) -> tuple[str, int]:
         return self._method("on", self.columns)
 
-    def _selected(self, inputs: Inputs) -> Inputs:
+    def _inner_inputs(self, inputs: Inputs) -> Inputs:
         return inputs.on(self.columns, self._fitted)
 
     def _parts_width(self, n_features: int | None) -> int | None:
@@ -53,17 +50,8 @@ class On(Wrapper):
         labels = inputs.ask(lambda x, y: x.labels)
         needs_earlier_fit = labels is None and self._fitted and has_names(self.columns)  # to find those names
         if needs_earlier_fit or inputs.keeps_fit_of(self):
-            return self.kernel._fit(self._selected(inputs))
+            return super()._fit(inputs)
         self.kernel._fit(inputs.on(self.columns))
         self.__dict__.pop("_fitted", None)
         if labels is not None:
             self._fitted = labels
-
-    def _build(self, inputs: Inputs) -> Node:
-        return self._selected(inputs).node(self.kernel)
-
-    def _squared_distance(self, inputs: Inputs) -> Node | None:
-        return own_squared_distance(self.kernel, self._selected(inputs))
-
-    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        return self.kernel._support(self._selected(inputs), threshold)

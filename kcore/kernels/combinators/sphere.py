@@ -7,10 +7,8 @@ import numpy as np
 from scipy import special
 
 from kcore._graph.encodings import Encoding, of_lead
-from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._kernel.base import EARTH_RADIUS
-from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number, source
 from kcore._kernel.parametrized import CALL
@@ -18,15 +16,14 @@ from kcore._kernel.properties import Traits
 from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
-from kcore._prepare.support import Support
-from kcore.kernels.combinators.wrapper import Wrapper
+from kcore.kernels.combinators.wrapper import InputWrapper
 
 _LONGITUDE, _LATITUDE = (
     re.compile(rf"(^|[\W_])({words})($|[\W_])", re.I) for words in ("lng|long?|longitude", "lat|latitude")
 )
 
 
-class OnSphere(Wrapper):
+class OnSphere(InputWrapper):
     """``kernel.on_sphere(radius=radius)``: the kernel on latitudes and longitudes, taken as points in space."""
 
     radius = Number(POSITIVE, default=EARTH_RADIUS)
@@ -43,22 +40,10 @@ class OnSphere(Wrapper):
         """It is not stationary in degrees, since a degree of longitude is shorter near the poles."""
         return self.kernel._traits(3)._replace(is_stationary=False, is_radial=False)
 
-    def _in_space(self, inputs: Inputs) -> Inputs:
+    def _inner_inputs(self, inputs: Inputs) -> Inputs:
         vectors = inputs.vectors()
         sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
         return inputs.made(*(Encoding(_on_sphere, at, own, of_lead(own), float(self.radius)) for at, own in sources))
-
-    def _fit(self, inputs: Inputs) -> None:
-        self.kernel._fit(self._in_space(inputs))
-
-    def _build(self, inputs: Inputs) -> Node:
-        return self._in_space(inputs).node(self.kernel)
-
-    def _squared_distance(self, inputs: Inputs) -> Node | None:
-        return own_squared_distance(self.kernel, self._in_space(inputs))
-
-    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        return self.kernel._support(self._in_space(inputs), threshold)
 
 
 def _cosines_and_sines(points: Points) -> tuple[np.ndarray, np.ndarray]:

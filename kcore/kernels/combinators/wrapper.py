@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar
 
+from kcore._graph.nodes import Node
 from kcore._kernel.base import Kernel
+from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
 from kcore._kernel.parameters import source
@@ -37,3 +39,22 @@ class Wrapper(Kernel):
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         support = self.kernel._support(inputs, 0) if self._keeps_zeros() else None
         return support.loosened() if support and threshold else support
+
+
+class InputWrapper(Wrapper):
+    """The inner kernel as it is, on inputs that are made from the call's."""
+
+    def _inner_inputs(self, inputs: Inputs) -> Inputs:
+        raise NotImplementedError
+
+    def _fit(self, inputs: Inputs) -> None:
+        self.kernel._fit(self._inner_inputs(inputs))
+
+    def _build(self, inputs: Inputs) -> Node:
+        return self._inner_inputs(inputs).node(self.kernel)
+
+    def _squared_distance(self, inputs: Inputs) -> Node | None:
+        return own_squared_distance(self.kernel, self._inner_inputs(inputs))
+
+    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
+        return self.kernel._support(self._inner_inputs(inputs), threshold)
