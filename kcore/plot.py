@@ -20,7 +20,7 @@ try:
     from matplotlib.colors import CenteredNorm, LogNorm
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("kcore.plot needs matplotlib: pip install matplotlib") from error
+    raise ModuleNotFoundError("kcore.plot needs matplotlib: pip install 'kcore[plot]'", name=error.name) from error
 
 __all__ = ["gram", "profile", "sparsity", "spectrum"]
 

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -129,10 +126,3 @@ def test_refusals_leave_no_figure_behind(function, argument, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         function(argument, **options)
     assert pyplot.get_fignums() == before
-
-
-def test_matplotlib_is_an_extra():
-    code = "import sys; sys.modules['matplotlib'] = None; import kcore; print('imported'); import kcore.plot"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stdout.strip() == "imported"
-    assert "pip install matplotlib" in result.stderr

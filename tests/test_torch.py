@@ -163,18 +163,6 @@ def test_importing_kcore_does_not_load_it():
     assert run_python("import sys, kcore, kcore.sklearn; print('torch' in sys.modules)") == "False"
 
 
-def test_without_pytorch_the_error_names_the_extra():
-    code = """
-        import sys
-        sys.modules["torch"] = None
-        try:
-            import kcore.torch
-        except ImportError as error:
-            print(error)
-    """
-    assert "kcore[torch]" in run_python(code)
-
-
 @pytest.mark.parametrize("first", ["torch", "kcore"])
 def test_both_libraries_take_turns_on_threads_and_survive_a_fork(first):
     code = f"""

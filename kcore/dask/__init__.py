@@ -3,7 +3,7 @@
 try:
     import dask.array  # noqa: F401
 except ImportError as error:
-    raise ImportError("kcore.dask needs Dask: pip install 'dask[array,distributed]'") from error
+    raise ImportError("kcore.dask needs Dask: pip install 'kcore[dask]'") from error
 
 from kcore.dask._array import gram
 from kcore.dask._operator import operator

@@ -1,5 +1,12 @@
 """Estimators for scikit-learn, which this module needs. Kernels themselves work in its estimators as they are."""
 
+try:
+    import sklearn  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "kcore.sklearn needs scikit-learn: pip install 'kcore[sklearn]'", name=error.name
+    ) from error
+
 from kcore import _naming
 from kcore.sklearn._gaussian_process import GaussianProcessRegressor
 from kcore.sklearn._neighbors import NeighborsTransformer
