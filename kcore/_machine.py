@@ -35,7 +35,7 @@ def _groups(root: Path, membership: Path, controller: str) -> Iterator[Path]:
 
 
 def cpu_quota(root: Path, membership: Path) -> int | None:
-    """The processors that the control groups' quota is worth, rounded up."""
+    """The control groups' CPU quota as a number of processors, rounded up. None if there is no quota."""
     quotas = []
     for group in _groups(root, membership, "cpu"):
         version_1 = _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
@@ -64,7 +64,7 @@ def _container_processors() -> float:
 
 def usable_processors() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # When OpenMP binds its threads it pins the calling one too, whose affinity then says nothing of the others'.
+    # When OpenMP binds its threads it pins the calling thread too, so that thread's affinity would count too few.
     return int(min(native.bound_processors() or visible, _container_processors()))
 
 
@@ -83,7 +83,7 @@ def format_bytes(count: float) -> str:
 
 
 def require_memory(n_bytes: float, what: str, way_out: str) -> None:
-    """Refuse before allocating: the operating system would agree, and then freeze or kill the process."""
+    """Raise before allocating too much. The operating system would grant it, and later freeze or kill the process."""
     if n_bytes > usable_memory():
         raise MemoryError(
             f"{what} takes {format_bytes(n_bytes)}, and this process has {format_bytes(usable_memory())} "

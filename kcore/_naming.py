@@ -1,4 +1,4 @@
-"""Public classes and functions go by their public module, so that no pickle depends on the files inside."""
+"""Gives public classes and functions the name of their public module, so that pickles don't name private files."""
 
 import sys
 from collections.abc import Iterable

@@ -16,10 +16,22 @@ _MOST_SAMPLED_ENTRIES = 4_000_000
 
 
 def radius_for(X: Any, *, neighbors: float = 50) -> float:
-    """The Euclidean radius within which a row of X has, on average, this many rows, itself included.
+    """Find the Euclidean radius within which a row of X has a given number of neighbours, on average.
 
-    With it, ``Wendland(radius).sparse(X)`` has about `neighbors` entries a row. The average is taken over up to
-    2,000 rows. Where distances tie, as on a grid, the count comes as close as the ties allow.
+    With this radius, `Wendland(radius).sparse(X)` has about `neighbors` entries per row. The average is taken over up
+    to 2,000 rows. If many distances are equal, as on a grid, the count is as close as those ties allow.
+
+    Parameters
+    ----------
+    X : array, list, data frame or sparse matrix
+        One point per row.
+    neighbors : float
+        The average number of rows within the radius, including the row itself.
+
+    Returns
+    -------
+    float
+        The radius.
 
     Examples
     --------
@@ -34,7 +46,7 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     queries = points[sample_indices(n, min(_SAMPLED_ROWS, 1 + int(_MOST_SAMPLED_ENTRIES / neighbors)), seed=0)]
     distances = -Power()(queries, points[sample_indices(n, _SAMPLED_ROWS, seed=1)]).ravel()
 
-    # A radius that is almost surely too large, from the sample; then the exact distances within it.
+    # Use the sample to choose a radius that is almost surely too large, then find all distances within it.
     expected = distances.size * neighbors / n
     rank = int(1.2 * expected + 5 * math.sqrt(expected) + 5)
     bound = 2 * distances.max() if rank >= distances.size else np.partition(distances, rank)[rank]
@@ -50,9 +62,19 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
 
 
 def median_gamma(X: Any) -> float:
-    """1 / the median squared distance between rows of X that differ: a start for `RBF`'s gamma.
+    """Choose a starting value for `RBF`'s gamma by the median heuristic.
 
-    The median is taken over a sample of 2,000 rows; if most rows are equal, over 2,000 of the others.
+    The median is taken over a sample of 2,000 rows. If most rows are equal, 2,000 of the other rows are sampled.
+
+    Parameters
+    ----------
+    X : array, list, data frame or sparse matrix
+        One point per row.
+
+    Returns
+    -------
+    float
+        1 divided by the median squared distance between rows of X that differ.
 
     Examples
     --------
@@ -73,7 +95,7 @@ def median_gamma(X: Any) -> float:
 
 
 def _sampled_squares(points: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """Positive squared distances, and how many pairs each stands for unless that is the same for all."""
+    """A sample of the positive squared distances, and how many pairs each stands for (None if all count equally)."""
     n = points.shape[0]
     sample = sample_indices(n, _SAMPLED_ROWS, seed=0)
     squares = -Power(2)(points[sample].astype(np.float64))
@@ -82,7 +104,7 @@ def _sampled_squares(points: Any) -> tuple[np.ndarray, np.ndarray | None]:
         squares = squares[np.triu_indices(len(sample), 1)]
         return squares[squares > 0], None
 
-    # Where most rows are one and the same, a sample holds few of the others, or none. They get a sample of their own.
+    # If most rows are identical, a sample holds few of the other rows or none, so those are sampled separately.
     usual = sample[copies.argmax()] if n else 0
     others = np.flatnonzero((points != points[np.full(n, usual)]).sum(axis=1))
     if not len(others):

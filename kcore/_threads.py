@@ -25,10 +25,10 @@ def _checked(n: int | None) -> int | None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a call made here would use.
+    """Return the largest number of threads that a kernel call would use in the current context.
 
-    Unless `threads` or `set_num_threads` says otherwise, it is the least of OpenMP's limit (which follows
-    ``OMP_NUM_THREADS`` and threadpoolctl), the CPU affinity and the container's quota.
+    Unless it was set by `threads` or `set_num_threads`, this is the smallest of OpenMP's limit (which follows
+    `OMP_NUM_THREADS` and threadpoolctl), the CPU affinity and the container's quota.
     """
     if not native.has_openmp:
         return 1
@@ -36,14 +36,26 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int | None) -> None:
-    """Set the number of threads for the whole process. None brings back the default."""
+    """Set the number of threads for the whole process.
+
+    Parameters
+    ----------
+    n : int or None
+        The number of threads, from 1 to 1,024. None restores the default.
+    """
     global _process_threads
     _process_threads = _checked(n)
 
 
 @contextmanager
 def threads(n: int | None) -> Iterator[None]:
-    """Use `n` threads inside a ``with`` block. Other Python threads and tasks are not affected."""
+    """Set the number of threads inside a `with` block. Other Python threads and tasks are not affected.
+
+    Parameters
+    ----------
+    n : int or None
+        The number of threads, from 1 to 1,024. With None, the block uses the setting of the whole process.
+    """
     token = _context_threads.set(_checked(n))
     try:
         yield

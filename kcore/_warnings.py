@@ -1,4 +1,4 @@
-"""Messages that know who called: warnings point at the user's line, however deep they arise."""
+"""Warnings that point at the user's line however deep they arise, and finding which estimator called kcore."""
 
 import inspect
 import warnings
@@ -15,7 +15,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def calling_estimator() -> str | None:
-    """The class of the innermost of scikit-learn's own estimators from which kcore was called, if there is one."""
+    """The class name of the innermost scikit-learn estimator on the call stack, or None if there is none."""
     frame = inspect.currentframe()
     while frame:
         owner = type(frame.f_locals.get("self"))

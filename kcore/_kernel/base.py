@@ -30,17 +30,18 @@ from kcore._run.blocks import by_rows
 from kcore._warnings import warn
 
 _WIDTHS = Range(1, math.inf, "at least 1")
-EARTH_RADIUS = 6371.0088  # the mean one, in kilometres
+EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
 
 
-#: The classes that operators and methods build, by name. They are kernels themselves, so they add themselves here.
+#: The classes that operators and methods build, by name. They import this module, so they register here.
 COMBINATORS: dict[str, Any] = {}
 
 
 class Kernel(Learnable):
-    """The base of all kernels, for ``isinstance``. To define a kernel of your own, use `Formula`, `Radial` or `Custom`.
+    """The base class of all kernels, for use with `isinstance`.
 
-    Kernels combine with each other and with numbers by ``+``, ``-`` and ``*``, and with numbers by ``/`` and ``**``.
+    To define a kernel of your own, use `Formula`, `Radial` or `Custom`. Kernels combine with each other and with
+    numbers by `+`, `-` and `*`. A kernel can also be divided by a number with `/`, and raised to a power with `**`.
     """
 
     # Evaluating.
@@ -70,24 +71,25 @@ class Kernel(Learnable):
         eval_gradient: bool = False,
         progress: bool = False,
     ) -> Any:
-        """The matrix of k(x, y) for each row x of X and y of Y.
+        """Compute the kernel matrix: k(x, y) for each row x of X and each row y of Y.
 
         Parameters
         ----------
         X, Y : arrays, lists, data frames or sparse matrices
-            One point a row. Without Y, the Gram matrix of X.
+            One point per row. Without Y, the result is the Gram matrix of X.
         out : ndarray, optional
             Where to write the result. It must have the result's shape and dtype. A `numpy.memmap` is written
             a part at a time, and doesn't stay in memory.
         eval_gradient : bool
-            Also return the derivatives in `theta`, with shape (len(X), len(Y), n_dims).
+            Also return the derivatives with respect to `theta`, with shape (len(X), len(Y), n_dims).
         progress : bool
             Show a progress bar. It needs tqdm.
 
         Returns
         -------
         ndarray
-            float32 if both inputs are, and otherwise float64.
+            The matrix, of shape (len(X), len(Y)). It is float32 if both inputs are, and otherwise float64.
+            With `eval_gradient`, the result is a tuple of the matrix and its derivatives.
         """
         if out is not None:
             check_apart(
@@ -102,7 +104,17 @@ class Kernel(Learnable):
         return dense.dense(call.plan(), out, progress)
 
     def against(self, Y: Any) -> Reference:
-        """Prepare Y once, for many calls ``k(X, Y)`` with new rows X. See `Reference`.
+        """Prepare Y once, to speed up many calls `k(X, Y)` with new rows X.
+
+        Parameters
+        ----------
+        Y : any input of the kernel
+            The rows that new rows will be compared with. They are copied.
+
+        Returns
+        -------
+        Reference
+            Call it with X to get `k(X, Y)`.
 
         Examples
         --------
@@ -114,25 +126,28 @@ class Kernel(Learnable):
         return Reference(self, Y)
 
     def diag(self, X: Any) -> np.ndarray:
-        """k(x, x) for each row x of X: the diagonal of ``k(X)``."""
+        """Compute k(x, x) for each row x of X. This is the diagonal of `k(X)`, without the rest of the matrix."""
         return pairs.diagonal(Call.of(self, X, is_paired=True).plan())[0]
 
     def paired(self, X: Any, Y: Any) -> np.ndarray:
-        """k(x_i, y_i) for each i: the diagonal of ``k(X, Y)``."""
+        """Compute `k(X[i], Y[i])` for each i: the diagonal of `k(X, Y)`. X and Y must have equally many rows."""
         plan = Call.of(self, X, Y, is_paired=True).plan()
         if plan.shape[0] != plan.shape[1]:
             raise ValueError(f"paired needs as many rows in X as in Y, not {plan.shape[0]} and {plan.shape[1]}")
         return pairs.diagonal(plan)[0]
 
     def distance(self, X: Any, Y: Any = None) -> np.ndarray:
-        """The distances in feature space, sqrt(k(x, x) + k(y, y) - 2 k(x, y)). They need a PSD or CPD kernel."""
+        """Compute the matrix of distances in feature space, sqrt(k(x, x) + k(y, y) - 2 k(x, y)).
 
+        The kernel should be positive semi-definite (PSD) or conditionally positive definite (CPD). Any other kernel
+        gives a warning, and a distance of 0 wherever the square is negative.
+        """
         call = Call.of(self, X, Y)
         plan = call.plan(distances)
         if not call.guarantees().cpd:
             warn(
                 f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
-                "k.explain() says why."
+                "Call k.explain() to see why."
             )
         matrix = dense.dense(plan)
         if Y is None:
@@ -140,21 +155,23 @@ class Kernel(Learnable):
         return matrix
 
     def nearest(self, X: Any, Y: Any = None, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
-        """The nearest rows of Y for each row of X. The search is exact, and never stores the matrix.
+        """Find the nearest rows of Y for each row of X. The search is exact, and never stores the matrix.
 
         Parameters
         ----------
         X, Y : any input of the kernel
-            Without Y, each row of X gets its nearest other rows of X.
+            Without Y, the search is among the other rows of X.
         neighbors : int
-            How many to find for each row.
+            How many neighbours to find for each row.
         by : {"distance", "value"}
-            Rank by the least `distance`, or by the largest k(x, y). The two agree if k(y, y) is the same for all
-            rows. Ties go to the lower index. Where the kernel has fallen to 0, the distance between the rows decides.
+            Rank by the smallest `distance`, or by the largest k(x, y). The two agree if k(y, y) is the same for all
+            rows. Ties go to the lower index. Neighbours so far away that the kernel is 0 are ranked by the distance
+            between the rows themselves.
 
         Returns
         -------
         Neighbors
+            The neighbours' `indices`, kernel `values` and `distances`, with the best neighbour first.
 
         Examples
         --------
@@ -169,14 +186,18 @@ class Kernel(Learnable):
     def sparse(
         self, X: Any, Y: Any = None, *, threshold: float | None = None, neighbors: int | None = None
     ) -> csr_array:
-        """The non-zero entries of ``k(X, Y)``, at a cost that follows their number where the kernel allows.
+        """Compute the non-zero entries of `k(X, Y)` as a sparse matrix.
+
+        Where the kernel allows it, as compact kernels do, the time grows with the number of those entries rather than
+        with the number of pairs.
 
         Parameters
         ----------
         X, Y : arrays, lists, data frames or sparse matrices
+            One point per row. Without Y, the result is the Gram matrix of X.
         threshold : float, optional
-            Keep only the entries with ``abs(k) > threshold``, which can make the matrix indefinite. A kernel
-            without exact zeros needs this or `neighbors`; 0 will do.
+            Keep only the entries with `abs(k) > threshold`, which can make the matrix indefinite. A kernel that isn't
+            exactly 0 beyond some radius needs either this or `neighbors`. A threshold of 0 is allowed.
         neighbors : int, optional
             Keep only the pairs that `nearest` finds. Without Y, a pair is kept if either row is among the other's
             nearest, so the matrix is symmetric and its diagonal is empty. It need not be positive semi-definite, even
@@ -185,23 +206,28 @@ class Kernel(Learnable):
         Returns
         -------
         scipy.sparse.csr_array
-            With sorted indices, no duplicates and no stored zeros.
+            The matrix, with sorted indices, no duplicates and no stored zeros.
         """
         return sparse_matrix(Call.of(self, X, Y), threshold, neighbors)
 
     def estimate_nnz(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> int:
-        """The number of entries that `sparse` would store, from up to 1,000 rows of X. With no more, it is exact."""
+        """Estimate how many entries `sparse` would store for the same arguments.
+
+        The estimate comes from a sample of 1,000 rows of X, so it is exact if X has no more rows than that.
+        """
         return csr.estimate_nnz(*Call.of(self, X, Y).for_sparse(threshold))
 
     def operator(self, X: Any, Y: Any = None) -> LinearOperator:
-        """v -> k(X, Y) v, without storing the matrix: each product computes it anew, in memory linear in the rows.
+        """Return `k(X, Y)` as a linear operator, which multiplies vectors without storing the matrix.
 
-        Sums are in float64, in an order that doesn't depend on the number of threads. A compact kernel visits only
-        its support. The operator may refer to X and Y, so don't change them while it is in use.
+        Each product evaluates the kernel again, in memory proportional to the number of rows. Sums are in float64, in
+        an order that doesn't depend on the number of threads. A compact kernel is evaluated only on its support.
+        The operator may refer to X and Y without copying them, so don't change them while it is in use.
 
         Returns
         -------
         scipy.sparse.linalg.LinearOperator
+            An operator of shape (len(X), len(Y)).
 
         Examples
         --------
@@ -214,15 +240,21 @@ class Kernel(Learnable):
     def blocks(
         self, X: Any, Y: Any = None, *, rows: int | None = None, progress: bool = False
     ) -> Iterator[tuple[slice, np.ndarray]]:
-        """``k(X, Y)`` from top to bottom, as pairs of a slice of X's rows and a new array with those rows.
+        """Iterate over `k(X, Y)` in blocks of rows, from top to bottom.
 
         Parameters
         ----------
         X, Y : arrays, lists, data frames or sparse matrices
+            One point per row. Without Y, the blocks are those of the Gram matrix of X.
         rows : int, optional
-            The rows of each block. By default, as many as take 64 MB.
+            The number of rows per block. The default is as many as fit in 64 MB.
         progress : bool
             Show a progress bar. It needs tqdm.
+
+        Returns
+        -------
+        iterator
+            For each block, a tuple of a slice of X's rows and a new array with those rows of the matrix.
 
         Examples
         --------
@@ -235,18 +267,32 @@ class Kernel(Learnable):
         return by_rows(Call.of(self, X, Y).plan(), rows, progress)
 
     def features(self, X: Any) -> Any:
-        """The explicit feature map, whose dot products are the kernel. Linear, Polynomial and AllSubsets have one."""
+        """Map X to explicit features whose dot products equal the kernel.
+
+        Only `Linear`, `Polynomial` and `AllSubsets` have such a map. Other kernels raise a TypeError.
+        """
         raise TypeError(f"only Linear, Polynomial and AllSubsets have an explicit feature map, not {self!r}")
 
     def fit(self, X: Any) -> Self:
-        """Learn from X what the kernel needs, such as ranges. Most kernels need nothing. Returns the kernel."""
+        """Learn from X what the kernel needs, such as ranges, and return the kernel. Most kernels need no fit."""
         self._fit(inputs_on(Side(Sample("X", X))))
         return self
 
     # What is known of the kernel.
 
     def definiteness(self, n_features: int | None = None) -> Definiteness:
-        """What is guaranteed on points with this many features. None asks about every width."""
+        """Return the definiteness that is guaranteed for this kernel's Gram matrices.
+
+        Parameters
+        ----------
+        n_features : int, optional
+            The number of features of the data. By default, the answer holds for any number.
+
+        Returns
+        -------
+        Definiteness
+            The strongest guarantee, which equals "psd", "cpd", "nd" or "unknown".
+        """
         return self._traits(_checked_width(n_features)).guarantees.strongest
 
     def is_stationary(self) -> bool:
@@ -258,11 +304,23 @@ class Kernel(Learnable):
         return self._traits(None).is_radial
 
     def is_compact(self, n_features: int | None = None) -> bool:
-        """Whether k(x, y) is exactly 0 beyond some distance. None asks about every width."""
+        """Whether k(x, y) is exactly 0 beyond some distance.
+
+        Parameters
+        ----------
+        n_features : int, optional
+            The number of features of the data. By default, the answer holds for any number.
+        """
         return self._traits(_checked_width(n_features)).is_compact
 
     def explain(self, n_features: int | None = None) -> str:
-        """A few lines on what the kernel is, and on which part lost the guarantee if it isn't PSD."""
+        """Describe the kernel's properties in a few lines. If it isn't known to be PSD, say which part is the cause.
+
+        Parameters
+        ----------
+        n_features : int, optional
+            The number of features of the data. By default, the description holds for any number.
+        """
         return explain(self, _checked_width(n_features))
 
     # Building other kernels.
@@ -298,19 +356,27 @@ class Kernel(Learnable):
         return COMBINATORS["Raised"](self, exponent)
 
     def on(self, columns: Any) -> "Kernel":
-        """This kernel on some columns: a list of positions or names, or a slice.
+        """Return a kernel that applies this one to some of the columns.
 
-        Integers are positions in X, and the columns of a table Y are found by name. A bare name or position gives
-        that one column's cells, which may be strings or other objects.
+        Parameters
+        ----------
+        columns : list, slice, str or int
+            A list of names or positions, or a slice of positions. Integers are positions in X; if X and Y are both
+            tables, the same columns of Y are found by name. A single name or position, without a list, passes that
+            column's values as they are, such as strings or other objects.
         """
         return COMBINATORS["On"](self, columns)
 
     def on_sphere(self, *, radius: float = EARTH_RADIUS) -> "Kernel":
-        """This kernel on two columns: latitude and longitude, in degrees.
+        """Return a kernel that applies this one to two columns: latitude and longitude, in degrees.
 
-        The kernel sees each row as a point in space, with three coordinates in the unit of the radius, which by
-        default is the Earth's in kilometres. Distances are therefore chords, and a kernel that is PSD in three
-        dimensions stays so.
+        Each row is converted to a point in three dimensions. Distances are therefore straight lines through the sphere
+        (chords), and a kernel that is PSD in three dimensions stays PSD.
+
+        Parameters
+        ----------
+        radius : float
+            The sphere's radius, which sets the unit of distance. The default is the Earth's, in kilometres.
 
         Examples
         --------
@@ -321,44 +387,68 @@ class Kernel(Learnable):
         return COMBINATORS["OnSphere"](self, radius=radius)
 
     def exp(self, scale: float = 1) -> "Kernel":
-        """exp(scale k). It is PSD if scale k is PSD or CPD."""
+        """Return the kernel `exp(scale * k)`. It is PSD if `scale * k` is PSD or CPD."""
         return COMBINATORS["Exp"](self, scale=scale)
 
     def log1p(self) -> "Kernel":
-        """log(1 + k). It is negative definite if k is negative definite and has no negative values."""
+        """Return the kernel `log(1 + k)`. It is negative definite if k is negative definite and never negative."""
         return COMBINATORS["Log1p"](self)
 
     def polynomial(self, coefficients: Sequence[float]) -> "Kernel":
-        """The sum of coefficients[n] k^n. It is PSD if k is and no coefficient is negative."""
+        """Return the kernel that sums `coefficients[n] * k**n` over n.
+
+        It is PSD if k is PSD and no coefficient is negative.
+
+        Parameters
+        ----------
+        coefficients : sequence of float
+            The coefficients, starting with the constant term.
+        """
         return COMBINATORS["PolynomialOf"](self, coefficients)
 
     def series(self, coefficient: Callable[[int], float], radius: float) -> "Kernel":
-        """The sum of coefficient(n) k^n over n = 0, 1, ..., for abs(k) < radius, which is checked."""
+        """Return the kernel that sums the power series `coefficient(n) * k**n` over n = 0, 1, 2 and so on.
+
+        Parameters
+        ----------
+        coefficient : callable
+            A function that takes n and returns the coefficient of `k**n`.
+        radius : float
+            The radius of convergence. Each call checks that `abs(k) < radius`.
+        """
         return COMBINATORS["Series"](self, coefficient, radius)
 
     def normalized(self) -> "Kernel":
-        """k(x, y) / sqrt(k(x, x) k(y, y)), or 0 where that is 0 / 0. The kernel must be PSD."""
+        """Return the kernel k(x, y) / sqrt(k(x, x) k(y, y)), which is 0 where that is 0 / 0. k must be PSD."""
         return COMBINATORS["Normalized"](self)
 
     def centered_at(self, origin: Any) -> "Kernel":
-        """k(x, y) - k(x, o) - k(o, y) + k(o, o) for one point o. It makes a CPD kernel PSD, with the same distances."""
+        """Return the kernel k(x, y) - k(x, o) - k(o, y) + k(o, o), where o is the origin.
+
+        This turns a CPD kernel into a PSD kernel with the same distances.
+
+        Parameters
+        ----------
+        origin : one point
+            A row of numbers, a table of one row, or an object of the kind that the kernel takes.
+        """
         return COMBINATORS["CenteredAt"](self, origin)
 
     # What a kernel's author fills in. Only `_build` is needed.
 
     def _build(self, inputs: Inputs) -> Node:
-        """The node with this kernel's values. Derivatives follow from it."""
+        """The graph node that computes this kernel's values. Derivatives are derived from it."""
         raise TypeError("Kernel is only a base class; use Custom to define a kernel")
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits()
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        """The pairs outside which |k| <= threshold, or None if that could be anywhere."""
+        """A set of pairs outside which |k| <= threshold, or None if larger values could be anywhere."""
         return None
 
     def _squared_distance(self, inputs: Inputs) -> Node | None:
-        """k(x, x) + k(y, y) - 2 k(x, y), for a kernel that has a form of it that doesn't cancel far from the origin."""
+        """k(x, x) + k(y, y) - 2 k(x, y) in a form free of cancellation far from the origin, if the kernel has one."""
         return None
 
     def _fit(self, inputs: Inputs) -> None:

@@ -1,4 +1,4 @@
-"""What methods, solvers and integrations ask of a kernel. They use none of its private names."""
+"""The interface through which methods, solvers and integrations use a kernel, without touching its private names."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ from kcore._run.product import KernelOperator
 
 
 class Call:
-    """A kernel on two sides."""
+    """A kernel together with its two arguments."""
 
     def __init__(self, compiler: Compiler, pair: Pair, stays_single: bool = True) -> None:
         self.compiler, self.pair, self._stays_single = compiler, pair, stays_single
@@ -32,16 +32,16 @@ class Call:
         return Call(self.compiler, self.pair, stays_single=False)
 
     def apart(self) -> "Call":
-        """The same rows as two samples, which share no noise."""
+        """The same call with X and Y treated as separate samples, so that no noise is added on the diagonal."""
         return Call(self.compiler, self.pair._replace(is_one_sample=False), self._stays_single)
 
     def alone(self, side: Side | None = None) -> "Call":
-        """The Gram matrix of one side, by default X."""
+        """The call for the Gram matrix of one side, by default X."""
         side = side or self.pair.x
         return Call(self.compiler, Pair(side, side, is_one_sample=True), self._stays_single)
 
     def along(self) -> "Call":
-        """Each row of X with itself."""
+        """The call that pairs each row of X with itself."""
         return Call(self.compiler, Pair.along(self.pair.x), self._stays_single)
 
     def guarantees(self) -> Guarantees:
@@ -51,7 +51,7 @@ class Call:
         return self.compiler.compiled(self.pair, purpose, with_theta, self._stays_single, with_points)
 
     def plan(self, purpose: Purpose = values, with_theta: bool = False, with_points: bool = False) -> Plan:
-        """A plan can be differentiated in theta only `with_theta`, and in X and Y only `with_points`."""
+        """Derivatives in theta need a plan made `with_theta`, and those in X or Y need one made `with_points`."""
         graph, dtype, *_ = self.compiled(purpose, with_theta, with_points)
         return Plan(settled(graph, self.pair), self.pair, dtype)
 
@@ -59,13 +59,13 @@ class Call:
         return dense.dense(self.plan(purpose))
 
     def plan_with_gradient(self, only: int | None = None) -> Plan:
-        """The kernel, followed by its derivative in each entry of theta; or else `only` one of the derivatives."""
+        """A plan for the kernel and its derivative in each entry of theta, or for the derivative in entry `only`."""
         graph, dtype, *_ = self.compiled(with_theta=True)
         graph = settled(graph, self.pair).with_gradient(range(self.compiler.kernel.n_dims))
         return Plan(graph if only is None else Graph([graph.outputs[1 + only]]), self.pair, dtype)
 
     def support(self, plan: Plan, threshold: float = 0.0) -> Support | None:
-        """The pairs outside which the kernel of this plan is at most the threshold."""
+        """A set of pairs outside which |k| <= threshold, or None if none is known."""
         compilation = Compilation(self.pair, {}, stays_single=plan.dtype == np.float32)
         return self.compiler.kernel._support(Inputs(compilation, self.pair.is_one_sample), threshold)
 
@@ -90,17 +90,17 @@ class Call:
 
 
 def each_part(kernel: Any, inputs: Inputs) -> list[Node]:
-    """The purpose that gives the terms of a sum as separate outputs."""
+    """A `Purpose` that gives the terms of a sum as separate outputs."""
     return list(map(inputs.node, kernel._parts().values()))
 
 
 def inputs_on(side: Side, keeps_fits: bool = False) -> Inputs:
-    """One argument, for what reads the data itself: a fit, or a feature map."""
+    """The inputs for code that reads a single argument's data directly, such as a fit or a feature map."""
     return Inputs(Compilation(Pair(side, side, is_one_sample=True), {}, True, keeps_fits), is_one_sample=True)
 
 
 def read_rows(kernel: Any, name: str, data: Any) -> Sample:
-    """The data as the kernel reads it: checked, and ready to be counted and to have rows taken."""
+    """Read and check the data as the kernel would, so that its rows can be counted and selected."""
     side = Side(Sample(name, data))
     Call(Compiler.of(kernel), Pair.along(side)).plan()
     return side.sample
@@ -116,12 +116,12 @@ def parts_of(kernel: Any) -> dict[str, Any]:
 
 
 def parts_on_objects(kernel: Any) -> list[Any]:
-    """Those that don't take their rows as vectors, and so have no derivative in them."""
+    """The parts that don't take their rows as vectors, and so have no derivative in the points."""
     return [part for _, part in kernel._walk() if part._reads == "objects" and not hasattr(part, "_formula_for")]
 
 
 def warn_if_at_bounds(kernel: Any) -> None:
-    """scikit-learn's kernels have this method too."""
+    """Warn of parameters at their bounds. This works on scikit-learn's kernels too, which have the same method."""
     kernel._check_bounds_params()
 
 
@@ -130,5 +130,5 @@ def is_fitted(kernel: Any) -> bool:
 
 
 def learning_parts(kernel: Any) -> list[Any]:
-    """Those that have a fit of their own, and don't just pass it on."""
+    """The parts that learn something in `fit` themselves, rather than only fitting the kernels inside them."""
     return [part for _, part in kernel._walk() if part._fit.__qualname__ != "Kernel._fit" and not part._parts()]

@@ -1,4 +1,4 @@
-"""From a kernel to its graph, once for each form of the arguments. Equal kernels share one Compiler."""
+"""Compiles a kernel to a graph, once for each form of the arguments. Equal kernels share one Compiler."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -22,7 +22,7 @@ from kcore._run import dense
 from kcore._run.expansion import is_large
 from kcore._run.plan import Plan
 
-#: From a kernel and its inputs to the nodes that a call needs.
+#: What a call computes, such as values or distances: a function from a kernel and its inputs to the output nodes.
 Purpose = Callable[[Any, Inputs], list[Node]]
 
 _CACHED_KERNELS, _CACHED_FORMS = 128, 8
@@ -40,19 +40,19 @@ def values(kernel: Any, inputs: Inputs) -> list[Node]:
 class Compiled(NamedTuple):
     graph: Graph
     dtype: np.dtype
-    #: What it took for granted.
+    #: What the graph assumes about the arguments. It can be reused for any call that gives the same answers.
     answers: list[tuple[Question, Any]]
     #: The number of features that each vector kernel met, by the prefix of its parameters.
     widths: dict[str, int]
 
 
 class _Template(NamedTuple):
-    """A program on the rows as they are given, and the magnitudes for which its type will do."""
+    """A program that reads the rows without preparing them, and the range of magnitudes that its dtype can handle."""
 
     program: Program
     least: float
     most: float
-    #: From this many pairs on, the graph has a decision to make.
+    #: From this many pairs on, the graph has a `Decision` to settle, which needs a plan.
     too_many_pairs: float
 
 
@@ -73,7 +73,7 @@ class Compiler:
         compiler = _compilers.get(key)
         if compiler is None:
             if len(_compilers) >= _CACHED_KERNELS:
-                _compilers.clear()  # which is safe among threads, and costs each kernel in use one more compiling
+                _compilers.clear()  # this is thread-safe, and each kernel in use is just compiled once more
             compiler = _compilers[key] = Compiler(copied(kernel), is_shared=True)
         return compiler
 
@@ -114,8 +114,8 @@ class Compiler:
     def on_plain_input(self, X: Any, Y: Any) -> np.ndarray | None:
         """``k(X, Y)`` for small arrays or frames of floats, whose rows need no preparing; otherwise None.
 
-        Preparing takes many times as long as a small matrix, so here the core checks the rows as it reads them.
-        Whatever is unusual is left to a plan, with its wider types and its messages.
+        Preparing takes many times as long as computing a small matrix, so here the core checks the rows as it reads
+        them. Anything unusual is left to a plan, which can retry in a wider type or raise the proper error.
         """
         is_one_sample, Y = Y is None, X if Y is None else Y
         are_arrays = type(X) is type(Y) is np.ndarray
@@ -143,7 +143,7 @@ class Compiler:
 
     @lazy
     def _reads_rows(self) -> bool:
-        """Whether no part takes objects, or picks columns."""
+        """Whether every part reads whole rows of numbers: none takes objects, and none picks columns."""
         return all(part._reads != "objects" and "columns" not in part._parameters for _, part in self.kernel._walk())
 
     def _template(self, width: int, dtype: np.dtype, is_one_sample: bool) -> _Template | None:
@@ -153,7 +153,7 @@ class Compiler:
         pair = Pair.of(rows, None if is_one_sample else rows.copy())
         try:
             graph = self.compiled(pair).graph
-        except (TypeError, ValueError):  # which the real rows will raise too, unless they are at fault themselves
+        except (TypeError, ValueError):  # a plan will raise this again, or an earlier error about the data
             return None
         too_many = min((node.least_pairs for node in graph.nodes if isinstance(node, Decision)), default=math.inf)
         if not too_many or not all(map(_reads_rows_as_given, graph.sources.values())):
@@ -172,11 +172,11 @@ def _reads_rows_as_given(node: Node) -> bool:
 
 
 class _NotPlain(Exception):
-    """A function or a model can change unseen, and a large fit is slower to compare than to compile."""
+    """The kernel can't be cached: a function or model may change unseen, and a large fit is too slow to compare."""
 
 
 def _key(value: Any) -> Any:
-    """Equal for equal kernels. An array's owner can change it at any time, so its present values count."""
+    """A cache key that is equal for equal kernels. It holds arrays' current values, since users may change them."""
     kind = type(value)
     if isinstance(value, Parametrized):
         state = value.__dict__

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def check_count(subject: str, value: Any, least: int = 1) -> int:
-    """Returns a Python integer, since arithmetic on one of NumPy's could wrap around."""
+    """Check a count and return it as a Python int, since arithmetic on a NumPy integer could wrap around."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{subject} must be an integer, not {value!r}")
     if int(value) < least:

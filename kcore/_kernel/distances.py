@@ -1,7 +1,7 @@
 """The squared distance in a kernel's feature space, k(x, x) + k(y, y) - 2 k(x, y).
 
-Far from the origin that formula cancels for inner products. So a kernel with one inside builds its own from the
-parts' in `_squared_distance`, and only the others go by their diagonals.
+For inner products, that formula loses digits to cancellation far from the origin. A kernel that contains one therefore
+builds a stable form from those of its parts, in `_squared_distance`. Other kernels use the formula as it stands.
 """
 
 from functools import partial
@@ -21,14 +21,17 @@ from kcore._prepare.side import Pair, Side
 
 
 def distances(kernel: Any, inputs: Inputs) -> list[Node]:
-    """The purpose of `Kernel.distance`."""
+    """The `Purpose` behind `Kernel.distance`."""
     (value,) = in_one_order(kernel, inputs)
     own = sides.numbers(sides.diagonals(_graphs_alone(kernel, inputs)))
     return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]
 
 
 def in_one_order(kernel: Any, inputs: Inputs) -> list[Node]:
-    """Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike."""
+    """The kernel's values, with dot products always summed in one order.
+
+    Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike.
+    """
 
     def packed(node: Node) -> Node | None:
         return node.but(is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
@@ -49,7 +52,7 @@ def own_squared_distance(kernel: Any, inputs: Inputs) -> Node | None:
 
 
 def _from_diagonals(kernel: Any, inputs: Inputs) -> Node:
-    """Where k(y, y) is the same for all rows, the distance ranks as the value does."""
+    """The squared distance by the plain formula. If k(y, y) is constant, rows can be ranked by k(x, y) alone."""
     (value,), graphs = in_one_order(kernel, inputs), _graphs_alone(kernel, inputs)
     tables = sides.diagonals(graphs)
     if kernel._traits(None).is_stationary:
@@ -77,13 +80,13 @@ def _common_value(values: np.ndarray) -> float | None:
 
 @np.errstate(all="ignore")
 def _squares_beyond_first(points: Points, lead: Points) -> np.ndarray:
-    """|x|^2 - |c|^2 for the lead's first row c. The differences of these keep digits that those of |x|^2 lose."""
+    """|x|^2 - |c|^2, where c is the leading side's first row. Subtracting two of these loses fewer digits."""
     first = lead.values[:1].sum(axis=0, dtype=np.result_type(lead.values, float))
     return np.einsum("ij,ij->i", points.values - first, points.values + first)
 
 
 class Gaps(NamedTuple):
-    """What a kernel's factors must know of each other, for the distance of their product to cancel nothing."""
+    """The three quantities of a kernel from which the distance of a product follows without cancellation."""
 
     value: Node
     squared_distance: Node
@@ -103,7 +106,7 @@ class Gaps(NamedTuple):
         return Gaps(ops.affine(self.value, scale, shift), *(ops.affine(gap, scale) for gap in self[1:]))
 
     def times(self, other: "Gaps") -> "Gaps":
-        """This follows from k(x, x) = value + (squared_distance + difference) / 2, and the same with minus for y."""
+        """Derived from k(x, x) = value + (squared_distance + difference) / 2. For k(y, y), subtract `difference`."""
         (k1, d1, h1), (k2, d2, h2), times = self, other, ops.multiply
         mean1, mean2 = ops.add(k1, d1, 1, 0.5), ops.add(k2, d2, 1, 0.5)
         square = ops.add(ops.add(times(k1, d2), times(mean2, d1)), times(h1, h2), 1, 0.5)

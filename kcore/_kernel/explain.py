@@ -38,10 +38,10 @@ def explain(kernel: Any, n_features: int | None) -> str:
 
 
 def _culprit(kernel: Any, n_features: int | None, path: str) -> tuple[str, Any]:
-    """The innermost part that is already no better than the whole."""
-    excuses = {Definiteness.UNKNOWN} if kernel.definiteness(n_features) == "unknown" else set(Definiteness) - {"psd"}
+    """The innermost part whose guarantee is already as weak as that of the whole kernel, and its path."""
+    as_weak = {Definiteness.UNKNOWN} if kernel.definiteness(n_features) == "unknown" else set(Definiteness) - {"psd"}
     width = kernel._parts_width(n_features)
     for name, part in kernel._parts().items():
-        if part.definiteness(width) in excuses:
+        if part.definiteness(width) in as_weak:
             return _culprit(part, width, f"{path}__{name}" if path else name)
     return path, kernel

@@ -1,4 +1,4 @@
-"""Explicit feature maps: products of the features, a level at a time."""
+"""Explicit feature maps: products of the features, built one degree at a time."""
 
 import math
 
@@ -16,7 +16,7 @@ def refuse_if_too_large(values: np.ndarray, log_width: float, kernel: object) ->
             f"{kernel!r} has about 10^{log_width / math.log(10):.1f} features on {values.shape[1]} columns, and the "
             f"limit is {MAX_FEATURES:,}. Use the kernel matrix itself, or kcore.nystrom for approximate features."
         )
-    # While the last level is built, the one before and its factors are held too.
+    # While the last degree is built, the previous degree's products and the new factors are in memory too.
     n_bytes = 3 * values.shape[0] * math.exp(log_width) * 8
     require_memory(n_bytes, f"Building the features of {kernel!r}", "Pass fewer rows at a time.")
 

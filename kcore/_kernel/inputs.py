@@ -1,4 +1,4 @@
-"""What a kernel may know of its arguments while it builds its graph: their recipes, and their form."""
+"""What a kernel may know about its arguments while it builds its graph: their encodings and form, but no values."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -21,12 +21,12 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
 
 T = TypeVar("T")
-#: From the sides of a call to something small and comparable, such as a width.
+#: A function of a call's two sides that returns something small and comparable, such as a width.
 Question = Callable[[Pair], Any]
 
 
 class Compilation:
-    """What all the parts of a kernel share. Its graph serves any call that gives the same `answers`."""
+    """The state that a kernel's parts share while it compiles. The graph serves any call with the same `answers`."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Compilation:
         #: Whether the graph will be differentiated in the points.
         self.with_points = with_points
         self.answers: list[tuple[Question, Any]] = []
-        #: For each read by any part, whether it found float32.
+        #: Holds True if some part read its input as float32, and False if some part read it as float64.
         self.reads: set[bool] = set()
         #: The number of features that each vector kernel has met, by its id.
         self.widths: dict[int, int] = {}
@@ -59,22 +59,22 @@ class Inputs:
     #: The encodings of the two Samples.
     x: Encoding = SAMPLE
     y: Encoding = SAMPLE
-    #: Whether both hold the same rows, where that doesn't follow the call's own arguments.
+    #: Whether both sides hold the same rows. None means that the call's own arguments decide.
     _is_square: bool | None = None
     #: Whether the rows are made by a kernel, and so are read as float64 whatever the result's dtype is.
     _is_made: bool = False
 
     def node(self, kernel: Any) -> Node:
-        """The kernel's graph on these inputs, built once. The memo holds the kernel, so that its id stays its own."""
+        """The kernel's graph on these inputs, built once. The memo holds the kernel so that its id isn't reused."""
         return self.once(id(kernel), lambda: (kernel._build(self), kernel))[0]
 
     def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:
-        """A parameter, or this value in its place, with its slots in theta if the graph is for a gradient."""
+        """A parameter, or `value` in its place, with its positions in theta if the graph is for a gradient."""
         slots = self.compilation.slots.get((id(kernel), name))
         return Amount(getattr(kernel, name) if value is None else value, () if slots is None else ((slots, 1),))
 
     def slots(self, kernel: Any) -> range:
-        """Those of the kernel and its parts."""
+        """The positions in theta of the parameters of the kernel and its parts."""
         return self.compilation.slots.get((id(kernel), ""), range(0))
 
     def ask(self, question: Callable[[Sample, Sample], T]) -> T:
@@ -114,19 +114,19 @@ class Inputs:
         return self.once("vectors", self._read_vectors)[not as_given]
 
     def encoded(self, function: Callable[..., Any], *arguments: Any) -> tuple[Encoding, Encoding]:
-        """Each side's ``function(sample, *arguments)``, for a kernel that reads its own way, in float64."""
+        """`function(sample, *arguments)` for each side, for a kernel that reads its own input, in float64."""
         self.count_read(is_single=False)
         return Encoding(function, self.x, *arguments), Encoding(function, self.y, *arguments)
 
     def check_rows(self) -> None:
-        """If nothing was read, as under a constant, the rows are read now: it checks them, and settles the dtype."""
+        """Read the rows if no part did, as with a constant kernel. Reading checks them and settles the dtype."""
         if not self.compilation.reads and self.ask(_hold_objects):
             self.count_read(is_single=False)
         elif not self.compilation.reads:
             self.vectors()
 
     def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Inputs":
-        """Some of the columns."""
+        """These inputs restricted to some columns."""
         samples = self.x, self.y
         selection = self.ask_sides(partial(_selection, columns, fitted_labels, samples))
         return replace(self, x=Encoding(select, self.x, selection), y=Encoding(select, self.y, selection))
@@ -136,27 +136,27 @@ class Inputs:
         return replace(self, x=Encoding(_member, self.x, index, count), y=Encoding(_member, self.y, index, count))
 
     def made(self, x: Encoding, y: Encoding) -> "Inputs":
-        """Other Samples of the same rows, which a kernel makes for one of its parts."""
+        """Inputs that a kernel derives from the same rows, to pass to one of its parts."""
         return replace(self, x=x, y=y, _is_made=True)
 
     def alone(self) -> tuple["Inputs", "Inputs"]:
-        """X's rows with themselves, and Y's."""
+        """The inputs for X against itself, and those for Y against itself."""
         left, right = (replace(self, x=own, y=own, is_one_sample=True, _is_square=True) for own in (self.x, self.y))
         return left, right
 
     def apart(self) -> "Inputs":
-        """For a graph that will run on these rows against others."""
+        """The inputs for a graph that will compare these rows with different ones."""
         return replace(self, is_one_sample=False, _is_square=False)
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
-        """What `make` gives on these inputs, made only at the first request under this name."""
+        """The result of `make`, which is called only at the first request under this name on these inputs."""
         key, made = (name, self.is_one_sample, self.x, self.y, self._is_square, self._is_made), self.compilation.made
         if key not in made:
             made[key] = make()
         return made[key]
 
     def count_read(self, is_single: bool) -> None:
-        """The result is float32 only if every read found that on both sides."""
+        """Record a read of the input. The result is float32 only if every read found float32 on both sides."""
         if not self._is_made:
             self.compilation.reads.add(is_single and self.compilation.stays_single)
 
@@ -244,7 +244,7 @@ def _selection(columns: Any, fitted: Sequence[Hashable] | None, samples: tuple[E
 
 
 def _hold_objects(x: Sample, y: Sample) -> bool:
-    """Whether the rows are anything but numbers in columns, or are integer tokens whose number differs."""
+    """Whether the rows are objects rather than numbers in columns. Integer rows of unequal width count as tokens."""
     if any(sample.holds_objects() for sample in dict.fromkeys([x, y])):
         return True
     are_grids = x.table is None and y.table is None and None not in (x.width, y.width)

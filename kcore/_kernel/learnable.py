@@ -1,4 +1,4 @@
-"""What scikit-learn expects of a kernel; above all theta, the logarithms of the parameters that can be learned."""
+"""What scikit-learn expects of a kernel, chiefly `theta`: the logarithms of the parameters that can be learned."""
 
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ DEFAULT_BOUNDS = (1e-10, 1e10)
 
 
 class Hyperparameter(NamedTuple):
-    """Has the fields of scikit-learn's. `n_elements` counts the entries of theta, unless it is fixed."""
+    """The same fields as scikit-learn's class. For one that isn't fixed, `n_elements` counts its entries in theta."""
 
     name: str
     value_type: str
@@ -25,15 +25,15 @@ class Hyperparameter(NamedTuple):
 
 
 class Learnable(Parametrized):
-    #: What this kernel itself, its parts aside, needs the rows to be. "objects" may be anything.
+    #: The kind of row that this kernel itself needs, not counting its parts. "objects" means rows of any type.
     _reads: ClassVar[Reads] = "objects"
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """scikit-learn calls a kernel on whole matrices only if it is an instance of its own base class.
 
-        Importing that class is slow, and at construction it may not be loaded yet. But isinstance reads this
-        attribute, so the class is loaded by the time it matters, and can be registered with here.
+        Importing that class is slow, and it may not be loaded yet when a kernel is constructed. But `isinstance` reads
+        this attribute, and by then the class is loaded, so this is the place to register as its virtual subclass.
         """
         base = getattr(sys.modules.get("sklearn.gaussian_process.kernels"), "Kernel", None)
         if base is not None:
@@ -41,7 +41,7 @@ class Learnable(Parametrized):
         return type(self)
 
     def __sklearn_clone__(self) -> Self:
-        """Keeps the fit, which scikit-learn's estimators would never make again."""
+        """A clone keeps the fit, because scikit-learn's estimators never call a kernel's `fit`."""
         return self._copy()
 
     @property
@@ -63,7 +63,7 @@ class Learnable(Parametrized):
                 yield name, free
 
     def _slots(self) -> dict[tuple[int, str], Any]:
-        """Positions in theta, by a kernel's id and a parameter's name. The name "" gives all of a kernel's."""
+        """Positions in theta, by a kernel's id and a parameter's name. The name "" gives the kernel's whole range."""
         slots: dict[tuple[int, str], Any] = {}
 
         def number(kernel: Learnable, start: int) -> int:
@@ -82,11 +82,9 @@ class Learnable(Parametrized):
         return slots
 
     def _ends(self, name: str) -> np.ndarray:
-        """The bounds of a parameter's numbers in theta, one row each."""
-        parameter, ends = (
-            self._all_parameters()[name],
-            np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2)),
-        )
+        """The bounds of a parameter's entries in theta, with one row (low, high) per entry."""
+        parameter = self._all_parameters()[name]
+        ends = np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2))
         count = len(parameter.numbers(self._get(name)))
         if len(ends) not in (1, count):
             raise ValueError(
@@ -97,10 +95,14 @@ class Learnable(Parametrized):
         return np.minimum(np.broadcast_to(ends, (count, 2))[self._free(name)], [np.inf, highest])
 
     def with_bounds(self, **bounds: Any) -> Self:
-        """A copy with bounds for learning: ``gamma=(1e-3, 1e3)``, or ``gamma="fixed"``.
+        """Return a copy with bounds on the parameters that are learned.
 
-        A parameter with one value a feature also takes a pair for each: ``gamma=[(0.1, 1), (1, 9)]``.
-        In an expression, keys are those of `get_params`, such as ``k1__gamma``.
+        Parameters
+        ----------
+        **bounds : tuple, list of tuples or "fixed"
+            For each parameter, a pair such as `gamma=(1e-3, 1e3)`, or `gamma="fixed"` to leave it out of `theta`.
+            A parameter with one value per feature also takes one pair per feature: `gamma=[(0.1, 1), (1, 9)]`.
+            In an expression, the keys are those of `get_params`, such as `k1__gamma`.
         """
         copy = self._copy()
         owners = dict(copy._walk())
@@ -119,12 +121,12 @@ class Learnable(Parametrized):
                 raise ValueError(f"{key!r} is not a parameter that can be learned; those are {learned}")
             owner._bounds = {**(owner._bounds or {}), name: _checked_bounds(key, ends)}
             if len(owner._free(name)):
-                owner._ends(name)  # which checks their number
+                owner._ends(name)  # raises if the number of pairs is wrong
         return copy
 
     @property
     def hyperparameters(self) -> list[Hyperparameter]:
-        """Every numeric parameter, in the order of theta, and whether it is fixed."""
+        """Every numeric parameter, in the order of `theta`, with its bounds and whether it is fixed."""
         listed = []
         for prefix, kernel in self._walk():
             for name, parameter in kernel._all_parameters().items():
@@ -137,7 +139,7 @@ class Learnable(Parametrized):
 
     @property
     def theta(self) -> np.ndarray:
-        """The logarithms of the positive scales and weights that are not fixed or None."""
+        """The logarithms of the learnable parameters: the positive scales and weights that are not fixed or None."""
         values = [
             kernel._all_parameters()[name].numbers(kernel._get(name))[free]
             for _, kernel in self._walk()
@@ -155,14 +157,14 @@ class Learnable(Parametrized):
                 parameter, value = kernel._all_parameters()[name], kernel._get(name)
                 numbers = parameter.numbers(value)
                 own, values = values[: len(free)], values[len(free) :]
-                # An entry that hasn't moved keeps its number, which exp(log(3)) would not.
+                # An unchanged entry keeps its exact value, since exp(log(3)) is not exactly 3.
                 numbers[free] = np.where(own == np.log(numbers[free]), numbers[free], np.exp(own))
                 changes[prefix + name] = parameter.with_numbers(value, numbers)
         self.set_params(**changes)
 
     @property
     def bounds(self) -> np.ndarray:
-        """The logarithms of theta's bounds, one row an entry."""
+        """The bounds on `theta`, as logarithms, with one row (low, high) per entry."""
         return np.log(np.vstack([np.empty((0, 2)), *(each.bounds for each in self.hyperparameters if not each.fixed)]))
 
     @property
@@ -171,7 +173,7 @@ class Learnable(Parametrized):
         return sum(len(free) for _, kernel in self._walk() for _, free in kernel._own_theta())
 
     def clone_with_theta(self, theta: Any) -> Self:
-        """A copy with this `theta`."""
+        """Return a copy of the kernel with its `theta` set to the given values."""
         copy = self._copy()
         copy.theta = theta
         return copy

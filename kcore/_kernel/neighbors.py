@@ -33,7 +33,7 @@ By = Literal["distance", "value"]
 
 @dataclass(frozen=True, eq=False)
 class Neighbors:
-    """What ``k.nearest`` finds. Each array has a row for each row of X, with its best neighbour first.
+    """The result of `Kernel.nearest`. Each array has one row per row of X, with the best neighbour first.
 
     Attributes
     ----------
@@ -63,7 +63,7 @@ def nearest(call: Call, neighbors: int, by: By) -> Neighbors:
 
 
 def nearest_graph(call: Call, neighbors: int) -> sparse.csr_array:
-    """The same distances, in the form that `within` gives."""
+    """The distances to each row's nearest rows, as a sparse matrix in the same form as that of `within`."""
     plan, indices = _find(call, neighbors, "distance")
     (distances,) = pairs.at_columns(_in_float64(plan, [ops.sqrt(plan.outputs[1])]), indices)
     _check_distances(call, plan, indices, distances)
@@ -83,7 +83,7 @@ def sparse_matrix(call: Call, threshold: float | None, neighbors: int | None) ->
 
 
 def within(call: Call, radius: float) -> sparse.csr_array:
-    """The distances up to the radius, zeros included. Each row is in order of distance, and then of column."""
+    """The distances up to the radius, with zeros stored. Each row is sorted by distance, and then by column."""
     plan = call.plan(_value_and_square)
     square, peak = plan.outputs[1], call.compiler.kernel._traits(call.pair.x.sample.width).values.peak
     # The search reaches a little further, so that rounding loses no pair on the boundary.
@@ -122,10 +122,10 @@ def _value_and_square(kernel: Any, inputs: Inputs) -> list[Node]:
 
 
 class Search:
-    """Ranks the pairs of a call, for any number of searches among its rows and columns. `by` may be a node of keys."""
+    """Ranks the pairs of a call, for repeated searches among its rows and columns. `by` may be a node of sort keys."""
 
     def __init__(self, call: Call, by: By | Node = "distance") -> None:
-        #: Of the values and the squared distances. No row meets itself, so noise on the diagonal has no part in those.
+        #: Computes the values and the squared distances. No row is paired with itself, so diagonal noise is left out.
         self.plan, self._by = call.apart().plan(_value_and_square), by
 
     @lazy
@@ -157,18 +157,18 @@ def _find(call: Call, neighbors: int, by: By) -> tuple[Plan, np.ndarray]:
 
 
 def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:
-    """Computed in float64, which near rows' distances need, and rounded to the plan's dtype."""
+    """A plan that computes in float64, as the distances of close rows require, and rounds to the original dtype."""
     return plan.of(outputs).but(dtype=plan.dtype)
 
 
 def _put_in_order(ranked: np.ndarray, is_better: np.ufunc, worse_of: np.ufunc) -> None:
-    """These numbers round differently from the keys that were ranked. Two that are out of order become equal."""
+    """Make each row monotone. The values round differently from the sort keys, so two may be slightly out of order."""
     if is_better(ranked[:, 1:], ranked[:, :-1]).any():
         worse_of.accumulate(ranked, axis=1, out=ranked)
 
 
 def _check_distances(call: Call, plan: Plan, indices: np.ndarray, distances: np.ndarray) -> None:
-    """Put them in order, and warn if a 0 among them stands for a negative square."""
+    """Put the distances in order, and warn if a 0 among them stands for a negative square."""
     _put_in_order(distances, np.less, np.maximum)
     kernel = call.compiler.kernel
     if call.guarantees().cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
@@ -177,5 +177,5 @@ def _check_distances(call: Call, plan: Plan, indices: np.ndarray, distances: np.
     if (squares < -100 * precision.TOLERANCES[precision.DOUBLE] * np.maximum(1, abs(values))).any():
         warn(
             f"{kernel!r} is not PSD or CPD: some of its squared distances are negative, and count as 0. "
-            "nearest(by='value') ranks without them."
+            "Use nearest(by='value') to rank by the kernel's values instead."
         )

@@ -34,7 +34,7 @@ FRACTION = Range(_LEAST, 1, "above 0 and at most 1")
 class Parameter:
     """A value that is checked whenever it is set, and stored as given.
 
-    The positive numbers of one that `is_learned` are in theta. Changing one that `shapes_fit` discards the fit.
+    If `is_learned`, its positive numbers are in theta. If `shapes_fit`, changing it discards the kernel's fit.
     """
 
     name: str
@@ -57,7 +57,7 @@ class Parameter:
         def __get__(self, kernel: Any, owner: type) -> Any: ...
 
     def check(self, subject: str, value: Any) -> None:
-        """Raise a TypeError or ValueError about `subject` unless the value will do."""
+        """Raise a TypeError or ValueError about `subject` unless the value is valid."""
 
     def numbers(self, value: Any) -> np.ndarray:
         """A learned value as a new flat array."""
@@ -116,13 +116,13 @@ class PerFeature(Number):
             return super().check(subject, value)
         values = check_array(subject, value)
         if values.ndim > 1 or values.size == 0:
-            raise ValueError(f"{subject} must be a number or one number a feature, not of shape {values.shape}")
+            raise ValueError(f"{subject} must be a number or one number per feature, not of shape {values.shape}")
         super().check(subject, values.min())
         super().check(subject, values.max())
 
 
 def plain(value: Any) -> Any:
-    """A NumPy number as Python's, whose arithmetic is not held to a narrow type."""
+    """Convert a NumPy scalar to a Python number, whose arithmetic is not limited to a narrow type."""
     return value.item() if isinstance(value, np.floating | np.integer) else value
 
 
@@ -167,7 +167,7 @@ def _is_ordered(value: Any) -> bool:
 
 
 def source(value: Any) -> str:
-    """Python that evaluates to the value without NumPy."""
+    """Python source code that evaluates to the value, without needing NumPy."""
     if isinstance(value, str):
         return repr(str(value))
     if hasattr(value, "__array__") and not hasattr(value, "columns"):

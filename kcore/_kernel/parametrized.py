@@ -44,7 +44,7 @@ class Parametrized:
         cls.__signature__ = signature if cls.__init__ is Parametrized.__init__ else None  # type: ignore[attr-defined]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # Signature.bind would do, but it takes as long as a small Gram matrix.
+        # Signature.bind would be simpler, but it takes as long as computing a small Gram matrix.
         given = dict(zip(self._positional, args, strict=False), **kwargs)
         if len(given) != len(args) + len(kwargs) or not given.keys() <= self._parameters.keys():
             self._refuse_call(args, kwargs)
@@ -65,7 +65,7 @@ class Parametrized:
     def _check_together(self) -> None:
         """Raise if the parameters, each valid alone, contradict each other."""
 
-    # A class whose instances name parameters of their own, inside one of the constructor's, overrides these.
+    # A class overrides these if one constructor argument holds further named parameters, as in Formula.
 
     def _named_parameters(self) -> dict[str, Parameter]:
         return {}
@@ -90,7 +90,7 @@ class Parametrized:
         self.__dict__.update(parts)
 
     def _parts_width(self, n_features: int | None) -> int | None:
-        """The most features that the parts see."""
+        """The largest number of features that any part sees."""
         return n_features
 
     def _discard_fit(self) -> None:
@@ -98,7 +98,7 @@ class Parametrized:
             kernel.__dict__.pop("_fitted", None)
 
     def _copy(self, depth: int = 0, tally: Iterator[int] | None = None) -> Self:
-        """Expressions are built by copying, so their limits are checked here. `tally` numbers the kernels copied."""
+        """Expressions are built by copying, so their limits are checked here. `tally` counts the kernels copied."""
         tally = tally or count(1)
         if depth > MAX_DEPTH:
             raise ValueError(f"an expression can nest {MAX_DEPTH} deep at most; long sums and products count once")
@@ -130,7 +130,14 @@ class Parametrized:
         return named
 
     def named(self, name: str) -> Self:
-        """A copy whose parameters are called ``name__parameter`` in any expression, however deep it sits."""
+        """Return a copy with a name, by which its parameters can be reached at any depth of an expression.
+
+        Parameters
+        ----------
+        name : str
+            An identifier. After `named("trend")`, the key `trend__gamma` works in `get_params`, `set_params` and
+            `with_bounds`.
+        """
         if not isinstance(name, str) or not name.isidentifier() or "__" in name or name.endswith("_"):
             raise ValueError(f"a name must be an identifier without a double or final underscore, not {name!r}")
         if name == "kernel" or (name[0] == "k" and name[1:].isdigit()):
@@ -140,7 +147,13 @@ class Parametrized:
         return copy
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name, as in scikit-learn. With `deep`, also those of the parts, as ``k1__gamma``."""
+        """Return the parameters by name, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool
+            Also include the parameters of the kernels inside this one, under keys such as `k1__gamma`.
+        """
         params = {name: getattr(self, name) for name in self._parameters} or self._parts()
         if not deep:
             return params
@@ -153,10 +166,10 @@ class Parametrized:
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Change parameters in place, as in scikit-learn. If any is refused, none is changed."""
+        """Change parameters in place, as in scikit-learn, and return the kernel. If one is invalid, none changes."""
         before = [(kernel, kernel.__dict__.copy()) for _, kernel in self._walk()]
         try:
-            # Whole parts first, so that a key can reach into a part that the same call replaces.
+            # Replace whole parts first, so that other keys of the same call can set the new parts' parameters.
             turns: dict[tuple[bool, int], dict[str, Any]] = defaultdict(dict)
             for key, value in params.items():
                 turns["__" in key and not _holds_kernel(value), key.count("__")][key] = value
@@ -173,9 +186,10 @@ class Parametrized:
     def _set_at_one_depth(self, params: dict[str, Any]) -> None:
         for name in [name for name in params if name in self._parameters]:
             self._set(name, params[name])
-        for name in [name for name in params if name in self._named_parameters()]:  # which those may have brought
+        # This comes second, because the loop above may have added named parameters.
+        for name in [name for name in params if name in self._named_parameters()]:
             self._set(name, params[name])
-        # Listing the parts takes as long as there are parts, so it is done once for all keys.
+        # Listing the parts takes time proportional to their number, so it is done once for all keys.
         parts, named_parts, replaced = self._parts(), cache(self._named_parts), {}
         by_part: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in params.items():
@@ -192,7 +206,8 @@ class Parametrized:
             found = [parts[name]] if name in parts else named_parts()[name]
             if len(found) > 1:
                 raise ValueError(
-                    f"{len(found)} parts are named {name!r}; name them apart, or use keys like k1__{next(iter(own))}"
+                    f"{len(found)} parts are named {name!r}; give them different names, "
+                    f"or use keys like k1__{next(iter(own))}"
                 )
             found[0]._set_at_one_depth(own)
 
@@ -235,7 +250,7 @@ def _holds_kernel(value: Any) -> bool:
 
 
 def as_parts(subject: str, values: Iterable[Any]) -> tuple[Any, ...]:
-    """An expression holds copies, so a part used twice has two sets of parameters."""
+    """Check and copy the parts of an expression. A kernel used twice therefore has two sets of parameters."""
     parts, tally = [], count(2)  # the expression itself is the first
     for value in values:
         if not isinstance(value, Parametrized):

@@ -1,4 +1,7 @@
-"""W G V' in bounded memory, where W and V weigh tuples of parts and G is a product of kernels on those."""
+"""Sums of a kernel over the parts of objects, in bounded memory.
+
+The result is W G V'. W and V hold each object's weights on tuples of parts, and G is a product of kernels on those.
+"""
 
 import math
 from typing import NamedTuple
@@ -19,7 +22,7 @@ _TERMS_AT_ONCE = 1 << 16
 
 
 class _Chunk(NamedTuple):
-    """Some tuples, and the rows of a window that have them."""
+    """Some of the tuples, and the rows of a window that contain them."""
 
     rows: np.ndarray
     weights: sparse.csr_array
@@ -50,7 +53,7 @@ def sum_over_parts(x: Decompositions, y: Decompositions, factors: list[Plan]) ->
     def paired(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         left, right = x.weights[rows], y.weights[columns]
         widths = np.diff(right.indptr).astype(np.int64)
-        # The terms of all the pairs are numbered in one run, which is cut without regard to where pairs end.
+        # The terms of all pairs form one sequence, which is cut into batches that may split a pair.
         starts = np.concatenate([[0], np.cumsum(np.diff(left.indptr) * widths)])
         values = np.zeros(len(rows))
         for first in range(0, starts[-1], _TERMS_AT_ONCE):
@@ -98,5 +101,5 @@ def _products(factors: list[Plan], a: _Chunk, b: _Chunk) -> np.ndarray:
 
 
 def mean_within(mean: Node, bounds: Interval) -> Node:
-    """A mean of values within the bounds, or 0, which rounding could take past them."""
+    """Clip a mean to the bounds of its values, widened to include 0, since rounding could take it past them."""
     return ops.clip(mean, min(bounds.low, 0), max(bounds.high, 0)) if bounds.peak < math.inf else mean

@@ -1,4 +1,4 @@
-"""What is known of a kernel's matrices and values, and the rules that carry it through sums and products."""
+"""What is known about a kernel's matrices and values, and how that carries over to sums and products."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,10 +8,18 @@ from typing import Any, NamedTuple
 
 
 class Definiteness(StrEnum):
-    """What is guaranteed of a kernel's Gram matrices.
+    """What is guaranteed about a kernel's Gram matrices K. Each member equals its name in lower case, such as "psd".
 
-    `PSD` is positive semi-definite. `CPD` is conditionally so: c'Kc >= 0 whenever c sums to 0. `ND` is negative
-    definite: -K is CPD. `UNKNOWN` guarantees nothing.
+    Attributes
+    ----------
+    PSD : str
+        Positive semi-definite: `c'Kc >= 0` for every vector c.
+    CPD : str
+        Conditionally positive definite: `c'Kc >= 0` whenever c sums to 0.
+    ND : str
+        Negative definite: -K is conditionally positive definite.
+    UNKNOWN : str
+        Nothing is guaranteed.
     """
 
     PSD = "psd"
@@ -91,6 +99,6 @@ class Traits(NamedTuple):
 
 
 def shared_by(parts: Sequence[Traits], guarantees: Guarantees, values: Interval, **others: Any) -> Traits:
-    """For a kernel that is stationary or radial if all its parts are."""
+    """The traits of a kernel that is stationary if all its parts are, and likewise radial."""
     is_stationary, is_radial = all(part.is_stationary for part in parts), all(part.is_radial for part in parts)
     return Traits(guarantees, values, is_stationary, is_radial, **others)

@@ -18,17 +18,21 @@ from kcore._run import dense
 
 
 class Reference:
-    """Rows that new rows are compared with again and again, as ``kernel.against(Y)`` builds them.
+    """A kernel together with a fixed Y, prepared for many queries with new rows X. `kernel.against(Y)` builds one.
 
-    Y is read, checked and encoded once, so each query costs only its own pairs. The reference owns copies of the
-    kernel and of Y, and fits on Y any part of its kernel that isn't fitted yet. Many threads can use it at once,
-    and its pickle holds only the kernel and Y. Where X and Y are tables, Y's order of columns counts: for
-    positions in `on`, and for a parameter with one value a feature.
+    Y is read, checked and encoded once, so a query only has to evaluate its own pairs. The reference holds copies of
+    the kernel and of Y. Any part of the kernel that needs fitting and isn't fitted yet is fitted on Y. Many threads can
+    use a reference at once, and its pickle holds only the kernel and Y.
+
+    If X and Y are both tables, the order of Y's columns is the one that counts. Positions in `on`, and parameters with
+    one value per feature, refer to that order.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel to evaluate.
     Y : any input of the kernel
+        The rows that new rows are compared with.
 
     Examples
     --------
@@ -39,7 +43,7 @@ class Reference:
     """
 
     def __init__(self, kernel: Any, Y: Any) -> None:
-        as_part("a Reference's kernel", kernel)  # which refuses anything else
+        as_part("a Reference's kernel", kernel)  # raises unless it is a kernel
         kernel, side = copied(kernel), Side(Sample("Y", copied(Y, is_data=True)), is_kept=True)
         if any(part._fitted is None for part in learning_parts(kernel)):
             kernel._fit(inputs_on(side, keeps_fits=True))
@@ -61,19 +65,25 @@ class Reference:
         return f"<Reference of {len(self._side.sample):,} rows under {self._compiler.kernel!r}>"
 
     def __call__(self, X: Any) -> np.ndarray:
-        """``k(X, Y)``: one row for each row of X, and one column for each of Y."""
+        """Compute `k(X, Y)`, with one row for each row of X and one column for each row of Y."""
         return dense.dense(self._bound(X, Call.plan))
 
     def nearest(self, X: Any, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
-        """``k.nearest(X, Y, neighbors=neighbors, by=by)``. A tree on Y is built at the first call that needs one."""
+        """Find the nearest rows of Y for each row of X, as `Kernel.nearest` does.
+
+        If the search uses a tree on Y, the tree is built at the first such call and then kept.
+        """
         return self._bound(X, lambda call: nearest(call, neighbors, by))
 
     def sparse(self, X: Any, *, threshold: float | None = None, neighbors: int | None = None) -> csr_array:
-        """``k.sparse(X, Y, threshold=threshold, neighbors=neighbors)``."""
+        """Compute the non-zero entries of `k(X, Y)` as a sparse matrix, as `Kernel.sparse` does."""
         return self._bound(X, lambda call: sparse_matrix(call, threshold, neighbors))
 
     def operator(self, X: Any) -> LinearOperator:
-        """``k.operator(X, Y)``. It may refer to X, so don't change that while it is in use."""
+        """Return `k(X, Y)` as a linear operator, as `Kernel.operator` does.
+
+        The operator may refer to X without copying it, so don't change X while it is in use.
+        """
         return self._bound(X, Call.operator)
 
     def _bound(self, X: Any, bind: Callable[[Call], Any]) -> Any:
@@ -81,13 +91,13 @@ class Reference:
             return bind(call_against(self, X))
         except (TypeError, ValueError) as error:
             own = error
-        # Y leads here and X in a call, so a mismatch would be worded the other way round.
+        # Repeat it as k(X, Y), so that a mismatch of columns gets the same message as in a plain call.
         Call(self._compiler, Pair.of(X, self._side.sample.data)).plan()
         raise own
 
 
 def borrowing(kernel: Any, name: str, data: Any) -> Reference:
-    """A reference on a kernel and rows that their owner won't change. Errors call the rows by this name."""
+    """A reference that copies neither the kernel nor the data, so neither may change. Errors call the data `name`."""
     reference = object.__new__(Reference)
     reference._keep(kernel, Side(Sample(name, data), is_kept=True))
     return reference

@@ -24,13 +24,13 @@ from kcore._run.plan import Plan, settled
 
 
 def plan_on(pair: Pair, graph: Graph, slots: range = range(0)) -> Plan:
-    """In float64, and followed by the derivatives in these slots."""
+    """A float64 plan for the graph's outputs, followed by the derivatives in these entries of theta."""
     graph = settled(graph, pair)
     return Plan(graph.with_gradient(slots) if slots else graph, pair)
 
 
 def settled_on(pair: Pair, node: Node) -> Node:
-    """For a node that a decision gives, if it may hold decisions of its own."""
+    """Settle the decisions inside a node, such as one that another decision has returned."""
     return settled(Graph([node]), pair).outputs[0]
 
 
@@ -56,25 +56,25 @@ def extent(pair: Pair, graph: Graph) -> Interval:
 
 
 def on_diagonal(side: Side, graph: Graph, weights: np.ndarray) -> Iterable[tuple[Any, np.ndarray]]:
-    """The derivative of sum_i weights[i] k(x_i, x_i), in the encodings that a graph reads."""
+    """The derivative of sum_i weights[i] k(x_i, x_i) with respect to each encoding that the graph reads."""
     plan, entries = plan_on(Pair.along(side), graph), sparse.diags_array(weights, format="csr")
     return contraction.points_over_entries(plan, entries, (Source.X_ROW, Source.Y_ROW)).items()
 
 
 def against_one_row(side: Side, other: Side, graph: Graph, weights: np.ndarray) -> Iterable[tuple[Any, np.ndarray]]:
-    """The same for sum_i weights[i] k(x_i, o), where o is the other side's only row."""
+    """Like `on_diagonal`, for sum_i weights[i] k(x_i, o), where o is the other side's only row."""
     plan, entries = plan_on(Pair(side, other), graph), sparse.csr_array(weights[:, None])
     return contraction.points_over_entries(plan, entries, (Source.X_ROW,)).items()
 
 
 @pulled_back_by(lambda adjoint, side, graph, slots: on_diagonal(side, graph, adjoint[0]))
 def own_values(side: Side, graph: Graph, slots: range) -> np.ndarray:
-    """Each output's k(x, x) for each row. With slots, there is one output, followed by its changes in them."""
+    """Each output's k(x, x) for each row. With `slots`, the one output is followed by its derivatives in those."""
     return diagonal(plan_on(Pair.along(side), graph, slots))
 
 
 def own_features(side: Side, graph: Graph) -> np.ndarray:
-    """For the graph of an interpreted leaf that keeps its features apart: those of each row with itself."""
+    """Each row's per-feature terms against itself, for an interpreted leaf that doesn't sum over the features."""
     rows = np.arange(len(side.sample))
     return pairs.features_at(plan_on(Pair.along(side), graph), rows, rows)
 
@@ -87,18 +87,18 @@ def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple
 
 
 def diagonals(graphs: Iterable[Graph]) -> tuple[Encoding, ...]:
-    """On each side, an array with a row for each output."""
+    """For each side's graph, the encoding of its diagonal: an array with one row per output."""
     return tuple(Encoding(own_values, SIDE, graph, range(0)) for graph in graphs)
 
 
 def numbers(tables: Iterable[Any], index: int = 0) -> Vectors:
-    """One number for each row of each side, from two arrays or their encodings. Its leaves are PLUS and DOT."""
+    """One number per row of each side, from two arrays or their encodings, for use in a PLUS or DOT leaf."""
     x, y = (Encoding(_column, each, index) if isinstance(each, Encoding) else _column(each, index) for each in tables)
     return Vectors(x, y)
 
 
 def numbers_with_changes(tables: Sequence[Encoding], slots: range) -> Vectors:
-    """From arrays whose later rows are the first one's changes in these slots."""
+    """Like `numbers`, for arrays whose later rows are the derivatives of the first row in these entries of theta."""
     return replace(numbers(tables), changes=tuple((slot, numbers(tables, row)) for row, slot in enumerate(slots, 1)))
 
 
@@ -114,7 +114,7 @@ def _column(table: np.ndarray, index: int) -> Points:
 
 
 def elementwise(*functions: Callable[[Node], Node]) -> Callable[[np.ndarray], list[np.ndarray]]:
-    """The core's operations as a function of an array of float64, where they are more accurate than NumPy's."""
+    """Wrap the core's operations as a function of a float64 array, for cases where NumPy's are less accurate."""
     given = Block(lambda pair: NotImplemented)  # it gets its values directly
     graph = Graph([function(given) for function in functions])
 

@@ -1,4 +1,4 @@
-"""A function of the squared distance that comes from a table, when the pairs are many enough to pay for one."""
+"""Evaluates a function of the squared distance from a table, when there are enough pairs to repay building one."""
 
 import math
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from kcore._graph.piecewise import LEAST_EXPONENT, Table
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 
-#: Whether a table is at hand doesn't count, since a result must not depend on the calls before it.
+#: Smaller calls use no table even if one is cached, since a result must not depend on earlier calls.
 LEAST_PAIRS = 1 << 15
 
-#: Gets a function that bounds the argument on the data, and returns a table for that range if there can be one.
+#: Takes a function that computes an upper bound on the argument. Returns a table for that range, or None.
 TableFor = Callable[[Callable[[], float]], Table | None]
 
 
@@ -36,7 +36,7 @@ def tabulated(squared: Leaf, factor: Amount, table_for: TableFor, direct: Node) 
 
 @np.errstate(all="ignore")
 def _farthest(x: Points, y: Points, weights: np.ndarray) -> float:
-    """At least the largest squared distance."""
+    """An upper bound on the largest weighted squared distance."""
     if x.is_sparse:
         return float(np.square(weights.max() * sum(each.largest * math.sqrt(each.fullest_row()) for each in (x, y))))
     (x_low, x_high), (y_low, y_high) = (each.remembered("box", 0, partial(_box, each.values)) for each in (x, y))

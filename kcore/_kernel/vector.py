@@ -46,9 +46,10 @@ class VectorKernel(Kernel):
         """Raise if the formula is not defined on these points."""
 
     def _falloff(self, vectors: Vectors) -> Any:
-        """Scales s such that |k| is at most its value along the first axis at the same |s (x - y)|, and falls.
+        """Per-feature scales s for a kernel that decreases with distance, or None for any other kernel.
 
-        None for a kernel that doesn't fall with distance.
+        |k(x, y)| must be at most the kernel's value at an offset along the first axis with the same |s (x - y)|,
+        and that value must decrease as the offset grows.
         """
         return None
 
@@ -92,7 +93,7 @@ class VectorKernel(Kernel):
         for _ in range(5):
             distances = np.geomspace(low, high, 48)
             points = sparse.csr_array((distances, np.zeros(48, int), np.arange(49)), (48, n_features))
-            # The slack is more than the error of any value.
+            # The margin of 1e-4 exceeds the rounding error of any value.
             above = np.count_nonzero(self(sparse.csr_array((1, n_features)), points) > threshold * (1 - 1e-4))
             if above in (0, 48):
                 return low if above == 0 else math.inf
@@ -100,7 +101,7 @@ class VectorKernel(Kernel):
         return float(high)
 
     def _per_feature(self, name: str, vectors: Vectors) -> Any:
-        """A parameter as a float, or as an array with one value a feature. None stands for 1 / d."""
+        """A parameter as a float, or as an array with one value per feature. None stands for 1 / d."""
         value = getattr(self, name)
         if value is None:
             return 1 / vectors.n_features
@@ -109,7 +110,7 @@ class VectorKernel(Kernel):
         if len(value) != vectors.n_features:
             raise ValueError(
                 f"{type(self).__name__}'s {name} has {len(value)} values but X has {vectors.n_features} features; "
-                "give one number, or one a feature"
+                "give one number, or one per feature"
             )
         return np.array(value, dtype=np.float64)
 
@@ -138,13 +139,13 @@ def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> 
 
 
 def read_vectors(X: Any) -> tuple[Side, Vectors]:
-    """For a feature map."""
+    """Read X as numbers, for a feature map."""
     side = Side(Sample("X", X))
     return side, inputs_on(side).vectors()
 
 
 def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:
-    """A block hides its formula, so what a ranking would find in that goes along with it."""
+    """Run a dense formula on sparse rows. A Block hides its formula, so the keys for ranking are attached to it."""
     block = _densified(Graph([node]), vectors, slots)
     if depth := depth_of(node):
         block = Fading(block, _densified(Graph([depth]), vectors, range(0)), is_steady=False)
@@ -152,7 +153,7 @@ def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:
 
 
 def _densified(graph: Graph, vectors: Vectors, slots: range) -> Node:
-    """A formula that needs dense rows, on sparse input: a few rows at a time."""
+    """Evaluate a formula that needs dense rows on sparse input, by making a few rows dense at a time."""
     reads = vectors.x, vectors.y
 
     def bind(slot: int | None, pair: Pair, x: Points, y: Points) -> Evaluator:

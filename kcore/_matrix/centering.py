@@ -8,20 +8,23 @@ from kcore._matrix.reading import read_rows, read_symmetric
 
 
 def center(K: Any, *, train: Any = None) -> np.ndarray:
-    """J K J, with J = I - 11'/n: the Gram matrix of the features less their mean.
+    """Centre a kernel matrix in feature space.
+
+    The result is `J K J` with `J = I - 11'/n`, which is the Gram matrix of the features minus their mean.
 
     Parameters
     ----------
     K : matrix of shape (n, n), or (m, n) with `train`
-        A symmetric matrix or, with `train`, new rows against the training rows. The result is
-        dense, so a sparse matrix of more than four million cells is refused.
+        A symmetric matrix or, with `train`, the kernel between new rows and the training rows. The result is dense,
+        so a sparse matrix of more than four million cells is refused.
     train : matrix of shape (n, n), optional
-        The training matrix, not centred. Its mean feature is the one subtracted, so no row of
-        the result depends on the other new rows. It may be sparse, of any size.
+        The training matrix, before centring. The training rows' mean is the one subtracted, so no row of the result
+        depends on the other new rows. It may be sparse, of any size.
 
     Returns
     -------
-    ndarray with the shape of `K`
+    ndarray
+        The centred matrix, with the shape of `K`.
 
     Examples
     --------
@@ -43,8 +46,8 @@ def center(K: Any, *, train: Any = None) -> np.ndarray:
 
 
 def column_means(K: Any) -> np.ndarray:
-    """All that centring learns from a symmetric training matrix, dense or sparse."""
-    # Along the rows, where NumPy sums pairwise.
+    """The column means of a symmetric training matrix, dense or sparse. Centring needs nothing else from it."""
+    # Row sums are the same by symmetry, and NumPy computes those pairwise, which is more accurate.
     return K.sum(axis=1, dtype=np.float64) / max(K.shape[0], 1)
 
 

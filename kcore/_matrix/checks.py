@@ -12,19 +12,19 @@ from kcore._matrix.tolerances import verdict_tolerance
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatrixCheck:
-    """The outcome of a check: true if min_eigenvalue >= -tolerance, and false otherwise.
+    """The result of a check on a matrix K. It is true if `min_eigenvalue >= -tolerance`, and false otherwise.
 
     Attributes
     ----------
     min_eigenvalue : float
-        The least c'Kc over the unit vectors c that the check ranges over; inf if there are none.
+        The smallest `c'Kc` over the unit vectors c that the check considers, or inf if there are none.
     tolerance : float
-        How far below zero is put down to rounding.
+        How far below zero an eigenvalue may lie and still count as rounding error.
     witness : ndarray of shape (n,)
-        A float64 unit vector with c'Kc = min_eigenvalue: the proof, when the check fails.
+        A float64 unit vector c for which `c'Kc` equals `min_eigenvalue`. If the check fails, this is the proof.
     converged : bool
-        False only for a large sparse matrix whose verdict was proved although its least
-        eigenvalue wasn't pinned down. `min_eigenvalue` is then an upper bound.
+        False only for a large sparse matrix where the verdict is certain but the smallest eigenvalue wasn't found
+        precisely. `min_eigenvalue` is then an upper bound.
     """
 
     min_eigenvalue: float
@@ -43,24 +43,25 @@ class MatrixCheck:
 
 
 def check_psd(K: Any, *, tol: float | None = None) -> MatrixCheck:
-    """Whether c'Kc >= 0 for every c, up to rounding.
+    """Check whether a matrix is positive semi-definite: `c'Kc >= 0` for every vector c, up to rounding.
 
     Parameters
     ----------
-    K : symmetric matrix, dense or sparse
+    K : matrix of shape (n, n)
+        A symmetric matrix, dense or sparse.
     tol : float, optional
-        How far below zero an eigenvalue may lie. The default is the largest absolute row sum
-        times 1e-5 for float32, and otherwise times 1e-12 (n eps, above 4,500 rows).
+        How far below zero an eigenvalue may lie. The default is the largest absolute row sum times a factor, which is
+        1e-5 for float32 and otherwise 1e-12. Above 4,500 rows, n times float64's epsilon replaces 1e-12.
 
     Returns
     -------
     MatrixCheck
-        True or false, with `min_eigenvalue` and a `witness`.
+        A result that is true or false in a condition, and holds `min_eigenvalue` and a `witness`.
 
     Raises
     ------
     RuntimeError
-        If a large sparse matrix can't be shown to be either.
+        If K is large and sparse, and the iteration doesn't converge far enough to decide.
 
     Examples
     --------
@@ -72,24 +73,27 @@ def check_psd(K: Any, *, tol: float | None = None) -> MatrixCheck:
 
 
 def check_cpd(K: Any, *, tol: float | None = None) -> MatrixCheck:
-    """Whether c'Kc >= 0 for every c that sums to zero, up to rounding.
+    """Check whether a matrix is conditionally positive definite.
+
+    That means `c'Kc >= 0`, up to rounding, for every vector c that sums to zero.
 
     Parameters
     ----------
-    K : symmetric matrix, dense or sparse
+    K : matrix of shape (n, n)
+        A symmetric matrix, dense or sparse.
     tol : float, optional
-        As in `check_psd`.
+        How far below zero an eigenvalue may lie. The default is that of `check_psd`.
 
     Returns
     -------
     MatrixCheck
-        True or false. Its witness sums to zero, and its `min_eigenvalue` is the least of the
-        centred matrix, leaving out the zero that centring always brings.
+        A result that is true or false in a condition. Its `witness` sums to zero. Its `min_eigenvalue` is the smallest
+        eigenvalue of the centred matrix, not counting the zero eigenvalue that centring always creates.
 
     Raises
     ------
     RuntimeError
-        If a large sparse matrix can't be shown to be either.
+        If K is large and sparse, and the iteration doesn't converge far enough to decide.
 
     Examples
     --------
@@ -101,7 +105,7 @@ def check_cpd(K: Any, *, tol: float | None = None) -> MatrixCheck:
 
 
 def check(matrix: Matrix, tol: float | None, *, zero_sum: bool) -> MatrixCheck:
-    """The check of a symmetric matrix that has been read."""
+    """Check a symmetric matrix that has already been read: for CPD if `zero_sum`, and otherwise for PSD."""
     tol = verdict_tolerance(matrix.values, matrix.dtype, tol)
     least = least_eigenpair(matrix.values, tol, zero_sum=zero_sum)
     if not least.converged and least.floor < -tol <= least.value:

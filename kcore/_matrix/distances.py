@@ -16,19 +16,21 @@ from kcore._prepare.numbers import place
 
 
 def is_euclidean(D: Any, *, tol: float | None = None) -> MatrixCheck:
-    """Whether B = -J (D * D) J / 2 is PSD, which is when some points have the distances D.
+    """Check whether D holds the Euclidean distances between some set of points.
+
+    That is the case exactly if `-J (D * D) J / 2` is positive semi-definite, where `J = I - 11'/n`.
 
     Parameters
     ----------
     D : dense matrix of shape (n, n)
         Distances, not squared: symmetric, non-negative and zero on the diagonal.
     tol : float, optional
-        As in `check_psd`; the default is scaled to D * D / 2.
+        How far below zero an eigenvalue may lie. The default is that of `check_psd` for the matrix `D * D / 2`.
 
     Returns
     -------
     MatrixCheck
-        True or false: `check_cpd` of -(D * D) / 2.
+        The result of `check_cpd(-(D * D) / 2)`, which is true or false in a condition.
 
     Examples
     --------
@@ -42,23 +44,25 @@ def is_euclidean(D: Any, *, tol: float | None = None) -> MatrixCheck:
 
 
 def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> np.ndarray:
-    """k(x, y) = (d(x, o)^2 + d(y, o)^2 - d(x, y)^2) / 2: the kernel that has the distances D.
+    """Convert distances to a kernel matrix that has those distances in feature space.
 
-    It is PSD exactly if D is Euclidean.
+    The kernel is `k(x, y) = (d(x, o)^2 + d(y, o)^2 - d(x, y)^2) / 2` for an origin o. It is positive semi-definite
+    exactly if D is Euclidean.
 
     Parameters
     ----------
     D : dense matrix of shape (n, n), or (m, n) with `train`
-        Distances, not squared: among n points or, with `train`, from new points to them.
+        Distances, not squared, among n points. With `train`, the distances from m new points to the training points.
     origin : int, optional
-        The position of the training point that serves as o. The default is the centroid, which
-        gives -J (D * D) J / 2.
+        The position of the training point that serves as o. The default is the centroid, which gives
+        `-J (D * D) J / 2` with `J = I - 11'/n`.
     train : dense matrix of shape (n, n), optional
         The distances among the training points.
 
     Returns
     -------
-    ndarray with the shape of `D`
+    ndarray
+        The kernel matrix, with the shape of `D`.
 
     Examples
     --------
@@ -88,15 +92,15 @@ def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> n
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """Coordinates found by `embed`.
+    """The coordinates that `embed` finds for a distance matrix D.
 
     Attributes
     ----------
     points : ndarray of shape (n, n_components)
-        Centred, with the axes in order of falling variance.
+        The coordinates, centred, with the axes in order of decreasing variance.
     eigenvalues : ndarray of shape (n,)
-        All those of -J (D * D) J / 2, descending. The negative ones measure what no Euclidean
-        space can hold.
+        All eigenvalues of `-J (D * D) J / 2`, in descending order. The negative ones measure how far D is from being
+        Euclidean.
     """
 
     points: np.ndarray
@@ -106,18 +110,20 @@ class Embedding:
     _columns: tuple | None = field(repr=False)
 
     def place(self, D: Any) -> np.ndarray:
-        """x = -L^(-1/2) U' (d * d - the mean row of the training D * D) / 2, for each row d of D.
+        """Find coordinates for new points from their distances to the embedded points.
 
-        A point outside the span of the embedding lands on its projection.
+        Each row d of D gives `x = -L^(-1/2) U' (d * d - s) / 2`, where U and L are as in `embed` and s is the mean row
+        of the squared training distances. A point outside the span of the embedding is projected onto it.
 
         Parameters
         ----------
         D : dense matrix of shape (m, n)
-            Distances from new points to the embedded ones.
+            Distances, not squared, from the new points to the embedded ones.
 
         Returns
         -------
-        ndarray of shape (m, n_components)
+        ndarray
+            The coordinates, with one row per new point and one column per axis.
         """
         new = _read_new(D, len(self.points), self._columns)
         placed = center_rows(new.values, self._means) @ self._projection
@@ -125,22 +131,23 @@ class Embedding:
 
 
 def embed(D: Any, *, n_components: int | None = None) -> Embedding:
-    """X = U L^(1/2), over the positive eigenvalues of -J (D * D) J / 2 = U L U'.
+    """Find coordinates for points from their distances, by classical multidimensional scaling.
 
-    The rows of X have the distances D if D is Euclidean, and otherwise approximate them.
+    With `J = I - 11'/n` and the eigendecomposition `-J (D * D) J / 2 = U L U'`, the coordinates are `U L^(1/2)` over
+    the positive eigenvalues. They reproduce D if it is Euclidean, and otherwise approximate it.
 
     Parameters
     ----------
     D : dense matrix of shape (n, n)
         Distances, not squared: symmetric, non-negative and zero on the diagonal.
     n_components : int, optional
-        The number of axes; by default, one for each eigenvalue that is positive beyond rounding.
-        Axes past those are zero.
+        The number of axes. The default is one for each eigenvalue that is positive by more than rounding error.
+        Any further axes are filled with zeros.
 
     Returns
     -------
     Embedding
-        With `points`, `eigenvalues`, and `place` for new points.
+        The `points` and `eigenvalues`, and a method `place` for new points.
 
     Examples
     --------
@@ -166,7 +173,7 @@ def embed(D: Any, *, n_components: int | None = None) -> Embedding:
     rank = min(rank, width)
     axes, lengths = vectors[:, :rank], np.sqrt(values[:rank])
     if rank:
-        # LAPACK's signs are arbitrary: point each axis at its farthest point.
+        # LAPACK's signs are arbitrary: make each axis's largest coordinate positive.
         axes = axes * np.sign(axes[abs(axes).argmax(axis=0), np.arange(rank)])
     padding = (0, 0), (0, width - rank)
     return Embedding(
@@ -209,7 +216,7 @@ def _half_squares(matrix: Matrix) -> Matrix:
     if D.min(initial=0) < 0:
         row, column = divmod(int((D < 0).argmax()), D.shape[1])
         where = place(row, column, matrix.columns)
-        raise ValueError(f"{name} has a negative distance at {where}. Clip it if it is rounding.")
+        raise ValueError(f"{name} has a negative distance at {where}. Clip it to 0 if it is rounding error.")
     largest = D.max(initial=0)
     if largest > 1e145 or 0 < largest < 1e-145:
         raise ValueError(f"The largest distance in {name}, {largest:g}, can't be squared safely. Rescale it.")

@@ -18,7 +18,7 @@ from kcore._matrix.tolerances import row_sum_norm
 
 # The most cells (256 MB) that the Cholesky factor of a sparse matrix may take.
 _LARGEST_BAND = 2**25
-# Relative to the norm, and far enough under any default tolerance not to sway a verdict.
+# The residual that counts as converged, relative to the norm. It is too far below any default tolerance to matter.
 _RESIDUAL = 1e-13
 
 _Map = Callable[[np.ndarray], np.ndarray]
@@ -29,7 +29,7 @@ seeded_eigsh = partial(eigsh, rng=0) if "rng" in inspect.signature(eigsh).parame
 
 @dataclass(frozen=True)
 class LeastEigenpair:
-    """floor <= the least eigenvalue <= value = vector' K vector, with equality on the right if converged."""
+    """Bounds floor <= least eigenvalue <= value, where value = vector' K vector. If converged, `value` is exact."""
 
     value: float
     vector: np.ndarray
@@ -53,7 +53,7 @@ def assemble(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def least_eigenpair(K: Any, tol: float, *, zero_sum: bool = False) -> LeastEigenpair:
     """The minimum of c'Kc over unit vectors c, or over those that sum to zero.
 
-    For a large sparse matrix, the effort goes into telling on which side of -tol it lies.
+    For a large sparse matrix, the main aim is to decide whether the minimum is above or below -tol.
     """
     n = K.shape[0]
     if n <= (1 if zero_sum else 0):
@@ -77,7 +77,7 @@ def _unit(vector: np.ndarray, zero_sum: bool) -> np.ndarray:
 
 
 def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> LeastEigenpair:
-    """Lanczos on a map whose largest eigenvalue belongs to the least of K, which has norm 1."""
+    """The least eigenpair of K, which has norm 1, by Lanczos on an operator that makes it the largest."""
     n = K.shape[0]
     diagonal = K.diagonal()
     floor = float((diagonal + abs(diagonal) - abs(K).sum(axis=1)).min())  # Gershgorin

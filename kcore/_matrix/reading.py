@@ -1,4 +1,4 @@
-"""Whatever the user calls a matrix -> checked float64 values that are ours to overwrite."""
+"""Reads a matrix in any form into a checked float64 copy, which the caller may overwrite."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ _LARGEST = 1e295
 
 @dataclass(frozen=True)
 class Matrix:
-    """An argument, read."""
+    """A matrix argument that has been read and checked."""
 
     name: str
     values: Any  # float64: an ndarray or a csr_array
@@ -26,14 +26,14 @@ class Matrix:
     columns: tuple | None  # a table's column names
 
     def dense(self) -> np.ndarray:
-        """The values, for a job whose result is dense."""
+        """The values as an array, for a computation whose result is dense."""
         if not sparse.issparse(self.values):
             return self.values
         n, m = self.values.shape
         if n * m > SMALL:
             raise ValueError(
-                f"{self.name} is sparse, but is needed dense: {n:,} x {m:,} takes {8e-6 * n * m:,.0f} MB. "
-                f"Pass {self.name}.toarray() if that fits in memory."
+                f"{self.name} is sparse, but this needs a dense matrix, and {n:,} x {m:,} takes "
+                f"{8e-6 * n * m:,.0f} MB. Pass {self.name}.toarray() if that fits in memory."
             )
         return self.values.toarray()
 

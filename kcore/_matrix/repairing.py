@@ -1,4 +1,4 @@
-"""Making an indefinite matrix PSD, and treating new rows to match."""
+"""Making an indefinite matrix PSD, and transforming new rows to match."""
 
 from typing import Any, Literal, get_args
 
@@ -13,31 +13,33 @@ Method = Literal["clip", "flip", "shift"]
 
 
 def repair(K: Any, *, method: Method = "clip", train: Any = None) -> Any:
-    """U g(L) U', where K = U L U' and g leaves no eigenvalue negative.
+    """Make a symmetric matrix positive semi-definite (PSD) by changing its eigenvalues.
+
+    With the eigendecomposition `K = U L U'`, the result is `U g(L) U'`, where `method` chooses the function g.
 
     Parameters
     ----------
     K : matrix of shape (n, n), or (m, n) with `train`
-        A symmetric matrix or, with `train`, new rows against the training rows.
+        A symmetric matrix or, with `train`, the kernel between new rows and the training rows.
     method : {"clip", "flip", "shift"}
-        "clip" sets the negative eigenvalues to zero, which gives the nearest PSD matrix in the
-        Frobenius norm. "flip" takes their absolute values. Both give a dense result, and refuse
-        a sparse matrix of more than four million cells. "shift" adds the least multiple of the
-        identity that will do, and keeps a sparse matrix sparse.
+        "clip" sets the negative eigenvalues to zero, which gives the nearest PSD matrix in the Frobenius norm.
+        "flip" takes their absolute values. Both give a dense result, and refuse a sparse matrix of more than four
+        million cells. "shift" adds the smallest multiple of the identity that makes the matrix PSD, and keeps a sparse
+        matrix sparse.
     train : matrix of shape (n, n), optional
-        The training matrix, not repaired. Under "clip" and "flip" each row k of `K` becomes
-        k U diag(g(L) / L) U', over the eigenvalues that aren't zero up to rounding: what one PSD
-        kernel on old and new points together would give. Under "shift" new rows are unchanged,
-        and no such kernel need exist.
+        The training matrix, before repair. With "clip" and "flip", each row k of `K` becomes `k U diag(g(L) / L) U'`,
+        leaving out the eigenvalues that are zero up to rounding. The result is consistent with a single PSD kernel on
+        the old and new points together. With "shift", new rows are unchanged, and such a kernel may not exist.
 
     Returns
     -------
-    ndarray with the shape of `K`, or a csr_array for "shift" on a sparse `K`
+    ndarray or scipy.sparse.csr_array
+        The repaired matrix, with the shape of `K`. It is sparse only for "shift" on a sparse `K`.
 
     Raises
     ------
     RuntimeError
-        If "shift" can't find the least eigenvalue of a large sparse matrix.
+        If "shift" can't find the smallest eigenvalue of a large sparse matrix.
 
     Examples
     --------
@@ -65,9 +67,9 @@ def repair(K: Any, *, method: Method = "clip", train: Any = None) -> Any:
 
 
 def fit_repair(K: Any, method: Method) -> tuple[Any, np.ndarray | None]:
-    """`repair(K)`, and the float64 matrix P such that new rows become `rows @ P` (None: they stay).
+    """Return `repair(K)` and the float64 matrix P that maps new rows to `rows @ P`. P is None if they don't change.
 
-    For estimators: one decomposition gives both, and the state to pickle is a plain array.
+    Estimators use this because one decomposition gives both, and the state to pickle is a plain array.
     """
     _check_method(method)
     matrix = read_symmetric(K, "K")
@@ -85,7 +87,7 @@ def _check_method(method: Any) -> None:
 def _repaired(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if values.min(initial=0) >= 0:
         return matrix.dense().astype(matrix.dtype, copy=False)
-    # Rebuilt, not corrected: subtracting a large negative part would leave its rounding errors behind.
+    # Rebuild the matrix, since subtracting a large negative part would leave that part's rounding errors behind.
     mended = np.maximum(values, 0) if method == "clip" else abs(values)
     return assemble(mended, vectors).astype(matrix.dtype, copy=False)
 

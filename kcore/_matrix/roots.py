@@ -10,21 +10,23 @@ from kcore._matrix.tolerances import verdict_tolerance
 
 
 def sqrt_psd(K: Any, *, tol: float | None = None) -> np.ndarray:
-    """S = U L^(1/2) U', where K = U L U': the one PSD matrix with S S = K.
+    """Compute the square root of a positive semi-definite (PSD) matrix: the unique PSD matrix S with `S @ S = K`.
 
-    Unlike a Cholesky factor, it exists for a singular matrix too.
+    With the eigendecomposition `K = U L U'`, it is `U L^(1/2) U'`. Unlike a Cholesky factor, it exists for a singular
+    matrix too.
 
     Parameters
     ----------
-    K : symmetric PSD matrix
-        The result is dense, so a sparse matrix of more than 2,000 rows is refused.
+    K : matrix of shape (n, n)
+        A symmetric PSD matrix. The result is dense, so a sparse matrix of more than 2,000 rows is refused.
     tol : float, optional
-        Eigenvalues from -tol to zero count as zero, and a lower one raises a ValueError. The
-        default is that of `check_psd`.
+        Eigenvalues from -tol to zero count as zero, and a lower one raises a ValueError. The default is that of
+        `check_psd`.
 
     Returns
     -------
-    ndarray with the shape of `K`
+    ndarray
+        The square root, with the shape of `K`.
 
     Examples
     --------
@@ -38,7 +40,7 @@ def sqrt_psd(K: Any, *, tol: float | None = None) -> np.ndarray:
     values, vectors = eigenpairs(matrix.dense())
     if values.min(initial=0) < -tol:
         raise ValueError(
-            f"K is not PSD: its least eigenvalue is {values[0]:.6g}, and the tolerance {tol:.2g}. "
+            f"K is not PSD: its least eigenvalue is {values[0]:.6g}, and the tolerance is {tol:.2g}. "
             "Use kcore.repair(K) first."
         )
     return assemble(np.sqrt(np.maximum(values, 0)), vectors).astype(matrix.dtype, copy=False)

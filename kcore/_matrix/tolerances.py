@@ -1,7 +1,7 @@
 """How small an eigenvalue must be to count as rounding error.
 
 Errors of relative size e in the entries move no eigenvalue by more than e times the largest absolute row
-sum. The usual bound, n eps lambda_max, grows with n besides, and in float32 would excuse almost anything.
+sum. The usual bound, n eps lambda_max, has an extra factor of n, and in float32 would accept almost any matrix.
 """
 
 import math
@@ -35,5 +35,5 @@ def verdict_tolerance(K: Any, dtype: np.dtype, tol: float | None = None) -> floa
 
 
 def noise_floor(K: Any, dtype: np.dtype) -> float:
-    """The size under which an eigenvalue is dropped: finer than a verdict, as dropping loses information."""
+    """The size below which an eigenvalue is dropped. It is below a check's tolerance, as dropping loses information."""
     return 2 * (float(np.finfo(dtype).eps) + K.shape[0] * _EPS) * row_sum_norm(K)

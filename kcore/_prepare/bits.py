@@ -1,4 +1,4 @@
-"""Rows of bits, read without making a float of each."""
+"""Rows of bits, read without converting each bit to a float."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 
-#: The bits lie in the low seven bytes of float64 numbers. This top byte makes each an ordinary number, and has one bit.
+#: Bits are stored in the low seven bytes of float64s. This top byte keeps each finite and normal, and has one bit set.
 _TOP_BYTE = 0x40
 _CELLS_AT_ONCE = 1 << 22
 
 
 def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
-    """A checked array or CSR array, of 0 and 1 or else of packed numbers, in the order of the lead's columns."""
+    """A checked array or CSR array of 0s and 1s, or of packed integers, with its columns in the order of `lead`."""
     if lead.labels is not None:
         sample = sample.ordered_as(lead.labels, lead.name)
     data = sample.grid() if sample.table is None else None
@@ -46,7 +46,7 @@ def count_words(n_bits: int) -> int:
 
 
 def as_words(cells: Any, is_packed: bool) -> Points:
-    """For SHARED_BITS. A row without a bit gets one that only such rows have."""
+    """Pack the rows for the SHARED_BITS term. An empty row gets an extra bit, which only empty rows share."""
     (n_rows, width), size = cells.shape, bits_a_cell(cells, is_packed)
     n_words, height = count_words(width * size), max(1, _CELLS_AT_ONCE // width)
     words = np.full((n_rows, n_words, 8), _TOP_BYTE, np.uint8)
@@ -64,14 +64,14 @@ def as_words(cells: Any, is_packed: bool) -> Points:
 
 
 def as_sparse_bits(cells: Any) -> Points:
-    """For DOT. The same holds of rows without a bit."""
+    """The rows as a sparse matrix, for the DOT term. An empty row gets an extra bit, as in `as_words`."""
     bits = sparse.csr_array(cells != 0)
     is_empty = sparse.csr_array(np.diff(bits.indptr)[:, None] == 0)
     return Points(sparse.hstack([bits, is_empty], format="csr").astype(np.float64))
 
 
 def count_bits(points: Points) -> Points:
-    """Of each row of either form, as a column."""
+    """The number of set bits in each row, as a column, for the result of `as_words` or `as_sparse_bits`."""
     if points.is_sparse:
         return Points(np.diff(points.values.indptr).astype(np.float64)[:, None])
     counts = np.bitwise_count(points.values.view(np.uint64)).sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""What one cell of a mixed table may hold: a quantity, a label, a gap, or an imprecise value."""
+"""What one cell of a mixed table may hold: a quantity, a label, a missing value or an imprecise value."""
 
 import datetime as dt
 import math
@@ -16,7 +16,7 @@ NUMBER, DATE, ZONED_DATE, DURATION = "numbers", "dates", "dates with a time zone
 
 
 class _NotApplicable:
-    """The cell of a question that does not apply. It scores 1 against itself, and 0 against all else."""
+    """Marks a cell whose question does not apply. Its similarity is 1 to itself, and 0 to any other value."""
 
     __module__ = "kcore"
 
@@ -85,7 +85,7 @@ def _since_midnight(time: dt.time | dt.datetime) -> int:
 
 
 def label(cell: Any) -> Any:
-    """A category as a plain value that is the same whichever library held it."""
+    """Convert a category to a plain value that doesn't depend on which library held it."""
     if isinstance(cell, str):
         return str(cell)
     if isinstance(cell, bool | np.bool_):
@@ -109,7 +109,9 @@ class Span:
 
 @dataclass(frozen=True)
 class Between(Span):
-    """A cell that is uniform from `low` to `high`: numbers, dates, durations or levels of an ordinal column.
+    """An imprecise cell for `Gower`: a value that is equally likely to be anywhere from `low` to `high`.
+
+    The ends may be numbers, dates, durations or levels of an ordinal column.
 
     Examples
     --------
@@ -128,21 +130,24 @@ class Between(Span):
 
 @dataclass(frozen=True)
 class Below(Span):
-    """A cell that is uniform from the lower end of its column's range to `value`."""
+    """An imprecise cell for `Gower`: equally likely anywhere from the bottom of its column's range up to `value`."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class Above(Span):
-    """A cell that is uniform from `value` to the upper end of its column's range."""
+    """An imprecise cell for `Gower`: equally likely anywhere from `value` up to the top of its column's range."""
 
     value: Any
 
 
 @dataclass(frozen=True)
 class About(Span):
-    """A cell that is uniform on `value` +- `tolerance`: a duration for dates, a count of levels if ordinal."""
+    """An imprecise cell for `Gower`: equally likely anywhere within `tolerance` of `value`.
+
+    For a date, the tolerance is a duration. In an ordinal column, it is a number of levels.
+    """
 
     value: Any
     tolerance: Any
@@ -156,7 +161,9 @@ class About(Span):
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class OneOf:
-    """A cell that is one of the candidates, each as likely as it was frequent in the fitted table.
+    """An imprecise cell for `Gower`: one of several candidate values.
+
+    Each candidate's probability is proportional to its frequency in the fitted table.
 
     Examples
     --------
@@ -199,6 +206,6 @@ def named_values(cell: Any) -> tuple[Any, ...]:
 
 
 def identity(cell: Any) -> Any:
-    """A key that tells cells apart. Python takes the two times that a clock shows as summer time ends for equal."""
+    """A key that tells cells apart. Python treats the two instants of a repeated daylight-saving hour as equal."""
     offsets = tuple(value.utcoffset() for value in named_values(cell) if getattr(value, "tzinfo", None) is not None)
     return (cell, offsets) if offsets else cell

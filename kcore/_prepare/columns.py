@@ -40,7 +40,7 @@ def check_columns(subject: str, columns: Any) -> None:
 
 
 def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int, owner: str) -> Selection:
-    """Integers are positions, and strings are names among the labels."""
+    """Find the chosen columns. Integers are positions, and strings are looked up among the labels."""
     if isinstance(columns, slice):
         positions = list(range(width)[columns])
     else:
@@ -82,7 +82,7 @@ def _how_to_get_names() -> str:
 
 
 def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:
-    """A warning if integers pick other columns as positions than they would as labels; otherwise empty."""
+    """The text of a warning if integers pick different columns as positions than as labels, and otherwise ""."""
     items = [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
     pairs = zip(items, selection.labels or (), strict=False)
     for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):

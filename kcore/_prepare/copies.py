@@ -1,4 +1,4 @@
-"""Copies of data and of kernels, which nothing that their first owner does can change."""
+"""Copies of data and kernels that later changes to the originals can't affect."""
 
 import copy
 from collections import deque
@@ -46,7 +46,7 @@ def copied(value: Any, is_data: bool = False) -> Any:
         return np.fromiter(map(copied, value.flat), object, value.size).reshape(value.shape)
     if hasattr(kind, "get_params") and hasattr(value, "__dict__"):
         twin = object.__new__(kind)
-        # A kernel's fit is replaced, never changed.
+        # A kernel's fit is never changed in place, so it can be shared.
         twin.__dict__ = {name: item if name == "_fitted" else copied(item) for name, item in vars(value).items()}
         return twin
     if isinstance(value, np.memmap):

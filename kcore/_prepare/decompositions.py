@@ -9,9 +9,9 @@ from scipy import sparse
 
 from kcore._prepare.numbers import is_number
 from kcore._prepare.sample import Sample
-from kcore._prepare.sequences import is_missing, sequence_rows
+from kcore._prepare.sequences import refuse_if_missing, sequence_rows
 
-#: For one object, from a user's function, which might never end.
+#: The most tuples that a user's function may yield for one object, in case it never stops.
 MAX_TUPLES = 1_000_000
 
 
@@ -65,8 +65,7 @@ def _collect(name: str, objects: list[Any], split: Callable[[str, Any], Iterable
     columns, indptr = [], [0]
     for row, whole in enumerate(objects):
         where = f"{name}'s row {row}"
-        if not hasattr(whole, "__len__") and is_missing(whole):
-            raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
+        refuse_if_missing(where, whole)
         for parts in split(where, whole):
             if not isinstance(parts, tuple) or len(parts) != n_parts:
                 raise TypeError(
@@ -91,7 +90,7 @@ def _number(part: Any, known: dict[Hashable, tuple[int, Any]]) -> int:
 
 
 def _key(part: Any) -> tuple[Any, ...]:
-    """Equal only for equal parts. A part that can't be compared cheaply is equal only to itself."""
+    """A key that is equal only for equal parts. A part that can't be compared cheaply is equal only to itself."""
     if type(part) is np.ndarray and not part.dtype.hasobject:
         return np.ndarray, part.dtype, part.shape, part.tobytes()
     if isinstance(part, list | tuple):

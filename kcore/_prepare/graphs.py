@@ -8,7 +8,7 @@ from scipy import sparse
 
 from kcore._prepare import numbers
 from kcore._prepare.sample import Sample
-from kcore._prepare.sequences import as_sequence, is_missing, symbol_codes, translation
+from kcore._prepare.sequences import as_sequence, is_missing, refuse_if_missing, symbol_codes, translation
 
 UNLABELLED = -1
 
@@ -42,14 +42,14 @@ class Graphs:
         self._attributes = {"vertex": vertex_label, "edge": edge_label}
         self._weight = weight
         self._alphabet: dict[Hashable, int] = {}
-        #: By kind of label and by whether it has those, the first such graph.
+        #: For errors: where the first graph with, and the first without, each kind of label was found.
         self._first: dict[tuple[str, bool], str] = {}
         if _is_networkx(sample.data):
             raise TypeError(f"{sample.name} must be a list of graphs, not one graph; pass [{sample.name}]")
         self.rows = [self._graph(f"{sample.name}'s row {row}", cell) for row, cell in enumerate(sample.objects())]
 
     def relabelling(self, other: "Graphs") -> Callable[[Graph], Graph]:
-        """What gives one of these graphs the other side's numbers for its labels."""
+        """A function that renumbers the labels of one of these graphs to match the other side's numbering."""
         _require_all_or_none(other._first | self._first)
         codes = np.append(translation(self._alphabet, other._alphabet), UNLABELLED)
         return lambda graph: graph._replace(
@@ -59,8 +59,7 @@ class Graphs:
     def _graph(self, where: str, cell: Any) -> Graph:
         if _is_networkx(cell):
             return self._from_networkx(where, cell)
-        if not hasattr(cell, "__len__") and is_missing(cell):
-            raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
+        refuse_if_missing(where, cell)
         has_labels = isinstance(cell, tuple | list) and len(cell) in (2, 3) and _is_matrix(cell[0])
         return self._from_adjacency(where, *(cell if has_labels else [cell]))
 
@@ -87,7 +86,7 @@ class Graphs:
         )
 
     def _attribute(self, where: str, kind: str, items: list[tuple[Any, Mapping[str, Any]]]) -> list[Any] | None:
-        """The label of each vertex or edge. None if none has one, unless the name was chosen and so may be a slip."""
+        """The label of each vertex or edge, or None if none has one. A name other than the default must be present."""
         name = self._attributes[kind]
         if name is None or (name == "label" and not any(name in data for _, data in items)):
             return None
@@ -140,7 +139,7 @@ class Graphs:
 
 
 def _require_all_or_none(first: dict[tuple[str, bool], str]) -> None:
-    """A graph with labels and one without would quietly have nothing in common."""
+    """Refuse a mix of labelled and unlabelled graphs, which would silently have nothing in common."""
     for kind in ("vertex", "edge"):
         if (kind, True) in first and (kind, False) in first:
             raise ValueError(

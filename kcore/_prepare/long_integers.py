@@ -14,18 +14,18 @@ EXACT_LIMIT = 2**53
 
 
 def may_be_rounded(data: Any, array: np.ndarray) -> bool:
-    """Whether NumPy may have rounded the integers among a list's floats, in making these cells of it."""
+    """Whether NumPy may have rounded long integers when it converted the list `data` to this float array."""
     is_converted = isinstance(data, list | tuple) and type(array) is np.ndarray and array.dtype == np.float64
     return is_converted and bool((np.abs(array) >= EXACT_LIMIT).any())
 
 
 def as_written(data: Any, array: np.ndarray) -> np.ndarray:
-    """The array made of `data`, or else its own cells if those may have been rounded."""
+    """`array`, which was made from `data`, or an object array of the original cells if it may have rounded them."""
     return np.array(data, object) if may_be_rounded(data, array) else array
 
 
 def warn_if_rounded(source: Source, data: Any, table: Table | None) -> None:
-    """For data that has been read as finite numbers."""
+    """Warn of the first integer that float64 rounds. The data must already have been read as finite numbers."""
     if table is not None:
         columns = [as_written(column, column_cells(source.name, column)) for column in table.values()]
         found = [(row, index, cell) for index, cells in enumerate(columns) for row, cell in _first_rounded(cells)]

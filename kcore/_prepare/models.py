@@ -11,7 +11,7 @@ _SLACK = 1e-4  # for sums and symmetry: models fitted in float32 are this far of
 class Mixture(NamedTuple):
     weights: np.ndarray
     means: np.ndarray
-    #: One matrix a component, or one vector of variances if `covariance_type` is "diag" or "spherical".
+    #: One matrix per component, or one vector of variances if `covariance_type` is "diag" or "spherical".
     covariances: np.ndarray
     covariance_type: str
     labels: list[Hashable] | None = None
@@ -24,9 +24,9 @@ class HiddenMarkov(NamedTuple):
 
 
 def read_model(subject: str, model: Any) -> Mixture | HiddenMarkov:
-    """New arrays, which a later change to the model leaves alone."""
+    """Read a model's parameters into new arrays, so that later changes to the model don't affect them."""
     if isinstance(model, Mapping):
-        given = {key: value for key, value in model.items() if value is not None}  # as a column of structs fills gaps
+        given = {key: value for key, value in model.items() if value is not None}  # struct columns pad with None
         if given.keys() == {"start", "transitions", "emissions"}:
             return _hidden_markov(subject, **given)
         if given.keys() - {"covariance_type"} == {"weights", "means", "covariances"}:
@@ -105,8 +105,8 @@ def _gaussian(subject: str, mean: Any, covariance: Any) -> Mixture:
     mean, covariance = _numbers(f"{subject}: mean", mean), _numbers(f"{subject}: covariance", covariance)
     if mean.ndim > 1 or covariance.shape not in [(), (mean.size,), (mean.size, mean.size)]:
         raise ValueError(
-            f"{subject} needs a vector for its mean, and one variance, one a feature or a matrix for its covariance; "
-            f"their shapes are {mean.shape} and {covariance.shape}"
+            f"{subject} needs a vector for its mean, and one variance, one per feature or a matrix "
+            f"for its covariance; their shapes are {mean.shape} and {covariance.shape}"
         )
     return _mixture(subject, [1], mean.reshape(1, -1), covariance[None], ("spherical", "diag", "full")[covariance.ndim])
 

@@ -19,22 +19,22 @@ Labels = Sequence[Hashable] | None
 
 
 class Source(NamedTuple):
-    """What errors say about an argument."""
+    """How error messages refer to an argument and its columns."""
 
     name: str
     labels: Labels = None
-    #: A kernel's own argument, which Gower could take as it is.
+    #: Whether errors should suggest Gower. They do for a kernel's X and Y, which Gower could take unchanged.
     suggests_gower: bool = False
 
     def at(self, row: int, column: int) -> str:
         return place(row, column, self.labels)
 
     @property
-    def fill_in(self) -> str:
+    def advice_on_gaps(self) -> str:
         return "Drop or fill in such cells" + (", or use Gower, which takes gaps." if self.suggests_gower else ".")
 
     @property
-    def encode(self) -> str:
+    def advice_on_type(self) -> str:
         return "Convert it to numbers, or " + (
             "use Gower, which takes mixed tables." if self.suggests_gower else "drop it."
         )
@@ -49,7 +49,7 @@ def is_number(cell: Any) -> bool:
 
 
 def array_points(name: str, data: Any) -> Points:
-    """Numbers in any form that are not a kernel's own argument: targets, weights and the like."""
+    """Read numbers other than a kernel's X and Y, such as targets and weights, from any form of input."""
     table = as_table(name, data)
     return read_points(Source(name, None if table is None else list(table)), data, table)
 
@@ -80,12 +80,12 @@ def finite_points(source: Source, data: Any, table: Table | None) -> Points:
     if points.largest == math.inf:
         row, column, value = points.first_where(lambda cells: ~np.isfinite(cells))
         found = "NaN, or a missing value," if math.isnan(value) else value
-        raise ValueError(f"{source.name} has {found} at {source.at(row, column)}. {source.fill_in}")
+        raise ValueError(f"{source.name} has {found} at {source.at(row, column)}. {source.advice_on_gaps}")
     return points
 
 
 def as_array(name: str, data: Any) -> np.ndarray:
-    """An array with any masks kept, and with each cell as it was where they are not all numbers."""
+    """Convert to an array, keeping any masks. If the cells are not all numbers, they keep their original types."""
     if isinstance(data, np.ndarray):
         return data
     try:
@@ -104,7 +104,7 @@ def as_grid(name: str, data: Any) -> Any:
     grid = data if sparse.issparse(data) else as_array(name, data)
     if grid.ndim == 2:
         return grid
-    problem = f"{name} must be 2-D, with one row a point, but it is"
+    problem = f"{name} must be 2-D, with one row per point, but it is"
     if grid.ndim == 0 and grid.dtype.kind in "OUS":
         raise ValueError(f"{problem} of type {type(data).__name__}. Pass an array, a list, a table or a sparse matrix.")
     if grid.dtype.names or (grid.dtype == object and grid.size and isinstance(grid.flat[0], Mapping)):
@@ -123,7 +123,7 @@ def _float_type(source: Source, dtype: np.dtype) -> type:
             "or the two parts as separate columns"
         )
     if dtype.kind not in "biufO":
-        raise TypeError(f"{source.name} holds {dtype} values, not numbers. {source.encode}")
+        raise TypeError(f"{source.name} holds {dtype} values, not numbers. {source.advice_on_type}")
     return np.float32 if dtype.char == "f" else np.float64
 
 
@@ -131,7 +131,8 @@ def _floats(source: Source, array: np.ndarray, first_column: int = 0) -> np.ndar
     if type(array) is not np.ndarray:
         if np.ma.is_masked(array):
             row, column = np.argwhere(np.ma.getmaskarray(array))[0]
-            raise ValueError(f"{source.name} is masked at {source.at(row, first_column + column)}. {source.fill_in}")
+            where = source.at(row, first_column + column)
+            raise ValueError(f"{source.name} is masked at {where}. {source.advice_on_gaps}")
         array = np.asarray(array)
     is_beyond_float64 = array.dtype.char == "g" and np.abs(array).max(initial=0) > np.finfo(np.float64).max
     if array.dtype.kind in "OUST" or is_beyond_float64:
@@ -148,7 +149,8 @@ def _check_cell(source: Source, cell: Any, row: int, column: int) -> None:
     if not is_number(cell) and (isinstance(cell, np.generic | np.ndarray) or not hasattr(cell, "__float__")):
         found = f"the text {str(cell)!r}" if isinstance(cell, str) else repr(cell)
         raise TypeError(
-            f"{source.name} has {found} at {source.at(row, column)}, which is not a real number. {source.encode}"
+            f"{source.name} has {found} at {source.at(row, column)}, which is not a real number. "
+            f"{source.advice_on_type}"
         )
     try:
         is_too_large = math.isinf(cell) and abs(cell) != math.inf
@@ -164,10 +166,10 @@ def _check_cell(source: Source, cell: Any, row: int, column: int) -> None:
 def _column_floats(source: Source, column: Any, index: int) -> np.ndarray:
     subject = f"{source.name}'s column {(source.labels or ())[index]!r}"
     if isinstance(column, nw.Series) and (column.dtype.is_temporal() or column.dtype in (nw.Categorical, nw.Enum)):
-        raise TypeError(f"{subject} is {type(column.dtype).__name__}, not numbers. {source.encode}")
+        raise TypeError(f"{subject} is {type(column.dtype).__name__}, not numbers. {source.advice_on_type}")
     cells = column_cells(source.name, column)
     if cells.ndim != 1:
-        raise TypeError(f"{subject} must hold one number a cell")
+        raise TypeError(f"{subject} must hold one number per cell")
     return _floats(source, cells[:, None], index)[:, 0]
 
 
@@ -180,7 +182,7 @@ def column_cells(name: str, column: Any) -> np.ndarray:
 
 
 def as_csr(data: Any) -> Any:
-    """Converting sums the repeated entries of COO, which would wrap small integers around."""
+    """Convert to CSR. That sums repeated COO entries, so narrow integers are widened first, to avoid overflow."""
     if data.format == "coo" and data.dtype.kind in "iu" and data.dtype.itemsize < 8:
         return sparse.coo_array((data.data.astype(np.int64), data.coords), shape=data.shape).tocsr()
     return data.tocsr()

@@ -25,7 +25,7 @@ def _arrays_in(name: str, data: Any) -> Iterator[np.ndarray]:
         item = waiting.pop()
         if isinstance(item, _SCALARS) or id(item) in seen:
             continue
-        seen[id(item)] = item  # which keeps its id its own
+        seen[id(item)] = item  # holding the item stops its id from being reused
         if isinstance(item, np.ndarray) and item.dtype != object:
             yield item
         elif isinstance(item, np.ndarray):

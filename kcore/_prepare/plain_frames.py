@@ -1,4 +1,4 @@
-"""pandas and polars frames of numbers, as arrays, with no step that takes Python's time for each column."""
+"""Converts pandas and polars frames of numbers to arrays, without a slow Python step for each column."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 STORED_INDEX = frozenset(f"__index_level_{level}__" for level in range(8))
 
 _NUMPY_TYPES = {type(np.dtype(code)): np.dtype(code).name for code in "?efd" + np.typecodes["AllInteger"]}
-# Those of which any mixture goes into one NumPy array.
+# The polars types that convert to one NumPy array in any combination.
 _POLARS_TYPES = {"Boolean": "bool"} | {
     name: name.lower()
     for name in ("Float32", "Float64", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32")
@@ -17,15 +17,15 @@ _POLARS_TYPES = {"Boolean": "bool"} | {
 
 
 def is_plain_frame(data: Any) -> bool:
-    """Whether it is of pandas or polars, and repeats no column name."""
+    """Whether the data is a pandas or polars frame with no repeated column name."""
     return is_polars_dataframe(data) or (is_pandas_dataframe(data) and data.columns.is_unique)
 
 
 def number_types(frame: Any) -> set[str]:
-    """NumPy's names for the types of a frame's columns, if `as_floats` can read them all. Otherwise none."""
+    """NumPy's names for the types of a frame's columns, or an empty set if `as_floats` can't read them all."""
     names = set()
     if is_polars_dataframe(frame) and len(frame) and set(map(type, frame.row(0))) == {float}:
-        names = {"float"}  # of any size: a look at one row is quicker than listing the types
+        names = {"float"}  # of any precision: looking at one row is quicker than listing the types
     elif is_polars_dataframe(frame):
         names = {_POLARS_TYPES.get(kind.__name__, "") for kind in set(map(type, frame.dtypes))}
     elif is_pandas_dataframe(frame):
@@ -34,7 +34,7 @@ def number_types(frame: Any) -> set[str]:
 
 
 def as_floats(frame: Any, types: set[str]) -> np.ndarray | None:
-    """All cells at once, where that can be done. They are float32 only if every column is."""
+    """The whole frame as one float array, or None if that can't be done. It is float32 only if every column is."""
     if not types:
         return None
     is_mixed = len(types) > 1  # where pandas would give objects for bools beside numbers
@@ -59,7 +59,7 @@ def plain_column(frame: Any, label: Any) -> np.ndarray | list[Any] | None:
 
 
 def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two plain frames with the same columns, unless their names or types could call for a message."""
+    """Two plain frames with the same columns as arrays. None if their names or types might need a warning or error."""
     if type(X) is not type(Y) or not is_plain_frame(X):
         return None
     if is_pandas_dataframe(X):
@@ -75,7 +75,7 @@ def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
         array = as_floats(frame, types)
         if array is None or (len(types) > 1 and "float32" in types):  # kcore.pairwise may keep such a mixture float32
             return None
-        if types & {"int64", "uint64"} and max(array.max(), -array.min()) >= 2**53:  # rounded, perhaps
+        if types & {"int64", "uint64"} and max(array.max(), -array.min()) >= 2**53:  # possibly rounded
             return None
         arrays.append(array)
     return arrays[0], arrays[-1]

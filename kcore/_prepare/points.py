@@ -24,7 +24,7 @@ class Points:
         self.n_features: int = values.shape[1]
         self._cast: np.ndarray = values.data if self.is_sparse else self.values
         self.largest, self.smallest = magnitudes or survey(self._cast, get_num_threads)
-        #: For points that serve many runs: their panels, trees and the like.
+        #: A cache of panels, trees and the like, for points that serve many runs. None for other points.
         self.kept: dict[Hashable, Any] | None = None
         self._structure: tuple[np.ndarray, ...] = ()
 
@@ -47,7 +47,7 @@ class Points:
         return points
 
     def remembered(self, name: str, key: Hashable, make: Callable[[], T]) -> T:
-        """Kept points remember one thing of each name, for as long as its key stays the same."""
+        """Call `make`. Points that are kept cache one result per name, and reuse it while the key stays the same."""
         kept = {} if self.kept is None else self.kept
         entry = kept.get(name)
         if entry is None or entry[0] != key:
@@ -71,7 +71,7 @@ class Points:
     def take(self, rows: Index) -> "Points":
         if isinstance(rows, slice) and rows == slice(None):
             return self
-        # Keeping the whole's magnitudes keeps its precision, so that all parts of a result agree.
+        # The rows inherit the magnitudes of the whole, so that all parts of a result use the same precision.
         return Points(self.values[rows], (self.largest, self.smallest))
 
     def first_where(self, condition: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float]:

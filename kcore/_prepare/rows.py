@@ -13,16 +13,16 @@ from kcore._prepare.tables import as_frame_or_series
 
 
 def take_rows(sample: Sample, rows: np.ndarray) -> Any:
-    """A copy of these rows. A kernel must have read the sample, to tell a tuple of inputs from one of rows."""
+    """Copy these rows. A kernel must have read the sample first, to tell a tuple of inputs from a tuple of rows."""
     if sample.parts is not None:
         return tuple(take_rows(part, rows) for part in sample.parts)
-    if sample.is_records and not sample.is_objects:  # with every key, or some rows could lack a whole column
+    if sample.is_records and not sample.is_objects:  # fill in every key, or the chosen rows could lack a column
         return [{label: sample.data[row].get(label) for label in sample.labels or ()} for row in rows.tolist()]
     return take(sample.data, rows) if sample.is_objects else take_cells(sample.data, rows)
 
 
 def take_cells(data: Any, rows: np.ndarray) -> Any:
-    """As `take`, but rows that are lists or arrays are copied too. Other objects stay the caller's own."""
+    """Like `take`, but rows that are lists or arrays are copied too. Other objects are shared with the caller."""
     taken = take(data, rows)
     if not isinstance(taken, list):
         return taken

@@ -29,7 +29,7 @@ class Sample:
 
     def __init__(self, name: str, data: Any, is_column: bool = False) -> None:
         self.name, self.data = name, data
-        #: It is one column, picked by a bare name or position, so each cell is an object.
+        #: Whether it is one column, picked by a name or position without a list, so that each cell is an object.
         self.is_column = is_column
         self.table: Table | None = (
             None if (type(data) is np.ndarray and data.ndim == 2) or sparse.issparse(data) else as_table(name, data)
@@ -37,7 +37,7 @@ class Sample:
         self.labels: list[Hashable] | None = None if self.table is None else list(self.table)
         #: The members of a tuple, once a kernel has asked for them.
         self.parts: list[Sample] | None = None
-        #: Its columns as cells of known types, by label, as far as kernels have read them so.
+        #: The TypedColumns that kernels have read so far, by label.
         self.typed: dict[Hashable, Any] = {}
         self._points: Points | None = None
         self._grid: Any = None
@@ -56,7 +56,7 @@ class Sample:
 
     @property
     def is_records(self) -> bool:
-        """A list of dicts, which is a table to a kernel on columns, and a list of objects to others."""
+        """Whether it is a list of dicts. A kernel on columns sees that as a table, and others as a list of objects."""
         return isinstance(self.table, Records)
 
     @property
@@ -132,16 +132,16 @@ class Sample:
         return True
 
     def objects(self) -> list[Any]:
-        """One object a row: the cells of a single column, or the items of a sequence."""
+        """One object per row: the cells of a single column, or the items of a sequence."""
         self._was_listed = True
         if self.table is not None and not self.is_records:
             if len(self.table) != 1:
                 raise ValueError(f"{self.name} has the columns {self.labels}; pick one with k.on(name)")
             (cells,) = self.table.values()
         elif isinstance(self.data, str | bytes | set | frozenset) or not hasattr(self.data, "__len__"):
-            raise TypeError(f"{self.name} must be a list with one item a row, not a {type(self.data).__name__}")
+            raise TypeError(f"{self.name} must be a list with one item per row, not a {type(self.data).__name__}")
         elif sparse.issparse(self.data):
-            raise TypeError(f"{self.name} must be a list with one item a row, not a sparse matrix")
+            raise TypeError(f"{self.name} must be a list with one item per row, not a sparse matrix")
         else:
             cells = self.grid()[:, 0] if self.is_column else as_column(self.data)
         if hasattr(cells, "to_pylist"):  # an Arrow array, whose own items are wrappers
@@ -157,7 +157,7 @@ class Sample:
         return self.parts
 
     def ordered_as(self, labels: Sequence[Hashable], owner: str) -> "Sample":
-        """This table with the same columns as another, in that one's order."""
+        """This table with its columns in the order of `labels`, which are those of the argument called `owner`."""
         if self.table is None or self.labels == labels:
             return self
         if set(self.table) != set(labels):

@@ -25,7 +25,7 @@ class Sequences(NamedTuple):
         return np.diff(self.starts)
 
     def codes_in(self, other: "Sequences") -> np.ndarray:
-        """The codes in the other's alphabet, which goes on from its end for the symbols that it lacks."""
+        """The codes in the other side's alphabet. Symbols that it lacks get new codes after its last."""
         _require_one_kind(other.kinds | self.kinds)
         return translation(self.alphabet, other.alphabet)[self.codes]
 
@@ -62,6 +62,11 @@ def is_missing(cell: Any) -> bool:
         return False
 
 
+def refuse_if_missing(where: str, cell: Any) -> None:
+    if not hasattr(cell, "__len__") and is_missing(cell):
+        raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
+
+
 def as_sequence(where: str, cell: Any) -> Any:
     """A str, bytes, or a list or tuple of tokens."""
     if isinstance(cell, str | bytes | list | tuple):
@@ -95,7 +100,7 @@ def require_room(n_tokens: int, bytes_each: int) -> None:
 
 
 def _require_one_kind(kinds: dict[str, str]) -> None:
-    """Text against tokens or bytes would quietly score 0."""
+    """Refuse a mix of text, bytes and tokens, which would silently score 0 against each other."""
     if len(kinds) > 1:
         found = " but ".join(
             f"{place} is {kind}" for kind, place in sorted(kinds.items(), key=lambda item: item[1][:1])

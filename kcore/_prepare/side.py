@@ -1,4 +1,4 @@
-"""One argument of a call with all that was made from it, and the two of them."""
+"""A Side is one argument of a call with everything computed from it. A Pair holds the two sides of a call."""
 
 import weakref
 from collections.abc import Hashable, Iterable
@@ -13,10 +13,11 @@ _ABSENT = object()
 
 
 class Side:
-    """Follows each encoding once. A side that `is_kept` serves many calls, and keeps its panels and trees too.
+    """Computes each encoding once. A side that `is_kept` serves many calls, and caches its panels and trees too.
 
-    Its `lead` sets the order of its columns, and must outlive it. The encodings `at` give the sample itself: by
-    default `SAMPLE`, and for a side that only one part of a kernel sees, that part's own.
+    `lead` is the side that sets the order of the columns, and must outlive this one. `at` lists the encodings whose
+    value is the sample itself. That is `SAMPLE` by default; a side that only one part of a kernel sees uses the
+    encodings of that part's input.
     """
 
     def __init__(
@@ -24,7 +25,7 @@ class Side:
     ) -> None:
         self.sample, self.is_kept = sample, is_kept
         self.values: dict[Encoding, Any] = dict.fromkeys(at, sample)
-        self._lead = None if lead is None else weakref.ref(lead)  # which may hold this side among its values
+        self._lead = None if lead is None else weakref.ref(lead)  # weak, as the lead may hold this side
         self._warned: set[Hashable] = set() if lead is None or lead.is_kept else lead._warned
 
     @property
@@ -32,7 +33,7 @@ class Side:
         return self if self._lead is None else self._lead() or self
 
     def get(self, encoding: Any) -> Any:
-        """The encoding's value here. Anything else stands for itself."""
+        """The encoding's value on this side. Anything that is not an encoding is returned unchanged."""
         if type(encoding) is not Encoding:
             return encoding
         value = self.values.get(encoding, _ABSENT)
@@ -48,7 +49,7 @@ class Side:
         return self.values.setdefault(encoding, value)  # the first one, if another thread was quicker
 
     def warn(self, message: str, key: Hashable = None) -> None:
-        """Once a call for each key, which is the message unless given."""
+        """Warn once per call for each key. The key defaults to the message."""
         if (key or message) not in self._warned:
             self._warned.add(key or message)
             warn(message)
@@ -82,7 +83,7 @@ class Pair(NamedTuple):
         return n_rows if self.is_paired else n_rows * n_columns
 
     def lead_first(self, both: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Something of X and something of Y, swapped if Y leads."""
+        """Reorder (X's item, Y's item) so that the leading side's item comes first."""
         return both[::-1] if self.x.lead is self.y else both
 
     def read(self, encodings: Iterable[Any]) -> tuple[Any, ...]:

@@ -22,15 +22,18 @@ class Region:
     """The pairs with |slopes (x - y)| < 1: in the Euclidean norm a ball, and in the maximum norm a box."""
 
     vectors: Vectors
-    #: What those are on X and on Y.
+    #: The values of `vectors` on X and on Y.
     points: tuple[Points, ...]
     slopes: float | np.ndarray
     is_box: bool = False
-    #: The CAPPED leaf of which this is one feature's reach, if it is.
+    #: If the region is the support of a single feature of a CAPPED leaf, that leaf.
     feature_of: Leaf | None = None
 
     def gauge(self) -> tuple[Leaf, float]:
-        """A leaf that a compact kernel's plan has too, and a limit: it is above that in a box, and below in a ball."""
+        """A leaf and a limit that test whether a pair is in the region. A compact kernel's plan has the same leaf.
+
+        Inside a box the leaf is above the limit, and inside a ball it is below.
+        """
         if self.is_box:
             return self.vectors.leaf(HINGE_PRODUCT, self.slopes), 0.0
         leaf, scale = self.vectors.squared_distance(Amount(self.slopes), sensitivity=0)
@@ -49,7 +52,7 @@ class Region:
         return replace(self, points=(self.points[0].take(rows), self.points[1]))
 
     def scaled_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Roughly |slopes (x - y)| on a sample, for choices and advice."""
+        """Approximate |slopes (x - y)| for a sample of pairs, to choose a method or to word advice."""
         x, y = self.points[0].values[rows], self.points[1].values[columns]
         with np.errstate(all="ignore"):
             return cdist(
@@ -72,7 +75,7 @@ class Support:
         return not any(region.vectors.is_sparse for region in self.regions)
 
     def take_rows(self, rows: Index) -> "Support":
-        """For a support with a region, which holds the diagonal too."""
+        """The support of some rows of X. It needs at least one region, since that covers the diagonal too."""
         return Support(tuple(region.take_rows(rows) for region in self.regions))
 
     def transposed(self) -> "Support":
@@ -96,7 +99,7 @@ class Support:
         return replace(self, is_tight=False)
 
     def scaled_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Below 1 inside a region. The diagonal is too thin to count."""
+        """The least scaled distance over the regions, which is below 1 inside one. The diagonal is ignored."""
         nearest = np.full((len(rows), len(columns)), np.inf)
         for region in self.regions:
             np.fmin(nearest, region.scaled_distances(rows, columns), out=nearest)
@@ -115,10 +118,10 @@ def union(supports: Iterable[Support]) -> Support:
 
 
 def intersection(supports: list[Support], shape: tuple[int, int]) -> Support:
-    """The smallest support to hold the pairs that are in all of these: one of them, or a ball or box around several."""
+    """A small support that covers the intersection of these: one of them, or a ball or box built from several."""
     regions = [support.regions[0] for support in supports if len(support.regions) == 1 and support.is_searchable]
     joints = [Support((region,)) for region in _around_all(regions)] if len(regions) > 1 else []
-    # One row gives too few pairs to compare by. Dask asks with one, and needs one answer for all chunks.
+    # One row gives too few pairs to compare sizes. Dask probes with one row, and needs the same answer for all chunks.
     if min(shape) < 2:
         return next((each for each in supports if not each.regions), [*joints, *supports][0]).loosened()
     # A joint region has more features to search, so it must be clearly smaller.

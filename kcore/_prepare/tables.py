@@ -16,7 +16,7 @@ Table: TypeAlias = Mapping[Hashable, Any]
 
 
 class LazyTable(Mapping[Hashable, Any]):
-    """Makes a column when it is first asked for: on a wide frame, making them all takes far longer than a kernel."""
+    """Builds each column on first use. For a wide frame, building them all takes far longer than running a kernel."""
 
     def __init__(self, source: Any, labels: list[Hashable]) -> None:
         self.source, self.labels = source, labels

@@ -21,7 +21,7 @@ _UNITS = {"f": cells.NUMBER, "i": cells.NUMBER, "u": cells.NUMBER, "M": cells.DA
 
 @dataclass
 class TypedColumn:
-    """Quantities of one `unit` in an array with a mask of `gaps`, or else any cells in a list."""
+    """Either an array of quantities in one `unit`, with a mask `gaps` of missing cells, or a list of any cells."""
 
     subject: str
     values: Any
@@ -33,7 +33,7 @@ class TypedColumn:
 
     @property
     def distinct(self) -> list[Any]:
-        """The different cells, gaps aside."""
+        """The distinct cells, without the missing ones."""
         return self._coded[0]
 
     @property
@@ -96,7 +96,7 @@ class TypedColumn:
 
 
 def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Table:
-    """A table's columns by name, or an array's by position. Given `labels`, they are named so, in order."""
+    """A table's columns by name, or an array's by position. If `labels` is given, it renames them in order."""
     if sample.table is not None:
         columns = list(sample.table.values())
     elif sparse.issparse(grid := sample.grid()):
@@ -112,7 +112,7 @@ def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Tab
 
 
 def typed_column(sample: Sample, table: Table, label: Hashable) -> TypedColumn:
-    """A column of the sample's own table, which is read only once, or of its `raw_columns`."""
+    """Read a column of `table`, which is the sample's own table or its `raw_columns`. The former's are cached."""
     known = sample.typed if table is sample.table else {}
     if label not in known:
         plain = plain_column(table.source, label) if isinstance(table, Frame) else None
@@ -154,7 +154,7 @@ def _from_series(subject: str, series: nw.Series) -> TypedColumn:
 
 def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
     if array.ndim != 1:
-        raise ValueError(f"{subject} must hold one value a row, not an array of shape {array.shape}")
+        raise ValueError(f"{subject} must hold one value per row, not an array of shape {array.shape}")
     if array.dtype.kind not in _UNITS:
         return _from_list(subject, array.tolist())
     values = np.asarray(array)
@@ -171,7 +171,7 @@ def _from_list(subject: str, values: list[Any], native: Any = None) -> TypedColu
 
 
 def arrow_cells(array: Any) -> list[Any]:
-    """Arrow would give pandas' intervals and periods as the dicts and integers that it stores them as."""
+    """An Arrow array's cells as a list. pandas' intervals and periods are restored from their stored form."""
     if hasattr(array, "chunks"):
         return [cell for chunk in array.chunks for cell in arrow_cells(chunk)]
     if hasattr(array, "dictionary"):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 
 def unit_rows(values: Any) -> Any:
-    """Each row over its norm, or zero. Dividing by the largest entry first keeps the squares in range."""
+    """Divide each row by its norm; zero rows stay zero. Scaling by the largest entry first keeps squares in range."""
     if not sparse.issparse(values):
         peaks = np.abs(values).max(axis=1, keepdims=True)
         scaled = values / np.where(peaks > 0, peaks, 1)
