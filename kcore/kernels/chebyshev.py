@@ -69,13 +69,15 @@ def _weighted_sum(vectors: Vectors, degree: int) -> Node:
 
 
 class Chebyshev(VectorKernel):
-    """k(x, y) = prod_i sum_{j <= degree} T_j(x_i) T_j(y_i) / sqrt(1 - x_i y_i), for |x_i| < 1.
+    """The Chebyshev kernel, `k(x, y) = prod_i sum_{j <= degree} T_j(x_i) T_j(y_i) / sqrt(1 - x_i y_i)`.
 
-    From Ye, Sun, Liu and Cao (2006).
+    `T_j` is the Chebyshev polynomial of degree j (Ye, Sun, Liu and Cao, 2006). Every value in the data must lie
+    strictly between -1 and 1.
 
     Parameters
     ----------
     degree : int
+        The highest degree in the sum, from 0 to 1,000.
 
     Examples
     --------
@@ -98,14 +100,16 @@ class Chebyshev(VectorKernel):
 
 
 class GeneralizedChebyshev(VectorKernel):
-    """k(x, y) = sum_{j <= degree} T_j(x).T_j(y) / sqrt(d - x.y), for |x|^2 < d.
+    """The generalised Chebyshev kernel, `k(x, y) = sum_{j <= degree} T_j(x).T_j(y) / sqrt(d - x.y)`.
 
-    T_0 = 1, T_1 = x and T_j = 2 x.T_{j-1} - T_{j-2}, a number for even j and a vector for odd j (Ozer, Chen
-    and Cirpan, 2011). The values grow quickly with the degree and with d.
+    Here d is the number of features, and every row must have `|x|^2 < d`. The polynomials are `T_0 = 1`, `T_1 = x` and
+    `T_j = 2 x.T_{j-1} - T_{j-2}`, which is a number for even j and a vector for odd j (Ozer, Chen and Cirpan, 2011).
+    The kernel's values grow quickly with the degree and with d.
 
     Parameters
     ----------
     degree : int
+        The highest degree in the sum, from 0 to 100.
 
     Examples
     --------

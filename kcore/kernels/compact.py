@@ -85,13 +85,14 @@ def _ramp_power(distance: Node, slope: Amount, exponent: float) -> Node:
 
 
 class Triangular(_InBall):
-    """k(x, y) = max(1 - |(x - y) / radius|, 0).
+    """The triangular kernel, `k(x, y) = max(1 - |(x - y) / radius|, 0)`.
 
-    Positive definite for one feature only. `Askey` and `Wendland` are for any number.
+    It is positive definite for one feature only. For any number of features, use `Askey` or `Wendland`.
 
     Parameters
     ----------
-    radius : float or one a feature
+    radius : float or array
+        The distance at which the kernel reaches 0: one number, or one per feature.
 
     Examples
     --------
@@ -108,13 +109,15 @@ class Triangular(_InBall):
 
 
 class Askey(_InBall):
-    """k(x, y) = max(1 - |(x - y) / radius|, 0)^nu.
+    """Askey's compactly supported kernel, `k(x, y) = max(1 - |(x - y) / radius|, 0)^nu`.
 
     Parameters
     ----------
-    radius : float or one a feature
+    radius : float or array
+        The distance at which the kernel reaches 0: one number, or one per feature.
     nu : float, optional
-        At least 1. The kernel is positive definite from (n_features + 1) / 2 on, which is the default.
+        The exponent, at least 1. The kernel is positive definite if `nu >= (n_features + 1) / 2`, and the default is
+        that bound.
 
     Examples
     --------
@@ -133,17 +136,19 @@ class Askey(_InBall):
 
 
 class Wendland(_InBall):
-    """k(x, y) = max(1 - s, 0)^(l + order) p(s), with s = |(x - y) / radius| and l = dim // 2 + order + 1.
+    """Wendland's compactly supported kernel, `k(x, y) = max(1 - s, 0)^(l + order) p(s)`.
 
-    p is Wendland's polynomial of degree `order`, with p(0) = 1; for order 1 it is (l + 1) s + 1.
+    Here `s = |(x - y) / radius|` and `l = dim // 2 + order + 1`. p is Wendland's polynomial of degree `order`, scaled
+    so that `p(0) = 1`. For order 1 it is `(l + 1) s + 1`.
 
     Parameters
     ----------
-    radius : float or one a feature
+    radius : float or array
+        The distance at which the kernel reaches 0: one number, or one per feature.
     order : int
-        From 0 to 3. The kernel has 2 * order continuous derivatives.
+        The smoothness, from 0 to 3. The kernel has `2 * order` continuous derivatives.
     dim : int, optional
-        The kernel is positive definite on up to this many features. The default is the data's width.
+        The kernel is positive definite on up to this many features. The default is the data's number of features.
 
     Examples
     --------
@@ -171,13 +176,14 @@ class Wendland(_InBall):
 
 
 class Truncated(_WithRadius):
-    """k(x, y) = mean_i max(1 - |x_i - y_i| / radius_i, 0).
+    """The mean of one triangular kernel per feature, `k(x, y) = mean_i max(1 - |x_i - y_i| / radius_i, 0)`.
 
-    Non-zero as soon as any one feature is close, so it is compact for one feature only.
+    It is non-zero if any feature is within its radius, so its support is compact only when there is one feature.
 
     Parameters
     ----------
-    radius : float or one a feature
+    radius : float or array
+        The difference at which a feature's term reaches 0: one number, or one per feature.
 
     Examples
     --------
@@ -209,13 +215,14 @@ class Truncated(_WithRadius):
 
 
 class TruncatedProduct(_WithRadius):
-    """k(x, y) = prod_i max(1 - |x_i - y_i| / radius_i, 0).
+    """The product of one triangular kernel per feature, `k(x, y) = prod_i max(1 - |x_i - y_i| / radius_i, 0)`.
 
-    Zero as soon as any one feature is far.
+    It is 0 if any feature differs by its radius or more.
 
     Parameters
     ----------
-    radius : float or one a feature
+    radius : float or array
+        The difference at which a feature's factor reaches 0: one number, or one per feature.
 
     Examples
     --------

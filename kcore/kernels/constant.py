@@ -18,12 +18,12 @@ from kcore._prepare.support import Support
 
 
 class Constant(Kernel):
-    """k(x, y) = value.
+    """The constant kernel, `k(x, y) = value`.
 
     Parameters
     ----------
     value : float
-        A negative one is only conditionally positive definite.
+        The value for every pair of rows. If it is negative, the kernel is only conditionally positive definite.
 
     Examples
     --------
@@ -47,14 +47,15 @@ class Constant(Kernel):
 
 
 class White(Kernel):
-    """Independent noise on each row of one sample: `noise` on the diagonal of ``k(X)``.
+    """White noise: `k(X)` has `noise` on its diagonal and 0 elsewhere.
 
-    It is 0 whenever Y is given, even if Y is X, and between two rows that happen to be equal.
+    The noise is independent for each row, so two different rows score 0 even if they are equal. The whole matrix is 0
+    whenever Y is given, even if Y is X.
 
     Parameters
     ----------
     noise : float
-        The variance.
+        The variance of the noise.
 
     Examples
     --------

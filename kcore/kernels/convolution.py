@@ -47,19 +47,21 @@ class _Kernels(Parameter):
 
 
 class Convolution(Kernel, NumberedParts):
-    """k(x, y) = the sum of prod_p k_p(x_p, y_p) over all decompositions (x_1, ..., x_P) of x and (y_1, ...) of y.
+    """Haussler's convolution kernel, which compares objects by applying kernels to their parts.
 
-    It is PSD if every k_p is. An object without decompositions scores 0 against everything.
+    `k(x, y)` is the sum of `prod_p k_p(x_p, y_p)` over all decompositions `(x_1, ..., x_P)` of x and `(y_1, ..., y_P)`
+    of y. It is PSD if every `k_p` is. An object with no decomposition scores 0 against every object.
 
     Parameters
     ----------
     decompose : callable, "sum", "mean" or ("substrings", length)
-        ``decompose(obj)`` yields up to a million tuples, with one part for each kernel. The ready decompositions have
-        one part. With "sum" and "mean", each row is a set or bag of vectors (or other items), and the result is the
-        sum or mean of the kernel over all pairs of items. With ("substrings", length), each row is a string or a
-        sequence of tokens, and the parts are its substrings of that length.
-    kernels : kernel or list of kernels
-        One for each part. In `get_params` they are ``k1``, ``k2`` and so on.
+        A function `decompose(obj)` that yields up to a million tuples, each with one part per kernel, or one of the
+        built-in decompositions, which take a single kernel. With `"sum"` and `"mean"`, each row is a set or bag of
+        vectors (or other items), and the result is the sum or mean of the kernel over all pairs of items. With
+        `("substrings", length)`, each row is a string or a sequence of tokens, and the parts are its substrings of that
+        length.
+    kernels : Kernel or list of Kernel
+        One kernel per part. `get_params` names them `k1`, `k2` and so on.
 
     Examples
     --------

@@ -18,19 +18,22 @@ from kcore._prepare.side import Pair
 
 
 class Custom(Kernel):
-    """A kernel from a function of two blocks of rows. It combines with others, and works with every method.
+    """A kernel from your own function of two blocks of rows.
+
+    It can be combined with other kernels, and works with every method.
 
     Parameters
     ----------
     function : callable
-        ``function(X_block, Y_block)`` returns the matrix for those rows, and must be symmetric in them. Numbers come
-        as read-only float arrays, also from a data frame (or as CSR, from sparse input); a table with other columns
-        as a dict of arrays; strings, records and other objects as lists.
+        `function(X_block, Y_block)` returns the kernel matrix of those rows, and must be symmetric in them. Numeric
+        data arrives as read-only float arrays, even from a data frame, or in CSR format if the input is sparse. A table
+        with non-numeric columns arrives as a dict of arrays. Strings, records and other objects arrive as lists.
     declared : {"unknown", "psd", "cpd", "nd"}
-        What you vouch for. It is not checked; `check_psd` can test a matrix.
+        The definiteness that you know the kernel to have. It is not verified; use `check_psd` to test a matrix.
     objects : bool
-        Pass the rows as a list, untouched, whatever they hold; a table's rows are then dicts. Use it for series and
-        other rows of numbers whose lengths may differ, which otherwise come as an array when the lengths agree.
+        If True, each block is a list of the rows as you gave them, whatever they hold, and a table's rows are dicts.
+        Use it for time series and other rows of numbers whose lengths may differ. Without it, such rows arrive as an
+        array whenever their lengths happen to agree.
 
     Examples
     --------

@@ -47,12 +47,12 @@ class _Metric(Parameter):
 
 
 class Linear(VectorKernel):
-    """k(x, y) = x'Ay.
+    """The linear kernel, `k(x, y) = x' A y`. By default it is the plain dot product.
 
     Parameters
     ----------
     A : array, optional
-        A positive semi-definite matrix, or a vector for a diagonal one. The default is the identity.
+        A positive semi-definite matrix, or a vector that holds the diagonal of one. The default is the identity.
 
     Examples
     --------
@@ -122,15 +122,16 @@ def _less_first_row(points: Points, lead: Points) -> Points:
 
 
 class Polynomial(VectorKernel):
-    """k(x, y) = (gamma x.y + coef0)^degree.
+    """The polynomial kernel, `k(x, y) = (gamma x.y + coef0)^degree`, where `x.y` is the dot product.
 
     Parameters
     ----------
     degree : int
+        The degree of the polynomial, at least 1.
     gamma : float, optional
-        The default is 1 / n_features.
+        The factor on the dot product. The default is `1 / n_features`.
     coef0 : float
-        The kernel is positive semi-definite unless this is negative.
+        The constant term. The kernel is positive semi-definite unless this is negative.
 
     Examples
     --------
@@ -168,15 +169,16 @@ class Polynomial(VectorKernel):
 
 
 class Tanh(VectorKernel):
-    """k(x, y) = tanh(gamma x.y + coef0), the sigmoid kernel.
+    """The sigmoid kernel, `k(x, y) = tanh(gamma x.y + coef0)`, where `x.y` is the dot product.
 
-    It is neither positive definite nor conditionally so, though it is widely used.
+    It is widely used, but it is neither positive definite nor conditionally positive definite.
 
     Parameters
     ----------
     gamma : float, optional
-        The default is 1 / n_features.
+        The factor on the dot product. The default is `1 / n_features`.
     coef0 : float
+        The constant term.
 
     Examples
     --------

@@ -21,16 +21,16 @@ EXP_SENSITIVITY = 1 / math.e  # the most that t exp(-t) can be
 
 
 class RBF(VectorKernel):
-    """k(x, y) = exp(-sum_i gamma_i |x_i - y_i|^beta).
+    """The radial basis function kernel, `k(x, y) = exp(-sum_i gamma_i |x_i - y_i|^beta)`.
 
-    The Gaussian kernel at beta = 2, and scikit-learn's Laplacian at beta = 1.
+    `beta=2` gives the Gaussian kernel, and `beta=1` gives scikit-learn's Laplacian kernel.
 
     Parameters
     ----------
-    gamma : float or one a feature, optional
-        The default is 1 / n_features.
+    gamma : float or array, optional
+        The rate of decay with distance: one number, or one per feature. The default is `1 / n_features`.
     beta : float
-        Above 0 and at most 2.
+        The exponent, above 0 and at most 2.
 
     Examples
     --------
@@ -73,16 +73,17 @@ class RBF(VectorKernel):
 
 
 class ANOVA(VectorKernel):
-    """k(x, y) = (sum_i exp(-gamma_i (x_i - y_i)^2))^degree.
+    """The ANOVA kernel, `k(x, y) = (sum_i exp(-gamma_i (x_i - y_i)^2))^degree`.
 
-    Features add up instead of multiplying, so one that differs can't hide those that agree.
+    The features' similarities are added rather than multiplied, so one feature that differs can't hide those that
+    agree.
 
     Parameters
     ----------
-    gamma : float or one a feature, optional
-        The default is 1 / n_features.
+    gamma : float or array, optional
+        The rate of decay with distance: one number, or one per feature. The default is `1 / n_features`.
     degree : int
-        The most features that interact.
+        The largest number of features that interact in one term.
 
     Examples
     --------
@@ -104,15 +105,17 @@ class ANOVA(VectorKernel):
 
 
 class Periodic(VectorKernel):
-    """k(x, y) = exp(-2 sum_i sin^2(pi (x_i - y_i) / period_i) / length_scale^2).
+    """The periodic kernel, `k(x, y) = exp(-2 sum_i sin^2(pi (x_i - y_i) / period_i) / length_scale^2)`.
 
-    Each feature is periodic on its own. scikit-learn's ExpSineSquared takes the sine of the Euclidean
-    distance instead, which is the same for one feature and is not positive definite for more.
+    Each feature is periodic on its own. scikit-learn's `ExpSineSquared` takes the sine of the Euclidean distance
+    instead. That is the same kernel for one feature, but it is not positive definite for more.
 
     Parameters
     ----------
-    period : float or one a feature
+    period : float or array
+        The distance after which the kernel repeats: one number, or one per feature.
     length_scale : float
+        The smaller it is, the faster the kernel falls within one period.
 
     Examples
     --------
@@ -160,13 +163,14 @@ def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:
 
 
 class Wavelet(VectorKernel):
-    """k(x, y) = prod_i h((x_i - y_i) / scale_i), with h(t) = cos(1.75 t) exp(-t^2 / 2).
+    """The wavelet kernel, `k(x, y) = prod_i h((x_i - y_i) / scale_i)`, with `h(t) = cos(1.75 t) exp(-t^2 / 2)`.
 
-    Positive definite, though it takes negative values (Zhang, Zhou and Jiao, 2004).
+    It is positive definite, although it takes negative values (Zhang, Zhou and Jiao, 2004).
 
     Parameters
     ----------
-    scale : float or one a feature
+    scale : float or array
+        The width of the wavelet: one number, or one per feature.
 
     Examples
     --------

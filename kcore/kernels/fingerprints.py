@@ -25,15 +25,16 @@ _MOST_PACKED_BITS = 4096
 
 
 class Tanimoto(Kernel):
-    """k(x, y) = |x and y| / |x or y|, for rows of bits such as molecular fingerprints. It is also Jaccard's index.
+    """The Tanimoto (Jaccard) similarity of rows of bits, such as molecular fingerprints.
 
-    Two rows without any bit score 1, like any other equal rows; RDKit gives them 0. For counts, use `MinMax`.
+    `k(x, y) = |x and y| / |x or y|`. Two rows with no bits set score 1, like any other equal rows, whereas RDKit gives
+    them 0. For counts, use `MinMax`.
 
     Parameters
     ----------
     packed : bool
-        Each cell is a byte with eight bits, as `numpy.packbits` gives them, or a longer unsigned integer. Otherwise
-        each cell is 0 or 1.
+        If True, each entry holds several bits: it is a byte, as `numpy.packbits` returns, or a wider unsigned integer.
+        If False, each entry is 0 or 1.
 
     Examples
     --------
@@ -80,9 +81,9 @@ def _form(cells: tuple[Encoding, ...], is_packed: bool, pair: Pair) -> tuple[int
 
 
 class MinMax(OnHistograms):
-    """k(x, y) = sum_i min(x_i, y_i) / sum_i max(x_i, y_i), for counts and other non-negative features.
+    """The weighted Jaccard similarity, `k(x, y) = sum_i min(x_i, y_i) / sum_i max(x_i, y_i)`.
 
-    It is the weighted Jaccard index, and equals `Tanimoto` on bits. Two rows of zeros score 1.
+    Use it for counts and other non-negative features. On bits it equals `Tanimoto`. Two rows of zeros score 1.
 
     Examples
     --------

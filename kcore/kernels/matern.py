@@ -32,15 +32,18 @@ _TOP = 20
 
 
 class Matern(VectorKernel):
-    """k(x, y) = 2^(1 - nu) z^nu K_nu(z) / Gamma(nu), with z = sqrt(2 nu) |(x - y) / length_scale|.
+    """The Matérn kernel, `k(x, y) = 2^(1 - nu) z^nu K_nu(z) / Gamma(nu)`.
 
-    A Gaussian process with this covariance is differentiable fewer than nu times. It is the exponential
-    kernel at nu = 0.5 and the Gaussian at infinity. In a large matrix, any nu is about as fast as another.
+    Here `z = sqrt(2 nu) |(x - y) / length_scale|`, and `K_nu` is the modified Bessel function of the second kind. For a
+    large matrix, all values of `nu` are about equally fast.
 
     Parameters
     ----------
     nu : float
-    length_scale : float or one a feature
+        The smoothness. A Gaussian process with this covariance has derivatives of every order below `nu`. 0.5 gives the
+        exponential kernel, and infinity gives the Gaussian kernel.
+    length_scale : float or array
+        The unit in which distances are measured: one number, or one per feature.
 
     Examples
     --------

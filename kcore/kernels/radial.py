@@ -29,16 +29,16 @@ def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> 
 
 
 class PoweredExponential(_OfDistancePower):
-    """k(x, y) = exp(-gamma r^beta), with r the Euclidean distance.
+    """The powered exponential kernel, `k(x, y) = exp(-gamma r^beta)`, where r is the Euclidean distance.
 
-    At beta = 1 it is the exponential kernel, which kernlab calls Laplacian.
+    `beta=1` gives the exponential kernel, which kernlab calls Laplacian.
 
     Parameters
     ----------
     gamma : float, optional
-        The default is 1 / n_features.
+        The rate of decay with distance. The default is `1 / n_features`.
     beta : float
-        Above 0 and at most 2.
+        The exponent, above 0 and at most 2.
 
     Examples
     --------
@@ -57,16 +57,19 @@ class PoweredExponential(_OfDistancePower):
 
 
 class RationalQuadratic(_OfDistancePower):
-    """k(x, y) = (1 + r^beta / a)^-alpha, with r the Euclidean distance.
+    """The rational quadratic kernel, `k(x, y) = (1 + r^beta / a)^-alpha`, where r is the Euclidean distance.
 
-    A mixture of RBF kernels of many widths, so its tail is heavy. scikit-learn's has
-    a = 2 alpha length_scale^2.
+    It is a mixture of RBF kernels of many widths, so it has a heavy tail. To match scikit-learn's `RationalQuadratic`,
+    set `a = 2 * alpha * length_scale**2`.
 
     Parameters
     ----------
-    a, alpha : float
+    a : float
+        The scale of `r^beta`. A larger value gives a wider kernel.
+    alpha : float
+        The rate at which the tail decays. A smaller value gives a heavier tail.
     beta : float
-        Above 0 and at most 2.
+        The exponent of the distance, above 0 and at most 2.
 
     Examples
     --------
@@ -101,14 +104,14 @@ class _NegatedDistance(_OfDistancePower):
 
 
 class Power(_NegatedDistance):
-    """k(x, y) = -r^beta, with r the Euclidean distance.
+    """The power kernel, `k(x, y) = -r^beta`, where r is the Euclidean distance.
 
-    Only conditionally positive definite, which is enough for SVMs and kernel PCA.
+    It is only conditionally positive definite, which is enough for SVMs and kernel PCA.
 
     Parameters
     ----------
     beta : float
-        Above 0 and at most 2.
+        The exponent, above 0 and at most 2.
 
     Examples
     --------
@@ -123,15 +126,16 @@ class Power(_NegatedDistance):
 
 
 class Log(_NegatedDistance):
-    """k(x, y) = -log(1 + gamma r^beta), with r the Euclidean distance.
+    """The logarithmic kernel, `k(x, y) = -log(1 + gamma r^beta)`, where r is the Euclidean distance.
 
-    Only conditionally positive definite, which is enough for SVMs and kernel PCA.
+    It is only conditionally positive definite, which is enough for SVMs and kernel PCA.
 
     Parameters
     ----------
     gamma : float
+        A positive factor on `r^beta`.
     beta : float
-        Above 0 and at most 2.
+        The exponent, above 0 and at most 2.
 
     Examples
     --------

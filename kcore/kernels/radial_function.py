@@ -28,20 +28,23 @@ _Sample = tuple[np.ndarray, np.ndarray]
 
 
 class Radial(VectorKernel):
-    """k(x, y) = function(|(x - y) / length_scale|), for a NumPy or SciPy function of your own.
+    """A kernel from your own function of the distance, `k(x, y) = function(|(x - y) / length_scale|)`.
 
-    For a large matrix the function is turned into a table of polynomials, so it runs as fast as a built-in kernel. It
-    may oscillate, and have cusps, kinks or jumps. Where no table is accurate enough, the function itself is called.
+    Write the function with NumPy or SciPy. It may oscillate, and have cusps, kinks or jumps. For a large matrix it is
+    approximated by a table of piecewise polynomials, so it runs as fast as a built-in kernel. If no table is accurate
+    enough, the function itself is called.
 
     Parameters
     ----------
     function : callable
-        From a 1-D array of distances, 0 among them, to an array with a value for each.
-    length_scale : float or one a feature
+        Takes a 1-D array of distances, which may include 0, and returns an array with one value per distance.
+    length_scale : float or array
+        The unit in which distances are measured: one number, or one per feature.
     compact : bool
-        The kernel is 0 from distance 1 on, whatever the function gives there, and `sparse` stores only closer pairs.
+        If True, the kernel is 0 at scaled distances of 1 or more, whatever the function returns there, and `sparse`
+        stores only the closer pairs.
     declared : {"unknown", "psd", "cpd", "nd"}
-        What you vouch for. It is not checked; `check_psd` can test a matrix.
+        The definiteness that you know the kernel to have. It is not verified; use `check_psd` to test a matrix.
 
     Examples
     --------

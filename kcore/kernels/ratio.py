@@ -20,14 +20,14 @@ _UNDERFLOW = ((1e-6, 1e-10), (1e-33, 1e-41))
 
 
 class Canberra(VectorKernel):
-    """k(x, y) = 1 - mean_i gamma_i |x_i - y_i| / (|x_i| + |y_i|), with 0/0 = 0.
+    """The Canberra kernel, `k(x, y) = 1 - mean_i gamma_i |x_i - y_i| / (|x_i| + |y_i|)`, where 0/0 counts as 0.
 
-    It needs no scaling of the features, and is most sensitive near zero.
+    The features need no scaling. The kernel is most sensitive to differences between values near zero.
 
     Parameters
     ----------
-    gamma : float or one a feature
-        Above 0 and at most 1.
+    gamma : float or array
+        The weight of a feature's difference, above 0 and at most 1: one number, or one per feature.
 
     Examples
     --------
@@ -74,13 +74,14 @@ class OnHistograms(VectorKernel):
 
 
 class Chi2(OnHistograms):
-    """k(x, y) = exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i)), with 0/0 = 0.
+    """The chi-squared kernel, `k(x, y) = exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i))`, where 0/0 counts as 0.
 
-    For histograms and other non-negative features.
+    Use it for histograms and other non-negative features.
 
     Parameters
     ----------
     gamma : float
+        The rate of decay with the chi-squared distance.
 
     Examples
     --------
@@ -98,10 +99,10 @@ class Chi2(OnHistograms):
 
 
 class AdditiveChi2(OnHistograms):
-    """k(x, y) = sum_i 2 x_i y_i / (x_i + y_i), with 0/0 = 0.
+    """The additive chi-squared kernel, `k(x, y) = sum_i 2 x_i y_i / (x_i + y_i)`, where 0/0 counts as 0.
 
-    For histograms and other non-negative features. Unlike scikit-learn's ``additive_chi2_kernel``, which is
-    minus the chi-squared distance, it is positive semi-definite.
+    Use it for histograms and other non-negative features. It is positive semi-definite, unlike scikit-learn's
+    `additive_chi2_kernel`, which is minus the chi-squared distance.
 
     Examples
     --------

@@ -24,10 +24,12 @@ _FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
 
 
 class Spectrum(Kernel):
-    """k(s, t) = sum_u count_u(s) count_u(t), over all substrings u of one length. Overlapping ones count.
+    """The spectrum kernel, which compares strings by their counts of substrings (k-mers or n-grams) of one length.
 
-    Each row is a string, or a sequence of hashable tokens. Case and spaces are kept. A row shorter than `length`
-    scores 0 against everything.
+    `k(s, t) = sum_u count_u(s) count_u(t)`, over all substrings u of that length. Overlapping occurrences count.
+
+    Each row is a string, or a sequence of hashable tokens. Letter case and spaces matter. A row shorter than `length`
+    scores 0 against every row.
 
     Parameters
     ----------

@@ -26,18 +26,21 @@ MAX_STEPS = 10**12
 
 
 class Subsequence(Kernel):
-    """k(s, t) = the sum of decay^(span in s + span in t) over all common subsequences of one length.
+    """The gap-weighted subsequence kernel, which compares strings by their common subsequences of one length.
 
-    A subsequence may have gaps. Its span counts from its first token to its last, and every pair of occurrences is a
-    term. Each row is a string, or a sequence of hashable tokens. A row shorter than `length` scores 0 against
-    everything. A pair costs length x len(s) x len(t) steps.
+    A subsequence may have gaps, and its span runs from its first token to its last. Each pair of occurrences, one in s
+    and one in t, adds `decay^(span in s + span in t)` to `k(s, t)`.
+
+    Each row is a string, or a sequence of hashable tokens. A row shorter than `length` scores 0 against every row. One
+    pair of rows takes `length * len(s) * len(t)` steps.
 
     Parameters
     ----------
     length : int
         The number of characters or tokens in a subsequence, up to 256.
     decay : float
-        In (0, 1]. At 1 gaps are free; towards 0 the normalised kernel becomes that of `Spectrum`.
+        The factor for each position in a span, above 0 and at most 1. At 1, gaps carry no penalty. As it approaches 0,
+        the normalised kernel approaches the normalised `Spectrum` kernel.
 
     Examples
     --------

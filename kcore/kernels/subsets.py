@@ -17,13 +17,17 @@ from kcore._kernel.vector import VectorKernel, read_vectors
 
 
 class AllSubsets(VectorKernel):
-    """k(x, y) = prod_i (1 + w_i x_i y_i): the sum, over all subsets of the features, of their product.
+    """The all-subsets kernel, `k(x, y) = prod_i (1 + w_i x_i y_i)`.
+
+    Expanded, it has one term for each subset of the features: the product of `w_i x_i y_i` over that subset.
 
     Parameters
     ----------
-    weights : float or one a feature
+    weights : float or array
+        The non-negative weights `w_i`: one number, or one per feature.
     degree : int, optional
-        Count only the subsets of this size, up to 128. Some libraries call that the ANOVA kernel.
+        If given, only the subsets of this size count. It can be at most 128. Some libraries call the result the ANOVA
+        kernel.
 
     Examples
     --------

@@ -77,7 +77,7 @@ def _folded(combine: Any, nodes: list[Node]) -> Node:
 
 
 class Sum(_Several):
-    """k1 + k2 + ..."""
+    """The sum of two or more kernels on the same input. Build it with `k1 + k2 + ...`."""
 
     def _expression(self) -> tuple[str, int]:
         return " + ".join(kernel._source(PRODUCT) for kernel in self.kernels), SUM
@@ -111,7 +111,7 @@ class Sum(_Several):
 
 
 class Product(_Several):
-    """k1 * k2 * ..."""
+    """The element-wise product of two or more kernels on the same input. Build it with `k1 * k2 * ...`."""
 
     def _expression(self) -> tuple[str, int]:
         factors = [kernel._source(PRODUCT + 1) for kernel in self.kernels]
@@ -202,9 +202,9 @@ def _require_same_rows(count: int, *samples: Sample) -> None:
 
 
 class DirectSum(_OnTuples, Sum):
-    """k((x, z), (x2, z2)) = k1(x, x2) + k2(z, z2), for two kernels or more.
+    """The sum of two or more kernels, each on its own input: `k((x, z), (x2, z2)) = k1(x, x2) + k2(z, z2)`.
 
-    Each argument is a tuple with one input for each kernel. They may be of different kinds.
+    X and Y are tuples with one input per kernel. The inputs may be of different kinds, such as vectors and strings.
 
     Examples
     --------
@@ -217,9 +217,9 @@ class DirectSum(_OnTuples, Sum):
 
 
 class TensorProduct(_OnTuples, Product):
-    """k((x, z), (x2, z2)) = k1(x, x2) k2(z, z2), for two kernels or more.
+    """The product of two or more kernels, each on its own input: `k((x, z), (x2, z2)) = k1(x, x2) k2(z, z2)`.
 
-    Each argument is a tuple with one input for each kernel. They may be of different kinds.
+    X and Y are tuples with one input per kernel. The inputs may be of different kinds, such as vectors and strings.
 
     Examples
     --------

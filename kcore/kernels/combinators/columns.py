@@ -21,7 +21,18 @@ class _Columns(Parameter):
 
 
 class On(InputWrapper):
-    """``kernel.on(columns)``. Fitting on a table keeps its column names, to find them in arrays later."""
+    """A kernel applied to some of the columns. Build it with `kernel.on(columns)`.
+
+    If you fit it on a table, it remembers the table's column names, so it can later find named columns in plain arrays.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel to apply.
+    columns : list, slice, str or int
+        The columns' names or positions, or a slice. A single name or position, without a list, passes that column's
+        values as they are, such as strings.
+    """
 
     columns = _Columns()
 

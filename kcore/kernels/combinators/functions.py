@@ -29,7 +29,15 @@ def _at_least(needed: float, wrapper: Wrapper, inputs: Inputs, check: Callable[[
 
 
 class Raised(Wrapper):
-    """``kernel ** exponent``. A fractional power needs values that are not negative."""
+    """A kernel raised to a power. Build it with `kernel ** exponent`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel whose values are raised to the power.
+    exponent : float
+        The power, at least 0. If it is fractional, the kernel's values must not be negative.
+    """
 
     exponent = Number(NON_NEGATIVE)
 
@@ -79,7 +87,15 @@ class Raised(Wrapper):
 
 
 class Exp(Wrapper):
-    """exp(scale k), as ``kernel.exp(scale)`` builds it."""
+    """The exponential of a kernel, `exp(scale * k(x, y))`. Build it with `kernel.exp(scale)`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k.
+    scale : float
+        The factor on the kernel's values. It may be negative.
+    """
 
     scale = Number(FINITE, default=1, is_learned=True)
 
@@ -98,7 +114,13 @@ class Exp(Wrapper):
 
 
 class Log1p(Wrapper):
-    """``kernel.log1p()``. It needs values above -1."""
+    """The logarithm of one plus a kernel, `log(1 + k(x, y))`. Build it with `kernel.log1p()`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k. Its values must be above -1.
+    """
 
     def _expression(self) -> tuple[str, int]:
         return self._method("log1p")

@@ -34,7 +34,13 @@ MAX_CENTERINGS = 6
 
 
 class Normalized(Wrapper):
-    """k(x, y) / sqrt(k(x, x) k(y, y)), as ``kernel.normalized()`` builds it."""
+    """A kernel normalised as `k(x, y) / sqrt(k(x, x) k(y, y))`. Build it with `kernel.normalized()`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k. It must be positive semi-definite.
+    """
 
     def _expression(self) -> tuple[str, int]:
         return self._method("normalized")
@@ -137,7 +143,18 @@ def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
 
 
 class CenteredAt(Wrapper):
-    """``kernel.centered_at(origin)``. The origin is a row of numbers, a table of one row, or an object."""
+    """A kernel whose feature space is centred at one point o. Build it with `kernel.centered_at(origin)`.
+
+    Its value is `k(x, y) - k(x, o) - k(o, y) + k(o, o)`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k.
+    origin : array, table or object
+        The point o: a row of numbers, a table of one row, or an object of the kind that the kernel compares. A single
+        number is used for every feature.
+    """
 
     origin = Parameter()
 

@@ -31,7 +31,15 @@ class _Coefficients(PerFeature):
 
 
 class PolynomialOf(Wrapper):
-    """The sum of coefficients[n] k^n, as ``kernel.polynomial(coefficients)`` builds it."""
+    """A polynomial of a kernel, `sum_n coefficients[n] k(x, y)^n`. Build it with `kernel.polynomial(coefficients)`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k.
+    coefficients : sequence of float
+        Up to 10,000 coefficients, starting with the constant term.
+    """
 
     coefficients = _Coefficients(Range(-math.inf, math.inf, "finite"), is_learned=True)
 
@@ -71,7 +79,19 @@ class PolynomialOf(Wrapper):
 
 
 class Series(Wrapper):
-    """The sum of coefficient(n) k^n over all n, as ``kernel.series(coefficient, radius)`` builds it."""
+    """A power series of a kernel. Build it with `kernel.series(coefficient, radius)`.
+
+    Its value is the sum of `coefficient(n) k(x, y)^n` over n = 0, 1, 2 and so on.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel k.
+    coefficient : callable
+        Takes n and returns the coefficient of the n-th power.
+    radius : float
+        The radius of convergence, which may be infinite. A call raises an error unless `|k(x, y)| < radius`.
+    """
 
     coefficient = Callback()
     radius = Number(Range(POSITIVE.low, math.inf, "positive"))

@@ -24,7 +24,15 @@ _LONGITUDE, _LATITUDE = (
 
 
 class OnSphere(InputWrapper):
-    """``kernel.on_sphere(radius=radius)``: the kernel on latitudes and longitudes, taken as points in space."""
+    """A kernel on latitudes and longitudes in degrees. Build it with `kernel.on_sphere(radius=radius)`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        The kernel to apply. It receives each location as a point in three dimensions, so its distances are chords.
+    radius : float
+        The radius of the sphere. The default is the Earth's, in kilometres.
+    """
 
     radius = Number(POSITIVE, default=EARTH_RADIUS)
     _reads = "vectors"

@@ -25,13 +25,15 @@ _CELLS = 1 << 18
 
 
 class JensenShannon(OnDistributions):
-    """k(p, q) = exp(-gamma (H((p + q) / 2) - (H(p) + H(q)) / 2)), where H is the entropy in nats.
+    """The Jensen-Shannon kernel between discrete probability distributions.
 
-    Each row is divided by its sum, so counts will do. A negative cell or a row of zeros is an error.
+    `k(p, q) = exp(-gamma (H((p + q) / 2) - (H(p) + H(q)) / 2))`, where H is the entropy in nats. Each row is divided by
+    its sum, so you can pass counts. A negative value or a row of zeros is an error.
 
     Parameters
     ----------
     gamma : float
+        The rate of decay with the Jensen-Shannon divergence.
 
     Examples
     --------

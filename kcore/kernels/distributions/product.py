@@ -24,18 +24,19 @@ _MODEL_KEYS = frozenset({"mean", "covariance", "means", "covariances"})
 
 
 class ProbabilityProduct(OnDistributions):
-    """k(p, q) = the sum, or integral, of (p q)^rho.
+    """The probability product kernel between distributions: `k(p, q)` is the sum, or the integral, of `(p q)^rho`.
 
-    A row of numbers is a discrete distribution, and is divided by its sum. For continuous ones, pass a list of
+    A row of numbers is taken as a discrete distribution, and is divided by its sum. For continuous distributions, pass
+    a list of these:
 
-    - Gaussians: ``{"mean": ..., "covariance": ...}``, or SciPy's frozen ``multivariate_normal``;
-    - Gaussian mixtures, if rho is 1: ``{"weights": ..., "means": ..., "covariances": ...}``, or scikit-learn's
-      fitted ``GaussianMixture``.
+    - Gaussians: `{"mean": ..., "covariance": ...}`, or SciPy's frozen `multivariate_normal`.
+    - Gaussian mixtures, if `rho` is 1: `{"weights": ..., "means": ..., "covariances": ...}`, or scikit-learn's fitted
+      `GaussianMixture`.
 
     Parameters
     ----------
     rho : float
-        1/2 gives the Bhattacharyya coefficient, and 1 the expected likelihood.
+        The exponent. 0.5 gives the Bhattacharyya coefficient, and 1 gives the expected likelihood kernel.
 
     Examples
     --------

@@ -36,19 +36,22 @@ class _Named(Parameter):
 
 
 class Formula(VectorKernel):
-    """k(x, y) = function(x, y, **parameters), for a function that you write in NumPy for one pair of rows.
+    """A kernel from your own NumPy function of one pair of rows, `k(x, y) = function(x, y, **parameters)`.
 
-    The function is traced, and runs in the compiled core like a built-in kernel, with gradients in its parameters
-    and in the points. No compiler is needed. The manual's page on formulas lists what it may use.
+    The function is traced, and then runs in the compiled core like a built-in kernel, with gradients with respect to
+    its parameters and to the points. No compiler is needed. The manual's page on formulas lists the operations that the
+    function may use.
 
     Parameters
     ----------
     function : callable
-        It gets two 1-D arrays and the parameters by name, and returns one number. It must be symmetric in the rows.
+        Takes two 1-D arrays, and the parameters as keyword arguments, and returns one number. It must be symmetric in
+        the two rows.
     parameters : dict, optional
-        Numbers or 1-D arrays, by name. The positive ones are in `theta`. `set_params` and `with_bounds` take the names.
+        Maps each parameter's name to a number or a 1-D array. The positive parameters are included in `theta`.
+        `set_params` and `with_bounds` accept these names.
     declared : {"unknown", "psd", "cpd", "nd"}
-        What you vouch for. It is not checked; `check_psd` can test a matrix.
+        The definiteness that you know the kernel to have. It is not verified; use `check_psd` to test a matrix.
 
     Examples
     --------

@@ -71,25 +71,34 @@ def _check_weight(subject: str, weight: Any) -> None:
 
 
 class Gower(Kernel):
-    """k(x, y) = sum_c w_c s_c(x_c, y_c) / sum_c w_c, over the columns of a mixed table.
+    """Gower's similarity, for tables that mix numbers, categories and missing values.
 
-    s is 1 - |x - y| / range for numeric columns and for the level positions of ordinal ones, and [x = y] for
-    nominal ones. An asymmetric column is left out of both sums where both rows have absence. Cells may be missing,
-    imprecise (`Between`, `Below`, `Above`, `About`, `OneOf`) or `NOT_APPLICABLE`. `fit` freezes the ranges, levels
-    and frequencies; without it, only ``k(X)`` works. It warns of categories that look like mistakes: two spellings of
-    one value, marks of gaps such as "?", dates as text, and new cells that nearly match a fitted level.
+    It is a weighted mean of one score per column, `k(x, y) = sum_c w_c s_c(x_c, y_c) / sum_c w_c`:
+
+    - A numeric column scores `1 - |x - y| / range`. So does an ordinal one, on the positions of its levels.
+    - A nominal column scores 1 if the two values are equal, and 0 otherwise.
+    - An asymmetric column records presence or absence. It is left out of both sums if both rows have absence.
+
+    Cells may be missing, imprecise (`Between`, `Below`, `Above`, `About`, `OneOf`) or `NOT_APPLICABLE`. `fit` stores
+    the columns' ranges, levels and frequencies. Before fitting, only `k(X)` works.
+
+    The kernel warns about categories that look like mistakes: two spellings of one value, missing-value markers such as
+    "?", dates stored as text, and new values that nearly match a fitted level.
 
     Parameters
     ----------
     types : dict, optional
-        "numeric", "nominal", "ordinal" or "asymmetric" by column. The others follow from their dtypes.
+        Maps a column to "numeric", "nominal", "ordinal" or "asymmetric". The types of the other columns are inferred
+        from their dtypes.
     ranges : dict, optional
-        (low, high) by column, in place of the fitted range. Values outside a range are clipped to it.
+        Maps a column to `(low, high)`, which replaces its fitted range. Values outside a range are clipped to it.
     weights : dict, optional
-        A weight by column; the others have 1. The positive ones given are in `theta`.
+        Maps a column to its weight. The other columns have weight 1. The positive weights that you give are included in
+        `theta`.
     missing : {"expect", "skip"}
-        "expect" takes the expected score, with a gap drawn from its column's fitted values; it is always PSD.
-        "skip" is Gower's rule, which leaves out the columns where either row has a gap; it is not PSD.
+        How to score missing values. "expect" uses the expected score, as if the value were drawn from its column's
+        fitted values, and is always PSD. "skip" is Gower's original rule, which leaves out the columns that are missing
+        in either row, and is not PSD.
 
     Examples
     --------
@@ -106,10 +115,11 @@ class Gower(Kernel):
     missing = Choice("expect", "skip", default="expect")
 
     def dissimilarity(self, X: Any, Y: Any = None) -> np.ndarray:
-        """1 - k(X, Y), which is Gower's distance on complete rows. Without Y the diagonal is 0.
+        """Return `1 - k(X, Y)`, which is Gower's distance for complete rows. Without Y, the diagonal is 0.
 
-        For clustering and neighbours, use `distance`. A row with gaps scores less than 1 against itself, so here two
-        copies of it are dissimilar, and can be further apart than either is from a third row. `distance` gives them 0.
+        For clustering and neighbours, use `distance`. A row with missing values scores less than 1 against itself. Two
+        copies of it therefore have a positive dissimilarity, and can be further apart than either is from a third row,
+        whereas `distance` gives them 0.
         """
         values = Call.of(self, X, Y).matrix(_dissimilarities)
         if Y is None:
@@ -117,7 +127,7 @@ class Gower(Kernel):
         return values
 
     def summary(self) -> str:
-        """Each fitted column's type, weight, number of gaps, and range or levels, as a table to print."""
+        """Return a text table of each fitted column's type, weight, number of missing values, and range or levels."""
         if self._fitted is None:
             raise ValueError("Gower has nothing to summarise yet; call k.fit(X) first")
         return summarize(self._fitted, self.weights or {})

@@ -17,21 +17,24 @@ from kcore.kernels.latent.base import OnModel, seen_through
 
 
 class Fisher(OnModel):
-    """k(x, y) = u(x)' (F + ridge I)^-1 u(y), where u is the gradient of the model's log-likelihood.
+    """The Fisher kernel, which compares rows by the gradient u of a fitted model's log-likelihood.
 
-    `fit` learns F, the mean of u u' over the training rows. It doesn't change the model.
+    `k(x, y) = u(x)' (F + ridge I)^-1 u(y)`, where F is the Fisher information. `fit` estimates F as the mean of `u u'`
+    over the training rows. It doesn't change the model.
 
     Parameters
     ----------
     model : GaussianMixture, CategoricalHMM or dict
-        Already fitted. A dict has the keys weights, means, covariances and optionally covariance_type; or start,
-        transitions and emissions.
+        A model that is already fitted. A dict for a mixture has the keys `weights`, `means`, `covariances` and
+        optionally `covariance_type`. One for a single Gaussian has `mean` and `covariance`, and one for a hidden
+        Markov model has `start`, `transitions` and `emissions`.
     alphabet : str or list, optional
         A hidden Markov model's symbols, in the order of its emissions. The default is 0, 1, 2 and so on.
     information : {"empirical", "identity"}
-        With "identity", k(x, y) = u(x)' u(y), which needs no fit and ignores `ridge`.
+        "empirical" uses the estimated F. With "identity" the kernel is `u(x)' u(y)`, which needs no fit and ignores
+        `ridge`.
     ridge : float
-        F is singular, since probabilities sum to 1.
+        The number added to the diagonal of F. It is needed because probabilities sum to 1, which makes F singular.
 
     Examples
     --------

@@ -55,24 +55,27 @@ class _Joint(Parameter):
 
 
 class Marginalized(OnModel):
-    """k(x, y) = the sum over hidden states h and g of p(h | x) p(g | y) joint((x, h), (y, g)).
+    """The marginalized kernel, which averages a joint kernel over the hidden states of a fitted model.
 
-    Without `joint`, this is
+    `k(x, y)` is the sum of `p(h | x) p(g | y) joint((x, h), (y, g))` over all hidden states h and g. Without `joint`,
+    it depends on the kind of model:
 
-    - for a Gaussian mixture, the sum over h of p(h | x) p(h | y) x' inverse(covariance_h) y;
-    - for a hidden Markov model, the dot product of the expected frequencies of (state, symbol) pairs;
-    - for a posterior function, the sum over h of p(h | x) p(h | y).
+    - For a Gaussian mixture, it is the sum over h of `p(h | x) p(h | y) x' inverse(covariance_h) y`.
+    - For a hidden Markov model, it is the dot product of the expected frequencies of (state, symbol) pairs.
+    - For a posterior function, it is the sum over h of `p(h | x) p(h | y)`.
 
     Parameters
     ----------
     model : GaussianMixture, CategoricalHMM, dict or callable
-        Already fitted. A dict has the keys weights, means, covariances and optionally covariance_type; or start,
-        transitions and emissions. A function takes X and returns p(h | x), with one column a state.
+        A model that is already fitted, or a function that takes X and returns `p(h | x)` with one column per state. A
+        dict for a mixture has the keys `weights`, `means`, `covariances` and optionally `covariance_type`. One for a
+        hidden Markov model has `start`, `transitions` and `emissions`.
     alphabet : str or list, optional
         A hidden Markov model's symbols, in the order of its emissions. The default is 0, 1, 2 and so on.
     joint : Kernel or callable, optional
-        A kernel on tuples (rows, one-hot states), such as ``TensorProduct(RBF(), Linear())``; or a function
-        ``joint(X_block, h, Y_block, g)`` that returns a matrix, as for `Custom`. Not for hidden Markov models.
+        A kernel on tuples (rows, one-hot states), such as `TensorProduct(RBF(), Linear())`, or a function
+        `joint(X_block, h, Y_block, g)` that returns a matrix, as for `Custom`. It can't be used with a hidden Markov
+        model.
 
     Examples
     --------

@@ -29,27 +29,34 @@ _FLOAT32_EDGES = 16  # with more, float32's rounding errors would add up
 
 
 class Paths(Kernel):
-    """k(x, y) = the sum, over the walks from start to finish, of the product of damping k_uv(x, y) along each.
+    """A kernel that combines other kernels along the walks of a directed graph.
 
-    The cost follows the number of edges, not of walks. With cycles the sum is an infinite series, whose convergence
-    is checked at each call.
+    Each edge (u, v) carries a kernel `k_uv`. A walk's value is the product of `damping * k_uv(x, y)` over its edges,
+    and `k(x, y)` is the sum of these values over all walks from `start` to `finish`.
+
+    The cost depends on the number of edges, not on the number of walks. If the graph has cycles, the sum is an infinite
+    series, whose convergence is checked at each call.
 
     Parameters
     ----------
     edges : dict or networkx.DiGraph
-        Maps (u, v) to a kernel or a label. A DiGraph's edges and vertices carry an attribute "kernel" or "label".
-    start, finish : vertex
+        Maps each edge `(u, v)` to a kernel or a label. In a `DiGraph`, edges and vertices carry these in an attribute
+        named "kernel" or "label".
+    start : hashable
+        The vertex where every walk starts.
+    finish : hashable
+        The vertex where every walk ends.
     damping : float
-        A factor for each step.
+        A factor that is applied at each step of a walk.
     vertices : dict, optional
-        Maps a vertex to a kernel or a label: a factor for each visit.
+        Maps a vertex to a kernel or a label. That kernel is a further factor each time a walk visits the vertex.
     labels : dict, optional
-        Maps a label to its kernel. All that carry the label share that kernel's parameters.
+        Maps a label to its kernel. All edges and vertices with that label share the kernel's parameters.
 
     Notes
     -----
-    In `get_params`, the kernels are called ``edge_u_v``, ``vertex_v`` and ``label_name``. Where those would not be
-    plain, distinct words, they are numbered by position: ``edge0``, ``vertex0``, ``label0``.
+    `get_params` names the kernels `edge_u_v`, `vertex_v` and `label_name`. If such a name would not be unique, or would
+    not consist of plain words, the kernel is numbered by its position instead: `edge0`, `vertex0`, `label0`.
 
     Examples
     --------

@@ -33,19 +33,26 @@ class _Attribute(Parameter):
 
 
 class RandomWalk(Kernel):
-    """k(G, H) = sum_n damping^n (the number of pairs of walks of n edges, one in G and one in H, with equal labels).
+    """The geometric random-walk kernel, which compares labelled graphs by counting their common walks.
 
-    The sum starts at n = 0, the pairs of vertices. A walk counts as the product of its edges' weights. Each row is a
-    networkx graph, an adjacency matrix (dense or sparse), or a tuple ``(adjacency, vertex_labels)`` or
-    ``(adjacency, vertex_labels, edge_labels)``, where the last is a matrix too. Graphs may be directed.
+    `k(G, H) = sum_n damping^n c_n`, where `c_n` counts the pairs of walks of n edges, one in G and one in H, that have
+    the same labels. The sum starts at n = 0, which counts pairs of vertices. In a weighted graph, a walk counts as the
+    product of its edges' weights.
+
+    Each row is a networkx graph, an adjacency matrix (dense or sparse), or a tuple `(adjacency, vertex_labels)` or
+    `(adjacency, vertex_labels, edge_labels)`, where `edge_labels` is a matrix too. Graphs may be directed.
 
     Parameters
     ----------
     damping : float
-        It must be below 1 / rho^2 for every graph, where rho is the spectral radius of the absolute weights.
-        Otherwise the error gives a damping that works.
-    vertex_label, edge_label, weight : str or None
-        The networkx attributes to read. None ignores those labels or weights, in matrices too.
+        The factor for each step of a walk. It must be below `1 / rho^2` for every graph, where rho is the spectral
+        radius of the graph's absolute weights. If it is not, the error message suggests a damping that works.
+    vertex_label : str or None
+        The networkx attribute that holds the vertex labels. None ignores vertex labels, also those given in tuples.
+    edge_label : str or None
+        The networkx attribute that holds the edge labels. None ignores edge labels, also those given in tuples.
+    weight : str or None
+        The networkx attribute that holds the edge weights. None ignores weights, also those in adjacency matrices.
 
     Examples
     --------
