@@ -95,7 +95,7 @@ class Chebyshev(VectorKernel):
         self._refuse_cells(points, source, lambda cells: np.abs(cells) >= 1, need)
 
     def _formula(self, vectors: Vectors) -> Node:
-        factors = (_weighted_sum(vectors.column(index), self.degree) for index in range(vectors.n_features))
+        factors = (_weighted_sum(vectors.column(index), int(self.degree)) for index in range(vectors.n_features))
         return reduce(ops.multiply, factors)
 
 
@@ -135,4 +135,4 @@ class GeneralizedChebyshev(VectorKernel):
             )
 
     def _formula(self, vectors: Vectors) -> Node:
-        return _weighted_sum(vectors, self.degree)
+        return _weighted_sum(vectors, int(self.degree))

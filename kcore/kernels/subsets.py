@@ -51,8 +51,8 @@ class AllSubsets(VectorKernel):
         side, vectors = read_vectors(X)
         points = side.get(vectors.x)
         d, dtype = vectors.n_features, points.values.dtype
-        log_width = d * math.log(2) if self.degree is None else log_choose(d, self.degree)
+        log_width = d * math.log(2) if self.degree is None else log_choose(d, int(self.degree))
         refuse_if_too_large(points.values, log_width, self)
         z = points.dense() * np.sqrt(np.float64(self._per_feature("weights", vectors)))
-        degrees = range(d + 1) if self.degree is None else [self.degree]
+        degrees = range(d + 1) if self.degree is None else [int(self.degree)]
         return np.hstack([monomials(z, degree, repeats=False) for degree in degrees], dtype=dtype)

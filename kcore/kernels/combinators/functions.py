@@ -100,7 +100,7 @@ class Exp(Wrapper):
     scale = Number(FINITE, default=1, is_learned=True)
 
     def _expression(self) -> tuple[str, int]:
-        return self._method("exp", *[self.scale] * (self.scale != 1))
+        return self._method("exp") if self.scale == 1 else self._method("exp", self.scale)
 
     def _traits(self, n_features: int | None) -> Traits:
         inner, scale = self.kernel._traits(n_features), float(self.scale)
