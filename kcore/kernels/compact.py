@@ -27,15 +27,16 @@ class _WithRadius(VectorKernel):
 def reciprocals(radius: Amount, is_single: bool = False) -> Amount:
     """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
     if radius.is_scalar:
-        return (1 / radius).rounded(_reciprocal_above(radius.value, is_single))
-    return (1 / radius).rounded(np.array([_reciprocal_above(value, is_single) for value in radius.value]))
+        return (1 / radius).rounded(reciprocal_above(radius.value, is_single))
+    return (1 / radius).rounded(np.array([reciprocal_above(value, is_single) for value in radius.value]))
 
 
-def _reciprocal_above(radius: float, is_single: bool) -> float:
-    kind = np.float32 if is_single and 1e-30 < radius < 1e30 else np.float64
-    slope = kind(1 / radius)
-    is_below = Fraction(float(slope)) * Fraction(radius) < 1
-    return float(np.nextafter(slope, kind(np.inf)) if is_below else slope)
+def reciprocal_above(value: float, is_single: bool = False) -> float:
+    """Return 1 / value, rounded up to a float64, or to a float32 if `is_single` and it is well within range."""
+    kind = np.float32 if is_single and 1e-30 < value < 1e30 else np.float64
+    inverse = kind(1 / value)
+    is_below = Fraction(float(inverse)) * Fraction(value) < 1
+    return float(np.nextafter(inverse, kind(np.inf)) if is_below else inverse)
 
 
 class _InBall(_WithRadius):
@@ -195,7 +196,7 @@ class Truncated(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
     def _formula(self, vectors: Vectors, radius: Amount) -> Node:
-        value = ops.ramp(self._capped_gaps(vectors, radius), _reciprocal_above(vectors.n_features, vectors.is_single))
+        value = ops.ramp(self._capped_gaps(vectors, radius), reciprocal_above(vectors.n_features, vectors.is_single))
         return Fading(value, vectors.scaled_distance(1 / radius), is_steady=False)
 
     def _capped_gaps(self, vectors: Vectors, radius: Amount) -> Leaf:

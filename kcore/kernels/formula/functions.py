@@ -9,7 +9,7 @@ import numpy as np
 
 from kcore.kernels.formula.expression import Expression, apply, indexed, number, reduced, stack
 
-ZERO, ONE = number(0), number(1)
+ZERO = number(0)
 
 
 def _negative(s: Expression) -> Expression:
@@ -110,8 +110,7 @@ DERIVED: dict[np.ufunc, Callable[..., Any]] = {
     np.expm1: lambda s: np.tanh(s / 2) * (np.exp(s) + 1),
     np.log2: lambda s: np.log(s) / math.log(2),
     np.log10: lambda s: np.log(s) / math.log(10),
-    np.radians: lambda s: s * (math.pi / 180),
-    np.deg2rad: lambda s: s * (math.pi / 180),
+    **dict.fromkeys([np.radians, np.deg2rad], lambda s: s * (math.pi / 180)),
     np.tan: lambda s: np.sin(s) / np.cos(s),
     np.arcsin: lambda s: np.arctan2(s, _other_leg(s)),
     np.arccos: lambda s: np.arctan2(_other_leg(s), s),

@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping
-from fractions import Fraction
 from functools import partial, reduce
 from typing import Any
 
@@ -20,6 +19,7 @@ from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_numb
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
 from kcore._prepare import cells
 from kcore._prepare.side import Pair
+from kcore.kernels.compact import reciprocal_above
 from kcore.kernels.gower import locating, lowering
 from kcore.kernels.gower.encoding import encode
 from kcore.kernels.gower.scales import SCALES
@@ -173,7 +173,8 @@ def _on_tables(
     if isinstance(weight, Node):
         value = ops.complement(ops.divide(distance, weight), 1)
     else:
-        value = ops.complement(distance, _reciprocal(weight))
+        # The reciprocal is rounded up, so that rows with nothing in common score exactly 0.
+        value = ops.complement(distance, reciprocal_above(weight))
     alone = {label: sums._replace(columns=[columns[label]], kept=None) for label in learned if label in columns}
     if not alone:
         return value
@@ -188,10 +189,4 @@ def _as_node(weight: Node | float) -> Node:
 
 
 def _over(node: Node, weight: Node | float) -> Node:
-    return ops.divide(node, weight) if isinstance(weight, Node) else ops.affine(node, _reciprocal(weight))
-
-
-def _reciprocal(weight: float) -> float:
-    """Rounded up, so that rows with nothing in common score exactly 0."""
-    inverse = 1 / weight
-    return inverse if Fraction(inverse) * Fraction(weight) >= 1 else math.nextafter(inverse, math.inf)
+    return ops.divide(node, weight) if isinstance(weight, Node) else ops.affine(node, reciprocal_above(weight))
