@@ -8,8 +8,8 @@ enum {
     /* A panel holds this many points side by side, feature after feature. It divides 48. */
     VECTORS = LANES == 1 ? 2 : 3,
     PANEL = VECTORS * LANES,
-    /* Rows of a register tile. Terms of few operations are limited by loads, so they fill the registers: of 32 with
-     * AVX-512, and of 16 before it, where a dot product needs one for x, VECTORS for y, and the rest for its sums. */
+    /* Rows of a register tile. Terms of few operations are limited by loads, so they use all the registers: 32 with
+     * AVX-512, and 16 without. A dot product needs one for x, VECTORS for y, and the rest for its sums. */
     ROWS = 2,
     DOT_ROWS = LANES == 1 ? ROWS : KCORE_VECTOR_BYTES == 64 ? 8 : KCORE_VECTOR_BYTES == 32 ? 4 : 3,
     LIGHT_ROWS = KCORE_VECTOR_BYTES == 64 ? DOT_ROWS : LANES > 1 && KCORE_VECTOR_BYTES == 32 ? 3 : ROWS,

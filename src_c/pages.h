@@ -6,10 +6,10 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
-/* Lets the system take the pages of a block of many megabytes, until they are next written. Returns whether it may. */
+/* Lets the system reclaim the pages of a large block, until they are next written. Returns whether that worked. */
 static inline int offer_pages(void *block, size_t size) {
 #ifdef MADV_FREE
-    const uintptr_t huge_page = 2 << 20; /* part of one would split it */
+    const uintptr_t huge_page = 2 << 20; /* offering part of a huge page would split it */
     uintptr_t start = ((uintptr_t)block + huge_page - 1) & -huge_page, end = ((uintptr_t)block + size) & -huge_page;
     return madvise((void *)start, end - start, MADV_FREE) == 0;
 #else

@@ -30,9 +30,9 @@ static inline double piecewise_at(const double *table, double t) {
     return total;
 }
 
-/* The same for a vector, in two steps. vlocate notes each lane's cell, and returns where in it that lies. vpiecewise
- * then gives the values, or NaN for those that it leaves to piecewise_at. A cell is one cache line, so plain loads
- * serve where gathers would be slow. */
+/* The same for a vector, in two steps. vlocate stores each lane's cell, and returns the position within it.
+ * vpiecewise then gives the values, or NaN for those that it leaves to piecewise_at. A cell is one cache line, so it
+ * is read with plain loads, which are quicker than gathers. */
 #if KCORE_REAL == 64
 INLINE vec vlocate(vec t, double least, double most, uint64_t *cells) {
     t = vmax(vmin(t, splat(most)), splat(least));

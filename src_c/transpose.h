@@ -4,7 +4,7 @@
 
 #include "vector.h"
 
-/* As many as fit 16 bytes. */
+/* The columns that are read at a time: as many as fit in 16 bytes. */
 enum { COLUMNS = LANES == 1 ? 1 : 16 / sizeof(real) };
 
 #ifdef X86

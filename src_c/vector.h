@@ -164,7 +164,7 @@ INLINE vec vabs_capped(vec x, vec cap) { return vmin(cap, vabs(x)); }
 INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 #endif
 
-/* Keeps a loaded vector in a register. Compilers would rather load it again for each use, and loads then limit a loop. */
+/* Keeps a loaded vector in a register. Compilers would load it again for each use, and loads then limit a loop. */
 INLINE vec held(vec v) {
 #ifdef X86
     __asm__("" : "+v"(v));
@@ -174,7 +174,8 @@ INLINE vec held(vec v) {
     return v;
 }
 
-/* A value that will not be read, at no cost. It ends the life of the one before, which might else be kept in memory. */
+/* An arbitrary value, at no cost. Assigning it tells the compiler that a variable's old value is dead, and needn't
+ * be kept in memory. */
 INLINE vec anything(void) {
     vec v = splat(0);
 #ifdef X86

@@ -74,7 +74,7 @@ static const real LN2 = 0.69314718055994530942, LOG2_E = 1.44269504088896340736;
 #define SERIES(coefficients, x) horner(coefficients, sizeof(coefficients) / sizeof(real), x)
 #define SERIES_EACH(coefficients, x, totals, n) horner_each(coefficients, sizeof(coefficients) / sizeof(real), x, totals, n)
 
-/* Each step waits for the one before, so all the vectors take it before the next. */
+/* Each step of Horner's rule waits for the one before, so the vectors' steps are interleaved. */
 INLINE void horner_each(const real *coefficients, int count, const vec *x, vec *totals, int n_vectors) {
 #pragma GCC unroll 16
     for (int i = 0; i < count; i++) {
@@ -195,7 +195,7 @@ INLINE void log_each_normal(vec *values, int count, int adds_one) {
         vec x = adds_one ? values[c] + 1 : values[c];
         bits exponent = ((bits)x + (one - root_half)) >> MANTISSA;
         vec mantissa = (vec)((bits)x - (exponent << MANTISSA) + one), above = mantissa - 1;
-        /* What rounding took from the sum comes back, scaled as the mantissa is. */
+        /* Add back the rounding error of 1 + x, scaled as the mantissa is. */
         if (adds_one) above += (values[c] - (x - 1)) * (vec)(one + one - (exponent << MANTISSA));
         s[c] = above / (adds_one ? above + 2 : mantissa + 1), squares[c] = s[c] * s[c];
         values[c] = (vec)(exponent | (bits)splat(WHOLE)) - (WHOLE + BIAS);

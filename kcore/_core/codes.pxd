@@ -7,14 +7,14 @@ cpdef enum Op:
     CLIP_PRODUCT    # s t, kept between a and b
     DIVIDE          # s / t
     EXP             # exp(a s)
-    DECAY           # the same, for a <= 0 <= s
+    DECAY           # exp(a s), for a <= 0 <= s
     LOG             # log(s)
     LOG1P           # log(1 + a s)
     TANH            # tanh(s)
     COSPI           # cos(pi (a s + b))
-    SQRT            # sqrt(s+)
+    SQRT            # sqrt(max(s, 0))
     RAMP            # 1 - a s, kept between 0 and 1
-    COMPLEMENT      # the same, where only rounding could take it below 0
+    COMPLEMENT      # the same as RAMP, for values that only rounding could take below 0
     CLIP            # s, kept between a and b
     POWER           # s^a
     WHOLE_POWER     # (a s + b)^c[0], for a whole c[0] >= 1
@@ -39,10 +39,10 @@ cpdef enum Source:
     INPUT           # another node's value for the pair
     SLOT            # an earlier step's result
 
-# What becomes of an interpreted term's values.
+# How an interpreted term's values are reduced.
 cpdef enum Fold:
-    SUM             # over the features, as are the next two
+    SUM             # summed over the features; the next two are over the features as well
     PRODUCT
     GREATEST
-    BY_ROW          # times a factor for each pair, summed over the columns
-    APART           # each pair keeps a value for each feature
+    BY_ROW          # multiplied by a factor for each pair, and summed over the columns
+    APART           # not reduced: each pair keeps one value per feature

@@ -23,7 +23,7 @@ def current() -> str:
 def select(name: str) -> None:
     global _current
     if name not in available():
-        raise ValueError(f"this processor runs {', '.join(available())}, but not {name!r}")
+        raise ValueError(f"the available instruction sets are {', '.join(available())}, not {name!r}")
     loops["f"] = import_module(f"kcore._core._loops_{name}_float32")
     loops["d"] = import_module(f"kcore._core._loops_{name}_float64")
     _current = name
@@ -32,4 +32,4 @@ def select(name: str) -> None:
 try:
     select(os.environ.get("KCORE_SIMD") or available()[-1])
 except ValueError as error:
-    raise ImportError(f"KCORE_SIMD is refused: {error}") from None
+    raise ImportError(f"KCORE_SIMD has an unusable value: {error}") from None

@@ -26,7 +26,9 @@ class Program:
     dtype: np.dtype
     cost_per_pair: float
     is_thin: bool
-    def __init__(self, steps: list[Any], outputs: list[int], dtype: np.dtype, threads: Callable[[], int]) -> None: ...
+    def __init__(
+        self, steps: list[Any], outputs: list[int], dtype: np.dtype, allowed_threads: Callable[[], int]
+    ) -> None: ...
     def bind(self, operands: list[Any], n_rows: int, n_columns: int, symmetric: bool, expansion: Any) -> Program: ...
 
 def is_narrow(n_rows: int, n_columns: int) -> bool: ...
@@ -56,7 +58,11 @@ def runs_within(x: np.ndarray, x_order: np.ndarray, y: np.ndarray, radius: float
 class Tree:
     points: np.ndarray
     def __init__(
-        self, values: np.ndarray, slopes: np.ndarray, threads: Callable[[], int], splits_by_variance: bool = False
+        self,
+        values: np.ndarray,
+        slopes: np.ndarray,
+        allowed_threads: Callable[[], int],
+        splits_by_variance: bool = False,
     ) -> None: ...
 
 class NearestByTree:
@@ -90,7 +96,7 @@ class Conditioning:
         keeps_weights: bool,
     ) -> None: ...
     def run_program(self, program: Program) -> bool: ...
-    def run_values(self, values: np.ndarray, threads: Callable[[], int]) -> None: ...
+    def run_values(self, values: np.ndarray, allowed_threads: Callable[[], int]) -> None: ...
 
 class RowSink:
     def __init__(self, program: Program, dtype: np.dtype, threshold: float, *search: Any) -> None: ...
@@ -116,7 +122,7 @@ def gap_weighted_counts(
     length: int,
     decay: float,
     dtype: type,
-    threads: Callable[[], int],
+    allowed_threads: Callable[[], int],
 ) -> np.ndarray: ...
 
 class Cancellation:
@@ -133,7 +139,7 @@ class Subproblem:
 
 class Selection:
     def __init__(
-        self, matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, threads: Callable[[], int]
+        self, matrix: np.ndarray, rows: np.ndarray, columns: np.ndarray, allowed_threads: Callable[[], int]
     ) -> None: ...
     def copy_to(self, out: np.ndarray) -> None: ...
     def weighted_sum(self, weights: np.ndarray) -> np.ndarray: ...

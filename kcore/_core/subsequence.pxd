@@ -9,7 +9,8 @@ cdef struct Tokens:
     const int32_t* codes
     Py_ssize_t count
 
-# One pair of sequences a lane. Each has a table, with a row for each token of `down` and a column for each of `across`.
+# One pair of sequences per lane. Each pair has a table, with a row for each token of `down` and a column for each token
+# of `across`.
 cdef struct SequencePairs:
     Tokens down[MAX_LANES]
     Tokens across[MAX_LANES]

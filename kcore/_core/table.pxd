@@ -1,5 +1,5 @@
 # The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
-# dtype. A void pointer to numbers points to the table's own type of real.
+# dtype. The numbers behind a void pointer have the dtype that the table of loops was compiled for.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
@@ -9,13 +9,13 @@ cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
     FEATURE_SPAN = 768  # every table's feature block divides it
-    FEW_ROWS = 16  # very wide rows are not packed if one side has no more than these
+    FEW_ROWS = 16  # very wide rows are not packed if one side has at most this many rows
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together
-    MAX_SORTED = 64  # a longer shortlist is a heap
-    MOST_LANES = 8  # the widest vector of float64
+    MAX_SORTED = 64  # a shortlist up to this length is kept sorted, and a longer one is a heap
+    MOST_LANES = 8  # the lanes in the widest vector of float64
     PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
-    SLOT_BYTES = 768  # holds a step's values. A last step reads past the end of the features, but never this far.
+    SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
 # The points of one argument of a leaf.
@@ -23,9 +23,9 @@ cdef struct Side:
     const void* values      # row after row, or the data of a CSR matrix
     const int64_t* indptr   # NULL when dense
     const void* indices
-    bint has_wide_indices   # of 64 bits, not 32
+    bint has_wide_indices   # whether the indices have 64 bits rather than 32
     void* panels            # NULL when each tile packs its own
-    void* norms             # squared, where the reduction expands distances
+    void* norms             # the squared norms, if distances are computed from dot products
 
 
 cdef struct Operation:
@@ -36,9 +36,9 @@ cdef struct Operation:
     Py_ssize_t n_constants
 
 
-# One step of an interpreted term. It changes the values in the registers. Its code says where its operands are, and
-# `s` and `t` which they are: the first feature of a channel or of a row of weights, or the number of a slot. For an
-# input it is the register, counted from the leaf's own.
+# One step of an interpreted term, which changes the values in the processor's registers. `code` gives the operation and
+# the Source of each operand. `s` and `t` locate the operands there: the first feature of a channel or of a row of
+# weights, or the number of a slot. For an input, `s` is its program register, relative to the leaf's.
 cdef struct Step:
     Py_ssize_t code, s, t
     Operation operation
@@ -50,20 +50,20 @@ cdef struct Bytecode:
     Py_ssize_t n_steps, n_slots, n_features
     Fold fold
     Py_ssize_t register_bytes
-    Py_ssize_t scratch_bytes  # for its slots, and then a vector for each feature; 0 for any other term
+    Py_ssize_t scratch_bytes  # for its slots and one vector per feature; 0 if the term is not interpreted
 
 
 cdef struct Reduction:
     int term                # its row in the table of terms
     bint has_own_loop
-    bint is_thin            # tiles read the rows as they are, along their features
-    bint has_thin_pairs     # and so do lists of pairs
+    bint is_thin            # tiles read the rows unpacked, with vectors along the features
+    bint has_thin_pairs     # the same, for lists of pairs
     bint is_one_column      # Y is one sparse row, which tiles make dense
     Py_ssize_t n_features
     const void* weights
     double parameter
-    const void* center      # not NULL: squared distances come from dot products about this point
-    double distrust         # such a distance is recomputed when below this share of the two norms
+    const void* center      # if not NULL, squared distances come from dot products about this point
+    double distrust         # such a distance is recomputed from differences if below distrust (|x|^2 + |y|^2)
     Side x
     Side y
     Bytecode bytecode
@@ -105,19 +105,20 @@ cdef struct Matrix:
     bint is_single
 
 
-# Vectors to multiply by, and the sums that their products are added to: one after another, or if many, in panels.
+# The vectors to multiply by, and the sums that their products are added to. Both are stored one vector after another,
+# or in panels if there are many.
 cdef struct Products:
     const void* factors
     void* results
     Py_ssize_t count, factor_length, result_length
 
 
-# For each of some points, the `length` others with the least keys so far; of equal keys, the lower index wins.
-# The worst of a list is its last. An empty place has an infinite key and the largest index.
+# One list per point, of the `length` other points with the smallest keys so far. Of equal keys, the lower index wins.
+# The worst entry of a list is its last. An empty place has an infinite key and the largest index.
 cdef struct Shortlists:
     double* keys
     int64_t* indices
-    double* worst  # each list's last key again, side by side
+    double* worst  # a contiguous copy of each list's last key
     Py_ssize_t length
 
 
@@ -127,8 +128,8 @@ cdef struct Offers:
     bint to_rows, to_columns
     Py_ssize_t top, left  # where the program's first row and column lie in the whole matrix
     bint skips_own
-    const int64_t* limits  # not NULL: each point takes only the others whose index is below its limit
-    const Reduction* expanded  # not NULL if the values are only within `slack` of this leaf's, relatively
+    const int64_t* limits  # if not NULL, each point takes only the others whose index is below its limit
+    const Reduction* expanded  # if not NULL, the values approximate this leaf, with a relative error below `slack`
     double slack
     bint* saw_nan
 
@@ -138,7 +139,7 @@ cdef struct Nodes:
     const double* points
     const int32_t* order
     const double* boxes    # each node's lower corner, followed by its upper one
-    const int32_t* lowest  # the least row in each node
+    const int32_t* lowest  # the lowest row index in each node
     Py_ssize_t n_points
     int depth
 
@@ -148,10 +149,10 @@ cdef struct Descent:
     const Reduction* distance
     Nodes tree
     double* packet  # feature after feature
-    int64_t own[PACKET]  # the row that each must pass over, or -1
-    int64_t limits[PACKET]  # each takes only the rows below its limit
+    int64_t own[PACKET]  # the row that each point must skip, or -1
+    int64_t limits[PACKET]  # each point takes only the rows below its limit
     Shortlists lists
-    Py_ssize_t work_left  # in distances from one lane to one point
+    Py_ssize_t work_left  # how many more point-to-point distances it may compute
 
 
 # A support vector machine's dual problem on a stored matrix; _solvers/svm/variables.py defines the terms. The matrix's
@@ -165,7 +166,7 @@ cdef struct Dual:
     double* coefficients
     double* residuals
     double* to_rise  # added to a residual, it gives the gain of raising that variable; -inf at its upper bound
-    double* to_fall  # the same for the loss of lowering it; inf at its lower bound
+    double* to_fall  # likewise, it gives the loss of lowering it; inf at its lower bound
     double epsilon, tolerance
     double best_gain, violation  # as last seen
 
@@ -176,17 +177,18 @@ cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcep
     dual.to_fall[i] = INFINITY if value <= dual.lower[i] else -dual.epsilon if value > 0 else dual.epsilon
 
 
-# The covariance matrices of `size` neighbours and then one row, for as many rows as a vector has lanes: each entry
-# below is one vector. Of the `n_outputs` matrices, the first is the kernel's and the others are its derivatives.
+# A batch of covariance matrices, each of `size` neighbours followed by one row. Each lane holds one row's system, so
+# each entry below is a whole vector. Of the `n_outputs` matrices, the first is the kernel's and the others are its
+# derivatives.
 cdef struct Systems:
     Py_ssize_t size, n_outputs, n_terms
-    Py_ssize_t triangle_stride, stride  # in numbers, from one output's triangle to the next, and for the other arrays
+    Py_ssize_t triangle_stride, stride  # in numbers, from one output to the next: in `triangles`, and in the rest
     double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
     double* diagonals
-    double* terms        # the columns of a trend, which rules out derivatives, and room for one more
+    double* terms        # the columns of a trend, and room for one more. With a trend there can be no derivatives.
     double* inverses     # of the factor's diagonal; 0 for a neighbour that adds nothing to those before it
     double* weights      # of the neighbours in the row's conditional mean, followed by its conditional variance
-    double* information  # for each two derivatives: the weights' share of the Fisher information, times the variance
+    double* information  # per pair of derivatives: the weights' part of the Fisher information, times the variance
 
 
 cdef struct Loops:
@@ -201,7 +203,8 @@ cdef struct Loops:
     void (*reduce_pairs)(
         const Reduction*, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
     ) noexcept nogil
-    # Adds to each feature's total its shares of the tile's sums, each times that pair's factor. It needs 8 features.
+    # For each feature, adds to `totals` that feature's term times the pair's factor, summed over the tile. It needs at
+    # least 8 features.
     void (*split_tile)(const Reduction*, const Tile*, const void* factors, double scale, double* totals) noexcept nogil
     # For an interpreted term that isn't reduced, whose register is `own`. The first adds to sums[row, feature] the
     # term's values times each pair's factor. The second writes out[pair, feature].
@@ -215,17 +218,17 @@ cdef struct Loops:
     # Returns whether every value written is finite.
     bint (*map)(const Operation*, const Operands*) noexcept nogil
     void (*read_tile)(const Matrix*, const Tile*, void* out) noexcept nogil
-    # Returns the same.
+    # Returns whether every value written is finite.
     bint (*write_tile)(const void* values, const Tile*, const Matrix*) noexcept nogil
-    # Adds the tile's share to each product and, if it `mirrors`, its transpose's too.
+    # Adds the tile's contribution to each product. With `mirrors`, it also adds that of the tile's transpose.
     void (*multiply_tile)(const void* values, const Tile*, const Products*, bint mirrors) noexcept nogil
-    # The same for many vectors, which are packed in panels as points are, and so are the sums.
+    # The same for many vectors. The vectors and the sums are packed in panels, as points are.
     void (*multiply_tile_by_panels)(const void* values, const Tile*, const Products*, bint mirrors) noexcept nogil
     # Copies a tile of a matrix of this type, whose rows are contiguous, across the diagonal.
     void (*mirror_tile)(const Matrix*, const Tile*, bint bypasses_cache) noexcept nogil
     # Copies the lower triangle of a square tile over its upper one.
     void (*symmetrize)(void* values, const Tile*) noexcept nogil
-    # Sets a bit for each value from low to high, or else for each one outside; returns how many it set.
+    # Sets a bit for each value in [low, high], or with `outside` for each other value. Returns how many it set.
     Py_ssize_t (*mark)(
         const void* values, Py_ssize_t count, double low, double high, bint outside, uint64_t* masks
     ) noexcept nogil
@@ -236,7 +239,7 @@ cdef struct Loops:
     void (*offer_tile)(const void* values, const Tile*, const Offers*) noexcept nogil
     # For the loops of float64 only. The bits of `lanes` say which points of the packet search.
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
-    # For float64 only too. Returns the number of steps, which is less than `most` once it has finished.
+    # For float64 only. Returns the number of steps taken, which is less than `most` if it has finished.
     Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t most) noexcept nogil
-    # For float64 only too. Fills in all that follows the diagonals.
+    # For float64 only. Factorises the systems, and fills in their inverses, weights and information.
     void (*condition)(const Systems*) noexcept nogil

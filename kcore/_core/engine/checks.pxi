@@ -22,7 +22,7 @@ cdef class Survey(Job):
 
 
 def survey(cnp.ndarray values, allowed_threads=None) -> tuple:
-    """The largest magnitude in a contiguous array, inf if there is a NaN, and the smallest but zero."""
+    """The largest and the smallest non-zero magnitude in a contiguous array. The largest is inf if there is a NaN."""
     cdef const Loops* loops = loops_for(values.dtype)
     cdef Py_ssize_t count = cnp.PyArray_SIZE(values), n_tasks = pieces(count, SURVEYED_AT_ONCE)
     cdef double largest, smallest

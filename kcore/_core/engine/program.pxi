@@ -1,7 +1,7 @@
 # The interpreter: a graph's steps as instructions over registers, each a tile of values.
 
 cdef Py_ssize_t SHARED_PANEL_BYTES = 2 << 20
-cdef double WIDE_POINTS = 64  # from this many numbers a point on, tiles are larger, to reuse what they load
+cdef double WIDE_POINTS = 64  # with this many numbers per point or more, tiles are larger, to reuse what they load
 
 cdef enum:
     PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
@@ -14,7 +14,7 @@ cdef enum Kind:
 cdef struct Instruction:
     Kind kind
     Py_ssize_t result, first, second  # registers
-    double cost  # of a feature, in rough nanoseconds like all costs here: they only choose tile sizes and threads
+    double cost  # per feature. All costs are rough nanoseconds, used only to choose tile sizes and threads.
     Py_ssize_t thin_from, very_wide  # as in the table of terms
     Reduction reduction
     Operation operation
@@ -41,7 +41,7 @@ cdef inline char* aligned(cnp.ndarray array) noexcept:
 
 
 cdef inline bint is_left_to_sink(const Instruction* instruction) noexcept nogil:
-    """Whether it is a leaf with a value for each feature, which no register could hold."""
+    """Whether it is a leaf with one value per feature. No register could hold those, so the sink runs it itself."""
     return instruction.reduction.bytecode.fold >= Fold.BY_ROW
 
 
@@ -74,7 +74,7 @@ cdef class Preparation(Job):
 cdef class Program:
     """A graph's instructions in one dtype. It holds no data, and never changes; `bind` gives a copy that can run.
 
-    `steps` has each node with the positions of its inputs, and `allowed_threads()` is the thread limit.
+    `steps` lists each node with the positions of its inputs. `allowed_threads()` returns the thread limit.
     """
 
     cdef const Loops* loops
@@ -187,9 +187,10 @@ cdef class Program:
         return copy
 
     def bind(self, list operands, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric, expansion) -> Program:
-        """A copy on data. Each step's operand is a leaf's two Points, a block's matrix of values, or None.
+        """A copy that is bound to data, and can run.
 
-        `expansion(leaf, dtype)` says how to get a leaf from dot products, if at all.
+        Each step's operand is a leaf's two Points, a block's matrix of values, or None. `expansion(leaf, dtype)` says
+        how to compute a leaf from dot products, or returns None.
         """
         cdef Program copy = self.copy(n_rows, n_columns, symmetric)
         cdef Py_ssize_t index
@@ -227,7 +228,7 @@ cdef class Program:
         self.cost_per_point += entries
         if not x.is_sparse:
             self.choose_thin(instruction, y.kept is not None)
-        elif self.n_columns == 1 and not n_weights:  # clearing the dense row must cost a tile less than its work
+        elif self.n_columns == 1 and not n_weights:  # each tile clears the dense row, which must not outweigh its work
             reduction.is_one_column = x.n_features * pieces(self.n_rows, MAX_TILE) <= 2 * x.values.nnz
         return 0
 
@@ -250,10 +251,10 @@ cdef class Program:
             reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
 
     cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most):
-        """A copy whose leaves all read two dense arrays. Nobody has checked those, so it does, as it reads them.
+        """A copy whose leaves all read the same two dense arrays, which it checks as it reads them.
 
-        Its values count only if `saw_unusual` is still False after the run: no NaN, no magnitude above `most`, and
-        none but 0 below `least`.
+        Its values are valid only if `saw_unusual` is still False after the run. That means that the arrays hold no NaN,
+        no magnitude above `most`, and no non-zero magnitude below `least`.
         """
         cdef Program copy = self.copy(x.shape[0], y.shape[0], x is y)
         cdef const char* rows = <char*>copy.keep(x, self.dtype)
@@ -278,7 +279,7 @@ cdef class Program:
         values += first * self.unchecked.n_features * self.loops.real_size
         if self.unchecked.least > 0:
             self.loops.survey(values, count * self.unchecked.n_features, &largest, &smallest)
-        else:  # a bound on the largest, for a sixth of the work
+        else:  # the norm bounds the largest magnitude, and takes a sixth of the work
             largest = sqrt(self.loops.sum_squares(values, count * self.unchecked.n_features))
         if not (largest <= self.unchecked.most and smallest >= self.unchecked.least):
             self.saw_unusual = True
@@ -299,7 +300,7 @@ cdef class Program:
         return aligned(array)
 
     cdef void choose_tile_size(self) noexcept:
-        """Wide data wants large tiles, to reuse what it loads. Threads, Ctrl-C and the cache want small."""
+        """Large tiles reuse what they load from wide data. Small ones suit threads, Ctrl-C and the cache."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= WIDE_POINTS else 2 * TILE_UNIT
         cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
@@ -311,6 +312,8 @@ cdef class Program:
             size = MAX_TILE
             if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
                 least_tiles = 1
+        # Halve a tile that takes too long for Ctrl-C, that overflows the cache, that leaves too few tiles for the
+        # threads, or that packs too many numbers for the few rows that use them.
         while size > TILE_UNIT and (
             size * min(size, shorter) * self.cost_per_pair > 2e7
             or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
@@ -324,7 +327,7 @@ cdef class Program:
         return threads_for(nanoseconds, self.allowed_threads)
 
     cdef int start_tiles(self, double share) except -1:
-        """Get ready to run this share of all the tiles. Returns the number of threads to do it with."""
+        """Get ready for `share` times the work of computing all the tiles. Returns the number of threads to use."""
         cdef int n_threads = self.threads(
             share * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
             + (self.n_rows + self.n_columns) * self.cost_per_point
@@ -337,7 +340,7 @@ cdef class Program:
         return n_threads
 
     cdef int prepare_leaves(self, int n_threads) except -1:
-        """Pack once the points that several tiles or calls will read, as far as a memory budget goes."""
+        """Pack in advance the points that several tiles or calls will read, within a memory budget."""
         cdef Py_ssize_t size = self.loops.real_size, index, widest = 0, budget, n_bytes, n_points, n_others, which
         cdef bint is_sparse, is_kept, is_free
         cdef Reduction* reduction
@@ -482,7 +485,7 @@ cdef class Program:
         self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t known,
         const void* known_values,
     ) noexcept nogil:
-        """Run up to PAIR_BATCH pairs. The caller may have the values of one instruction, `known`, already."""
+        """Run up to PAIR_BATCH pairs. Instruction number `known`, unless -1, is copied from `known_values`."""
         cdef const Instruction* instruction
         cdef Py_ssize_t index, pair, size = self.loops.real_size, padded = round_up(count, self.loops.panel_width)
         cdef char* result

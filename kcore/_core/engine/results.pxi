@@ -1,10 +1,10 @@
-# New arrays for results, on the pages of the last one that was freed.
+# Allocates the arrays for results, reusing the pages of the last one that was freed.
 #
 # The system clears each new page as it is first written, which takes about as long as computing a simple kernel on it.
-# So one freed result is kept for the next of its size, marked so that the system may take it back whenever it likes.
+# So one freed result is kept for the next result of the same size. It is marked so that the system may reclaim it.
 #
-# A result starts on a cache line, or if it is large on a huge page. The word before it says how far that is into the
-# memory that NumPy's own allocator gave.
+# A result starts on a cache line, or on a huge page if it is large. The word before it holds its offset from the start
+# of the memory that NumPy's own allocator gave.
 
 cdef extern from "pages.h" nogil:
     bint offer_pages(void*, size_t)
@@ -25,7 +25,8 @@ cdef extern from "numpy/arrayobject.h":
     object set_handler "PyDataMem_SetHandler"(object)
 
 
-# The C library recycles smaller blocks itself, and a larger one would weigh on the process's apparent size.
+# The sizes that are kept. The C library recycles smaller blocks itself, and a larger one would inflate the process's
+# apparent size.
 cdef size_t LEAST = 32_000_000, MOST = 256_000_000
 cdef size_t HUGE_PAGE = 2 << 20
 
@@ -82,7 +83,7 @@ cdef void* take_block(void* context, size_t size) noexcept:
     global spare
     cdef void* block = spare
     if block == NULL or size != spare_size:
-        if size >= LEAST:  # the two together would raise the peak
+        if size >= LEAST:  # holding both the spare and the new block would raise the peak memory
             forget_spare()
         return new_block(size)
     spare = NULL

@@ -69,7 +69,7 @@ cdef class Job:
             self.task(index, thread)
             counter_add(&self.n_finished, 1)
             index = counter_add(&self.n_taken, 1)
-        # Only the calling thread hears signals, so it keeps listening until the others are done.
+        # Only the calling thread can run signal handlers, so it keeps polling until the others are done.
         while thread == 0 and counter_read(&self.n_finished) < self.n_tasks and not self.must_stop(thread):
             sched_yield()
         if thread == 0:
@@ -99,7 +99,7 @@ cdef class Job:
 
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:
-    """The threads that pay for this much work. Small jobs don't even ask how many are `allowed()`."""
+    """How many threads are worth starting for this much work. A small job doesn't even call `allowed()`."""
     cdef double worthwhile = nanoseconds / NANOSECONDS_WORTH_A_THREAD
     if worthwhile < 2 or not HAS_OPENMP:
         return 1

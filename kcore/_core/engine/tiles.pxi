@@ -5,7 +5,7 @@ cdef struct Area:
 
 
 cdef class Sink(Job):
-    """Of a symmetric matrix, a sink gets only the tiles on and below the diagonal."""
+    """If the matrix is symmetric, a sink gets only the tiles on and below the diagonal."""
 
     cdef Program tiled
     cdef Py_ssize_t height  # of its tiles: at most their width, and a multiple of TILE_UNIT
@@ -13,7 +13,7 @@ cdef class Sink(Job):
     cdef bint overflowed
 
     cdef int start_tiles(self, Program program, double work) except -1:
-        """`work` is the time of a tile in this sink, over that of computing it."""
+        """`work` is this sink's total time for a tile, divided by the time that computing the tile takes."""
         self.tiled, self.n_threads = program, program.start_tiles(work / 2 if program.symmetric else work)
         self.height = program.tile_size
         return 0
@@ -55,7 +55,7 @@ cdef class Sink(Job):
         self.take(index, thread, tile)
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
-        """The tile's values are in `tiled.output(thread, ...)`."""
+        """Use one tile's values, which are in `tiled.output(thread, ...)`."""
 
     cdef void finish(self, int thread) noexcept nogil:
-        """The task has had its last tile."""
+        """Called after a task's last tile."""

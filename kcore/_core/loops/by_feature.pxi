@@ -3,7 +3,7 @@
 cdef inline void add_plain_slopes(
     bint is_difference, const Reduction* reduction, const Panels* panels, const real* factors, double* sums
 ) noexcept nogil:
-    """For the terms x - y and y, the slopes of a squared distance and of a dot product. Totals stay in registers."""
+    """A fast path for x - y and y, the slopes of a squared distance and a dot product. Totals stay in registers."""
     cdef const Step* step = reduction.bytecode.steps
     cdef Py_ssize_t d = reduction.bytecode.n_features, row, column, k
     cdef const real* x

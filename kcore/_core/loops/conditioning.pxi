@@ -1,7 +1,7 @@
 # The distribution of a row given its neighbours: one small Cholesky factorisation in each lane.
 
 cdef enum:
-    ROWS_AT_ONCE = 6  # their sums take turns, so that none waits for its last step
+    ROWS_AT_ONCE = 6  # their sums are interleaved, so that no addition waits for the one before it
 
 
 cdef inline real* row_of(const real* triangle, Py_ssize_t row) noexcept nogil:
@@ -81,8 +81,8 @@ cdef void solve_backward(const Systems* systems, real* values) noexcept nogil:
 cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
     """Universal kriging: move the weights until they reproduce each term of the trend.
 
-    Here they are L' times the final weights, so a move adds its squared length to the variance.
-    Where the neighbours say so little of some term that this would add half to the variance, they don't move at all.
+    At this point `weights` holds L' times the final weights, so a move adds its squared length to the variance. If the
+    neighbours say so little about some term that the move would add half to the variance, it is not made.
     """
     cdef Py_ssize_t m = systems.size, i, j
     cdef real* weights = <real*>systems.weights
@@ -95,7 +95,7 @@ cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
         term = <real*>systems.terms + i * systems.stride
         solve_forward(systems, term)
         lacking = load(term + m * LANES) - dot_of(term, weights, m) - dot_of(term, move, m)
-        least = splat(1e-12) * dot_of(term, term, m)  # with less left, it follows from the earlier terms
+        least = splat(1e-12) * dot_of(term, term, m)  # a smaller remainder means that it depends on earlier terms
         for j in range(i):
             earlier = <real*>systems.terms + j * systems.stride
             add_multiple(term, -dot_of(term, earlier, m) * load(earlier + m * LANES), earlier, m)
@@ -110,7 +110,7 @@ cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
 
 
 cdef inline void differentiate(const Systems* systems, Py_ssize_t output) noexcept nogil:
-    """With u = (-weights, 1), the variance changes by u' dK u, and K times the weights' change is the rest of dK u."""
+    """With u = (-weights, 1), the variance changes by u' dK u, and K d(weights) is the neighbours' part of dK u."""
     cdef Py_ssize_t m = systems.size, i, k
     cdef const real* triangle = <real*>systems.triangles + output * systems.triangle_stride
     cdef const real* diagonal = <real*>systems.diagonals + output * systems.stride

@@ -1,7 +1,7 @@
-# A packet of nearby points searches a k-d tree together, one point to a lane. Idle vectors are skipped.
+# A packet of nearby points searches a k-d tree together, one point per lane. Idle vectors are skipped.
 
 cdef enum:
-    POINTS_AT_ONCE = 4  # their sums take turns, so that none waits for its last step
+    POINTS_AT_ONCE = 4  # their sums are interleaved, so that no addition waits for the one before it
 
 
 cdef inline void measure_by(
@@ -25,7 +25,10 @@ cdef inline void measure_by(
 cdef inline void measure(
     const Descent* descent, int first_lane, const double** corners, int count, bint are_boxes, vec* totals
 ) noexcept nogil:
-    """From one vector to some points, or to boxes' nearest points. Even after rounding, none in a box is nearer."""
+    """The distances from one vector of the packet to some points, or to the nearest points of some boxes.
+
+    Even after rounding, no point in a box is nearer than the box.
+    """
     if descent.distance.term == Term.SQUARED:
         measure_by(Term.SQUARED, descent, first_lane, corners, count, are_boxes, totals)
     elif descent.distance.term == Term.SCALED:
@@ -35,7 +38,7 @@ cdef inline void measure(
 
 
 cdef inline int next_vector(unsigned* lanes) noexcept nogil:
-    """The first lane of the first vector in use, which is then taken out of the lanes."""
+    """Return the first lane of the first vector in use, and clear that vector's bits in `lanes`."""
     cdef int first_lane = lowest_bit(lanes[0]) // LANES * LANES
     lanes[0] &= ~(ALL_LANES << first_lane)
     return first_lane
@@ -56,7 +59,7 @@ cdef inline void enter(Descent* descent, Py_ssize_t node, const real* distances,
     cdef int lane
     lanes &= packet_at_most(distances, worst)
     tied = lanes & packet_at_most(worst, distances)
-    while tied:  # or else many equal points would all visit each other
+    while tied:  # break ties by index, or many equal points would all visit each other
         lane = lowest_bit(tied)
         tied &= tied - 1
         if descent.tree.lowest[node] > descent.lists.indices[(lane + 1) * descent.lists.length - 1]:
@@ -125,7 +128,7 @@ cdef void descend(Descent* descent, Py_ssize_t node, unsigned lanes) noexcept no
     side = count_bits(prefer[1]) > count_bits(prefer[0])
     if not prefer[0] | prefer[1]:
         side = descent.tree.lowest[2 * node + 1] < descent.tree.lowest[2 * node]
-    # A lane whose list isn't full would take every point on the wrong side, so it keeps to its own order.
+    # A lane whose list isn't full would take every point of the farther child, so it visits its nearer one first.
     strays = unfilled & prefer[1 - side]
     enter(descent, 2 * node + side, distances[side], lanes & ~strays)
     enter(descent, 2 * node + 1 - side, distances[1 - side], lanes)

@@ -1,4 +1,4 @@
-# Distances as |x|^2 + |y|^2 - 2 x.y. That cancels for close points, which are done again from differences.
+# Distances as |x|^2 + |y|^2 - 2 x.y. That cancels for close points, so those are recomputed from differences.
 
 cdef real squared_distance(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     cdef Py_ssize_t d = reduction.n_features, whole = d - d % LANES, block, k
@@ -76,7 +76,7 @@ cdef inline void store_distances(
 
 
 cdef void overlaps_to_distances(const Reduction* reduction, const Panels* panels) noexcept nogil:
-    """The same for a whole tile from sparse input."""
+    """Turn a whole tile of sparse rows' overlaps into distances."""
     cdef vec dots[VECTORS]
     cdef Py_ssize_t row, column
     cdef int c

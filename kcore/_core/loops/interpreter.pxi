@@ -1,7 +1,7 @@
 # A term that the table lacks, as a list of steps. Each step works on STEP_FEATURES features of one row against a panel.
 # Those values stay in the registers, so choosing the step costs little beside its arithmetic.
 
-# Where an operand is. But for HELD, the registers, these are the Sources of codes.pxd.
+# Where an operand is. HELD means the processor's registers; the others are the Sources of codes.pxd.
 cdef enum Place:
     HELD
     X_ROW
@@ -19,7 +19,7 @@ cdef struct Cursor:
     char* own  # the pairs' cells in the leaf's register
     Py_ssize_t register_bytes
     char* slots
-    Py_ssize_t count  # the features from here on; values beyond them mean nothing
+    Py_ssize_t count  # how many features remain; values beyond them mean nothing
 
 
 cdef inline real* slot(const Cursor* at, Py_ssize_t index) noexcept nogil:
@@ -78,7 +78,7 @@ cdef inline void call(const Step* step, const Cursor* at, vec* values) noexcept 
 
 
 cdef inline void decay_values(const Step* step, const Cursor* at, vec* values) noexcept nogil:
-    """The commonest slow operation, two features at a time. As a loop, it would keep the values in memory."""
+    """DECAY is the commonest slow operation. It takes two features at a time; a loop would spill the values."""
     cdef Decay decay = decay_at(step.operation.a)
     vdecay(values, VECTORS if STEP_FEATURES == 1 else 2 * VECTORS, decay)
     if STEP_FEATURES > 2 and at.count > 2:
@@ -96,9 +96,10 @@ cdef inline vec folded(Fold fold, vec total, vec value) noexcept nogil:
 
 
 cdef inline void fold_values(Fold fold, const Cursor* at, Py_ssize_t k, vec* values, vec* totals) noexcept nogil:
-    """The totals are those of this block of features and those of the blocks before, and end up neutral again.
+    """Fold some features' values into the totals, which are neutral again after the last feature.
 
-    Only the last feature stores the result, since that may take an input's register.
+    The first VECTORS totals are for this block of features, and the next VECTORS for the blocks before it. The result
+    is stored only after the last feature, since it may overwrite an input's register.
     """
     cdef int f, c
     if at.count < STEP_FEATURES:
@@ -132,7 +133,7 @@ cdef inline void add_products(const vec* values, const real* factors, vec* total
         totals[f] = held(total)
 
 
-cdef inline void hand_out(
+cdef inline void write_by_pair(
     const real* values, Py_ssize_t n_pairs, Py_ssize_t count, double* out, Py_ssize_t stride
 ) noexcept nogil:
     cdef Py_ssize_t pair, f
@@ -187,7 +188,7 @@ cdef inline void run_rows(
                     fold_values(Fold.GREATEST, &at, k, values, totals)
                 else:
                     store_values(values, <real*>totals)
-                    hand_out(<real*>totals, panels.n_columns, min(at.count, <Py_ssize_t>STEP_FEATURES), out + k, d)
+                    write_by_pair(<real*>totals, panels.n_columns, min(at.count, <Py_ssize_t>STEP_FEATURES), out + k, d)
                 at.x, at.y = at.x + STEP_FEATURES * PANEL, at.y + STEP_FEATURES * PANEL
                 at.weights += STEP_FEATURES
         for k in range(d if fold == Fold.BY_ROW else 0):

@@ -1,4 +1,4 @@
-# Memory is slow, and takes only a few requests at a time: spread over the arithmetic, they cost nothing.
+# Prefetching. Memory serves only a few requests at a time, so they are spread over the arithmetic, which hides them.
 
 # The next blocks of wide panels. A register tile fetches a line of each after every few features.
 cdef struct Upcoming:
@@ -22,7 +22,7 @@ cdef inline Upcoming next_blocks(
 cdef inline void fetch_destination(
     Destination destination, int n_rows, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
-    """The cells of one register tile."""
+    """Prefetch the cells of the result that one register tile will be written to."""
     cdef const char* cells = destination.cells + row * destination.gap + column * sizeof(real)
     cdef int r
     for r in range(n_rows):

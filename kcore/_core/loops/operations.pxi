@@ -96,7 +96,7 @@ cdef vec piecewise_by_lane(const double* table, const real* s) noexcept nogil:
 
 
 cdef bint piecewise_rows(const Operation* operation, const Operands* operands) noexcept nogil:
-    """A whole run is located first, since a lane can't be read back quickly from a vector that was just stored."""
+    """Find the cells of a whole run first, since reading a lane of a vector that was just stored is slow."""
     cdef const double* table = operation.constants
     cdef double least = table[0], most = table[1]
     cdef Py_ssize_t n_columns = operands.n_columns, row, start, count, i

@@ -1,4 +1,4 @@
-# The terms that are no plain sum or product, and so have loops of their own.
+# The terms that are not a plain sum or product, and so have loops of their own.
 
 cdef void term_elementary(const Reduction* reduction, const Panels* panels) noexcept nogil:
     """The elementary symmetric polynomial needs a partial sum for each lower degree."""
@@ -53,8 +53,11 @@ cdef inline void negative_entropies(
             totals[c] += partial[c]
 
 
-cdef void describe_laws(const real* points, Py_ssize_t d, real* scale, real* own) noexcept nogil:
-    """For LANES points of a panel: 1 / their sums, or NaN if they are no distributions, and their entropies' terms."""
+cdef void scale_and_entropy(const real* points, Py_ssize_t d, real* scale, real* own) noexcept nogil:
+    """For LANES points of a panel, store what each contributes to a divergence by itself.
+
+    `scale` gets 1 / the point's sum, or NaN if the point is not a distribution. `own` gets its entropy term.
+    """
     cdef vec total = splat(0), least = splat(0), partial
     cdef Py_ssize_t block, k
     for block from 0 <= block < d by FEATURE_BLOCK:
@@ -83,11 +86,11 @@ cdef void term_divergence(const Reduction* reduction, const Panels* panels) noex
     cdef const real* y
     cdef int c
     for row from 0 <= row < n_left by LANES:
-        describe_laws(panels.x + row // PANEL * PANEL * d + row % PANEL, d, x_scales + row, x_own + row)
+        scale_and_entropy(panels.x + row // PANEL * PANEL * d + row % PANEL, d, x_scales + row, x_own + row)
     for column from 0 <= column < panels.n_columns by PANEL:
         y = panels.y + column * d
         for c in range(VECTORS):
-            describe_laws(y + c * LANES, d, <real*>(across + c), y_own + c * LANES)
+            scale_and_entropy(y + c * LANES, d, <real*>(across + c), y_own + c * LANES)
         for row in range(panels.n_rows):
             x = panels.x + row // PANEL * PANEL * d + row % PANEL
             for c in range(VECTORS):

@@ -1,4 +1,4 @@
-# Rows into panels: PANEL points side by side, feature after feature.
+# Packs rows into panels: PANEL points side by side, feature after feature.
 
 # The features first..last of some packed points, and where their reduction goes.
 cdef struct Panels:
@@ -14,11 +14,11 @@ cdef struct Panels:
     Py_ssize_t stride
     const Tile* tile
     Destination destination
-    char* scratch  # an interpreted term's own, followed by room to pack in
+    char* scratch  # an interpreted term's scratch space, followed by room for packing
 
 
 cdef inline void pack_columns(const real** rows, Py_ssize_t k, real* panel) noexcept nogil:
-    """A few features of LANES points."""
+    """Pack COLUMNS features of LANES points."""
     cdef vec columns[COLUMNS]
     cdef int i
     load_columns(rows, k, columns)

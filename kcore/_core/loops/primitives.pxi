@@ -1,4 +1,4 @@
-# The names of src_c. To Cython a vec is a scalar, so that it emits + - * / as they stand.
+# Declarations of what src_c defines. To Cython a vec is a scalar, so that it emits + - * / as they stand.
 # Constants must go through splat; **, abs and max don't work on vectors.
 cdef extern from "vector_math.h" nogil:
     ctypedef double real

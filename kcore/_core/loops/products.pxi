@@ -35,7 +35,7 @@ cdef inline void multiply_rows(
 cdef inline void multiply_band(
     const real* values, const Tile* tile, Py_ssize_t first, Py_ssize_t n_rows, const Products* products, bint mirrors
 ) noexcept nogil:
-    """A few rows by every vector, while they are in the nearest cache."""
+    """Multiply a few rows by every vector, while those rows are in the L1 cache."""
     cdef Py_ssize_t index, row = tile.row + first
     cdef const real* factor
     cdef real* product

@@ -14,7 +14,7 @@ cdef real* find_panels(
     const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, const Panels* span,
     real* scratch, const real** panels, Py_ssize_t* width, const real** norms,
 ) noexcept nogil:
-    """Point to a span of features of a run of points, packed now unless they were before. Returns the scratch left."""
+    """Point to the panels for some features of some points, packing them if needed. Returns the unused scratch."""
     cdef Py_ssize_t d = reduction.n_features, padded = (count + PANEL - 1) // PANEL * PANEL
     if side.panels != NULL:
         panels[0], width[0] = <real*>side.panels + first * d + span.first * PANEL, d
@@ -80,7 +80,7 @@ cdef inline void pack_pairs(
     const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t start, Py_ssize_t count,
     Panels* panels, real* out,
 ) noexcept nogil:
-    """One panel of the pairs, from `start` on."""
+    """Pack one panel of the pairs, from `start` on."""
     cdef Py_ssize_t d = reduction.n_features, pair
     cdef const real* row
     # The rows of Y are scattered: ask for the next panel's first lines while packing this one.

@@ -81,7 +81,7 @@ cdef inline void register_tile(
 ) noexcept nogil:
     """Fold the features first..last into the cells from (row, column) on."""
     cdef Py_ssize_t d = reduction.n_features, stride = panels.stride, k, start = first
-    # Where feature 0 would be.
+    # x and y point to where feature 0 would be, so that k can index them directly.
     cdef const real* x = panels.x + row // PANEL * PANEL * panels.x_width + row % PANEL - panels.first * PANEL
     cdef const real* y = panels.y + column * panels.y_width - panels.first * PANEL
     cdef const real* weights = <const real*>reduction.weights
@@ -169,7 +169,7 @@ cdef inline void sweep_either(Term term, const Reduction* reduction, Panels* pan
     elif is_light(term) and light_rows > ROWS and panels.n_rows > ROWS:
         sweep(term, light_rows, False, reduction, panels)
     elif is_heavy(term) and (panels.n_rows == 1 or not is_exponential(term)):
-        # Loads don't count beside its arithmetic. Only exponentials gain from two rows, whose steps take turns.
+        # A slow term isn't limited by loads. Only exponentials gain from two rows, whose steps are interleaved.
         sweep(term, 1, False, reduction, panels)
     else:
         sweep(term, ROWS, False, reduction, panels)

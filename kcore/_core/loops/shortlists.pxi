@@ -5,7 +5,7 @@ cdef inline bint is_before(double key, int64_t index, double other_key, int64_t 
 
 
 cdef inline void offer(const Shortlists* lists, Py_ssize_t point, double key, int64_t index) noexcept nogil:
-    """Places count back from the worst, which is the root of a heap."""
+    """Insert an entry if it beats the list's worst. Places count back from that one, the root if it is a heap."""
     cdef Py_ssize_t length = lists.length, place = 0, child
     cdef double* keys = lists.keys + (point + 1) * length - 1
     cdef int64_t* indices = lists.indices + (point + 1) * length - 1

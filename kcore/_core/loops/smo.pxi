@@ -6,7 +6,7 @@ cdef enum:
 
 
 cdef inline Py_ssize_t last_largest(vec values, vec starts, double* largest) noexcept nogil:
-    """Each lane has its best value, and where that one's vector starts. The last of equals wins, as in LIBSVM."""
+    """The index of the maximum, from each lane's best and its vector's start. The last tie wins, as in LIBSVM."""
     cdef real each[LANES]
     cdef real places[LANES]
     cdef real best = -INFINITY, chosen = -1
@@ -40,7 +40,7 @@ cdef inline Py_ssize_t update_and_choose_rising(Dual* dual, Py_ssize_t i, Py_ssi
 
 
 cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
-    """The partner with which i lowers the objective most, which is by the slope squared over twice the curvature."""
+    """The partner with which i lowers the objective most. A pair lowers it by slope^2 / (2 curvature)."""
     cdef const real* row = <real*>(dual.matrix + i * dual.stride)
     cdef const real* residuals = <real*>dual.residuals
     cdef const real* to_fall = <real*>dual.to_fall

@@ -83,9 +83,9 @@ cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_en
 
 cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) noexcept nogil:
     """The feature's slot, or the free one where it would go."""
-    # Low features keep their own slots; high ones are scattered, lest strided ones pile up.
+    # Low features keep their own slots; high ones are hashed, so that evenly spaced ones don't collide.
     cdef Py_ssize_t slot = (feature + (<uint64_t>(feature & ~index.mask) * 0x9E3779B97F4A7C15ULL >> 40)) & index.mask
-    # One test for "neither this feature nor free", which is rare: two tests would each be a toss-up.
+    # One test for "neither this feature nor free", which is rare. Two separate tests would each be mispredicted.
     while (index.slots[slot].feature ^ feature) > 0:
         slot = (slot + 1) & index.mask
     return index.slots + slot
@@ -154,7 +154,7 @@ cdef inline void join_rows(
 cdef inline void join_one_column(
     Term term, const Reduction* reduction, const Tile* tile, real* spread, real* out
 ) noexcept nogil:
-    """For a query, whose one row is spread out over all the features, so that none has to be looked for."""
+    """For a query of one row. That row is made dense, so that no feature has to be looked up."""
     cdef Side x = reduction.x, y = reduction.y
     cdef Py_ssize_t row, entry
     cdef real total

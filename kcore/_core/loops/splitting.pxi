@@ -1,4 +1,4 @@
-# A sum's share of each feature, added up over the pairs. Here the vectors run along the features of the rows.
+# Each feature's share of a sum, added up over the pairs. Here the vectors run along the features of the rows.
 
 cdef enum:
     SPLIT_ROWS = 4  # rows that share each load of Y

@@ -1,4 +1,4 @@
-# The gap-weighted subsequence programme, on one pair of sequences a lane. With B_1 = [s_i = t_j]:
+# The gap-weighted subsequence programme, on one pair of sequences per lane. With B_1 = [s_i = t_j]:
 #
 #   D_q(i, j) = B_q(i, j) + decay D_q(i, j - 1)      C_q(i, j) = D_q(i, j) + decay C_q(i - 1, j)
 #   B_q+1(i, j) = [s_i = t_j] C_q(i - 1, j - 1)      result = the sum of B_length

@@ -86,7 +86,7 @@ cdef inline vec term_harmonic(vec x, vec y, vec w) noexcept nogil:
     return (x + x) * y
 
 
-# A term on twos gets the difference of the first features, and the second feature of each side.
+# A "twos" term reads the features in pairs. It gets the difference of the first ones, and each side's second one.
 
 cdef inline vec term_masked(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
     return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
@@ -97,7 +97,7 @@ cdef inline vec term_masked_square(vec total, vec gap, vec x_second, vec y_secon
 
 
 cdef inline vec term_overlap(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
-    """Clamps choose among its three cases."""
+    """The intervals may be apart, overlapping or nested. Clamps choose the case without a branch."""
     cdef vec p = vmax(x_second, y_second), q = vmin(x_second, y_second)
     cdef vec depth = p - vabs(gap)  # of the narrow interval's centre in the wide one
     cdef vec covered = vmin(q + q, vmax(splat(0), depth + q)), inside = vmax(q, depth)

@@ -1,7 +1,7 @@
-# Sums whose vectors run along the features of the rows as they are. Packing panels pays only if many rows share them.
+# Sums whose vectors run along the features of unpacked rows. Packing panels pays only if many rows share them.
 
 cdef inline vec add_share(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    """For a sum, or a sum of fractions with a division each."""
+    """Add one vector of features to a sum. Here each fraction takes a division of its own."""
     if is_fraction(term):
         return total + numerator(term, x, y, w) / denominator(x, size_of(y))
     return accumulate(term, total, x, y, w, p)
@@ -11,7 +11,7 @@ cdef inline vec sums_along(
     Term term, bint paired, const Reduction* reduction, const real** x, const real** y, Py_ssize_t first,
     Py_ssize_t last,
 ) noexcept nogil:
-    """The features first..last of LANES pairs: of x[0], or else of each x, with each y."""
+    """Sum the features first..last of LANES pairs: x[0] with each y[i], or if `paired`, x[i] with y[i]."""
     cdef const real* weights = <const real*>reduction.weights
     cdef Py_ssize_t whole = last - (last - first) % LANES, k
     cdef vec totals[LANES]

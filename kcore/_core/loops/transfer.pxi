@@ -1,4 +1,4 @@
-# Between the caller's arrays and tiles.
+# Copies values between the caller's arrays and tiles.
 
 ctypedef fused stored:
     float
@@ -97,7 +97,7 @@ cdef inline bint copy_columns(
         row = min(start, n_rows - LANES)
         load_columns(rows, row * stride, columns)
         for i in range(COLUMNS):
-            if prefetches:  # each run is a cache miss of its own, too short for the processor to see coming
+            if prefetches:  # each run is a cache miss, and too short for the hardware to prefetch
                 prefetch(out + (i + 8) * across + row)
             store(out + i * across + row, columns[i])
             seen += splat(0) * columns[i]
@@ -146,7 +146,7 @@ cdef inline void stream_run(const real* source, Py_ssize_t count, real* out) noe
 
 
 cdef void mirror_tile(const Matrix* matrix, const Tile* tile, bint bypasses_cache) noexcept nogil:
-    """The cells across the diagonal are far from any others in use, so reading their lines first would be wasted."""
+    """Copy a tile across the diagonal. Nothing near those cells is in use, so caching them would be wasted."""
     cdef Py_ssize_t stride = matrix.row_stride, count = tile.n_rows, whole = 0, column, i
     cdef const real* values = <real*>matrix.values + tile.row * stride + tile.column
     cdef real* out = <real*>matrix.values + tile.column * stride + tile.row

@@ -1,17 +1,18 @@
 # The sparse sink for a union of supports, each of which lists a run of candidate columns for every row.
 
 cdef enum:
-    ROWS_A_TASK = 64
+    ROWS_PER_TASK = 64
 
 cdef struct Runs:
     const int32_t* columns
     const int64_t* starts
     const int64_t* ends
-    const double* x  # NULL unless the runs are one feature's: then its values, y's in the order of the columns
+    # If the runs come from one feature, its values in X, and in Y in the order of `columns`. Otherwise x is NULL.
+    const double* x
     const double* y
     double slope
 
-# One thread's work space. A key is a candidate's column, then its place in `closeness`.
+# One thread's work space. A key has a candidate's column in its high half, and its place in `closeness` in the low.
 cdef struct Candidates:
     uint64_t* keys
     double* closeness
@@ -38,7 +39,7 @@ cdef class Merge(RowSink):
         program.start_pairs(n_threads)
         self.n_sources, self.known_instruction = len(sources), known
         self.sources = runs = <Runs*>program.allocate(self.n_sources * sizeof(Runs))
-        # One large array, for huge pages: the runs are read in no order, and each page costs a miss of its own.
+        # One large array can use huge pages. The runs are read in no order, so each small page would cost a miss.
         joined = np.concatenate([source.columns for source in sources] or [[]], dtype=np.int32, casting="unsafe")
         columns = <int32_t*>program.keep(joined, joined.dtype)
         for source in sources:
@@ -57,12 +58,12 @@ cdef class Merge(RowSink):
             self.candidates[thread].places = <int32_t*>program.keep(np.full(m, -1, np.int32), np.dtype(np.int32))
 
     cdef int search(self) except -1:
-        return self.run(pieces(self.program.n_rows, ROWS_A_TASK), self.n_threads)
+        return self.run(pieces(self.program.n_rows, ROWS_PER_TASK), self.n_threads)
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Candidates found = self.candidates[thread]
         cdef Py_ssize_t row, count
-        for row in range(index * ROWS_A_TASK, min((index + 1) * ROWS_A_TASK, self.program.n_rows)):
+        for row in range(index * ROWS_PER_TASK, min((index + 1) * ROWS_PER_TASK, self.program.n_rows)):
             self.fetch_runs(min(row + 2, self.program.n_rows - 1))
             count = self.collect(row, found)
             if self.mode == BOUND:
@@ -124,7 +125,10 @@ cdef class Merge(RowSink):
 
 
 def runs_within(cnp.ndarray x, cnp.ndarray x_order, cnp.ndarray y, double radius):
-    """For sorted float64 x and y: the start and end in y of the values within the radius of x[i], at x_order[i]."""
+    """For each x[i], the start and end of the run of y that lies within the radius.
+
+    x and y are sorted, in float64. The bounds for x[i] are stored at position x_order[i].
+    """
     cdef cnp.ndarray bounds = np.empty((2, len(x)), np.int64)
     cdef Py_ssize_t n = len(x), m = len(y), i, start = 0, end = 0
     cdef const double* queries = <double*>x.data

@@ -1,13 +1,13 @@
 # The nearest rows by a k-d tree. X has a tree too, whose leaves are the packets that search together.
 
 cdef class NearestByTree(Job):
-    """`distance` is one SQUARED, SCALED or ABSOLUTE leaf in float64. `keys` and `indices` get a row for each of X."""
+    """`distance` is one SQUARED, SCALED or ABSOLUTE leaf in float64. `keys` and `indices` get one row per row of X."""
 
     cdef Program distance
     cdef Tree x
     cdef Descent* descents
     cdef Shortlists results
-    cdef Py_ssize_t step, packets_a_task, most_work, work, n_cut_short
+    cdef Py_ssize_t step, packets_per_task, most_work, work, n_cut_short
     cdef int n_threads
     cdef bint skips_own
     cdef const int64_t* limits
@@ -36,7 +36,10 @@ cdef class NearestByTree(Job):
             )
 
     def search(self, double nanoseconds) -> bool:
-        """Search if a trial on a few packets says that it takes less time than this. It is counted, not clocked."""
+        """Search, if a trial on a few packets predicts less time than this.
+
+        Returns whether it did. The trial counts its work instead of reading a clock.
+        """
         cdef Py_ssize_t n_packets = <Py_ssize_t>1 << self.x.depth
         cdef double allowed = min(nanoseconds / (0.3 + 0.05 * self.x.n_features), 1e18)
         self.search_every(max(1, n_packets // 16) | 1, <Py_ssize_t>(allowed * min(1, 4.0 / n_packets)))
@@ -48,13 +51,13 @@ cdef class NearestByTree(Job):
 
     cdef int search_every(self, Py_ssize_t step, Py_ssize_t most_work) except -1:
         cdef Py_ssize_t n_packets = (<Py_ssize_t>1 << self.x.depth) // step
-        self.step, self.most_work, self.packets_a_task = step, most_work, min(16, pieces(n_packets, 64))
-        return self.run(pieces(n_packets, self.packets_a_task), self.n_threads)
+        self.step, self.most_work, self.packets_per_task = step, most_work, min(16, pieces(n_packets, 64))
+        return self.run(pieces(n_packets, self.packets_per_task), self.n_threads)
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t n_packets = (<Py_ssize_t>1 << self.x.depth) // self.step, packet, work = 0
         cdef Descent descent = self.descents[thread]
-        for packet in range(index * self.packets_a_task, min((index + 1) * self.packets_a_task, n_packets)):
+        for packet in range(index * self.packets_per_task, min((index + 1) * self.packets_per_task, n_packets)):
             if self.must_stop(thread):
                 return
             descent.work_left = self.most_work

@@ -1,7 +1,7 @@
 # The sparse sink for a support that is one ball or box.
 #
-# A block of nearby rows collects the points of Y near its bounding box, sorts them by column once, and measures
-# itself against them as a dense tile. Every row then comes out sorted.
+# For each block of nearby rows of X, it collects the points of Y near the block's bounding box, sorts them by column
+# once, and computes the block against them as a dense tile. Every row then comes out sorted.
 
 cdef enum:
     BLOCK_LEVELS = 2  # a block is a node this far above the leaves
@@ -12,7 +12,7 @@ cdef enum:
 
 cdef struct Walk:
     double* box
-    uint64_t* keys  # a candidate's column, then its place in the tree
+    uint64_t* keys  # a candidate's column in the high half, and its place in the tree in the low half
     Py_ssize_t n_keys, n_met, most_met
     double nanoseconds  # a model of the time spent
 
@@ -20,7 +20,7 @@ cdef struct Walk:
 cdef inline double reach(
     const double* low, const double* high, const double* box, const double* slopes, Py_ssize_t d, bint is_box
 ) noexcept nogil:
-    """The scaled gap between two boxes, squared: from 1 on, no pair of their points is in the support."""
+    """The squared, scaled gap between two boxes. If it is 1 or more, no pair of their points is in the support."""
     cdef double total = 0, start, gap
     cdef Py_ssize_t k
     for k in range(d):
@@ -46,13 +46,15 @@ cdef inline Py_ssize_t keep_near(
 
 
 cdef class Neighbors(RowSink):
-    """`gauge` is one leaf on the trees' points, in the program's dtype, at most `limit` in a ball, above it in a box.
+    """Finds the pairs in one ball or box, by a tree on each side.
 
-    If it is also the program's instruction number `known`, its values are reused.
+    `region_test` is a program of one leaf on the trees' points, in the dtype of `program`. A pair is in a ball if its
+    value is at most `limit`, and in a box if it is above `limit`. If that leaf is also instruction number `known` of
+    `program`, its values are reused.
     """
 
     cdef Tree x, y
-    cdef Program gauge
+    cdef Program region_test
     cdef double limit
     cdef bint is_box
     cdef int block_level
@@ -60,23 +62,25 @@ cdef class Neighbors(RowSink):
     cdef Walk* walks
 
     def __init__(
-        self, Program program, dtype, double threshold, Tree x, Tree y, Program gauge, double limit,
+        self, Program program, dtype, double threshold, Tree x, Tree y, Program region_test, double limit,
         bint is_box, Py_ssize_t known,
     ):
         cdef int n_threads = program.threads(200.0 * x.n_points + 20.0 * y.n_points), thread
         cdef Py_ssize_t d = x.n_features
         self.start(program, dtype, threshold, n_threads)
-        self.x, self.y, self.gauge, self.limit, self.is_box = x, y, gauge, limit, is_box
+        self.x, self.y, self.region_test, self.limit, self.is_box = x, y, region_test, limit, is_box
         self.known_instruction, self.block_level, self.step = known, max(0, x.depth - BLOCK_LEVELS), 1
         program.start_pairs(n_threads)
-        gauge.make_workspaces(n_threads, BLOCK_ROWS * CHUNK, (BLOCK_ROWS + CHUNK) * d * gauge.loops.real_size)
+        region_test.make_workspaces(
+            n_threads, BLOCK_ROWS * CHUNK, (BLOCK_ROWS + CHUNK) * d * region_test.loops.real_size
+        )
         self.walks = <Walk*>program.allocate(n_threads * sizeof(Walk))
         for thread in range(n_threads):
             self.walks[thread].box = <double*>program.allocate(2 * d * sizeof(double))
             self.walks[thread].keys = <uint64_t*>program.allocate((2 * y.n_points + 1) * sizeof(uint64_t))
 
     def predict_nanoseconds(self) -> float:
-        """The time of one search, judged from a few blocks. It is counted, not clocked, so it never varies."""
+        """The time of one search, estimated from a few blocks. It comes from counting work, so it never varies."""
         cdef int thread
         self.step = ((<Py_ssize_t>1 << self.block_level) // 16) | 1
         for thread in range(self.n_threads):
@@ -125,7 +129,7 @@ cdef class Neighbors(RowSink):
             return
         first, end = first_point(self.y, level, index), first_point(self.y, level, index + 1)
         walk.n_met += end - first
-        # Constants let the compiler unroll the loop for maps and volumes.
+        # Constants let the compiler unroll the loop for 2 and 3 features.
         if d == 2 and not self.is_box:
             walk.n_keys += keep_near(self.y, first, end, walk.box, 2, False, keys)
         elif d == 3 and not self.is_box:
@@ -137,18 +141,18 @@ cdef class Neighbors(RowSink):
         self, int thread, Py_ssize_t first, Py_ssize_t n_rows, const uint64_t* keys, Py_ssize_t n_keys
     ) noexcept nogil:
         """Push the pairs of these rows and candidates that are in the support."""
-        cdef Reduction reduction = self.gauge.code.reduction
-        cdef Py_ssize_t size = self.gauge.loops.real_size, start, count, place, n_marked
+        cdef Reduction reduction = self.region_test.code.reduction
+        cdef Py_ssize_t size = self.region_test.loops.real_size, start, count, place, n_marked
         cdef const int32_t* rows = <int32_t*>self.x.order.data + first
-        cdef char* values = self.gauge.register_at(thread, 0)
+        cdef char* values = self.region_test.register_at(thread, 0)
         cdef int64_t places[CHUNK]
         cdef int64_t columns[CHUNK]
         cdef uint64_t masks[CHUNK >> 6]
         cdef Tile tile
         reduction.is_thin = False  # the candidates are scattered, so they are gathered into panels
-        reduction.x.panels = self.gauge.register_at(thread, 1)
+        reduction.x.panels = self.region_test.register_at(thread, 1)
         reduction.y.panels = <char*>reduction.x.panels + BLOCK_ROWS * reduction.n_features * size
-        self.gauge.loops.gather(&reduction, &reduction.x, NULL, first, n_rows)
+        self.region_test.loops.gather(&reduction, &reduction.x, NULL, first, n_rows)
         for place in range(n_rows if self.mode != MULTIPLY else 0):
             prefetch(self.cursors + rows[place])
         for start from 0 <= start < n_keys by CHUNK:
@@ -157,11 +161,11 @@ cdef class Neighbors(RowSink):
             count = min(CHUNK, n_keys - start)
             for place in range(count):
                 places[place], columns[place] = keys[start + place] & 0xFFFFFFFFU, keys[start + place] >> 32
-            self.gauge.loops.gather(&reduction, &reduction.y, places, 0, count)
-            tile = Tile(0, n_rows, 0, count, round_up(count, self.gauge.loops.panel_width))
-            self.gauge.loops.reduce_tile(&reduction, &tile, NULL, values, nowhere())
+            self.region_test.loops.gather(&reduction, &reduction.y, places, 0, count)
+            tile = Tile(0, n_rows, 0, count, round_up(count, self.region_test.loops.panel_width))
+            self.region_test.loops.reduce_tile(&reduction, &tile, NULL, values, nowhere())
             for place in range(n_rows):
-                n_marked = self.gauge.loops.mark(
+                n_marked = self.region_test.loops.mark(
                     values + place * tile.stride * size, count, -1, self.limit, self.is_box, masks
                 )
                 if self.mode == BOUND:
@@ -172,7 +176,7 @@ cdef class Neighbors(RowSink):
                     self.push_marked(thread, rows[place], columns, 0, masks, count, values + place * tile.stride * size)
 
     cdef void fetch_row(self, Py_ssize_t row, Py_ssize_t count) noexcept nogil:
-        """Neighbouring points have their rows anywhere in the result, so each one is a cache miss."""
+        """Prefetch a row of the result. Nearby points can have their rows anywhere in it, so each is a cache miss."""
         cdef Py_ssize_t value_size = 4 if self.is_single else 8, index_size = 8 if self.has_wide_indices else 4, offset
         for offset in range(0, count * value_size + 63, 64):
             prefetch(self.data + self.cursors[row] * value_size + offset)

@@ -65,7 +65,7 @@ cdef class Tree(Job):
             self.build(level + 1, 2 * index + 1, levels_left - 1, thread)
 
     cdef double bound(self, Py_ssize_t first, Py_ssize_t end, double* box, Py_ssize_t* widest) noexcept nogil:
-        """Set the box around some points. Returns its largest scaled extent, and sets that one's feature."""
+        """Set `box` around some points. Returns its largest scaled extent, and sets `widest` to that feature."""
         cdef Py_ssize_t d = self.n_features, start, point, k
         cdef const double* points = <double*>self.points.data
         cdef const double* slopes = <double*>self.slopes.data
@@ -86,7 +86,10 @@ cdef class Tree(Job):
         return extent
 
     cdef void find_most_varied(self, Py_ssize_t first, Py_ssize_t end, Py_ssize_t* feature) noexcept nogil:
-        """By a sample, unless that doesn't vary. Among many features, this keeps more near points together."""
+        """Set `feature` to the one with the largest variance in a sample, unless the sample doesn't vary.
+
+        With many features, splitting there keeps more near points together than splitting the widest does.
+        """
         cdef Py_ssize_t d = self.n_features, count = min(end - first, 64), step = (end - first) // count * d, i, k
         cdef const double* points = <double*>self.points.data + first * d
         cdef double gap, total, squares, most = 0
@@ -99,13 +102,13 @@ cdef class Tree(Job):
                 feature[0], most = k, squares - total * total / count
 
     cdef void split(self, Py_ssize_t first, Py_ssize_t middle, Py_ssize_t end, Py_ssize_t feature) noexcept nogil:
-        """Quickselect: no point before `middle` ends up above one from there on."""
+        """Quickselect: afterwards, no point before `middle` is above any point from `middle` on."""
         cdef Py_ssize_t d = self.n_features, below
         cdef const double* keys = <double*>self.points.data + feature
         cdef uint64_t state = end
         cdef double a, b, c, pivot
         while first < middle < end:
-            # Scattered picks, so that no order of the rows is a bad one.
+            # Pivots are picked pseudo-randomly, so that no order of the rows is slow.
             state = state * 6364136223846793005ULL + 1442695040888963407ULL
             a = keys[(first + (((state >> 43) * (end - first)) >> 21)) * d]
             b = keys[(first + (((state >> 22 & 0x1FFFFF) * (end - first)) >> 21)) * d]
@@ -120,7 +123,7 @@ cdef class Tree(Job):
                 end = below
 
 
-# The tree is complete, so it needs no links: node `index` of a level holds the points from here to the next one's.
+# The tree is complete, so it needs no links: a node's points end where those of the next node of its level start.
 cdef inline Py_ssize_t first_point(Tree tree, int level, Py_ssize_t index) noexcept nogil:
     return (index * tree.n_points) >> level
 
@@ -133,7 +136,7 @@ cdef inline double* box_of(Tree tree, int level, Py_ssize_t index) noexcept nogi
 cdef Py_ssize_t partition(
     Tree tree, Py_ssize_t first, Py_ssize_t end, Py_ssize_t feature, double pivot, bint or_equal
 ) noexcept nogil:
-    # Constants let the compiler unroll the loop for maps and volumes.
+    # Constants let the compiler unroll the loop for 2 and 3 features.
     if tree.n_features == 2 and not or_equal:
         return move_below(tree, 2, first, end, feature, pivot, False)
     if tree.n_features == 3 and not or_equal:
@@ -144,7 +147,7 @@ cdef Py_ssize_t partition(
 cdef inline Py_ssize_t move_below(
     Tree tree, Py_ssize_t d, Py_ssize_t first, Py_ssize_t end, Py_ssize_t feature, double pivot, bint or_equal
 ) noexcept nogil:
-    """Move the points below the pivot to the front, and return where they end. Swapping always beats branching."""
+    """Move the points below the pivot to the front, and return where they end. A swap is quicker than a branch."""
     cdef Py_ssize_t point, k
     cdef double* points = <double*>tree.points.data
     cdef int32_t* order = <int32_t*>tree.order.data

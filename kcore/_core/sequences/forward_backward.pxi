@@ -1,4 +1,4 @@
-# What a hidden Markov model is expected to have done, given one sequence.
+# The forward-backward algorithm: a hidden Markov model's expected transitions and emissions, given one sequence.
 #
 # The forward pass is scaled. The backward pass turns its filtered probabilities into smoothed ones, which unlike the
 # usual beta can't overflow. A state too improbable for scaling to keep may still be revived by later symbols, so such a
@@ -12,7 +12,7 @@ cdef enum:
     INTERRUPTED = -3
 
 
-cdef inline double nothing(bint logs) noexcept nogil:
+cdef inline double impossible(bint logs) noexcept nogil:
     return -INFINITY if logs else 0
 
 
@@ -27,8 +27,8 @@ cdef inline double times(bint logs, double a, double b) noexcept nogil:
 
 
 cdef inline double over(bint logs, double a, double b) noexcept nogil:
-    """With 0 / 0 = 0."""
-    if a == nothing(logs):
+    """a / b, with 0 / 0 = 0."""
+    if a == impossible(logs):
         return a
     return a - b if logs else a / b
 
@@ -38,7 +38,7 @@ cdef inline double plain(bint logs, double a) noexcept nogil:
 
 
 cdef inline void normalize(bint logs, double* values, Py_ssize_t count) noexcept nogil:
-    cdef double total = nothing(logs)
+    cdef double total = impossible(logs)
     cdef Py_ssize_t i
     for i in range(count):
         total = plus(logs, total, values[i])
@@ -81,7 +81,7 @@ cdef class Chain:
                 self.backward(symbols, states, &scratch[0], first, moves, counts)
         return self.in_logs.expect(symbols, first, moves, counts) if outcome == TOO_FAINT else outcome
 
-    cdef int hear_ctrl_c(self, Py_ssize_t step) except -1 nogil:
+    cdef int check_signals(self, Py_ssize_t step) except -1 nogil:
         if (step + 1) % self.poll_steps == 0:
             with gil:
                 PyErr_CheckSignals()
@@ -91,25 +91,25 @@ cdef class Chain:
         cdef Py_ssize_t n = self.start.shape[0], i, j
         cdef bint logs = self.logs
         for j in range(n):
-            following[j] = nothing(logs)
+            following[j] = impossible(logs)
         for i in range(n):
             for j in range(n):
                 following[j] = plus(logs, following[j], times(logs, now[i], self.transitions[i, j]))
 
     cdef Py_ssize_t forward(self, const Py_ssize_t[::1] symbols, double[:, ::1] states) except INTERRUPTED nogil:
-        """Set states[t] to the law of the state given the symbols up to t."""
+        """Set states[t] to the distribution of the state given the symbols up to t."""
         cdef Py_ssize_t n = self.start.shape[0], t, j
         cdef bint logs = self.logs, is_possible
         cdef double prior, emission
         for t in range(symbols.shape[0]):
-            self.hear_ctrl_c(t)
+            self.check_signals(t)
             if t:
                 self.predict(&states[t - 1, 0], &states[t, 0])
             is_possible = False
             for j in range(n):
                 prior, emission = states[t, j] if t else self.start[j], self.emissions[j, symbols[t]]
                 states[t, j] = times(logs, prior, emission)
-                if min(prior, emission) > nothing(logs):
+                if min(prior, emission) > impossible(logs):
                     is_possible = True
                     if not logs and states[t, j] < FAINT:
                         return TOO_FAINT
@@ -122,17 +122,17 @@ cdef class Chain:
         self, const Py_ssize_t[::1] symbols, double[:, ::1] states, double* ratios,
         double[::1] first, double[:, ::1] moves, double[:, ::1] counts,
     ) except -1 nogil:
-        """Set states[t] to the law given all the symbols, and count."""
+        """Set states[t] to the distribution given all the symbols, and add up the expected counts."""
         cdef Py_ssize_t n = self.start.shape[0], t, i, j
         cdef bint logs = self.logs
         cdef double move, total
         for t in range(symbols.shape[0] - 2, -1, -1):
-            self.hear_ctrl_c(t)
+            self.check_signals(t)
             self.predict(&states[t, 0], ratios)
             for j in range(n):
                 ratios[j] = over(logs, states[t + 1, j], ratios[j])
             for i in range(n):
-                total = nothing(logs)
+                total = impossible(logs)
                 for j in range(n):
                     move = times(logs, times(logs, states[t, i], self.transitions[i, j]), ratios[j])
                     moves[i, j] += plain(logs, move)

@@ -6,7 +6,7 @@ max_length = MAX_LENGTH
 
 
 cdef class SubsequenceJob(Job):
-    """A task is one pair for each lane."""
+    """Each task computes one pair per lane."""
 
     cdef const SubsequenceLoop* loop
     cdef const int32_t[::1] codes
@@ -47,7 +47,7 @@ cdef class SubsequenceJob(Job):
 def gap_weighted_counts(codes, starts, left, right, int length, double decay, dtype, allowed_threads):
     """For each p, the sum of decay^gaps over the common subsequences of sequences left[p] and right[p].
 
-    Sequence i is codes[starts[i]:starts[i + 1]]. Neighbouring pairs run side by side, so they should be of like size.
+    Sequence i is codes[starts[i]:starts[i + 1]]. Adjacent pairs run side by side, so they should be of similar size.
     """
     cdef SubsequenceJob job = SubsequenceJob()
     cdef cnp.ndarray out = np.empty(len(left), dtype), workspace

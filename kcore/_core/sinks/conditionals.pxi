@@ -1,12 +1,12 @@
 # The sink that evaluates the kernel among each row's neighbours, and conditions the row on them.
 
 cdef class Conditioning(Job):
-    """`neighbors` has a list for each row, which may end in -1s. The first output is the kernel, and the others are
-    its derivatives.
+    """Conditions each row on its neighbours. The first output is the kernel, and the others are its derivatives.
 
-    `with_own[output, row, place]` has the values between a row and its neighbours, `own_diagonal[row, output]` the
-    row's variance, and `diagonal[neighbour, output]` theirs. `own_terms` and `terms` hold a trend's columns in the same
-    way, and `data` any columns for each possible neighbour. _run/conditionals.py describes the results.
+    `neighbors` has a list for each row, which may end in -1s. `with_own[output, row, place]` has the values between a
+    row and its neighbours. `own_diagonal[row, output]` has the row's variance, and `diagonal[neighbour, output]` the
+    neighbours' variances. Likewise, `own_terms` and `terms` hold a trend's columns for the rows and for the neighbours.
+    `data` has one row for each possible neighbour. _run/conditionals.py describes the results.
     """
 
     cdef readonly cnp.ndarray weights, means, variances, information, redundant
@@ -17,7 +17,7 @@ cdef class Conditioning(Job):
     cdef const Loops* loops
     cdef double[:, ::1] numbers
     cdef int64_t[:, ::1] indices
-    cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_a_task
+    cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_per_task
     cdef bint keeps_weights, overflowed
 
     def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, own_terms, terms, bint keeps_weights):
@@ -26,15 +26,15 @@ cdef class Conditioning(Job):
         self.own_terms, self.terms = own_terms, terms
         self.n_outputs, self.n_rows, self.longest = with_own.shape
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
-        self.rows_a_task = MOST_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
+        self.rows_per_task = MOST_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
         self.weights = np.zeros((self.n_rows, self.longest if keeps_weights else 0))
         self.means = np.zeros((self.n_rows, self.n_outputs, data.shape[1]))
         self.variances = np.empty((self.n_rows, self.n_outputs))
-        self.information = np.zeros((pieces(self.n_rows, self.rows_a_task), self.n_products))
+        self.information = np.zeros((pieces(self.n_rows, self.rows_per_task), self.n_products))
         self.redundant = np.full(self.n_rows, -1, INT64)
 
     def run_program(self, Program program) -> bool:
-        """It must be in float64, on all possible neighbours. Returns whether all its values were finite."""
+        """The program must be in float64, and bound to all possible neighbours. Returns whether it stayed finite."""
         cdef double per_pair = program.cost_per_pair + 2 * program.cost_per_point
         cdef int n_threads = program.threads(self.nanoseconds(per_pair))
         program.start_pairs(n_threads)
@@ -56,7 +56,7 @@ cdef class Conditioning(Job):
         n_vectors += (2 + self.terms.shape[1]) * height
         self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
         self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
-        return self.run(pieces(self.n_rows, self.rows_a_task), n_threads)
+        return self.run(pieces(self.n_rows, self.rows_per_task), n_threads)
 
     cdef Systems systems_of(self, int thread) noexcept nogil:
         cdef Systems systems
@@ -72,9 +72,9 @@ cdef class Conditioning(Job):
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Systems systems = self.systems_of(thread)
-        cdef Py_ssize_t end = min((index + 1) * self.rows_a_task, self.n_rows), first, lane
+        cdef Py_ssize_t end = min((index + 1) * self.rows_per_task, self.n_rows), first, lane
         cdef Py_ssize_t rows[MOST_LANES]
-        for first from index * self.rows_a_task <= first < end by self.lanes:
+        for first from index * self.rows_per_task <= first < end by self.lanes:
             systems.size = 0
             for lane in range(self.lanes):
                 rows[lane] = min(first + lane, end - 1)
@@ -91,7 +91,10 @@ cdef class Conditioning(Job):
                 self.scatter(&systems, rows[lane], lane, <double*>self.information.data + index * self.n_products)
 
     cdef void gather(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane) noexcept nogil:
-        """All that the program doesn't give. An absent neighbour has no variance, and so gets no weight."""
+        """Fill in the entries that the program doesn't compute.
+
+        An absent neighbour gets no variance, and so no weight.
+        """
         cdef Py_ssize_t size = systems.size, n_pairs = size * (size - 1) // 2, lanes = self.lanes, output, term, k
         cdef double* triangle
         cdef double* column

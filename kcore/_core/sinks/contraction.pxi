@@ -22,14 +22,14 @@ cdef double tile_sum(const wide_real* values, const Tile* tile) noexcept nogil:
 
 
 cdef class Contraction(Sink):
-    """A task is a stripe of rows or, where those are few, a chunk of one.
+    """A task is a stripe of rows, or a chunk of a stripe if there are few stripes.
 
     The tasks follow from the shape alone and have their own totals, so the sums don't depend on the number of threads.
     """
 
     cdef const int64_t* leaves
     cdef double* totals
-    cdef double* by_row  # for each chunk, and then each leaf that is left to the sink: one row of sums for each of X
+    cdef double* by_row  # the sums of the leaves that are left to the sink, by chunk, leaf, row of X and feature
     cdef Py_ssize_t n_sums, n_totals, n_by_row, n_chunks, span
 
     cdef Area area(self, Py_ssize_t index) noexcept nogil:
@@ -65,11 +65,12 @@ cdef class Contraction(Sink):
 
 
 def add_up(Program program, list leaves) -> tuple:
-    """The sums of the first outputs of a program in float64 or wider, end to end; and apart from them, those by row.
+    """Sum the first outputs of a program, in float64 or wider, over all pairs. Returns the totals and the row sums.
 
-    For each of these outputs, `leaves` has -1 or the step of a leaf. With a leaf, the output has one sum for each
-    feature: that of its products with the feature's share of the leaf. If the leaf is left to the sink, each row of X
-    has such sums of its own, and the program must not be symmetric.
+    For each of these outputs, `leaves` has -1 or the step of a leaf. With -1, the output has one total. With a leaf, it
+    has one total per feature: the sum of the output times that feature's share of the leaf. If the leaf is left to the
+    sink, each row of X has such sums of its own, and the program must not be symmetric. In both results, the outputs'
+    sums are concatenated.
     """
     cdef Contraction sink = Contraction()
     cdef Py_ssize_t step, n_across = pieces(program.n_columns, program.tile_size)

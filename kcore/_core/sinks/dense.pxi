@@ -4,7 +4,7 @@ cdef Py_ssize_t CACHED_RESULT_BYTES = 8 << 20
 
 
 cdef class DenseSink(Sink):
-    """A task is a band of rows, so that threads touch different pages first, or a run of tiles if the rows are few."""
+    """A task is a band of rows, so that threads start on different pages. With few rows it is a run of tiles."""
 
     cdef Matrix* matrices
     cdef const Loops* mirroring  # the loops for the matrices' type
@@ -73,7 +73,7 @@ cdef class DenseSink(Sink):
 
 
 cpdef bint is_narrow(Py_ssize_t n_rows, Py_ssize_t n_columns) noexcept:
-    """Whether the transpose is quicker to compute. Vectors run along a row, and a short one leaves them empty."""
+    """Whether the transpose is quicker to compute. Vectors run along a row, and a short row leaves lanes empty."""
     return n_columns < 16 and n_rows > 256 or n_columns <= 6 and n_rows > 2 * n_columns
 
 
@@ -89,7 +89,10 @@ def write_dense(Program program, list matrices) -> bool:
 def write_unchecked(
     Program template, cnp.ndarray x, cnp.ndarray y, double least, double most, cnp.ndarray out
 ) -> bool:
-    """The same for one output on two unchecked arrays. Returns False also if they are unusual; see `bind_unchecked`."""
+    """Like `write_dense`, for one output on two unchecked arrays.
+
+    It also returns False if the arrays fail the checks of `bind_unchecked`.
+    """
     cdef Matrix matrix = as_matrix(out)
     if is_narrow(x.shape[0], y.shape[0]):
         x, y, matrix.row_stride, matrix.column_stride = y, x, matrix.column_stride, matrix.row_stride

@@ -1,7 +1,10 @@
 # The sink that keeps each row's least values. No two tasks that run together offer to the same shortlist.
 
 cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept nogil:
-    """A permutation of range(total) that jumps about. In their own order, sorted rows would each beat the last."""
+    """A permutation of range(total) that jumps about.
+
+    If sorted rows were visited in order, each would displace the one before it from the shortlist.
+    """
     cdef uint64_t mask = 0, place = index
     while mask < <uint64_t>total - 1:
         mask = 2 * mask + 1
@@ -24,7 +27,7 @@ cdef class NearestSink(Sink):
 
 
 cdef class NearestByStripes(NearestSink):
-    """A task is a stripe of the points that search, against a share of the others that has lists of its own."""
+    """A task is a stripe of the query points against one share of the others. Each share has its own lists."""
 
     cdef Py_ssize_t n_shares, n_lists
 
@@ -52,7 +55,7 @@ cdef class NearestByStripes(NearestSink):
 
 
 cdef class NearestByRounds(NearestSink):
-    """For a symmetric matrix. The blocks on the diagonal go first, and then the others in rounds, as in a product."""
+    """For a symmetric matrix. The blocks on the diagonal go first, and then the others, as in `Rounds`."""
 
     cdef Py_ssize_t n_parts, span, round
 
@@ -88,9 +91,10 @@ def offer_all(
 ) -> bool:
     """Offer each row's values to its list (if `is_transposed`, each column's), and return whether any is NaN.
 
-    `keys` and `indices` have the shape (shares, points, length), and `worst` the first two. A symmetric program takes
-    one share. If the program is one leaf that comes from dot products, its relative error must be below `slack`.
-    `limits` is None or, unless the program is symmetric, has for each point the index that its others must be below.
+    `keys` and `indices` have the shape (shares, points, length), and `worst` has the shape (shares, points). A
+    symmetric program takes one share. If the program is one leaf that comes from dot products, its relative error must
+    be below `slack`. With `limits`, point i takes only indices below limits[i]. It must be None for a symmetric
+    program.
     """
     cdef NearestSink sink = NearestByRounds() if program.symmetric else NearestByStripes()
     cdef Shortlists lists = Shortlists(<double*>keys.data, <int64_t*>indices.data, <double*>worst.data, keys.shape[2])

@@ -29,7 +29,7 @@ cdef class PairSink(Job):
 
 
 cdef class FeatureSink(PairSink):
-    """For a program whose first output is a leaf that is left to the sink."""
+    """Writes one value per pair and feature. The program's first output must be a leaf that is left to the sink."""
 
     cdef const Instruction* leaf
 
@@ -51,7 +51,7 @@ def write_pairs(Program program, rows, columns, cnp.ndarray out) -> bool:
 
 
 def write_features(Program program, Py_ssize_t leaf, rows, columns, cnp.ndarray out) -> bool:
-    """The same for out[p, k] = the value of a leaf's feature k, in a contiguous array of float64."""
+    """Like `write_pairs`, but out[p, k] is the leaf's value for feature k. `out` is contiguous, in float64."""
     cdef FeatureSink sink = FeatureSink()
     sink.leaf = program.code + leaf
     sink.run_on(program, rows, columns, out)

@@ -10,7 +10,7 @@ cdef Py_ssize_t MANY_VECTORS = 7
 cdef class ProductSink(Sink):
     cdef const Loops* summing  # the loops for float64
     cdef Products products
-    cdef Py_ssize_t n_panels, panel_width  # of the vectors, and of the sums; a few vectors are a panel each
+    cdef Py_ssize_t n_panels, panel_width  # of the vectors and of the sums. With few vectors, each is its own panel.
     cdef double* widened  # a tile for each thread, if the program runs in another type
     cdef Py_ssize_t span  # the columns of one task
 
@@ -60,7 +60,7 @@ cdef class ProductSink(Sink):
 
 
 cdef class Stripes(ProductSink):
-    """A task is a stripe of rows. Where those are few, it is a chunk of one."""
+    """A task is a stripe of rows, or a chunk of a stripe if there are few stripes."""
 
     cdef Py_ssize_t n_chunks
 
@@ -81,7 +81,7 @@ cdef class Stripes(ProductSink):
 cdef class Rounds(ProductSink):
     """For a symmetric matrix, whose block (i, j) adds to the parts i and j of the result.
 
-    Round r takes the blocks with i + j = r modulo their number, among which each part comes up once.
+    Round r takes the blocks with i + j = r modulo the number of parts, so no two of its blocks add to the same part.
     """
 
     cdef Py_ssize_t n_parts, round
@@ -102,5 +102,5 @@ cdef class Rounds(ProductSink):
 
 
 def multiply(Program program, cnp.ndarray factor):
-    """The matrix times another of float64."""
+    """The kernel matrix times `factor`, a matrix of float64."""
     return Rounds(program, factor).multiply() if program.symmetric else Stripes(program, factor).multiply()

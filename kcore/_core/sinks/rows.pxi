@@ -1,6 +1,6 @@
 # The base of the sparse sinks.
 #
-# A subclass searches: it pushes each row's candidate pairs in the order of their columns, one thread to a row.
+# A subclass searches: it pushes each row's candidate pairs in the order of their columns, one thread per row.
 # Here they are evaluated in batches, and those above the threshold are counted, written to CSR, or multiplied.
 
 cdef enum:
@@ -13,7 +13,7 @@ cdef enum Mode:
     FILL      # write them
     MULTIPLY  # add their products with a matrix to the result
 
-# Pairs waiting to be evaluated. `known` holds a value for each, where the search has one to offer.
+# Pairs waiting to be evaluated. If the search has already computed one instruction for them, `known` has its values.
 cdef struct Batch:
     int64_t rows[PAIR_BATCH]
     int64_t columns[PAIR_BATCH]
@@ -47,14 +47,14 @@ cdef class RowSink(Sink):
         raise NotImplementedError
 
     def count(self, bint exactly):
-        """Each row's number of entries, or else a bound on it that is quicker to get."""
+        """Each row's number of entries. Without `exactly`, it is an upper bound that is quicker to get."""
         cdef cnp.ndarray counts = np.zeros(self.program.n_rows, np.int64)
         self.mode, self.cursors = COUNT if exactly else BOUND, <int64_t*>counts.data
         self.search()
         return counts
 
     def fill(self, cnp.ndarray cursors, cnp.ndarray data, cnp.ndarray indices) -> bool:
-        """Write each row from its cursor on, and advance that. Returns whether all values are finite."""
+        """Write each row from its cursor on, and advance the cursor. Returns whether all values are finite."""
         self.mode, self.cursors, self.data, self.indices = FILL, <int64_t*>cursors.data, data.data, indices.data
         self.has_wide_indices = cnp.PyArray_ITEMSIZE(indices) == 8
         self.search()
@@ -71,7 +71,7 @@ cdef class RowSink(Sink):
         self, int thread, int64_t row, const int64_t* columns, int64_t first_column, const uint64_t* masks,
         Py_ssize_t count, const char* known,
     ) noexcept nogil:
-        """Push the marked ones of `count` columns, which are listed or else run from `first_column`."""
+        """Push the columns whose bit is set. They are listed in `columns`, or if NULL run from `first_column`."""
         cdef Batch* batch = self.batches + thread
         cdef Py_ssize_t word, place, size = self.program.loops.real_size, filled = batch.count
         cdef uint64_t mask

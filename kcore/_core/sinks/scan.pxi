@@ -8,8 +8,9 @@ cdef struct Entry:
 cdef class Scan(RowSink):
     """Counting remembers up to `memory` entries. If that is all of them, filling computes nothing again.
 
-    Tiles run `tiled`. It is the program itself, or else its only leaf, which is step number `known`: then the rest
-    runs just on the pairs where that is at most `limit` (in a ball) or above it (in a box).
+    The tiles run `tiled`, which is either the whole program or its only leaf, step number `known`. In the second case,
+    the rest of the program runs only on the pairs in the support: those where the leaf is at most `limit` for a ball,
+    or above `limit` for a box.
     """
 
     cdef double limit

@@ -1,7 +1,7 @@
 # Chosen rows and columns of a stored matrix of float64, read without a temporary copy.
 
-cdef Py_ssize_t ENTRIES_A_TASK = 1 << 15
-cdef double NANOSECONDS_AN_ENTRY = 1
+cdef Py_ssize_t ENTRIES_PER_TASK = 1 << 15
+cdef double NANOSECONDS_PER_ENTRY = 1
 
 
 cdef class Selection(Job):
@@ -14,10 +14,10 @@ cdef class Selection(Job):
 
     def __init__(self, matrix, rows, columns, allowed_threads):
         self.matrix, self.rows, self.columns = matrix, rows, columns
-        self.n_threads = threads_for(NANOSECONDS_AN_ENTRY * len(rows) * len(columns), allowed_threads)
+        self.n_threads = threads_for(NANOSECONDS_PER_ENTRY * len(rows) * len(columns), allowed_threads)
 
     def copy_to(self, out) -> None:
-        self.out, self.weights, self.step = out, None, 1 + ENTRIES_A_TASK // (1 + len(self.columns))
+        self.out, self.weights, self.step = out, None, 1 + ENTRIES_PER_TASK // (1 + len(self.columns))
         self.run(pieces(len(self.rows), self.step), self.n_threads)
 
     def weighted_sum(self, weights):

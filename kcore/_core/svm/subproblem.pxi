@@ -8,7 +8,7 @@ cdef enum:
 
 
 cdef class Cancellation:
-    """Ctrl-C reaches the main thread only. Through this, that one stops the subproblems of other threads."""
+    """Ctrl-C reaches the main thread only. That thread uses this to stop the subproblems of the others."""
 
     cdef Py_ssize_t count
 
@@ -17,9 +17,10 @@ cdef class Cancellation:
 
 
 cdef class Subproblem(Job):
-    """`matrix` has a row for each variable, and is padded with zeros to a multiple of `most_lanes` columns.
+    """Solves the dual problem on one working set.
 
-    If it `shrinks`, variables that lie at a bound and are far from violating are dropped, which overwrites the matrix.
+    `matrix` has a row for each variable, and is padded with zeros to a multiple of `most_lanes` columns. With
+    `shrinks`, variables that lie at a bound and are far from violating are dropped, which overwrites the matrix.
     """
 
     cdef Dual dual
@@ -35,17 +36,17 @@ cdef class Subproblem(Job):
     cdef readonly double rounding_error
 
     def __init__(self, cnp.ndarray matrix, cnp.ndarray variables, double epsilon, double total_size, bint shrinks):
-        """`total_size` is the sum of the coefficients' sizes, with those of the rows that aren't here."""
+        """`total_size` is the sum of the coefficients' absolute values, including those outside this subproblem."""
         cdef Py_ssize_t size = matrix.shape[0], stride = matrix.shape[1], i
         cdef double smallest_loss = INFINITY
         cdef Dual* dual = &self.dual
         if variables.shape[1] != size or stride != round_up(size, MOST_LANES) or not cnp.PyArray_ISCARRAY(matrix):
             raise ValueError("the matrix doesn't match the variables")
         self.matrix, self.shrinks, self.loops = matrix, shrinks, loops_for(FLOAT64)
-        # A cache line between the vectors keeps them from sharing their places in the cache.
+        # A cache line between the vectors keeps them from mapping to the same cache sets.
         self.vectors = np.zeros((TO_FALL + 2, stride + CACHE_LINE // 8))
         self.first_vector = <double*>aligned(self.vectors)
-        self.rows = np.empty((2, size), np.int64)  # each variable's first place, and room for `kept`
+        self.rows = np.empty((2, size), np.int64)  # each variable's original position, and room for `kept`
         self.kept = <int64_t*>self.rows.data + size
         self.results = np.ascontiguousarray(variables, FLOAT64)
         self.dual = Dual(
@@ -69,7 +70,7 @@ cdef class Subproblem(Job):
         return self.first_vector + row * self.vectors.shape[1]
 
     def solve(self, double tolerance, Py_ssize_t most_steps, Cancellation cancellation not None):
-        """Returns the number of steps, the variables, and the places of those whose residuals are up to date."""
+        """Returns the number of steps, the variables, and the positions of those whose residuals are up to date."""
         self.tolerance, self.most_steps, self.cancellation = tolerance, most_steps, cancellation
         if self.dual.violation > tolerance:
             self.run(1, 1)
@@ -92,7 +93,7 @@ cdef class Subproblem(Job):
         self.write_results()
 
     cdef void estimate_rounding_error(self) noexcept nogil:
-        """It comes from the last bits of the gains, of the sums in the residuals, and of a free row's own term."""
+        """Add up the rounding errors of the gains, of the sums in the residuals, and of a free row's own term."""
         cdef Dual* dual = &self.dual
         cdef double largest_term = 0, total = 0
         cdef Py_ssize_t i
@@ -106,7 +107,10 @@ cdef class Subproblem(Job):
         )
 
     cdef double find_typical_value(self) noexcept:
-        """A geometric mean, which one huge row hardly moves, of the diagonal; or of other entries where that is 0."""
+        """The geometric mean of a sample of the diagonal, which one huge row hardly moves.
+
+        Where a diagonal entry is 0, the entry of the first row takes its place.
+        """
         cdef double logarithms = 0, value
         cdef Py_ssize_t i, count = 0
         for i in range(0, self.dual.size, 1 + self.dual.size // 64):
