@@ -1,4 +1,4 @@
-"""The numbers in a graph, and how they follow theta."""
+"""The numbers in a graph, and how they depend on theta."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ Slots = Any
 
 
 class Amount:
-    """A float, or one for each feature, that is a product of powers of learned parameters.
+    """A float, or one per feature, that is proportional to a product of powers of learned parameters.
 
-    `rates` lists those as (slots, power). It is empty unless the graph is compiled for a gradient.
+    `rates` lists those parameters as (slots, power). It is empty unless the graph is compiled for a gradient.
     """
 
     __slots__ = ("rates", "value")
-    __array_ufunc__ = None  # so that a NumPy number on the left hands over
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to this class's operators
 
     def __init__(self, value: Any, rates: tuple[tuple[Slots, float], ...] = ()) -> None:
         self.value: Any = value if isinstance(value, np.ndarray) and value.ndim else float(value)
@@ -34,7 +34,7 @@ class Amount:
         return self.is_scalar and self.value == number and not self.rates
 
     def rounded(self, value: Any) -> "Amount":
-        """Another value, which follows theta as this one does."""
+        """An Amount with another value, and the same dependence on theta."""
         return Amount(value, self.rates)
 
     def __mul__(self, other: Any) -> "Amount":
@@ -56,7 +56,7 @@ class Amount:
         return Amount(self.value**exponent, tuple((slots, exponent * power) for slots, power in self.rates))
 
     def __getitem__(self, features: Any) -> "Amount":
-        """That of one feature, or of an array of them."""
+        """The Amount for one feature, or for an array of features."""
         own = ((slots if isinstance(slots, int) else slots[features], power) for slots, power in self.rates)
         if isinstance(features, np.ndarray):
             rates = tuple(own)

@@ -1,4 +1,8 @@
-"""A term's graph as steps for the core, which keeps one value in its registers and the others in places."""
+"""Assembles a term's graph into steps for the core's interpreter.
+
+The interpreter holds one value in the processor's registers. It reads any other operand from one of the places that
+`Source` lists, and saves intermediate values in numbered slots.
+"""
 
 from collections import Counter
 from functools import cache
@@ -15,7 +19,7 @@ _OF_ONE = {Op.AFFINE, Op.ABS, Op.SQRT, Op.ROOT, Op.DECAY}
 _MIRRORED = {"X_ROW": "Y_ROW", "Y_ROW": "X_ROW"}
 #: The core has these steps for one order of their operands only.
 _COMMUTING = {"ADD", "MULTIPLY", "MINIMUM", "MAXIMUM", "SAME", "GAP", "SQUARED_GAP"}
-#: Two steps that the core can take as one.
+#: The core fuses these operations with a preceding x - y into one step.
 _AFTER_DIFFERENCE = {Op.ABS: "GAP", Op.MULTIPLY: "SQUARED_GAP"}
 
 
@@ -43,7 +47,7 @@ class Weight(Node):
 class Step(NamedTuple):
     #: Its name and where its two operands are, as in _core/loops/steps.pxi.tp.
     kind: tuple[str, str, str]
-    #: The operands' positions there.
+    #: Each operand's position within its place.
     s: int = 0
     t: int = 0
     operation: Operation | None = None
@@ -68,12 +72,15 @@ class Bytecode(NamedTuple):
 
     @property
     def cost(self) -> float:
-        """As in the table of terms."""
+        """Rough nanoseconds per pair and feature, like `Term.cost`."""
         return sum(0.8 if step.kind[0] in ("CALL", "DECAY") else 0.1 for step in self.steps)
 
 
 def assemble(share: Node, n_features: int, fold: Fold) -> Bytecode:
-    """A node has the same bits in every term, which a maximum relies on."""
+    """The steps that compute `share`.
+
+    A node gives the same bits in every term that uses it, which the derivative of a maximum relies on.
+    """
     simple: dict[Node, Node] = {}
     for node in running_order([share]):
         simple[node] = _simplified(node, tuple(simple[source] for source in node.inputs))
@@ -135,7 +142,7 @@ class _Assembler:
         if is_binary and (s is t or node.op not in _OF_TWO):
             self._put_in_slot(t)
         for source in node.inputs if is_binary else ():
-            if isinstance(source, Cell) and source.source is Source.INPUT:  # which steps can only load
+            if isinstance(source, Cell) and source.source is Source.INPUT:  # only a LOAD step can read an input
                 self._put_in_slot(source)
         self._uses.subtract(node.inputs)
         self._spare_held()

@@ -22,7 +22,7 @@ class Encoding:
     _alive: ClassVar[WeakValueDictionary[Hashable, "Encoding"]] = WeakValueDictionary()
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    #: Its place in the order of creation, in which it comes after all that it is made from.
+    #: Its place in the order of creation, in which it comes after every encoding that it is made from.
     serial: int
 
     def __new__(cls, function: Callable[..., Any], *arguments: Any) -> "Encoding":
@@ -51,7 +51,7 @@ def _key(value: Any) -> Any:
 
 
 def known_to_side(name: str) -> Any:
-    """What only the side itself can give."""
+    """A placeholder function, for encodings whose value the side supplies itself."""
     raise LookupError(f"this side has no {name}")
 
 
@@ -60,5 +60,8 @@ SAMPLE, SIDE = Encoding(known_to_side, "sample"), Encoding(known_to_side, "side"
 
 
 def of_lead(encoding: Encoding) -> Encoding:
-    """The value on the side that leads: X in a call, or the rows of a Reference. It sets the order of the columns."""
+    """The encoding's value on the leading side: X in a call, or the rows of a Reference.
+
+    The leading side sets the order of a table's columns.
+    """
     return Encoding(known_to_side, encoding)

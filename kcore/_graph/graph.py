@@ -12,7 +12,7 @@ from kcore._threads import get_num_threads
 
 
 class Graph:
-    """It holds no data, so any number of calls and threads can share it."""
+    """A graph holds no data, so any number of calls and threads can share it."""
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.outputs, self.nodes = list(outputs), running_order(outputs)
@@ -37,11 +37,11 @@ class Graph:
         self.sources = {index: node for index, (node, _) in enumerate(self.steps) if node.kind != "operation"}
 
     def position(self, node: Node) -> int:
-        """That of the step with the node's values, or -1."""
+        """The position of the step that computes the node's values, or -1."""
         return self._positions.get(node.key if isinstance(node, Leaf) else node, -1)
 
     def program(self, level: int, is_mirrored: bool = False) -> Program:
-        """One that `is_mirrored` is for sides that have changed places, which only interpreted terms can tell."""
+        """The program at a precision level. `is_mirrored` swaps X and Y, which affects only interpreted terms."""
         key = level, is_mirrored and self.interprets
         if key not in self._programs:
             steps, outputs = self.steps, list(map(self.position, self.outputs))
@@ -51,13 +51,13 @@ class Graph:
         return self._programs[key]
 
     def with_gradient(self, slots: range) -> "Graph":
-        """The one output, followed by its derivative in each of these entries of theta."""
+        """A graph of this one's only output, followed by its derivative in each of these entries of theta."""
         if slots not in self._gradients:
             self._gradients[slots] = Graph([*self.outputs, *derivatives(self.outputs[0], slots)])
         return self._gradients[slots]
 
     def rewritten(self, replacement: Callable[[Node], Node | None]) -> "Graph":
-        """Each node, once its inputs are rewritten, gives way to its replacement if it has one."""
+        """The graph with each node replaced by `replacement(node)`, unless that is None. Inputs are rewritten first."""
         new: dict[Node, Node] = {}
         for node in self.nodes:
             current = node

@@ -16,7 +16,7 @@ from kcore._lazy import lazy
 
 
 class Interpreted(Leaf):
-    """The `share` of each feature, folded over the features. It need not be symmetric in x and y.
+    """A leaf that reduces each feature's term, `share`, over the features. It need not be symmetric in x and y.
 
     The points hold one or more channels side by side, each with a column for every feature. The share is made of
     operations on their cells, on weights, and on the `inputs`, which have one value for each pair.
@@ -34,7 +34,7 @@ class Interpreted(Leaf):
 
     @staticmethod
     def of(leaf: Leaf) -> "Interpreted":
-        """A leaf of the table, through its term's formula. Its weights no longer follow theta."""
+        """The interpreted form of a leaf of the table, from its term's formula. Its weights don't depend on theta."""
         assert leaf.term.formula is not None
         d, fold = leaf.vectors.n_features, Fold.PRODUCT if leaf.term.reduction == "product" else Fold.SUM
         weights = ops.constant(1) if leaf.numbers is None else Weight(Amount(leaf.numbers[:d]))
@@ -47,7 +47,7 @@ class Interpreted(Leaf):
 
     @lazy
     def takes_nan(self) -> bool:
-        """The core's minimum and maximum save time by taking a cell of the points for a number."""
+        """False if a step takes a minimum or maximum with the points: for speed, the core assumes they aren't NaN."""
         kinds = (step.kind for step in self.bytecode.steps)
         return not any(name in ("MINIMUM", "MAXIMUM") and t.endswith("_ROW") for name, _, t in kinds)
 
@@ -67,12 +67,12 @@ class Interpreted(Leaf):
         return self.but(vectors=vectors, reads=(vectors.x, vectors.y), key=(object(),), bytecode=code)
 
     def mirrored(self) -> "Interpreted":
-        """For a plan whose sides have changed places."""
+        """The leaf with x and y swapped, for a transposed plan."""
         return self.but(bytecode=self.bytecode._replace(steps=[step.mirrored() for step in self.bytecode.steps]))
 
 
 def without_constants(share: Node) -> tuple[Any, Node]:
-    """A number or one for each feature, and the share without that factor."""
+    """Split a share into a constant factor, which is a number or one per feature, and the rest."""
     found: dict[Node, tuple[Any, Node | None]] = {}
     for node in running_order([share]):
         found[node] = np.longdouble(1), node

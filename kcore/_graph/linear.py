@@ -1,4 +1,4 @@
-"""A node as a weighted sum, with inner products among its terms."""
+"""Reads a node as a weighted sum, to find the inner products among its terms."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -14,7 +14,7 @@ def _is_linear(node: Node) -> bool:
 
 
 def terms_of(node: Node) -> tuple[dict[Node, float], float]:
-    """Each term with its weight, and a constant."""
+    """The node as a weighted sum: each term with its weight, and a constant."""
     weights: dict[Node, float] = defaultdict(float, {node: 1.0})
     constant, leaves = 0.0, dict[Hashable, Node]()
     for each in reversed(running_order([node])):
@@ -28,12 +28,12 @@ def terms_of(node: Node) -> tuple[dict[Node, float], float]:
 
 
 def inner_products(node: Node) -> dict[Leaf, float]:
-    """Those of the node's terms, with their weights."""
+    """The terms of the node that are inner products, with their weights."""
     return {term: weight for term, weight in terms_of(node)[0].items() if isinstance(term, Leaf) and term.has_origin}
 
 
 def moved(node: Node, move: Callable[[Vectors], Vectors | None]) -> Node:
-    """The node with the inner products among its terms taken on other points. Other uses of them stay as they are."""
+    """The node, with each term that is an inner product taken on `move(points)`. Its other uses don't change."""
     leaves = {leaf.key: points.leaf(DOT) for leaf in inner_products(node) if (points := move(leaf.vectors))}
     new: dict[Node, Node] = {}
     for each in running_order([node]) if leaves else ():

@@ -29,7 +29,8 @@ class Node:
     precision = precision.SINGLE
     #: For a node that is NaN at some pairs by definition: the warning to give. No wider type would help.
     undefined = ""
-    #: Whether it can be infinite or NaN at pairs whose result doesn't depend on it, as in the other branch of a choice.
+    #: Whether it can be infinite or NaN at pairs where its value is unused, as in the branch that a choice doesn't
+    #: take.
     is_singular = False
 
     def but(self, **changes: Any) -> Self:
@@ -46,13 +47,13 @@ class Leaf(Node):
     """A term summed or multiplied over the features."""
 
     kind = "leaf"
-    #: The most that a relative error in this value is multiplied by, on its way to the kernel's error. Unless that
-    #: is known, a distance comes from plain differences.
+    #: The largest factor by which the kernel magnifies a relative error in this value. If it is unknown (inf), a
+    #: distance comes from plain differences.
     sensitivity = math.inf
     #: Whether an edge of a support depends on this value, so that dense rows need plain differences in any case.
     is_exact = False
     keeps_small_values = False
-    #: Whether it keeps off the loops for few rows, which add the features in another order.
+    #: Whether it must avoid the loops for a few rows, which add the features in another order.
     is_always_packed = False
     #: Whether it is the inner product of the rows' own coordinates, which can be taken about another origin.
     has_origin = False
@@ -70,12 +71,12 @@ class Leaf(Node):
         self.precision = precision.SINGLE if numbers is None else precision.for_constants(numbers)
 
     def keep_small_values(self) -> "Leaf":
-        """For kernels to which a tiny difference is not nearly zero: nothing may underflow."""
+        """This leaf in a type wide enough that nothing underflows, for kernels where a tiny difference matters."""
         smallest = 1 if self.numbers is None else survey(self.numbers)[1]
         return self.but(keeps_small_values=True).at_least(precision.for_magnitude(1 / smallest))
 
     def serving(self, other: "Leaf") -> "Leaf":
-        """A leaf that will do for both of two with the same key."""
+        """A leaf that meets the needs of both this one and `other`, which has the same key."""
         needs = "sensitivity", "is_exact", "keeps_small_values", "is_always_packed", "has_origin", "precision"
         return self.but(**{name: max(getattr(self, name), getattr(other, name)) for name in needs})
 
@@ -98,7 +99,7 @@ class Operation(Node):
     """An element-wise function of up to two nodes. `ops` builds these."""
 
     kind = "operation"
-    #: For a piecewise polynomial f: gives the rows of the table for s f'(s).
+    #: For a piecewise polynomial f: returns the rows of the table for s f'(s).
     slopes: Callable[[], np.ndarray]
 
     def __init__(
@@ -113,11 +114,11 @@ class Operation(Node):
 
 
 class Evaluator(NamedTuple):
-    """A Block on its data."""
+    """The functions that compute a Block's values, once it is bound to data."""
 
-    #: From slices or index arrays of rows and columns to that rectangle of values.
+    #: Takes slices or index arrays of rows and of columns, and returns that rectangle of values.
     rectangle: Callable[[Index, Index], np.ndarray]
-    #: From two index arrays of one length to one value a pair. Without it, those come from small rectangles.
+    #: Takes two index arrays of equal length, and returns one value per pair. Without it, small rectangles are used.
     paired: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     window: int = WINDOW
 
@@ -125,9 +126,9 @@ class Evaluator(NamedTuple):
 class Block(Node):
     """Values that only Python can compute. ``bind(pair, x, y)`` makes their Evaluator from the values that it `reads`.
 
-    Where the whole matrix is at hand, in float32 or float64, `bind` may return that instead.
-    If they follow theta, `changes` has pairs of a slot and the derivative in it, or of a node and the slope in that.
-    Only a function of other nodes, which reads nothing itself, has a derivative in the points.
+    If the whole matrix is already stored, in float32 or float64, `bind` may return that instead. If the values depend
+    on theta, `changes` lists pairs: a slot and the derivative in that slot, or a node and the derivative in that node.
+    A Block has a derivative in the points only if it is a function of other nodes, and reads nothing itself.
     """
 
     kind = "block"
@@ -154,7 +155,7 @@ class Rescalable(Node):
 
 
 class Ordered(Node):
-    """A node that falls, along each row, as the `keys` rise. They keep digits that it has lost."""
+    """A node that falls along each row as `keys` rises. The keys tell apart values that rounding has made equal."""
 
     def __init__(self, value: Node, keys: Node) -> None:
         self.inputs, self.keys = (value,), keys
@@ -177,7 +178,7 @@ class Decision(Node):
     None for the default.
     """
 
-    #: For fewer pairs than this it keeps its default, so a small call needn't prepare its sides to ask.
+    #: With fewer pairs than this it keeps its default, so that a small call needn't prepare its sides.
     least_pairs = 0
 
     def __init__(self, decide: Callable[..., Node | None], default: Node | None, reads: tuple[Any, ...] = ()) -> None:

@@ -25,7 +25,7 @@ def affine(s: Node, scale: Factor, shift: Factor = 0.0) -> Node:
 
 
 def _unscaled(s: Node, weight: Factor) -> tuple[Node, Amount]:
-    """weight s, with s's own scaling folded into the weight to save a pass."""
+    """A node and a factor whose product is weight * s. If s only scales its input, that is folded in to save a pass."""
     weight = Amount.of(weight)
     is_scaling = isinstance(s, Operation) and s.op is Op.AFFINE and s.b.is_always(0) and s.precision == precision.SINGLE
     if isinstance(s, Operation) and is_scaling and 1e-100 < abs(weight.value) < 1e100:
@@ -50,7 +50,7 @@ def multiply(s: Node, t: Node) -> Node:
 
 
 def multiply_within(s: Node, t: Node, low: float, high: float) -> Node:
-    """s t, for a product that only rounding could take past these bounds."""
+    """s * t, for a product that only rounding could take past these bounds."""
     if any(factor is not None and factor.is_always(1) for factor in map(_constant_of, (s, t))):
         return multiply(s, t)
     return Operation(Op.CLIP_PRODUCT, (s, t), low, high)
@@ -71,7 +71,7 @@ def exp(s: Node, scale: Factor = 1.0) -> Node:
 
 
 def decay(s: Node, rate: Factor) -> Node:
-    """exp(-rate s), where neither is negative. It is quicker than `exp`."""
+    """exp(-rate * s), where neither is negative. It is quicker than `exp`."""
     source, factor = _unscaled(s, rate)
     return Operation(Op.DECAY if factor.value >= 0 else Op.EXP, (source,), -factor)
 
@@ -102,12 +102,12 @@ def sqrt(s: Node) -> Node:
 
 
 def ramp(s: Node, slope: Factor) -> Node:
-    """1 - slope s, kept between 0 and 1."""
+    """1 - slope * s, kept between 0 and 1."""
     return Operation(Op.RAMP, (s,), slope)
 
 
 def complement(s: Node, slope: Factor) -> Node:
-    """1 - slope s, which only rounding could take past 0 or 1."""
+    """1 - slope * s, which only rounding could take past 0 or 1."""
     return Operation(Op.COMPLEMENT, (s,), slope)
 
 

@@ -1,13 +1,13 @@
 """A function of one number t >= 0 as a table of polynomials, which src_c/piecewise.h evaluates.
 
-The exponent of t and the first four bits of its mantissa number its cell. So cells shrink towards 0, and follow a power
-such as t^0.8. A cell has a polynomial of degree 7, in u from -1/32 at its start to 1/32 at its end. One whose
-polynomial misses the function is split into 16, by the next four bits. That closes in on a kink, or on a jump, which
-ends in cells that hold one floating-point number each.
+The exponent of t and the first four bits of its mantissa give the number of its cell. So cells shrink towards 0, and
+can fit a power such as t^0.8. Each cell has a polynomial of degree 7 in u, which runs from -1/32 at the cell's start to
+1/32 at its end. A cell whose polynomial misses the function is split into 16, by the next four bits. Repeated splits
+close in on a kink or a jump; at a jump they end in cells that hold one floating-point number each.
 
 A table has rows of 8 numbers, one cache line each:
 
-- The first has the start of the first cell, which also serves all smaller t, and of the last, which serves all larger.
+- The first row has the starts of the first and the last cell. Those two cells also serve all smaller and all larger t.
 - Then come the cells in order, and after them those from splits. A cell's row has its coefficients, lowest first. If
   the cell is split, it has NaN instead, and then the position of its first part among the cells.
 """
@@ -24,13 +24,14 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 #: Tables start at this power of 2 or above it.
 LEAST_EXPONENT = -850
-#: Of a cell, relative to the function's size. It leaves most of the promised 1e-12 to the errors of t itself.
+#: A cell's largest error, relative to the function's size. It leaves most of the promised 1e-12 for errors in t itself.
 _TOLERANCE = 1e-13
 _MOST_CELLS = 40_000
-_ALWAYS_COVERED = -40  # from this power of 2 on, since a bump could hide between the probes of a flat stretch
+#: Cells always cover t from this power of 2 on, since a bump could hide between the probes of a flat stretch.
+_ALWAYS_COVERED = -40
 _COEFFICIENTS, _SPLIT_BITS = 8, 4
 _PARTS, _CELL_SHIFT, _REACH = 1 << _SPLIT_BITS, 52 - _SPLIT_BITS, 1 / 32
-_SLOPE_LEVELS = 6  # of splits; in narrower cells, a slope would be mostly rounding error
+_SLOPE_LEVELS = 6  # the levels of splits that slopes use; in narrower cells, a slope would be mostly rounding error
 
 # Polynomials go through the odd ones of these Chebyshev points, and are checked at the even ones.
 _NODES = -np.cos(np.linspace(0, np.pi, 2 * _COEFFICIENTS + 1))
@@ -44,12 +45,12 @@ class Table:
     rows: np.ndarray
     #: Gives the rows of the table for t f'(t).
     slopes: Callable[[], np.ndarray]
-    #: Bounds that the function keeps, and that the polynomials might pass by their error.
+    #: Bounds that the function stays within. The polynomials' errors could take them past these.
     low: float
     high: float
-    #: The most that a relative error in t is multiplied by; inf unless the function is smooth.
+    #: The largest factor by which the function magnifies a relative error in t; inf unless the function is smooth.
     sensitivity: float
-    #: Whether all t below the least power of 2 are as good as 0.
+    #: Whether the function equals its value at 0, within tolerance, for all t below 2^LEAST_EXPONENT.
     is_flat_at_zero: bool
 
 
@@ -126,7 +127,7 @@ def tabulate(function: Function, top: int) -> Table | None:
 
 
 def _rows(span: np.ndarray, levels: list[_Cells], coefficients: list[np.ndarray]) -> np.ndarray:
-    """A split cell of the last level, whose parts are missing, is 0."""
+    """The table's rows, aligned to cache lines. A split cell of the last level has no parts, and is set to 0."""
     n_cells = sum(map(len, coefficients))
     room = np.zeros((n_cells + 2) * _COEFFICIENTS)
     rows = room[-room.ctypes.data % 64 // 8 :][: (n_cells + 1) * _COEFFICIENTS].reshape(-1, _COEFFICIENTS)
@@ -178,6 +179,9 @@ def slopes_at(function: Function, points: np.ndarray) -> np.ndarray:
 
 
 def _is_flat_nearby(function: Function, points: np.ndarray) -> np.ndarray:
-    """A function that rounds, as float32 does, is a staircase. One stair, unlike a plateau, doesn't show its slope."""
+    """Whether the function is constant for 1% on at least one side of each point.
+
+    A function that rounds, as in float32, is a staircase: one flat stair doesn't mean that its slope is 0.
+    """
     below, here, above = function(np.outer([0.99, 1, 1.01], points).ravel()).reshape(3, -1)
     return (here == below) | (here == above)

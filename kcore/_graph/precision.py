@@ -12,7 +12,7 @@ DTYPES = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.longdouble))
 OF_TYPE_CHARACTER = {"f": SINGLE, "d": DOUBLE, "g": EXTENDED}
 TOLERANCES = (1e-5, 1e-12, 1e-12)
 
-# A term multiplies at most three (float32) or five (float64) such numbers, which then stay in range.
+#: The largest magnitudes for float32 and float64. A term multiplies at most three or five of them, and stays in range.
 LIMITS = (1e10, 1e50)
 #: A sum of squares below this may have lost digits to underflow.
 FLOORS = (1e-28, 1e-280)
@@ -23,7 +23,7 @@ def for_magnitude(largest: float) -> int:
 
 
 def for_constant(value: float) -> int:
-    """A constant must also survive rounding to float32."""
+    """Like `for_magnitude`, but a tiny constant also needs float64, since it could underflow in float32."""
     size = abs(float(value))
     return DOUBLE if 0 < size < 1e-30 else for_magnitude(size)
 

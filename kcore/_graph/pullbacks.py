@@ -1,4 +1,4 @@
-"""How a derivative in an encoding's value becomes one in what it was made from, and at last in the argument itself."""
+"""The chain rule for encodings: it carries a derivative in an encoding's value back to the kernel's argument."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ class NoDerivative(TypeError):
 
 
 def pulled_back_by(rule: Callable[..., Any]) -> Callable[[F], F]:
-    """For an encoding's function. ``rule(adjoint, *arguments)`` gives the derivative in its first argument.
+    """Decorate an encoding's function. `rule(adjoint, *arguments)` gives the derivative in its first argument.
 
     If that argument is the side, the rule gives pairs of an encoding on that side and the derivative in it.
     """
@@ -38,7 +38,7 @@ def unchanged(adjoint: Any, *arguments: Any) -> Any:
 
 
 def fixed(function: F) -> F:
-    """For an encoding's function whose value, and all that is made from it, passes no derivative on to the points."""
+    """Decorate an encoding's function whose value, like all that is made from it, counts as constant in the points."""
     _fixed.add(function)
     return function
 
@@ -54,9 +54,9 @@ def pullback_of(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def in_sample(get: Callable[[Any], Any], adjoints: Iterable[tuple[Any, Any]]) -> list[Any]:
-    """The parts of the derivative in a side's sample, from those in some of its encodings.
+    """The derivative in a side's sample, as parts to add up, given the derivatives in some of its encodings.
 
-    The newest encoding goes first, so that each has all its parts by its turn, and is pulled back once.
+    The newest encoding goes first, so that each has received all its parts before it is pulled back, once.
     """
     pending: dict[Encoding, list[Any]] = defaultdict(list)
 

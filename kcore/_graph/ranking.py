@@ -1,4 +1,4 @@
-"""A node's values in order, from a node that is quicker to compute and never flattens out.
+"""Finds keys that order pairs as a node's values do, but are quicker to compute and never flatten out.
 
 Most kernels are a monotone function of one leaf. Ranking by that leaf skips the function, can use a tree, and stays
 right where the function has rounded to 0 or to 1.
@@ -84,7 +84,7 @@ def _of_operation(node: Operation, inputs: list[_Trend]) -> _Trend | None:
         return s.times(a)
     if op in (Op.TANH, Op.SQRT, Op.ROOT):
         return s
-    if op is Op.CLIP:  # if that is all there is to skip, it stays: it evens out rounding errors
+    if op is Op.CLIP:  # a clip evens out rounding errors, so it stays if nothing else can be skipped
         return s._replace(is_never_negative=a >= 0) if s.base.kind == "leaf" or s.base is not node.inputs[0] else None
     if op is Op.WHOLE_POWER:
         s = s.times(a, b)
@@ -101,7 +101,7 @@ def _of_operation(node: Operation, inputs: list[_Trend]) -> _Trend | None:
 
 
 def _joint(s: _Trend, t: _Trend) -> _Trend | None:
-    """For a function that rises with both."""
+    """The trend of a function that rises with both s and t, or None if it has none."""
     is_never_negative = s.is_never_negative and t.is_never_negative
     if not (s.direction and t.direction):
         return (s if s.direction else t)._replace(is_never_negative=is_never_negative)
@@ -121,7 +121,7 @@ def _is_never_negative(node: Node, inputs: list[_Trend]) -> bool:
 
 
 def depth_of(root: Node) -> Node | None:
-    """For a node that fades to 0: how far out a pair is. For exponentials, that is minus the logarithm."""
+    """For a node that fades to 0, a distance that still ranks pairs there. For exp, it is minus the logarithm."""
     depths: dict[Node, Node | None] = {}
     for node in running_order([root]):
         inner = [depth for source in node.inputs if (depth := depths[source])]

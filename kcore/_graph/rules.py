@@ -12,12 +12,12 @@ from kcore._graph import ops
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node, Operation
 
-#: What a derivative is in, such as a node or a slot, and a part of that derivative.
+#: A variable, such as a node or a slot, and one part of the derivative with respect to it.
 Change = tuple[Any, Node]
 
 
 def to_slots(amount: Amount, adjoint: Node, change: Node) -> Iterator[Change]:
-    """`change` is the derivative in the logarithm of one number."""
+    """The derivatives in the slots that `amount` depends on. `change` is the derivative in log(amount)."""
     return ((slot, ops.multiply(adjoint, ops.affine(change, power))) for slot, power in amount.rates)
 
 
@@ -54,7 +54,7 @@ def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
 
 
 def _of_power(g: Node, y: Node, s: Node, exponent: float) -> Node:
-    """At s = 0 a root's slope is infinite. It counts as 0, since s is at its least there and so does not change."""
+    """At s = 0 a root's slope is infinite. It counts as 0, since s is at its minimum there and so does not change."""
     return ops.multiply(g, ops.affine(ops.over(y, s), exponent))
 
 
@@ -64,7 +64,7 @@ def _of_mixture(g: Node, y: Any, s: Node) -> Node:
 
 
 def _of_choice(g: Node, s: Node, t: Node, low: Node, high: Node) -> list[Change]:
-    """For s where low < high, and t where high < low. At a tie each gets half."""
+    """The adjoint goes to s where low < high, and to t where high < low. At a tie each gets half."""
     to_s = ops.multiply(g, ops.add(ops.less(low, high), ops.same(s, t), 1, 0.5))
     return [(s, to_s), (t, ops.subtract(g, to_s))]
 

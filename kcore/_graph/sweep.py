@@ -1,7 +1,7 @@
 """All derivatives, from one reverse sweep. An operation states its own in rules.py, and a term in its row of the table.
 
-A node's adjoint is the derivative of the root in that node's value. theta holds logarithms, so a number a that
-follows it adds the adjoint times a df/da.
+A node's adjoint is the derivative of the root with respect to that node's value. theta holds logarithms, so a learned
+number a contributes the adjoint times a df/da.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -25,14 +25,14 @@ _SPLIT_FEATURES = 8  # the core adds up shares a whole vector of features at a t
 
 
 class ByFeature(NamedTuple):
-    """Stands for many slots: the derivative in each is the node that comes with this, times one feature's share."""
+    """The target of a Change in many slots. Each slot's derivative is the Change's node times one feature's share."""
 
     leaf: Leaf
     slots: np.ndarray
 
 
 class InPoints(NamedTuple):
-    """Stands for a channel of one side's points: the derivative is the node that comes with this, times the share."""
+    """The target of a Change in one channel of a side's points. The derivative is its node times the slope's share."""
 
     slope: Interpreted
     side: Source
@@ -65,13 +65,13 @@ def sweep(root: Node, seed: Node, may_split: bool = False, moving: Collection[So
         if (adjoint := adjoints.pop(node, None)) is None:  # only comparisons read it
             continue
         for target, change in _pulled_back(node, adjoint, may_split, moving):
-            if node in singular and change is not adjoint:  # where the node doesn't count, nor does its slope
+            if node in singular and change is not adjoint:  # where the node's value is unused, so is its slope
                 change = ops.keep(adjoint, change)
             if isinstance(target, InPoints) and node in singular:
                 yield target._replace(slope=target.slope.but(is_singular=True)), change
             elif not isinstance(target, Node):
                 yield target, change
-            elif target not in node.inputs:  # a graph of its own; a definition repeats what depends on the points
+            elif target not in node.inputs:  # a separate graph; a definition would count the points' part twice
                 yield from sweep(target, change, may_split, moving if isinstance(node, Block) else ())
             elif target in varying:
                 adjoints[target] = ops.add(adjoints[target], change) if target in adjoints else change
@@ -183,9 +183,10 @@ def _through_share(leaf: Interpreted, value: Node, adjoint: Node, sides: list[So
 
 
 def _as_sums(leaf: Interpreted, value: Node) -> list[tuple[Node, Node, tuple[Node, ...]]]:
-    """A fold changes as some sums over the features do, each times a factor for the pair.
+    """Write the derivative of a leaf's fold as weighted sums, over the features, of the shares' derivatives.
 
-    For each: that factor, the one for each feature's share, and the inputs that the latter needs beyond the leaf's.
+    For each sum, returns its factor for the pair, its factor for each feature, and any inputs that the latter needs
+    beyond the leaf's own.
     """
     share, zero, one = leaf.share, ops.constant(0), ops.constant(1)
     if leaf.fold is Fold.SUM:
@@ -193,7 +194,7 @@ def _as_sums(leaf: Interpreted, value: Node) -> list[tuple[Node, Node, tuple[Nod
     if leaf.fold is Fold.GREATEST:  # features that tie count equally
         is_greatest = ops.same(share, leaf.next_input)
         return [(ops.divide(one, leaf.with_share(is_greatest, more_inputs=[value])), is_greatest, (value,))]
-    # The product of the other features is the whole over this one. If one feature is 0, it alone has a slope.
+    # The product of the other features is the whole product over this one. If one share is 0, only it has a slope.
     is_zero = ops.same(share, zero)
     n_zeros, rest = leaf.with_share(is_zero), leaf.with_share(ops.add(share, is_zero), Fold.PRODUCT)
     return [

@@ -23,14 +23,14 @@ class Term:
     reduction: Literal["sum", "product", "fractions", "exponentials", "twos", "own loop"]
     #: The number of weights for each feature.
     weights: int = 0
-    #: Rough nanoseconds a pair and feature, which only choose tile sizes and thread counts.
+    #: Rough nanoseconds per pair and feature, used only to choose tile sizes and thread counts.
     cost: float = 0.1
-    #: It takes so few operations that loads limit it, and a taller register tile pays.
+    #: Whether it takes so few operations that loads limit its speed, so that a taller register tile pays.
     is_light: bool = False
     takes_sparse: bool = False
     #: The most features for which float32's rounding errors stay within its tolerance.
     float32_features: int = VERY_WIDE
-    #: It is NaN for a row outside its kernel's domain, so a small call needs no other check.
+    #: Whether it is NaN for a row outside its kernel's domain, so a small call needs no other check.
     shows_domain: bool = False
     #: For a sum or fractions: from this many features on, a query of a row or two reads the other rows unpacked.
     #: 0 for never.
@@ -93,7 +93,7 @@ DOT: Term = Term(
     "DOT",
     "sum",
     takes_sparse=True,
-    thin_from=VERY_WIDE + 1,  # below that it adds in the diagonal's order, so that equal rows are at distance 0
+    thin_from=VERY_WIDE + 1,  # narrower rows are summed in the diagonal's order, so equal rows are at distance 0
     with_points=lambda ops, at, change: ops.add(change.with_right(at).leaf(DOT), at.with_right(change).leaf(DOT)),
     formula=lambda ops, x, y, w, p: ops.multiply(x, y),
 )
@@ -212,7 +212,7 @@ MASKED = Term("MASKED", "twos", weights=1)
 MASKED_SQUARE = Term("MASKED_SQUARE", "twos")
 # sum w (E|U - V| - |D|), for U uniform on x +- x' and V on y +- y'
 OVERLAP = Term("OVERLAP", "twos", weights=1)
-# any other, which the leaf brings along as a graph
+# any other term, which the leaf holds as a graph
 INTERPRETED = Term("INTERPRETED", "own loop", float32_features=0)
 
 TERMS = [value for value in list(globals().values()) if isinstance(value, Term)]

@@ -24,7 +24,7 @@ class Vectors:
     is_single: bool = False
     #: Whether the graph will be differentiated in the points.
     are_moving: bool = False
-    #: For points that follow theta: each slot, with the points' derivative in it.
+    #: For points that depend on theta: each slot, with the points' derivative in it.
     changes: tuple[tuple[int, "Vectors"], ...] = ()
 
     def leaf(self, term: Term, weights: Any = None, parameter: float = 0.0, second_weights: Any = None) -> Leaf:
@@ -56,13 +56,13 @@ class Vectors:
         return ops.affine(ops.sqrt(squared), factor)
 
     def through(self, function: Callable[..., Any], *arguments: Any, changes: Any = (), **form: Any) -> "Vectors":
-        """Each side's ``function(value, *arguments)``. `form` has the fields that this changes."""
+        """Apply `function(value, *arguments)` to each side. `form` has new values for the fields that this changes."""
         x = Encoding(function, self.x, *arguments)
         y = x if self.y is self.x else Encoding(function, self.y, *arguments)
         return replace(self, x=x, y=y, changes=changes, **form)
 
     def encoded(self, function: Callable[..., Any], *arguments: Any, **form: Any) -> "Vectors":
-        """The same, for a function from one array of rows to another."""
+        """Like `through`, for a function from one array of rows to another."""
         return self.through(_mapped, function, *arguments, **form)
 
     def column(self, index: int) -> "Vectors":
@@ -86,7 +86,7 @@ def _mapped(points: Any, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def scattered(adjoint: np.ndarray, width: int, indices: Sequence[int]) -> np.ndarray:
-    """The derivative in all the columns, from that in some of them."""
+    """The derivative in all `width` columns, given the derivative in the columns at `indices`."""
     whole = np.zeros((len(adjoint), width), adjoint.dtype)
     np.add.at(whole.T, list(indices), adjoint.T)
     return whole
