@@ -1,4 +1,4 @@
-"""Some rows of a dense matrix at a time."""
+"""Yields a dense matrix in blocks of rows."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ def by_rows(plan: Plan, height: int | None, progress: bool) -> Iterator[tuple[sl
     with progress_bar(progress, n_rows, "rows") as advance:
         for start in range(0, n_rows, height):
             rows = slice(start, min(start + height, n_rows))
-            block = dense.allocate((rows.stop - start, n_columns), plan.dtype, "Ask for fewer rows=.")
+            block = dense.allocate((rows.stop - start, n_columns), plan.dtype, "Ask for fewer rows, with rows=.")
             if not dense.fill(plan.take(rows, slice(None)), [block]):
                 driver.warn_of_overflow(plan, block)
             advance(len(block))

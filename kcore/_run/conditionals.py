@@ -19,7 +19,7 @@ _VALUES_AT_ONCE = 1 << 21
 class Moments(NamedTuple):
     """Some rows' covariances. The first output is the kernel, and any others are its derivatives."""
 
-    #: Between them and the rows that may be their neighbours. It is never asked for a row with itself.
+    #: The covariances between these rows and their possible neighbours. It is never asked for a row with itself.
     plan: Plan
     #: Their variances: a row for each, and a column for each output.
     diagonal: np.ndarray
@@ -28,13 +28,13 @@ class Moments(NamedTuple):
 
 
 class Conditionals(NamedTuple):
-    #: Of each neighbour in the row's mean. Empty unless they were asked for.
+    #: The weight of each neighbour in the row's mean. It is empty unless `keeps_weights` was set.
     weights: np.ndarray
     #: Those weights times the neighbours' data, by row, output and column.
     means: np.ndarray
-    #: By row and output.
+    #: The conditional variances, by row and output.
     variances: np.ndarray
-    #: The Fisher information that lies in the means: the lower triangle, row after row.
+    #: The means' part of the Fisher information: its lower triangle, row after row.
     information: np.ndarray
     #: For each row, the first neighbour that has no variance left after those before it, or -1. It gets no weight.
     redundant: np.ndarray
@@ -43,7 +43,7 @@ class Conditionals(NamedTuple):
 def batches(
     plan: Plan, rows: np.ndarray, neighbors: np.ndarray, n_columns: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and their neighbours, so few at a time that the arrays of `condition` stay small."""
+    """The rows and their neighbours, in batches small enough that the arrays of `condition` stay small."""
     count = neighbors.shape[1]
     per_row = count + n_columns + (0 if _runs_in_core(plan) else count**2 // 2)
     step = max(1, _VALUES_AT_ONCE // (len(plan.outputs) * per_row))
@@ -53,10 +53,13 @@ def batches(
 def condition(
     own: Moments, others: Moments, rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool
 ) -> Conditionals | None:
-    """For these of `own`'s rows, each with a list of the `others` that may end in -1s. None after an overflow."""
+    """Condition the given rows of `own` on their neighbours among `others`, or return None after an overflow.
+
+    Each row's list of neighbours may end in -1s.
+    """
     (n_rows, count), n_outputs = neighbors.shape, len(own.plan.outputs)
     n_bytes = 4 * most_lanes * n_outputs * count**2 * get_num_threads()
-    require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer.")
+    require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer neighbours.")
     neighbors = np.ascontiguousarray(neighbors, np.int64)
     present, with_own = np.maximum(neighbors, 0), np.empty((n_outputs, n_rows, count))
     if not _values_at(own.plan, rows[:, None], present, with_own):
@@ -79,12 +82,12 @@ def _runs_in_core(plan: Plan) -> bool:
 
 
 def _needs_rectangles(plan: Plan) -> bool:
-    """Python computes a whole rectangle of such a kernel, even where it is asked for a list of pairs."""
+    """Whether Python computes whole rectangles of this kernel, even when asked for a list of pairs."""
     return any(isinstance(each, Evaluator) and each.paired is None for each in plan.operands)
 
 
 def _values_at(plan: Plan, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> bool:
-    """out[:, i, j] for the pair (rows[i, j], columns[i, j]). Returns whether all are finite."""
+    """Fill out[:, i, j] with the outputs at the pair (rows[i, j], columns[i, j]). Returns whether all are finite."""
     if _needs_rectangles(plan):
         return all(dense.fill(plan.take(rows[i], columns[i]), list(out[:, i : i + 1])) for i in range(len(rows)))
     rows = np.broadcast_to(rows, columns.shape)

@@ -51,7 +51,7 @@ class _Contraction(Sink):
 
 @np.errstate(invalid="ignore", over="ignore")
 def _added_up(plan: Plan, leaves: Sequence[Leaf | None]) -> _Contraction:
-    """The sum of each of the first outputs. With a leaf, it has sums of its products with each feature's share."""
+    """Sum each of the first outputs. One that has a leaf gets a sum per feature, weighted by that feature's share."""
     size = sum(1 if leaf is None else leaf.vectors.n_features for leaf in leaves if not isinstance(leaf, Interpreted))
     by_row = [np.zeros((plan.shape[0], leaf.n_features)) for leaf in leaves if isinstance(leaf, Interpreted)]
     sink = _Contraction([-1 if leaf is None else plan.graph.position(leaf) for leaf in leaves], size, by_row)
@@ -93,7 +93,7 @@ def weighted_gradient(plan: Plan, weights: Node, n_slots: int, side: Source | No
 
 
 def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, Any]:
-    """A leaf that is left to the sink, its factor for each pair, and the constant factor of its sums."""
+    """Prepare a slope for summing by row. Returns its target, its factor for each pair, and a constant factor."""
     leaf = target.slope
     if leaf.is_singular:
         return (
@@ -116,7 +116,7 @@ def _channel(points: Adjoints, target: InPoints, n_rows: int) -> np.ndarray:
 
 
 def points_over_entries(plan: Plan, weights: sparse.csr_array, sides: Sequence[Source]) -> Adjoints:
-    """The same derivative in the points, from the entries of a sparse matrix. Both sides can move if they are one."""
+    """`weighted_gradient` in the points, for sparse weights. `sides` may list both sides if they are the same data."""
     points: Adjoints = {}
     entries = weights.tocoo()
     entries.eliminate_zeros()
@@ -135,7 +135,7 @@ def points_over_entries(plan: Plan, weights: sparse.csr_array, sides: Sequence[S
 
 
 def over_entries(plan: Plan, weights: sparse.csr_array) -> np.ndarray:
-    """For each output: the sum of its products with a sparse matrix, from that one's entries alone."""
+    """For each output, its sum weighted by a sparse matrix. Only the matrix's stored entries are evaluated."""
     found, step = np.zeros(len(plan.outputs)), max(1, _CELLS // len(plan.outputs))
     for start in range(0, weights.nnz, step):
         entries = np.arange(start, min(start + step, weights.nnz))

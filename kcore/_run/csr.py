@@ -26,7 +26,10 @@ def csr(plan: Plan, support: Support | None, threshold: float) -> sparse.csr_arr
 
 
 def at_columns(plan: Plan, columns: np.ndarray, threshold: float, is_mirrored: bool) -> sparse.csr_array:
-    """The entries (i, columns[i, j]) with |k| > threshold. If it `is_mirrored`, none is on the diagonal."""
+    """The entries (i, columns[i, j]) with |k| > threshold.
+
+    With `is_mirrored`, their transposes are added, and none of them may be on the diagonal.
+    """
     rows, columns = np.arange(len(columns)).repeat(columns.shape[1]), columns.ravel()
     if is_mirrored:  # each pair is computed once, so that its two entries are equal
         rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
@@ -110,7 +113,7 @@ def _is_kept(values: np.ndarray, threshold: float) -> np.ndarray:
 def _filled(sink: RowSink, counts: np.ndarray, plan: Plan) -> tuple[sparse.csr_array, bool]:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
-    cursors = counts  # their memory is free now
+    cursors = counts  # the counts are not read again, so their memory is reused
     cursors[:] = starts[:-1]
     data, indices = np.empty(starts[-1], plan.dtype), np.empty(starts[-1], sizing.index_type(starts[-1], plan))
     finite = sink.fill(cursors, data, indices)

@@ -58,9 +58,9 @@ def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool
 
 
 def unless_unusual(X: np.ndarray, Y: np.ndarray, template: Program, least: float, most: float) -> np.ndarray | None:
-    """For arrays that nobody has checked: None if the core meets a NaN, an overflow or a magnitude out of bounds."""
+    """The matrix of two unchecked arrays, or None if the core meets a NaN, an overflow or a magnitude out of bounds."""
     shape = len(X), len(Y)
-    is_tiny = shape[0] * shape[1] < 10_000  # so that even asking how to allocate it would show
+    is_tiny = shape[0] * shape[1] < 10_000  # then even the call to `allocate` would take a noticeable time
     out = np.empty(shape, X.dtype) if is_tiny else allocate(shape, X.dtype)
     return out if write_unchecked(template, X, Y, least, most, out) else None
 

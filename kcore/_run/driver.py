@@ -43,18 +43,18 @@ class Sink:
     takes_transposes = False
 
     def compute(self, part: Part, program: Program) -> bool:
-        """Run the part's program, and return whether the values are finite. If not, it may come again, wider."""
+        """Run the part's program. Returns whether its values are finite. If not, it may be retried in a wider type."""
         raise NotImplementedError
 
     def keep(self, part: Part) -> None:
-        """What was last computed is final."""
+        """Called after the last `compute` of a part, whose values are then final."""
 
     def mirror(self, part: Part) -> bool:
-        """The part stands for its transpose too. Returning False asks for that as a part of its own."""
+        """Use the part for its transpose too. If this returns False, the transpose is run as a separate part."""
         return False
 
     def take_entries(self, rows: slice, entries: sparse.csr_array) -> None:
-        """For a sink that is run with a support: some whole rows, evaluated at the support's pairs alone."""
+        """Take some whole rows, evaluated only at the support's pairs. A sink needs this if it runs with a support."""
         raise NotImplementedError
 
 
@@ -103,7 +103,7 @@ def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
 
 
 def levels(plan: Plan, least: int = precision.SINGLE) -> range:
-    """An overflow on the way to a finite value goes away in a wider type, so those are tried in turn."""
+    """The precisions to try in turn, since an overflow on the way to a finite value goes away in a wider type."""
     return range(max(plan.precision, least), len(precision.DTYPES))[: 1 if plan.graph.undefined else None]
 
 
@@ -122,7 +122,7 @@ def _run_part(part: Part, sink: Sink) -> bool:
 
 
 def _windows(plan: Plan, size: int) -> Iterator[tuple[slice, slice]]:
-    """They cover the matrix, or a symmetric one's lower half."""
+    """Windows that cover the matrix, or a symmetric one's lower half."""
     down, across = ([slice(i, min(i + size, n)) for i in range(0, n, size)] for n in plan.shape)
     for index, rows in enumerate(down):
         for columns in down[: index + 1] if plan.symmetric else across:
@@ -146,7 +146,7 @@ def _run_on_support(plan: Plan, sink: Sink, support: Support) -> bool:
 
 
 def warn_of_overflow(plan: Plan, *results: np.ndarray, expects_nan: bool = False) -> None:
-    """Where the graph is NaN at some pairs by definition, only an infinity in the results shows an overflow."""
+    """Warn of values that aren't finite. If the graph can be NaN by definition, only an infinity shows an overflow."""
     if plan.graph.undefined and not expects_nan:
         warn(plan.graph.undefined, RuntimeWarning)
     if not plan.graph.undefined or any(map(_has_infinity, results)):

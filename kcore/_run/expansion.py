@@ -17,10 +17,10 @@ from kcore._graph.nodes import Leaf
 from kcore._graph.terms import DOT, SCALED, SMALLER, SQUARED
 from kcore._prepare.points import Points
 
-_SHARE_OF_TOLERANCE = 0.8  # the rest is for the profile
+_SHARE_OF_TOLERANCE = 0.8  # the rest is for the function of the distance
 _MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
-_DISTRUST_ALL = 4.0  # no distance is more than twice the norms' sum
-_WIDE = 48  # beyond this width, trying the expansion on a sample gets dearer as fast as the pairs do
+_DISTRUST_ALL = 4.0  # recomputes every distance, since none exceeds 2 (|x|^2 + |y|^2)
+_WIDE = 48  # beyond this width, the time to try the expansion on a sample grows as fast as that of the pairs
 
 
 class Expansion(NamedTuple):
@@ -40,7 +40,7 @@ def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
 
 
 class Expansions:
-    """Chooses for each leaf of a plan when the core first asks."""
+    """Chooses each leaf's expansion when the core first asks for it, and remembers the choice."""
 
     def __init__(self, graph: Graph, operands: list[Any]) -> None:
         self._graph, self._operands = graph, operands
@@ -80,5 +80,5 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
     norms = np.einsum("sij,sij->i", pairs, pairs)
     floor = np.finfo(dtype).tiny / np.finfo(dtype).eps  # below which the rounding of a norm isn't relative
     recomputed = norms - 2 * np.einsum("ij,ij->i", *pairs) <= distrust * norms + floor
-    # Recomputing is dearest, relative to the saving, for narrow data.
+    # For narrow data the expansion saves least, so fewer recomputed pairs are acceptable.
     return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None

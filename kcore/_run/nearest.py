@@ -1,4 +1,4 @@
-"""The sink that keeps the columns of each row's least values. A tree finds them where that beats a scan."""
+"""The sink that finds the columns of each row's smallest values. A tree finds them where that beats a scan."""
 
 import math
 import sys
@@ -20,9 +20,9 @@ from kcore._run.plan import Plan, count_of
 from kcore._threads import get_num_threads
 
 _DISTANCES = SQUARED, SCALED, ABSOLUTE
-#: A distance from dot products may be this far off, since those that could enter a list are computed again.
+#: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
 _SLACK = 1e-3
-#: On fewer features than this, computing those again would take what the dot products save.
+#: With fewer features than this, recomputing those distances would take as long as the dot products save.
 _WIDE = 32
 _EMPTY = np.iinfo(np.int64).max
 
@@ -32,7 +32,7 @@ class Among(NamedTuple):
 
     rows: Index = ALL
     columns: Index = ALL
-    #: Whether row i passes over column i.
+    #: Whether row i must skip column i.
     skips_own: bool = False
     #: For each row, how many of the first columns it may find.
     limits: np.ndarray | None = None
@@ -48,7 +48,8 @@ def least(whole: Plan, keys: Node, count: int, among: Among) -> np.ndarray:
     A NaN comes after every number.
     """
     n_rows = count_of(among.rows, whole.shape[0])
-    require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
+    way_out = "Ask for fewer neighbours."
+    require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", way_out)
     if not n_rows:
         return np.empty((0, count), np.int64)
     plan = _plan_for(whole, keys)
@@ -61,7 +62,7 @@ def least(whole: Plan, keys: Node, count: int, among: Among) -> np.ndarray:
 
 
 def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, columns: np.ndarray) -> bool:
-    """That is so rare that it is looked for afterwards. A key of 0 is right if it is 0 in long double too."""
+    """Underflow is rare, so it is checked after the search. A key of 0 is right if it is 0 in long double too."""
     if level >= plan.precision_for_small_values():
         return False
     is_tiny = abs(keys) < precision.FLOORS[level]
@@ -72,10 +73,14 @@ def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, col
 
 
 def _plan_for(whole: Plan, keys: Node) -> Plan:
-    """Equal distances must give equal keys, so only a lone distance, which is checked, comes from dot products."""
+    """The plan that computes the keys.
+
+    Equal distances must give equal keys, so dot products are used only if the keys are a single distance, which the
+    core recomputes for close calls.
+    """
     graph = Graph([keys])
     if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in _DISTANCES:
-        if leaf.numbers is not None and leaf.numbers.min() == leaf.numbers.max() > 0:  # they would only round
+        if leaf.numbers is not None and leaf.numbers.min() == leaf.numbers.max() > 0:  # equal weights only add rounding
             leaf = leaf.vectors.leaf(ABSOLUTE, 1.0) if leaf.term is ABSOLUTE else leaf.vectors.leaf(SQUARED)
         graph = Graph([leaf.but(sensitivity=1, is_exact=False, keeps_small_values=False)])
     else:
@@ -90,7 +95,7 @@ def _from_differences(node: Node) -> Node | None:
 
 def _at_level(plan: Plan, level: int) -> Plan:
     (keys,) = plan.outputs
-    if level == precision.EXTENDED:  # the lists hold float64, whose range a root brings the keys into
+    if level == precision.EXTENDED:  # the lists hold float64, so a root brings the keys into its range
         keys = ops.multiply(ops.sign(keys), ops.power(ops.absolute(keys), 1 / 32))
         keys = Graph([keys]).rewritten(_from_differences).outputs[0]
     elif isinstance(keys, Leaf) and not plan.is_sparse:
@@ -100,7 +105,7 @@ def _at_level(plan: Plan, level: int) -> Plan:
 
 
 def _search(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The keys, their columns, and whether any key was NaN."""
+    """Returns the keys, their columns, and whether any key was NaN."""
     if (found := _by_tree(plan, count, among)) is not None:
         return *_in_order(*found, count, is_sorted=count <= max_sorted), False
     sink = _Shortlists(plan, count, among)

@@ -1,7 +1,7 @@
 """Moving the origin of inner products, so that centring has nothing to cancel.
 
-Centring x.y after the product loses the digits that the origin's distance takes up. Where a kernel is a sum with
-inner products among its terms, the centred matrix is the same about any origin, so the points can move first.
+If the points are far from the origin, centring x.y after the product loses digits. Where a kernel is a sum with inner
+products among its terms, the centred matrix is the same about any origin, so the points can be moved first.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def about_middle(plan: Plan) -> Plan:
 
 
 def lost_by_moving(plan: Plan) -> np.ndarray:
-    """For each row of X, what `about_middle` takes from its values, apart from what it takes from whole columns."""
+    """For each row of X, what `about_middle` subtracts from its values, apart from what is constant in each column."""
     lost = np.zeros(plan.shape[0])
     for leaf, weight in inner_products(plan.outputs[0]).items():
         if (origin := plan.pair.x.get(middle_of(leaf.vectors))).nnz:
@@ -40,12 +40,12 @@ def middle_of(vectors: Vectors) -> Encoding:
 
 
 def _middle(points: Points) -> sparse.csr_array:
-    """One row: the midrange of each column that is further from 0 than it is wide, so that subtracting is exact."""
+    """The new origin: the midrange of each column further from 0 than it is wide. Subtracting that is exact."""
     values, shape = points.values, (1, points.n_features)
     if not values.shape[0]:
         return sparse.csr_array(shape)
     columns = values.indices[: values.indptr[1]] if points.is_sparse else np.arange(points.n_features)
-    if points.is_sparse:  # a column with any 0 stays, so only the first row's can move
+    if points.is_sparse:  # a column with any 0 doesn't move, so only those stored in the first row can
         low, high = (end.toarray().ravel() for end in (values[:, columns].min(axis=0), values[:, columns].max(axis=0)))
     else:
         low, high = values.min(axis=0), values.max(axis=0)

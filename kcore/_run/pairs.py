@@ -40,7 +40,7 @@ def at_columns(plan: Plan, columns: np.ndarray, warns: bool = True) -> np.ndarra
 
 
 def features_at(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """For a plan whose output is an interpreted leaf that keeps its features apart: a row of those for each pair."""
+    """One row per pair and one column per feature. The plan's output must be an interpreted leaf with Fold.APART."""
     (leaf,) = plan.outputs
     out = np.empty((len(rows), leaf.bytecode.n_features))  # type: ignore[attr-defined]
     position = plan.graph.position(leaf)

@@ -36,7 +36,7 @@ class Plan:
                 if isinstance(evaluator, Evaluator):
                     self.window = min(self.window or evaluator.window, evaluator.window)
         self.shape = pair.shape
-        self.expansion = Expansions(graph, self.operands)  # which parts share, so that they agree with the whole
+        self.expansion = Expansions(graph, self.operands)  # shared with its parts, so that they agree with the whole
 
     @property
     def outputs(self) -> list[Node]:
@@ -51,12 +51,12 @@ class Plan:
         return max([self.precision, *needs])
 
     def program(self, level: int | None = None) -> Program:
-        """For a plan without a window."""
+        """The core's program, bound to this plan's operands. The plan must have no window."""
         template = self.graph.program(self.precision if level is None else level, self.is_mirrored)
         return template.bind(self.operands, *self.shape, self.symmetric, self.expansion)
 
     def of(self, outputs: Sequence[Node]) -> "Plan":
-        """Other nodes on the whole of the same sides, in float64."""
+        """A plan for other nodes, on all rows of the same sides, in float64."""
         return Plan(Graph(outputs), self.pair)
 
     def but(self, **changes: Any) -> "Plan":
@@ -68,12 +68,12 @@ class Plan:
         return self.but(dtype=precision.DTYPES[precision.DOUBLE], precision=max(self.precision, precision.DOUBLE))
 
     def kept(self) -> "Plan":
-        """For many runs: the points are packed only in the first."""
+        """A plan for many runs, which packs its points only in the first."""
         keep = cache(Points.keeping)
         return self._mapped(lambda x, y: (keep(x), keep(y)), lambda operand: operand)
 
     def take(self, rows: Index, columns: Index) -> "Plan":
-        """Any rows and columns. Nothing is prepared again, and nothing is computed yet."""
+        """The plan for some rows and columns. Nothing is prepared again, and nothing is computed yet."""
 
         def of_block(whole: Evaluator) -> Evaluator:
             down, across = np.arange(self.shape[0])[rows], np.arange(self.shape[1])[columns]
@@ -86,7 +86,7 @@ class Plan:
         return self._taken(rows, columns, of_block)
 
     def computed(self, rows: Index, columns: Index) -> "Plan":
-        """The same for at most a window, with Python's part computed."""
+        """Like `take`, for at most one window, but the blocks' values are computed in Python right away."""
         return self._taken(rows, columns, lambda block: _as_values(block.rectangle(rows, columns))).but(window=0)
 
     def computed_at(self, rows: np.ndarray, columns: np.ndarray) -> "Plan":
@@ -96,7 +96,7 @@ class Plan:
         return plan.but(window=0)
 
     def transposed(self) -> "Plan":
-        """The sides change places."""
+        """The plan with X and Y swapped."""
 
         def of_block(block: Any) -> Any:
             if isinstance(block, np.ndarray):

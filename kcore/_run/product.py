@@ -18,7 +18,7 @@ from kcore._threads import get_num_threads
 
 
 class RealOperator(LinearOperator):
-    """A real matrix that takes factors of any numeric type. A subclass multiplies those of float64."""
+    """A real matrix that takes factors of any numeric type. A subclass's `_multiply` gets them as float64."""
 
     def _multiply(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         raise NotImplementedError
@@ -61,7 +61,7 @@ class KernelOperator(RealOperator):
 
     @cached_property
     def _transposed_support(self) -> Support | None:
-        """One for all products, since a support remembers its sampled share of the pairs."""
+        """All products share it, since a support caches its estimate of the share of pairs that it holds."""
         return self._support and self._support.transposed()
 
     def _multiply(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
@@ -77,8 +77,8 @@ class KernelOperator(RealOperator):
 
     def _multiply_on_support(self, factor: np.ndarray, transposed: bool, dtype: np.dtype) -> np.ndarray | None:
         assert self._support is not None
-        key = transposed, dtype.char, get_num_threads()  # a search keeps its first number of threads
-        # Out of the cache while they run, so another thread makes its own, and interrupted ones are dropped.
+        key = transposed, dtype.char, get_num_threads()  # a search's thread count is fixed when it is built
+        # Sinks leave the cache while they run, so another thread makes its own, and interrupted ones are dropped.
         sinks = self._searches.pop(key, None)
         if sinks is None:
             sinks = _searches(self._wide, self._support, precision.OF_TYPE_CHARACTER[dtype.char], transposed)

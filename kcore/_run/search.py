@@ -86,7 +86,7 @@ def _summed_leaf(plan: Plan, program: Program, support: Support) -> int:
 
 
 def gauge_precision(support: Support | None) -> int:
-    """A tree search measures in the program's type, so that must suit its leaf as well."""
+    """The precision that the region's own leaf needs. A tree search computes that leaf in the program's type."""
     if support is None or len(support.regions) != 1:
         return precision.SINGLE
     return support.regions[0].gauge()[0].precision_on(*support.regions[0].points)
@@ -132,7 +132,7 @@ def pattern(support: Support, shape: tuple[int, int]) -> Runs:
     program = plan.program(max(precision.DOUBLE, gauge_precision(support)))
     sink = search(plan, program, support, 0, patience=np.inf)
     if sink is None:
-        raise ValueError(f"a support can be searched among {TREE_POINTS:,} points at most")
+        raise ValueError(f"a search for the pairs within a radius takes at most {TREE_POINTS:,} rows on each side")
     counts = sink.count(False)
     total = int(counts.sum())
     require_memory(12 * total, f"Listing a support's {total:,} pairs", "Use a smaller radius.")

@@ -31,7 +31,7 @@ def _sampled_sizes(plan: Plan) -> np.ndarray:
 
 
 def refuse_if_sample_is_too_dense(plan: Plan, support: Support | None, threshold: float) -> None:
-    """Counting a result that is far too large would itself take too long."""
+    """Refuse a result that a sample shows to be far too large, since even counting it would take too long."""
     n_pairs = plan.shape[0] * plan.shape[1]
     if _bytes(n_pairs, plan) > usable_memory():
         sizes = _sampled_sizes(plan)
@@ -53,7 +53,7 @@ def refuse_if_too_many(nnz: int, plan: Plan, support: Support | None, threshold:
 
 
 def require_room_to_join(nnz: int, plan: Plan) -> None:
-    """Windows can't be counted beforehand. While they are joined, their entries are held three times."""
+    """A result built from windows can't be counted beforehand. Joining the windows holds their entries three times."""
     require_memory(
         3 * _bytes(nnz, plan),
         f"Assembling a sparse result with at least {nnz:,} entries",
@@ -62,7 +62,7 @@ def require_room_to_join(nnz: int, plan: Plan) -> None:
 
 
 def _advice(plan: Plan, support: Support | None, threshold: float, share: float) -> str:
-    """What would keep only this share of the pairs."""
+    """Suggest a threshold or a radius that would keep only this share of the pairs."""
     duplicates = "too many rows are equal or nearly so; merge those first, with numpy.unique or by rounding."
     if threshold > 0 or support is None or not support.is_searchable:
         sizes = _sampled_sizes(plan)
@@ -74,4 +74,4 @@ def _advice(plan: Plan, support: Support | None, threshold: float, share: float)
     slopes = np.unique(np.concatenate([np.ravel(region.slopes) for region in support.regions]))
     if len(slopes) == 1:
         return f"A radius of {factor / slopes[0]:.3g} would fit."
-    return f"Every radius times {factor:.3g} would fit."
+    return f"It would fit with every radius multiplied by {factor:.3g}."

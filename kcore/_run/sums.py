@@ -62,7 +62,7 @@ class _Extent(_Reduction):
 
 
 def row_means(plan: Plan) -> np.ndarray:
-    """For each output."""
+    """The mean of each row, for each output."""
     driver.run(plan, sink := _RowSums(plan))
     return sink.sums / plan.shape[1]
 
