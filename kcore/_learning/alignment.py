@@ -1,4 +1,4 @@
-"""Centred alignment: the cosine between JKJ and the targets' own centred matrix."""
+"""Centred alignment: the cosine between the centred Gram matrix JKJ and the targets' own centred matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,20 +24,30 @@ from kcore._run.plan import Plan
 from kcore._warnings import warn
 from kcore.kernels.combinators import Sum
 
-#: A centred matrix this small beside the matrix itself is only rounding.
+#: A centred matrix this small relative to the uncentred one is only rounding error.
 _FLAT = 1e-13
 
 
 def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
-    """<JKJ, Jyy'J> / (|JKJ| |Jyy'J|): how well a Gram matrix fits the targets, from -1 to 1.
+    """Measure how well a Gram matrix fits the targets, by centred kernel alignment.
+
+    The alignment is `<JKJ, Jyy'J> / (|JKJ| |Jyy'J|)`, where J is the centring matrix and the inner product and norms
+    are Frobenius'.
 
     Parameters
     ----------
     K : dense or sparse matrix
+        A symmetric Gram matrix, with one row per target.
     y : array
         Classes, which are one-hot encoded, or real values in one column or more.
     target : {"auto", "classes", "values"}
-        "auto" takes floats and decimals as values, and integers, booleans, text and categories as classes.
+        How to read y. "auto" takes floats and decimals as values, and integers, booleans, text and categories as
+        classes.
+
+    Returns
+    -------
+    float
+        The alignment, from -1 to 1.
 
     Examples
     --------
@@ -50,7 +60,7 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
     if sparse.issparse(matrix):
         means, n = column_means(matrix), matrix.shape[0]
         norm = np.sqrt(max(0, matrix.power(2).sum() - 2 * n * means @ means + means.sum() ** 2))
-        is_flat = norm <= 1e-7 * means.sum()  # this form cancels
+        is_flat = norm <= 1e-7 * means.sum()  # a looser bound, because this formula suffers from cancellation
     else:
         matrix = center_square(matrix)
         norm = np.linalg.norm(matrix)
@@ -61,7 +71,7 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
 
 
 def _centered(plan: Plan) -> tuple[list[Node], np.ndarray]:
-    """JKJ for each output of a plan about the middle, and the size below which its norm is only rounding."""
+    """JKJ for each output of a plan from `origin.about_middle`, and the norm below which it is only rounding error."""
     means = sums.row_means(plan)
     if not np.isfinite(means).all():
         raise ValueError("a kernel's values are not finite on X, so it has no alignment")
@@ -92,21 +102,26 @@ def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float
 
 
 def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target = "auto") -> Kernel:
-    """The non-negative combination of the kernels that aligns best with the targets.
+    """Find the non-negative combination of the kernels that aligns best with the targets.
 
     The method is that of Cortes, Mohri and Rostamizadeh (2012). No Gram matrix is stored.
 
     Parameters
     ----------
     kernels : list of Kernel
-    X : data that the kernels take
-    y, target
-        As in `alignment`.
+        The kernels to combine.
+    X : any input of the kernels
+        The training rows.
+    y : array
+        Classes or real values, as in `alignment`.
+    target : {"auto", "classes", "values"}
+        How to read y, as in `alignment`.
 
     Returns
     -------
     Kernel
-        ``w1 * kernels[0] + w2 * kernels[1] + ...``, with weights of unit Euclidean norm. Zero ones stay in place.
+        ``w1 * kernels[0] + w2 * kernels[1] + ...``, with weights of unit Euclidean norm. A kernel whose weight is 0
+        stays in the sum.
     """
     if not np.iterable(kernels):
         raise TypeError(f"kernels must be a list of kernels, not {kernels!r}")
@@ -119,7 +134,7 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
     centered, flat = _centered(plan)
     products = sums.products_of_outputs(plan.of([*centered, ideal]))
 
-    # At unit norm, so that a kernel's scale can't make it look like rounding beside the others.
+    # Scale each kernel to unit norm, so that one with small values isn't mistaken for rounding error.
     norms = np.sqrt(np.diagonal(products)[:-1])
     scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > flat)
     eigenvalues, eigenvectors = linalg.eigh(products[:-1, :-1] * scales * scales[:, None])
@@ -135,23 +150,28 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
 
 
 def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto", max_iter: int = 100) -> Kernel:
-    """A copy of the kernel whose `theta` maximises the alignment with the targets, locally, by L-BFGS.
+    """Tune a kernel's parameters to a local maximum of its alignment with the targets, by L-BFGS.
 
-    It keeps to the bounds set by `with_bounds`. A gamma left None starts from 1 / n_features. No Gram matrix is stored.
+    The search stays within the bounds set by `with_bounds`. A gamma that is None starts from 1 / n_features. No Gram
+    matrix is stored.
 
     Parameters
     ----------
     kernel : Kernel
-        Give a parameter one value a feature to learn each feature's relevance.
-    X : data that the kernel takes
-    y, target
-        As in `alignment`.
+        The starting point. To learn each feature's relevance, give a parameter one value per feature.
+    X : any input of the kernel
+        The training rows.
+    y : array
+        Classes or real values, as in `alignment`.
+    target : {"auto", "classes", "values"}
+        How to read y, as in `alignment`.
     max_iter : int
-        The most steps of L-BFGS. It warns if they run out.
+        The maximum number of L-BFGS steps. Reaching it gives a warning.
 
     Returns
     -------
     Kernel
+        A copy of the kernel with the learned `theta`.
     """
     check_number("max_iter", max_iter, NON_NEGATIVE)
     tuned = as_part("kernel", kernel)
@@ -171,7 +191,7 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
     options = {"maxiter": max_iter, "gtol": 1e-8}
     result = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=tuned.bounds, options=options)
     if result.nit == 0 or result.status == 1:
-        advice = "Raise max_iter." if result.nit else "Unless it is at its best, its scales are far from the data's."
+        advice = "Raise max_iter." if result.nit else "Either it is optimal already, or its scales don't suit the data."
         problem = "still rising" if result.nit else "flat at the start"
         warn(f"the alignment of {kernel!r} is {problem}, at {-result.fun:.3g}. {advice}")
     return tuned.clone_with_theta(result.x)

@@ -24,35 +24,39 @@ from kcore._run import contraction
 from kcore._run.plan import Plan
 from kcore._warnings import warn
 
-# Below this share of the pairs, W's entries are visited one by one: in the core, and for kernels that run in Python.
-_THIN = (0.1, 0.02)
-_WIDE = 64  # on fewer features, transposing W takes longer than the other half of k(X)
+# A sparse W is visited entry by entry below this density: the first for compiled kernels, the second for Python's.
+_SPARSE_DENSITY = (0.1, 0.02)
+_WIDE = 64  # with fewer features, transposing W takes longer than computing the other half of k(X)
 _SIDES = {"X": Source.X_ROW, "Y": Source.Y_ROW}
 
 
 def contract_gradient(
     kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wrt: Literal["theta", "X", "Y"] = "theta"
 ) -> Any:
-    """The gradient of sum_ij W_ij k(x_i, y_j): in `kernel.theta`, or in the points of X or of Y.
+    """Compute the gradient of `sum_ij W_ij k(x_i, y_j)` with respect to `kernel.theta`, X or Y.
 
-    This is the gradient of any loss whose derivative in the Gram matrix is W. The derivatives are never stored.
+    By the chain rule, this is the gradient of any loss whose derivative with respect to the kernel matrix is W. The
+    derivatives of the matrix's entries are never stored.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel k.
     W : dense or sparse matrix of shape (len(X), len(Y))
-        If it is sparse, the time follows the number of its entries.
+        The weight of each pair. If W is sparse, the time grows with its number of stored entries.
     X, Y : any input of the kernel
+        The rows to compare. Without Y, the matrix is the Gram matrix of X.
     wrt : {"theta", "X", "Y"}
-        Only kernels on vectors, and expressions of them, have a gradient in the points. Without Y, "X" moves the rows
-        in both arguments. At a kink the slope is the mean of those on its two sides, so it is 0 at equal points. It is
-        also 0 on the edge of a compact support, and where a root's slope would be infinite.
+        What to differentiate with respect to. Only kernels on vectors, and combinations of them, have a gradient in the
+        points. Without Y, "X" moves the rows in both arguments. At a kink the slope is the mean of those on its two
+        sides, so it is 0 at equal points. It is also 0 on the edge of a compact support, and where a root's slope would
+        be infinite.
 
     Returns
     -------
     ndarray
-        It has the shape of `kernel.theta`, X or Y. For an argument that is a tuple, it is a tuple too. Sums are in
-        float64, and a gradient in the points is then rounded to the type of the kernel's matrix.
+        The gradient, with the shape of `kernel.theta`, X or Y. For an argument that is a tuple, it is a tuple too. Sums
+        are in float64, and a gradient in the points is then rounded to the type of the kernel's matrix.
 
     Examples
     --------
@@ -85,23 +89,23 @@ class Outer(NamedTuple):
 def gradients(
     kernel: Kernel, W: Any, X: Any, Y: Any = None, *, wanted: Collection[str], checks_weights: bool = True
 ) -> dict[str, Any]:
-    """Those of "theta", "X" and "Y" that are wanted. theta shares a pass over the pairs with the points."""
+    """The gradients in `wanted`, by name: "theta", "X" or "Y". One pass serves both theta and the first argument."""
     moving = [name for name in _SIDES if name in wanted]
     if moving and (parts := parts_on_objects(kernel)):
         raise _no_derivative(type(parts[0]).__name__)
     call = Call.of(kernel, X, Y)
     plan = call.plan(with_theta="theta" in wanted, with_points=bool(moving))
     weights: Any = W if isinstance(W, Outer) else _checked(W, plan.shape)
-    is_thin = sparse.issparse(weights) and weights.nnz < _THIN[bool(plan.window)] * math.prod(plan.shape)
+    is_sparse = sparse.issparse(weights) and weights.nnz < _SPARSE_DENSITY[bool(plan.window)] * math.prod(plan.shape)
     found: dict[str, Any] = {}
     try:
         for name in moving or ["theta"]:
             n_slots = kernel.n_dims if "theta" in wanted and "theta" not in found else 0
-            if "theta" in found:  # the next pass needn't find it again
+            if "theta" in found:  # the second pass needn't compute theta's gradient again
                 plan = call.plan(with_points=True)
-            gradient = (_over_entries if is_thin else _over_all_pairs)(plan, weights, n_slots, _SIDES.get(name))
+            gradient = (_over_entries if is_sparse else _over_all_pairs)(plan, weights, n_slots, _SIDES.get(name))
             if checks_weights and not gradient.has_finite_weights:
-                array_points("W", weights)  # which says where
+                array_points("W", weights)  # raises an error that locates the bad weight
             if "theta" in wanted:
                 found.setdefault("theta", gradient.theta)
             if moving:
@@ -136,8 +140,8 @@ def _over_entries(plan: Plan, W: Any, n_slots: int, side: Source | None) -> cont
 def _over_all_pairs(plan: Plan, W: Any, n_slots: int, side: Source | None) -> contraction.Gradient:
     if side is None and not plan.window and sum(x.n_features for _, x, _ in plan.leaves()) < _WIDE:
         plan = plan.but(symmetric=False)
-    # Only the symmetric part of W counts in k(X). For theta half of the matrix will then do, and for the points
-    # twice the derivative in the first argument.
+    # Only the symmetric part of W counts in k(X). The gradient in theta then needs only half of the matrix,
+    # and the gradient in the points is twice the derivative in the first argument.
     is_symmetrised = plan.symmetric if side is None else plan.pair.is_one_sample
     weights = _as_node(W, is_transposed=False)
     if is_symmetrised:
@@ -168,7 +172,7 @@ def _in_argument(side: Side, adjoints: contraction.Adjoints, dtype: np.dtype) ->
 
 
 def _total(sample: Sample, parts: list[Any], dtype: np.dtype) -> Any:
-    """A part of the derivative in a tuple is a dict from one position to the part there."""
+    """Sum the parts of a gradient. For a tuple of inputs, each part is a dict from a position to the part there."""
     if sample.parts is not None:
         members = enumerate(sample.parts)
         return tuple(_total(member, [part[i] for part in parts if i in part], dtype) for i, member in members)

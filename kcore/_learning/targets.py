@@ -70,5 +70,9 @@ def _one_hot(cells: np.ndarray) -> np.ndarray:
         raise ValueError(f"classes come in one column, but y has {cells.shape[1]}")
     codes: dict[Any, int] = {}
     columns = np.array([codes.setdefault(cell, len(codes)) for cell in cells[:, 0].tolist()])
-    require_memory(32 * len(cells) * len(codes), f"Encoding {len(codes):,} classes", "Are they values?")
+    require_memory(
+        32 * len(cells) * len(codes),
+        f"Encoding {len(codes):,} classes",
+        "If y holds real values, pass target='values'.",
+    )
     return (columns[:, None] == np.arange(len(codes))).astype(np.float64)

@@ -10,10 +10,10 @@ from kcore._prepare.tables import as_table
 
 
 def read_targets(y: Any, n_rows: int) -> np.ndarray:
-    """One number a row or several, in float64."""
+    """Read y as float64, with one or several targets per row."""
     cells = y if as_table("y", y) is not None else as_array("y", y)
     if getattr(cells, "ndim", None) == 0:
-        raise TypeError(f"y must be an array with one target a row, not {type(y).__name__}")
+        raise TypeError(f"y must be an array with one target per row, not {type(y).__name__}")
     is_flat = isinstance(cells, np.ndarray) and cells.ndim == 1
     values = array_points("y", cells[:, None] if is_flat else cells).dense().astype(np.float64, copy=False)
     if len(values) != n_rows:

@@ -59,9 +59,10 @@ os.register_at_fork(after_in_child=_start_afresh)
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """After each call, OpenBLAS's threads spin for a while on the processors that the next product needs.
+    """Limit OpenBLAS to one thread.
 
-    A build on OpenMP is left alone: it shares the core's threads, and its limit would be the core's too.
+    After each call, its threads would spin for a while on the processors that the next product needs. A build on OpenMP
+    is left alone: it shares the core's threads, and its limit would be the core's too.
     """
     limit = _limit
     limit.enter()

@@ -17,9 +17,10 @@ def cause_of_failure(
     method: str,
     run: ConjugateGradients | None,
 ) -> str:
-    """A clause that follows "since", and a sentence of advice.
+    """Explain the failure, as a clause to follow "since" and a sentence of advice.
 
-    `conflict` has two equal rows whose targets differ, if that matters. `run` is None if the matrix was factored.
+    `conflict` holds two equal rows whose different targets prevent a solution, if there are any. `run` is None if the
+    matrix was factored.
     """
     if residual < _ROUNDING:
         return "float64 allows no less. Raise tol."

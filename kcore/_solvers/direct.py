@@ -1,4 +1,4 @@
-"""Systems whose matrix is stored, by factoring it."""
+"""Solving a system by factoring its stored matrix."""
 
 from typing import NamedTuple
 
@@ -59,10 +59,10 @@ class StoredSystem:
                 return best
         least_norm = linalg.lstsq(system, self.targets, cond=self.noise, overwrite_a=True, check_finite=False)[0]
         # A factor's solution may be huge where the matrix is singular, so it has to be clearly better.
-        return self._judged(least_norm).or_better(best, 0.5)
+        return self._with_residuals(least_norm).or_better(best, 0.5)
 
     def cholesky(self) -> tuple[Attempt | None, bool]:
-        """Its result, if it has one, and whether that is sound: a singular matrix can pass with a pivot of noise."""
+        """The solution or None, and whether to trust it: rounding can give a singular matrix a tiny positive pivot."""
         with safe_for_cholesky(len(self.upper)):
             factor, failed = lapack.dpotrf(self.upper, lower=True, clean=False, overwrite_a=True)
         found = None if failed else linalg.cho_solve((factor, True), self.targets, check_finite=False)
@@ -70,14 +70,14 @@ class StoredSystem:
         np.fill_diagonal(self.upper, self.diagonal)
         if found is None:
             return None, False
-        attempt = self._judged(found)
+        attempt = self._with_residuals(found)
         return attempt, has_pivots and attempt.residual < 1
 
     def _indefinite(self, system: np.ndarray) -> tuple[Attempt | None, bool]:
         factor, pivots, found, failed = lapack.dsysv(system, self.targets, lwork=64 * len(system))
         if failed:
             return None, False
-        return self._judged(found), bool(lapack.dsycon(factor, pivots, linalg.norm(system, 1))[0] > self.noise)
+        return self._with_residuals(found), bool(lapack.dsycon(factor, pivots, linalg.norm(system, 1))[0] > self.noise)
 
-    def _judged(self, found: np.ndarray) -> Attempt:
+    def _with_residuals(self, found: np.ndarray) -> Attempt:
         return Attempt.of(found, self.targets - blas.dsymm(1.0, self.upper, found, lower=False))

@@ -19,8 +19,8 @@ from kcore._solvers.gram import Gram, refuse_overflow
 from kcore._solvers.lanczos import Found, largest_pairs
 from kcore._warnings import warn
 
-# Up to this many rows, or from the first share of the eigenpairs on, it is quicker to compute them all.
-# Below the second share, that is done only if memory is ample.
+# Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a share of _MANY_PAIRS or more is wanted.
+# Below a share of _VERY_MANY_PAIRS, that is done only if memory is ample.
 _FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 500, 0.06, 0.2
 #: An eigenvalue under this share of the largest is rounding error.
 NEGLIGIBLE = 1e-12
@@ -28,19 +28,20 @@ NEGLIGIBLE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Eigenpairs:
-    """What `eigenpairs` returns.
+    """The result of `eigenpairs`: the eigenvalues and eigenvectors, and a report on their convergence.
 
     Attributes
     ----------
     values : ndarray of shape (n,)
-        The largest first. A repeated eigenvalue comes as often as it occurs.
+        The eigenvalues, largest first. A repeated eigenvalue is listed as often as it occurs.
     vectors : ndarray of shape (len(X), n)
-        Orthonormal columns, each with its largest entry positive.
+        The eigenvectors as orthonormal columns, each with its largest entry positive.
     method : {"dense", "sparse", "operator"}
+        How the matrix was held.
     iterations : int
-        The products that Lanczos' method took; 0 if the matrix was decomposed whole.
+        The number of matrix-vector products that Lanczos' method took, or 0 if the matrix was decomposed whole.
     residual : float
-        The largest |K v - value v|, over the largest value's size.
+        The largest `|K v - value v|`, relative to the magnitude of the largest eigenvalue.
     converged : bool
         Whether all n were found, with a residual of at most `tol`, and no larger one was left out.
     """
@@ -65,32 +66,36 @@ def eigenpairs(
     operator: LinearOperator | None = None,
     progress: bool = False,
 ) -> Eigenpairs:
-    """The n largest values and their vectors with k(X) v = value v, whether or not the matrix fits in memory.
+    """Find the n largest eigenvalues of k(X) and their eigenvectors, whether or not the matrix fits in memory.
 
-    The same call returns the same vectors. It warns if they don't converge, if centring leaves an eigenvalue among
-    its rounding errors, and if the kernel is not known to be PSD.
+    The same call always returns the same vectors. It warns if they don't converge, if an eigenvalue is lost in the
+    rounding errors of centring, or if the kernel is not known to be positive semi-definite.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel k.
     X : any input of the kernel
+        The rows whose Gram matrix is k(X).
     n : int
+        The number of eigenpairs, at most len(X).
     center : bool
         Decompose ``center(k(X))`` instead, as kernel PCA does.
     method : {"auto", "dense", "sparse", "operator"}
-        Whether to store the matrix whole, as CSR, or not at all.
+        "dense" stores the whole matrix, "sparse" stores it as CSR, and "operator" does not store it.
     tol : float
         The relative residual to reach.
     max_iterations : int
-        The most restarts of Lanczos' method. If they run out, only the pairs that converged are returned.
+        The maximum number of restarts of Lanczos' method. If they run out, only the pairs that converged are returned.
     operator : LinearOperator, optional
-        Does the products with k(X) instead, as ``kcore.dask.operator(k, X)`` does on a cluster.
+        An operator to use for the products with k(X), such as `kcore.dask.operator(k, X)` on a cluster.
     progress : bool
         Show progress bars. It needs tqdm.
 
     Returns
     -------
     Eigenpairs
+        The eigenvalues and eigenvectors, and a report on their convergence.
 
     Examples
     --------
@@ -109,7 +114,7 @@ def eigenpairs_of_gram(
     center: bool,
     method: str,
     tol: float,
-    max_iterations: int = 1000,
+    max_iterations: int,
     operator: LinearOperator | None = None,
     progress: bool = False,
 ) -> tuple[Eigenpairs, np.ndarray]:
@@ -162,7 +167,7 @@ def centering_noise(means: np.ndarray) -> float:
 
 def _warn_if_swamped(gram: Gram, values: np.ndarray, noise: float, size: float) -> bool:
     swamped = np.flatnonzero(np.abs(values[: gram.n_rows - 1]) < 100 * noise)  # the last is 0 after any centring
-    # Whoever asks for the whole spectrum expects it to end in noise.
+    # A full spectrum is expected to end in rounding noise, so more of it is tolerated.
     tolerated = (NEGLIGIBLE if len(values) < gram.n_rows else 1e-8) * size
     if not len(swamped) or (noise <= tolerated and values.any()) or gram.has_one_distinct_row():
         return False

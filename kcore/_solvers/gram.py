@@ -24,10 +24,10 @@ METHODS = ("auto", "dense", "sparse", "operator")
 #: Up to this many rows, the matrix is always stored.
 SMALL = 4096
 _SPARSE_SHARE = 0.1
-# Factoring n rows takes as long as a typical number of products at n / 2000 nanoseconds a pair.
+# Factoring n rows takes as long as a typical iterative solve if the kernel takes n / 2000 nanoseconds per pair.
 _ROWS_PER_NANOSECOND = 2000
 _FLOPS_PER_NANOSECOND = 25  # of Cholesky, on one processor
-_NANOSECONDS_PER_PAIR = 0.4  # of an iteration, beside the kernel's own
+_NANOSECONDS_PER_PAIR = 0.4  # of an iteration, on top of the kernel's own
 _NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product, which has one thread
 _NANOSECONDS_PER_FACTOR_ROW = 8000  # on two threads
 
@@ -38,7 +38,7 @@ def check_kernel(kernel: Any) -> None:
 
 
 def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
-    """A kernel that stays the same function on other rows: fitted on X, unless it is fitted already."""
+    """Copy the kernel, and fit it on X unless it is fitted already, so that it is the same function on other rows."""
     check_kernel(kernel)
     return copy.copy(kernel) if is_fitted(kernel) else copy.copy(kernel).fit(X)
 
@@ -62,7 +62,10 @@ def finite_diagonal(plan: Plan) -> np.ndarray:
 
 
 class Gram:
-    """k(X) in float64, whatever X's type. If it `will_be_centered`, its inner products are about the data's middle."""
+    """k(X) in float64, whatever X's type.
+
+    If it `will_be_centered`, inner products are taken with the origin moved to the middle of the data.
+    """
 
     def __init__(self, kernel: Kernel, X: Any, will_be_centered: bool = False) -> None:
         check_kernel(kernel)
@@ -107,15 +110,15 @@ class Gram:
             return "sparse" if 12 * self.density * n * n < usable_memory() / 2 else "operator"
         if not self._fits:
             return "operator"
-        is_dear = bool(self.plan.window) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
-        return "dense" if is_hard or is_dear else "operator"
+        is_slow_to_evaluate = bool(self.plan.window) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
+        return "dense" if is_hard or is_slow_to_evaluate else "operator"
 
     def has_one_distinct_row(self) -> bool:
         sides = [x.values for _, x, _ in self.plan.leaves()]
         return not self.plan.window and not any((rows[1:] != rows[:-1]).sum() for rows in sides)
 
     def ratio_of_scales(self) -> float:
-        """The widest over the narrowest of the columns that go into inner products. Other terms count as 1 wide."""
+        """The ratio of the largest to the smallest range of the columns in inner products. Other terms count as 1."""
         leaves = self.given_plan.leaves()
         dense = [x.values for leaf, x, _ in leaves if leaf.has_origin and not x.is_sparse]
         widths = np.concatenate([[1.0] * (len(dense) < len(leaves)), *(np.ptp(rows, axis=0) for rows in dense)])

@@ -1,4 +1,4 @@
-"""Systems known by their products, by SciPy's conjugate gradients."""
+"""Solving a system from matrix-vector products alone, with SciPy's conjugate gradients."""
 
 import math
 from collections.abc import Callable
@@ -21,9 +21,10 @@ class _Stop(Exception):
 
 
 class ConjugateGradients:
-    """All targets as one block-diagonal system: it has the same spectrum, and they share each pass of the kernel.
+    """Solves for all targets at once, as one block-diagonal system.
 
-    The residual can rise from one iterate to the next, so `best` keeps the best one for each target.
+    That system has the same spectrum, and the targets share each evaluation of the kernel. The residual can rise from
+    one iterate to the next, so `best` keeps the best one for each target.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class ConjugateGradients:
         return self.best.residual <= self.tol or self.iterations >= self.most or self.saw_overflow or self._is_slow()
 
     def _is_slow(self) -> bool:
-        """Whether the rate of the latest half of this run's iterations is too low for the patience."""
+        """Whether this run would exceed its patience, at the rate of convergence of its latest half."""
         history = self.history[self._run_start :]
         done, half = len(history), len(history) // 2
         if done < max(self._patience / 8, 4):

@@ -24,8 +24,8 @@ class Found(NamedTuple):
 def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> Found:
     """One run of Lanczos' method sees a single direction of each eigenspace, except by the luck of rounding.
 
-    So further runs, from new starts, look for the largest eigenvalue left beside the first n - 1 vectors.
-    While that is above the nth, its pair takes that place.
+    So further runs, from new starts, look for the largest eigenvalue orthogonal to the first n - 1 vectors.
+    As long as that exceeds the nth eigenvalue, it replaces the nth pair.
     """
     n_rows, n_products, rng = matrix.shape[0], 0, np.random.default_rng(0)
 
@@ -38,7 +38,7 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
     start = rng.standard_normal(n_rows)
     size = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
     refuse_overflow(np.isfinite(size))
-    if size == 0:  # on which it fails
+    if size == 0:  # ARPACK fails on a zero matrix
         return Found(np.zeros(n), np.eye(n_rows, n), 1)
     with progress_bar(progress, None, "products") as advance:
         values, vectors = _arpack(scaled, start, n, max(2 * n + 1, 20), tol / 2, max_restarts)
@@ -48,7 +48,7 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
             values, vectors, peak = values[order], vectors[:, order], np.abs(values).max()
             # The shift lifts the nth eigenvalue clear of 0, where the first n - 1 now are.
             shift, basis = 2 * abs(values[-1]) + 1e-5 * peak, np.asfortranarray(vectors[:, :-1])
-            rest, start = _deflated(scaled, basis, shift), _apart(rng.standard_normal(n_rows), basis)
+            rest, start = _deflated(scaled, basis, shift), _orthogonalized(rng.standard_normal(n_rows), basis)
             top, vector = _arpack(rest, start, 1, min(max(2 * n + 1, 20), 64), tol / 6, max_restarts)
             if not len(top):
                 break
@@ -58,14 +58,14 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
     return Found(size * values, vectors, n_products, is_complete)
 
 
-def _apart(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def _orthogonalized(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return vector - basis @ (basis.T @ vector)
 
 
 def _deflated(apply: _Map, basis: np.ndarray, shift: float) -> _Map:
     def rest(vector: np.ndarray) -> np.ndarray:
-        vector = _apart(vector, basis)
-        return _apart(apply(vector) + shift * vector, basis)
+        vector = _orthogonalized(vector, basis)
+        return _orthogonalized(apply(vector) + shift * vector, basis)
 
     return rest
 
@@ -73,7 +73,7 @@ def _deflated(apply: _Map, basis: np.ndarray, shift: float) -> _Map:
 def _arpack(
     apply: _Map, start: np.ndarray, n: int, n_vectors: int, tol: float, max_restarts: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The n largest pairs that it sees, or those of them that converged."""
+    """The n largest pairs that one run of ARPACK finds, or those of them that converged."""
     n_rows = len(start)
     operator, n_vectors = LinearOperator((n_rows, n_rows), apply, dtype=float), min(n_vectors, n_rows)
     try:

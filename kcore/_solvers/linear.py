@@ -1,4 +1,4 @@
-"""(k(X) + ridge I) c = y."""
+"""Solving the linear system (k(X) + ridge I) c = y."""
 
 import math
 from dataclasses import dataclass, field
@@ -22,16 +22,19 @@ from kcore._warnings import warn
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """What `solve` returns.
+    """The result of `solve`: the coefficients, and a report on their convergence.
 
     Attributes
     ----------
     coefficients : ndarray of float64, with the shape of y
+        The solution c.
     method : {"dense", "sparse", "operator"}
+        The method that produced the solution.
     iterations : int
-        Of conjugate gradients; 0 for "dense".
+        The number of conjugate gradient iterations, or 0 for "dense".
     residual : float
-        |y - (K + ridge I) c| / |y|, computed afresh from the result. Of several targets, the largest.
+        The relative residual `|y - (K + ridge I) c| / |y|`, recomputed from the result. With several targets, it is the
+        largest of their residuals.
     converged : bool
         Whether the coefficients are finite, and the residual is at most `tol`.
     """
@@ -56,37 +59,43 @@ def solve(
     operator: LinearOperator | None = None,
     progress: bool = False,
 ) -> Solution:
-    """c = (k(X) + ridge I)^-1 y, whether or not the matrix fits in memory.
+    """Solve `(k(X) + ridge I) c = y` for c, whether or not the matrix fits in memory.
 
-    If the residual stays above `tol`, it returns the best result that it had, with a warning that gives the cause.
-    It also warns if the kernel is not known to be PSD. Without a ridge, rows that are repeated are fitted to the mean
+    If the residual stays above `tol`, it returns the best solution found, with a warning that gives the cause. It also
+    warns if the kernel is not known to be positive semi-definite. Without a ridge, repeated rows are fitted to the mean
     of their targets.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel k.
     X : any input of the kernel
+        The rows whose Gram matrix is k(X).
     y : array of shape (len(X),) or (len(X), n_targets)
+        The right-hand side, with one column per target.
     ridge : float, or array of shape (len(X),)
-        What is added to the diagonal. Not negative.
+        The non-negative amount to add to the diagonal.
     method : {"auto", "dense", "sparse", "operator"}
-        Cholesky on the stored matrix; conjugate gradients on a compact kernel's CSR matrix, with `factor` as the
-        preconditioner if they need one; or conjugate gradients on ``k.operator(X)`` with a Nyström preconditioner.
-        "auto" changes to Cholesky if the iterations turn out slower and the matrix fits in memory.
+        "dense" runs Cholesky on the stored matrix. "sparse" runs conjugate gradients on a compact kernel's CSR matrix,
+        with `factor` as the preconditioner if one is needed. "operator" runs conjugate gradients on `k.operator(X)`
+        with a Nyström preconditioner. "auto" chooses among them, and switches to Cholesky if the iterations turn out
+        slower and the matrix fits in memory.
     tol : float
         The relative residual to reach.
     max_iterations : int
+        The maximum number of conjugate gradient iterations.
     rank : int, optional
-        Of the Nyström preconditioner: by default 8 sqrt(len(X)), as far as 1.4 GB goes. 0 turns off both
-        preconditioners.
+        The rank of the Nyström preconditioner. The default is `8 sqrt(len(X))`, limited to 1.4 GB of memory. 0 turns
+        off both the Nyström and the sparse preconditioner.
     operator : LinearOperator, optional
-        Does the products with k(X) instead, as ``kcore.dask.operator(k, X)`` does on a cluster.
+        An operator to use for the products with k(X), such as `kcore.dask.operator(k, X)` on a cluster.
     progress : bool
         Show progress bars. It needs tqdm.
 
     Returns
     -------
     Solution
+        The coefficients c, and a report on their convergence.
 
     Examples
     --------
@@ -109,7 +118,7 @@ def solve_gram(
     progress: bool = False,
     weights: np.ndarray | None = None,
 ) -> Solution:
-    """The weights are for the mean of a repeated row's targets."""
+    """`solve` on a prepared matrix. `weights` are used to average the targets of repeated rows."""
     check_number("tol", tol, FRACTION)
     tol, max_iterations = float(tol), check_count("max_iterations", max_iterations)
     rank = None if rank is None else check_count("rank", rank, least=0)
@@ -118,7 +127,7 @@ def solve_gram(
     method = gram.choose(method, operator, is_hard=not gram.is_psd or not ridges.all())
     gram.warn_unless_psd("the system may be singular, and conjugate gradients may fail")
 
-    # Targets of unit length share one tolerance. Their lengths themselves may be past float64, so it takes two steps.
+    # Scale the targets to unit length, to share one tolerance. It takes two steps, since a length may overflow.
     columns = targets.reshape(gram.n_rows, -1)
     peaks = peak_of_each(columns)
     lengths = np.linalg.norm(columns / peaks, axis=0).clip(min=1)
@@ -164,14 +173,14 @@ class _System(NamedTuple):
         gram, ridges, targets, tol, _ = self
         best = StoredSystem(matrix, ridges, targets).solve(tol)
         if best.residual > tol and ridges.all() and primal.is_narrow_and_linear(gram.plan):
-            # Both residuals are then mostly the rounding of the product, which hides that this is the more accurate.
+            # Prefer the solution on the columns: it is more accurate, though rounding in the residuals hides that.
             return primal.dual_coefficients(gram.plan, ridges, targets).or_better(best, 0.1)
         return best
 
     def iterated(
         self, matrix: Any, method: str, most: int, rank: int | None, may_change: bool
     ) -> tuple[Attempt, ConjugateGradients | None]:
-        """The run is None if it gave way to Cholesky."""
+        """Solve by conjugate gradients. The returned run is None if Cholesky took over."""
         gram, ridges, targets, tol, progress = self
         inverse = preconditioners.by_low_rank(gram, ridges, rank, progress) if method == "operator" else None
         run = ConjugateGradients(matrix, ridges, inverse, targets, tol, most)

@@ -21,19 +21,20 @@ from kcore._run.progress import progress_bar
 from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
 
 _CANDIDATES = 160  # pivots proposed at a time
-# A row of which less than this share is unexplained is within the kernels' rounding errors of the others' span.
+# A row with less than this share of its k(x, x) left is in the landmarks' span, up to the kernel's rounding errors.
 _EXPLAINED = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
 class Nystrom:
-    """What `nystrom` returns: ``k(X)`` is about ``features @ features.T``.
+    """The result of `nystrom`: a low-rank approximation of `k(X)` as ``features @ features.T``.
 
     Attributes
     ----------
     features : ndarray of shape (len(X), rank)
+        The features of each row of X.
     indices : ndarray of shape (rank,)
-        The rows of X chosen as landmarks.
+        The indices of the rows of X that were chosen as landmarks.
     trace_error : float
         The trace of ``k(X) - features @ features.T``. For a PSD kernel it bounds the error's norms.
     """
@@ -46,7 +47,10 @@ class Nystrom:
     _triangle: np.ndarray = field(repr=False)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The features of new rows, whose dot products with each other and with `features` approximate the kernel."""
+        """Compute the features of new rows.
+
+        Their dot products with each other and with `features` approximate the kernel.
+        """
         # The landmarks go first, since the first argument sets the order of a table's columns.
         landmarks = Side(Sample("the training data", self._landmarks))
         plan = Call(Compiler.of(self._kernel), Pair(landmarks, Side(Sample("X", X), landmarks))).plan()
@@ -57,25 +61,31 @@ class Nystrom:
 def nystrom(
     kernel: Kernel, X: Any, rank: int, *, method: str = "pivoted", seed: Any = 0, progress: bool = False
 ) -> Nystrom:
-    """k(X) ~ k(X, S) k(S)^-1 k(S, X) = F F', for `rank` landmarks S among the rows of X.
+    """Compute a low-rank Nyström approximation of the Gram matrix.
+
+    It chooses `rank` landmarks S among the rows of X, and approximates k(X) by `k(X, S) k(S)^-1 k(S, X) = F F'`, where
+    F holds the features.
 
     Parameters
     ----------
     kernel : Kernel
         If it learns from data and isn't fitted, a copy is fitted on X.
     X : any input of the kernel
+        The rows whose Gram matrix is k(X).
     rank : int
-        The most landmarks. There are fewer if the others add nothing.
+        The maximum number of landmarks. Fewer are chosen if more would not improve the approximation.
     method : {"pivoted", "uniform"}
-        Randomly pivoted Cholesky draws each landmark in proportion to what is left of its k(x, x). Uniform
-        sampling gives all rows the same chance, and so can miss small clusters.
+        "pivoted" is randomly pivoted Cholesky, which draws each landmark in proportion to the part of its k(x, x) that
+        is not yet explained. "uniform" gives all rows the same chance, and so can miss small clusters.
     seed : int, numpy.random.Generator or None
+        Seeds the choice of landmarks.
     progress : bool
         Show a progress bar. It needs tqdm.
 
     Returns
     -------
     Nystrom
+        The features, the landmarks and the error. Its `transform` gives the features of new rows.
 
     Examples
     --------
@@ -118,17 +128,17 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
         while (done := len(pivots)) < rank and (weights := np.where(residual > floor, residual, 0)).any():
             if unseen is None:
                 candidates = rng.choice(n, min(_CANDIDATES, 2 * rank), p=weights / weights.sum())
-                # Accepting by how much of its weight a candidate still has is the same as drawing one at a time.
-                bars = np.maximum(rng.random(len(candidates)) * weights[candidates], floor[candidates])
+                # Accepting each with probability (weight left) / (weight when drawn) equals drawing one at a time.
+                thresholds = np.maximum(rng.random(len(candidates)) * weights[candidates], floor[candidates])
             else:
                 unseen = unseen[weights[unseen] > 0]
                 candidates, unseen = unseen[:_CANDIDATES], unseen[_CANDIDATES:]
-                bars = floor[candidates]
+                thresholds = floor[candidates]
                 if not len(candidates):
                     break
             schur = _schur_complement(plan, factor[:, :done], candidates)
-            residual[candidates] = np.diagonal(schur)  # free of drift, so that no spent row is drawn for ever
-            accepted, triangle = _eliminate(schur, bars, rank - done, greedy=unseen is not None)
+            residual[candidates] = np.diagonal(schur)  # recomputed, or drift could keep drawing explained rows
+            accepted, triangle = _eliminate(schur, thresholds, rank - done, greedy=unseen is not None)
             if accepted:
                 new = _add_columns(plan, factor, done, candidates[accepted], triangle)
                 residual -= np.einsum("ij,ij->i", new, new)
@@ -146,17 +156,17 @@ def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.nd
     return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
 
 
-def _eliminate(schur: np.ndarray, bars: np.ndarray, most: int, greedy: bool) -> tuple[list[int], np.ndarray]:
-    """Cholesky on the candidates whose pivots clear their bars. Returns those, and their triangle."""
+def _eliminate(schur: np.ndarray, thresholds: np.ndarray, most: int, greedy: bool) -> tuple[list[int], np.ndarray]:
+    """Cholesky on the candidates whose pivots exceed their thresholds. Returns those, and their triangle."""
     accepted: list[int] = []
     columns = np.zeros_like(schur)
     waiting = list(range(len(schur)))
     while waiting and len(accepted) < most:
         # Where the order is free, the largest pivot goes first, since small ones magnify rounding errors.
-        # It is among no more candidates than are needed, or the sample would not be uniform.
+        # It is chosen among only as many candidates as are needed, or the sample would not be uniform.
         place = int(np.argmax(np.diagonal(schur)[waiting[: most - len(accepted)]])) if greedy else 0
         index = waiting.pop(place)
-        if schur[index, index] > bars[index]:
+        if schur[index, index] > thresholds[index]:
             column = columns[:, len(accepted)] = schur[:, index] / np.sqrt(schur[index, index])
             schur -= np.outer(column, column)
             accepted.append(index)

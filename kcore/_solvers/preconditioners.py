@@ -13,7 +13,7 @@ from kcore._machine import usable_memory
 from kcore._run import pairs
 from kcore._solvers.gram import Gram
 from kcore._solvers.kriging.covariance import Covariance, Undefined
-from kcore._solvers.kriging.factor import BYTES_AN_ENTRY, factor_of
+from kcore._solvers.kriging.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.low_rank import partial_cholesky
 
 _PRECONDITIONER_BYTES = 1_400_000_000
@@ -52,16 +52,16 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
 
 def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
     """v -> U U' v, for the sparse factor U of the inverse. It suits a compact kernel."""
-    if BYTES_AN_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
+    if BYTES_PER_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
         return None
     # The floor keeps the small systems positive definite where rows nearly coincide.
     (variances,) = pairs.diagonal(gram.plan)
     floors = np.where(variances > 0, 1e-13 * variances, variances.max())
     covariance = Covariance.of(gram.kernel, gram.sample, np.maximum(ridges, floors))
     if gram.support is not None and gram.support.regions and (gram.plan.window or gram.n_rows > _QUICK_TO_SCAN):
-        # A tree can always search by the support's distance, and Python is then asked for near pairs alone.
+        # A tree can always search by the support's distance, and then only near pairs are evaluated in Python.
         region, *others = gram.support.regions
-        if others:  # no one distance would do
+        if others:  # no single distance covers several regions
             return None
         search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
     else:

@@ -1,6 +1,6 @@
 """Linear kernels on a few columns, solved on the columns themselves.
 
-The Gram matrix squares the ratio of the columns' scales, so float64 loses an ordinary column beside one of Unix times.
+The Gram matrix squares the ratio of the columns' scales, so in float64 a column of Unix times hides an ordinary one.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _EPS = np.finfo(np.float64).eps
 
 
 def is_narrow_and_linear(plan: Plan) -> bool:
-    """Whether k(X) is F F' for an F that is known, and much smaller."""
+    """Whether k(X) is F F' for a known feature matrix F that is much smaller than k(X)."""
     terms, constant = terms_of(plan.outputs[0])
     leaves = inner_products(plan.outputs[0])
     if not leaves or len(leaves) < len(terms) or min(constant, *leaves.values()) < 0:
@@ -33,7 +33,7 @@ def is_narrow_and_linear(plan: Plan) -> bool:
 
 
 def features(plan: Plan) -> np.ndarray:
-    """Those of X's rows, in float64. The last column stands for the constant."""
+    """The feature matrix F of X's rows, in float64. The last column stands for the constant."""
     leaves, (_, constant) = inner_products(plan.outputs[0]), terms_of(plan.outputs[0])
     columns = [plan.pair.x.get(leaf.vectors.x).dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
     return np.hstack([*columns, np.full((plan.shape[0], 1), np.sqrt(constant))], dtype=np.float64)
@@ -53,7 +53,7 @@ def project(plan: Plan, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The columns less their means, and the means. A second pass takes out the first one's rounding error."""
+    """The columns minus their means, and the means. A second pass takes out the first one's rounding error."""
     means = np.average(values, axis=0, weights=weights)
     values = values - means
     rest = np.average(values, axis=0, weights=weights)
@@ -114,9 +114,10 @@ def dual_coefficients(plan: Plan, ridges: np.ndarray, targets: np.ndarray) -> At
 
 
 def matching(F: np.ndarray, weights: np.ndarray, dual: np.ndarray, ridge: float) -> np.ndarray:
-    """The dual coefficients, changed as little as makes F' dual = weights.
+    """The dual coefficients, changed as little as possible so that F' dual = weights.
 
-    They are the residuals over the ridge, whose rounding a small ridge or a large column magnifies.
+    They come from the residuals divided by the ridge, so a small ridge or a large column magnifies their rounding
+    errors.
     """
     scales = np.linalg.norm(F, axis=0).clip(min=np.sqrt(ridge))[:, None]
     gaps = (weights - F.T @ dual) / scales

@@ -1,4 +1,4 @@
-"""Rows of a system that are equal, as those of a site that was measured twice are when there is no ridge."""
+"""Finding equal rows in a system. They arise when a site was measured twice and there is no ridge."""
 
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Repeats(NamedTuple):
         return (sparse.csr_array((shares, (self.first, np.arange(n))), (n, n)) @ columns)[self.first]
 
     def regular_ridges(self, plan: Plan, ridges: np.ndarray) -> np.ndarray:
-        """A ridge on each copy makes the matrix regular.
+        """The ridges, with one added to each repeated row so that the matrix is not singular.
 
         If equal rows have equal targets, the copies then get coefficients of 0, so the ridge changes no fitted value.
         """
@@ -62,7 +62,7 @@ class Repeats(NamedTuple):
 
 
 def _are_one_site(plan: Plan, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Under a very wide kernel, distinct rows have nearly equal products too. So these must be equal to the bit."""
+    """Whether each pair is equal bit for bit. Under a very wide kernel, distinct rows have nearly equal products."""
     between, own, theirs = (
         pairs.at_pairs(plan, *at, warns=False)[0] for at in ((rows, others), (rows, rows), (others, others))
     )

@@ -22,14 +22,14 @@ from kcore._solvers.gram import NOT_FINITE
 
 
 class Undefined(ValueError):
-    """There is no density, since this row has no variance left given some others. Without a row, values overflow."""
+    """The Gaussian density is undefined: `row` has no variance left given other rows, or (if None) values overflow."""
 
     def __init__(self, covariance: "Covariance", row: int | None = None) -> None:
         super().__init__(NOT_FINITE)
         self.covariance, self.row = covariance, row
 
     def error(self, ridge: str) -> ValueError:
-        """For users, who know the ridge by this name."""
+        """The error to show to the user. `ridge` is the name of the ridge parameter in their call."""
         if self.row is None:
             return ValueError(*self.args)
         row, call = int(self.row), self.covariance.call
@@ -70,7 +70,7 @@ class Covariance:
 
     @lazy
     def moments(self) -> Moments:
-        """Noise lies on the diagonal alone, so the far more numerous other pairs can do without it."""
+        """Noise affects only the diagonal, so the plan for the far more numerous other pairs leaves it out."""
         diagonal = pairs.diagonal(self._plan(self.call.along()), warns=False)
         diagonal[0] += self.ridges
         if not np.isfinite(diagonal).all():
@@ -99,8 +99,8 @@ class Covariance:
         found = conditionals.condition(self.moments, self.moments, rows, neighbors, data, keeps_weights)
         if found is None:
             raise Undefined(self)
-        is_spent = ~(found.variances[:, 0] > least_pivot * np.abs(self.variances()[rows]))
-        failed = np.where(is_spent, rows, found.redundant)
+        lacks_variance = ~(found.variances[:, 0] > least_pivot * np.abs(self.variances()[rows]))
+        failed = np.where(lacks_variance, rows, found.redundant)
         if (failed >= 0).any():
             raise Undefined(self, failed[np.argmax(failed >= 0)])
         return found
@@ -111,7 +111,7 @@ class Covariance:
         with safe_for_cholesky(len(matrix)):
             triangle, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         done = slice(failed - 1 if failed else None)
-        is_spent = np.diagonal(triangle)[done] ** 2 <= floors[done]
-        if failed or is_spent.any():
-            raise Undefined(self, rows[np.argmax(np.append(is_spent, True))])
+        lacks_variance = np.diagonal(triangle)[done] ** 2 <= floors[done]
+        if failed or lacks_variance.any():
+            raise Undefined(self, rows[np.argmax(np.append(lacks_variance, True))])
         return triangle

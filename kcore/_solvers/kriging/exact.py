@@ -26,10 +26,10 @@ _VALUES_AT_ONCE = 1 << 23
 class Solved(NamedTuple):
     likelihood: float
     triangle: np.ndarray
-    #: K^-1 times the targets less their trend, and K^-1 times the trend's basis.
+    #: K^-1 times the targets minus their trend, and K^-1 times the trend's basis.
     dual: np.ndarray
     dual_basis: np.ndarray
-    #: Of the standardised residuals.
+    #: The mean square of the standardised residuals.
     mean_square: float
     trend: Estimate
 

@@ -20,21 +20,23 @@ from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
 
 #: The memory that each neighbour takes while a factor is built.
-BYTES_AN_ENTRY = 24
+BYTES_PER_ENTRY = 24
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """What `factor` returns: the inverse of K = k(X) + ridge I is about ``matrix @ matrix.T``.
+    """The result of `factor`: the inverse of `K = k(X) + ridge I` is approximately ``matrix @ matrix.T``.
 
     Attributes
     ----------
     matrix : scipy.sparse.csc_array of shape (len(X), len(X))
-        Its rows and columns are in the order of X. Column i has entries for row i and for that row's neighbours.
+        The sparse factor. Its rows and columns are in the order of X. Column i has entries for row i and for that row's
+        neighbours.
     order : ndarray of shape (len(X),)
-        Each row's neighbours come before it in this order, so ``matrix[order][:, order]`` is upper triangular.
+        A permutation of the rows in which each row's neighbours come before it, so ``matrix[order][:, order]`` is upper
+        triangular.
     logdet : float
-        The logarithm of the determinant of the matrix that stands in for K.
+        The log-determinant of the approximation to K.
     """
 
     matrix: sparse.csc_array = field(repr=False)
@@ -42,13 +44,16 @@ class Factor:
     logdet: float
 
     def solve(self, y: Any) -> np.ndarray:
-        """About K^-1 y, for y of shape (len(X),) or (len(X), n_targets). `kcore.solve` solves to a tolerance."""
+        """Approximate `K^-1 y`, for y of shape (len(X),) or (len(X), n_targets).
+
+        To solve to a given tolerance, use `kcore.solve`.
+        """
         return self.matrix @ (self.matrix.T @ read_targets(y, len(self.order)))
 
     def sample(self, n: int, *, seed: Any = 0) -> np.ndarray:
-        """n draws from the normal distribution with mean 0 and covariance about K, as columns of len(X) values.
+        """Draw n samples from the normal distribution with mean 0 and the approximation to K as its covariance.
 
-        `seed` is an integer, a `numpy.random.Generator` or None.
+        The result has shape (len(X), n). `seed` is an integer, a `numpy.random.Generator` or None.
         """
         shape = len(self.order), check_count("n", n)
         require_memory(24 * shape[0] * shape[1], f"Drawing {n:,} samples of {shape[0]:,} rows", "Draw fewer at a time.")
@@ -59,23 +64,27 @@ class Factor:
 
 
 def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Factor:
-    """A sparse U such that the inverse of k(X) + ridge I is about U U', in memory that is linear in the rows.
+    """Compute a sparse matrix U such that `U U'` approximates the inverse of `k(X) + ridge I`.
 
-    This is Vecchia's approximation. The rows are put in order from coarse to fine, and each is conditioned on the
-    nearest of the rows before it, by the kernel's own distance. With len(X) - 1 neighbours it is exact.
+    This is Vecchia's approximation, whose memory is linear in the number of rows. The rows are put in order from coarse
+    to fine, and each is conditioned on the nearest of the rows before it, by the kernel's own distance. With len(X) - 1
+    neighbours it is exact.
 
     Parameters
     ----------
     kernel : Kernel
-        It must be positive semi-definite. Any `White` part counts.
+        It must be positive semi-definite. Any `White` part is included in the matrix.
     X : any input of the kernel
+        The rows whose Gram matrix is k(X).
     ridge : float, or array of shape (len(X),)
-        What is added to the diagonal. Not negative. Repeated rows need a ridge, or a `White` part.
+        The non-negative amount to add to the diagonal. Repeated rows need a ridge, or a `White` part.
     neighbors : int
+        The number of earlier rows that each row is conditioned on.
 
     Returns
     -------
     Factor
+        The matrix U, the order and the log-determinant, with methods to solve and to sample.
 
     Raises
     ------
@@ -104,7 +113,9 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
     n_rows = len(covariance.moments.diagonal)
     count = min(count, n_rows - 1)
     require_memory(
-        BYTES_AN_ENTRY * n_rows * count, f"A factor of {n_rows:,} rows with {count:,} neighbours", "Use fewer."
+        BYTES_PER_ENTRY * n_rows * count,
+        f"A factor of {n_rows:,} rows with {count:,} neighbours",
+        "Use fewer neighbours.",
     )
     order, head, bands = Neighborhoods.of(search, count)
     kind = np.int32 if n_rows * (count + 1) < 2**31 else np.int64

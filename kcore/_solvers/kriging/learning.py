@@ -13,16 +13,16 @@ from kcore._solvers.kriging.scoring import Optimum
 
 _MOST_CHOICES = 6
 _ROWS_A_BAND = 1500
-#: Neighbours are chosen again unless this share of them would stay.
+#: Neighbours are chosen again unless at least this share of them would stay the same.
 _STAYING = 0.9
-#: In the logarithm of the likelihood. A gain this small moves no parameter by more than a fifth of its standard error.
+#: In log-likelihood. A gain this small moves no parameter by more than a fifth of its standard error.
 _TOLERANCE = 0.02
 
 
 class Learned(NamedTuple):
     optimum: Optimum
     neighborhoods: Neighborhoods
-    #: The theta under which those were chosen.
+    #: The theta under which the neighbourhoods were chosen.
     chosen_at: np.ndarray
 
 
@@ -32,12 +32,12 @@ Maximizer = Callable[[Neighborhoods, np.ndarray, float], Optimum]
 
 @serial_blas()
 def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer) -> Learned:
-    """Most of the way is gone on a sample of the rows' terms, in a random order, which takes no time to find."""
+    """Optimise first on a sample of the rows' terms in a random order, which is cheap, and then on all rows."""
     search = search_at(theta)
     shuffled = np.random.default_rng(0).permutation(search.plan.shape[0])
-    for order, rows_a_band in ((shuffled, _ROWS_A_BAND), (None, None)):
+    for order, rows_per_band in ((shuffled, _ROWS_A_BAND), (None, None)):
         for _ in range(_MOST_CHOICES):
-            chosen_at, neighborhoods = theta, Neighborhoods.of(search, count, order, rows_a_band)
+            chosen_at, neighborhoods = theta, Neighborhoods.of(search, count, order, rows_per_band)
             weight = max((band.weight for band in neighborhoods.bands), default=1)
             optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
             theta, search = optimum.theta, search_at(optimum.theta)
@@ -47,7 +47,7 @@ def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: i
 
 
 def _share_that_stays(search: Search, neighborhoods: Neighborhoods) -> float:
-    """Of the neighbours of about 200 rows from the middle band."""
+    """The share of neighbours that this search would choose again, from about 200 rows of the middle band."""
     order, _, bands = neighborhoods
     if not bands:
         return 1

@@ -14,21 +14,21 @@ from kcore._solvers.kriging.trend import Estimate, Observations
 
 
 class Likelihood(NamedTuple):
-    """Its logarithm. The derivatives are empty unless the covariance is `with_gradient`."""
+    """The log-likelihood. The derivatives are empty unless the covariance is `with_gradient`."""
 
     value: float
     gradient: np.ndarray
-    #: Fisher's: minus the expected second derivatives.
+    #: The Fisher information: minus the expected second derivatives.
     information: np.ndarray
-    #: Of the standardised residuals. It is about 1 where the kernel has the scale of the targets.
+    #: The mean square of the standardised residuals. It is about 1 where the kernel has the scale of the targets.
     mean_square: float
     trend: Estimate
 
 
 class _Terms(NamedTuple):
-    """Some rows' shares."""
+    """The contributions of some rows to the likelihood."""
 
-    #: By row, output and column: each value less its conditional mean, over its standard deviation.
+    #: By row, output and column: each value minus its conditional mean, divided by its standard deviation.
     standardized: np.ndarray
     #: For each output, the sum of the logarithms of the conditional variances.
     log_variances: np.ndarray
@@ -82,7 +82,10 @@ def _of_batch(covariance: Covariance, columns: np.ndarray, rows: np.ndarray, nei
 
 
 def _of_head(covariance: Covariance, columns: np.ndarray, rows: np.ndarray) -> _Terms:
-    """With S = L^-1 dK L^-T, the factor L changes by L times S's lower triangle, whose diagonal is halved."""
+    """The terms of the first rows, which share one Cholesky factor L.
+
+    With S = L^-1 dK L^-T, L changes by L times the lower triangle of S, with its diagonal halved.
+    """
     matrix, *changes = covariance.square(rows)
     triangle = covariance.cholesky(matrix, rows)
 

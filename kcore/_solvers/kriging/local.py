@@ -1,4 +1,4 @@
-"""Predictions from each new row's own neighbours among the observed rows, whatever other rows are asked for."""
+"""Predicting each new row from its own neighbours among the observed rows, independently of other new rows."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from kcore._solvers.kriging.trend import Observations
 
 _ROWS_A_SEARCH = 1 << 16
 _VALUES_AT_ONCE = 1 << 22
-_NEIGHBORS_A_TERM = 6
+_NEIGHBORS_PER_TERM = 6
 
 #: Some new rows, their neighbours, and their distributions given those.
 _Batch = tuple[np.ndarray, np.ndarray, Conditionals]
@@ -50,7 +50,7 @@ class Predictor(NamedTuple):
         return means, noiseless - variances
 
     def _conditionals(self, own: Moments, search: Search) -> Iterator[_Batch]:
-        """A row may come again with refined neighbours, and then those count."""
+        """A row may be yielded again with refined neighbours, and the later result replaces the earlier one."""
         others = self.observed.moments._replace(terms=self._local_terms(self.observations.basis))
         columns, count, n_rows = self.observations.columns, self.n_neighbors, len(own.diagonal)
 
@@ -68,15 +68,15 @@ class Predictor(NamedTuple):
                 yield from condition(rows[again], refined)
 
     def _local_terms(self, basis: np.ndarray) -> np.ndarray:
-        """Real fields drift from any one trend, so a row estimates it again, if its neighbours are many enough."""
-        has_enough = _NEIGHBORS_A_TERM * basis.shape[1] <= self.n_neighbors
+        """Real fields drift from a global trend, so a row with enough neighbours estimates the trend locally."""
+        has_enough = _NEIGHBORS_PER_TERM * basis.shape[1] <= self.n_neighbors
         takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # the fit's estimate is then the same
         return np.ascontiguousarray(basis if has_enough and not takes_all else basis[:, :0])
 
     def _explained_covariance(self, plan: Plan, weights: sparse.csr_array) -> np.ndarray:
         """W C' + C W' - W K W', where C is the covariance between the new rows and the observed ones.
 
-        What that leaves of the prior is the true covariance of these predictions' errors, and so is never indefinite.
+        The prior minus this is the true covariance of these predictions' errors, and so is never indefinite.
         """
         used = np.unique(weights.indices)
         weights, among_used = weights[:, used], self.observed.moments.plan.take(used, used)

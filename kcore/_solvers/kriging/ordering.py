@@ -13,7 +13,7 @@ _FIRST_BAND = 2048
 
 
 def coarse_to_fine(search: Search) -> np.ndarray:
-    """An order in which each beginning covers the data evenly, much like the max-min order.
+    """An order in which each prefix covers the data evenly, much like the max-min order.
 
     It is built from its end. Each round takes out about a third of the rows, whose nearest rows all stay. In the end,
     rows are sorted by how far they were from that nearest row.
@@ -48,18 +48,21 @@ class Neighborhoods(NamedTuple):
 
     @classmethod
     def of(
-        cls, search: Search, count: int, order: np.ndarray | None = None, rows_a_band: int | None = None
+        cls, search: Search, count: int, order: np.ndarray | None = None, rows_per_band: int | None = None
     ) -> "Neighborhoods":
-        """Each band is as long as all before it, so it searches few later rows in vain. It may be thinned out."""
+        """Find the neighbours band by band. With `rows_per_band`, each band keeps only a sample of its rows.
+
+        A band is as long as all earlier ones together, so its search passes over few later rows.
+        """
         n_rows, start, bands = search.plan.shape[0], count + 1, []
         n_bytes = 20 * n_rows * count if start < n_rows else 0
         require_memory(n_bytes, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
         order = coarse_to_fine(search) if order is None else order
         while start < n_rows:
             stop = min(max(2 * start, _FIRST_BAND), n_rows)
-            places = np.arange(start, stop, math.ceil((stop - start) / (rows_a_band or n_rows)))
+            places = np.arange(start, stop, math.ceil((stop - start) / (rows_per_band or n_rows)))
             found = search.nearest(count, Among(order[places], order[:stop], limits=places))
-            # Rows with the same earliest neighbour are close together, so in turn they find much in the cache.
+            # Rows with the same earliest neighbour are close together, so taking them in turn reuses the cache.
             turns = np.argsort(found.min(axis=1), kind="stable")
             neighbors = order[:stop].astype(np.min_scalar_type(-n_rows))[found][turns]
             bands.append(Band(order[places[turns]], neighbors, (stop - start) / len(places)))

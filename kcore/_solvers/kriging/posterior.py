@@ -12,19 +12,19 @@ from kcore._warnings import warn
 #: What is wanted beside the means.
 Spread = Literal["variances", "covariance"] | None
 
-_ROUNDING = 1e-12  # a variance may be this share of the prior one below 0 without a warning
+_ROUNDING = 1e-12  # a negative variance gives no warning if it is within this share of the prior variance
 
 
 class Predictor(Protocol):
     def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, Any]:
         """For the call's X: the predictions of the observed columns, and by how much they lower the prior's spread.
 
-        Those columns are the targets less their trend, followed by the trend's basis, which is `basis` at X.
+        Those columns are the targets minus their trend, followed by the trend's basis, which is `basis` at X.
         """
 
 
 def prior_spread(call: Call, spread: Spread) -> Any:
-    """That of the call's X. It includes any White part."""
+    """The prior variances or covariance of the call's X, including any White part."""
     if spread != "covariance":
         return spread and finite_diagonal(call.along().plan())
     plan = call.alone().plan()
@@ -36,7 +36,7 @@ def prior_spread(call: Call, spread: Spread) -> Any:
 def posterior(
     predictor: Predictor, call: Call, spread: Spread, basis: np.ndarray, coefficients: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, Any]:
-    """The means and the spread. The trend is the basis times the coefficients, whose `errors` have this covariance."""
+    """The posterior means and spread. The trend is basis @ coefficients; `errors` is the coefficients' covariance."""
     prior, (kriged, explained) = prior_spread(call, spread), predictor.krige(call, spread, basis)
     refuse_overflow(np.isfinite(kriged).all())
     residuals, kriged_basis = np.hsplit(kriged, [coefficients.shape[1]])

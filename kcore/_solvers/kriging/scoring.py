@@ -12,7 +12,7 @@ from kcore._solvers.kriging.likelihood import Likelihood
 
 _MOST_STEPS = 100
 _FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 1.0, 2.0, 1e-6  # in theta, which holds logarithms
-_ROUNDING = 1e-12  # of the likelihood's logarithm, relatively
+_ROUNDING = 1e-12  # the relative rounding error of the log-likelihood
 
 
 class Optimum(NamedTuple):
@@ -24,7 +24,7 @@ class Optimum(NamedTuple):
 def maximize(
     evaluate: Callable[[np.ndarray], Likelihood], start: np.ndarray, bounds: np.ndarray, tolerance: float
 ) -> Optimum:
-    """It stops once a step promises less than the tolerance. The likelihood must be defined at the start."""
+    """Climb until a step's predicted gain is below the tolerance. The likelihood must be defined at the start."""
     theta, radius, last_curvatures = np.clip(start, *bounds.T), _FIRST_RADIUS, np.zeros(len(start))
     current = evaluate(theta)
     for _ in range(_MOST_STEPS):

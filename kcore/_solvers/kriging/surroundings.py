@@ -1,4 +1,4 @@
-"""The observed rows that a new row is predicted from. Each list ends in -1s, where it is shorter than others."""
+"""The observed rows that a new row is predicted from. Shorter lists are padded with -1."""
 
 import math
 
@@ -10,15 +10,16 @@ from kcore._run.nearest import Among
 #: A prediction takes this many times as many nearest rows as a training row has neighbours.
 NEAREST = 2
 _COARSE_LEVELS = 4
-_LEAST_WEIGHT = 0.01  # of a distant row that is worth a closer look
-_AROUND = 9  # the rows that such a look adds: on a grid, a pixel and those next to it
-_KEPT = 3  # times the number of neighbours: the heaviest rows, which stay in a refined list
+_LEAST_WEIGHT = 0.01  # a distant row with a larger kriging weight brings in the rows around it
+_AROUND = 9  # how many rows it brings in: on a grid, a pixel and those next to it
+_KEPT = 3  # a refined list keeps its heaviest rows, this many times the number of neighbours
 
 
 def at_all_scales(search: Search, rows: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """The nearest rows in order, and then `count` from each of a few ever shorter beginnings of the order.
+    """The nearest rows, followed by the `count` nearest from each of a few ever shorter prefixes of the order.
 
-    Those reach across gaps in the data, whose nearest rows all lie on one side.
+    The prefixes are coarse samples, so their rows reach across gaps in the data, whose nearest rows all lie on one
+    side.
     """
     n_observed = len(order)
     found = [search.nearest(min(NEAREST * count, n_observed), Among(rows))]
@@ -30,7 +31,7 @@ def at_all_scales(search: Search, rows: np.ndarray, order: np.ndarray, count: in
 
 
 def refined(observed: Search, neighbors: np.ndarray, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A distant row with a large weight stands for its surroundings, so those take the places of the lightest rows.
+    """A distant row with a large weight stands for its surroundings, so the rows around it replace the lightest.
 
     Returns the positions of the lists that have such a row, and their new lists.
     """
@@ -55,7 +56,7 @@ def _heaviest(sizes: np.ndarray, count: int) -> np.ndarray:
 
 
 def _distinct(lists: np.ndarray) -> np.ndarray:
-    """Each list keeps the first of equal entries, in their order."""
+    """Remove repeated entries from each list, keeping the first of each and their order."""
     width, places = lists.shape[1], np.arange(lists.shape[1])
     entries, places = np.divmod(np.sort(lists * width + places, axis=1), width)
     is_dropped = (np.diff(entries, axis=1, prepend=-1) == 0) | (entries < 0)

@@ -12,7 +12,7 @@ from kcore._machine import require_memory
 from kcore._prepare.side import Side
 from kcore._solvers.primal import centered
 
-_LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, beside the largest; less may be float32's rounding
+_LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
 
 
 class Basis(NamedTuple):
@@ -57,7 +57,7 @@ def _numbers_in(side: Side) -> np.ndarray:
 
 
 class Observations(NamedTuple):
-    #: The targets less the basis times `coefficients`, followed by the basis.
+    #: The targets minus the basis times `coefficients`, followed by the basis.
     columns: np.ndarray
     #: A row for each column of the basis, and a column for each target.
     coefficients: np.ndarray
@@ -80,9 +80,9 @@ class Observations(NamedTuple):
 
 class Estimate(NamedTuple):
     coefficients: np.ndarray
-    #: Of one target's coefficients.
+    #: The covariance of one target's coefficients.
     covariance: np.ndarray
-    #: How far they are from those of the observations.
+    #: The coefficients minus those in `Observations`.
     change: np.ndarray
 
     @classmethod
@@ -94,6 +94,6 @@ class Estimate(NamedTuple):
         return cls(observations.coefficients + change, covariance, change)
 
     def residuals(self, columns: np.ndarray) -> np.ndarray:
-        """From any linear map of the observations' columns: that of the targets less this trend."""
+        """Given a linear map of the observations' columns, return the same map of the targets minus this trend."""
         targets, basis = np.hsplit(columns, [self.change.shape[1]])
         return targets - basis @ self.change

@@ -17,7 +17,7 @@ from kcore._solvers.svm.working_sets import FEW_VARIABLES, Choice
 class Settings:
     tol: float
     most_steps: int
-    #: Whether variables that are far from violating may wait.
+    #: Whether variables that are far from violating may be set aside.
     shrinks: bool
     cancellation: Cancellation = field(default_factory=Cancellation)
 
@@ -46,7 +46,7 @@ def solve(matrix: Matrix, rows: np.ndarray, variables: np.ndarray, epsilon: floa
 class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
-        self.total_size = 0.0  # the most that the coefficients' sizes have added up to
+        self.total_size = 0.0  # the largest sum of the coefficients' absolute values so far
         self.rounding_error = 0.0  # of the residuals, as the latest working set found it
 
     @lazy

@@ -1,6 +1,6 @@
 """Classification, regression and novelty detection, each posed as the dual problem.
 
-A row's bound is the most that its coefficient's size may be. Rows whose bound is 0 take no part.
+A row's bound limits the absolute value of its coefficient. Rows whose bound is 0 take no part.
 """
 
 from itertools import combinations
@@ -50,7 +50,7 @@ def _two_classes(
 
 def regression(matrix: Matrix, targets: np.ndarray, bounds: np.ndarray, epsilon: float, settings: Settings) -> Machine:
     rows = np.flatnonzero(bounds)
-    # Far from 0, the residuals would round small steps away. So the targets are taken about their median.
+    # Far from 0, the residuals would round small steps away. So the targets are centred on their median.
     middle = float(np.sort(targets[rows])[len(rows) // 2])
     variables = np.array([-bounds[rows], bounds[rows], np.zeros(len(rows)), targets[rows] - middle])
     solution = solve(matrix, rows, variables, epsilon, settings)

@@ -18,7 +18,7 @@ from kcore._threads import get_num_threads
 _LEAST_CAPACITY = 256
 _SHARE_FOR_WHOLE = 0.8  # of the cache; the rest holds the working set
 _SLOW_NANOSECONDS = 20  # a kernel that takes longer for a pair is better computed only once
-_FEW_ROWS_A_CLASS = 500
+_FEW_ROWS_PER_CLASS = 500
 
 
 class Matrix:
@@ -32,22 +32,22 @@ class Matrix:
         self.capacity = min(n_rows, max(fitting, _LEAST_CAPACITY))
 
     @lazy
-    def _room(self) -> np.ndarray:
+    def _buffer(self) -> np.ndarray:
         """Only the pages that get used take memory."""
         return dense.allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
 
     def shares(self, capacity: int, most: int) -> list["Matrix"]:
-        """Up to `most` views of the same values, each with a room of its own, which together fit in this one's."""
+        """Up to `most` views of the same values, each with its own buffer. Together they fit in this one's."""
         shares = [copy.copy(self) for _ in range(min(most, self.capacity**2 // capacity**2))]
         for share in shares:
             share.capacity = capacity
-            vars(share).pop("_room", None)
+            vars(share).pop("_buffer", None)
         return shares
 
     def square(self, rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, with its padding. The next call overwrites it."""
         size = len(rows)
-        square = self._room[: size * _padded(size)].reshape(size, -1)
+        square = self._buffer[: size * _padded(size)].reshape(size, -1)
         square[:, size:] = 0
         self._write(rows, square[:, :size])
         return square
@@ -74,7 +74,7 @@ class Computed(Matrix):
 
 
 class Stored(Matrix):
-    """On a symmetric, C-contiguous array of finite float64."""
+    """A matrix that is held in a symmetric, C-contiguous array of finite float64."""
 
     def __init__(self, values: np.ndarray, cache_bytes: float) -> None:
         super().__init__(len(values), cache_bytes)
@@ -94,7 +94,7 @@ def fits_whole(n_rows: int, cache_bytes: float) -> bool:
 def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
     """The whole matrix is stored if it fits, and the kernel is slow or many small pairs of classes share it."""
     plan, n_rows = plan.in_float64(), plan.shape[0]
-    is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_A_CLASS * n_classes
+    is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_PER_CLASS * n_classes
     if fits_whole(n_rows, cache_bytes) and (is_shared or not _is_quick(plan)):
         values = finite_matrix(plan)
         return Stored(values, cache_bytes - values.nbytes)

@@ -11,7 +11,7 @@ import numpy as np
 
 
 def gather(members: list[np.ndarray], coefficients: Iterable[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each class's support vectors, and their coefficients, from those that each pair has for its classes' members."""
+    """Collect each class's support vectors and their coefficients, from the solutions of all pairs of classes."""
     n_classes = len(members)
     blocks = [np.empty((n_classes - 1, len(rows))) for rows in members]
     for (i, j), found in zip(combinations(range(n_classes), 2), coefficients, strict=True):
@@ -43,7 +43,7 @@ def sums_by_pair(
 
 
 def winners(decisions: np.ndarray, n_classes: int) -> np.ndarray:
-    """The class with most votes; of equals, the first."""
+    """The class with the most votes. A tie goes to the first."""
     return _votes(decisions > 0, n_classes).argmax(axis=0)
 
 

@@ -17,7 +17,10 @@ Result = TypeVar("Result")
 def side_by_side(
     function: Callable[[Tool, Task], Result], tools: Sequence[Tool], tasks: Sequence[Task], cancel: Callable[[], None]
 ) -> list[Result]:
-    """Each tool belongs to one thread, the first to the caller's. After an error or Ctrl-C, `cancel` ends all."""
+    """Call function(tool, task) for each task, with one thread per tool. The calling thread uses the first tool.
+
+    After an error or Ctrl-C, `cancel` stops all threads.
+    """
     results: list[Any] = [None] * len(tasks)
     errors: list[BaseException] = []
     waiting, n_threads = enumerate(tasks), max(1, get_num_threads() // len(tools))

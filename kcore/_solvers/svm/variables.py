@@ -5,7 +5,7 @@ A coefficient has its class's sign, so the decision function is K b plus an inte
 
 The residuals are t - K b. A variable's gain is how fast the objective falls as it rises, and its loss is how fast the
 objective rises as it falls: its residual, give or take epsilon. A variable is free if those two are equal, which means
-that it is not at a bound, nor at the corner that a positive epsilon makes at 0. The violation is the largest gain less
+that it is not at a bound, nor at the corner that a positive epsilon makes at 0. The violation is the largest gain minus
 the smallest loss. At the optimum it is at most 0, and `tol` bounds it as in LIBSVM.
 """
 
