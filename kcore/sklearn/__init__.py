@@ -1,4 +1,7 @@
-"""Estimators for scikit-learn, which this module needs. Kernels themselves work in its estimators as they are."""
+"""Estimators and transformers for scikit-learn. This module needs it: `pip install 'kcore[sklearn]'`.
+
+kcore's kernels also work directly in scikit-learn's own estimators.
+"""
 
 try:
     import sklearn  # noqa: F401

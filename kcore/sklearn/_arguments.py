@@ -23,7 +23,7 @@ _ASYMMETRY = 1e-5  # float32's rounding errors are smaller
 
 
 def kernel_named(name: str, gamma: float, degree: float, coef0: float) -> Kernel:
-    """It is made of public classes and functions alone, so that it can be pickled."""
+    """The kernel for one of scikit-learn's names. It uses public classes and functions only, so that it pickles."""
     if name == "linear":
         return Linear()
     if name in ("rbf", "laplacian", "chi2") and gamma == 0:
@@ -54,7 +54,7 @@ def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) 
 
 
 def symmetric(values: np.ndarray) -> np.ndarray:
-    """The solvers need a symmetric matrix. One product from each side shows whether this is one, without a copy."""
+    """The matrix, made symmetric if need be. One product from each side tests for symmetry without a copy."""
     probe = np.cos(np.arange(len(values)) ** 2, dtype=values.dtype) / len(values)
     right, left = values @ probe, probe @ values
     if np.abs(right - left).max() <= _ASYMMETRY * np.abs(right).max():
@@ -88,7 +88,7 @@ def read_weights(sample_weight: Any, n_rows: int, drops_negative: bool = False) 
 
 
 def leading(name: str) -> Callable[[Constructor], Constructor]:
-    """A constructor's first argument is the kernel, but in scikit-learn it is `name`. Its type tells which is meant."""
+    """Let the first argument be either the kernel or, as in scikit-learn, `name`. Its type tells which is meant."""
 
     def decorate(constructor: Constructor) -> Constructor:
         @wraps(constructor)

@@ -14,12 +14,12 @@ _FOLDS = 5
 def calibrated(
     model: Any, X: Any, labels: np.ndarray, weights: np.ndarray | None, members: list[np.ndarray]
 ) -> CalibratedClassifierCV:
-    """`members` has each class's rows of positive weight."""
+    """Fit a calibrated copy of the model. `members` has each class's rows of positive weight."""
     if isinstance(model.kernel, str):
         X = list(X) if isinstance(X, tuple) else X
     elif isinstance(X, tuple) or (isinstance(X, Mapping) and not hasattr(X, "shape")):
         raise TypeError("probability=True splits X into folds, so X must be an array, a list or a data frame")
-    with config_context(enable_metadata_routing=False):  # which would want a request for the weights
+    with config_context(enable_metadata_routing=False):  # routing would require a request for the weights
         found = CalibratedClassifierCV(model, cv=_folds(labels, members), ensemble=False).fit(X, labels, weights)
     return found.set_params(cv=None)  # so that no pickle holds the folds
 

@@ -19,10 +19,10 @@ Form = Literal["kernel", "name", "precomputed", "function"]
 
 
 class DropIn(KernelEstimator):
-    """A kcore kernel reads X by its own rules. Under the other forms, scikit-learn's rules hold."""
+    """A kcore kernel reads X by its own rules. With a name, "precomputed" or a function, scikit-learn's apply."""
 
     _NAMES: tuple[str, ...] = ("linear", "poly", "rbf", "sigmoid")
-    #: The values of the kernel's arguments that ask for nothing, and so may stand beside a kcore kernel.
+    #: The values of these arguments that count as not set, and so are allowed together with a kcore kernel.
     _UNSET: ClassVar[dict[str, tuple[Any, ...]]] = {
         "gamma": (None,),
         "degree": (3,),
@@ -42,7 +42,7 @@ class DropIn(KernelEstimator):
         super().__setstate__(self._ADDED | state)
 
     def _set_added(self, **arguments: Any) -> None:
-        """A subclass may have set an argument of its own by the same name."""
+        """Set these arguments, unless a subclass has already set its own by the same name."""
         for name, value in arguments.items():
             self.__dict__.setdefault(name, value)
 
@@ -80,7 +80,7 @@ class DropIn(KernelEstimator):
                 )
 
     def _training_of(self, X: Any) -> tuple[Kernel, Sample, np.ndarray | None]:
-        """The kernel and the rows to solve for, and the matrix if it is precomputed. Otherwise it sets `kernel_`."""
+        """Return the kernel, the training rows, and the precomputed matrix or None. Without one, set `kernel_`."""
         if self._form == "kernel":
             sample = self._read_training(X)
             return self.kernel_, sample, None
@@ -102,7 +102,7 @@ class DropIn(KernelEstimator):
         return self.gamma
 
     def _read_array(self, X: Any, reset: bool = False) -> Any:
-        """As scikit-learn reads it: an array or CSR of finite float64."""
+        """Read X as scikit-learn does, into an array or CSR of finite float64."""
         if sparse.issparse(X) and self._form == "precomputed":
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix, or the kernel itself.")
         refuse_masked_cells(X)

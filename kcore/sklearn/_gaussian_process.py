@@ -31,55 +31,62 @@ from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator, refuse_masked_cells
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
-_HOPELESS = 1e6  # a mean square of the standardised residuals; a good fit has about 1
+_POOR_FIT = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
 
 class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
-    """Predictions with standard deviations, from a kernel whose parameters maximise the marginal likelihood.
+    """Gaussian process regression (kriging), which predicts means and standard deviations.
 
-    It stands in for scikit-learn's class of the same name, and goes on to millions of rows by conditioning each on
-    its nearest neighbours. A `White` part of the kernel counts in the predicted variances, and `alpha` does not.
+    The fit chooses the kernel's parameters to maximise the marginal likelihood. This class is a drop-in replacement for
+    scikit-learn's class of the same name, and scales to millions of rows by conditioning each row on its nearest
+    neighbours. The predicted variances include a `White` part of the kernel, but not `alpha`.
 
     Parameters
     ----------
     kernel : Kernel, optional
-        With a kcore kernel, X is whatever it takes, tables and strings too. Kernels of ``sklearn.gaussian_process``
-        work as well, and the default is their ``ConstantKernel() * RBF()``.
+        With a kcore kernel, X is any input that the kernel takes, including tables and strings. Kernels of
+        ``sklearn.gaussian_process`` work as well, and the default is their ``ConstantKernel() * RBF()``.
     alpha : float or array of shape (n_rows,)
         Known noise variances, which are added to the diagonal.
     optimizer : "fmin_l_bfgs_b", callable or None
-        The default is L-BFGS on the exact route, and Fisher scoring on the neighbours route. A function is called as
+        The default is L-BFGS for the "exact" method, and Fisher scoring for "neighbors". A function is called as
         in scikit-learn. None keeps the kernel as it is.
     n_restarts_optimizer : int
         How many further starting values to draw from within the kernel's bounds.
     normalize_y : bool
         Standardise each target for the fit.
     copy_X_train : bool
-        If False, X is kept as it is, and must not be changed afterwards.
+        If False, X is kept without a copy, and must not be changed afterwards.
     n_targets : int, optional
         The number of targets that an unfitted model predicts from its prior.
     random_state : int, RandomState or None
-        For the restarts.
+        Seeds the starting values of the restarts.
     method : {"auto", "exact", "neighbors"}
-        "auto" is exact up to 4,096 rows, and always under a kernel that only scikit-learn can compute.
+        "exact" factors the whole matrix, and "neighbors" uses Vecchia's approximation. "auto" is exact up to 4,096
+        rows, and at any size for a kernel that only scikit-learn can compute.
     neighbors : int
-        How many rows each training row is conditioned on. A prediction uses several times as many.
+        For the "neighbors" method, how many rows each training row is conditioned on. A prediction uses several times
+        as many.
     trend : {None, "constant", "linear"}
-        A mean that is estimated by generalised least squares, and whose uncertainty counts in the variances. These
-        are simple, ordinary and universal kriging. "linear" takes all the columns of X, which must be numbers.
+        A mean that is estimated by generalised least squares, and whose uncertainty counts in the variances. The three
+        choices give simple, ordinary and universal kriging. "linear" takes all the columns of X, which must be numbers.
 
     Attributes
     ----------
     kernel_ : Kernel
-        With the parameters that were learned.
+        The kernel with the learned parameters.
     method_ : {"exact", "neighbors"}
+        The method that was used.
     log_marginal_likelihood_value_ : float
+        The log marginal likelihood of the training data under `kernel_`.
     trend_coef_ : ndarray of shape (n_terms,) or (n_terms, n_targets)
         The trend's intercept, followed by a slope for each column if it is linear.
-    X_train_, y_train_
-        The training rows, and their targets after `normalize_y`.
+    X_train_ : same kind as X
+        The training rows.
+    y_train_ : ndarray
+        The training targets, after `normalize_y`.
     L_, alpha_ : ndarray
-        On the exact route only: the lower Cholesky factor of the covariance, and the dual coefficients.
+        For the "exact" method only: the lower Cholesky factor of the covariance, and the dual coefficients.
 
     Examples
     --------
@@ -126,7 +133,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     # Fitting.
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the kernel's parameters and the trend. y has one target a row, or several that share the kernel."""
+        """Learn the kernel's parameters and the trend. y has one target per row, or several that share a kernel."""
         self._check_arguments()
         require_y("GaussianProcessRegressor", y)
         self._forget_fit()
@@ -181,7 +188,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return theirs.ConstantKernel() * theirs.RBF() if self.kernel is None else self.kernel
 
     def _read_array(self, kernel: Any, X: Any, reset: bool = False) -> np.ndarray:
-        """Under a kernel of scikit-learn's, its rules hold."""
+        """Read X by scikit-learn's rules, for one of its kernels."""
         refuse_masked_cells(X)
         are_vectors = kernel.requires_vector_input
         return validate_data(self, X, reset=reset, ensure_2d=are_vectors, dtype=np.float64 if are_vectors else None)
@@ -229,7 +236,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return solved
 
     def _keep_order(self, model: Model, found: Found) -> Likelihood:
-        """The order and theta give the neighbourhoods again, which are too large to keep."""
+        """Keep the order and theta, from which the neighbourhoods can be rebuilt. Those are too large to keep."""
         assert self._n_neighbors is not None
         if found.learned is None:
             neighborhoods = Neighborhoods.of(model.covariance(found.theta).search, self._n_neighbors)
@@ -245,10 +252,25 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         self.trend_coef_ = terms.reshape(len(terms), *self.y_train_.shape[1:])
 
     def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
-        """That of the training data at theta, with its gradient if asked. It is -inf if the covariance is singular.
+        """Compute the log marginal likelihood of the training data.
 
-        A trend is estimated anew at each theta. The neighbours route keeps the neighbours of the fit. Unless
-        `clone_kernel`, theta is written to `kernel_`.
+        A trend is estimated again at each theta. The "neighbors" method keeps the neighbours that the fit chose.
+
+        Parameters
+        ----------
+        theta : array of shape (n_dims,), optional
+            The logarithms of the kernel's parameters. By default, the fit's own likelihood is returned.
+        eval_gradient : bool
+            Whether to return the gradient with respect to theta too. It needs `theta`.
+        clone_kernel : bool
+            If False, theta is written to `kernel_`.
+
+        Returns
+        -------
+        value : float
+            The log marginal likelihood, or -inf if the covariance is singular.
+        gradient : ndarray of shape (n_dims,)
+            Its gradient, only with `eval_gradient`.
         """
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("log_marginal_likelihood needs training data; call fit first")
@@ -272,9 +294,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     # Predicting.
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
-        """The mean for each row, and if asked either its standard deviation or the covariance matrix of all rows.
+        """Predict the mean for each row of X.
 
-        With several targets, each result has a last axis for them. Before `fit`, these are the prior's.
+        With `return_std`, the result is a pair of the means and their standard deviations. With `return_cov`, it is a
+        pair of the means and the covariance matrix of all rows. With several targets, each array has a last axis for
+        them. Before `fit`, the predictions come from the prior.
         """
         if return_std and return_cov:
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
@@ -320,7 +344,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return known
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
-        """Draws from the posterior, of shape (len(X), n_samples) or (len(X), n_targets, n_samples)."""
+        """Draw from the posterior. The result has shape (len(X), n_samples) or (len(X), n_targets, n_samples)."""
         rng, n_samples = check_random_state(random_state), check_count("n_samples", n_samples)
         mean, covariance = self.predict(X, return_cov=True)
         if mean.ndim == 1:
@@ -332,7 +356,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
     if np.isclose(kernel.bounds, kernel.theta[:, None]).any():
         warn_if_at_bounds(kernel)
-    elif mean_square > _HOPELESS:
+    elif mean_square > _POOR_FIT:
         warn(
             f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
             "expects. If y is noisy or sites are repeated, add White to the kernel; or use normalize_y.",
@@ -341,5 +365,5 @@ def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
 
 
 def _squeezed(values: np.ndarray) -> np.ndarray:
-    """One target has no axis of its own."""
+    """Drop the targets' axis if there is only one target."""
     return values[..., 0] if values.shape[-1] == 1 else values

@@ -1,4 +1,4 @@
-"""The marginal likelihood of a Gaussian process as a function of theta, by either route, and its maximum."""
+"""The marginal likelihood of a Gaussian process as a function of theta, exact or by neighbours, and its maximum."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,12 +21,12 @@ from kcore.sklearn._their_kernels import jacobian, translated
 class Found(NamedTuple):
     theta: np.ndarray
     value: float
-    #: On the neighbours route: what it was found on.
+    #: For the "neighbors" method: the neighbourhoods on which the maximum was found.
     learned: learning.Learned | None = None
 
 
 class Model:
-    """The kernel may be kcore's or scikit-learn's, and theta is its own."""
+    """The likelihood of a kcore or scikit-learn kernel, as a function of that kernel's own theta."""
 
     def __init__(self, kernel: Any, sample: Sample, ridges: np.ndarray, observations: Observations) -> None:
         self.kernel, self.sample, self.ridges, self.observations = kernel, sample, ridges, observations
@@ -50,7 +50,7 @@ class Model:
         return found._replace(gradient=found.gradient @ own, information=own.T @ found.information @ own)
 
     def log_likelihood(self, theta: np.ndarray, with_gradient: bool, neighborhoods: Neighborhoods | None) -> Any:
-        """As scikit-learn returns it. It is exact unless there are neighbourhoods."""
+        """The value, or value and gradient, as scikit-learn returns them. It is exact without neighbourhoods."""
         theta, gradient = np.asarray(theta, np.float64), np.zeros(len(theta))
         try:
             if neighborhoods is not None:
@@ -65,7 +65,7 @@ class Model:
         return (value, gradient) if with_gradient else value
 
     def maximum(self, start: np.ndarray, optimizer: Any, n_neighbors: int | None) -> Found:
-        """The optimizer is a function as scikit-learn takes it, or else the route's own is used."""
+        """Maximise with `optimizer` if it is a function as in scikit-learn, and else by L-BFGS or Fisher scoring."""
         if n_neighbors is None:
             return Found(*self._minimize(optimizer if callable(optimizer) else _lbfgs, start, None))
 

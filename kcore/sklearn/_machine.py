@@ -31,7 +31,7 @@ from kcore.sklearn._drop_in import DropIn
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
-_FEW_VALUES = 1 << 16  # which are quicker to store than to compute a class at a time
+_FEW_VALUES = 1 << 16  # so few kernel values are quicker to store than to compute class by class
 
 #: The kernel's values between some new rows and some support vectors, times weights.
 Product = Callable[[slice, np.ndarray], np.ndarray]
@@ -39,7 +39,7 @@ Product = Callable[[slice, np.ndarray], np.ndarray]
 
 class Training(NamedTuple):
     shape: tuple[int, ...]
-    #: Takes the number of classes.
+    #: Makes the solver's matrix, given the number of classes.
     matrix: Callable[[int], Matrix]
     take: Callable[[np.ndarray], Any]
 
@@ -143,7 +143,7 @@ class SupportVectorMachine(DropIn):
         return pairs.sums_by_pair(product, coefficients, self.n_support_)
 
     def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray] = np.ravel) -> np.ndarray:
-        """`finish` gets the decisions for some of the rows of X, with a row for each decision function."""
+        """Decide on X in strips. `finish` gets each strip's decisions, with one row per decision function."""
         self._check_fitted()
         results = []
         for each in self._products(X):
@@ -154,7 +154,7 @@ class SupportVectorMachine(DropIn):
         return np.concatenate(results)
 
     def _products(self, X: Any) -> Iterator[Product]:
-        """One for each strip of the rows of X."""
+        """Yield a product for each strip of the rows of X."""
         width = len(self.intercept_)
         if self._form == "precomputed":
             values = self._read_array(X)
@@ -174,7 +174,7 @@ class SupportVectorMachine(DropIn):
 
 
 def scaled(C: float, weights: np.ndarray) -> np.ndarray:
-    """The rows' bounds. A weight of 0 removes a row, even where C is infinite."""
+    """The coefficients' bounds: C times the weights. A weight of 0 removes a row, even where C is infinite."""
     with np.errstate(over="ignore"):
         return np.multiply(float(C), weights, out=np.zeros(len(weights)), where=weights > 0)
 

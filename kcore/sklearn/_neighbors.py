@@ -22,19 +22,21 @@ class NeighborsTransformer(RowsTransformer):
     Parameters
     ----------
     kernel : Kernel
+        The kernel whose distance is used.
     neighbors : int, optional
-        Each row keeps its ``neighbors + 1`` nearest, as in scikit-learn, since a training row finds itself too. It is
-        5 if no radius is given.
+        Each row keeps its `neighbors + 1` nearest training rows, as in scikit-learn, because a training row also finds
+        itself. The default is 5 if no radius is given.
     radius : float, optional
-        Each row keeps all those at this distance or less instead.
+        Each row keeps all training rows at this distance or less. Give either `neighbors` or `radius`, not both.
 
     Attributes
     ----------
     kernel_ : Kernel
-        The fitted copy.
-    X_fit_
+        The fitted copy of the kernel.
+    X_fit_ : same kind as X
         A copy of the training data.
     n_samples_fit_ : int
+        The number of training rows.
 
     Examples
     --------
@@ -53,7 +55,7 @@ class NeighborsTransformer(RowsTransformer):
         return self
 
     def transform(self, X: Any) -> sparse.csr_array:
-        """The graph, with a row for each row of X and a column for each training row."""
+        """Return the sparse graph of distances, with a row for each row of X and a column for each training row."""
         self._check_fitted()
         call, count = self._against_training(X), self._count()
         if self.radius is not None:
@@ -61,7 +63,7 @@ class NeighborsTransformer(RowsTransformer):
         return nearest_graph(call, count + (count < self.n_samples_fit_))
 
     def _count(self) -> int:
-        """The number of neighbours, once both parameters are checked."""
+        """Check `neighbors` and `radius`, and return the number of neighbours."""
         if self.radius is not None and self.neighbors is not None:
             raise ValueError(f"give neighbors or radius, not both: they are {self.neighbors!r} and {self.radius!r}")
         if self.radius is not None:

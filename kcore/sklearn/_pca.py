@@ -27,52 +27,66 @@ _EIGEN_SOLVERS = "auto", "dense", "arpack", "randomized"
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
-    """Coordinates along the axes of most variance in feature space. The matrix need not fit in memory.
+    """Kernel principal component analysis. The kernel matrix need not fit in memory.
 
-    It also stands in for ``sklearn.decomposition.KernelPCA``, whose first argument is n_components.
+    It gives each row's coordinates along the axes of largest variance in feature space. This class is also a drop-in
+    replacement for `sklearn.decomposition.KernelPCA`: a first argument that is a number is taken as `n_components`.
 
     Parameters
     ----------
     kernel : Kernel, str or callable, optional
-        Linear by default. With a kcore kernel, X is whatever it takes, tables and strings too, and a copy is fitted on
-        the training rows. Or else "linear", "poly", "rbf", "sigmoid", "cosine", "precomputed", or a function of
-        two rows.
+        Linear by default. With a kcore kernel, X is any input that the kernel takes, including tables and strings, and
+        a copy of the kernel is fitted on the training rows. The other choices are "linear", "poly", "rbf", "sigmoid",
+        "cosine", "precomputed", or a function of two rows.
     n_components : int, optional
-        At most the number of rows. Those without variance are columns of zeros. None keeps all with variance,
-        which needs the whole matrix, unless the kernel is linear and X has few columns.
-    gamma, degree, coef0, kernel_params
-        As in `KernelRidge`.
+        The number of components, which is capped at the number of rows. Components without variance are columns of
+        zeros. None keeps all components that have variance, which needs the whole matrix, unless the kernel is linear
+        and X has few columns.
+    gamma, degree, coef0 : float
+        The parameters of a named kernel. The default gamma is 1 / n_features.
+    kernel_params : dict, optional
+        Further keyword arguments, if `kernel` is a function.
     fit_inverse_transform : bool
         Whether to learn `inverse_transform`, by kernel ridge regression from the coordinates to X.
     alpha : float
-        That regression's penalty.
+        The ridge penalty of the regression behind `inverse_transform`.
     remove_zero_eig : bool
         Whether to drop the components without variance, even if fewer than n_components are left.
-    method, tol, max_iter
-        As in `kcore.eigenpairs`, where `max_iter` is `max_iterations`. A tol of 0 stands for the default.
+    method : {"auto", "dense", "sparse", "operator"}
+        How to hold the matrix, as in `kcore.eigenpairs`.
+    tol : float
+        The relative residual to reach. 0 stands for the default.
+    max_iter : int, optional
+        The maximum number of restarts of Lanczos' method. The default is 1,000.
     eigen_solver : {"auto", "dense", "arpack", "randomized"}
         "dense" stores the matrix. With the others, `method` decides.
-    iterated_power, random_state
-        Have no effect, since every solver here runs until it converges, and always gives the same result.
+    iterated_power : int or "auto"
+        Has no effect, since every solver here runs until it converges.
+    random_state : int, RandomState or None
+        Has no effect, since a fit always gives the same result.
     copy_X : bool
         Whether to keep a copy of the training rows, rather than X itself.
     n_jobs : int, optional
-        The most threads to use. The default is `kcore.get_num_threads`.
+        The maximum number of threads to use. The default is `kcore.get_num_threads`.
 
     Attributes
     ----------
     eigenvalues_, eigenvectors_ : ndarray
-        Of the centred Gram matrix, the largest first.
+        The eigenpairs of the centred Gram matrix, the largest first.
     kernel_ : Kernel
-        Absent for "precomputed".
+        The fitted kernel. It is absent for "precomputed".
     gamma_ : float
-        For a kernel that isn't kcore's: gamma, or 1 / n_features.
-    X_fit_
+        The value of `gamma`, or 1 / n_features if that is None. It is absent for a kcore kernel.
+    X_fit_ : same kind as X
         The training rows.
     X_transformed_fit_, dual_coef_ : ndarray
         With `fit_inverse_transform`: the training rows' coordinates, and the regression's coefficients.
-    method_, n_iter_, residual_
-        What `kcore.eigenpairs` reported.
+    method_ : str
+        The method that `kcore.eigenpairs` used.
+    n_iter_ : int
+        The number of products that Lanczos' method took, or 0 for a direct decomposition.
+    residual_ : float
+        The relative residual that was reached.
 
     Examples
     --------
@@ -131,7 +145,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         self._set_added(random_state=random_state, copy_X=copy_X, n_jobs=n_jobs)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the axes. y is ignored."""
+        """Find the principal axes. y is ignored."""
         self._start_fit()
         self._check_own_arguments()
         for name in ("gamma_", "_inverse", "X_transformed_fit_", "dual_coef_"):
@@ -191,7 +205,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         try:
             self._inverse = KernelRidge(self.kernel_, self.alpha).fit(self._coordinates(), originals)
         except (TypeError, ValueError) as error:
-            error.add_note("fit_inverse_transform applies the kernel to the components, and so it must take those too.")
+            error.add_note("fit_inverse_transform applies the kernel to the components, so it must accept them too.")
             raise
         self.X_transformed_fit_, self.dual_coef_ = self._inverse.X_fit_, self._inverse.dual_coef_
 
@@ -199,11 +213,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """The training rows' coordinates. Unlike `transform`, they include the noise of any White part."""
+        """Fit on X and return its coordinates. Unlike `transform`, this includes the noise of any White part."""
         return self.fit(X)._coordinates()
 
     def transform(self, X: Any) -> np.ndarray:
-        """The coordinates of new rows. It warns of rows outside the support of every training row."""
+        """Return the coordinates of new rows. It warns if a row is outside the support of every training row."""
         self._check_fitted()
         with threads_for(self.n_jobs):
             if self._on_columns is not None:
@@ -213,7 +227,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
             return self._apply(X, axes, "they all get the same coordinates") - self._means @ axes
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Approximately, the rows that have these coordinates. It needs ``fit_inverse_transform=True``."""
+        """Reconstruct approximate rows from their coordinates. It needs ``fit_inverse_transform=True``."""
         self._check_fitted()
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True")
@@ -230,7 +244,7 @@ def _refuse_negative(values: np.ndarray, share_of_largest: float) -> None:
     if values.min(initial=0) < -share_of_largest * values.max(initial=0):
         raise ValueError(
             f"There are significant negative eigenvalues, down to {values.min():.3g}, so the kernel is not "
-            "positive semi-definite. Ask for fewer components, or mend the matrix with kcore.repair."
+            "positive semi-definite. Ask for fewer components, or fix the matrix with kcore.repair."
         )
 
 

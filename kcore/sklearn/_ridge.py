@@ -20,11 +20,11 @@ from kcore.sklearn._drop_in import DropIn
 
 
 class _Fit(NamedTuple):
-    """For some targets that share a penalty."""
+    """The fit of a group of targets that share a penalty."""
 
     dual: np.ndarray
     intercept: np.ndarray
-    #: About the origin that the fit used.
+    #: The intercept relative to the origin that the fit used.
     own_intercept: np.ndarray
     method: str
     n_iter: int
@@ -33,36 +33,51 @@ class _Fit(NamedTuple):
 
 
 class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
-    """f(x) = k(x, X) c + b, where (k(X) + alpha I) c = y - b. The matrix need not fit in memory.
+    """Kernel ridge regression. The kernel matrix need not fit in memory.
 
-    It also stands in for ``sklearn.kernel_ridge.KernelRidge``, whose first argument is alpha.
+    The prediction is `f(x) = k(x, X) c + b`, where c solves `(k(X) + alpha I) c = y - b`. This class is also a drop-in
+    replacement for `sklearn.kernel_ridge.KernelRidge`: a first argument that is a number or an array is taken as
+    `alpha`.
 
     Parameters
     ----------
     kernel : Kernel, str or callable, optional
-        Linear by default. With a kcore kernel, X is whatever it takes, tables and strings too, and a copy is fitted on
-        the training rows. Or else a name from `pairwise.kernel_metrics`, "precomputed", or a function of two rows.
+        Linear by default. With a kcore kernel, X is any input that the kernel takes, including tables and strings, and
+        a copy of the kernel is fitted on the training rows. The other choices are a name from
+        `pairwise.kernel_metrics`, "precomputed", or a function of two rows.
     alpha : float or array of shape (n_targets,)
-        The penalty.
-    gamma, degree, coef0
+        The ridge penalty, for all targets or for each.
+    gamma, degree, coef0 : float
         The parameters of a named kernel. The default gamma is 1 / n_features.
     kernel_params : dict, optional
-        Further arguments for a function.
+        Further keyword arguments, if `kernel` is a function.
     fit_intercept : bool
-        Whether to fit b, without a penalty as `sklearn.linear_model.Ridge` does. Otherwise it is 0.
-    method, tol, max_iter, rank
-        As in `kcore.solve`, where `max_iter` is `max_iterations`.
+        Whether to fit the intercept b, which is not penalised, as in `sklearn.linear_model.Ridge`. Otherwise b is 0.
+    method : {"auto", "dense", "sparse", "operator"}
+        How to solve the system, as in `kcore.solve`.
+    tol : float
+        The relative residual to reach.
+    max_iter : int
+        The maximum number of conjugate gradient iterations.
+    rank : int, optional
+        The rank of the Nyström preconditioner, as in `kcore.solve`.
 
     Attributes
     ----------
     dual_coef_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
+        The coefficients c.
     intercept_ : float or ndarray of shape (n_targets,)
+        The intercept b.
     kernel_ : Kernel
-        Absent for "precomputed".
-    X_fit_
-        A copy of the training rows, less those of weight 0. For "precomputed", it is the whole matrix.
-    method_, n_iter_, residual_
-        What `kcore.solve` reported. A direct solve counts as one iteration.
+        The fitted kernel. It is absent for "precomputed".
+    X_fit_ : same kind as X
+        A copy of the training rows, without those of weight 0. For "precomputed", it is the whole matrix.
+    method_ : str
+        The method that `kcore.solve` used.
+    n_iter_ : int
+        The number of iterations. A direct solve counts as one.
+    residual_ : float
+        The relative residual that was reached.
 
     Examples
     --------
@@ -72,7 +87,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
     """
 
     _NAMES = tuple(kernel_metrics())
-    #: The intercept about the origin that the fit used, which is free of `intercept_`'s cancellation.
+    #: The intercept relative to the origin that the fit used. Unlike `intercept_`, it suffers no cancellation.
     _intercept: np.ndarray | None = None
 
     @leading("alpha")
@@ -96,7 +111,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         self.method, self.tol, self.max_iter, self.rank = method, tol, max_iter, rank
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise the sum of sample_weight (y - f(x))^2, plus alpha c' k(X) c."""
+        """Fit the model, by minimising the sum of `sample_weight * (y - f(x))^2` plus `alpha * c' k(X) c`."""
         alphas = _read_alphas(self.alpha)
         check_number("tol", self.tol, FRACTION)
         check_count("max_iter", self.max_iter)
@@ -162,7 +177,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         return _Fit(dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept, *report)
 
     def _fit_columns(self, gram: Gram, targets: np.ndarray, weights: np.ndarray, alpha: float) -> _Fit:
-        """The same, for a linear kernel."""
+        """Like `_fit_rows`, but for a linear kernel, which is solved on the columns of X."""
         F, roots = primal.features(gram.given_plan), np.sqrt(weights)[:, None]
         means, intercept = np.zeros(F.shape[1]), np.zeros(targets.shape[1])
         if self.fit_intercept:
@@ -175,7 +190,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         return _Fit(dual, intercept - means @ slopes, intercept, "dense", 1, residual, (means, slopes))
 
     def predict(self, X: Any) -> np.ndarray:
-        """f(x) for each row. It warns of rows outside the support of every training row."""
+        """Predict the targets for each row of X. It warns if a row is outside the support of every training row."""
         self._check_fitted()
         if self._on_columns is None:
             fallback = "their prediction is " + ("the intercept" if np.any(self.intercept_) else "0")

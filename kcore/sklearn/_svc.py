@@ -25,55 +25,73 @@ _IS_PROBABILITY_DEPRECATED = "probability" not in _THEIRS or _THEIRS["probabilit
 
 
 class SVC(ClassifierMixin, SupportVectorMachine):
-    """A support vector classifier on any kernel and any data. It stands in for ``sklearn.svm.SVC``.
+    """A support vector classifier on any kernel and any data. A drop-in replacement for `sklearn.svm.SVC`.
 
-    Memory is linear in the rows, plus `cache_size`. More than two classes are trained one against one.
+    Memory is linear in the number of rows, plus `cache_size`. More than two classes are trained one against one.
 
     Parameters
     ----------
     C : float
         The penalty on a row that is within the margin, or on the wrong side.
     kernel : Kernel, str or callable
-        A kcore kernel, and then X is whatever it takes; a copy is fitted on the training rows. Or else "linear",
-        "poly", "rbf", "sigmoid", "precomputed", or a function of two blocks of rows that returns their matrix.
-    degree, gamma, coef0
-        The parameters of a named kernel. ``gamma="scale"`` is 1 / (n_features X.var()), and "auto" is 1 / n_features.
+        With a kcore kernel, X is any input that the kernel takes, and a copy of the kernel is fitted on the training
+        rows. The other choices are "linear", "poly", "rbf", "sigmoid", "precomputed", or a function of two blocks of
+        rows that returns their matrix.
+    degree : int
+        The degree of "poly".
+    gamma : float, "scale" or "auto"
+        The scale of "rbf", "poly" and "sigmoid". "scale" is `1 / (n_features * X.var())`, and "auto" is
+        `1 / n_features`.
+    coef0 : float
+        The constant term of "poly" and "sigmoid".
     shrinking : bool
-        Whether rows that are far from the margin may wait until the others have converged.
+        Whether rows that are far from the margin may be set aside until the others have converged.
     probability : bool
-        Whether to offer `predict_proba` and `predict_log_proba`,
-        from ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+        Whether to offer `predict_proba` and `predict_log_proba`, which are computed by
+        ``CalibratedClassifierCV(SVC(), ensemble=False)``.
     tol : float
         The violation of the optimality conditions at which to stop, as in LIBSVM.
     cache_size : float
-        The most MiB of kernel values to store.
+        The maximum memory for stored kernel values, in MiB.
     class_weight : dict or "balanced", optional
         Multiplies C for each class.
     verbose : bool
-        Print each pair's number of steps.
+        Print the number of steps for each pair of classes.
     max_iter : int
-        The most steps for each pair of classes, or -1 for no limit. A step moves two coefficients.
+        The maximum number of steps for each pair of classes, or -1 for no limit. A step moves two coefficients.
     decision_function_shape : {"ovr", "ovo"}
         Whether `decision_function` has a column for each class, or for each pair of classes.
     break_ties : bool
         Whether a tied vote goes to the more confident class, rather than to the first.
-    random_state
+    random_state : int, RandomState or None
         Has no effect, since a fit always gives the same result.
 
     Attributes
     ----------
-    classes_, class_weight_ : ndarray of shape (n_classes,)
-    support_, support_vectors_, n_support_
-        The support vectors' row numbers, a copy of those rows, and their number in each class.
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    class_weight_ : ndarray of shape (n_classes,)
+        The multiplier of C for each class.
+    support_ : ndarray of shape (n_support_vectors,)
+        The row numbers of the support vectors, grouped by class.
+    support_vectors_ : same kind as X
+        A copy of those rows. It is empty for "precomputed".
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors in each class.
     dual_coef_ : ndarray of shape (n_classes - 1, n_support_vectors)
-    intercept_, n_iter_ : ndarray of shape (n_pairs,)
+        Each support vector's coefficient against each of the other classes, in scikit-learn's layout.
+    intercept_ : ndarray of shape (n_pairs,)
+        The constant in the decision function of each pair of classes.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The number of steps for each pair of classes.
     coef_ : ndarray of shape (n_pairs, n_features)
-        For a linear kernel only.
+        The weights of the features, for a linear kernel only.
     kernel_ : Kernel
-        Absent for "precomputed" and for functions.
+        The fitted kernel. It is absent for "precomputed" and for functions.
     fit_status_ : int
         1 if the solver stopped early, and otherwise 0.
     shape_fit_ : tuple
+        The shape of the training data.
 
     Examples
     --------
@@ -110,7 +128,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row's weight multiplies its C. A row whose weight is 0 or negative takes no part."""
+        """Train the classifier. `sample_weight` multiplies each row's C; rows of weight 0 or less are left out."""
         self._check_own_arguments()
         settings, training = self._settings(), self._training(X)
         labels = _read_labels(y, training.shape[0])
@@ -127,7 +145,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         self._calibrated = None
         if self._wants_probabilities():
             plain = clone(self).set_params(probability="deprecated", decision_function_shape="ovr")
-            # Taking a list's rows makes them alike, so that no fold of records lacks a key.
+            # `take` gives all records of a list the same keys, so that no fold lacks one.
             rows = (
                 training.take(np.arange(len(labels))) if isinstance(X, list | tuple) and self._form == "kernel" else X
             )
@@ -165,7 +183,11 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         return self.probability != "deprecated" and bool(self.probability)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes, a value a row that is positive for the second. For more, see `decision_function_shape`."""
+        """Return the decision values for the rows of X.
+
+        With two classes there is one value per row, which is positive for the second class. With more,
+        `decision_function_shape` sets the columns.
+        """
         self._check_fitted()
         if len(self.classes_) == 2:
             return self._decide(X)
@@ -174,7 +196,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         return self._decide(X, lambda decisions: pairs.scores(decisions, len(self.classes_)))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class that wins most of its pairs."""
+        """Predict each row's class: the one that wins the most one-against-one votes."""
         self._check_fitted()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -191,7 +213,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each class. The most probable class need not be the one that `predict` gives."""
+        """Return the probabilities, with one column per class. The most probable class may differ from `predict`'s."""
         self._check_fitted()
         if self._calibrated is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
@@ -199,7 +221,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithms of `predict_proba`."""
+        """Return the logarithms of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
 

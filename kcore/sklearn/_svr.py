@@ -21,12 +21,20 @@ class _OneFunction(SupportVectorMachine):
 
 
 class SVR(RegressorMixin, _OneFunction):
-    """Support vector regression on any kernel and any data. It stands in for ``sklearn.svm.SVR``.
+    """Support vector regression on any kernel and any data. A drop-in replacement for `sklearn.svm.SVR`.
 
     Parameters
     ----------
-    kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter
+    kernel : Kernel, str or callable
+        A kcore kernel, a kernel's name, "precomputed" or a function, as in `SVC`.
+    degree, gamma, coef0 : number
+        The parameters of a named kernel, as in `SVC`. `gamma` may also be "scale" or "auto".
+    tol, cache_size : float
+        The stopping tolerance, and the maximum memory for kernel values in MiB, as in `SVC`.
+    shrinking, verbose : bool
         As in `SVC`.
+    max_iter : int
+        The maximum number of steps, or -1 for no limit.
     C : float
         The penalty on each unit of error beyond epsilon.
     epsilon : float
@@ -34,9 +42,18 @@ class SVR(RegressorMixin, _OneFunction):
 
     Attributes
     ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, kernel_, fit_status_, shape_fit_
+    support_, support_vectors_, n_support_ : array
+        The support vectors' row numbers, a copy of those rows, and their number.
+    dual_coef_, intercept_, coef_ : ndarray
         As in `SVC`, for one decision function.
+    kernel_ : Kernel
+        The fitted kernel. It is absent for "precomputed" and for functions.
+    fit_status_ : int
+        1 if the solver stopped early, and otherwise 0.
+    shape_fit_ : tuple
+        The shape of the training data.
     n_iter_ : int
+        The number of steps that the solver took.
 
     Examples
     --------
@@ -64,7 +81,7 @@ class SVR(RegressorMixin, _OneFunction):
         self.shrinking, self.cache_size, self.verbose, self.max_iter = shrinking, cache_size, verbose, max_iter
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row's weight multiplies its C. A row whose weight is 0 or negative takes no part."""
+        """Train the model. `sample_weight` multiplies each row's C; rows of weight 0 or less are left out."""
         check_number("C", self.C, PENALTY)
         check_number("epsilon", self.epsilon, NON_NEGATIVE)
         require_y("SVR", y)
@@ -77,27 +94,44 @@ class SVR(RegressorMixin, _OneFunction):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The fitted function at each row."""
+        """Predict the target for each row of X."""
         return self._decide(X)
 
 
 class OneClassSVM(OutlierMixin, _OneFunction):
-    """Finds rows that are unlike the training rows, on any kernel. It stands in for ``sklearn.svm.OneClassSVM``.
+    """Finds rows that are unlike the training rows, on any kernel. A drop-in replacement for `sklearn.svm.OneClassSVM`.
 
     Parameters
     ----------
-    kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter
+    kernel : Kernel, str or callable
+        A kcore kernel, a kernel's name, "precomputed" or a function, as in `SVC`.
+    degree, gamma, coef0 : number
+        The parameters of a named kernel, as in `SVC`. `gamma` may also be "scale" or "auto".
+    tol, cache_size : float
+        The stopping tolerance, and the maximum memory for kernel values in MiB, as in `SVC`.
+    shrinking, verbose : bool
         As in `SVC`.
+    max_iter : int
+        The maximum number of steps, or -1 for no limit.
     nu : float
         At most this share of the training rows are outliers, and at least this share are support vectors.
 
     Attributes
     ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, kernel_, fit_status_, shape_fit_
+    support_, support_vectors_, n_support_ : array
+        The support vectors' row numbers, a copy of those rows, and their number.
+    dual_coef_, intercept_, coef_ : ndarray
         As in `SVC`, for one decision function.
+    kernel_ : Kernel
+        The fitted kernel. It is absent for "precomputed" and for functions.
+    fit_status_ : int
+        1 if the solver stopped early, and otherwise 0.
+    shape_fit_ : tuple
+        The shape of the training data.
     n_iter_ : int
+        The number of steps that the solver took.
     offset_ : ndarray of shape (1,)
-        `score_samples` less `decision_function`.
+        `score_samples` minus `decision_function`.
 
     Examples
     --------
@@ -124,7 +158,7 @@ class OneClassSVM(OutlierMixin, _OneFunction):
         self.shrinking, self.cache_size, self.verbose, self.max_iter = shrinking, cache_size, verbose, max_iter
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """y is ignored. A row whose weight is 0 or negative takes no part."""
+        """Train the model. y is ignored, and rows whose `sample_weight` is 0 or less are left out."""
         check_number("nu", self.nu, FRACTION)
         settings, training = self._settings(), self._training(X)
         bounds = read_weights(sample_weight, training.shape[0], drops_negative=True)
@@ -133,13 +167,13 @@ class OneClassSVM(OutlierMixin, _OneFunction):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Positive for inliers, and negative for outliers."""
+        """Return one value per row: positive for inliers, and negative for outliers."""
         return self._decide(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The decision function without its offset: higher for rows that are more like the training rows."""
+        """Return the decision function without its offset: higher for rows that are more like the training rows."""
         return self._decide(X) + self.offset_
 
     def predict(self, X: Any) -> np.ndarray:
-        """1 for inliers, and -1 for outliers."""
+        """Return 1 for inliers, and -1 for outliers."""
         return np.where(self._decide(X) > 0, 1, -1)

@@ -1,4 +1,4 @@
-"""The kernels of sklearn.gaussian_process, as kcore's."""
+"""Translating the kernels of sklearn.gaussian_process into kcore's."""
 
 from functools import lru_cache, partial
 from typing import Any
@@ -22,7 +22,10 @@ from kcore.kernels.radial import RationalQuadratic
 
 
 def translated(kernel: Any, n_features: int | None) -> Kernel:
-    """The same function. Its theta is linear in the given kernel's. A subclass may differ, so types must be exact."""
+    """The equivalent kcore kernel, whose theta is linear in the given kernel's.
+
+    Types must match exactly, because a subclass may compute something else.
+    """
     kind = type(kernel)
     if isinstance(kernel, Kernel):
         return kernel
@@ -53,7 +56,7 @@ def runs_in_python(kernel: Kernel) -> bool:
 
 
 def jacobian(kernel: Any, n_features: int | None) -> np.ndarray:
-    """Of the translation's theta in the kernel's own. Its entries are whole numbers."""
+    """The Jacobian of the translation's theta with respect to the kernel's own. Its entries are whole numbers."""
     if isinstance(kernel, Kernel):
         return np.eye(kernel.n_dims)
     origin = np.zeros(kernel.n_dims)
@@ -69,10 +72,10 @@ def _numbers(value: Any) -> Any:
 
 
 class _InPython(Kernel):
-    """Any other kernel of theirs, which computes its own values and derivatives."""
+    """Wraps any other scikit-learn kernel, which computes its own values and derivatives."""
 
     kernel = Parameter()
-    #: They only give its hyperparameters a place in theta.
+    #: These values only give the wrapped kernel's hyperparameters a place in theta.
     values = PerFeature(POSITIVE, default=None, is_learned=True)
 
     def __repr__(self) -> str:
@@ -90,7 +93,7 @@ class _InPython(Kernel):
 class _Rows:
     def __init__(self, sample: Sample, kernel: Any) -> None:
         self.data, self.kernel, self.numbers = sample.data, kernel, np.arange(len(sample))
-        #: Their kernels give all derivatives at once, and only for a square matrix.
+        #: scikit-learn's kernels give all derivatives at once, and only for a square matrix.
         self.derivatives = lru_cache(1)(lambda rows: kernel(sample.data[list(rows)], eval_gradient=True)[1])
 
 

@@ -30,12 +30,12 @@ class KernelEstimator(BaseEstimator):
     kernel: Any
     #: The attribute that holds the rows with which new ones are compared.
     _ROWS = "X_fit_"
-    #: Whether the fit took the kernel's inner products about the middle of the training rows.
+    #: Whether the fit took the kernel's inner products with the origin at the middle of the training rows.
     _is_about_middle = False
-    #: For a linear kernel that was solved on its columns: their means, and the weights of what is left.
+    #: For a linear kernel that was solved on its columns: their means, and the weights of the centred columns.
     _on_columns: tuple[np.ndarray, np.ndarray] | None = None
 
-    #: What predictions have prepared: in a dict, since predicting must not set attributes. No pickle holds it.
+    #: A cache of what predictions have prepared. It is a dict since predicting must not set attributes. Not pickled.
     _kept: dict[str, tuple[Kernel, Any, Reference]]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -121,11 +121,11 @@ class KernelEstimator(BaseEstimator):
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)  # for its error
+            check_is_fitted(self)  # called only to raise its error
 
 
 class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
-    """Its result has a column for each training row."""
+    """A transformer whose result has a column for each training row."""
 
     def _keep_training(self, X: Any) -> Sample:
         sample = self._read_training(X)
@@ -143,17 +143,17 @@ class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
 
 
 def has_masks(X: Any) -> bool:
-    """scikit-learn would drop them."""
+    """Whether X is a masked array or has masked rows. scikit-learn would silently drop the masks."""
     return np.ma.isMaskedArray(X) or has_masked_rows(X)
 
 
 def refuse_masked_cells(X: Any) -> None:
     if has_masks(X):
-        Sample("X", X).points()  # for its error
+        Sample("X", X).points()  # called only to raise its error
 
 
 def _checked(kernel: Kernel, X: Any) -> Any:
-    """Where the kernel reads one plain array of numbers, scikit-learn's conversions and errors are expected."""
+    """Apply scikit-learn's conversions and checks, if the kernel reads one plain array of numbers."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
     is_plain = Sample("X", X).table is None and not has_masks(X) and not isinstance(X, tuple)
     if (

@@ -18,23 +18,25 @@ from kcore.sklearn._training import RowsTransformer
 class GramTransformer(RowsTransformer):
     """Turns X into K(X, X_train), for an estimator with ``kernel="precomputed"`` after it.
 
-    The kernel is fitted on each training fold, and sees the data as given: column names, gaps and strings.
+    The kernel is fitted on each training fold, and sees the data as given: with its column names, missing values and
+    strings.
 
     Parameters
     ----------
     kernel : Kernel
+        The kernel to evaluate.
     sparse : bool
         Return CSR, for a kernel with exact zeros.
     center : bool
         Subtract the training rows' mean in feature space.
     repair : {"clip", "flip", "shift"}, optional
-        Make the training matrix positive semi-definite, as `kcore.repair` does, and treat new rows to match.
+        Make the training matrix positive semi-definite, as `kcore.repair` does, and transform new rows consistently.
 
     Attributes
     ----------
     kernel_ : Kernel
-        The fitted copy.
-    X_fit_
+        The fitted copy of the kernel.
+    X_fit_ : same kind as X
         A copy of the training data.
 
     Examples
@@ -61,7 +63,10 @@ class GramTransformer(RowsTransformer):
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """The Gram matrix of X. Unlike ``fit(X).transform(X)``, it includes White's noise and any shift."""
+        """Fit on X and return its Gram matrix.
+
+        Unlike `fit(X).transform(X)`, the result includes the noise of a `White` part and the shift of `repair="shift"`.
+        """
         self._fit_kernel(X)
         K: Any
         if not self.center:
@@ -78,7 +83,7 @@ class GramTransformer(RowsTransformer):
         return K
 
     def transform(self, X: Any) -> Any:
-        """K(X, X_train), centred and repaired as the training matrix was."""
+        """Return K(X, X_train), centred and repaired as the training matrix was."""
         self._check_fitted()
         call = self._against_training(X)
         if self.sparse:
