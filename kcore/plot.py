@@ -1,4 +1,4 @@
-"""Pictures of kernels and their matrices. Needs matplotlib.
+"""Plots of kernels and their matrices. This module needs matplotlib: `pip install 'kcore[plot]'`.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes.
 """
@@ -24,26 +24,28 @@ except ModuleNotFoundError as error:
 
 __all__ = ["gram", "profile", "sparsity", "spectrum"]
 
-# Users' labels are text, whatever dollar signs they hold.
+# Show users' labels as plain text, even if they contain dollar signs.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_LABELS = 30
 
 
 def gram(K: Any, *, labels: Iterable | None = None, ax: Axes | None = None) -> Axes:
-    """A heat map of K, with rows and columns grouped by label.
+    """Draw a heat map of K, with rows and columns grouped by label.
 
     Parameters
     ----------
     K : matrix, dense or sparse
-        Above 1,000 rows or columns, a pixel shows the mean of a block.
+        The kernel matrix. Above 1,000 rows or columns, each pixel shows the mean of a block.
     labels : iterable, optional
-        One for each row of a square `K`. Numbers come first, then text, then missing labels.
+        One label for each row of a square `K`. Numbers come first, then text, then missing labels.
         The 30 largest groups are named and outlined.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
 
     Returns
     -------
     Axes
+        The Axes that hold the plot.
     """
     values = _read_cells(K)
     n, m = values.shape
@@ -61,7 +63,7 @@ def gram(K: Any, *, labels: Iterable | None = None, ax: Axes | None = None) -> A
 
 
 def spectrum(K: Any, *, ax: Axes | None = None) -> Axes:
-    """The eigenvalues of K in falling order, with those that fail `check_psd` marked.
+    """Plot the eigenvalues of K in descending order, and mark those that fail `check_psd`.
 
     The scale is logarithmic on both sides of a shaded band, which holds the eigenvalues that are
     zero up to rounding.
@@ -69,12 +71,14 @@ def spectrum(K: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     K : symmetric matrix
-        A sparse matrix of more than 2,000 rows is refused.
+        The Gram matrix. A sparse matrix of more than 2,000 rows is refused.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
 
     Returns
     -------
     Axes
+        The Axes that hold the plot.
     """
     matrix = read_symmetric(K, "K")
     _check_not_empty(matrix.values)
@@ -84,7 +88,7 @@ def spectrum(K: Any, *, ax: Axes | None = None) -> Axes:
     negative = values < -tol
 
     ax = _axes(ax)
-    # Linear up to the least eigenvalue that counts, so that no empty decades are drawn.
+    # The scale is linear up to the smallest eigenvalue above rounding error, so that no empty decades are drawn.
     linear = 10 ** np.floor(np.log10(abs(values)[abs(values) > tol].min())) if tol else 1.0
     ax.set_yscale("symlog", linthresh=linear)
     ax.yaxis.get_major_locator().set_params(numticks=9)  # type: ignore[call-arg]
@@ -108,25 +112,31 @@ def profile(
     label: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """t -> k(o + t e, o): the kernel along one feature. Calls with the same `ax` overlay their curves.
+    """Plot the kernel's value as one feature of a point varies.
+
+    The curve is `k(o + t e, o)` against t, where o is `origin` and e is the unit vector along `feature`. Calls with the
+    same `ax` overlay their curves.
+
 
     Parameters
     ----------
     kernel : callable
-        Called once, as ``kernel(X, Y)`` on arrays.
+        A kernel, or any function that is called once as ``kernel(X, Y)`` on arrays.
     span : pair of floats
         The first and last t.
     origin : float or vector
         The point o. Its length is the number of features.
     feature : int
         The position of the feature that varies.
-    label : optional
+    label : object, optional
         The curve's name in the legend; by default the kernel's repr, or a function's name.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
 
     Returns
     -------
     Axes
+        The Axes that hold the plot.
     """
     if not callable(kernel):
         raise TypeError(f"kernel must be callable as kernel(X, Y), got {type(kernel).__name__}.")
@@ -155,18 +165,20 @@ def profile(
 
 
 def sparsity(K: Any, *, ax: Axes | None = None) -> Axes:
-    """Where K is not zero.
+    """Show where K has non-zero entries.
 
     Parameters
     ----------
     K : matrix, dense or sparse
-        Above 250 rows or columns, a pixel shows the share of non-zeros in a block, and is blank
-        only if there are none. The cost follows the number of non-zeros.
+        The kernel matrix. Above 250 rows or columns, each pixel shows the share of non-zeros in a block, and is blank
+        only if there are none. The cost grows with the number of non-zeros.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
 
     Returns
     -------
     Axes
+        The Axes that hold the plot.
     """
     pattern = _read_cells(K) != 0
     n, m = pattern.shape
@@ -188,7 +200,7 @@ def sparsity(K: Any, *, ax: Axes | None = None) -> Axes:
 def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    # Late, so that a program that brings its own Axes never starts a backend.
+    # Imported here, so that a program that passes its own Axes never starts a backend.
     from matplotlib import pyplot
 
     return pyplot.subplots(layout="constrained")[1]
@@ -228,7 +240,7 @@ def _show(ax: Axes, image: np.ndarray, shape: tuple[int, int], **style: Any) -> 
 
 
 def _groups(labels: Any, n: int, m: int) -> dict[Any, list[int]]:
-    """The rows of each label, in the order to draw them. None stands for every kind of missing."""
+    """The rows of each label, in the order to draw them. None stands for every kind of missing label."""
     if n != m:
         raise ValueError(f"labels need a square K, got shape {(n, m)}.")
     if isinstance(labels, str) or not isinstance(labels, Iterable) or len(getattr(labels, "shape", "1")) != 1:

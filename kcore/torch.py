@@ -40,20 +40,21 @@ _Path = tuple[Any, ...]
 
 
 class Kernel(torch.nn.Module):
-    """A kcore kernel as a module. It works on CPU tensors without copying them, and has first derivatives only.
+    """A kcore kernel as a PyTorch module. It reads CPU tensors without copying them, and has first derivatives only.
 
-    X and Y are tensors with one point a row, or any other input of the kernel, such as a table or a list of strings.
+    X and Y are tensors with one point per row, or any other input of the kernel, such as a table or a list of strings.
     It uses at most ``torch.get_num_threads()`` threads.
 
     Parameters
     ----------
     kernel : kcore.Kernel
-        The module keeps a copy. Fit it first if it needs fitting.
+        The kernel to evaluate. The module keeps a copy, so fit the kernel first if it needs fitting.
 
     Attributes
     ----------
     theta : torch.nn.Parameter
-        The logarithms of the kernel's parameters, in float64. An optimiser doesn't know of their bounds.
+        The logarithms of the kernel's parameters, in float64. PyTorch's optimisers do not enforce the kernel's bounds
+        on them.
     """
 
     def __init__(self, kernel: base.Kernel) -> None:
@@ -65,22 +66,25 @@ class Kernel(torch.nn.Module):
     def kernel(self) -> base.Kernel:
         """A kcore kernel with the current `theta`."""
         theta, first = _array("theta", self.theta), self._first.theta
-        # An entry that only float32 has rounded keeps its number, which may be a whole exponent.
+        # An entry that only differs by rounding to float32 keeps its exact value, which may be an integer exponent.
         return self._first.clone_with_theta(np.where(theta == first.astype(theta.dtype), first, theta))
 
     def forward(self, X: Any, Y: Any = None) -> torch.Tensor:
-        """The matrix ``kernel(X, Y)``. Without Y, the Gram matrix of X."""
+        """Return the matrix `kernel(X, Y)` or, without Y, the Gram matrix of X."""
         return self._evaluated({"X": X, "Y": Y})
 
     def product(self, X: Any, Y: Any, V: Any) -> torch.Tensor:
-        """``kernel(X, Y) @ V`` for a vector or matrix V, in memory linear in the rows. Y may be None."""
+        """Return `kernel(X, Y) @ V` for a vector or matrix V, without storing the kernel matrix.
+
+        Memory is linear in the number of rows. Pass None as Y for the Gram matrix of X.
+        """
         return self._evaluated({"X": X, "Y": Y, "V": V.toarray() if sparse.issparse(V) else V})
 
     def extra_repr(self) -> str:
         """The kernel, which PyTorch shows when it prints the module."""
         try:
             return repr(self.kernel)
-        except (TypeError, ValueError):  # which is when one most wants to look
+        except (TypeError, ValueError):  # theta is invalid, which is when printing it helps most
             return f"{self._first!r}, theta={self.theta.data}"
 
     def _evaluated(self, arguments: dict[str, Any]) -> torch.Tensor:
@@ -94,7 +98,7 @@ class Kernel(torch.nn.Module):
 
 
 class _Call(NamedTuple):
-    """All of a call but its tensors, which PyTorch must see as arguments, and frees after the backward pass."""
+    """A call without its tensors. PyTorch must get those as arguments, and frees them after the backward pass."""
 
     kernel: base.Kernel
     others: dict[str, Any]
@@ -102,7 +106,7 @@ class _Call(NamedTuple):
     is_grad_enabled: bool
 
     def arguments(self, tensors: Sequence[torch.Tensor]) -> tuple[Any, Any, np.ndarray | None]:
-        """X, Y and V, with arrays in the tensors' own memory."""
+        """X, Y and V, with each tensor replaced by an array that shares its memory."""
         arrays = {path: _array(path[0], tensor) for path, tensor in zip(self.paths, tensors, strict=True)}
         found = _mapped(self.others, arrays.get)
         return found["X"], found["Y"], np.asarray(found["V"]) if "V" in found else None
@@ -151,7 +155,7 @@ class _Evaluation(torch.autograd.Function):
 
 
 class _Final(torch.autograd.Function):
-    """A gradient that depends on the other tensors in a way that can't be differentiated."""
+    """Wraps a gradient, so that differentiating it again raises an error."""
 
     @staticmethod
     def forward(context: Any, gradient: torch.Tensor, *sources: Any) -> torch.Tensor:
@@ -165,7 +169,7 @@ class _Final(torch.autograd.Function):
 
 
 def _shared_threads() -> AbstractContextManager[None]:
-    """PyTorch may have an OpenMP runtime of its own, whose limit ours can't see: 1 in a DataLoader's worker, say."""
+    """Respect PyTorch's thread limit (1 in a DataLoader's worker), which may be in a separate OpenMP runtime."""
     return threads(min(get_num_threads(), torch.get_num_threads()))
 
 
@@ -175,7 +179,7 @@ def _array(name: str, tensor: torch.Tensor) -> np.ndarray:
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} is a sparse tensor. Convert it with .to_dense(), or pass a SciPy sparse matrix.")
     if tensor.dtype == torch.bfloat16:
-        raise TypeError(f"{name} is of bfloat16, which kcore can't read. Convert it with .float().")
+        raise TypeError(f"{name} has dtype bfloat16, which kcore can't read. Convert it with .float().")
     return tensor.numpy(force=True)
 
 
@@ -186,7 +190,7 @@ def _tensors(arguments: dict[str, Any]) -> list[tuple[_Path, torch.Tensor]]:
 
 
 def _mapped(arguments: dict[str, Any], function: Callable[[_Path, Any], Any]) -> dict[str, Any]:
-    """The function of each argument, or of each member of one that is a tuple."""
+    """Apply the function to each argument or, if the argument is a tuple, to each of its members."""
 
     def at(path: _Path, data: Any) -> Any:
         if type(data) is tuple:

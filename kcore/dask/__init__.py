@@ -1,4 +1,4 @@
-"""Gram matrices and their products on Dask, with any of its schedulers. Needs Dask."""
+"""Gram matrices and their products on Dask, with any of its schedulers. Install with `pip install 'kcore[dask]'`."""
 
 try:
     import dask.array  # noqa: F401

@@ -24,22 +24,30 @@ def gram(
     sparse: bool = False,
     threshold: float | None = None,
 ) -> da.Array:
-    """``k(X, Y)`` as a lazy Dask array. Each block is one task, on one thread.
+    """Return the kernel matrix `kernel(X, Y)` as a lazy Dask array. Each block is one task, on one thread.
 
-    Blocks beyond a kernel's support are zeros that cost nothing. To find them, each chunk is read once, now. They
-    are many if nearby rows are in the same chunk, so sort the rows by place first.
+    Blocks outside a compact kernel's support are filled with zeros, without evaluating the kernel. To find those
+    blocks, this function reads each chunk once before it returns. More blocks are skipped if nearby rows share a chunk,
+    so sort the rows by location first.
 
     Parameters
     ----------
     kernel : Kernel
         If it learns from data and isn't fitted, a copy is fitted on X, which must then be in memory.
     X, Y : Dask arrays, or any input of the kernel
+        The rows to compare. Without Y, the result is the Gram matrix of X.
     chunks : int or (int, int), optional
-        The rows of X and of Y in a block. By default 4,096, or a Dask array's own if those are no more.
+        The number of rows of X and of Y in a block. The default is 4,096, but a Dask array keeps its own chunks if none
+        is larger than that.
     sparse : bool
-        Make each block a CSR array. Dask can only compute and slice such an array; multiply with `operator`.
+        Make each block a CSR array. Dask can only compute and slice such an array; for products, use `operator`.
     threshold : float, optional
-        With `sparse`, as in `Kernel.sparse`.
+        The threshold of `Kernel.sparse`. It needs `sparse=True`.
+
+    Returns
+    -------
+    dask.array.Array
+        A lazy array of shape (len(X), len(Y)).
 
     Examples
     --------
@@ -52,7 +60,7 @@ def gram(
         raise ValueError("a threshold needs sparse=True")
     grid = Grid(kernel, X, Y, chunks)
     if sparse:
-        grid.first_call().for_sparse(threshold)  # refuses now what every block would
+        grid.first_call().for_sparse(threshold)  # raise any error here rather than in every block
     evaluate = as_task(partial(grid.kernel.sparse, threshold=threshold) if sparse else partial(grid.kernel))
     zeros = partial(csr_array if sparse else np.zeros, dtype=grid.dtype)
 

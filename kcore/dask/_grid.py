@@ -1,4 +1,4 @@
-"""X and Y cut into chunks of rows, and the pairs of chunks that can hold anything but zeros."""
+"""X and Y cut into chunks of rows, and the pairs of chunks whose block may hold non-zeros."""
 
 import copy
 from itertools import pairwise
@@ -40,7 +40,7 @@ class Box(NamedTuple):
 
 class Grid:
     def __init__(self, kernel: Kernel, X: Any, Y: Any, chunks: Any) -> None:
-        self.kernel, self.is_one_sample = _settled(kernel, X), Y is None
+        self.kernel, self.is_one_sample = _kernel_for_blocks(kernel, X), Y is None
         heights = tuple(chunks) if isinstance(chunks, tuple | list) else (chunks, chunks)
         if len(heights) != 2 or (Y is None and heights[0] != heights[1]):
             raise ValueError(f"chunks must be a number of rows or, with Y, one for X and one for Y; not {chunks!r}")
@@ -57,7 +57,7 @@ class Grid:
         return (self.x.parts[i],) if self.is_one_sample and i == j else (self.x.parts[i], self.y.parts[j])
 
     def reachable(self, threshold: float) -> np.ndarray:
-        """For each block, whether some entry can be above the threshold. Under a support, it reads every chunk."""
+        """For each block, whether some entry can be above the threshold. A compact kernel reads every chunk."""
         shape = len(self.x.parts), len(self.y.parts)
         _, support, cut = self.first_call().for_sparse(threshold)
         if support is None or not support.is_searchable or 0 in self.shape:
@@ -75,17 +75,19 @@ class Grid:
 
 
 def as_task(value: Any) -> Delayed:
-    """One node of a graph, which Dask neither searches for others nor hashes."""
+    """Wrap a value as one node of a Dask graph, without Dask hashing it or searching it for other nodes."""
     return dask.delayed(value, traverse=False, pure=False)
 
 
-def _settled(kernel: Kernel, X: Any) -> Kernel:
-    """A copy that is the same function on every block."""
+def _kernel_for_blocks(kernel: Kernel, X: Any) -> Kernel:
+    """A copy of the kernel, fitted if need be, so that it is the same function on every block."""
     check_kernel(kernel)
     if not dask.is_dask_collection(X):
         return fitted_copy(kernel, X)
     if learning_parts(kernel) and not is_fitted(kernel):
-        raise ValueError(f"{kernel!r} learns from its data, which no one block has; call k.fit on a sample first")
+        raise ValueError(
+            f"{kernel!r} learns from its data, but each task sees only one block; call k.fit on a sample first"
+        )
     return copy.copy(kernel)
 
 
@@ -114,7 +116,7 @@ def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
 
 
 def _boxes(kernel: Kernel, reference: Any, chunk: Any, threshold: float) -> list[Box]:
-    """The reference is a row of X, which sets the order of a table's columns."""
+    """The chunk's bounds in each region of the support. `reference`, a row of X, orders a table's columns."""
     _, support, _ = Call.of(kernel, reference, chunk).for_sparse(threshold)
     regions = support.regions if support is not None and support.is_searchable else ()
     return [

@@ -13,10 +13,24 @@ from kcore.dask._grid import Grid, as_task
 
 
 def operator(kernel: Kernel, X: Any, Y: Any = None, *, chunks: int | tuple[int, int] | None = None) -> LinearOperator:
-    """``k.operator(X, Y)`` with its products on Dask's current scheduler. `kcore.solve` takes it as ``operator=``.
+    """Return a linear operator like `kernel.operator(X, Y)`, whose products run on Dask's current scheduler.
 
-    The rows are sent to the workers once. After that only pieces of vectors move, and no block is ever stored.
-    Blocks beyond a kernel's support are skipped. The parameters are those of `gram`.
+    Pass it to `kcore.solve` as `operator=`. The rows are sent to the workers once. After that only pieces of vectors
+    are transferred, and no block is ever stored. Blocks outside a compact kernel's support are skipped.
+
+    Parameters
+    ----------
+    kernel : Kernel
+        If it learns from data and isn't fitted, a copy is fitted on X, which must then be in memory.
+    X, Y : Dask arrays, or any input of the kernel
+        The rows to compare. Without Y, the operator is that of the Gram matrix of X.
+    chunks : int or (int, int), optional
+        The number of rows of X and of Y in a block, as in `gram`.
+
+    Returns
+    -------
+    scipy.sparse.linalg.LinearOperator
+        An operator of shape (len(X), len(Y)).
 
     Examples
     --------
@@ -30,7 +44,7 @@ def operator(kernel: Kernel, X: Any, Y: Any = None, *, chunks: int | tuple[int, 
 class _GridOperator(RealOperator):
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid.dtype, grid.shape)
-        # Unlike scattered data, what is persisted can be made again if its worker dies.
+        # Unlike scattered data, persisted data can be computed again if its worker dies.
         self._kernel, x_parts, y_parts = dask.persist(as_task(grid.kernel), grid.x.parts, grid.y.parts)
         grid.x, grid.y = grid.x._replace(parts=x_parts), grid.y._replace(parts=y_parts)
         self._grid, self._reachable = grid, grid.reachable(0)

@@ -1,7 +1,8 @@
-"""The kernel and distance functions of ``sklearn.metrics.pairwise``, with its signatures and values, and more.
+"""Drop-in replacements for the kernel and distance functions of `sklearn.metrics.pairwise`, plus further kernels.
 
-Changing the import is the whole migration. Here scikit-learn's rules hold for parameter ranges, dtypes and
-sparse results, and columns are matched by position.
+The signatures and values are scikit-learn's, so you only need to change the import. Unlike kcore's kernel classes,
+these functions follow scikit-learn's rules for parameter ranges, dtypes and sparse results, and they match columns by
+position.
 """
 
 from kcore import _naming

@@ -10,7 +10,7 @@ from kcore._graph.ranking import ranking
 from kcore._machine import require_memory
 from kcore._run import nearest, pairs
 from kcore._run.plan import Plan
-from kcore.pairwise._by_name import Metric, check_metric, chunks, on_engine, read_for
+from kcore.pairwise._by_name import Metric, check_metric, chunks, is_scipy_metric, on_engine, read_for
 from kcore.pairwise._distances import distance_metrics
 
 #: Names that only these functions take.
@@ -23,10 +23,27 @@ _CHUNK_MIB = 64
 def pairwise_distances_argmin_min(
     X: Any, Y: Any, *, axis: int = 1, metric: Metric = "euclidean", metric_kwargs: dict[str, Any] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of X, the position of the nearest row of Y and the distance to it. The matrix is never stored.
+    """For each row of X, find the nearest row of Y and the distance to it, without storing the distance matrix.
 
-    Ties go to the lower position, and a NaN distance loses to any other. With ``axis=0``, X and Y change places.
-    `metric_kwargs` holds the metric's parameters.
+    Ties go to the lower index, and a NaN distance loses to any other.
+
+    Parameters
+    ----------
+    X, Y : arrays, data frames or sparse matrices
+        The query rows, and the rows to search.
+    axis : {1, 0}
+        With 0, X and Y change places: the result has the nearest row of X for each row of Y.
+    metric : str or callable
+        As in `pairwise_distances`, except for "precomputed".
+    metric_kwargs : dict, optional
+        The metric's parameters.
+
+    Returns
+    -------
+    indices : ndarray
+        The index of each query's nearest row.
+    distances : ndarray
+        The distance to that row.
 
     Examples
     --------
@@ -35,7 +52,7 @@ def pairwise_distances_argmin_min(
     """
     metric, kwds = _metric_of(metric, metric_kwargs)
     x, y = _rows(X, Y, axis, metric)
-    # Between a sparse row and a full one, a single pair takes as long as many in a matrix.
+    # With one sparse and one dense argument, a single pair takes as long as many pairs in a matrix.
     is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
     if is_mixed or not (plan := on_engine(x, y, metric, kwds)):
         return _by_chunks(x, y, metric, kwds)
@@ -47,7 +64,7 @@ def pairwise_distances_argmin_min(
 def pairwise_distances_argmin(
     X: Any, Y: Any, *, axis: int = 1, metric: Metric = "euclidean", metric_kwargs: dict[str, Any] | None = None
 ) -> np.ndarray:
-    """The positions alone of `pairwise_distances_argmin_min`."""
+    """For each row of X, find the index of the nearest row of Y. See `pairwise_distances_argmin_min`."""
     metric, kwds = _metric_of(metric, metric_kwargs)
     x, y = _rows(X, Y, axis, metric)
     plan = on_engine(x, y, metric, kwds)
@@ -69,7 +86,7 @@ def _metric_of(metric: Metric, metric_kwargs: dict[str, Any] | None) -> tuple[Me
 
 
 def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
-    """Those that search, and those that are searched."""
+    """The query rows, and the rows to search."""
     if axis not in (0, 1):
         raise ValueError(f"axis must be 0 or 1, not {axis!r}")
     if metric == "precomputed" or Y is None:
@@ -85,7 +102,7 @@ def _least(plan: Plan) -> np.ndarray:
 
 
 def _by_chunks(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    if not callable(metric) and metric not in distance_metrics():
+    if is_scipy_metric(metric):
         x, y = _dense(x, metric), _dense(y, metric)
     indices, values = [np.empty(0, np.int64)], []
     for _, chunk in chunks(x, y, metric, None, _CHUNK_MIB, kwds):
@@ -97,5 +114,5 @@ def _by_chunks(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> tuple[np
 def _dense(rows: Any, metric: Metric) -> Any:
     if not sparse.issparse(rows):
         return rows
-    require_memory(8 * math.prod(rows.shape), f"Making the rows dense, for the metric {metric!r},", "Pass fewer.")
+    require_memory(8 * math.prod(rows.shape), f"Making the rows dense, for the metric {metric!r},", "Pass fewer rows.")
     return rows.toarray()

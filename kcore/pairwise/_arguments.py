@@ -46,7 +46,7 @@ def read_pair(X: Any, Y: Any) -> Pair:
 
 
 def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The same as dense arrays, which may hold NaN. They are one object if Y is left out or is X."""
+    """X and Y as dense arrays that may hold NaN. They are one object if Y is left out or is X."""
     x, y = (side.sample for side in Pair.of(*_converted(X, Y))[:2])
     if x.table is not None and y.table is not None:
         _warn_if_reordered(x.table, y.table)
@@ -67,7 +67,7 @@ def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.nda
 
 
 def as_floats(X: Any, Y: Any) -> tuple[Any, Any]:
-    """The same as checked arrays or CSR arrays of one dtype and width. They are one object as above."""
+    """X and Y as checked dense or CSR arrays of one dtype and width. They are one object if Y is left out or is X."""
     x, y = (points.values for points in read_pair(X, Y).read([points_of(SAMPLE)] * 2))
     dtype = np.result_type(x.dtype, y.dtype)
     return (x, x) if x is y else (x.astype(dtype, copy=False), y.astype(dtype, copy=False))
@@ -87,7 +87,7 @@ def _converted(X: Any, Y: Any) -> tuple[Any, Any]:
 def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
     """The data, and its columns if it is a frame.
 
-    scikit-learn has NumPy convert a frame. That is done here too, for the frames that a kernel class reads otherwise.
+    scikit-learn converts frames with NumPy. This does the same wherever a kernel class would read them differently.
     """
     if not (hasattr(data, "columns") and hasattr(data, "__array__")):
         return data, None
@@ -125,7 +125,7 @@ def threads_for(n_jobs: int | None) -> AbstractContextManager[Any]:
 
 
 def setting(name: str, default: Any) -> Any:
-    """One of scikit-learn's, which can differ from the default only once that is imported."""
+    """A setting of scikit-learn's. It can differ from the default only if scikit-learn has been imported."""
     return sys.modules["sklearn"].get_config().get(name, default) if "sklearn" in sys.modules else default
 
 
@@ -135,7 +135,7 @@ def configured_csr(matrix: Any) -> Any:
 
 
 def precomputed(X: Any, Y: Any, values: Any = None) -> Any:
-    """X's numbers, which the caller may have read already, once their shape is checked."""
+    """Check the shape of a precomputed X, and return its values. Pass `values` if they have been read already."""
     pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
     values, n_indexed = pair.x.sample.points().values if values is None else values, len(pair.y.sample)
     if values.shape[1] != n_indexed:
@@ -146,7 +146,7 @@ def precomputed(X: Any, Y: Any, values: Any = None) -> Any:
 
 
 def pair_by_pair(function: Callable[..., float], X: Any, Y: Any, kwds: dict[str, Any]) -> np.ndarray:
-    """A function of two rows decides for itself what a row is: it may be a string, or hold NaN."""
+    """Call the function on each pair of rows. The rows are not checked, since it may accept strings or NaN."""
     symmetric = Y is None or Y is X
     x, y = rows_of(X), rows_of(X if symmetric else Y)
     is_single = all(getattr(rows[0], "dtype", None) == np.float32 for rows in (x, y) if len(rows))

@@ -33,20 +33,27 @@ def pairwise_distances(
     ensure_all_finite: bool | str = True,
     **kwds: Any,
 ) -> Any:
-    """The distance matrix for a metric.
+    """Compute the distance between each row of X and each row of Y.
 
     Parameters
     ----------
     X, Y : arrays, data frames or sparse matrices
+        The rows to compare. Without Y, X is compared with itself.
     metric : str or callable
         A name from `distance_metrics`; one of SciPy's, which need dense rows; or a function of two rows, which is
         called for each pair. "precomputed" returns X.
     n_jobs : int, optional
         As in `pairwise_kernels`.
     ensure_all_finite : bool or "allow-nan"
-        Whether NaN and infinity are refused, for "precomputed", SciPy's metrics and functions.
-    **kwds
+        Whether to refuse NaN and infinity; "allow-nan" refuses only infinity. It applies to "precomputed", SciPy's
+        metrics and callables.
+    **kwds : dict
         The metric's parameters.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Y))
+        The distances. A sparse precomputed matrix stays sparse.
     """
     check_metric(metric)
     if ensure_all_finite not in (True, False, "allow-nan"):
@@ -79,9 +86,12 @@ def check_metric(metric: Metric) -> None:
         raise ValueError(f"metric must be a callable or one of {sorted(names)}, not {metric!r}")
 
 
+def is_scipy_metric(metric: Metric) -> bool:
+    return not callable(metric) and metric not in distance_metrics()
+
+
 def _require_dense(X: Any, Y: Any, metric: Metric) -> None:
-    is_scipys = not callable(metric) and metric not in distance_metrics()
-    if is_scipys and (sparse.issparse(X) or sparse.issparse(Y)):
+    if is_scipy_metric(metric) and (sparse.issparse(X) or sparse.issparse(Y)):
         raise TypeError(f"the metric {metric!r} needs dense rows; those of distance_metrics() take sparse ones")
 
 
@@ -90,7 +100,7 @@ def _given(X: Any, Y: Any) -> list[Any]:
 
 
 def read_for(metric: Metric, X: Any, Y: Any, ensure_all_finite: bool | str = True) -> tuple[Any, Any]:
-    """The rows as this metric takes them: as floats, with gaps, or as bits."""
+    """The rows as this metric takes them: as finite floats, as floats that may be NaN, or as booleans."""
     x, y = _read(X, Y, "allow-nan" if metric == "nan_euclidean" else ensure_all_finite)
     if metric not in _ON_BITS:
         return x, y
@@ -109,7 +119,7 @@ def _read(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
 
 
 def _for_function(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
-    """Rows of floats are checked, and all rows are then passed on as they are."""
+    """Check that floats are finite, and return X and Y unchanged for a callable metric."""
     for name, data in zip("XY", _given(X, Y), strict=False):
         cells = data.tocsr().data if sparse.issparse(data) else np.asarray(data)
         if not ensure_all_finite or cells.dtype.kind != "f":
@@ -140,7 +150,7 @@ def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> Plan | No
 
 
 def _with_statistics(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> dict[str, Any]:
-    """Two metrics need a statistic of the data. SciPy would take it from whichever rows it is given."""
+    """Add the variances or inverse covariance that two metrics need. SciPy would estimate them anew for each chunk."""
     name = {"seuclidean": "V", "mahalanobis": "VI"}.get(metric) if isinstance(metric, str) else None
     if name is None or name in kwds:
         return kwds
@@ -159,17 +169,28 @@ def pairwise_distances_chunked(
     working_memory: float | None = None,
     **kwds: Any,
 ) -> Iterator[Any]:
-    """The matrix of `pairwise_distances` from top to bottom, some rows at a time.
+    """Yield the matrix of `pairwise_distances` in chunks of rows, from top to bottom.
 
     Parameters
     ----------
-    X, Y, metric, n_jobs, **kwds
-        As in `pairwise_distances`.
+    X, Y : arrays, data frames or sparse matrices
+        The rows to compare. Without Y, X is compared with itself.
     reduce_func : callable, optional
         ``reduce_func(chunk, first_row)`` is yielded in place of each chunk. It returns None, a sequence with an item
         for each row of the chunk, or a tuple of such sequences.
+    metric : str or callable
+        As in `pairwise_distances`.
+    n_jobs : int, optional
+        As in `pairwise_kernels`.
     working_memory : float, optional
-        The size of a chunk in MiB, though it has at least one row. The default is scikit-learn's setting, or 1,024.
+        The size of a chunk in MiB. A chunk has at least one row. The default is scikit-learn's setting, or 1,024.
+    **kwds : dict
+        The metric's parameters.
+
+    Yields
+    ------
+    ndarray or object
+        Each chunk of distances, or what `reduce_func` returns for it.
     """
     check_metric(metric)
     working_memory = setting("working_memory", 1024) if working_memory is None else working_memory
@@ -188,7 +209,7 @@ def chunks(
     if callable(metric):
         given = [data.tocsr() if sparse.issparse(data) else np.asarray(data) for data in _given(X, Y)]
         x, y = given[0], given[-1]
-    else:  # read as a whole, so that an error gives the row in the whole
+    else:  # read all rows at once, so that an error gives the row's number in X rather than in its chunk
         x, y = read_for(metric, X, Y, kwds.get("ensure_all_finite", True))
     kwds, height = _with_statistics(x, y, metric, kwds), max(1, int(mebibytes * 2**20 / (8 * max(1, y.shape[0]))))
     for top in range(0, x.shape[0], height):

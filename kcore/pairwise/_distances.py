@@ -15,9 +15,11 @@ from kcore.pairwise._arguments import as_floats, rows_of
 def euclidean_distances(
     X: Any, Y: Any = None, *, Y_norm_squared: Any = None, squared: bool = False, X_norm_squared: Any = None
 ) -> np.ndarray:
-    """|x - y|, or its square. It keeps its relative accuracy for close rows and far from the origin.
+    """Compute the Euclidean distances `|x - y|`, or their squares if `squared` is true.
 
-    The squared norms are checked for their shape, and are not used: distances made from them would cancel.
+    The result keeps its relative accuracy for close rows, and for rows far from the origin. `X_norm_squared` and
+    `Y_norm_squared` are only checked for their shape, because distances computed from them would suffer from
+    cancellation.
 
     Examples
     --------
@@ -34,22 +36,24 @@ def euclidean_distances(
 def nan_euclidean_distances(
     X: Any, Y: Any = None, *, squared: bool = False, missing_values: Any = np.nan, copy: bool = True
 ) -> np.ndarray:
-    """The Euclidean distance on the features that both rows have, with its square scaled up to all features.
+    """Compute Euclidean distances between rows with missing values, which are the cells equal to `missing_values`.
 
-    It is NaN for two rows that share none. The input is never changed, whatever `copy` is.
+    Each pair uses the features that both rows have, and its squared distance is scaled up to the full number of
+    features. The distance is NaN for two rows that share no feature. With `squared`, the squares are returned. The
+    input is never changed, whatever `copy` is.
     """
     return metrics.matrix(metrics.nan_euclidean(X, Y, squared=squared, missing_values=missing_values, copy=copy))
 
 
 def manhattan_distances(X: Any, Y: Any = None) -> np.ndarray:
-    """sum_i |x_i - y_i|, always in float64."""
+    """Compute the Manhattan distances `sum_i |x_i - y_i|`, always in float64."""
     is_double = getattr(X, "dtype", None) == np.float64
     matrix = Compiler.of(metrics.Manhattan()).on_plain_input(X, Y) if is_double else None
     return metrics.matrix(metrics.OWN["manhattan"](X, Y)) if matrix is None else matrix
 
 
 def cosine_distances(X: Any, Y: Any = None) -> np.ndarray:
-    """1 - `cosine_similarity`. If Y is left out or is X, the diagonal is 0."""
+    """Compute 1 minus `cosine_similarity`. If Y is left out or is X, the diagonal is 0."""
     distances = metrics.matrix(metrics.OWN["cosine"](X, Y))
     if Y is None or Y is X:
         np.fill_diagonal(distances, 0)
@@ -57,22 +61,28 @@ def cosine_distances(X: Any, Y: Any = None) -> np.ndarray:
 
 
 def haversine_distances(X: Any, Y: Any = None) -> np.ndarray:
-    """The angle between points on a sphere, always in float64. The columns are latitude and longitude, in radians."""
+    """Compute the great-circle angles between points on a sphere, always in float64.
+
+    The two columns are latitude and longitude, in radians.
+    """
     return metrics.matrix(metrics.OWN["haversine"](X, Y))
 
 
 def paired_euclidean_distances(X: Any, Y: Any) -> np.ndarray:
-    """The Euclidean distance from each row of X to the same row of Y."""
+    """Compute the Euclidean distance from each row of X to the same row of Y."""
     return _paired(metrics.Euclidean(), X, Y)
 
 
 def paired_manhattan_distances(X: Any, Y: Any) -> np.ndarray:
-    """The Manhattan distance from each row of X to the same row of Y."""
+    """Compute the Manhattan distance from each row of X to the same row of Y."""
     return _paired(metrics.Manhattan(), X, Y)
 
 
 def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
-    """Half the squared distance from each row of X to the same row of Y, once both have length 1."""
+    """Compute the cosine distance from each row of X to the same row of Y.
+
+    It is half the squared Euclidean distance between the two rows, after scaling both to length 1.
+    """
     return _paired(metrics.HalfSquaredChord(), X, Y)
 
 
@@ -104,7 +114,7 @@ _PAIRED = {
 
 
 def paired_distances(X: Any, Y: Any, *, metric: str | Callable[..., float] = "euclidean", **kwds: Any) -> np.ndarray:
-    """The distance from each row of X to the same row of Y.
+    """Compute the distance from each row of X to the same row of Y.
 
     The metric is "euclidean", "l2", "manhattan", "cityblock", "l1", "cosine", or a function of two rows. As in
     scikit-learn, `kwds` are ignored.
@@ -132,5 +142,8 @@ _BY_NAME: dict[str, Callable[..., np.ndarray] | None] = {
 
 
 def distance_metrics() -> dict[str, Callable[..., np.ndarray] | None]:
-    """The functions that `pairwise_distances` knows by name, besides SciPy's: the same names as in scikit-learn."""
+    """Return a dict from metric names to functions, with the same names as in scikit-learn.
+
+    `pairwise_distances` accepts these names, and also those of SciPy's metrics.
+    """
     return _BY_NAME

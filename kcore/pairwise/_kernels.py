@@ -45,7 +45,7 @@ class _rbf_kernel(RBF):
 
 
 class _laplacian_kernel(RBF):
-    """Only so that errors name the function."""
+    """This subclass exists so that error messages name the function."""
 
 
 class _sigmoid_kernel(Tanh):
@@ -67,7 +67,7 @@ class Cosine(Linear):
         dots = vectors.leaf(DOT).keep_small_values()
         usual = precision.SINGLE if vectors.is_single and not vectors.is_sparse else precision.DOUBLE
         plain = ops.multiply_within(dots, vectors.through(_inverse_norms, usual).leaf(DOT), -1, 1)
-        # Extreme values then need no wider type.
+        # Scaling the rows to length 1 first handles extreme values without a wider type.
         of_units = ops.clip(vectors.encoded(unit_rows).leaf(DOT), -1, 1)
         reads = vectors.x, vectors.y
         return Decision(lambda pair, x, y, plain: of_units if dots.precision_on(x, y) > usual else None, plain, reads)
@@ -77,7 +77,7 @@ _SQUARED_NORMS = Graph([Vectors(SAMPLE, SAMPLE).leaf(DOT)])
 
 
 def _inverse_norms(points: Points, level: int) -> Points:
-    """As a column, with 0 for a row of zeros."""
+    """1 / |x| for each row as a column, with 0 for a row of zeros."""
     side = Side(Sample("the rows", points.values))
     side.values[SAMPLE] = points
     norms = np.sqrt(pairs.diagonal(Plan(_SQUARED_NORMS, Pair.along(side), precision.DTYPES[level])).T)
@@ -87,7 +87,7 @@ def _inverse_norms(points: Points, level: int) -> Points:
 def _scalar(gamma: Any) -> Any:
     """scikit-learn also takes gamma as an array of one element."""
     if isinstance(gamma, np.ndarray) and gamma.size != 1:
-        raise ValueError(f"gamma must be one number, not {gamma.size}; the class RBF takes one a feature")
+        raise ValueError(f"gamma must be one number, not {gamma.size}; the class RBF takes one per feature")
     return gamma.item() if isinstance(gamma, np.ndarray) else gamma
 
 
@@ -97,7 +97,7 @@ def _stays_sparse(X: Any, Y: Any, dense_output: bool) -> bool:
 
 
 def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
-    """x.y. With ``dense_output=False``, two sparse inputs give a sparse result."""
+    """Compute the dot products `x.y`. With ``dense_output=False``, two sparse inputs give a sparse result."""
     if not _stays_sparse(X, Y, dense_output):
         return matrix_of(Linear(), X, Y)
     x, y = as_floats(X, Y)
@@ -106,7 +106,7 @@ def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
 
 
 def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
-    """x.y / (|x| |y|), or 0 for a row of zeros. ``dense_output`` is as in `linear_kernel`."""
+    """Compute `x.y / (|x| |y|)`, or 0 for a row of zeros. `dense_output` is as in `linear_kernel`."""
     if not _stays_sparse(X, Y, dense_output):
         return matrix_of(Cosine(), X, Y)
     x, y = map(unit_rows, as_floats(X, Y))
@@ -118,22 +118,22 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
 def polynomial_kernel(
     X: Any, Y: Any = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
 ) -> np.ndarray:
-    """(gamma x.y + coef0)^degree. The degree may be fractional."""
+    """Compute `(gamma x.y + coef0)^degree`. The degree may be fractional. The default gamma is 1 / n_features."""
     return matrix_of(_polynomial_kernel(degree, gamma=_scalar(gamma), coef0=coef0), X, Y)
 
 
 def sigmoid_kernel(X: Any, Y: Any = None, gamma: float | None = None, coef0: float = 1) -> np.ndarray:
-    """tanh(gamma x.y + coef0)."""
+    """Compute `tanh(gamma x.y + coef0)`. The default gamma is 1 / n_features."""
     return matrix_of(_sigmoid_kernel(_scalar(gamma), coef0=coef0), X, Y)
 
 
 def rbf_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
-    """exp(-gamma |x - y|^2). The default gamma is 1 / n_features."""
+    """Compute `exp(-gamma |x - y|^2)`. The default gamma is 1 / n_features."""
     return matrix_of(_rbf_kernel(_scalar(gamma)), X, Y)
 
 
 def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.ndarray:
-    """exp(-gamma sum_i |x_i - y_i|), always in float64."""
+    """Compute `exp(-gamma sum_i |x_i - y_i|)`, always in float64. The default gamma is 1 / n_features."""
     kernel = _laplacian_kernel(_scalar(gamma), beta=1)
     if isinstance(X, np.ndarray) and X.dtype == np.float64:
         return matrix_of(kernel, X, Y)
@@ -141,27 +141,30 @@ def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.nd
 
 
 def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:
-    """exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i)), for non-negative input."""
+    """Compute `exp(-gamma sum_i (x_i - y_i)^2 / (x_i + y_i))`, for non-negative input."""
     return matrix_of(Chi2(_scalar(gamma)), X, Y)
 
 
 def additive_chi2_kernel(X: Any, Y: Any = None) -> np.ndarray:
-    """-sum_i (x_i - y_i)^2 / (x_i + y_i), for non-negative input. It is only conditionally positive definite."""
+    """Compute `-sum_i (x_i - y_i)^2 / (x_i + y_i)`, for non-negative input.
+
+    This kernel is only conditionally positive definite.
+    """
     return matrix_of(_additive_chi2_kernel(), X, Y)
 
 
 def anova_kernel(X: Any, Y: Any = None, gamma: Any = None, degree: int = 1) -> np.ndarray:
-    """The matrix of `kcore.ANOVA`."""
+    """Compute the matrix of `kcore.ANOVA`."""
     return matrix_of(ANOVA(gamma, degree=degree), X, Y)
 
 
 def canberra_kernel(X: Any, Y: Any = None, gamma: Any = 1) -> np.ndarray:
-    """The matrix of `kcore.Canberra`."""
+    """Compute the matrix of `kcore.Canberra`."""
     return matrix_of(Canberra(gamma), X, Y)
 
 
 def rational_quadratic_kernel(X: Any, Y: Any = None, a: float = 1, alpha: float = 1, beta: float = 2) -> np.ndarray:
-    """The matrix of `kcore.RationalQuadratic`."""
+    """Compute the matrix of `kcore.RationalQuadratic`."""
     return matrix_of(RationalQuadratic(a=a, alpha=alpha, beta=beta), X, Y)
 
 
@@ -171,19 +174,19 @@ def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
 
 
 def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
-    """The matrix of `kcore.Triangular`, as CSR unless ``dense_output=True``."""
+    """Compute the matrix of `kcore.Triangular`, as CSR unless ``dense_output=True``."""
     return _compact_matrix(Triangular(radius), read_pair(X, Y), dense_output)
 
 
 def truncated_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
-    """The matrix of `kcore.Truncated`, as CSR unless ``dense_output=True``."""
+    """Compute the matrix of `kcore.Truncated`, as CSR unless ``dense_output=True``."""
     return _compact_matrix(Truncated(radius), read_pair(X, Y), dense_output)
 
 
 def wendland_kernel(
     X: Any, Y: Any = None, radius: Any = 1, order: int = 1, dim: int | None = None, dense_output: bool = False
 ) -> Any:
-    """The matrix of `kcore.Wendland`, as CSR unless ``dense_output=True``."""
+    """Compute the matrix of `kcore.Wendland`, as CSR unless ``dense_output=True``."""
     return _compact_matrix(Wendland(radius, order=order, dim=dim), read_pair(X, Y), dense_output)
 
 
@@ -201,7 +204,7 @@ _METRICS: dict[str, Callable[..., Any]] = {
 
 
 def kernel_metrics() -> dict[str, Callable[..., Any]]:
-    """The functions that `pairwise_kernels` knows by name: the same names as in scikit-learn."""
+    """Return a dict from the names that `pairwise_kernels` accepts to their functions. The names are scikit-learn's."""
     return _METRICS
 
 
@@ -214,21 +217,28 @@ def pairwise_kernels(
     n_jobs: int | None = None,
     **kwds: Any,
 ) -> Any:
-    """The kernel matrix for a metric.
+    """Compute the kernel between each row of X and each row of Y.
 
     Parameters
     ----------
     X, Y : arrays, data frames or sparse matrices
+        The rows to compare. Without Y, X is compared with itself.
     metric : str or callable
         A name from `kernel_metrics`; "precomputed", which returns X; a kcore or Gaussian-process kernel; or a
-        function of two rows, which is called for each pair. As in scikit-learn, a kernel is given X as Y too if that
-        is None, so a white noise term adds nothing.
+        function of two rows, which is called for each pair. As in scikit-learn, a kernel object is called as
+        `metric(X, X)` if Y is None, so a white noise term adds nothing.
     filter_params : bool
         Whether to drop the `kwds` that the named metric doesn't take.
     n_jobs : int, optional
-        The most threads to use, with -1 for all and -2 for all but one. The default is `kcore.get_num_threads`.
-    **kwds
+        The maximum number of threads to use, with -1 for all and -2 for all but one. The default is
+        `kcore.get_num_threads`.
+    **kwds : dict
         The metric's parameters.
+
+    Returns
+    -------
+    ndarray of shape (len(X), len(Y))
+        The kernel matrix. It is sparse if a sparse matrix is precomputed, or if `dense_output=False` asks for that.
     """
     with threads_for(n_jobs):
         if isinstance(metric, Kernel):

@@ -151,7 +151,7 @@ OF_SCIPY = {
 
 
 def matrix(plan: Plan) -> np.ndarray:
-    """Tiny cells are common, and tiny distances are not. So only those distances are computed in a wider type."""
+    """The distance matrix. Tiny inputs are common but tiny distances are rare, so only the latter use a wider type."""
     plain = Plan(plan.graph.rewritten(_without_small_values), plan.pair, plan.dtype)
     distances = dense.allocate(plan.shape, plan.dtype, "Use pairwise_distances_chunked.")
     if not dense.fill(plain, [distances]):
