@@ -1,1 +1,1 @@
-"""The kernels, one family a file. Import them from `kcore`."""
+"""The kernels, with one family per file. Import them from `kcore`."""

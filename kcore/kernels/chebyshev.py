@@ -18,7 +18,7 @@ from kcore._prepare.points import Points
 
 
 def _terms(values: np.ndarray, degree: int) -> list[np.ndarray]:
-    """T_0 to T_degree, or to T_1: a column for each even one, and d for each odd one."""
+    """Return T_0 to T_degree, and at least to T_1. An even one has one column, and an odd one has d columns."""
     x = values.astype(np.float64 if degree <= 10 else np.longdouble)  # rounding errors grow as the degree squared
     terms = [np.ones((len(x), 1), x.dtype), x]
     for j in range(2, degree + 1):
@@ -28,7 +28,7 @@ def _terms(values: np.ndarray, degree: int) -> list[np.ndarray]:
 
 
 def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> np.ndarray:
-    """The recurrence, backwards."""
+    """Differentiate `_polynomials` by running its recurrence backwards."""
     terms = _terms(values, degree)
     x, ends = terms[1], np.cumsum([term.shape[1] for term in terms[: degree + 1]])
     adjoints = np.hsplit(adjoint.astype(x.dtype), ends[:-1])
@@ -48,7 +48,7 @@ def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
 
 @pulled_back_by(lambda adjoint, values: -2 * adjoint * values)
 def _headroom(values: np.ndarray) -> np.ndarray:
-    """d - |x|^2 as a column, exact near the pole, where it cancels."""
+    """Return d - |x|^2 as a column. Near the kernel's pole it cancels, so it is computed more precisely there."""
     d = values.shape[1]
     with np.errstate(over="ignore"):
         headroom = d - np.square(values, dtype=np.float64).sum(axis=1)
@@ -61,7 +61,7 @@ def _headroom(values: np.ndarray) -> np.ndarray:
 
 
 def _weighted_sum(vectors: Vectors, degree: int) -> Node:
-    """sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) as a sum of parts that can't cancel."""
+    """Return sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) written as a sum of parts that can't cancel."""
     squared = vectors.distance(SQUARED)
     gap = ops.add(vectors.encoded(_headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
     width = degree // 2 + 1 + (degree + 1) // 2 * vectors.n_features
@@ -131,7 +131,7 @@ class GeneralizedChebyshev(VectorKernel):
         if len(outside):
             raise ValueError(
                 f"{source.name} has a squared norm of at least d = {points.n_features} at row {outside[0]}, but "
-                "GeneralizedChebyshev needs less; scale the features to, say, [-0.9, 0.9]"
+                "GeneralizedChebyshev needs it to be below d; scale the features to, say, [-0.9, 0.9]"
             )
 
     def _formula(self, vectors: Vectors) -> Node:

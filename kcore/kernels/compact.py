@@ -25,7 +25,7 @@ class _WithRadius(VectorKernel):
 
 
 def reciprocals(radius: Amount, is_single: bool = False) -> Amount:
-    """1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
+    """Return 1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
     if radius.is_scalar:
         return (1 / radius).rounded(reciprocal_above(radius.value, is_single))
     return (1 / radius).rounded(np.array([reciprocal_above(value, is_single) for value in radius.value]))
@@ -40,7 +40,7 @@ def reciprocal_above(value: float, is_single: bool = False) -> float:
 
 
 class _InBall(_WithRadius):
-    """A function of s = |(x - y) / radius| that is 0 from s = 1 on."""
+    """The base of kernels that are a function of s = |(x - y) / radius|, and are 0 for s >= 1."""
 
     def _takes_sparse(self) -> bool:
         return True
@@ -62,12 +62,12 @@ class _InBall(_WithRadius):
         return Fading(value, ops.affine(distance, slope), is_steady=True)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
-        """The kernel is a power of (1 - s)+ times a polynomial in s: that power, and the coefficients."""
+        """Return the exponent and the coefficients that write the kernel as max(1 - s, 0)^exponent p(s)."""
         raise NotImplementedError
 
 
 def _profile(distance: Node, slope: Amount, exponent: float, coefficients: Any) -> tuple[Node, Node]:
-    """(1 - s)+ to a power, and a polynomial in s = slope * distance."""
+    """Return the kernel's two factors: max(1 - s, 0)^exponent, and the polynomial in s = slope * distance."""
     # Far outside the support, high powers of s could overflow.
     s = ops.affine(distance, slope)
     polynomial = ops.polynomial(ops.clip(s, 0, 1) if len(coefficients) > 2 else s, coefficients)
@@ -75,7 +75,7 @@ def _profile(distance: Node, slope: Amount, exponent: float, coefficients: Any) 
 
 
 def _ramp_power(distance: Node, slope: Amount, exponent: float) -> Node:
-    """(1 - s)+ to a power."""
+    """Return max(1 - s, 0)^exponent, with s = slope * distance."""
     ramp = ops.ramp(distance, slope)
     if exponent <= 8 and exponent % 1 == 0:
         return ops.power(ramp, exponent)
@@ -102,7 +102,7 @@ class Triangular(_InBall):
     """
 
     def _traits(self, n_features: int | None) -> Traits:
-        caveat = "it is positive semi-definite on one feature only; Askey and Wendland are on any number"
+        caveat = "it is positive semi-definite on one feature only; for more features, use Askey or Wendland"
         return self._traits_if(n_features == 1, caveat)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:

@@ -34,7 +34,7 @@ class _Decompose(Parameter):
     def __set__(self, kernel: Any, value: Any) -> None:
         previous = kernel.__dict__.get(self.name, value)
         super().__set__(kernel, value)
-        if not same_value(previous, value):  # what was learned is about other parts
+        if not same_value(previous, value):  # the fit was made on the old decomposition's parts
             kernel._discard_fit()
 
 
@@ -116,7 +116,7 @@ class Convolution(Kernel, NumberedParts):
 
 
 class _Factor(NamedTuple):
-    """One position of the tuples: its kernel, and the encodings of the Sides that hold the distinct parts there."""
+    """One position in the tuples: its kernel, and the encodings of the sides that hold its distinct parts."""
 
     compiler: Compiler
     position: int
@@ -127,7 +127,7 @@ class _Factor(NamedTuple):
 def _bind(
     factors: list[_Factor], varied: tuple[int, int] | None, pair: Pair, x: Decompositions, y: Decompositions
 ) -> Evaluator:
-    """`varied` is a position and an entry of its kernel's theta, for the derivative in that."""
+    """Return the evaluator of the kernel, or of its derivative if `varied` is (position, index in its theta)."""
     require_same_columns(*pair.lead_first((x.frame, y.frame)))
     if not (len(x.tuples) and len(y.tuples)):
         return Evaluator(lambda rows, columns: np.zeros((x.weights[rows].shape[0], y.weights[columns].shape[0])))
@@ -138,13 +138,13 @@ def _bind(
             plans.append(call.plan_with_gradient(varied[1]) if varied and varied[0] == position else call.plan())
         except (TypeError, ValueError):
             for side, found in ((pair.x, x), (pair.y, y)):
-                _blame_a_row(compiler, side.sample.name, found, position)
+                _raise_for_first_bad_row(compiler, side.sample.name, found, position)
             raise
     return sum_over_parts(x, y, plans)
 
 
-def _blame_a_row(compiler: Compiler, name: str, found: Decompositions, position: int) -> None:
-    """Raise the error of the first row whose own parts are refused, since a place among all parts says little."""
+def _raise_for_first_bad_row(compiler: Compiler, name: str, found: Decompositions, position: int) -> None:
+    """Raise the error for the first row whose parts are invalid, since an index among all rows' parts is no help."""
     for row in range(found.weights.shape[0]):
         if parts := found.parts_of_row(row, position):
             own = Side(as_sample(f"the parts list of {name}'s row {row}", parts))

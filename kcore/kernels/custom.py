@@ -47,7 +47,7 @@ class Custom(Kernel):
     objects = Flag(default=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"objects": False} | state)  # which pickles of version 1 lack
+        self.__dict__.update({"objects": False} | state)  # pickles of version 1 lack `objects`
 
     def _traits(self, n_features: int | None) -> Traits:
         caveat = "a Custom kernel has only the guarantee that it declares"
@@ -78,7 +78,7 @@ class Custom(Kernel):
 
 
 def _are_numbers(x: Sample, y: Sample) -> bool:
-    """If either side is ragged, the other's rows are objects too, though their lengths may agree."""
+    """Return whether to pass numeric arrays. If either side is ragged, both sides' rows are passed as objects."""
     are_numbers = not x.is_records and x.holds_numbers() and (y.width is not None or y.holds_numbers())
     if are_numbers and x.table is None and None not in (x.width, y.width) and x.width != y.width:
         raise ValueError(
@@ -110,7 +110,7 @@ def _cells(sample: Sample) -> Any:
 
 
 def _take(data: Any, rows: Index) -> tuple[Any, int]:
-    """Some rows, which the function can't use to change the caller's data, and their number."""
+    """Return the chosen rows and their number, in a form that can't be used to change the caller's data."""
     if isinstance(data, dict):
         block = {label: column[rows].copy() for label, column in data.items()}
         return block, len(next(iter(block.values())))

@@ -23,7 +23,7 @@ from kcore._prepare.points import Points
 
 
 def _balanced(A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A with a unit diagonal, and the scales taken out, so that features' units cost no accuracy."""
+    """Scale A to a unit diagonal, so that the features' units cost no accuracy. Return it and the scales."""
     scales = np.sqrt(np.abs(np.diagonal(A)))
     scales[scales == 0] = 1
     return A / scales / scales[:, None], scales
@@ -72,7 +72,7 @@ class Linear(VectorKernel):
         return self._in_feature_space(vectors).inner_product()
 
     def _squared_distance(self, inputs: Inputs) -> Node:
-        """Differences are taken before A is applied, or else about a row of the data."""
+        """To avoid cancellation, take differences before applying A, or else first subtract a row of the data."""
         vectors = inputs.vectors()
         if self.A is None:
             return vectors.distance(SQUARED)
@@ -91,7 +91,7 @@ class Linear(VectorKernel):
         return vectors if self.A is None else vectors.through(_mapped, self._root(vectors))
 
     def _root(self, vectors: Vectors) -> np.ndarray:
-        """R with RR' = A, or its diagonal."""
+        """Return R with R R' = A. If A is a vector, return the diagonal of R."""
         A = np.asarray(self.A, dtype=np.float64)
         if len(A) != vectors.n_features:
             raise ValueError(f"Linear's A is for {len(A)} features but X has {vectors.n_features}")

@@ -17,7 +17,7 @@ from kcore._kernel.parameters import EXPONENT, POSITIVE, Integer, Number, PerFea
 from kcore._kernel.properties import PSD, UNIT, Interval, Traits
 from kcore._kernel.vector import VectorKernel, is_uniform
 
-EXP_SENSITIVITY = 1 / math.e  # the most that t exp(-t) can be
+EXP_SENSITIVITY = 1 / math.e  # the maximum of t exp(-t), which bounds the effect of a relative error in t
 
 
 class RBF(VectorKernel):
@@ -59,7 +59,7 @@ class RBF(VectorKernel):
         # A scalar stays outside the sum, so that other kernels can share it.
         weights, scale = (Amount(1), gamma) if gamma.is_scalar else (gamma, Amount(1))
         if self.beta == 1:
-            # Sparse rows can do without weights, which would take memory in proportion to their width.
+            # Sparse input skips the weights, which would take memory in proportion to the number of features.
             total = vectors.distance(
                 ABSOLUTE, None if vectors.is_sparse and gamma.is_scalar else weights, EXP_SENSITIVITY
             )

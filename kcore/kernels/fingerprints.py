@@ -1,4 +1,4 @@
-"""The size of what two rows share, over the size of their union: for sets as bits, and for counts."""
+"""Kernels that divide the intersection of two rows by their union, for sets of bits and for counts."""
 
 from functools import partial
 from typing import Any
@@ -52,7 +52,7 @@ class Tanimoto(Kernel):
     def _build(self, inputs: Inputs) -> Node:
         is_packed = bool(self.packed)
         cells = tuple(Encoding(bits.read_bits, side, of_lead(inputs.x), is_packed) for side in (inputs.x, inputs.y))
-        n_bits, has_sparse, is_single = inputs.ask_sides(partial(_form, cells, is_packed))
+        n_bits, has_sparse, is_single = inputs.ask_sides(partial(_bit_layout, cells, is_packed))
         inputs.count_read(is_single)
         given, n_words = Vectors(cells[0], cells[1]), bits.count_words(n_bits)
         if has_sparse and not is_packed and n_bits > _MOST_PACKED_BITS:
@@ -60,13 +60,13 @@ class Tanimoto(Kernel):
             shared: Node = rows.leaf(DOT)
         else:
             rows = given.through(bits.as_words, is_packed, n_features=n_words)
-            shared = ops.affine(rows.leaf(SHARED_BITS), 1, -n_words)  # every word has a bit of its own
+            shared = ops.affine(rows.leaf(SHARED_BITS), 1, -n_words)  # each word has one extra bit, always set
         both = rows.through(bits.count_bits, n_features=1, is_sparse=False).leaf(PLUS)
         return ops.divide(shared, ops.subtract(both, shared))
 
 
-def _form(cells: tuple[Encoding, ...], is_packed: bool, pair: Pair) -> tuple[int, bool, bool]:
-    """The bits in a row, whether either side is sparse, and whether both are float32."""
+def _bit_layout(cells: tuple[Encoding, ...], is_packed: bool, pair: Pair) -> tuple[int, bool, bool]:
+    """Return the number of bits per row, whether either side is sparse, and whether both are float32."""
     x, y = pair.read(cells)
     names = pair.x.sample.name, pair.y.sample.name
     if x.shape[1] != y.shape[1]:
@@ -98,29 +98,29 @@ class MinMax(OnHistograms):
         return True
 
     def _formula(self, vectors: Vectors) -> Node:
-        """The maxima add up to the minima plus the gaps. So equal rows score exactly 1, and disjoint ones 0."""
+        """Write the sum of maxima as minima plus |x - y|, so that equal rows score exactly 1 and disjoint rows 0."""
         shared = vectors.leaf(SMALLER).keep_small_values()
         gaps = vectors.distance(ABSOLUTE, None if vectors.is_sparse else 1.0).keep_small_values()
-        general = _share(shared, ops.add(shared, gaps))
+        general = _overlap_ratio(shared, ops.add(shared, gaps))
         if vectors.are_moving:
             return general
         totals = vectors.through(_exact_totals, vectors.is_single)
 
         def from_totals(pair: Pair, x: Points | None, y: Points | None, default: Node) -> Node | None:
-            """For whole numbers nothing rounds, and one pass over the features will do."""
+            """Get the union from the rows' totals, which is exact for whole numbers and saves one pass."""
             if x is None or y is None:
                 return None
-            return _share(shared, ops.subtract(Vectors(totals.x, totals.y).leaf(PLUS), shared))
+            return _overlap_ratio(shared, ops.subtract(Vectors(totals.x, totals.y).leaf(PLUS), shared))
 
         return Decision(from_totals, general, (totals.x, totals.y))
 
 
-def _share(shared: Node, union: Node) -> Node:
+def _overlap_ratio(shared: Node, union: Node) -> Node:
     return ops.add(ops.ratio(shared, union), ops.same(union, ops.constant(0)))
 
 
 def _exact_totals(points: Points, is_single: bool) -> Points | None:
-    """Each row's sum as a column, if all sums of its cells, and of two rows' sums, are exact."""
+    """Return each row's sum as a column, or None if a sum within a row, or of two rows' sums, could round."""
     cells: Any = points.values.data if points.is_sparse else points.values
     dtype = precision.DTYPES[precision.SINGLE if is_single else precision.DOUBLE]
     limit = 0.5 / float(np.finfo(dtype).eps)

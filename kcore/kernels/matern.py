@@ -25,9 +25,9 @@ from kcore.kernels.exponential import EXP_SENSITIVITY
 _POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
 #: Below this the mixture of Gaussians needs too many terms, and SciPy's Bessel function is faster.
 _LEAST_MIXTURE_NU = 0.35
-#: Above this the kernel is within rounding of its limit.
+#: Above this nu, the kernel equals the Gaussian kernel to within rounding.
 _GAUSSIAN_NU = 1e16
-#: From this power of 2 on, the function that is tabulated has underflowed to 0.
+#: Tables end at the argument 2**_TOP, where the tabulated function has underflowed to 0.
 _TOP = 20
 
 
@@ -88,7 +88,10 @@ class Matern(VectorKernel):
 
 @lru_cache(16)
 def _table(nu: float) -> Table | None:
-    """Of the squared distance, or for a small nu of z^2. Its slopes come from their own formula."""
+    """Tabulate the kernel against the squared distance, or against z^2 for a small nu.
+
+    The slopes get a table of their own, built from the derivative's formula.
+    """
     table = tabulate(partial(_profile, nu, False), _TOP)
     if table is None:
         return None
@@ -97,7 +100,7 @@ def _table(nu: float) -> Table | None:
 
 
 def _profile(nu: float, is_slope: bool, t: np.ndarray) -> np.ndarray:
-    """f(t) for the table, or t f'(t)."""
+    """Return the tabulated function f(t), or t f'(t) if `is_slope`."""
     if nu < _LEAST_MIXTURE_NU:
         return _bessel_slope(nu, np.log(t) / 2) / 2 if is_slope else _bessel_profile(nu, np.log(t) / 2)
     weights, rates = _gaussian_mixture(nu)
@@ -106,9 +109,10 @@ def _profile(nu: float, is_slope: bool, t: np.ndarray) -> np.ndarray:
 
 
 def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel is the mean of exp(-r^2 / (2 G)) over G ~ Gamma(shape nu, mean 1).
+    """Return the weights and rates that write the kernel as a mixture of Gaussians.
 
-    This is the trapezoidal rule in log G, which converges exponentially: its error is near 1e-15 for every r.
+    The kernel is the mean of exp(-r^2 / (2 G)) over G ~ Gamma(shape nu, mean 1). The trapezoidal rule in log G
+    converges exponentially, and its error here is near 1e-15 for every r.
     """
     step = 1 / math.sqrt(1 / 0.25**2 + nu / 0.7**2)
     reach = 36 / nu + math.sqrt(72 / nu)
@@ -119,7 +123,7 @@ def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _log_drop(nu: float, log_z: np.ndarray) -> np.ndarray:
-    """log(1 - the profile), for a tiny z."""
+    """Return log(1 - k) for a tiny z."""
     return 2 * nu * (log_z.clip(max=0) - math.log(2)) + math.lgamma(1 - nu) - math.lgamma(1 + nu)
 
 
@@ -130,15 +134,15 @@ def _bessel_profile(nu: float, log_z: np.ndarray) -> np.ndarray:
 
 
 def _bessel_slope(nu: float, log_z: np.ndarray) -> np.ndarray:
-    """The profile's, in log z."""
+    """Return the kernel's derivative with respect to log z."""
     z = np.exp(log_z.clip(-20, 7))
     near_zero = 2 * nu * np.exp(_log_drop(nu, log_z))
     return -np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
 
 
 def _through_scipy(nu: float, squared: Node, scale: Amount) -> Node:
-    """The profile as a function of log z, since for a small nu even a z too small for float64 matters."""
-    # The core would take the logarithm of 0 for an overflow.
+    """Evaluate the kernel with SciPy. It works from log z, since for a small nu even a z that underflows matters."""
+    # log(0) is clipped, since the core would mistake the infinity for an overflow.
     log_z = ops.add(ops.clip(ops.log(squared), -1e6, 1e6), ops.log(ops.constant(scale)), 0.5)
 
     def on(function: Callable[[float, np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:

@@ -23,7 +23,7 @@ def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> 
     beta = float(beta)
     squared = vectors.distance(SQUARED, None, sensitivity * beta / 2)
     if beta < 1:
-        # So low a power lifts a square that has underflowed back into view.
+        # With so low a power, even a square that underflows would affect the result.
         squared = squared.keep_small_values()
     return ops.power(squared, beta / 2)
 
@@ -96,7 +96,7 @@ class RationalQuadratic(_OfDistancePower):
 
 
 class _NegatedDistance(_OfDistancePower):
-    """Minus a function of r that is 0 at 0, and negative definite."""
+    """The base of kernels -f(r), where f(0) = 0 and f is negative definite."""
 
     def _traits(self, n_features: int | None) -> Traits:
         caveat = "it is only conditionally positive definite"

@@ -23,7 +23,7 @@ from kcore._kernel.vector import VectorKernel, is_uniform, region_on
 from kcore._prepare.support import Support
 from kcore.kernels.compact import reciprocals
 
-#: Arguments that a function got, and what it returned.
+#: The arguments of one call of the user's function, and the values that it returned.
 _Sample = tuple[np.ndarray, np.ndarray]
 
 
@@ -90,7 +90,7 @@ class Radial(VectorKernel):
 
 @dataclass(frozen=True)
 class _Profile:
-    """The user's function, behind checks of what it returns."""
+    """The user's function, wrapped in checks of what it returns."""
 
     function: Callable[[np.ndarray], Any]
     is_compact: bool
@@ -106,7 +106,7 @@ class _Profile:
     @np.errstate(all="ignore")
     def _call(self, distances: np.ndarray) -> np.ndarray:
         try:
-            result = self.function(distances.copy())  # which it may change
+            result = self.function(distances.copy())  # a copy, since the function may change its argument
         except Exception as error:
             error.add_note(
                 f"Radial called its function with {_described(distances)}. It must work on a whole array at once: "
@@ -130,8 +130,8 @@ class _Profile:
         return values
 
     def slopes(self, distances: np.ndarray) -> np.ndarray:
-        """r f'(r)"""
-        self.checked(distances)  # a contraction asks for no values
+        """Return r f'(r) at each distance r."""
+        self.checked(distances)  # a gradient contraction never computes the values, so check them here
         return slopes_at(self, distances.ravel()).reshape(distances.shape)
 
     def of_squares(self, squares: np.ndarray) -> np.ndarray:
@@ -143,13 +143,15 @@ class _Profile:
             return None
         try:
             return self._table_to(2 * math.ceil(math.log2(bound) / 2))
-        except Exception:  # a table reaches further than the data; if the data's own distances fail, they will say so
+        except Exception:
+            # The function may fail only beyond the data's range. If it fails within it, the direct call will raise.
             return None
 
     def _table_to(self, top: int) -> Table | None:
-        """A function can change unseen, as a closure does, and a new one can get an old one's id.
+        """Return a table for squared distances up to 2**top, from the cache if that is still valid.
 
-        So a kept table is used only if the function still gives every value that it was built from.
+        A function can change without notice, as a closure can, and a new function can reuse an old one's id. So a
+        cached table is used only if the function still returns every value that the table was built from.
         """
         kept = _kept(id(self.function), self.is_compact, top)
         for table, samples in kept:
@@ -162,13 +164,14 @@ class _Profile:
             return values
 
         table = tabulate(recorded, top)
-        kept[:] = [(table, samples[:1] if table is None else samples)]  # to go without a table is never wrong
+        # Using no table is always correct, so one sample is enough to remember a failure.
+        kept[:] = [(table, samples[:1] if table is None else samples)]
         return table
 
 
 @lru_cache(16)
 def _kept(function_id: int, is_compact: bool, top: int) -> list[tuple[Table | None, list[_Sample]]]:
-    """Room for the last table that was built for these."""
+    """Return the cache slot for the last table that was built with these arguments."""
     return []
 
 

@@ -14,8 +14,9 @@ from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 
-# Fractions are added over a common denominator, which a feature of zeros makes tiny, so that the numerator of a small
-# neighbour can underflow. In float32 and float64: the cells at risk, and the most that one feature can lose.
+# Fractions are added over a common denominator. A feature of zeros makes that tiny, so the numerator of a small
+# neighbouring feature can underflow. The pairs, for float32 and float64, hold the size below which a value is at risk,
+# and the largest error that one feature can cause.
 _UNDERFLOW = ((1e-6, 1e-10), (1e-33, 1e-41))
 
 
@@ -47,7 +48,10 @@ class Canberra(VectorKernel):
 
 
 def sum_of_fractions(vectors: Vectors, term: Term, unit: float | None = None) -> Node:
-    """A CHI2 or HARMONIC leaf, accurate relative to `unit`: by default the least of the rows' largest cells."""
+    """Return a CHI2 or HARMONIC leaf, in a wider type if it needs one to be accurate relative to `unit`.
+
+    By default, `unit` is the smallest of the rows' non-zero maxima.
+    """
 
     def widened(pair: Pair, x: Points, y: Points, leaf: Leaf) -> Leaf | None:
         if (smallest := min(x.smallest, y.smallest)) >= _UNDERFLOW[0][0]:

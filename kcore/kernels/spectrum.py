@@ -19,7 +19,8 @@ from kcore._prepare.side import Pair
 
 # Above this share of non-zero counts, the dense product does less work than the inverted index.
 _DENSE_SHARE = 0.2
-# But it pads the rows to whole panels, which for a few genomes would take many times the memory of the rest.
+# But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
+# memory.
 _FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
 
 
@@ -54,7 +55,7 @@ class Spectrum(Kernel):
 
 
 def _product_of_counts(reads: tuple[Encoding, ...], length: int, pair: Pair, x: Sequences, y: Sequences) -> Node:
-    """One side's substrings are the columns. Any that only the other has would add nothing."""
+    """Return the dot product of the counts, over one side's substrings. Any others would add nothing to it."""
     is_y_first = pair.y.is_kept or len(y.codes) > len(x.codes)
     side, own, other = (pair.y, reads[1], x) if is_y_first else (pair.x, reads[0], y)
     counted = Encoding(_Substrings, own, length)
@@ -73,18 +74,21 @@ def _own_points(substrings: "_Substrings", is_dense: bool) -> Points:
 
 
 class _Substrings:
-    """Numbers the substrings of one side: their tokens are the digits, and large numbers give way to their ranks."""
+    """Gives each substring of one side a number, whose digits are its tokens.
+
+    When the numbers grow too large, they are replaced by their ranks.
+    """
 
     def __init__(self, rows: Sequences, length: int) -> None:
         self.rows, self.length, self.radix = rows, length, max(1, len(rows.alphabet))
-        #: The distinct numbers that were ranked, by how many tokens they stood for.
+        #: The distinct numbers that were replaced by ranks, keyed by the length of the substrings at that point.
         self.ranked: dict[int, np.ndarray] = {}
         if self.radix**length > len(rows.codes):  # most substrings may differ, and each then has a column
             require_room(len(rows.codes), bytes_each=120)
         self.counts = self.count(rows)
 
     def count(self, rows: Sequences) -> sparse.csr_array:
-        """A row for each sequence, and a column for each of the first side's substrings."""
+        """Return the counts, with a row for each sequence and a column for each of the first side's substrings."""
         is_first, n_rows = rows is self.rows, len(rows.sizes)
         codes = rows.codes if is_first else rows.codes_in(self.rows)
         has_letter = codes < len(self.rows.alphabet)
@@ -95,7 +99,7 @@ class _Substrings:
             numbers, bound = numbers[:-1] * self.radix + codes[size:], bound * self.radix
             is_known = is_known[:-1] & has_letter[size:]
         owners = np.repeat(np.arange(n_rows), rows.sizes)
-        # Those that run on into the next sequence are dropped.
+        # Drop the substrings that run on into the next sequence.
         is_known = is_known & (owners[: len(numbers)] == owners[self.length - 1 :])
         owners, numbers = owners[: len(numbers)][is_known], numbers[is_known]
         if bound > len(numbers) if is_first else self.length in self.ranked:
@@ -112,7 +116,7 @@ class _Substrings:
             distinct, ranks = np.unique(numbers, return_inverse=True)
             self.ranked[size] = distinct if len(distinct) else np.array([-1])
         else:
-            order, ranks = np.argsort(numbers), np.empty_like(numbers)  # a search in order stays in the cache
+            order, ranks = np.argsort(numbers), np.empty_like(numbers)  # sorted look-ups stay in the cache
             ranks[order] = np.searchsorted(self.ranked[size], numbers[order]).clip(max=len(self.ranked[size]) - 1)
             is_known = is_known & (self.ranked[size][ranks] == numbers)
         return ranks, is_known, len(self.ranked[size])

@@ -17,11 +17,11 @@ from kcore._prepare.sequences import Sequences, read_sequences
 from kcore._prepare.side import Pair
 from kcore._threads import get_num_threads
 
-# Decimal exponents: of values that float64 holds with room to spare, and of a root of what long double does.
+# Decimal exponents of a value that float64 holds safely, and of one whose square long double holds safely.
 _DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000
-# A window's pairs are listed, at some 60 bytes each.
+# The most rows and columns computed at a time. Their pairs are listed explicitly, at about 60 bytes each.
 _WINDOW = 576
-#: For one pair of rows. It also keeps a thread's workspace within about a gigabyte.
+#: The limit for one pair of rows. It also keeps a thread's workspace within about a gigabyte.
 MAX_STEPS = 10**12
 
 
@@ -69,7 +69,7 @@ class Subsequence(Kernel):
         length = int(self.length)
         counts = _Counts(x, y, length, float(self.decay))
         block = Block(lambda pair: Evaluator(counts.window, counts.paired, _WINDOW))
-        # The counts charge for gaps only. This is the charge for a subsequence's own tokens.
+        # The counts include the decay for gaps only. This is the decay for a subsequence's own tokens.
         charge = np.longdouble(float(self.decay)) ** length
         if not counts.exponents.any() and charge**2 > 10.0**-_DOUBLE_DIGITS:
             return ops.affine(block, float(charge**2))
@@ -79,17 +79,17 @@ class Subsequence(Kernel):
 
 
 class _Counts:
-    """Sums of decay^gaps, each divided by 2^exponent of both its sequences so that it fits a float64."""
+    """Sums of decay^gaps. To fit in a float64, each is divided by a power of two for each of its two sequences."""
 
     def __init__(self, x: Sequences, y: Sequences, length: int, decay: float) -> None:
-        # Y's rows, and then X's unless they are the same.
+        # Y's rows come first, followed by X's unless X is Y.
         self.codes = y.codes if x is y else np.append(y.codes, x.codes_in(y))
         self.starts = y.starts if x is y else np.append(y.starts, y.starts[-1] + x.starts[1:])
         self.length, self.decay, self.sizes = length, decay, np.diff(self.starts)
         numbers = np.arange(len(self.sizes))
         self.x, self.y = numbers[len(numbers) - len(x.sizes) :], numbers[: len(y.sizes)]
         self.exponents = np.zeros(len(numbers), np.int32)
-        # A sequence has fewer than size^length subsequences, so most need no closer look.
+        # A sequence has fewer than size^length subsequences, so only long ones can need scaling.
         self.is_long = 2 * length * np.log10(self.sizes + 1) > _DOUBLE_DIGITS
         long = numbers[self.is_long]
         self._require_few_steps(self.x, self.y)
@@ -103,7 +103,7 @@ class _Counts:
         if int(self.length) * n * m > MAX_STEPS:
             raise ValueError(
                 f"Subsequence takes {self.length} x {n:,} x {m:,} steps for its longest rows, and the limit is "
-                f"{MAX_STEPS:.0e} a pair. Cut them into pieces, or use Spectrum, whose cost is linear."
+                f"{MAX_STEPS:.0e} per pair. Cut the rows into pieces, or use Spectrum, whose cost is linear."
             )
 
     def window(self, rows: Index, columns: Index) -> np.ndarray:
@@ -132,7 +132,7 @@ class _Counts:
         return np.ldexp(counts, -self.exponents[left] - self.exponents[right])
 
     def _unscaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """In float64, and again in long double for the pairs that overflow."""
+        """Count in float64, and again in long double for the pairs that overflow."""
         counts = self._run(left, right, np.float64)
         if (overflowed := np.isinf(counts)).any():
             counts = counts.astype(np.longdouble)

@@ -44,7 +44,7 @@ class AllSubsets(VectorKernel):
     def _formula(self, vectors: Vectors, weights: Amount) -> Node:
         if self.degree is None:
             return vectors.leaf(SUBSETS, weights)
-        # A partial product that underflows could have been lifted again by a later factor.
+        # A partial product must not underflow, since a later factor could make it large again.
         return vectors.leaf(ELEMENTARY, weights, self.degree).keep_small_values()
 
     def features(self, X: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sums and products, on one input or on one each."""
+"""Sums and products of kernels, either on the same input or each on its own."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from kcore.kernels.constant import Constant
 
 
 class _Several(Kernel, NumberedParts):
-    """Parts k1, k2, ..., kept flat."""
+    """The base of kernels with a flat list of parts, named k1, k2 and so on."""
 
     kernels: tuple[Kernel, ...]
     _reads = "nothing"
@@ -36,7 +36,7 @@ class _Several(Kernel, NumberedParts):
 
     @classmethod
     def _of(cls, *operands: Any) -> Any:
-        """What an operator gives: numbers become constants, and operands of the same class are spliced in."""
+        """Build an operator's result. Numbers become constants, and operands of the same class are flattened."""
         kernels: list[Kernel] = []
         for operand in operands:
             if isinstance(operand, Real):
@@ -77,7 +77,15 @@ def _folded(combine: Any, nodes: list[Node]) -> Node:
 
 
 class Sum(_Several):
-    """The sum of two or more kernels on the same input. Build it with `k1 + k2 + ...`."""
+    """The sum of two or more kernels on the same input. Build it with `k1 + k2 + ...`.
+
+    Parameters
+    ----------
+    *kernels : Kernel
+        The terms, in order.
+    **numbered : Kernel
+        The terms by name instead, as `k1`, `k2` and so on. `get_params` uses these names.
+    """
 
     def _expression(self) -> tuple[str, int]:
         return " + ".join(kernel._source(PRODUCT) for kernel in self.kernels), SUM
@@ -111,7 +119,15 @@ class Sum(_Several):
 
 
 class Product(_Several):
-    """The element-wise product of two or more kernels on the same input. Build it with `k1 * k2 * ...`."""
+    """The element-wise product of two or more kernels on the same input. Build it with `k1 * k2 * ...`.
+
+    Parameters
+    ----------
+    *kernels : Kernel
+        The factors, in order.
+    **numbered : Kernel
+        The factors by name instead, as `k1`, `k2` and so on. `get_params` uses these names.
+    """
 
     def _expression(self) -> tuple[str, int]:
         factors = [kernel._source(PRODUCT + 1) for kernel in self.kernels]
@@ -148,7 +164,7 @@ class Product(_Several):
         return reduce(ops.multiply, constants, reduce(Gaps.times, factors).squared_distance)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        """Where the factors' supports meet, each at the threshold that the others' peaks leave it."""
+        """Intersect the factors' supports. Each factor's threshold is divided by the others' largest product."""
         factors, supports = self._inputs(inputs), []
         ranges = [kernel._traits(part.width if threshold else None).values for kernel, part in factors]
         before = accumulate(ranges[:-1], Interval.times, initial=Interval(1, 1))
@@ -179,11 +195,11 @@ class _OnTuples(_Several):
     def _nodes(self, inputs: Inputs) -> list[Node]:
         nodes = super()._nodes(inputs)
         inputs.ask(partial(_require_same_rows, len(self.kernels)))
-        inputs.part(0, len(self.kernels)).check_rows()  # under constants alone, nothing has been read yet
+        inputs.part(0, len(self.kernels)).check_rows()  # if all parts are constants, none read the rows
         return nodes
 
     def _traits(self, n_features: int | None) -> Traits:
-        """The members' widths are their own, so only the guarantees go by the one given."""
+        """Each member has its own width, so `n_features` is used only for the guarantees."""
         traits = super()._traits(None)
         return traits._replace(
             guarantees=traits.guarantees if n_features is None else super()._traits(n_features).guarantees,
@@ -206,6 +222,13 @@ class DirectSum(_OnTuples, Sum):
 
     X and Y are tuples with one input per kernel. The inputs may be of different kinds, such as vectors and strings.
 
+    Parameters
+    ----------
+    *kernels : Kernel
+        The kernels, in order.
+    **numbered : Kernel
+        The kernels by name instead, as `k1`, `k2` and so on. `get_params` uses these names.
+
     Examples
     --------
     >>> DirectSum(Linear(), Linear())(([[1], [2]], [[10], [0]]))
@@ -220,6 +243,13 @@ class TensorProduct(_OnTuples, Product):
     """The product of two or more kernels, each on its own input: `k((x, z), (x2, z2)) = k1(x, x2) k2(z, z2)`.
 
     X and Y are tuples with one input per kernel. The inputs may be of different kinds, such as vectors and strings.
+
+    Parameters
+    ----------
+    *kernels : Kernel
+        The kernels, in order.
+    **numbered : Kernel
+        The kernels by name instead, as `k1`, `k2` and so on. `get_params` uses these names.
 
     Examples
     --------

@@ -16,7 +16,7 @@ class _Columns(Parameter):
     def __set__(self, kernel: Any, value: Any) -> None:
         previous = kernel.__dict__.get(self.name)
         super().__set__(kernel, value)
-        if previous is not None and previous is not value:  # what was learned is about other columns
+        if previous is not None and previous is not value:  # the fit was made on the old columns
             kernel._discard_fit()
 
 
@@ -50,7 +50,7 @@ class On(InputWrapper):
     def _traits(self, n_features: int | None) -> Traits:
         width = self._parts_width(n_features)
         inner = self.kernel._traits(width)
-        # A fitted slice counts in the training table, which may be wider or narrower than this one.
+        # After fitting, a slice refers to the training table, which may be wider or narrower than this one.
         if self._fitted and (fitted_width := self._parts_width(len(self._fitted))) != width:
             inner = inner._replace(values=self.kernel._traits(fitted_width).values)
         return inner._replace(

@@ -20,8 +20,8 @@ from kcore.kernels.combinators.wrapper import Wrapper
 _ROUNDING = 1e-12
 
 
-def _at_least(needed: float, wrapper: Wrapper, inputs: Inputs, check: Callable[[float], None]) -> Node:
-    """The inner kernel. Unless its formula shows that it stays above `needed`, `check` gets its least value."""
+def _bounded_below(needed: float, wrapper: Wrapper, inputs: Inputs, check: Callable[[float], None]) -> Node:
+    """Return the inner kernel's node. Unless it is known to be at least `needed`, pass its least value to `check`."""
     node = inputs.node(wrapper.kernel)
     if wrapper.kernel._traits(inputs.width).values.low >= needed:
         return node
@@ -56,8 +56,8 @@ class Raised(Wrapper):
         with np.errstate(over="ignore"):
             powers = (points.clip(min=0) if self.exponent % 1 else points) ** float(self.exponent)
         caveat = (
-            "a power is guaranteed only if it is a whole one of a PSD kernel, or one up to 1 of a negative definite "
-            "kernel that is known never to be negative"
+            "a power is guaranteed only for a whole exponent and a PSD kernel, or for an exponent up to 1 and a "
+            "negative definite kernel that is known never to be negative"
         )
         return self._like(inner, guarantees, Interval(float(powers.min()), float(powers.max())), caveat)
 
@@ -72,7 +72,7 @@ class Raised(Wrapper):
     def _build(self, inputs: Inputs) -> Node:
         if self.exponent % 1 == 0:
             return ops.power(inputs.node(self.kernel), self.exponent)
-        return ops.power(ops.clip(_at_least(0, self, inputs, self._check_least), 0, math.inf), self.exponent)
+        return ops.power(ops.clip(_bounded_below(0, self, inputs, self._check_least), 0, math.inf), self.exponent)
 
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         if self.exponent % 1 or not 1 <= self.exponent <= 10**6 or not own_squared_distance(self.kernel, inputs):
@@ -138,7 +138,7 @@ class Log1p(Wrapper):
         return True
 
     def _build(self, inputs: Inputs) -> Node:
-        return ops.log1p(_at_least(-1 + _ROUNDING, self, inputs, self._check_least))
+        return ops.log1p(_bounded_below(-1 + _ROUNDING, self, inputs, self._check_least))
 
     def _check_least(self, least: float) -> None:
         if least <= -1:

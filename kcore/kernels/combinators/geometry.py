@@ -1,4 +1,4 @@
-"""Moving the points in feature space: onto the unit sphere, or to a new origin."""
+"""Kernels that move the points in feature space, onto the unit sphere or to a new origin."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -29,7 +29,7 @@ from kcore._prepare.support import sample_indices
 from kcore._prepare.units import unit_rows
 from kcore.kernels.combinators.wrapper import Wrapper
 
-# Each centring runs the kernel inside it against its origin, and so on for all those further in.
+# Each centring evaluates its inner kernel against its origin too, so the work multiplies with each level of nesting.
 MAX_CENTERINGS = 6
 
 
@@ -46,7 +46,7 @@ class Normalized(Wrapper):
         return self._method("normalized")
 
     def _check_together(self) -> None:
-        self._require_psd(1)  # if not on one feature, then on none
+        self._require_psd(1)  # a kernel that isn't PSD on one feature isn't PSD on more
 
     def _traits(self, n_features: int | None) -> Traits:
         inner = self.kernel._traits(n_features)
@@ -75,7 +75,7 @@ class Normalized(Wrapper):
         tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in graphs]
         node = ops.multiply(inner, sides.numbers_with_changes(tables, slots).leaf(DOT))
         if inputs.compilation.with_points:
-            # The norms move through their logarithms, whose derivatives stay in range where their own would not.
+            # Differentiate the norms through their logarithms, whose derivatives can't overflow as the norms' own can.
             x, y = (Encoding(_change_of_log, SIDE, graph, slots) for graph in graphs)
             node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
         node = ops.clip(node, -1, 1)
@@ -85,7 +85,7 @@ class Normalized(Wrapper):
 
 
 def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pair) -> Node:
-    """Keys that rank each row's pairs as the normalised kernel does, the best first."""
+    """Return keys that rank each row's pairs as the normalised kernel does. The best pair has the smallest key."""
     if isinstance(inner, Leaf) and inner.has_origin and _are_nearly_parallel(pair.y.get(inner.vectors.y)):
         chords = inner.vectors.encoded(_wide_unit_rows).distance(SQUARED)
         if all(each.all() for each in pair.read(inverse_norms)):
@@ -99,9 +99,9 @@ def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pa
 
 
 def _are_nearly_parallel(points: Points) -> bool:
-    """Whether most rows have another at a small angle, whose cosine has lost digits that its chord keeps.
+    """Return whether most rows are at a small angle to another row.
 
-    Otherwise cosines are better, since they tie exactly at right angles.
+    Chords then keep digits that cosines lose. Otherwise cosines are better, since they tie exactly at right angles.
     """
     units = _wide_unit_rows(points.values[sample_indices(points.values.shape[0], 64, seed=0)])
     return bool(((units @ units.T > 0.99).sum(axis=1) > 1).mean() > 0.5)
@@ -119,17 +119,17 @@ def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, slots: ra
 
 @pulled_back_by(_pull_change_of_log)
 def _change_of_log(side: Side, graph: Graph, slots: range) -> Points:
-    """How far the logarithm of each row's inverse norm has moved: not at all, but that has a derivative."""
+    """Return zeros that stand for the change in each row's log inverse norm. Only their derivative matters."""
     return Points(np.zeros((len(side.sample), 1)))
 
 
 @fixed
 def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
-    """1 / sqrt(k(x, x)) for each row, followed by its change in each slot."""
+    """Return 1 / sqrt(k(x, x)) for each row, followed by its derivative for each entry of theta in `slots`."""
     plan = sides.plan_on(Pair.along(side), graph, slots)
     (squares, *changes), node = sides.diagonal(plan), plan.outputs[0]
     in_range = (squares > 1e-290) & (squares < np.inf)
-    if not in_range.all():  # a ratio can be ordinary though its norms are not; their logarithms always are
+    if not in_range.all():  # the ratio can be in range though the norms are not; their logarithms always are
         (logs,) = sides.diagonal(plan.of([ops.clip(ops.log(node), -1e6, np.inf).at_least(precision.EXTENDED)]))
         if (logs[~in_range] > -1e6).any():
             # Powers of two bring the squares in range without rounding.
@@ -172,11 +172,11 @@ class CenteredAt(Wrapper):
         return Traits(guarantees, caveat="centring makes a kernel PSD only if it was PSD or CPD")
 
     def _build(self, inputs: Inputs) -> Node:
-        # In a tuple, an argument is passed on as it is.
+        # The origin is wrapped in a tuple, so that Encoding passes it on unchanged.
         origin = of_lead(Encoding(_origin_side, SIDE, inputs.x, (inputs.x, inputs.y), (self.origin,)))
 
         def about_origin(points: Vectors) -> Vectors | None:
-            """Inner products have nothing to cancel there; but sparse rows would fill up."""
+            """Subtract the origin, so that inner products don't cancel. Sparse rows are skipped, to stay sparse."""
             return None if points.is_sparse else points.through(_less, Encoding(_at, origin, (points.x,)))
 
         node, slots = moved(inputs.node(self.kernel), about_origin), inputs.slots(self)
@@ -189,7 +189,7 @@ class CenteredAt(Wrapper):
 
 
 def _origin_side(lead: Side, like: Sample, encodings: tuple[Encoding, ...], origin: tuple[Any]) -> Side:
-    """A side on which the encodings of the inner kernel's arguments stand for the origin."""
+    """Return a side that holds the origin, in place of the inner kernel's arguments `encodings`."""
     sample = Sample("origin", _one_row(*origin, like))
     if like.parts is not None:
         sample.split(len(like.parts))
@@ -214,7 +214,7 @@ def _less(points: Points, origin: Points) -> Points:
 
 @pulled_back_by(lambda adjoint, side, origin, graph, slots: sides.against_one_row(side, origin, graph, -adjoint[0]))
 def _offsets(side: Side, origin: Side, graph: Graph, slots: range) -> np.ndarray:
-    """k(o, o) / 2 - k(x, o) for each row, followed by its change in each slot."""
+    """Return k(o, o) / 2 - k(x, o) for each row, followed by its derivative for each entry of theta in `slots`."""
     against, at_origin = (sides.plan_on(Pair(first, origin), graph, slots) for first in (side, origin))
     _require_one_row(origin)
     return (sides.matrices(at_origin) / 2 - sides.matrices(against))[:, :, 0]
@@ -225,7 +225,7 @@ def _nested_centerings(kernel: Any) -> int:
 
 
 def _one_row(origin: Any, like: Sample) -> Any:
-    """One point as data of one row. A single number stands for all features."""
+    """Return the origin as data of one row, in the form of `like`. A single number stands for all features."""
     if like.parts is not None and isinstance(origin, tuple) and len(origin) == len(like.parts):
         return tuple(map(_one_row, origin, like.parts))
     if is_number(origin):

@@ -20,7 +20,8 @@ from kcore.kernels.combinators.wrapper import Wrapper
 
 MAX_TERMS = 10_000
 _INSPECTED_TERMS = 128
-_MOST_EXPANDED = 32  # each degree adds ten operations to a distance that doesn't cancel
+# The highest degree that gets a distance formula without cancellation. Each degree adds ten operations to it.
+_MOST_EXPANDED = 32
 _QUIET_TERMS = 24  # a series ends after this many negligible terms in a row
 
 
@@ -127,7 +128,7 @@ class Series(Wrapper):
         return Decision(partial(self._on_values, inner.values.peak), node, reads)
 
     def _on_values(self, peak: float, pair: Pair, *diagonals_and_node: Any) -> Node:
-        """It takes a bound on |k| inside the radius from the cheapest way that gives one."""
+        """Truncate the series for this data, using the cheapest bound on |k| that lies inside the radius."""
         *diagonals, node = diagonals_and_node
         if diagonals:
             peak = math.prod(math.sqrt(each.max(initial=0)) for each in diagonals)
@@ -138,7 +139,7 @@ class Series(Wrapper):
         return self._truncated(node, peak)
 
     def _truncated(self, node: Node, peak: float) -> Node:
-        """A polynomial in k / peak, with the terms that matter where |k| is at most that."""
+        """Return a polynomial in k / peak, with all the terms that matter for |k| <= peak."""
         peak = peak or min(1.0, float(self.radius) / 2)
         terms: list[float] = []
         power, total, quiet = np.longdouble(1), 0.0, 0

@@ -45,7 +45,7 @@ class OnSphere(InputWrapper):
         return 3
 
     def _traits(self, n_features: int | None) -> Traits:
-        """It is not stationary in degrees, since a degree of longitude is shorter near the poles."""
+        """The kernel is not stationary in degrees, since a degree of longitude is shorter near the poles."""
         return self.kernel._traits(3)._replace(is_stationary=False, is_radial=False)
 
     def _inner_inputs(self, inputs: Inputs) -> Inputs:
@@ -55,7 +55,7 @@ class OnSphere(InputWrapper):
 
 
 def _cosines_and_sines(points: Points) -> tuple[np.ndarray, np.ndarray]:
-    """They are exact at right angles, so that a pole is one point, and so are the longitudes -180 and 180."""
+    """These are exact at right angles, so each pole is one point, and the longitudes -180 and 180 coincide."""
     degrees = np.fmod(points.dense(), 360, dtype=np.float64).T
     return special.cosdg(degrees), special.sindg(degrees)
 

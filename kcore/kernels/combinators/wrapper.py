@@ -1,4 +1,4 @@
-"""What kernels made of one other kernel share."""
+"""Base classes for kernels that wrap one other kernel."""
 
 from typing import Any, ClassVar
 
@@ -21,7 +21,7 @@ class Wrapper(Kernel):
         return {"kernel": self.kernel}
 
     def _method(self, name: str, *arguments: Any) -> tuple[str, int]:
-        """The expression of a wrapper that a method builds."""
+        """Return the source of the method call that builds this kernel, and its precedence."""
         return f"{self.kernel._source(CALL)}.{name}({', '.join(map(source, arguments))})", CALL
 
     def _fit(self, inputs: Inputs) -> None:
@@ -42,7 +42,7 @@ class Wrapper(Kernel):
 
 
 class InputWrapper(Wrapper):
-    """The inner kernel as it is, on inputs that are made from the call's."""
+    """A wrapper that transforms the inputs, and leaves the inner kernel's values as they are."""
 
     def _inner_inputs(self, inputs: Inputs) -> Inputs:
         raise NotImplementedError

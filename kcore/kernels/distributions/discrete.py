@@ -11,7 +11,7 @@ from kcore._prepare.points import Points
 
 
 class OnDistributions(VectorKernel):
-    """A row stands for itself divided by its sum."""
+    """The base of kernels that treat each row as a distribution, by dividing it by its sum."""
 
     def _check_domain(self, points: Points, source: Source) -> None:
         self._refuse_cells(points, source, lambda cells: cells < 0, "probabilities or counts, not below 0")
@@ -30,14 +30,17 @@ def _row_sums(rows: np.ndarray) -> np.ndarray:
 
 
 def pull_normalized(adjoint: np.ndarray, rows: np.ndarray, dtype: type, by: np.ufunc = np.add) -> np.ndarray:
-    """Rows over their maxima serve only a normalised kernel, which no factor on a row can change."""
+    """Carry a derivative back through `normalized`.
+
+    A row's maximum is treated as a constant, since only normalised kernels divide by it, and they ignore a row's scale.
+    """
     laws, scales = normalized(rows, dtype, by), by.reduce(rows, axis=1, keepdims=True, dtype=np.longdouble)
     return (adjoint - (adjoint * laws).sum(axis=1, keepdims=True) if by is np.add else adjoint) / scales
 
 
 @pulled_back_by(pull_normalized)
 def normalized(rows: Any, dtype: type, by: np.ufunc = np.add) -> Any:
-    """Dense or CSR rows over their sums, or maxima. Scaling by a power of two first is exact, and keeps sums finite."""
+    """Divide dense or CSR rows by their sums or maxima. An exact scaling by a power of two keeps the sums finite."""
     rows = rows.astype(dtype)
     if isinstance(rows, np.ndarray):
         if by is np.add and np.isfinite(sums := _row_sums(rows)).all():

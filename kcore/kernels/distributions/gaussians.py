@@ -16,11 +16,11 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
 
 _CELLS = 1 << 19
-_LOG_OF_NOTHING = -1e6  # finite, since sinks take an infinity for an overflow
+_LOG_OF_NOTHING = -1e6  # finite, since sinks would mistake an infinity for an overflow
 
 
 class _Rows(NamedTuple):
-    """One side's mixtures. Each number of features and each list of their names comes with the first row to have it."""
+    """One side's mixtures. For error messages, `widths` and `names` map each one found to the first row with it."""
 
     mixtures: list[Mixture]
     widths: dict[int, str]
@@ -40,7 +40,7 @@ class _Components(NamedTuple):
 
 
 def log_product(inputs: Inputs, rho: float, is_rescaled: bool = False) -> Block:
-    """log k(x, y). If rescaled, each row has a factor that brings its own value near 1."""
+    """Return log k(x, y). If `is_rescaled`, each row is scaled so that its value against itself is near 1."""
     reads = inputs.encoded(_read, rho)
     return Block(partial(_bind, reads, rho, is_rescaled), reads)
 
@@ -110,7 +110,7 @@ def _components(rows: _Rows, d: int, is_diagonal: bool, rho: float, is_rescaled:
 
 
 def _rescaled(side: _Components) -> _Components:
-    """So that each row's greatest component has an overlap of 1 with itself."""
+    """Scale each row so that its largest component has an overlap of 1 with itself."""
     own = side.log_factors - _whiten(side.covariances, side.means * 0)[0] / 2
     return side._replace(log_factors=side.log_factors - np.maximum.reduceat(own, side.starts).repeat(side.counts))
 

@@ -19,7 +19,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore.kernels.distributions.discrete import OnDistributions, normalized
 
-_MAX_AMPLIFICATION = 300  # of the entropies' rounding errors, for a result within 1e-12
+_MAX_AMPLIFICATION = 300  # the most that the entropies' rounding errors may grow, for a result within 1e-12
 _MAX_FLOAT64_GAMMA = 1e6  # the rounding of the probabilities themselves is amplified by sqrt(gamma)
 _CELLS = 1 << 18
 
@@ -58,7 +58,10 @@ class JensenShannon(OnDistributions):
 
 
 def _term_by_term(laws: Vectors) -> Node:
-    """In a form that has a derivative in the points. Where a probability is 0, its infinite slope counts as 0."""
+    """Return twice the divergence, in a form that is differentiable in the points.
+
+    Where a probability is 0, its infinite slope counts as 0.
+    """
     p, q = cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)
     mean = ops.add(p, q, 0.5, 0.5)
     logs = (ops.log(ops.ratio(own, mean)) for own in (p, q))
@@ -67,7 +70,7 @@ def _term_by_term(laws: Vectors) -> Node:
 
 
 def _from_differences(laws: Vectors) -> Node:
-    """Slower, but each term keeps its relative accuracy however close the two rows are."""
+    """Return twice the divergence, in a slower form whose terms stay accurate however close the two rows are."""
 
     def bind(pair: Pair, x: Points, y: Points) -> Evaluator:
         return Evaluator(

@@ -76,7 +76,7 @@ class ProbabilityProduct(OnDistributions):
 
 
 def _pull_powers(adjoint: np.ndarray, rows: np.ndarray, rho: float, by: np.ufunc) -> np.ndarray:
-    """Below 1, a power's slope at 0 is infinite, and counts as 0."""
+    """Carry a derivative back through `_powers`. For rho < 1, the infinite slope at 0 counts as 0."""
     laws = normalized(rows, np.longdouble, by)
     slopes = rho * np.power(laws, rho - 1, out=np.zeros_like(laws), where=(laws > 0) | (rho >= 1))
     return pull_normalized(adjoint * slopes, rows, np.float64, by)
@@ -84,7 +84,7 @@ def _pull_powers(adjoint: np.ndarray, rows: np.ndarray, rho: float, by: np.ufunc
 
 @pulled_back_by(_pull_powers)
 def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
-    # A high power magnifies rounding, and a low one brings back what would underflow.
+    # A high power magnifies rounding errors, and a low one makes even values that underflow float64 matter.
     dtype = np.float64 if 0.05 <= rho <= 100 else np.longdouble
     laws = normalized(rows, dtype, by)
     cells = laws.data if sparse.issparse(laws) else laws
@@ -94,15 +94,15 @@ def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
 
 def _has_models(x: Sample, y: Sample) -> bool:
     for sample in (x, y):
-        # It would pass for histograms of two bins.
+        # Such a table would otherwise be mistaken for histograms of two bins.
         if set(sample.labels or ()) == {"mean", "covariance"} and not sample.is_records:
-            raise TypeError(f"{sample.name} must be a list with one dict a Gaussian, not one dict or table")
+            raise TypeError(f"{sample.name} must be a list with one dict per Gaussian, not one dict or table")
     firsts = [_first_cells(x), _first_cells(y)]
     return any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]
 
 
 def _first_cells(sample: Sample) -> list[Any] | None:
-    """The first object, if any, of a sample that could be a list of objects."""
+    """Return a list with the sample's first object, if it has one, or None if it can't be a list of objects."""
     if sample.is_records:
         is_list = not _MODEL_KEYS.isdisjoint(sample.labels or ()) or not sample.holds_numbers()
     elif sample.table is not None:

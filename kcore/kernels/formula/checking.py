@@ -1,4 +1,4 @@
-"""A formula's graph beside its function, on a few of the pairs that it is about to run on."""
+"""Compare a formula's compiled graph with its function, on a few of the pairs that it is about to run on."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from kcore._kernel import sides
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 
-#: The function on two rows of float64, which it may change.
+#: The user's function of two float64 rows. It may modify them.
 Function = Callable[[np.ndarray, np.ndarray], float]
 
-#: Where the pairs are, as shares of the rows of X and of Y. One is on the diagonal, where a kernel is largest.
+#: The sampled pairs' positions, as fractions of X and of Y. One is on the diagonal, where a kernel is largest.
 _PLACES = np.array([[0.5, 0, 0.31, 0.62, 0.999], [0.5, 0.76, 0.999, 0.13, 0.42]])
-#: One pair can differ this much by rounding alone, as under arccos near 1. Most pairs can differ only by the second.
+#: Relative tolerances. Rounding alone can reach the first at one pair, as with arccos near 1, but most pairs must meet
+#: the second.
 _AT_ONE_PAIR, _AT_MOST_PAIRS = 1e-6, 1e-10
 
 
@@ -32,9 +33,9 @@ class _Trial(NamedTuple):
         return self.function(y, x) if is_exchanged else self.function(x, y)
 
     def spread(self, largest_nudge: float) -> float:
-        """How far the value moves when the rows move a little, which is far if the formula cancels or is at a jump."""
+        """Return how much the value changes when the rows are perturbed. It is large at a cancellation or a jump."""
         value, sizes = self.value(), np.geomspace(1e-15, largest_nudge, 16)[:, None, None]
-        if self.value() != value:  # nothing explains a function that changes by itself
+        if self.value() != value:  # a function that isn't deterministic gets no allowance
             return 0
         nudges = 1 + sizes * np.random.default_rng(0).normal(size=(16, 2, len(self.x)))
         return float(np.abs([self.function(self.x * a, self.y * b) - value for a, b in nudges]).max())
@@ -42,7 +43,11 @@ class _Trial(NamedTuple):
 
 @np.errstate(all="ignore")
 def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y: Points, node: Node) -> Node | None:
-    """Raise if the node differs from the function. Given its mirror image, the result also guards against asymmetry."""
+    """Raise an error if the node disagrees with the function.
+
+    `mirrored` is the node with x and y exchanged. If it is given, symmetry is checked too, and the returned node is NaN
+    at any asymmetric pair.
+    """
     if not all(pair.shape):
         return None
     places = (_PLACES[[0, 0] if pair.is_paired else [0, 1]] * np.array(pair.shape)[:, None]).astype(np.intp)
@@ -58,17 +63,17 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
         if (at := _mismatch(trials, exchanged, expected, typical)) is not None:
             raise ValueError(
                 f"Formula's function is not symmetric: on the rows {trials[at].rows} it gives {expected[at]}, and with "
-                f"the two exchanged {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to get that. "
-                "For the values as they are, call k(X, X.copy())."
+                f"the rows exchanged it gives {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to "
+                "get that. For the values as they are, call k(X, X.copy())."
             )
     rows, columns = np.transpose([trial.rows for trial in trials])
     (values,) = sides.diagonal(sides.plan_on(pair, Graph([node])).take(rows, columns))
-    values = np.where(abs(values - expected) <= 1e-12, expected, values)  # which is all that kcore promises
+    values = np.where(abs(values - expected) <= 1e-12, expected, values)  # kcore's promised accuracy
     if (at := _mismatch(trials, values, expected, typical)) is not None:
         raise ValueError(
             f"Formula's function gives {expected[at]} on the rows {trials[at].rows}, but its compiled form "
-            f"{values[at]}. It must be plain NumPy that does the same at every call: no random numbers, state, tests "
-            "of types, caught errors or writes to shared arrays. Custom takes any function."
+            f"gives {values[at]}. The function must be plain NumPy that does the same at every call: no random "
+            "numbers, state, type checks, caught errors or writes to shared arrays. Custom takes any function."
         )
     if mirrored is None or pair.is_paired:
         return None
@@ -76,7 +81,7 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
 
 
 def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, typical: float) -> int | None:
-    """A trial whose values differ by more than rounding explains, if there is one."""
+    """Return the index of a trial whose values differ by more than rounding explains, or None."""
     if (values == expected).all():
         return None
     gaps = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
@@ -89,9 +94,9 @@ def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, ty
 
 
 def _only_where_equal(node: Node, mirrored: Node, typical: float) -> Node:
-    """For a formula whose symmetry can't be proved: NaN at any pair that would be mirrored wrongly."""
+    """Return the node, but with NaN wherever it differs from its mirror image. For formulas not proved symmetric."""
     allowed = ops.affine(ops.absolute(node), _AT_ONE_PAIR, _AT_ONE_PAIR * typical)
     is_far = ops.less(allowed, ops.absolute(ops.subtract(node, mirrored)))
-    agrees = ops.subtract(ops.same(mirrored, mirrored), is_far)  # a NaN is neither far nor the same as itself
+    agrees = ops.subtract(ops.same(mirrored, mirrored), is_far)  # 0 if the mirrored value is far off or NaN
     message = "Formula's function is not symmetric, or not finite, at some pairs of rows; their values aren't finite."
     return ops.multiply(node, ops.divide(agrees, agrees)).but(undefined=message)

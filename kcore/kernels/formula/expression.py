@@ -1,4 +1,4 @@
-"""What a function computes from two rows, step by step as it was written."""
+"""Expressions, which record what a function computes from two rows, step by step as it was written."""
 
 from collections.abc import Hashable, Sequence
 from functools import cache
@@ -10,7 +10,7 @@ import numpy as np
 from kcore._graph.amounts import Amount
 from kcore._lazy import lazy
 
-#: What an expression can depend on.
+#: Bit flags for what an expression can depend on.
 X, Y, THETA = 1, 2, 4
 MAX_DEPTH = 150
 #: Each reduction, with the operation that it repeats.
@@ -57,7 +57,7 @@ class Expression:
 
     @property
     def constant(self) -> float | None:
-        """Its value, if it is one number that doesn't follow theta."""
+        """Its value, if it is a single number that doesn't depend on theta, and otherwise None."""
         return self.data.value if self.name == "number" and self.width is None and not self.reads else None
 
     @lazy
@@ -74,7 +74,7 @@ class Expression:
 
     @lazy
     def mirrored(self) -> "Expression":
-        """The same with x and y exchanged."""
+        """The same expression with x and y exchanged."""
         if not self.rows:
             return self
         name = {"x": "y", "y": "x"}.get(self.name, self.name)
@@ -82,14 +82,14 @@ class Expression:
 
     @lazy
     def factored(self) -> tuple[Amount, "Expression | None"]:
-        """A coefficient, and the rest if there is any. Their product may round otherwise than the expression does."""
+        """A coefficient and the remaining factor, if any. Their product may round differently from the expression."""
         with np.errstate(all="ignore"):
             found = _factored(self)
         return found if found is not None and is_moderate(found[0]) else (Amount(1), self)
 
 
 def is_moderate(amount: Amount) -> bool:
-    """Whether it can be moved within a product without the risk of an overflow."""
+    """Return whether the amount can be moved within a product without the risk of an overflow."""
     sizes = abs(amount.value)
     return 1e-50 < sizes < 1e50 if amount.is_scalar else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
 
@@ -165,7 +165,7 @@ def reduced(name: str, vector: Expression) -> Expression:
 
 
 def indexed(vector: Expression, positions: int | np.ndarray) -> Expression:
-    """One element, or a vector of some. The choice moves down to the rows and the constants."""
+    """Select one element, or a vector of some. The selection is pushed down to the rows and the constants."""
     width = None if isinstance(positions, int) else len(positions)
 
     def chosen(items: Sequence[Any]) -> Any:

@@ -25,7 +25,7 @@ def _is_true(s: Expression) -> Expression:
 
 
 def _at_most(s: Expression, t: Expression) -> Expression:
-    return apply("add", apply("less", s, t), apply("same", s, t))  # which, unlike "not greater", is false for NaN
+    return apply("add", apply("less", s, t), apply("same", s, t))  # unlike "not greater", this is false for NaN
 
 
 def where(condition: Expression, yes: Expression, no: Expression) -> Expression:
@@ -39,7 +39,7 @@ def least(vector: Expression) -> Expression:
 
 
 def matmul(s: Expression | np.ndarray, t: Expression | np.ndarray) -> Expression:
-    """Of two vectors, or of a vector and a constant matrix."""
+    """Return the product of two vectors, or of a vector and a constant matrix."""
     if isinstance(s, np.ndarray):
         return stack([matmul(number(row), t) for row in s])
     if isinstance(t, np.ndarray):
@@ -73,10 +73,10 @@ BASIC: dict[np.ufunc, Callable[..., Expression]] = {
     np.logical_or: lambda s, t: apply("maximum", _is_true(s), _is_true(t)),
     np.logical_xor: lambda s, t: _is_false(apply("same", _is_true(s), _is_true(t))),
 }
-#: Their results are True or False.
+#: The ufuncs whose results are booleans.
 TESTS: set[np.ufunc] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 TESTS |= {np.logical_not, np.logical_and, np.logical_or, np.logical_xor}
-#: What these are when all their operands are True or False.
+#: The logical ufunc that each of these equals when all its operands are booleans.
 ON_TRUTH_VALUES: dict[np.ufunc, np.ufunc] = {
     **dict.fromkeys([np.add, np.maximum, np.bitwise_or], np.logical_or),
     **dict.fromkeys([np.multiply, np.minimum, np.bitwise_and], np.logical_and),
@@ -88,7 +88,7 @@ ON_TRUTH_VALUES: dict[np.ufunc, np.ufunc] = {
 def _arcsinh(s: Any) -> Any:
     sign = np.where(s < 0, -1, 1)  # unlike abs, this keeps the slope at 0
     size = sign * s
-    capped = np.minimum(size, 1e100)  # whose square doesn't overflow, and beyond which the ratio is 1
+    capped = np.minimum(size, 1e100)  # keeps the square finite; beyond the cap, the ratio below is 1
     return sign * np.log1p(size + size * (capped / (1 + np.sqrt(1 + capped * capped))))
 
 
@@ -96,7 +96,7 @@ def _other_leg(s: Any) -> Any:
     return np.sqrt((1 - s) * (1 + s))
 
 
-#: The ufuncs that follow from others, in forms that keep their relative accuracy.
+#: The ufuncs that are built from others, in forms that keep their relative accuracy.
 DERIVED: dict[np.ufunc, Callable[..., Any]] = {
     np.positive: lambda s: s.copy(),
     np.fabs: np.abs,

@@ -29,8 +29,8 @@ class _Named(Parameter):
         for name, own in value.items():
             if not isinstance(name, str) or not name.isidentifier() or "__" in name or name in Formula._parameters:
                 raise ValueError(
-                    f"{subject} can't have the name {name!r}. A name is an identifier without a double underscore, "
-                    f"and none of {list(Formula._parameters)}."
+                    f"{subject} can't have the name {name!r}. It must be an identifier with no double underscore, "
+                    f"and must not be one of {list(Formula._parameters)}."
                 )
             _OWN.check(f"Formula's {name}", own)
 
@@ -83,11 +83,11 @@ class Formula(VectorKernel):
         return self._get(name) if name in self._named_parameters() else super().__getattribute__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A parameter is an attribute too, unless kernels have one of that name, as they have `theta`."""
+        """Set a named parameter as an attribute, unless the class has an attribute of that name, such as `theta`."""
         (super().__setattr__ if hasattr(type(self), name) else self._set)(name, value)
 
     def _check_together(self) -> None:
-        """Bounds go with their parameter, when the dict is replaced by one without it."""
+        """Drop the bounds of any parameter that is missing from a new `parameters` dict."""
         if self._bounds:
             self._bounds = {name: ends for name, ends in self._bounds.items() if name in self._named_parameters()}
 
@@ -113,7 +113,7 @@ class Formula(VectorKernel):
 
 
 def _as_given(value: Any) -> Any:
-    """A Python number or an array. Integers stay integers, since they may be positions."""
+    """Convert to a Python number or an array. Integers stay integers, since they may be used as indices."""
     array = np.asarray(value)
     array = array.astype(np.int64 if array.dtype.kind in "iu" else np.float64)
     return array if array.ndim else array.item()

@@ -1,7 +1,8 @@
-"""From an expression to the engine's graph.
+"""Lower an expression to the engine's graph.
 
-An expression is lowered `literally` where rounding decides between distant results: under a comparison, or a root whose
-argument could be negative. Elsewhere constants move and merge, as those of the built-in kernels do.
+Where a rounding difference could change the result a lot, an expression is lowered `literally`, exactly as written.
+That is the case inside a comparison, and inside a root whose argument could be negative. Elsewhere constants are moved
+and merged, as in the built-in kernels.
 """
 
 from collections.abc import Callable
@@ -28,7 +29,7 @@ from kcore._prepare.side import Side
 from kcore.kernels.formula.expression import REDUCTIONS, THETA, Expression, X, Y, is_moderate
 from kcore.kernels.formula.patterns import as_in_numpy, tuned
 
-#: From an expression, and whether to take it literally, to its node.
+#: Takes an expression and whether to lower it literally, and returns its node.
 Lower = Callable[[Expression, bool], Node]
 
 _FOLDS = {"sum": Fold.SUM, "prod": Fold.PRODUCT, "max": Fold.GREATEST}
@@ -37,7 +38,7 @@ _DIRECT |= {"less": Op.LESS, "same": Op.SAME, "multiply": Op.MULTIPLY}
 
 
 class Lowering:
-    """For pairs of rows, or `on_diagonal` for each row with itself, where an expression reads x alone."""
+    """Lowers expressions for pairs of rows, or, if `on_diagonal`, expressions of x alone for each row with itself."""
 
     def __init__(self, vectors: Vectors, slots: range, on_diagonal: bool = False) -> None:
         self.vectors, self._slots, self._on_diagonal = vectors, slots, on_diagonal
@@ -46,7 +47,7 @@ class Lowering:
         self._table, self._channel = cache(self._own_table), cache(self._own_channel)
 
     def _node(self, expression: Expression, literally: bool) -> Node:
-        """For a single number."""
+        """Lower an expression whose value is a single number."""
         if expression.name in ("x", "y"):
             return _of_one_side(self.vectors.column(expression.data), expression.rows)
         if expression.rows in (X, Y) and not self._on_diagonal:
@@ -55,7 +56,7 @@ class Lowering:
             return _elementwise(expression, literally, self.node)
         match expression:
             case Expression("sum", (Expression("power", (Expression("x") as row, two)),)) if two.constant == 2:
-                return self._channel(row).leaf(DOT)  # which rounds as x @ y does at equal rows
+                return self._channel(row).leaf(DOT)  # this rounds as x @ y does for equal rows
 
         def interpreted() -> Node:
             return self._interpreted(expression.operands[0], literally, _FOLDS[expression.name])
@@ -75,12 +76,15 @@ class Lowering:
         )
 
     def _is_channel(self, vector: Expression) -> bool:
-        """Whether it is a vector made once for each row. One that a derivative must pass through stays in the term."""
+        """Return whether this is a channel: a vector that is computed in advance, once per row.
+
+        A vector that a derivative must pass through is not a channel, and stays inside the term.
+        """
         can_be_made = not (self._on_diagonal or self.vectors.are_moving or vector.reads & THETA)
         return vector.width is not None and vector.rows in (X, Y) and (can_be_made or not vector.operands)
 
     def _own_channel(self, vector: Expression) -> Vectors:
-        """A vector that reads x alone, for the rows of both sides."""
+        """Compute a vector that depends on x alone, for the rows of both sides."""
         if vector.name == "x":
             return self.vectors if vector.data == range(self.vectors.n_features) else self.vectors.columns(vector.data)
         made = cache(lambda points: Graph([as_in_numpy(self._alone(points)._interpreted(vector, True, Fold.APART))]))
@@ -88,7 +92,7 @@ class Lowering:
         return Vectors(x, y, vector.width or 0)
 
     def _across(self, s: Expression, t: Expression) -> Vectors | None:
-        """The points, if one vector is made from x and the other from y."""
+        """Return the points, if one vector is made from x and the other from y."""
         if not (self._is_channel(s) and self._is_channel(t)) or s.rows == t.rows:
             return None
         left, right = (s, t) if s.rows == X else (t, s)
@@ -117,7 +121,7 @@ class Lowering:
     def _side_by_side(self, channels: list[Expression], width: int) -> Vectors:
         if len(channels) == 1:
             return self._channel(channels[0])
-        if not any(channel.operands for channel in channels):  # a term on no row at all still needs points
+        if not any(channel.operands for channel in channels):  # even a term that reads no row needs points
             return self.vectors.columns(tuple(i for channel in channels for i in channel.data) or (0,) * width)
         parts = list(map(self._channel, channels))
         x, y = Encoding(_joined, *(part.x for part in parts)), Encoding(_joined, *(part.y for part in parts))
@@ -178,7 +182,7 @@ def _elementwise(expression: Expression, literally: bool, lower: Lower) -> Node:
 
 
 def _rearranged(expression: Expression, lower: Lower) -> Node | None:
-    """A form with fewer or quicker operations, if there is one."""
+    """Return an equivalent node with fewer or quicker operations, or None."""
     coefficient, rest = expression.factored
     if rest is not expression:
         return _times(coefficient, lower(rest, False)) if rest else _number(coefficient)
@@ -203,12 +207,12 @@ def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower
         return _by_logarithm(lower(base, literally), lower(exponent, literally))
     is_whole = not np.any(known.value % 1)
     s = lower(base, literally or not (is_whole or base.is_non_negative))
-    if not known.is_scalar:  # a whole exponent takes a negative base too
+    if not known.is_scalar:  # a whole exponent allows a negative base
         value = _by_logarithm(ops.absolute(s), _number(known))
         signs = np.select([known.value % 2 == 0, known.value % 2 == 1], [1, -1], np.nan)
         return value if base.is_non_negative else _signed(value, s, known.value, signs)
     value = _constant_power(s, known.value, base.is_non_negative)
-    if known.rates:  # a factor of 1, which has the derivative in the exponent
+    if known.rates:  # multiply by a factor that equals 1, but carries the derivative in the exponent
         change = ops.affine(ops.constant(known), 1, -known.value)
         size = ops.absolute(s)
         value = ops.multiply(value, _by_logarithm(ops.add(size, ops.same(size, ops.constant(0))), change, False))
@@ -216,7 +220,7 @@ def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower
 
 
 def _signed(size: Node, s: Node, exponents: np.ndarray, signs: np.ndarray) -> Node:
-    """s to a power for each feature, from |s| to those powers. `signs` are their values at -1."""
+    """Return s to one power per feature, given |s| to those powers. `signs` holds -1 to those powers."""
     is_negative = ops.less(s, ops.constant(0))
     value = ops.multiply(size, ops.affine(ops.keep(is_negative, _number(Amount(signs - 1))), 1, 1))
     # Only a first power has a slope at 0, which the logarithm would lose.

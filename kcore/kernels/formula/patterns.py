@@ -1,4 +1,4 @@
-"""The reductions that the table of terms has a tuned loop for, and how accurate a formula needs them to be."""
+"""Recognise the reductions that have a tuned loop in the table of terms, and decide how accurate they must be."""
 
 import math
 from collections.abc import Callable
@@ -17,14 +17,14 @@ from kcore._prepare.side import Pair
 from kcore.kernels.exponential import EXP_SENSITIVITY
 from kcore.kernels.formula.expression import Expression, apply, number
 
-#: The points, if one of two vectors is made from x and the other from y.
+#: Returns the points for two vectors, if one is made from x and the other from y, and otherwise None.
 Across = Callable[[Expression, Expression], Vectors | None]
 
 _DISTANCES = terms.SQUARED, terms.SCALED, terms.ABSOLUTE
 
 
 def tuned(reduction: Expression, literally: bool, across: Across, general: Callable[[], Node]) -> Node | None:
-    """`general` builds the same values for any data."""
+    """Return a tuned node for the reduction, or None. `general` builds an equivalent node that suits any data."""
     (term,) = reduction.operands
     if reduction.name == "sum":
         weights, rest = (Amount(1), term) if literally else term.factored
@@ -73,7 +73,7 @@ def _other_sum(weights: Amount, term: Expression | None, across: Across, general
             if cap.name == "number" and not cap.reads and (points := _gap(gap, across)) and not points.are_moving:
                 return points.leaf(terms.CAPPED, 1.0, second_weights=cap.data.value)
         case Expression("divide", (s, Expression("add", sizes))):
-            # These loops take 0 / 0 as 0, and the sizes of their denominators, so they suit only some data.
+            # These loops treat 0 / 0 as 0 and use absolute values in the denominator, so they suit only some data.
             if _gap(s, across) and set(sizes) == {apply("abs", row) for row in s.operands[0].operands}:
                 return _unless_zeros(_gap(s, across), terms.RELATIVE, general())
             if _square(s, across) and set(sizes) == set(s.operands[0].operands):
@@ -109,7 +109,7 @@ def _product(term: Expression, across: Across) -> Node | None:
 
 
 def as_in_numpy(node: Node) -> Node:
-    """In float64, and not again in long double after a NaN, which would make other pairs round differently."""
+    """Run the node in float64, with no retry in long double after a NaN, which would change other pairs' rounding."""
     message = (
         "Formula's function is not finite at some pairs of rows. Give it a value there with np.where. If it raises a "
         "negative number to a learned power, keep that exponent whole with with_bounds(name='fixed')."
@@ -118,7 +118,7 @@ def as_in_numpy(node: Node) -> Node:
 
 
 def with_accuracy(root: Node) -> Node:
-    """A formula that can't magnify its distances' errors may take them from dot products, and stay in float32."""
+    """Choose the precision. A formula that can't magnify its distances' errors may use dot products and float32."""
     gains: dict[Node, float] = {}
     for node in running_order([root]):
         gains[node] = _gain(node, [gains[source] for source in node.inputs])
@@ -137,7 +137,7 @@ def _with_sensitivity(sensitivity: float, node: Node) -> Node | None:
 
 
 def _gain(node: Node, inner: list[float]) -> float:
-    """For a node that is never negative: the most that it multiplies the distances' relative errors by."""
+    """Bound the factor by which a node magnifies the distances' relative errors. It is inf if it may be negative."""
     if isinstance(node, Leaf):
         return 1 if node.term in _DISTANCES and (node.numbers is None or node.numbers.min() >= 0) else math.inf
     if not isinstance(node, Operation) or node.b.value < 0 or (node.a.value < 0 and node.op is not Op.POWER):

@@ -1,4 +1,4 @@
-"""A proof from its form that an expression doesn't change when x and y are exchanged."""
+"""Prove from an expression's form that it doesn't change when x and y are exchanged."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -8,7 +8,7 @@ from kcore.kernels.formula.expression import Expression
 
 _EVEN, _ODD, _COMMUTING = {"abs", "cos"}, {"sin", "tanh", "sum"}, {"minimum", "maximum", "same"}
 
-#: A factor, and the number of a shape.
+#: A numeric coefficient, and the id of a shape, which is the rest of the expression in canonical form.
 Form = tuple[float, int]
 
 
@@ -19,7 +19,7 @@ def is_symmetric(expression: Expression) -> bool:
 
 
 class _Forms:
-    """Expressions have one form if they differ only in the order, grouping and signs of their terms and factors."""
+    """Gives two expressions the same form if they differ only in the order, grouping and signs of their parts."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}

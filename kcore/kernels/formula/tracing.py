@@ -25,11 +25,11 @@ class Untraceable(TypeError):
 
 
 class Traced(NDArrayOperatorsMixin):
-    """Acts as a number or a 1-D array of NumPy's, of floats or else of truth values."""
+    """A stand-in for a number or a 1-D NumPy array, of floats or of booleans."""
 
     def __init__(self, expression: Expression, is_bool: bool = False) -> None:
         self.expression, self.is_bool = expression, is_bool
-        #: Whether it is a slice, or has one, so that changing it in place would change the other too.
+        #: Whether it is a slice or has been sliced, so that changing it in place would change another array too.
         self.shares_memory = False
 
     @staticmethod
@@ -40,7 +40,7 @@ class Traced(NDArrayOperatorsMixin):
             return Traced(number(value))
         array = _constant(value)
         if array.ndim > 1:
-            raise Untraceable(f"a constant of shape {array.shape}", "A matrix can stand only beside @.")
+            raise Untraceable(f"a constant of shape {array.shape}", "A matrix can only be an operand of @.")
         return Traced(number(array.astype(np.float64)), array.dtype == bool)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
@@ -51,7 +51,7 @@ class Traced(NDArrayOperatorsMixin):
         result = _dot(*operands) if ufunc in (np.matmul, np.vecdot) else _ufunc(ufunc, list(map(Traced.of, operands)))
         if out and (out[0].shares_memory if isinstance(out[0], Traced) else out[0] is not operands[0]):
             raise Untraceable("a write to a slice, a sliced array or a buffer", "Give the result a new name.")
-        if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which other names for x must see
+        if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which aliases of x must see
             out[0].expression = result.expression
             return out[0]
         return result
@@ -223,7 +223,7 @@ def _stack(arrays: Any) -> Traced:
 
 _largest = _along_features(lambda a: Traced(reduced("max", a.expression), a.is_bool))
 _least = _along_features(lambda a: Traced(functions.least(a.expression), a.is_bool))
-#: NumPy's other functions.
+#: The supported NumPy functions that are not ufuncs.
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sum: _along_features(lambda a: Traced(reduced("sum", a.expression))),
     np.prod: _along_features(lambda a: Traced(reduced("prod", a.expression))),
@@ -256,7 +256,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 
 def trace(function: Callable[..., Any], n_features: int, parameters: dict[str, Any]) -> Expression:
-    """The function's result on two rows. A parameter is an expression, or else the plain value."""
+    """Trace the function on two rows, and return its result. Each parameter is an Expression or a plain value."""
     x, y = (Traced(Expression.of(name, (), n_features, range(n_features))) for name in "xy")
     given = {name: Traced(value) if isinstance(value, Expression) else value for name, value in parameters.items()}
     try:
@@ -264,11 +264,13 @@ def trace(function: Callable[..., Any], n_features: int, parameters: dict[str, A
     except Exception as error:
         if not isinstance(error, Untraceable):
             arguments = "".join(f", {name}=..." for name in parameters)
-            error.add_note(f"Formula called function(x, y{arguments}), where x and y stand for rows of {n_features}.")
+            error.add_note(
+                f"Formula called function(x, y{arguments}), where x and y stand for rows of {n_features} features."
+            )
         if learned := [name for name, value in parameters.items() if isinstance(value, Expression)]:
             error.add_note(
-                f"For a gradient, the parameters {learned} are traced too. One that must be a plain number or array "
-                "can be left out of theta, with with_bounds(name='fixed')."
+                f"For a gradient, the parameters {learned} are traced too. If one must stay a plain number or "
+                "array, leave it out of theta by calling with_bounds(name='fixed')."
             )
         raise
     if result is None or np.size(result) != 1:

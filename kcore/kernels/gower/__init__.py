@@ -1,13 +1,14 @@
-"""Gower's similarity on mixed tables.
+"""Gower's similarity on mixed tables. In these modules, a "gap" is a missing value.
 
 kernel     the public class
-fitting    a table -> each column's type, range or levels, and marginal
-scales     a column's cells -> positions on a line, where the distance is min(|x - y|, 1)
-marginal   expected distances to a missing cell
-locating   one argument's columns -> their positions
-encoding   what gaps and candidates add to their distances
-lowering   those arrays -> leaves
-summary    the fit, as text
+fitting    learns each column's type, range or levels, and marginal distribution
+mistakes   warns of categories that look like mistakes
+scales     maps a column's cells to positions on a line, where the distance is min(|x - y|, 1)
+marginal   gives the expected distances to a missing cell
+locating   applies the fitted scales to the columns of one argument
+encoding   builds the arrays that correct the distances for gaps and OneOf cells
+lowering   turns those arrays into leaves of the graph
+summary    describes the fit as text
 """
 
 from kcore.kernels.gower.kernel import Gower

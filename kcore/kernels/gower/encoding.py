@@ -1,9 +1,9 @@
-"""One column of X and of Y as arrays, from which any pair's expected distance is a short sum.
+"""Encode one column of X and Y as arrays, from which any pair's expected distance is a short sum.
 
-A gap or a OneOf is a mixture of *atoms*: the column's marginal, or single candidates. It lies at UNKNOWN, where
-min(|x - y|, 1) is 1 against other cells and 0 against another mixture. With P a cell's shares of the atoms (0 unless
-it is a mixture), the expected distance is that plus H(x).P(y) + P(x).H(y), where H is the distance to each atom less
-1, or half that distance for a mixture.
+A gap or a OneOf is a mixture of *atoms*, each of which is the column's marginal distribution or a single candidate. A
+mixture lies at the position UNKNOWN, where min(|x - y|, 1) is 1 against other cells and 0 against another mixture. The
+expected distance is that value plus H(x).P(y) + P(x).H(y). P holds a cell's shares of the atoms, which are 0 unless it
+is a mixture. H holds its offsets: the distance to each atom minus 1 or, for a mixture, half that distance.
 """
 
 from collections.abc import Hashable
@@ -24,7 +24,7 @@ class Encoded:
     sides: list[Positions]
     marginal: Marginal
     weight: float
-    #: The atoms are the candidates and then, if it fills gaps, the marginal.
+    #: The atoms are these candidates, followed by the marginal distribution if `fills_gaps`.
     candidates: np.ndarray
     fills_gaps: bool
     #: For an asymmetric column, how often the fitted table had presence.
@@ -32,7 +32,7 @@ class Encoded:
     _mixtures: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def shares_and_offsets(self, side: Positions) -> tuple[np.ndarray, np.ndarray]:
-        """P and H"""
+        """Return P and H, which the module's docstring defines."""
         if id(side) not in self._mixtures:
             self._mixtures[id(side)] = _mixture(side, self.marginal, self.candidates, self.fills_gaps)
         return self._mixtures[id(side)]
@@ -42,7 +42,7 @@ def encode(x: Table, y: Table, label: Hashable, skips_gaps: bool) -> Encoded:
     (scale, marginal, weight), left, right = y.columns[label], x.located[label], y.located[label]
     if x is y:
         sides = [right.positions]
-    elif left.scale.unseen and right.scale.unseen:  # they must agree on those
+    elif left.scale.unseen and right.scale.unseen:  # both sides must give new categories the same positions
         sides = [right.scale.fork().locate(left.cells), right.positions]
     else:
         sides = [left.positions, right.positions]

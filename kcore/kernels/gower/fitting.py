@@ -77,7 +77,7 @@ def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -
 
 
 def _observed(positions: Positions) -> np.ndarray:
-    """The exact values; failing those, the intervals' midpoints and the candidates."""
+    """Return the exact values' positions or, if there are none, the intervals' midpoints and the OneOf candidates."""
     has_value = positions.centers >= 0
     exact = positions.centers[has_value & (positions.half_widths == 0)]
     if len(exact):
@@ -92,7 +92,7 @@ def _values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
 
 
 def categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
-    """The same, but with intervals left whole."""
+    """Like `_values`, but yield an interval as one value instead of its ends."""
     for code, cell in enumerate(column.distinct):
         yield from ((code, value) for value in ((cell,) if cells.as_span(cell) else cells.named_values(cell)))
 
@@ -113,7 +113,8 @@ def _inferred_type(column: TypedColumn) -> str:
     for code, value in values:
         if isinstance(value, complex):
             column.refuse(code, "which is complex; pass the real and imaginary parts as separate columns")
-    # One mark of a gap makes a CSV reader keep a whole column of numbers as text. Beside words, numbers are codes.
+    # One missing-value marker makes a CSV reader keep a whole column of numbers as text. If the column also has real
+    # words, its numbers are taken as category codes.
     texts = [(code, value) for code, value in values if isinstance(value, str)]
     spelled = [code for code, text in texts if mistakes.spells_number(text)]
     n_words = len(texts) - len(spelled) - sum(mistakes.is_gap_marker(text) for _, text in texts) if spelled else 0
@@ -147,7 +148,7 @@ def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
 
 
 def _seen_range(column: TypedColumn, scale: Numeric) -> list[int | float]:
-    """From the least to the greatest of the values and the intervals' finite ends."""
+    """Return the least and the greatest of the column's values and its intervals' finite ends."""
     if scale.fitted["type"] == "numeric" and column.unit is not None:
         array = column.sizes()
         plain = float if array.dtype == np.float64 else int

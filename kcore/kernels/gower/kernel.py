@@ -61,7 +61,7 @@ def _check_range(subject: str, ends: Any) -> None:
     low, high = map(cells.quantity, ends)
     if any(end and abs(end[1]) == math.inf for end in (low, high)):
         raise ValueError(f"{subject} must be finite, not {ends!r}")
-    # Numbers that name ordered levels could fall, but far more often they are swapped.
+    # Numeric labels of ordered levels could validly decrease, but far more often the ends are swapped by mistake.
     if low and high and low[1] > high[1]:
         raise ValueError(f"{subject} must be in the order (low, high), not {ends!r}")
 
@@ -141,7 +141,7 @@ class Gower(Kernel):
             self._fitted = locating.learn(inputs.pair.x, inputs.pair.x.get(inputs.x), self)
 
     def _build(self, inputs: Inputs, is_similarity: bool = True) -> Node:
-        """Which leaves it takes depends on the gaps and intervals that the two tables have."""
+        """The choice of leaves is deferred, since it depends on which gaps and intervals the two tables have."""
         if self._fitted is None and not inputs.is_square:
             raise ValueError(_NOT_FITTED)
         ones = inputs.amount(self, "weights", np.ones(len(self.weights or ())))
@@ -157,7 +157,10 @@ def _dissimilarities(kernel: Gower, inputs: Inputs) -> list[Node]:
 def _on_tables(
     skips_gaps: bool, learned: dict[Hashable, Amount], is_similarity: bool, pair: Pair, x: Any, y: Any
 ) -> Node:
-    """1 - D / Q, or D / Q. Each of the `learned` columns has a factor of 1 that follows its weight."""
+    """Return the similarity 1 - D / Q, or the dissimilarity D / Q, with D and Q as in `lowering`.
+
+    `learned` gives each column whose weight is in theta a factor that equals 1, but carries that weight's derivative.
+    """
     if x is None:
         return ops.constant(0)
     columns = {label: encode(x, y, label, skips_gaps) for label in y.columns}

@@ -17,7 +17,7 @@ from kcore.kernels.gower.scales import SCALES, Positions, Scale
 
 
 class Column(NamedTuple):
-    """A fitted column that counts."""
+    """A fitted column that has values and a positive weight."""
 
     scale: Scale
     marginal: Marginal
@@ -35,7 +35,7 @@ class Located(NamedTuple):
 class Table(NamedTuple):
     columns: dict[Hashable, Column]
     located: dict[Hashable, Located]
-    #: On a side that is kept: the points made for the latest queries.
+    #: If the side is reused across queries, the points that were made for the latest ones.
     kept: dict[Hashable, Points] | None
 
 
@@ -63,7 +63,7 @@ def counted_columns(fitted: dict[str, Any], kernel: Any) -> dict[Hashable, Colum
 
 
 def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | None:
-    """None for no rows to learn from."""
+    """Place the sample's columns on the scales. Return None if the kernel is unfitted and the sample has no rows."""
     if kernel._fitted is not None:
         fitted, columns = kernel._fitted, side.lead.get(Encoding(counted_columns, kernel._fitted, kernel))
     elif len(sample if sample.table is not None or sample.width is not None else sample.grid()):

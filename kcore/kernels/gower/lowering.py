@@ -1,6 +1,7 @@
-"""Encoded columns as leaves. The similarity is 1 - D / Q, with D the weighted distance and Q the weight that counts.
+"""Turn encoded columns into leaves of the graph.
 
-Every sum here has the same bits when x and y change places, and D is exactly 0 for equal rows of exact cells.
+The similarity is 1 - D / Q, where D is the weighted distance and Q is the total weight of the columns that count. Every
+sum here is the same bit for bit when x and y are exchanged, and D is exactly 0 for equal rows of exact cells.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -18,21 +19,21 @@ from kcore._prepare.points import Points
 from kcore.kernels.gower.encoding import Encoded
 from kcore.kernels.gower.scales import Positions
 
-#: From a side of a column, and the column itself, to some features.
+#: Takes one side's positions in a column, and the column itself, and returns some features.
 Features = Callable[[Positions, Encoded], Sequence[np.ndarray]]
 _PAIRS_AT_ONCE = 1 << 22
 _KEPT_POINTS = 12
 
 
 class Sums(NamedTuple):
-    """D and Q over some columns. `kept` holds Y's points from earlier queries, if Y is kept."""
+    """Builds D and Q over some columns. If Y is reused across queries, `kept` caches its points."""
 
     columns: list[Encoded]
     skips_gaps: bool
     kept: dict[Hashable, Points] | None
 
     def distance(self) -> Node:
-        """D"""
+        """Return D, the weighted distance."""
         columns = self.columns
         if self.skips_gaps and any(side.has_gaps for column in columns for side in column.sides):
             nodes: list[Node] = [self._vectors(columns, _centers_and_masks).leaf(MASKED, _weights(columns).repeat(2))]
@@ -50,7 +51,10 @@ class Sums(NamedTuple):
         return total
 
     def weight(self) -> Node | float:
-        """Q. Where gaps count, an asymmetric column adds b + b' - b b', the chance that either row has presence."""
+        """Return Q, the total weight.
+
+        Unless gaps are skipped, an asymmetric column adds b + b' - b b', the probability that either row has presence.
+        """
         if self.skips_gaps:  # no term is negative, so it is exactly 0 where nothing can be compared
             return self._vectors(self.columns, _comparable_from_left, _comparable_from_right).leaf(DOT)
         always = float(sum(column.weight for column in self.columns if column.presence is None))
@@ -135,7 +139,7 @@ def _comparable_from_right(side: Positions, column: Encoded) -> list[np.ndarray]
 
 
 def with_own_weight(shared: Leaf) -> Node:
-    """Q for a table against itself, where a row that has nothing to compare is still like itself."""
+    """Return Q for a table against itself, so that a row with nothing to compare still matches itself."""
     is_blank = ~np.logical_and(shared.vectors.x.values, shared.vectors.y.values).any(axis=1)
     if not is_blank.any():
         return shared
@@ -144,13 +148,13 @@ def with_own_weight(shared: Leaf) -> Node:
 
 
 def shares_nothing(shared: Leaf, is_paired: bool) -> bool:
-    """Whether Q is 0 for some pair, from the different patterns of gaps."""
+    """Return whether Q is 0 for some pair of rows, by comparing the distinct patterns of gaps."""
     x, y = shared.vectors.x.values > 0, shared.vectors.y.values > 0
     if is_paired:
         return len(x) == len(y) and not (x & y).any(axis=1).all()
     if not len(x) or not len(y) or (x.all(axis=0) & y.all(axis=0)).any():
         return False
-    # Two rows that have more features between them than there are must share one.
+    # If two rows' counts of features add up to more than the width, they must share a feature.
     x_counts, y_counts, width = x.sum(axis=1), y.sum(axis=1), x.shape[1]
     x, y = x[x_counts + y_counts.min() <= width], y[y_counts + x_counts.min() <= width]
     left, right = (np.unique(rows, axis=0).astype(np.float32) for rows in (x, y))

@@ -6,12 +6,12 @@ import numpy as np
 
 from kcore._lazy import lazy
 
-# Prefix sums of squares err by eps / half-width. Below this, that would show.
+# Prefix sums of squares have an error of eps / half-width, so intervals narrower than this are summed directly.
 _NARROW = 1e14 * float(np.finfo(np.longdouble).eps)
 
 
 class Marginal:
-    """The law of V: sorted positions, and how often each was seen."""
+    """The distribution of a column's fitted value V, as sorted positions and their frequencies."""
 
     def __init__(self, fitted: dict[str, Any]) -> None:
         self.points, self.shares = fitted["points"], fitted["counts"] / fitted["counts"].sum()
@@ -49,7 +49,7 @@ class Marginal:
         return np.concatenate([[0], np.cumsum(terms)])
 
     def _excess(self, centers: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
-        """E (p - |V - m|)+^2 / 2p: what an interval's width adds to its centre's distance."""
+        """Return E[max(p - |V - m|, 0)^2] / 2p, which a half-width p adds to the distance from the centre m."""
         m, p = centers.astype(np.longdouble), half_widths.astype(np.longdouble)
         first, middle, last = (np.searchsorted(self.points, edge) for edge in (m - p, m, m + p))
         sums = [self._prefix_sums(power) for power in range(3)]

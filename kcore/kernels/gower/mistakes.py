@@ -1,4 +1,4 @@
-"""Categories that are probably mistakes. They are used as they are, with one warning a column."""
+"""Find categories that are probably mistakes. They are still used as they are, with one warning per column."""
 
 import re
 import unicodedata
@@ -12,9 +12,9 @@ from kcore._prepare import cells
 from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower.scales import number_in
 
-# A nominal column looks like an id from this many values on, if this share of them is distinct.
+# A nominal column looks like an id if it has at least this many values, and at least this share of them are distinct.
 _ID_COUNT, _ID_SHARE = 20, 0.9
-# Fewer cells than this say nothing by how many of them are new.
+# With fewer cells than this, a high share of new categories is no evidence of a mistake.
 _MANY_CELLS = 10
 
 # "None", "unknown" and "missing" are not here, since they are often real answers. "Nan" and "Na" are names.
@@ -53,7 +53,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 
-#: The values that a column mentions, each with the code of a cell that does.
+#: The values that occur in a column, each with the code of a cell that holds it.
 Values = Sequence[tuple[int, Any]]
 
 
@@ -66,7 +66,7 @@ def spells_number(text: str) -> bool:
 
 
 def is_mostly(column: TypedColumn, codes: list[int], n_values: int) -> bool:
-    """Whether these cells are half of a column's different values, or of its rows."""
+    """Return whether these cells make up at least half of a column's distinct values, or of its rows."""
     return bool(codes) and (2 * len(codes) >= n_values or 2 * column.counts[codes].sum() >= column.counts.sum())
 
 
@@ -79,7 +79,7 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
     if not is_typed and dates and len(dates) >= 0.8 * len(tried):
         return (
             f"{column.subject} has dates or times as text, such as {column.shown(dates[0])}. They count as categories, "
-            f"so that the next day is as far as any other. Parse them, as pandas.to_datetime does, {keep}"
+            f"so consecutive days differ as much as any others. Parse them, as pandas.to_datetime does, {keep}"
         )
     if _is_like_id(counts):
         return (
@@ -90,7 +90,7 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
                 f"hardly ever matches. Drop it, {keep}"
             )
         )
-    # A mark among numbers is an error without a type, so whoever gave one has seen it.
+    # A missing-value marker among numbers is an error unless a type is given, so a user who gave one knows of it.
     findings = list(_gap_markers(column, values, [text for _, text in texts])) if texts or not is_typed else []
     findings += _twins(column, values)
     spelled = [code for code, text in texts if spells_number(text)]
@@ -138,7 +138,7 @@ def _gap_markers(column: TypedColumn, values: Values, levels: list[Any]) -> Iter
     meant = ({"-", "--"} if "+" in others else set()) | ({"NA"} if are_codes else set())
     for code in [code for code, marker in markers if marker not in meant][:1]:
         yield (
-            f"{column.shown(code)}, which looks like the mark of a gap but counts as a category. "
+            f"{column.shown(code)}, which looks like the mark of a gap (a missing value) but counts as a category. "
             f"To make such cells missing, {_MAKE_MISSING}."
         )
 
@@ -156,7 +156,7 @@ def _twins(column: TypedColumn, values: Values) -> Iterator[str]:
 
 
 def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]) -> Iterator[str]:
-    """The likeliest first. A few new categories have none."""
+    """Yield reasons why values match no fitted level, the likeliest first. A few new categories yield none."""
     levels, counts, spellings = fitted["levels"], fitted["counts"], _Spellings()
     exact = [code for code, _ in new if not isinstance(column.distinct[code], cells.OneOf)]
     n_cells = column.counts[exact].sum()
@@ -192,7 +192,7 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
 
 
 class _Spellings:
-    """Finds the value, among those added, that another differs from only in how it is written."""
+    """A set of values that can be searched for one that differs from a given value only in how it is written."""
 
     def __init__(self) -> None:
         self.seen: dict[tuple[str, Any], Any] = {}
@@ -217,14 +217,14 @@ def _keys(value: Any) -> list[tuple[str, Any]]:
     if not isinstance(text, str):
         return []
     number = number_in(text)
-    return [("text", _plainly(text))] + ([] if number is None else [("numeral", number)])
+    return [("text", _canonical_text(text))] + ([] if number is None else [("numeral", number)])
 
 
-@lru_cache(maxsize=8192)  # each query with a new category looks at all the fitted levels
-def _plainly(text: str) -> str:
-    """Without case, surrounding quotes or a final full stop, and with one space for whatever parts two words."""
+@lru_cache(maxsize=8192)  # each query with a new category normalises all the fitted levels
+def _canonical_text(text: str) -> str:
+    """Remove letter case, surrounding quotes and a final full stop, and put one space between words."""
     text = unicodedata.normalize("NFKC", text).casefold().strip().strip("'\"\ufeff\u200b").removesuffix(".")
-    text = text.removesuffix(".0") if text[:-2].isdigit() else text  # an integer that was a float on the way
+    text = text.removesuffix(".0") if text[:-2].isdigit() else text  # an integer that was stored as a float
     return " ".join(re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])", " ", text).split())
 
 

@@ -1,7 +1,7 @@
-"""Cells as positions on a line, where the distance between two exact cells is min(|x - y|, 1).
+"""Map cells to positions on a line, where the distance between two exact cells is min(|x - y|, 1).
 
-Quantities and ordered levels lie in [0, 1]. Categories lie at whole numbers. A cell that is like no other lies at
-least 1 away from all of those.
+Quantities and ordered levels lie in [0, 1], and categories lie at whole numbers. A cell that matches none of these lies
+at least 1 away from all of them.
 """
 
 import math
@@ -22,7 +22,7 @@ INAPPLICABLE = -4.0
 
 
 class UnfitCell(ValueError):
-    """Why a cell can't be read. The message follows the cell and its place."""
+    """Says why a cell can't be read. The message is a clause that is appended to the cell's value and location."""
 
 
 @dataclass
@@ -54,7 +54,7 @@ def measure(cell: Any) -> tuple[str, int | float]:
     """The unit and size of an exact cell in a numeric column, where text may spell a number."""
     measured = cells.quantity(number_in(cell) if isinstance(cell, str) else cell)
     if measured is None:
-        raise UnfitCell("which is not a number, date or duration; correct it, or mark a gap with None")
+        raise UnfitCell("which is not a number, date or duration; correct it, or use None for a missing value")
     return measured
 
 
@@ -81,7 +81,7 @@ class Scale:
         self.unseen: dict[Any, float] = {}
 
     def fork(self) -> "Scale":
-        """One that agrees on the categories met so far, and keeps later ones to itself."""
+        """Return a copy that shares the positions of the categories seen so far, but records later ones separately."""
         scale = object.__new__(type(self))
         scale.__dict__ = self.__dict__ | {"unseen": self.unseen.copy()}
         return scale

@@ -1,4 +1,4 @@
-"""What kernels that hold a model share."""
+"""Code shared by the kernels that hold a generative model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +35,7 @@ class OnModel(Kernel):
     alphabet = Alphabet(None, shapes_fit=True)
 
     def _read(self) -> Mixture | HiddenMarkov | None:
-        """None for a function. The checks are repeated each time, since the user may have refitted the model."""
+        """Return the checked model, or None for a function. It is read each time, since it may have been refitted."""
         name = type(self).__name__
         model = None if callable(self.model) else read_model(f"{name}'s model", self.model)
         if self.alphabet is None:
@@ -52,7 +52,7 @@ class OnModel(Kernel):
         self._read()
 
     def __eq__(self, other: object) -> bool:
-        """Other libraries' models compare by identity, so their parameters stand in for them."""
+        """Compare the models' parameters, since other libraries' models compare by identity."""
         if not isinstance(other, OnModel) or type(other) is not type(self):
             return False
         return same_value(*(kernel.__dict__ | {"model": kernel._read() or kernel.model} for kernel in (self, other)))
@@ -61,10 +61,10 @@ class OnModel(Kernel):
 
 
 def seen_through(inputs: Inputs, model: Mixture | HiddenMarkov, alphabet: Any, what: str) -> Vectors:
-    """The features of each side that the method `what` of the model's view gives."""
+    """Return each side's features under the model. `what` names the method of MarkovView or MixtureView to call."""
     if isinstance(model, HiddenMarkov):
         return Vectors(*inputs.encoded(_of_sequences, model, alphabet, what))
-    inputs.vectors()  # which checks X against Y, and settles the result's dtype
+    inputs.vectors()  # this checks X against Y, and settles the result's dtype
     x, y = (Encoding(_of_rows, sample, of_lead(sample), model, what) for sample in (inputs.x, inputs.y))
     return Vectors(x, y)
 

@@ -85,20 +85,23 @@ class Fisher(OnModel):
 
 
 def _along_axes(u: np.ndarray, information: dict[str, Any]) -> np.ndarray:
-    """The scores along F's eigenvectors, followed by what is left if those don't span them."""
+    """Project the scores on F's eigenvectors, and append the residual if the eigenvectors don't span the space."""
     axes = information["axes"]
     along = u @ axes.T
     return along if len(axes) == u.shape[1] else np.hstack([along, u - along @ axes])
 
 
 def _whitened(along: np.ndarray, information: dict[str, Any], ridge: float, is_change: bool) -> np.ndarray:
-    """(F + ridge)^-1/2 u, or its change with the logarithm of the ridge."""
+    """Return (F + ridge)^-1/2 u or, if `is_change`, its derivative with respect to log(ridge)."""
     total = np.pad(information["variances"], (0, along.shape[1] - len(information["variances"]))) + ridge
     return along * (np.sqrt(1 / total) * (-ridge / total / 2 if is_change else 1))
 
 
 def _information(points: Points) -> dict[str, np.ndarray]:
-    """F's eigenpairs from the scores' SVD: forming F would square its condition, and its size if there are few rows."""
+    """Return F's eigenpairs, from the SVD of the scores.
+
+    Forming F would square the condition number, and with few rows F would be far larger than the scores.
+    """
     scores = points.values
     if abs(scores).max(initial=0) > 1e150:
         row = abs(scores).max(axis=1).argmax()

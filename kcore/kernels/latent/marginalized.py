@@ -120,16 +120,17 @@ class Marginalized(OnModel):
             if model is None
             else seen_through(inputs, model, self.alphabet, "marginal_features")
         )
-        # Without a mixture's points, the features are probabilities.
+        # Except for a mixture, whose features include the points, the features are probabilities.
         return features.leaf(DOT) if isinstance(model, Mixture) else ops.clip(features.leaf(DOT), 0, 1)
 
     def _terms(self, inputs: Inputs) -> Iterator[Node]:
-        """For each two states: the joint kernel, times their probability."""
+        """Yield the joint kernel for each pair of states, multiplied by the states' probabilities."""
         posteriors = self._posteriors(inputs)
         n_states = posteriors.n_features
         if n_states > MAX_JOINT_STATES:
             raise ValueError(
-                f"a joint kernel is evaluated for every two states, so the limit is {MAX_JOINT_STATES}, not {n_states}"
+                f"the model has {n_states} states, but with a joint kernel the limit is {MAX_JOINT_STATES}, since that "
+                "kernel is evaluated for every pair of states"
             )
         for h, g in product(range(n_states), repeat=2):
             if isinstance(self.joint, Kernel):
@@ -149,7 +150,7 @@ class Marginalized(OnModel):
 
 
 def _called(sample: Sample, lead: Sample, function: Callable[[Any], Any]) -> np.ndarray | None:
-    """The posterior of a sample, unless it has no rows."""
+    """Call the user's posterior function on a sample. Return None if the sample has no rows."""
     if not len(sample):
         return None
     if sample.is_column or sample.is_records:

@@ -37,7 +37,7 @@ class MarkovView:
         return _flat(self.counts) / np.maximum(self.lengths, 1)[:, None]
 
     def scores(self) -> np.ndarray:
-        """The gradient of log p in the logits of each distribution: the counts, less what their total predicts."""
+        """Return the gradient of log p in each distribution's logits: the counts, minus what their total predicts."""
         return np.hstack(
             [
                 _flat(counts - law * counts.sum(axis=-1, keepdims=True))
@@ -65,5 +65,7 @@ def _encode(subject: str, sequence: Any, codes: dict[Any, int], is_numbered: boo
         return np.fromiter(map(codes.__getitem__, sequence), np.intp, len(sequence))
     except (KeyError, TypeError):
         at = next(i for i, symbol in enumerate(sequence) if not isinstance(symbol, Hashable) or symbol not in codes)
-        known = f"0 to {len(codes) - 1}; name others with alphabet=" if is_numbered else "those of the alphabet"
+        known = (
+            f"0 to {len(codes) - 1}; to use other symbols, pass alphabet=" if is_numbered else "those of the alphabet"
+        )
         raise ValueError(f"{subject} has {sequence[at]!r} at position {at}, but the symbols are {known}") from None

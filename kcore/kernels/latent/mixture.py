@@ -72,7 +72,10 @@ def _apply(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _spread_scores(z: np.ndarray, kind: str) -> np.ndarray:
-    """The gradient in a symmetric S at 0, for the covariance L exp(2 S) L'. On a diagonal, S shifts log sigma."""
+    """Return the gradient of log p at S = 0, for the covariance L exp(2 S) L' with a symmetric S.
+
+    For a diagonal covariance, this is the gradient in the logarithms of the standard deviations.
+    """
     own = z * z - 1
     if kind == "spherical":
         return own.sum(axis=1, keepdims=True)

@@ -27,7 +27,7 @@ def on_walks(edges: list[Edge], start: Hashable, finish: Hashable) -> list[Edge]
 
 
 def topological_order(edges: Iterable[Edge], start: Hashable) -> list[Hashable] | None:
-    """None if there is a cycle."""
+    """Return the vertices in topological order, or None if there is a cycle."""
     sorter: TopologicalSorter[Hashable] = TopologicalSorter({start: ()})
     for u, v in edges:
         sorter.add(v, u)
@@ -48,7 +48,7 @@ def is_networkx(value: Any) -> bool:
 
 
 def read_networkx(graph: Any) -> tuple[dict[Edge, Any], dict[Hashable, Any]]:
-    """What the edges and vertices carry: their attribute "kernel", or else "label"."""
+    """Return the kernels or labels of the edges and vertices, from their attribute "kernel" or else "label"."""
     if not graph.is_directed() or graph.is_multigraph():
         raise TypeError(
             f"Paths needs a DiGraph, not a {type(graph).__name__}. Give edges a direction, and add up the kernels of "

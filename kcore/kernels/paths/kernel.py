@@ -138,7 +138,7 @@ class Paths(Kernel):
         groups = [self._at(self.start), *self._steps().values()]
         return list({id(kernel): kernel for kernels in groups for kernel in kernels}.values())
 
-    # What is known.
+    # Traits and support.
 
     def _traits(self, n_features: int | None) -> Traits:
         traits = {id(kernel): kernel._traits(n_features) for kernel in self._used()}
@@ -167,7 +167,7 @@ class Paths(Kernel):
         return totals[self.finish]
 
     def _cut(self, qualifies: Callable[[Kernel], bool]) -> list[Kernel] | None:
-        """Kernels that qualify, one of which every walk meets. None if some walk meets none."""
+        """Return qualifying kernels such that every walk passes one of them, or None if some walk passes none."""
         if at_start := list(filter(qualifies, self._at(self.start))):
             return at_start
         barriers = {edge: list(filter(qualifies, kernels)) for edge, kernels in self._steps().items()}
@@ -181,7 +181,7 @@ class Paths(Kernel):
         cut = self._cut(lambda kernel: supports[id(kernel)] is not None)
         return None if cut is None else union(filter(None, (supports[id(kernel)] for kernel in cut))).loosened()
 
-    # The graph.
+    # Compiling.
 
     def _weights(self, inputs: Inputs) -> dict[Edge, Node]:
         damping = inputs.amount(self, "damping")

@@ -20,7 +20,7 @@ class Vertex(Parameter):
 
 
 class Carried(Parameter):
-    """A dict whose values are kernels, of which it holds copies, or labels."""
+    """A dict whose values are kernels or labels. The kernels are stored as copies."""
 
     def check(self, subject: str, value: Any) -> None:
         if not isinstance(value, Mapping):
@@ -61,7 +61,7 @@ class Edges(Carried):
 
 
 def part_names(prefix: str, keys: list[tuple[Hashable, ...]]) -> list[str]:
-    """Such as edge_a_b. A key that isn't plain words, or that reads like another, gets its position: edge3."""
+    """Return names such as edge_a_b. A key that isn't plain words, or isn't unique as text, is numbered: edge3."""
     spelled = ["_".join(map(str, key)) for key in keys]
     counts = Counter(spelled)
     return [

@@ -18,7 +18,7 @@ from kcore.kernels.paths.graph import Edge, elimination_order
 MAX_BYPASSES = 100_000
 _OUTSIDE = object()  # a vertex before the start
 _CELLS = 1 << 20
-_EIGENVALUE_WORK = 2e9  # vertices cubed, over all the matrices
+_EIGENVALUE_WORK = 2e9  # the limit on the number of matrices times the number of vertices cubed
 
 
 class Walks(NamedTuple):
@@ -45,8 +45,8 @@ def walks_from(start: Hashable, weights: dict[Edge, Node]) -> Walks:
         budget -= len(into[v]) * len(successors[v])
         if budget < 0:
             raise ValueError(
-                f"the cycles among Paths' {len(order)} vertices take more than {MAX_BYPASSES:,} products a pair to "
-                "sum, which is the limit. Use fewer vertices, or fewer edges that close cycles."
+                f"the cycles among Paths' {len(order)} vertices take more than {MAX_BYPASSES:,} products per pair of "
+                "rows to sum, which is the limit. Use fewer vertices, or fewer edges that close cycles."
             )
         for u in into[v]:
             del successors[u][v]
@@ -63,7 +63,10 @@ def walks_from(start: Hashable, weights: dict[Edge, Node]) -> Walks:
 
 
 def spectral_radii(edges: list[Edge], weights: np.ndarray) -> np.ndarray:
-    """That of each column of weights, which has one row an edge. Where that would take long, an upper bound."""
+    """Return the spectral radius for each column of weights, or an upper bound if that would take too long.
+
+    `weights` has one row per edge.
+    """
     index = {v: i for i, v in enumerate(dict.fromkeys(v for edge in edges for v in edge))}
     rows, columns = np.array([[index[u], index[v]] for u, v in edges]).T
     distinct, inverse = np.unique(weights.T, axis=0, return_inverse=True)

@@ -16,21 +16,22 @@ from kcore._prepare.graphs import Graph
 
 _TOLERANCE = 1e-15
 _MAX_STEPS = 20_000
-# The vertices in a group of small graphs. Fewer for a list of pairs, since only a diagonal is then of use.
+# The most vertices in a group of small graphs. The limit is lower for a list of pairs, which uses only the diagonal.
 _GROUP, _PAIRED_GROUP = 256, 96
 
 
 @dataclass(frozen=True)
 class DampedGraph:
-    #: Its weights are multiplied by the root of the damping.
+    #: The graph, with its weights multiplied by the square root of the damping.
     graph: Graph
-    #: The absolute weight of all walks from each vertex. That of common walks is at most the product of two.
+    #: For each vertex, the total absolute weight of the walks from it. The product of two of these bounds the weight of
+    #: the common walks from a pair of vertices.
     reach: np.ndarray
     is_undirected: bool
 
 
 def require_room(x: list[Graph], y: list[Graph]) -> None:
-    """A step holds up to eight vectors on the product of two groups."""
+    """Check that there is memory for a step, which holds up to eight vectors on the product of two groups."""
     n, m = (max((graph.size for graph in side), default=0) for side in (x, y))
     rows, columns = (max(size, min(_GROUP, size * len(side))) for size, side in ((n, x), (m, y)))
     require_memory(8 * 8 * rows * columns, f"Comparing graphs of {n:,} and {m:,} vertices", "Use smaller graphs.")
@@ -57,7 +58,7 @@ def paired_walks(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _groups(sides: list[np.ndarray], limit: int) -> Iterator[list[int]]:
-    """Positions whose graphs have few vertices in all. Undirected graphs keep together, for their faster method."""
+    """Yield groups of positions with few vertices in total. Undirected graphs, which are faster, go together."""
     for wanted in (True, False):
         group: list[int] = []
         total = 0
@@ -74,7 +75,7 @@ def _groups(sides: list[np.ndarray], limit: int) -> Iterator[list[int]]:
 
 
 class _Union:
-    """Several graphs side by side."""
+    """The disjoint union of several graphs."""
 
     def __init__(self, members: np.ndarray) -> None:
         graphs = [each.graph for each in members]
@@ -118,7 +119,7 @@ class _Product:
         return values
 
     def _series(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        """The walks of each length in turn, until those left are negligible beside `values`."""
+        """Yield the sums over the walks of each length in turn, until the rest are negligible beside `values`."""
         ends, onward = self.matches, np.outer(self.left.reach, self.right.reach)
         is_open = np.ones(values.shape, bool)
         while (is_open := is_open & (self._totals(abs(ends) * onward) > _TOLERANCE * np.maximum(1, values))).any():
@@ -126,7 +127,10 @@ class _Product:
             ends = self._step(ends)
 
     def _conjugate_gradients(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        """The growth of v'x in each step towards (I - W) x = v. What it lacks is at most |r|^2 / (1 - rho(W))."""
+        """Solve (I - W) x = v by conjugate gradients, and yield the increase of v'x in each step.
+
+        The remaining error is at most |r|^2 / (1 - rho(W)), where r is the residual.
+        """
         condition = np.maximum.outer(self.left.largest_reach, self.right.largest_reach)
         residual, direction = self.matches.copy(), self.matches.copy()
         squares = self._totals(residual)
@@ -153,5 +157,5 @@ class _Product:
         return (self.right.members @ (self.left.members @ cells).T).T
 
     def _spread(self, values: np.ndarray) -> np.ndarray:
-        """Each pair of graphs' value, in all its cells."""
+        """Repeat the value for each pair of graphs over all their pairs of vertices."""
         return values.repeat(self.right.sizes, axis=1).repeat(self.left.sizes, axis=0)

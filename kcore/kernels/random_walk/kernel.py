@@ -22,7 +22,7 @@ from kcore.kernels.random_walk.common_walks import DampedGraph, common_walks, pa
 _DENSE_VERTICES = 400
 # A reach beyond this means that rounding could decide whether the series converges.
 _LARGEST_REACH = 1e14
-# These settle a graph unless its damping is within about 3% of the limit.
+# This many steps decide whether a graph's series converges, unless the damping is within about 3% of its limit.
 _REACH_STEPS = 2000
 
 
@@ -81,7 +81,7 @@ class RandomWalk(Kernel):
         x, y = pair.read(encodings)
         refused = [graph for graph, damped in zip(left.rows + right.rows, [*x, *y], strict=True) if damped is None]
         if refused:
-            # A tenth below the limit, rounding to two digits is safe too.
+            # The suggestion is 10% below the limit, so it still works after rounding to two digits.
             works = min(0.9 / max(map(_radius_bound, refused)) ** 2, 0.9 * self.damping)
             raise ValueError(
                 f"RandomWalk's series may diverge on {refused[0].where} with damping={self.damping}: it must be below "
@@ -120,7 +120,10 @@ def _damped(graph: Graph, damping: float) -> DampedGraph | None:
 
 
 def _sparse_reach(steps: sparse.csc_array) -> np.ndarray:
-    """That u, or a close bound. The series comes first, since a large graph's factors can fill in for minutes."""
+    """Solve (I - B) u = 1 for B = `steps`, or bound u closely.
+
+    The power series is tried first, since fill-in can make a large graph's LU factorisation take minutes.
+    """
     ones = np.ones(steps.shape[0])
     reach, term = ones.copy(), ones
     for _ in range(_REACH_STEPS):
@@ -141,7 +144,10 @@ def _absolute_adjacency(graph: Graph) -> Any:
 
 
 def _radius_bound(graph: Graph) -> float:
-    """At least the spectral radius, which no positive vector's largest growth is below. Power steps tighten it."""
+    """Return an upper bound on the spectral radius.
+
+    For any positive v, the largest (B v)_i / v_i is such a bound, and power iterations on v tighten it.
+    """
     steps, vector = _absolute_adjacency(graph), np.ones(graph.size)
     scale = steps.max()
     for _ in range(12):
