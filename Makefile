@@ -8,8 +8,10 @@ CORE := setup.py kcore/_graph/terms.py $(CYTHON) $(wildcard src_c/*.h kcore/_cor
 demo: .venv/built .venv/with-sklearn
 	$(BIN)/python examples/demo.py
 
+# Many tests import kcore in a new process, so it is byte-compiled first.
 # Idle threads must not spin, since the test processes already fill the cores.
 test: .venv/built .venv/with-test
+	$(BIN)/python -m compileall -q kcore
 	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-large: .venv/built .venv/with-test

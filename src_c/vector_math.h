@@ -19,13 +19,14 @@ enum { MOST_CHAINS = 6 };
 
 #if KCORE_REAL == 80
 
-INLINE vec vexp(vec x) { return expl(x); }
+/* expl is very slow to underflow, and below this bound it gives 0 in every format of long double. */
+INLINE vec vexp(vec x) { return x < -11500 ? 0 : expl(x); }
 INLINE void vexp_each_nonpositive(vec *values, int count) {
-    for (int c = 0; c < count; c++) values[c] = expl(values[c]);
+    for (int c = 0; c < count; c++) values[c] = vexp(values[c]);
 }
 INLINE Decay decay_at(double rate) { return (Decay){rate, 0}; }
 INLINE void vdecay(vec *values, int count, Decay decay) {
-    for (int c = 0; c < count; c++) values[c] = expl(decay.slope * values[c]);
+    for (int c = 0; c < count; c++) values[c] = vexp(decay.slope * values[c]);
 }
 INLINE vec vlog(vec x) { return logl(x); }
 INLINE vec vlog_normal(vec x) { return logl(x); }

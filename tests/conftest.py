@@ -1,7 +1,11 @@
 """Settings and fixtures for the whole suite."""
 
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from kcore._core import dispatch, native
 
 # Seeded and without a database, so that every run sees the same examples.
 settings.register_profile(
@@ -15,22 +19,29 @@ settings.register_profile(
 settings.load_profile("kcore")
 
 
+def pytest_sessionstart():
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    # The tests and the libraries are millions of objects, which every full collection would otherwise visit.
+    gc.freeze()
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"instruction sets that this processor can test: {', '.join(dispatch.available())}")
+
+
 @pytest.fixture
 def openmp():
     """For a test that counts threads."""
-    from kcore._core import native
-
     if not native.has_openmp:
         pytest.skip("built without OpenMP")
 
 
-@pytest.fixture(params=["baseline", "avx2", "avx512"])
+@pytest.fixture(params=dispatch.available())
 def instruction_set(request):
     """Run the test once on each instruction set that this processor has."""
-    from kcore._core import dispatch
-
-    if request.param not in dispatch.available():
-        pytest.skip(f"this processor lacks {request.param}")
     before = dispatch.current()
     dispatch.select(request.param)
     yield request.param

@@ -1,26 +1,21 @@
 """Every code block of the manual runs, page by page, and so does every example. Every link leads somewhere."""
 
 import re
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
 from tests.support.manual import PAGES, ROOT, blocks, prose
+from tests.support.process import run_forked
 
 
-def run(arguments, folder):
-    # A process of its own, as a reader would have: pages change global settings and write files.
-    strict = ["-W", "error::UserWarning", "-W", "error::RuntimeWarning"]
-    done = subprocess.run([sys.executable, *strict, *arguments], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-@pytest.fixture(autouse=True)
-def _environment(monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+# Each runs in a process of its own, since pages change global settings and write files.
+STRICTLY = """\
+import os, runpy, sys, warnings
+os.environ["MPLBACKEND"] = "agg"
+warnings.simplefilter("error", UserWarning)
+warnings.simplefilter("error", RuntimeWarning)
+"""
 
 
 def each(paths):
@@ -32,20 +27,27 @@ def code_of(page):
 
 
 @each(filter(code_of, PAGES))
-def test_page(path, tmp_path):
-    run(["-c", code_of(path)], tmp_path)
+def test_page(path):
+    run_forked(f"{STRICTLY}exec({code_of(path)!r}, {{'__name__': '__main__'}})")
 
 
 @each(sorted(ROOT.glob("examples/*.py")))
-def test_example(path, tmp_path):
-    run([path], tmp_path)
+def test_example(path):
+    run_forked(f"{STRICTLY}sys.argv = [{str(path)!r}]; runpy.run_path(sys.argv[0], run_name='__main__')")
 
 
 @each(PAGES)
 def test_no_block_escapes_by_its_label(path):
-    # The reference's examples are the package's doctests.
-    known = {"pycon", "text"} if path.name == "api.md" else {"python", "sh", "text"}
-    assert {language for language, _ in blocks(path)} <= known
+    # The README's commands are what CI runs, and the architecture has a diagram and two lines of the core's source.
+    others = {"README.md": {"sh"}, "architecture.md": {"text"}}.get(path.name, set())
+    assert {language for language, _ in blocks(path)} <= {"python"} | others
+
+
+@each(ROOT / "docs" / name for name in re.findall(r"\| \[[^]]*]\(docs/(.*?)\) \|", (ROOT / "README.md").read_text()))
+def test_a_guide_opens_with_an_example_and_ends_with_its_limits(path):
+    text = path.read_text(encoding="utf-8")
+    assert "```python" in text.partition("\n## ")[0]
+    assert re.findall(r"^## (.*)", prose(path), re.M)[-1] == "Limits" or path.name == "recipes.md"
 
 
 def anchors(page):

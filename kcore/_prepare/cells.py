@@ -28,6 +28,7 @@ class _NotApplicable:
 
 
 NOT_APPLICABLE = _NotApplicable()
+"""A cell for `Gower` that says that the column does not apply to the row. Unlike a gap, it matches only itself."""
 
 
 @dataclass(frozen=True, repr=False)

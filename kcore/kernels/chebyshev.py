@@ -7,7 +7,7 @@ import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.nodes import Node
-from kcore._graph.pullbacks import pulled_back_by
+from kcore._graph.pullbacks import pullback_of, pulled_back_by
 from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import Integer
@@ -60,10 +60,18 @@ def _headroom(values: np.ndarray) -> np.ndarray:
     return headroom.clip(min=-1)[:, None]
 
 
+@pulled_back_by(pullback_of(_headroom))
+def _headroom_of_one(values: np.ndarray) -> np.ndarray:
+    """Return `_headroom` for a single column that is inside the domain. In this form it can't cancel."""
+    x = values.astype(np.float64, copy=False)
+    return (1 - x) * (1 + x)
+
+
 def _weighted_sum(vectors: Vectors, degree: int) -> Node:
     """Return sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) written as a sum of parts that can't cancel."""
     squared = vectors.distance(SQUARED)
-    gap = ops.add(vectors.encoded(_headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
+    headroom = _headroom_of_one if vectors.n_features == 1 else _headroom
+    gap = ops.add(vectors.encoded(headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
     width = degree // 2 + 1 + (degree + 1) // 2 * vectors.n_features
     return ops.divide(vectors.encoded(_polynomials, degree, n_features=width).leaf(DOT), ops.sqrt(gap))
 

@@ -1,6 +1,5 @@
 """Kernels that are exactly 0 beyond a radius."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,8 @@ def reciprocal_above(value: float, is_single: bool = False) -> float:
     """Return 1 / value, rounded up to a float64, or to a float32 if `is_single` and it is well within range."""
     kind = np.float32 if is_single and 1e-30 < value < 1e30 else np.float64
     inverse = kind(1 / value)
-    is_below = Fraction(float(inverse)) * Fraction(value) < 1
+    (a, b), (c, d) = inverse.as_integer_ratio(), float(value).as_integer_ratio()
+    is_below = a * c < b * d  # whether inverse * value < 1, without rounding
     return float(np.nextafter(inverse, kind(np.inf)) if is_below else inverse)
 
 

@@ -21,11 +21,10 @@ def arrays_held():
 
 @pytest.fixture
 def tracing():
-    gc.freeze()  # so that collecting doesn't go through the whole suite's objects
+    gc.freeze()  # so that collecting doesn't go through earlier tests' objects
     tracemalloc.start()
     yield
     tracemalloc.stop()
-    gc.unfreeze()
 
 
 @pytest.mark.parametrize("sink", SINKS)

@@ -1,6 +1,6 @@
 """Promise 6 for every sink: Ctrl-C, forks, and calls that leave nothing behind.
 
-Each test takes all the sinks through one new process, since starting one costs more than most of the calls.
+Each test takes all the sinks through one process of its own.
 """
 
 import json
@@ -9,15 +9,15 @@ import sys
 
 import pytest
 
-from tests.support.process import run_python
+from tests.support.process import run_forked, run_python
 from tests.support.sinks import SINKS
 
 SANITIZER_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 
 
-def report_of(code, but=frozenset(), **options):
+def report_of(code, but=frozenset(), run=run_forked, **options):
     """The dict that the code prints, which has an entry for each sink."""
-    report = json.loads(run_python(code, **options))
+    report = json.loads(run(code, **options))
     assert report.keys() >= SINKS.keys() - but
     return report
 
@@ -47,7 +47,7 @@ def test_ctrl_c_abandons_the_work_and_leaves_each_sink_usable():
 
 def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
     """This loop has no tasks. Its counts are written as it goes back along the sequence, so a handler can see them."""
-    run_python("""
+    run_forked("""
         import signal
         import numpy as np
         from kcore._core.native import Chain
@@ -64,7 +64,7 @@ def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
 
 
 def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
-    quotients = run_python("""
+    quotients = run_forked("""
         import signal, sys
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np, kcore as kc
@@ -95,7 +95,7 @@ def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
 
 @pytest.mark.parametrize("paused_in", ["kcore._run.product.multiply", "kcore._prepare.support.sample_pairs"])
 def test_a_child_can_use_an_operator_that_another_thread_was_using(paused_in):
-    run_python(f"""
+    run_forked(f"""
         import os, pkgutil, signal, threading
         from unittest import mock
         import numpy as np, kcore as kc
@@ -171,6 +171,6 @@ def test_ten_thousand_calls_do_not_grow_the_process(calls):
         print(json.dumps({{name: sizes.tolist() for name, sizes in growth.items()}}))
     """
     no_quarantine = f"{SANITIZER_OPTIONS}:quarantine_size_mb=0"  # or AddressSanitizer would hold on to freed memory
-    for name, (n_bytes, n_objects) in report_of(code, timeout=600, ASAN_OPTIONS=no_quarantine).items():
+    for name, (n_bytes, n_objects) in report_of(code, run=run_python, timeout=600, ASAN_OPTIONS=no_quarantine).items():
         assert n_bytes < 1_000_000, name
         assert n_objects < calls / 2, name  # which shows even one small object a call

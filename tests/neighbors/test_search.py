@@ -1,6 +1,7 @@
 """The scan and the tree find exactly the rows that sorting the matrix does."""
 
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -23,6 +24,12 @@ def grid_points(n, d, seed=0, levels=4):
     return np.random.default_rng(seed).integers(levels, size=(n, d)).astype(float)
 
 
+@cache
+def order_on_the_grid(d):
+    X, Y = grid_points(700, d), grid_points(130, d, seed=1)
+    return first(cdist(X, X), 699, skips_own=True), first(cdist(Y, X), 699), first(cdist(X, X), 699)
+
+
 @pytest.mark.parametrize("name", ROUTES)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("d", "count"), [(1, 3), (2, 1), (3, 16), (7, 64), (5, 65), (20, 10), (2, 699)])
@@ -30,9 +37,8 @@ def test_ties_go_to_the_lower_index(instruction_set, name, dtype, d, count):
     X, Y, k = grid_points(700, d).astype(dtype), grid_points(130, d, seed=1).astype(dtype), kc.RBF()
     with route(name):
         alone, across, itself = (k.nearest(*given, neighbors=count) for given in ([X], [Y, X], [X, X]))
-    assert_array_equal(alone.indices, first(cdist(X, X), count, skips_own=True))
-    assert_array_equal(across.indices, first(cdist(Y, X), count))
-    assert_array_equal(itself.indices, first(cdist(X, X), count))
+    for found, order in zip((alone, across, itself), order_on_the_grid(d), strict=True):
+        assert_array_equal(found.indices, order[:, :count])
     assert alone.values.dtype == alone.distances.dtype == dtype and alone.indices.dtype == np.int64
 
 

@@ -72,5 +72,5 @@ def test_progress(capsys):
 
 def test_progress_without_tqdm(monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
-    with pytest.raises(ImportError, match="pip install tqdm"):
+    with pytest.raises(ImportError, match=r"kcore\[progress\]"):
         kc.RBF()([[1]], progress=True)

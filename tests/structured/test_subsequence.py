@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
 from tests.support.cases.strings import subsequence, words
-from tests.support.process import run_python
+from tests.support.process import run_forked
 
 
 @pytest.mark.parametrize("length", range(1, 8))
@@ -39,7 +39,7 @@ def test_underflow():
 
 def test_ctrl_c_stops_one_long_pair():
     """The pair is a single task, so the handler can run 20 times only if the task itself listens."""
-    run_python("""
+    run_forked("""
         import kcore as kc
         from tests.support.process import interrupt
 

@@ -16,9 +16,17 @@ class Exact:
     value: np.ndarray
     allowed: np.ndarray
     dtype: type
+    #: The least and the greatest result that pass. A large block takes them from the small matrix that it repeats.
+    bounds: tuple | None = None
+
+    def __post_init__(self):
+        if self.bounds is None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                bounds = tuple(self._saturate(self.value + sign * self.allowed) for sign in (-1, 1))
+            object.__setattr__(self, "bounds", bounds)
 
     def __getitem__(self, index):
-        return Exact(self.value[index], self.allowed[index], self.dtype)
+        return Exact(self.value[index], self.allowed[index], self.dtype, tuple(each[index] for each in self.bounds))
 
     def block(self, rows, columns):
         return self[np.ix_(rows, columns)]
@@ -27,9 +35,9 @@ class Exact:
         """Assert that `result` is within the bound, and infinite just where the true value overflows."""
         assert result.dtype == self.dtype, label
         assert result.shape == self.value.shape, label
-        with np.errstate(invalid="ignore", over="ignore"):
-            low, high = (self._saturate(self.value + sign * self.allowed) for sign in (-1, 1))
-        good = (low <= result) & (result <= high)
+        good = (self.bounds[0] <= result) & (result <= self.bounds[1])
+        if good.all():
+            return
         # Where even the reference's range runs out, all that is left of the promise is "no NaN".
         good |= np.isinf(self.allowed) & ~np.isnan(result)
         if not good.all():

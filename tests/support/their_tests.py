@@ -3,11 +3,6 @@
 import functools
 import inspect
 import json
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 from sklearn import decomposition, gaussian_process, kernel_ridge, svm
@@ -15,6 +10,7 @@ from sklearn.metrics import pairwise
 
 import kcore.pairwise
 import kcore.sklearn
+from tests.support.process import run_forked
 
 PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
 SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
@@ -34,13 +30,15 @@ class Outcome(NamedTuple):
 
 def run(modules):
     """The outcome of each test that isn't skipped."""
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-p", __name__, "-p", "no:cacheprovider"]
-    command += ["--pyargs", *modules]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    with tempfile.TemporaryDirectory() as folder:  # away from kcore's own settings for pytest
-        output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-    assert _MARK in output.stdout, output.stdout + output.stderr
-    return [Outcome(*each) for each in json.loads(output.stdout.partition(_MARK)[2].splitlines()[0])]
+    # The process is in an empty folder, away from kcore's own settings for pytest.
+    options = ["-q", "--tb=no", "--assert=plain", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:logging"]
+    output = run_forked(f"""
+        import os, pytest
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        pytest.main({[*options, "--pyargs", *modules]})
+    """)
+    assert _MARK in output, output
+    return [Outcome(*each) for each in json.loads(output.partition(_MARK)[2].splitlines()[0])]
 
 
 def _counted(function):

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 import kcore as kc
 from kcore._solvers.svm import dual, machines, matrices
 from kcore.sklearn import SVC, SVR, OneClassSVM
-from tests.support.process import run_python
+from tests.support.process import run_forked, run_python
 from tests.svm.inputs import classes, coefficients, curve, decisions, worst_breach
 
 SMALL_CACHE = 0.1  # which leaves working sets of 256
@@ -147,7 +147,7 @@ def test_ctrl_c_stops_the_steps():
         interrupt(lambda: SVC(kernel="linear", C=np.inf).fit(*classes(600)), least_left=1)
         print("stopped")
     """
-    assert run_python(code) == "stopped"
+    assert run_forked(code) == "stopped"
 
 
 @pytest.mark.parametrize("n_rows", [2, 7, 8, 9, 61])
