@@ -3,7 +3,7 @@ BIN := .venv/bin
 CYTHON := $(wildcard kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/*/*.pxi)
 CORE := setup.py kcore/_graph/terms.py $(CYTHON) $(wildcard src_c/*.h kcore/_core/*/*.tp)
 
-.PHONY: demo test test-large test-install test-platform sanitize bench docs lint clean
+.PHONY: demo test test-large test-install test-platform sanitize bench wheel site docs lint clean
 
 demo: .venv/built .venv/with-sklearn
 	$(BIN)/python examples/demo.py
@@ -29,8 +29,17 @@ sanitize: .venv/with-test
 bench: .venv/built .venv/with-bench
 	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)")
 
+# auditwheel copies the OpenMP library into the wheel, so that it runs on a machine without a compiler.
+wheel: .venv/with-package
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
+site: .venv/built .venv/with-site
+	$(BIN)/mkdocs build
+
 docs: .venv/built .venv/with-test
-	for script in docs/scripts/*.py; do $(BIN)/python $$script || exit; done
+	for script in gallery guide_pictures speed_chart; do $(BIN)/python docs/scripts/$$script.py || exit; done
 
 lint: .venv/built .venv/with-lint .venv/with-test
 	$(BIN)/ruff check .

@@ -64,10 +64,10 @@ CASES: list[tuple[str, Gram, str, Gram]] = [
 
 
 def timed(gram: Gram, X: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the matrix and the best of three times, in milliseconds."""
+    """Return the matrix and the best of three times, in milliseconds. A call that takes half a second runs once."""
     time.sleep(0.2)  # Lets the previous library's worker threads stop spinning.
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 3 and min(times, default=0) < 0.5:
         K = np.empty(0)  # Frees the last result off the clock.
         start = time.perf_counter()
         K = gram(X)

@@ -45,10 +45,7 @@ class Kernel(torch.nn.Module):
     X and Y are tensors with one point per row, or any other input of the kernel, such as a table or a list of strings.
     It uses at most ``torch.get_num_threads()`` threads.
 
-    Parameters
-    ----------
-    kernel : kcore.Kernel
-        The kernel to evaluate. The module keeps a copy, so fit the kernel first if it needs fitting.
+    The module keeps a copy of `kernel`, so fit the kernel first if it needs fitting.
 
     Attributes
     ----------

@@ -1,12 +1,17 @@
-"""Checks the kcore that this interpreter has installed: the README's example, the tuned path and the type stubs."""
+"""Checks the kcore that this interpreter has installed: the README's first example, the tuned path and the type stubs.
+
+With --repaired, it also checks that there is no compiler, and that OpenMP comes from the wheel.
+"""
 
 import platform
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_info
 
 import kcore as kc
 from kcore._core import dispatch, native
@@ -30,6 +35,7 @@ def check_example() -> None:
     distances = cdist(X, X)
     np.testing.assert_allclose(K, np.exp(-0.5 * distances**2), rtol=0, atol=1e-12)
     np.testing.assert_array_equal(S.toarray() > 0, distances < 0.1)
+    np.testing.assert_array_equal(names["nearest"], distances.argsort(axis=1)[:, 1:6])
 
 
 def check_tuned() -> None:
@@ -45,8 +51,16 @@ def check_files() -> None:
     assert compiled and compiled == stubs, f"modules and stubs differ: {compiled ^ stubs}"
 
 
+def check_self_contained() -> None:
+    assert not any(map(shutil.which, ["cc", "gcc", "clang"])), "a compiler is on the path"
+    (openmp,) = (Path(each["filepath"]) for each in threadpool_info() if each["user_api"] == "openmp")
+    assert openmp.parent == PACKAGE.resolve().with_name("kcore.libs"), f"OpenMP comes from {openmp}"
+
+
 if __name__ == "__main__":
     kc.show_config()
     check_files()
     check_tuned()
     check_example()
+    if "--repaired" in sys.argv:
+        check_self_contained()

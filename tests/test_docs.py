@@ -5,9 +5,8 @@ import textwrap
 
 import pytest
 
+from tests.support.forked import run_forked
 from tests.support.manual import PAGES, ROOT, blocks, prose
-from tests.support.process import run_forked
-
 
 # Each runs in a process of its own, since pages change global settings and write files.
 STRICTLY = """\

@@ -1,27 +1,22 @@
 """Without an optional dependency, kcore still imports, and the module that needs it names the extra to install."""
 
-import pytest
-
 from tests.support.process import run_python
 
 
-@pytest.mark.parametrize(
-    ("extra", "package", "library", "error"),
-    [
-        ("sklearn", "sklearn", "scikit-learn", "ModuleNotFoundError"),
-        ("plot", "matplotlib", "matplotlib", "ModuleNotFoundError"),
-        ("dask", "dask", "Dask", "ImportError"),
-        ("torch", "torch", "PyTorch", "ImportError"),
-    ],
-)
-def test_a_missing_dependency_names_the_extra(extra, package, library, error):
-    code = f"""
-        import sys
-        sys.modules["{package}"] = None
+def test_a_missing_dependency_names_the_extra():
+    printed = run_python("""
+        import importlib, sys
+        sys.modules.update(sklearn=None, matplotlib=None, dask=None, torch=None)
         import kcore
-        try:
-            import kcore.{extra}
-        except {error} as error:
-            print(error)
-    """
-    assert run_python(code) == f"kcore.{extra} needs {library}: pip install 'kcore[{extra}]'"
+        for extra in "sklearn", "plot", "dask", "torch":
+            try:
+                importlib.import_module(f"kcore.{extra}")
+            except ImportError as error:
+                print(f"{type(error).__name__}: {error}")
+    """)
+    assert printed.splitlines() == [
+        "ModuleNotFoundError: kcore.sklearn needs scikit-learn: pip install 'kcore[sklearn]'",
+        "ModuleNotFoundError: kcore.plot needs matplotlib: pip install 'kcore[plot]'",
+        "ImportError: kcore.dask needs Dask: pip install 'kcore[dask]'",
+        "ImportError: kcore.torch needs PyTorch: pip install 'kcore[torch]'",
+    ]

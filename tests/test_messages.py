@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import kcore as kc
 from kcore.pairwise import laplacian_kernel, rbf_kernel
-from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
+from kcore.sklearn import SVC, GramTransformer, KernelPCA, KernelRidge
 
 X, y = np.array([[1.0, 2], [3, 5], [4, 1]]), [1.0, 2, 4]
 IDS = {"id": [f"p{n}" for n in range(30)]}
@@ -39,7 +39,16 @@ def test_a_stored_index_that_is_not_used_gives_no_warning():
     assert kc.Gower(weights={"__index_level_0__": 0})(SHUFFLED)[0, 1] == pytest.approx(3 / 8)
 
 
+def masked_products(A, B):
+    return np.ma.masked_greater(np.inner(A, B), 20)
+
+
+CHAIN = {"start": [1], "transitions": [[1]], "emissions": [[0.5, 0.5]]}
+
 ERRORS = {
+    "Custom's function returned masked": lambda: kc.Custom(masked_products)(X),
+    "kernel function returned masked": lambda: SVC(kernel=masked_products).fit(X, [0, 1, 1]),
+    "list of distinct symbols": lambda: kc.Marginalized(CHAIN, alphabet=[["a"], ["b"]]),
     "type generator. Pass an array": lambda: kc.RBF()(row for row in X),
     "Make a table of these records": lambda: kc.Gower()(({"a": 1}, {"a": 2})),
     r"pandas.DataFrame\(X\)": lambda: kc.RBF()(pd.DataFrame(X).to_records()),

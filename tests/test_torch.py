@@ -16,6 +16,7 @@ import kcore as kc
 import kcore.torch
 from kcore._core import native
 from tests.support.cases.formula import cauchy
+from tests.support.forked import run_forked
 from tests.support.process import run_python
 
 KERNELS = [
@@ -160,7 +161,7 @@ def test_it_keeps_to_pytorchs_threads(limit):
 
 
 def test_importing_kcore_does_not_load_it():
-    assert run_python("import sys, kcore, kcore.sklearn; print('torch' in sys.modules)") == "False"
+    assert run_forked("import sys, kcore, kcore.sklearn; print('torch' in sys.modules)") == "False"
 
 
 @pytest.mark.parametrize("first", ["torch", "kcore"])

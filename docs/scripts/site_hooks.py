@@ -1,9 +1,13 @@
-"""MkDocs hooks that bring the README and the examples, which lie outside docs/, into the site."""
+"""MkDocs hooks: they bring the README and the examples into the site, and check that the reference is complete."""
 
+import json
+import logging
+import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,3 +21,17 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
 
 def on_page_markdown(markdown: str, **_: object) -> str:
     return markdown.replace("](../examples/", "](examples/")
+
+
+def on_page_content(html: str, page: Page, **_: object) -> None:
+    """Warn of a public name that has no entry, as happens when it has no docstring. A warning fails the build."""
+    if page.file.src_uri != "api.md":
+        return
+    _, *pieces = re.split(r'<h\d id="(kcore[\w.]*)"', html)
+    entries = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    # A test keeps this list of the public names complete.
+    for name in json.loads((ROOT / "tests/frozen/signatures.json").read_text()):
+        owner, _, member = name.rpartition(".")
+        is_field = owner.rpartition(".")[2][:1].isupper() and member in entries.get(owner, "")
+        if name not in entries and not is_field and f"kcore.Kernel.{member}" not in entries:
+            logging.getLogger("mkdocs.hooks").warning("%s is missing from the API reference", name)

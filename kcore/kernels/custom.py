@@ -72,6 +72,8 @@ class Custom(Kernel):
                     f"Custom's function must return real numbers of shape {(n_rows, n_columns)}, one for each pair of "
                     f"rows of its blocks, not {values.dtype} of shape {values.shape}"
                 )
+            if np.ma.is_masked(result):
+                raise ValueError("Custom's function returned masked values; it must give a number for every pair")
             return values
 
         return Evaluator(block)

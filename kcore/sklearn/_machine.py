@@ -216,4 +216,6 @@ def _call(function: Callable[..., Any], X: Any, Y: Any, shape: tuple[int, int]) 
             f"the kernel function must return a matrix of shape {shape}, with a value for each pair of the rows that "
             f"it is given, not one of shape {np.shape(result)}"
         )
+    if np.ma.is_masked(result):
+        raise ValueError("the kernel function returned masked values; it must give a number for every pair")
     return check_array(result, dtype=np.float64, order="C", input_name="the kernel function's result")

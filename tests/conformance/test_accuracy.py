@@ -1,6 +1,7 @@
 """Promise 1: values are within 1e-12 (float64) or 1e-5 (float32) of exact, wherever the data lies."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -27,15 +28,14 @@ def test_ordinary_data(case):
 
 
 @each(ON_ARRAYS)
-@pytest.mark.parametrize("kind", KINDS)
-def test_hard_data(case, kind, expanding_early):
-    for dtype in DTYPES:
-        problem(case, 6, 3, kind=kind, dtype=dtype).check()
-        assert not expanding_early
-        problem(case, 104, 14, kind=kind, dtype=dtype).check()
+def test_hard_data(case, expanding_early):
+    for kind, dtype in product(KINDS, DTYPES):
+        problem(case, 6, 3, kind=kind, dtype=dtype).check(label=kind)
+        assert not expanding_early, kind
+        problem(case, 104, 14, kind=kind, dtype=dtype).check(label=kind)
         # On other kinds, too many pairs would have to be recomputed, or the values need long double.
         if can_expand(case) and kind in ("normal", "far_from_origin", "near_duplicates") and dtype == np.float64:
-            assert expanding_early
+            assert expanding_early, kind
         expanding_early.clear()
 
 

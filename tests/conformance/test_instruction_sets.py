@@ -4,7 +4,7 @@ import pytest
 
 import kcore as kc
 from kcore._core import dispatch
-from tests.support.process import run_python
+from tests.support.forked import run_forked
 
 SETS = ["baseline", "avx2", "avx512"]
 PRINT_CURRENT = "from kcore._core import dispatch; print(dispatch.current())"
@@ -13,13 +13,13 @@ PRINT_CURRENT = "from kcore._core import dispatch; print(dispatch.current())"
 def test_the_best_set_is_chosen_at_import(monkeypatch):
     monkeypatch.delenv("KCORE_SIMD", raising=False)
     assert "baseline" in dispatch.available()
-    assert run_python(PRINT_CURRENT) == max(dispatch.available(), key=SETS.index)
+    assert run_forked(PRINT_CURRENT) == max(dispatch.available(), key=SETS.index)
 
 
 @pytest.mark.parametrize("name", [*SETS, "mmx"])
 def test_the_environment_selects_a_set_or_is_refused(name):
     if name in dispatch.available():
-        assert run_python(PRINT_CURRENT, KCORE_SIMD=name) == name
+        assert run_forked(PRINT_CURRENT, KCORE_SIMD=name) == name
     else:
         code = """
             try:
@@ -27,7 +27,7 @@ def test_the_environment_selects_a_set_or_is_refused(name):
             except ImportError as error:
                 print(error)
         """
-        assert "KCORE_SIMD" in run_python(code, KCORE_SIMD=name)
+        assert "KCORE_SIMD" in run_forked(code, KCORE_SIMD=name)
 
 
 @pytest.mark.usefixtures("openmp")

@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from tests.support.process import run_forked, run_python
+from tests.support.forked import run_forked
+from tests.support.process import run_python
 from tests.support.sinks import SINKS
 
 SANITIZER_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
@@ -36,7 +37,7 @@ def test_ctrl_c_abandons_the_work_and_leaves_each_sink_usable():
             before = SINKS[name](small)
             for count in 2, 1:  # only one thread's count is certain: a second may finish the job meanwhile
                 with kc.threads(count):
-                    left[name] = interrupt(long_call(name))
+                    left[name] = interrupt(long_call(name, n_features=400))
                 assert np.array_equal(SINKS[name](small), before), name
         print(json.dumps(left))
     """,

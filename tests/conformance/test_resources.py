@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import kcore as kc
 from kcore._core import native
 from tests.support.cases import ALL, each
-from tests.support.process import run_python
+from tests.support.forked import run_forked
 from tests.support.samples import sample
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc or affinity")
@@ -66,7 +66,7 @@ def test_python_threads_each_run_threaded_jobs():
 
 
 def test_default_thread_count_honours_the_environment():
-    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
+    assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
 
 
 @linux_only
@@ -78,7 +78,7 @@ def test_default_thread_count_honours_affinity(monkeypatch):
         import kcore
         print(kcore.get_num_threads())
     """
-    assert run_python(code) == "1"
+    assert run_forked(code) == "1"
 
 
 @linux_only
@@ -86,13 +86,13 @@ def test_default_thread_count_honours_affinity(monkeypatch):
 @pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}], ids=str)
 def test_binding_threads_to_processors_keeps_their_number(setting):
     code = "import kcore; print(kcore.get_num_threads())"
-    assert run_python(code, **setting) == run_python(code)
+    assert run_forked(code, **setting) == run_forked(code)
 
 
 @linux_only
 def test_default_thread_count_honours_a_list_of_places():
     one_place = f"{{{min(os.sched_getaffinity(0))}}}"
-    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
+    assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
 
 
 def test_default_thread_count_honours_threadpoolctl():
@@ -105,7 +105,7 @@ def test_default_thread_count_honours_threadpoolctl():
 
 @linux_only
 def test_small_inputs_start_no_threads():
-    run_python("""
+    run_forked("""
         import os
         import numpy as np, kcore as kc
         from kcore._core import native
@@ -129,7 +129,7 @@ def test_tall_wide_and_one_row_shapes_use_every_thread(n, m):
 
 @pytest.mark.usefixtures("openmp")
 def test_set_num_threads_is_process_wide():
-    run_python("""
+    run_forked("""
         from concurrent.futures import ThreadPoolExecutor
         import kcore as kc
 

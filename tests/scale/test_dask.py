@@ -86,6 +86,7 @@ def test_refusals():
 @pytest.fixture
 def client(tmp_path):
     settings = {"temporary-directory": str(tmp_path), "distributed.scheduler.http.routes": []}
+    settings["distributed.worker.multiprocessing-method"] = "forkserver"  # whose workers start sooner
     with (
         dask.config.set(settings),
         LocalCluster(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
 from tests.scale.inputs import normal, on_words, rbf, shared_letters, words
-from tests.support.process import run_python
+from tests.support.forked import run_forked
 
 
 def test_blocks_are_bounded_by_default():
@@ -47,7 +47,7 @@ def test_copy_on_write_memmap_keeps_its_values(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak resident size")
 def test_memmap_is_not_resident(tmp_path):
-    growth = run_python(f"""
+    growth = run_forked(f"""
         import re, numpy as np, kcore as kc
         peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
         out = np.memmap({str(tmp_path / "K")!r}, float, "w+", shape=(6000, 6000))

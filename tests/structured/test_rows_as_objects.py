@@ -122,3 +122,11 @@ def test_records_in_a_gaussian_process():
     records = [{"a": 1, "b": "u"}, {"a": 2, "b": "v"}]
     model = GaussianProcessRegressor(kc.Gower().fit(records)).fit(records, [1, 2])
     assert_allclose(model.predict(records), [1, 2])
+
+
+def test_a_fit_is_discarded_only_if_the_columns_change():
+    k = kc.Gower().on(["a"]).fit({"a": [0, 4], "b": [0, 2]})
+    left, right = {"a": [1], "b": [1]}, {"a": [2], "b": [2]}
+    assert k.set_params(columns=["a"])(left, right) == 0.75
+    with pytest.raises(ValueError, match="fit"):
+        k.set_params(columns=["b"])(left, right)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
 from tests.support.cases.strings import subsequence, words
-from tests.support.process import run_forked
+from tests.support.forked import run_forked
 
 
 @pytest.mark.parametrize("length", range(1, 8))

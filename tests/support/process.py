@@ -1,12 +1,10 @@
-"""Run code in a process of its own, for behaviour that is fixed at import or belongs to a process."""
+"""Run code in a fresh interpreter, for behaviour that is fixed at import or belongs to a process."""
 
 import itertools
-import multiprocessing
 import os
 import signal
 import subprocess
 import sys
-import tempfile
 import textwrap
 from pathlib import Path
 
@@ -14,39 +12,8 @@ import kcore
 from kcore._core import native
 
 
-_SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["kcore", "pytest", "sklearn.datasets", "sklearn.model_selection", "sklearn.svm"])
-
-
-def run_forked(code, timeout=600):
-    """Like `run_python`, but a second or two quicker: the process starts with kcore and scikit-learn imported.
-
-    It runs in an empty folder.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        process = _SERVER.Process(target=_run_in, args=[folder, textwrap.dedent(code)])
-        process.start()
-        process.join(timeout)
-        status = process.exitcode
-        process.kill()
-        output, errors = (Path(folder, name).read_text() for name in (".out", ".err"))
-    assert status == 0, output + errors
-    return output.strip()
-
-
-def _run_in(folder, code):
-    os.chdir(folder)
-    for descriptor, name in enumerate([".out", ".err"], start=1):
-        os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), descriptor)
-    try:
-        exec(code, {"__name__": "__main__"})
-    finally:
-        for worker in multiprocessing.active_children():  # joblib's idle ones would hold up the exit for minutes
-            worker.terminate()
-
-
 def run_python(code, timeout=60, **environment):
-    """What `code` prints in a fresh interpreter. It must succeed."""
+    """What `code` prints. It must succeed. `forked.run_forked` is quicker, where it will do."""
     # Import the same kcore as this process did, whatever the working directory.
     path = [str(Path(kcore.__file__).parents[1]), *sys.path]
     result = subprocess.run(

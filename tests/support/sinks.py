@@ -72,14 +72,14 @@ SINKS = {
 
 
 @cache
-def _many_wide_rows():
-    return np.random.default_rng(0).random((8000, 1500))
+def _many_wide_rows(n_features):
+    return np.random.default_rng(0).random((8000, n_features))
 
 
-def long_call(name):
-    """A call of the sink that would take many seconds."""
+def long_call(name, n_features=1500):
+    """A call of the sink that would take seconds."""
     options = {"k": kc.Sum(*map(kc.ANOVA, range(1, 400)))} if name == "pairs" else {}
-    return partial(SINKS[name], _many_wide_rows(), **options)
+    return partial(SINKS[name], _many_wide_rows(n_features), **options)
 
 
 def run_on_enough_for_threads(name):

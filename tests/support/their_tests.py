@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise
 
 import kcore.pairwise
 import kcore.sklearn
-from tests.support.process import run_forked
+from tests.support.forked import run_forked
 
 PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
 SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
@@ -32,11 +32,8 @@ def run(modules):
     """The outcome of each test that isn't skipped."""
     # The process is in an empty folder, away from kcore's own settings for pytest.
     options = ["-q", "--tb=no", "--assert=plain", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:logging"]
-    output = run_forked(f"""
-        import os, pytest
-        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        pytest.main({[*options, "--pyargs", *modules]})
-    """)
+    code = f"import pytest; pytest.main({[*options, '--pyargs', *modules]})"
+    output = run_forked(code, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
     assert _MARK in output, output
     return [Outcome(*each) for each in json.loads(output.partition(_MARK)[2].splitlines()[0])]
 

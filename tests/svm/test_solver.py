@@ -13,7 +13,8 @@ from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 import kcore as kc
 from kcore._solvers.svm import dual, machines, matrices
 from kcore.sklearn import SVC, SVR, OneClassSVM
-from tests.support.process import run_forked, run_python
+from tests.support.forked import run_forked
+from tests.support.process import run_python
 from tests.svm.inputs import classes, coefficients, curve, decisions, worst_breach
 
 SMALL_CACHE = 0.1  # which leaves working sets of 256

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import Parameter
+from kcore._kernel.parameters import Parameter, same_value
 from kcore._kernel.properties import Traits
 from kcore._prepare.columns import check_columns, has_names, is_one_column
 from kcore.kernels.combinators.wrapper import InputWrapper
@@ -16,7 +16,7 @@ class _Columns(Parameter):
     def __set__(self, kernel: Any, value: Any) -> None:
         previous = kernel.__dict__.get(self.name)
         super().__set__(kernel, value)
-        if previous is not None and previous is not value:  # the fit was made on the old columns
+        if previous is not None and not same_value(previous, value):  # the fit was made on the old columns
             kernel._discard_fit()
 
 

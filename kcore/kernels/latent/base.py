@@ -1,6 +1,6 @@
 """Code shared by the kernels that hold a generative model."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ class Model(Parameter):
 
 class Alphabet(Parameter):
     def check(self, subject: str, value: Any) -> None:
-        if not isinstance(value, Sequence | np.ndarray) or len(set(value)) != len(value):
+        are_symbols = isinstance(value, Sequence | np.ndarray) and all(isinstance(each, Hashable) for each in value)
+        if not are_symbols or len(set(value)) != len(value):
             raise ValueError(f"{subject} must be a string or list of distinct symbols, not {value!r}")
 
 

@@ -1,0 +1,65 @@
+"""The statistics in docs/recipes.md, as printed, equal their definitions and never hold the matrix."""
+
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
+from sklearn.neighbors import KernelDensity
+
+import kcore as kc
+from tests.support.manual import ROOT, blocks
+
+RBF, LAPLACIAN = kc.RBF(0.5), kc.RBF(0.3, beta=1)
+X = np.random.default_rng(0).normal(size=(60, 3))
+Y = X[:, :2] ** 2 + np.random.default_rng(1).normal(size=(60, 2))
+SHIFTED = np.random.default_rng(2).normal(0.2, size=(40, 3))
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    names = {}
+    for _, code in blocks(ROOT / "docs" / "recipes.md"):
+        if "density" not in names:  # the last of the statistics
+            exec(code, names)
+    return SimpleNamespace(**names)
+
+
+def test_mmd(recipes):
+    within = [rbf_kernel(Z, gamma=0.5)[~np.eye(len(Z), dtype=bool)].mean() for Z in (X, SHIFTED)]
+    expected = sum(within) - 2 * rbf_kernel(X, SHIFTED, gamma=0.5).mean()
+    assert_allclose(recipes.squared_mmd(RBF, X, SHIFTED), expected, rtol=0, atol=1e-12)
+
+
+def test_the_p_value_is_uniform_when_the_samples_have_one_distribution(recipes):
+    samples = np.random.default_rng(3).normal(size=(200, 2, 15, 2))
+    p_values = np.sort([recipes.mmd_p_value(RBF, A, B[:9], shuffles=49) for A, B in samples])
+    assert abs(p_values - np.linspace(0, 1, 200)).max() < 0.135  # Kolmogorov's 1% bound, and one step of 1 / 50
+
+
+def test_hsic_and_cka(recipes):
+    H = np.eye(60) - 1 / 60
+    K, L = H @ rbf_kernel(X, gamma=0.5) @ H, H @ laplacian_kernel(Y, gamma=0.3) @ H
+    assert_allclose(recipes.hsic(RBF, X, LAPLACIAN, Y), np.trace(K @ L) / 60**2, rtol=0, atol=1e-12)
+    assert_allclose(recipes.cka(RBF, X, LAPLACIAN, Y), np.sum(K * L) / np.linalg.norm(K) / np.linalg.norm(L), 1e-10)
+
+
+def test_density(recipes):
+    expected = np.exp(KernelDensity(bandwidth=0.7).fit(X).score_samples(SHIFTED))
+    assert_allclose(recipes.density(SHIFTED, X, 0.7), expected, rtol=1e-10)
+
+
+def test_memory_is_far_below_that_of_the_matrix(recipes):
+    A, B = np.random.default_rng(0).normal(size=(2, 4000, 2))
+    tracemalloc.start()
+    try:
+        recipes.squared_mmd(RBF, A, B)
+        recipes.mmd_p_value(RBF, A[:2000], B[:2000], shuffles=20)
+        recipes.cka(RBF, A, RBF, B)
+        recipes.density(A, B, 0.5)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 4000**2 / 10
