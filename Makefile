@@ -33,7 +33,7 @@ bench: .venv/built .venv/with-bench
 wheel: .venv/with-package
 	rm -rf build/wheel
 	$(BIN)/python -m build --outdir build/wheel
-	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 site: .venv/built .venv/with-site
 	$(BIN)/mkdocs build
