@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.forked import run_forked
 from tests.support.manual import PAGES, ROOT, blocks, prose
+from tests.support.process import run_python
 
 # Each runs in a process of its own, since pages change global settings and write files.
 STRICTLY = """\
@@ -27,7 +28,9 @@ def code_of(page):
 
 @each(filter(code_of, PAGES))
 def test_page(path):
-    run_forked(f"{STRICTLY}exec({code_of(path)!r}, {{'__name__': '__main__'}})")
+    # These two must also work where neither pandas nor scikit-learn has been imported.
+    run = run_python if path.name in ("calling.md", "sparse.md") else run_forked
+    run(f"{STRICTLY}exec({code_of(path)!r}, {{'__name__': '__main__'}})")
 
 
 @each(sorted(ROOT.glob("examples/*.py")))
@@ -42,11 +45,12 @@ def test_no_block_escapes_by_its_label(path):
     assert {language for language, _ in blocks(path)} <= {"python"} | others
 
 
-@each(ROOT / "docs" / name for name in re.findall(r"\| \[[^]]*]\(docs/(.*?)\) \|", (ROOT / "README.md").read_text()))
-def test_a_guide_opens_with_an_example_and_ends_with_its_limits(path):
-    text = path.read_text(encoding="utf-8")
-    assert "```python" in text.partition("\n## ")[0]
-    assert re.findall(r"^## (.*)", prose(path), re.M)[-1] == "Limits" or path.name == "recipes.md"
+def test_each_guide_opens_with_an_example_and_ends_with_its_limits():
+    guides = re.findall(r"\| \[[^]]*]\((docs/.*?)\) \|", prose(ROOT / "README.md"))
+    assert len(guides) >= 10
+    for guide in guides:
+        assert "```python" in (ROOT / guide).read_text(encoding="utf-8").partition("\n## ")[0], guide
+        assert re.findall(r"^## (.*)", prose(ROOT / guide), re.M)[-1] == "Limits" or "recipes" in guide, guide
 
 
 def anchors(page):

@@ -34,8 +34,8 @@ def test_mmd(recipes):
 
 
 def test_the_p_value_is_uniform_when_the_samples_have_one_distribution(recipes):
-    samples = np.random.default_rng(3).normal(size=(200, 2, 15, 2))
-    p_values = np.sort([recipes.mmd_p_value(RBF, A, B[:9], shuffles=49) for A, B in samples])
+    samples = np.random.default_rng(3).normal(size=(200, 24, 2))
+    p_values = np.sort([recipes.mmd_p_value(RBF, rows, np.arange(24) < 15, shuffles=49) for rows in samples])
     assert abs(p_values - np.linspace(0, 1, 200)).max() < 0.135  # Kolmogorov's 1% bound, and one step of 1 / 50
 
 
@@ -56,7 +56,7 @@ def test_memory_is_far_below_that_of_the_matrix(recipes):
     tracemalloc.start()
     try:
         recipes.squared_mmd(RBF, A, B)
-        recipes.mmd_p_value(RBF, A[:2000], B[:2000], shuffles=20)
+        recipes.mmd_p_value(RBF, A, np.arange(4000) < 2000, shuffles=20)
         recipes.cka(RBF, A, RBF, B)
         recipes.density(A, B, 0.5)
         peak = tracemalloc.get_traced_memory()[1]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy import stats
 from sklearn.pipeline import make_pipeline
 
 import kcore as kc
@@ -48,6 +49,10 @@ CHAIN = {"start": [1], "transitions": [[1]], "emissions": [[0.5, 0.5]]}
 ERRORS = {
     "Custom's function returned masked": lambda: kc.Custom(masked_products)(X),
     "kernel function returned masked": lambda: SVC(kernel=masked_products).fit(X, [0, 1, 1]),
+    "if that is a batch": lambda: kc.RBF()(np.ones((2, 3, 4))),
+    r"numpy.stack\(X\)": lambda: kc.Tanimoto()(pd.Series(list(np.eye(3)))),
+    "the column name 'a'": lambda: kc.Formula(lambda x, y: x["a"] * y["a"])({"a": y}),
+    "use scipy.stats.multivariate_normal": lambda: kc.ProbabilityProduct()([stats.norm()]),
     "list of distinct symbols": lambda: kc.Marginalized(CHAIN, alphabet=[["a"], ["b"]]),
     "type generator. Pass an array": lambda: kc.RBF()(row for row in X),
     "Make a table of these records": lambda: kc.Gower()(({"a": 1}, {"a": 2})),

@@ -9,6 +9,8 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
+import kcore
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -32,6 +34,13 @@ def on_page_content(html: str, page: Page, **_: object) -> None:
     # A test keeps this list of the public names complete.
     for name in json.loads((ROOT / "tests/frozen/signatures.json").read_text()):
         owner, _, member = name.rpartition(".")
-        is_field = owner.rpartition(".")[2][:1].isupper() and member in entries.get(owner, "")
-        if name not in entries and not is_field and f"kcore.Kernel.{member}" not in entries:
+        # A field has no entry of its own: its class describes it.
+        is_described_field = member in fields_of(owner) and f"<code>{member}</code>" in entries.get(owner, "")
+        if name not in entries and not is_described_field:
             logging.getLogger("mkdocs.hooks").warning("%s is missing from the API reference", name)
+
+
+def fields_of(name: str) -> set[str]:
+    """The fields of a public dataclass, or the members of an enum."""
+    cls = getattr(kcore, name.removeprefix("kcore."), None)
+    return {*getattr(cls, "__dataclass_fields__", ()), *getattr(cls, "__members__", ())}

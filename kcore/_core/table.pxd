@@ -63,7 +63,7 @@ cdef struct Reduction:
     const void* weights
     double parameter
     const void* center      # if not NULL, squared distances come from dot products about this point
-    double distrust         # such a distance is recomputed from differences if below distrust (|x|^2 + |y|^2)
+    double least_safe_share  # below this share of |x|^2 + |y|^2, such a distance is recomputed from differences
     Side x
     Side y
     Bytecode bytecode

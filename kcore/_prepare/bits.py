@@ -37,7 +37,7 @@ def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
     )
 
 
-def bits_a_cell(cells: Any, is_packed: bool) -> int:
+def bits_per_cell(cells: Any, is_packed: bool) -> int:
     return 1 if not is_packed else 8 * cells.dtype.itemsize if cells.dtype.kind == "u" else 8
 
 
@@ -47,7 +47,7 @@ def count_words(n_bits: int) -> int:
 
 def as_words(cells: Any, is_packed: bool) -> Points:
     """Pack the rows for the SHARED_BITS term. An empty row gets an extra bit, which only empty rows share."""
-    (n_rows, width), size = cells.shape, bits_a_cell(cells, is_packed)
+    (n_rows, width), size = cells.shape, bits_per_cell(cells, is_packed)
     n_words, height = count_words(width * size), max(1, _CELLS_AT_ONCE // width)
     words = np.full((n_rows, n_words, 8), _TOP_BYTE, np.uint8)
     for top in range(0, n_rows, height):

@@ -162,7 +162,7 @@ class About(Span):
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class OneOf:
-    """An imprecise cell for `Gower`: one of several candidate values.
+    """An imprecise cell for `Gower`: one of several values, the `candidates`.
 
     Each candidate's probability is proportional to its frequency in the fitted table.
 
@@ -177,7 +177,9 @@ class OneOf:
     def __init__(self, *candidates: Any) -> None:
         inexact = Span | OneOf | _NotApplicable | list | tuple | set | frozenset | np.ndarray
         if not candidates or any(isinstance(each, inexact) or is_missing(each) for each in candidates):
-            raise ValueError(f"OneOf takes exact values, one an argument, as in OneOf('a', 'b'), not {candidates}")
+            raise ValueError(
+                f"OneOf takes exact values, each as its own argument, as in OneOf('a', 'b'), not {candidates}"
+            )
         object.__setattr__(self, "candidates", tuple({identity(each): each for each in candidates}.values()))
 
     def __eq__(self, other: object) -> bool:

@@ -45,7 +45,8 @@ def read_model(subject: str, model: Any) -> Mixture | HiddenMarkov:
     if _has(model, "mean", "cov", "logpdf"):
         return _gaussian(subject, model.mean, model.cov)
     raise TypeError(
-        f"{subject} must be a fitted GaussianMixture, a fitted CategoricalHMM or a dict of parameters, not {model!r}"
+        f"{subject} must be a fitted GaussianMixture, a fitted CategoricalHMM or a dict of parameters, not {model!r}. "
+        "For one Gaussian, use scipy.stats.multivariate_normal or a dict with the keys mean and covariance."
     )
 
 

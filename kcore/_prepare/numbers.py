@@ -109,6 +109,12 @@ def as_grid(name: str, data: Any) -> Any:
         raise ValueError(f"{problem} of type {type(data).__name__}. Pass an array, a list, a table or a sparse matrix.")
     if grid.dtype.names or (grid.dtype == object and grid.size and isinstance(grid.flat[0], Mapping)):
         remedy = f"Make a table of these records, as pandas.DataFrame({name}) does."
+    elif grid.ndim > 2:
+        remedy = (
+            f"Loop over its first axis if that is a batch, or flatten each point with {name}.reshape(len({name}), -1)."
+        )
+    elif grid.dtype == object and grid.size and isinstance(grid.flat[0], list | np.ndarray):
+        remedy = f"If each cell holds one point, use numpy.stack({name})."
     elif hasattr(data, "to_frame"):
         remedy = f"Use {name}.to_frame() for one feature, or a table of one row for one point."
     else:

@@ -29,7 +29,7 @@ class Region:
     #: If the region is the support of a single feature of a CAPPED leaf, that leaf.
     feature_of: Leaf | None = None
 
-    def gauge(self) -> tuple[Leaf, float]:
+    def membership_test(self) -> tuple[Leaf, float]:
         """A leaf and a limit that test whether a pair is in the region. A compact kernel's plan has the same leaf.
 
         Inside a box the leaf is above the limit, and inside a ball it is below.
@@ -41,7 +41,7 @@ class Region:
 
     def indicator(self) -> Node:
         """1 at the region's pairs, and 0 at every pair that a search of it might not visit."""
-        leaf, limit = self.gauge()
+        leaf, limit = self.membership_test()
         return ops.is_positive(leaf if self.is_box else ops.ramp(leaf, MARGIN**0.5 / limit))
 
     def contains(self, other: "Region") -> bool:

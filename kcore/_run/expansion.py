@@ -19,16 +19,16 @@ from kcore._prepare.points import Points
 
 _SHARE_OF_TOLERANCE = 0.8  # the rest is for the function of the distance
 _MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
-_DISTRUST_ALL = 4.0  # recomputes every distance, since none exceeds 2 (|x|^2 + |y|^2)
+_RECOMPUTE_ALL = 4.0  # recomputes every distance, since none exceeds 2 (|x|^2 + |y|^2)
 _WIDE = 48  # beyond this width, the time to try the expansion on a sample grows as fast as that of the pairs
 
 
 class Expansion(NamedTuple):
     center: np.ndarray | None  # sparse rows are not centred
-    distrust: float  # distances below this share of |x|^2 + |y|^2 are recomputed
+    least_safe_share: float  # distances below this share of |x|^2 + |y|^2 are recomputed
 
 
-def _distrust(depth: float, sensitivity: float, dtype: np.dtype) -> float:
+def _least_safe_share(depth: float, sensitivity: float, dtype: np.dtype) -> float:
     tolerance = _SHARE_OF_TOLERANCE * precision.TOLERANCES[precision.OF_TYPE_CHARACTER[dtype.char]]
     return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
 
@@ -59,13 +59,13 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
         if leaf.term in (DOT, SMALLER):
             return None
         shared = min(left.fullest_row(), right.fullest_row())
-        return Expansion(None, min(_distrust(shared, leaf.sensitivity, dtype), _DISTRUST_ALL))
+        return Expansion(None, min(_least_safe_share(shared, leaf.sensitivity, dtype), _RECOMPUTE_ALL))
     if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
         return None
     if leaf.term not in (SQUARED, SCALED) or leaf.is_exact or leaf.sensitivity == math.inf or dtype == np.longdouble:
         return None
     block = dispatch.loops[dtype.char].feature_block
-    distrust = _distrust(min(d, block) + d / block, leaf.sensitivity, dtype)
+    least_safe_share = _least_safe_share(min(d, block) + d / block, leaf.sensitivity, dtype)
     # Irrational steps spread the trial pairs over the matrix, whatever order the rows are in.
     steps = np.arange(1, 1 + min(16 + len(x) * len(y) // 4000, 128))
     chosen = (steps * 0.7548776662 % 1 * len(x)).astype(np.intp), (steps * 0.5698402910 % 1 * len(y)).astype(np.intp)
@@ -79,6 +79,6 @@ def choose_expansion(leaf: Leaf, left: Points, right: Points, dtype: np.dtype) -
     pairs = trial.reshape(2, len(steps), d)
     norms = np.einsum("sij,sij->i", pairs, pairs)
     floor = np.finfo(dtype).tiny / np.finfo(dtype).eps  # below which the rounding of a norm isn't relative
-    recomputed = norms - 2 * np.einsum("ij,ij->i", *pairs) <= distrust * norms + floor
+    recomputed = norms - 2 * np.einsum("ij,ij->i", *pairs) <= least_safe_share * norms + floor
     # For narrow data the expansion saves least, so fewer recomputed pairs are acceptable.
-    return Expansion(center, distrust) if recomputed.mean() <= min(d / 500, 0.15) else None
+    return Expansion(center, least_safe_share) if recomputed.mean() <= min(d / 500, 0.15) else None

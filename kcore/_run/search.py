@@ -41,15 +41,15 @@ def choose_sink(plan: Plan, program: Program, support: Support | None, threshold
 
 
 def _scan(plan: Plan, program: Program, support: Support | None, threshold: float) -> Scan:
-    tiled, limit, is_box, known = program, 0.0, False, -1
+    tiled, limit, is_box, reused_step = program, 0.0, False, -1
     if support is not None and len(support.regions) == 1 and support.is_searchable:
         (region,), sources = support.regions, plan.graph.sources
-        leaf, leaf_limit = region.gauge()
+        leaf, leaf_limit = region.membership_test()
         if list(sources) == [position := plan.graph.position(leaf)]:
-            known, limit, is_box = position, leaf_limit, region.is_box
-            alone = Graph([sources[known]]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
-            tiled = alone.bind([plan.operands[known]], *plan.shape, plan.symmetric, plan.expansion)
-    return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, known)
+            reused_step, limit, is_box = position, leaf_limit, region.is_box
+            alone = Graph([sources[reused_step]]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
+            tiled = alone.bind([plan.operands[reused_step]], *plan.shape, plan.symmetric, plan.expansion)
+    return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, reused_step)
 
 
 def search(plan: Plan, program: Program, support: Support, threshold: float, patience: float) -> RowSink | None:
@@ -89,11 +89,11 @@ def gauge_precision(support: Support | None) -> int:
     """The precision that the region's own leaf needs. A tree search computes that leaf in the program's type."""
     if support is None or len(support.regions) != 1:
         return precision.SINGLE
-    return support.regions[0].gauge()[0].precision_on(*support.regions[0].points)
+    return support.regions[0].membership_test()[0].precision_on(*support.regions[0].points)
 
 
 def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> Neighbors:
-    (leaf, limit), slopes = region.gauge(), np.full(region.vectors.n_features, region.slopes) / MARGIN
+    (leaf, limit), slopes = region.membership_test(), np.full(region.vectors.n_features, region.slopes) / MARGIN
     trees = {
         points: points.remembered(
             "tree", (slopes.tobytes(), program.dtype), partial(_tree, points, slopes, program.dtype)
@@ -102,8 +102,8 @@ def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -
     }
     (x, left), (y, right) = map(trees.__getitem__, region.points)
     alone = Graph([leaf]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
-    gauge = alone.bind([(left, right)], *plan.shape, False, None)
-    return Neighbors(program, plan.dtype, threshold, x, y, gauge, limit, region.is_box, plan.graph.position(leaf))
+    region_test = alone.bind([(left, right)], *plan.shape, False, None)
+    return Neighbors(program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, plan.graph.position(leaf))
 
 
 def _tree(points: Points, slopes: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:

@@ -74,7 +74,7 @@ def _bit_layout(cells: tuple[Encoding, ...], is_packed: bool, pair: Pair) -> tup
             f"{names[0]} has {x.shape[1]} features (columns) but {names[1]} has {y.shape[1]}; "
             "pass the same ones in both"
         )
-    x_size, y_size = (bits.bits_a_cell(each, is_packed) for each in (x, y))
+    x_size, y_size = (bits.bits_per_cell(each, is_packed) for each in (x, y))
     if x_size != y_size:
         raise ValueError(f"{names[0]} has {x_size} bits in a cell but {names[1]} has {y_size}; give both one dtype")
     return x.shape[1] * x_size, sparse.issparse(x) or sparse.issparse(y), x.dtype.char == y.dtype.char == "f"

@@ -1,6 +1,7 @@
 """The marginal likelihood of a Gaussian process as a function of theta, exact or by neighbours, and its maximum."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from kcore._solvers.kriging.likelihood import Likelihood, likelihood
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.trend import Observations
 from kcore._warnings import warn
+from kcore.kernels.combinators import DirectSum, On, OnSphere, Product, Sum, TensorProduct
+from kcore.kernels.constant import Constant, White
 from kcore.sklearn._their_kernels import jacobian, translated
 
 
@@ -66,8 +69,10 @@ class Model:
 
     def maximum(self, start: np.ndarray, optimizer: Any, n_neighbors: int | None) -> Found:
         """Maximise with `optimizer` if it is a function as in scikit-learn, and else by L-BFGS or Fisher scoring."""
+        if n_neighbors is None and callable(optimizer):
+            return Found(*self._minimize(optimizer, start, None))
         if n_neighbors is None:
-            return Found(*self._minimize(optimizer if callable(optimizer) else _lbfgs, start, None))
+            return Found(*self._minimize(_lbfgs, self._in_units_of_y(start), None))
 
         def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
             if not callable(optimizer):
@@ -81,6 +86,18 @@ class Model:
             warn("Fisher scoring did not converge. Try other starting values, or fewer parameters.", ConvergenceWarning)
         return Found(learned.optimum.theta, learned.optimum.likelihood.value, learned)
 
+    def _in_units_of_y(self, theta: np.ndarray) -> np.ndarray:
+        """Scale the whole kernel to the size of the targets, if its parameters allow that.
+
+        From a variance that is far too small, L-BFGS leaps to tiny length scales, where the likelihood is flat.
+        """
+        if (variances := _variances(self.kernel)) is None:
+            return theta
+        with suppress(Undefined):
+            if 0 < (excess := exact.solve(self.covariance(theta), self.observations).mean_square) < np.inf:
+                return np.clip(theta + np.log(excess) * variances, *self.kernel.bounds.T)
+        return theta
+
     def _minimize(
         self, optimizer: Callable[..., Any], start: np.ndarray, neighborhoods: Neighborhoods | None
     ) -> tuple[np.ndarray, float]:
@@ -90,6 +107,23 @@ class Model:
 
         theta, least = optimizer(loss, start, bounds=self.kernel.bounds)
         return np.asarray(theta, np.float64), -float(least)
+
+
+def _variances(kernel: Any) -> np.ndarray | None:
+    """Mark the entries of theta that together multiply a kcore kernel by a factor. None if no entries do that."""
+    if isinstance(kernel, Constant | White):
+        return np.ones(1) if kernel.n_dims else None
+    if isinstance(kernel, On | OnSphere):
+        return _variances(kernel.kernel)
+    if not isinstance(kernel, Sum | DirectSum | Product | TensorProduct):
+        return None
+    marks = [np.zeros(part.n_dims) for part in kernel.kernels]
+    for index, found in enumerate(map(_variances, kernel.kernels)):
+        if found is not None:
+            marks[index] = found
+            if isinstance(kernel, Product | TensorProduct):  # one factor is enough, but a sum needs every term
+                return np.concatenate(marks)
+    return np.concatenate(marks) if all(map(np.any, marks)) else None
 
 
 def _lbfgs(loss: Callable[..., Any], start: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:

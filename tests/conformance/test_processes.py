@@ -1,6 +1,6 @@
 """Promise 6 for every sink: Ctrl-C, forks, and calls that leave nothing behind.
 
-Each test takes all the sinks through one process of its own.
+Each test takes all the sinks through one new process, since starting one costs more than most of the calls.
 """
 
 import json
@@ -16,9 +16,9 @@ from tests.support.sinks import SINKS
 SANITIZER_OPTIONS = os.environ.get("ASAN_OPTIONS", "")
 
 
-def report_of(code, but=frozenset(), run=run_forked, **options):
+def report_of(code, but=frozenset(), **options):
     """The dict that the code prints, which has an entry for each sink."""
-    report = json.loads(run(code, **options))
+    report = json.loads(run_python(code, **options))
     assert report.keys() >= SINKS.keys() - but
     return report
 
@@ -172,6 +172,6 @@ def test_ten_thousand_calls_do_not_grow_the_process(calls):
         print(json.dumps({{name: sizes.tolist() for name, sizes in growth.items()}}))
     """
     no_quarantine = f"{SANITIZER_OPTIONS}:quarantine_size_mb=0"  # or AddressSanitizer would hold on to freed memory
-    for name, (n_bytes, n_objects) in report_of(code, run=run_python, timeout=600, ASAN_OPTIONS=no_quarantine).items():
+    for name, (n_bytes, n_objects) in report_of(code, timeout=600, ASAN_OPTIONS=no_quarantine).items():
         assert n_bytes < 1_000_000, name
         assert n_objects < calls / 2, name  # which shows even one small object a call

@@ -177,7 +177,7 @@ REFUSED = [
     ("lower first", lambda: kc.Between(2, 1)),
     ("missing part", lambda: kc.Below(nan)),
     ("tolerance", lambda: kc.About(1, -1)),
-    ("one an argument", lambda: kc.OneOf(["a", "b"])),
+    ("each as its own argument", lambda: kc.OneOf(["a", "b"])),
 ]
 
 

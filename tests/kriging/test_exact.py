@@ -151,3 +151,23 @@ def test_their_own_tests():
     failed = {re.sub(r"\[.*", "", each.test) for each in outcomes if not each.passed}
     assert failed == {"test_gpr_correct_error_message", "test_gpr_fit_error"}  # which ask for their wording
     assert sum(each.passed and each.calls_kcore for each in outcomes) >= 100
+
+
+@pytest.mark.parametrize(
+    "k",
+    [
+        1 * kc.Matern() + kc.White(),
+        (kc.Matern() * 2).on([0]) * kc.RBF(0.1).on([1]) + kc.White().on([0]),
+        3 * (kc.Matern() + kc.White()),
+    ],
+    ids=repr,
+)
+def test_the_fit_does_not_depend_on_the_units_of_y(k):
+    """Multiplying y by c multiplies the best kernel by c squared, and so lowers the likelihood by n log c."""
+    points = sites(150)
+    y = np.sin(6 * points[:, 0]) + 0.1 * np.random.default_rng(0).normal(size=150)
+    best = gaussian_process.GaussianProcessRegressor(k, alpha=0).fit(points, y).log_marginal_likelihood_value_
+    for unit in 1e-3, 10, 1000:
+        model = GaussianProcessRegressor(k, alpha=0).fit(points, unit * y)
+        assert model.method_ == "exact"
+        assert model.log_marginal_likelihood_value_ + 150 * np.log(unit) > best - 0.01

@@ -116,7 +116,7 @@ def test_a_linear_trend_far_from_the_origin_and_on_dependent_columns(method):
 def test_the_covariance_is_that_of_the_errors(monkeypatch):
     """Predictions are linear in the targets, so those of the identity matrix show their weights."""
     monkeypatch.setattr(local, "_VALUES_AT_ONCE", 5000)
-    monkeypatch.setattr(local, "_ROWS_A_SEARCH", 7)
+    monkeypatch.setattr(local, "_ROWS_PER_SEARCH", 7)
     X, new = sites(300), sites(20, seed=1)
     weights = fitted(X, np.eye(300), neighbors=4).predict(new)
     assert 8 < np.count_nonzero(weights, axis=1).min() < np.count_nonzero(weights, axis=1).max() <= 30
@@ -189,7 +189,7 @@ def test_without_noise_it_interpolates():
 
 @pytest.mark.parametrize("signs", [[1, 1, 1, 1], [-1, -1, -1, -1], [1, 1, -1, -1], [-1, -1, 1, 1]], ids=str)
 def test_learning_from_starting_values_that_are_30_times_off(signs, monkeypatch):
-    monkeypatch.setattr(learning, "_ROWS_A_BAND", 300)
+    monkeypatch.setattr(learning, "_ROWS_PER_BAND", 300)
     X, y = field(900)
     model = fitted(X, y, TRUE.clone_with_theta(TRUE.theta + np.log(30) * np.array(signs)), optimizer="fmin_l_bfgs_b")
     exact = fitted(X, y, method="exact")

@@ -1,6 +1,7 @@
 """Run code in a process of its own, without waiting for the large libraries to be imported again.
 
 Each process is forked from a server that has imported those. It imports kcore for itself, so this module must not.
+It skips the interpreter's shutdown, so use `process.run_python` to test that a program ends cleanly.
 """
 
 import multiprocessing

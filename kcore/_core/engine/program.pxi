@@ -360,7 +360,7 @@ cdef class Program:
             if is_sparse and expansion is None:
                 continue  # a dot product needs no norms
             if expansion is not None:
-                reduction.distrust = expansion.distrust
+                reduction.least_safe_share = expansion.least_safe_share
             if center is not None:
                 reduction.center = self.keep(center, self.dtype)
             for which in range(2):
@@ -482,10 +482,10 @@ cdef class Program:
                 self.loops.read_tile(&instruction.values, tile, operands.out)
 
     cdef void run_pairs(
-        self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t known,
+        self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t reused_step,
         const void* known_values,
     ) noexcept nogil:
-        """Run up to PAIR_BATCH pairs. Instruction number `known`, unless -1, is copied from `known_values`."""
+        """Run up to PAIR_BATCH pairs. Instruction number `reused_step`, unless -1, is copied from `known_values`."""
         cdef const Instruction* instruction
         cdef Py_ssize_t index, pair, size = self.loops.real_size, padded = round_up(count, self.loops.panel_width)
         cdef char* result
@@ -500,7 +500,7 @@ cdef class Program:
                 continue
             if is_left_to_sink(instruction):
                 continue
-            if index == known:
+            if index == reused_step:
                 memcpy(result, known_values, count * size)
             elif instruction.kind == LEAF:
                 self.loops.reduce_pairs(

@@ -22,7 +22,7 @@ cdef struct Candidates:
 cdef class Merge(RowSink):
     """For each of `sources`, row i's candidates are columns[starts[i]:ends[i]].
 
-    If instruction `known` is a CAPPED leaf, and the sources are its features, it is summed from their runs,
+    If instruction `reused_step` is a CAPPED leaf, and the sources are its features, it is summed from their runs,
     since every other feature adds exactly 1. That saves fetching each candidate's row from memory.
     """
 
@@ -30,14 +30,16 @@ cdef class Merge(RowSink):
     cdef Py_ssize_t n_sources
     cdef Candidates* candidates
 
-    def __init__(self, Program program, dtype, double threshold, list sources, double n_candidates, Py_ssize_t known):
+    def __init__(
+        self, Program program, dtype, double threshold, list sources, double n_candidates, Py_ssize_t reused_step
+    ):
         cdef int n_threads = program.threads(n_candidates * (20 + program.cost_per_point)), thread
         cdef Py_ssize_t m = program.n_columns
         cdef Runs* runs
         cdef const int32_t* columns
         self.start(program, dtype, threshold, n_threads)
         program.start_pairs(n_threads)
-        self.n_sources, self.known_instruction = len(sources), known
+        self.n_sources, self.reused_step = len(sources), reused_step
         self.sources = runs = <Runs*>program.allocate(self.n_sources * sizeof(Runs))
         # One large array can use huge pages. The runs are read in no order, so each small page would cost a miss.
         joined = np.concatenate([source.columns for source in sources] or [[]], dtype=np.int32, casting="unsafe")
@@ -46,7 +48,7 @@ cdef class Merge(RowSink):
             runs.columns, runs.x = columns, NULL
             runs.starts = <int64_t*>program.keep(source.starts, np.dtype(np.int64))
             runs.ends = <int64_t*>program.keep(source.ends, np.dtype(np.int64))
-            if known >= 0:
+            if reused_step >= 0:
                 runs.x = <double*>program.keep(source.x, np.dtype(np.float64))
                 runs.y, runs.slope = <double*>program.keep(source.y, np.dtype(np.float64)), source.slope
             columns, runs = columns + len(source.columns), runs + 1
@@ -89,7 +91,7 @@ cdef class Merge(RowSink):
     cdef Py_ssize_t collect(self, Py_ssize_t row, Candidates found) noexcept nogil:
         """List the row's candidates, each once."""
         cdef Py_ssize_t count = 0, source, entry
-        cdef bint sums = self.known_instruction >= 0 and self.mode != BOUND
+        cdef bint sums = self.reused_step >= 0 and self.mode != BOUND
         cdef int32_t column, place
         cdef Runs runs
         for source in range(self.n_sources):
@@ -116,9 +118,9 @@ cdef class Merge(RowSink):
             batch.rows[batch.count], batch.columns[batch.count] = row, found.keys[entry] >> 32
             total = self.n_sources - found.closeness[found.keys[entry] & 0xFFFFFFFFU]
             if is_single:
-                (<float*>batch.known)[batch.count] = <float>total
+                (<float*>batch.known_values)[batch.count] = <float>total
             else:
-                (<double*>batch.known)[batch.count] = total
+                (<double*>batch.known_values)[batch.count] = total
             batch.count += 1
             if batch.count == PAIR_BATCH:
                 self.flush(thread)

@@ -49,7 +49,7 @@ cdef class Neighbors(RowSink):
     """Finds the pairs in one ball or box, by a tree on each side.
 
     `region_test` is a program of one leaf on the trees' points, in the dtype of `program`. A pair is in a ball if its
-    value is at most `limit`, and in a box if it is above `limit`. If that leaf is also instruction number `known` of
+    value is at most `limit`, and in a box if it is above `limit`. If that leaf is also step `reused_step` of
     `program`, its values are reused.
     """
 
@@ -63,13 +63,13 @@ cdef class Neighbors(RowSink):
 
     def __init__(
         self, Program program, dtype, double threshold, Tree x, Tree y, Program region_test, double limit,
-        bint is_box, Py_ssize_t known,
+        bint is_box, Py_ssize_t reused_step,
     ):
         cdef int n_threads = program.threads(200.0 * x.n_points + 20.0 * y.n_points), thread
         cdef Py_ssize_t d = x.n_features
         self.start(program, dtype, threshold, n_threads)
         self.x, self.y, self.region_test, self.limit, self.is_box = x, y, region_test, limit, is_box
-        self.known_instruction, self.block_level, self.step = known, max(0, x.depth - BLOCK_LEVELS), 1
+        self.reused_step, self.block_level, self.step = reused_step, max(0, x.depth - BLOCK_LEVELS), 1
         program.start_pairs(n_threads)
         region_test.make_workspaces(
             n_threads, BLOCK_ROWS * CHUNK, (BLOCK_ROWS + CHUNK) * d * region_test.loops.real_size

@@ -13,11 +13,11 @@ cdef enum Mode:
     FILL      # write them
     MULTIPLY  # add their products with a matrix to the result
 
-# Pairs waiting to be evaluated. If the search has already computed one instruction for them, `known` has its values.
+# Pairs waiting to be evaluated. If the search has already computed one step for them, `known_values` has its values.
 cdef struct Batch:
     int64_t rows[PAIR_BATCH]
     int64_t columns[PAIR_BATCH]
-    long double known[PAIR_BATCH]
+    long double known_values[PAIR_BATCH]
     double values[PAIR_BATCH]
     Py_ssize_t count
 
@@ -27,7 +27,7 @@ cdef class RowSink(Sink):
     cdef Mode mode
     cdef double threshold
     cdef bint is_single, has_wide_indices
-    cdef Py_ssize_t known_instruction, n_factor_columns
+    cdef Py_ssize_t reused_step, n_factor_columns
     cdef Batch* batches
     cdef int64_t* cursors
     cdef char* data
@@ -37,7 +37,7 @@ cdef class RowSink(Sink):
     cdef int start(self, Program program, object dtype, double threshold, int n_threads) except -1:
         cdef int thread
         self.program, self.threshold, self.n_threads = program, threshold, n_threads
-        self.is_single, self.known_instruction = dtype == np.float32, -1
+        self.is_single, self.reused_step = dtype == np.float32, -1
         self.batches = <Batch*>program.allocate(n_threads * sizeof(Batch))
         for thread in range(n_threads):
             self.batches[thread].count = 0
@@ -69,7 +69,7 @@ cdef class RowSink(Sink):
 
     cdef void push_marked(
         self, int thread, int64_t row, const int64_t* columns, int64_t first_column, const uint64_t* masks,
-        Py_ssize_t count, const char* known,
+        Py_ssize_t count, const char* known_values,
     ) noexcept nogil:
         """Push the columns whose bit is set. They are listed in `columns`, or if NULL run from `first_column`."""
         cdef Batch* batch = self.batches + thread
@@ -86,11 +86,11 @@ cdef class RowSink(Sink):
                 batch.rows[filled] = row
                 batch.columns[filled] = first_column + place if columns == NULL else columns[place]
                 if size == 8:
-                    memcpy(<char*>batch.known + 8 * filled, known + 8 * place, 8)
+                    memcpy(<char*>batch.known_values + 8 * filled, known_values + 8 * place, 8)
                 elif size == 4:
-                    memcpy(<char*>batch.known + 4 * filled, known + 4 * place, 4)
+                    memcpy(<char*>batch.known_values + 4 * filled, known_values + 4 * place, 4)
                 else:
-                    memcpy(<char*>batch.known + size * filled, known + size * place, size)
+                    memcpy(<char*>batch.known_values + size * filled, known_values + size * place, size)
                 filled += 1
         batch.count = filled
 
@@ -102,7 +102,7 @@ cdef class RowSink(Sink):
             batch.count = 0
 
     cdef const void* evaluate(self, int thread, const Batch* batch) noexcept nogil:
-        self.program.run_pairs(thread, batch.rows, batch.columns, batch.count, self.known_instruction, batch.known)
+        self.program.run_pairs(thread, batch.rows, batch.columns, batch.count, self.reused_step, batch.known_values)
         return self.program.output(thread, 0)
 
     cdef void round_values(self, Batch* batch, const void* values) noexcept nogil:

@@ -8,7 +8,7 @@ cdef struct Entry:
 cdef class Scan(RowSink):
     """Counting remembers up to `memory` entries. If that is all of them, filling computes nothing again.
 
-    The tiles run `tiled`, which is either the whole program or its only leaf, step number `known`. In the second case,
+    The tiles run `tiled`, which is either the whole program or its only leaf, step `reused_step`. In the second case,
     the rest of the program runs only on the pairs in the support: those where the leaf is at most `limit` for a ball,
     or above `limit` for a box.
     """
@@ -21,11 +21,11 @@ cdef class Scan(RowSink):
 
     def __init__(
         self, Program program, dtype, double threshold, Py_ssize_t memory, Program tiled, double limit, bint is_box,
-        Py_ssize_t known,
+        Py_ssize_t reused_step,
     ):
         self.start_tiles(tiled, 1)
         self.start(program, dtype, threshold, self.n_threads)
-        self.limit, self.is_box, self.known_instruction = limit, is_box, known
+        self.limit, self.is_box, self.reused_step = limit, is_box, reused_step
         if tiled is not program:
             program.start_pairs(self.n_threads)
         self.memory = min(memory, program.n_rows * program.n_columns)
@@ -77,7 +77,7 @@ cdef class Scan(RowSink):
 
     cdef const void* evaluate(self, int thread, const Batch* batch) noexcept nogil:
         if self.tiled is self.program:
-            return batch.known
+            return batch.known_values
         return RowSink.evaluate(self, thread, batch)
 
     cdef void consume(self, const Batch* batch) noexcept nogil:

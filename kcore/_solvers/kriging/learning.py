@@ -12,7 +12,7 @@ from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.scoring import Optimum
 
 _MOST_CHOICES = 6
-_ROWS_A_BAND = 1500
+_ROWS_PER_BAND = 1500
 #: Neighbours are chosen again unless at least this share of them would stay the same.
 _STAYING = 0.9
 #: In log-likelihood. A gain this small moves no parameter by more than a fifth of its standard error.
@@ -35,7 +35,7 @@ def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: i
     """Optimise first on a sample of the rows' terms in a random order, which is cheap, and then on all rows."""
     search = search_at(theta)
     shuffled = np.random.default_rng(0).permutation(search.plan.shape[0])
-    for order, rows_per_band in ((shuffled, _ROWS_A_BAND), (None, None)):
+    for order, rows_per_band in ((shuffled, _ROWS_PER_BAND), (None, None)):
         for _ in range(_MOST_CHOICES):
             chosen_at, neighborhoods = theta, Neighborhoods.of(search, count, order, rows_per_band)
             weight = max((band.weight for band in neighborhoods.bands), default=1)

@@ -18,7 +18,7 @@ from kcore._solvers.kriging.covariance import Covariance
 from kcore._solvers.kriging.posterior import Spread
 from kcore._solvers.kriging.trend import Observations
 
-_ROWS_A_SEARCH = 1 << 16
+_ROWS_PER_SEARCH = 1 << 16
 _VALUES_AT_ONCE = 1 << 22
 _NEIGHBORS_PER_TERM = 6
 
@@ -60,8 +60,8 @@ class Predictor(NamedTuple):
                     raise ValueError(NOT_FINITE)
                 yield *batch, found
 
-        for start in range(0, n_rows, _ROWS_A_SEARCH):
-            some = np.arange(start, min(start + _ROWS_A_SEARCH, n_rows))
+        for start in range(0, n_rows, _ROWS_PER_SEARCH):
+            some = np.arange(start, min(start + _ROWS_PER_SEARCH, n_rows))
             for rows, neighbors, found in condition(some, surroundings.at_all_scales(search, some, self.order, count)):
                 yield rows, neighbors, found
                 again, refined = surroundings.refined(self.observed.search, neighbors, found.weights, count)

@@ -39,8 +39,8 @@ class Formula(VectorKernel):
     """A kernel from your own NumPy function of one pair of rows, `k(x, y) = function(x, y, **parameters)`.
 
     The function is traced, and then runs in the compiled core like a built-in kernel, with gradients with respect to
-    its parameters and to the points. No compiler is needed. The manual's page on formulas lists the operations that the
-    function may use.
+    its parameters and to the points. No compiler is needed. The guide "Design your own kernel" lists the operations
+    that the function may use.
 
     Parameters
     ----------

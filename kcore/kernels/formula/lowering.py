@@ -51,7 +51,7 @@ class Lowering:
         if expression.name in ("x", "y"):
             return _of_one_side(self.vectors.column(expression.data), expression.rows)
         if expression.rows in (X, Y) and not self._on_diagonal:
-            return self._once_a_row(expression, literally)
+            return self._once_per_row(expression, literally)
         if expression.name not in REDUCTIONS or (not literally and expression.factored[1] is not expression):
             return _elementwise(expression, literally, self.node)
         match expression:
@@ -63,7 +63,7 @@ class Lowering:
 
         return tuned(expression, literally, self._across, interpreted) or interpreted()
 
-    def _once_a_row(self, expression: Expression, literally: bool) -> Node:
+    def _once_per_row(self, expression: Expression, literally: bool) -> Node:
         slots = self._slots if expression.reads & THETA else range(0)
         points = self.vectors.x if expression.rows == X else self.vectors.y
         table = self._table(_as_x(expression), literally, points, slots)

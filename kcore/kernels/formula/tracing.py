@@ -79,6 +79,8 @@ class Traced(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> "Traced":
         if isinstance(key, Traced):
             raise Untraceable("indexing by the data", "Use np.where(condition, value, 0).")
+        if isinstance(key, str) or (isinstance(key, list) and any(isinstance(each, str) for each in key)):
+            raise Untraceable(f"the column name {key!r}", "Use positions, and order the columns with k.on([names]).")
         every = np.arange(self.size).reshape(self.shape)
         positions = every[key]
         if positions.ndim > 1:
