@@ -114,7 +114,7 @@ def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
 def _run_part(part: Part, sink: Sink) -> bool:
     if sink.takes_transposes and _is_better_transposed(*part.plan.shape, part.plan.is_sparse):
         part = part._replace(plan=part.plan.transposed(), is_transposed=True)
-    for program in _programs(part.plan, search.gauge_precision(part.support)):
+    for program in _programs(part.plan, search.membership_precision(part.support)):
         if finite := sink.compute(part, program):
             break
     sink.keep(part)

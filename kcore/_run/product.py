@@ -138,7 +138,7 @@ def _searches(plan: Plan, support: Support, level: int, transposed: bool) -> lis
             own, rest = ops.multiply(rest, inside), ops.multiply(rest, ops.affine(inside, -1, 1))
         masked = plan if own is plan.outputs[0] else plan.of([own])
         masked, searched = (masked.transposed(), part.transposed()) if transposed else (masked, part)
-        program = masked.program(max(level, masked.precision, search.gauge_precision(part)))
+        program = masked.program(max(level, masked.precision, search.membership_precision(part)))
         sink = search.search(masked, program, searched, 0, search.PATIENCE / len(parts))
         if sink is None:
             return []

@@ -85,7 +85,7 @@ def _summed_leaf(plan: Plan, program: Program, support: Support) -> int:
     return plan.graph.position(leaf) if all(region.feature_of is leaf for region in support.regions) else -1
 
 
-def gauge_precision(support: Support | None) -> int:
+def membership_precision(support: Support | None) -> int:
     """The precision that the region's own leaf needs. A tree search computes that leaf in the program's type."""
     if support is None or len(support.regions) != 1:
         return precision.SINGLE
@@ -129,7 +129,7 @@ def _sorted(points: Points) -> tuple[np.ndarray, np.ndarray]:
 def pattern(support: Support, shape: tuple[int, int]) -> Runs:
     """All the pairs of a searchable support, each row's sorted."""
     plan = Plan(Graph([ops.constant(1)]), Pair.of(range(shape[0]), range(shape[1])), precision.DTYPES[precision.SINGLE])
-    program = plan.program(max(precision.DOUBLE, gauge_precision(support)))
+    program = plan.program(max(precision.DOUBLE, membership_precision(support)))
     sink = search(plan, program, support, 0, patience=np.inf)
     if sink is None:
         raise ValueError(f"a search for the pairs within a radius takes at most {TREE_POINTS:,} rows on each side")
