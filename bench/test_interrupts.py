@@ -1,5 +1,6 @@
 """How long each sink takes to answer Ctrl-C."""
 
+import gc
 import os
 import signal
 import threading
@@ -19,9 +20,13 @@ def seconds_to_answer(call):
         os.kill(os.getpid(), signal.SIGINT)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit "ignore"
+    # JAX adds a callback to the garbage collector, and Python ignores an interrupt that arrives inside one.
+    callbacks, gc.callbacks[:] = gc.callbacks[:], []
+    gc.collect()
     threading.Timer(0.4, press).start()
     with pytest.raises(KeyboardInterrupt):
         call()
+    gc.callbacks[:] = callbacks
     return time.monotonic() - sent[0]
 
 

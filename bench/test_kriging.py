@@ -1,6 +1,8 @@
 """Gaussian processes, the sparse factor, and the sparse solves that it preconditions."""
 
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -45,18 +47,24 @@ def test_heaton(bench):
         bench.figure("The same: coverage of the 95% intervals", coverage, target, unit="%")
 
 
+def by_gpboost(X, y, new):
+    import gpboost
+
+    options = {"cov_function": "matern", "cov_fct_shape": 0.5, "gp_approx": "vecchia", "num_neighbors": 30}
+    model = gpboost.GPModel(gp_coords=X, num_parallel_threads=kc.get_num_threads(), **options)
+    model.fit(y=y, X=np.insert(X, 0, 1, axis=1))
+    return model.predict(gp_coords_pred=new, X_pred=np.insert(new, 0, 1, axis=1), predict_var=True)
+
+
 def test_heaton_against_gpboost(bench):
-    gpboost = pytest.importorskip("gpboost")
+    pytest.importorskip("gpboost")
     (X, y), (new, expected), results = heaton("train"), heaton("test"), []
-
-    def theirs():
-        options = {"cov_function": "matern", "cov_fct_shape": 0.5, "gp_approx": "vecchia", "num_neighbors": 30}
-        model = gpboost.GPModel(gp_coords=X, num_parallel_threads=kc.get_num_threads(), **options)
-        model.fit(y=y, X=np.insert(X, 0, 1, axis=1))
-        results.append(model.predict(gp_coords_pred=new, X_pred=np.insert(new, 0, 1, axis=1), predict_var=True))
-
-    case = "heaton_satellite: fit and prediction"
-    bench.speedup(case, lambda: krige(X, y, new), {"GPBoost": theirs}, at_least(4, aim=10), compare=False)
+    # Numba turns on nested OpenMP for its whole process, which makes GPBoost several times slower.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        apart.submit(by_gpboost, X[::1000], y[::1000], new[:1]).result()  # starts the process off the clock
+        peers = {"GPBoost": lambda: results.append(apart.submit(by_gpboost, X, y, new).result())}
+        case = "heaton_satellite: fit and prediction"
+        bench.speedup(case, lambda: krige(X, y, new), peers, at_least(4, aim=10), compare=False)
     rmse, crps, _ = scores(results[0]["mu"], np.sqrt(results[0]["var"]), expected)
     bench.figure("The same: GPBoost's RMSE", rmse)
     bench.figure("The same: GPBoost's CRPS", crps)

@@ -23,6 +23,13 @@ def pytest_sessionstart():
     gc.set_threshold(50_000)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc):
+    # As the last parameter it varies fastest, so each case finds its graphs and exact values still in the caches.
+    if "instruction_set" in metafunc.fixturenames:
+        metafunc.parametrize("instruction_set", dispatch.available(), indirect=True)
+
+
 def pytest_collection_finish():
     # The tests and the libraries are millions of objects, which every full collection would otherwise visit.
     gc.freeze()
@@ -39,7 +46,7 @@ def openmp():
         pytest.skip("built without OpenMP")
 
 
-@pytest.fixture(params=dispatch.available())
+@pytest.fixture
 def instruction_set(request):
     """Run the test once on each instruction set that this processor has."""
     before = dispatch.current()

@@ -26,10 +26,13 @@ class Exact:
             object.__setattr__(self, "bounds", bounds)
 
     def __getitem__(self, index):
-        return Exact(self.value[index], self.allowed[index], self.dtype, tuple(each[index] for each in self.bounds))
+        return self._part(lambda array: array[index])
 
     def block(self, rows, columns):
-        return self[np.ix_(rows, columns)]
+        return self._part(lambda array: array.take(columns, axis=1).take(rows, axis=0))
+
+    def _part(self, pick):
+        return Exact(pick(self.value), pick(self.allowed), self.dtype, tuple(map(pick, self.bounds)))
 
     def check(self, result, label=""):
         """Assert that `result` is within the bound, and infinite just where the true value overflows."""
