@@ -356,7 +356,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
     if np.isclose(kernel.bounds, kernel.theta[:, None]).any():
         warn_if_at_bounds(kernel)
-    elif mean_square > _POOR_FIT:
+        if not isinstance(kernel, Kernel):  # scikit-learn's kernels get only the warnings that it would give
+            return
+    if mean_square > _POOR_FIT:
         warn(
             f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
             "expects. If y is noisy or sites are repeated, add White to the kernel; or use normalize_y.",

@@ -158,6 +158,15 @@ def test_noisy_repeats_without_a_noise_term_draw_a_warning(method):
     assert any("doesn't explain y" in str(each.message) for each in caught)
 
 
+@each_method
+def test_a_parameter_at_its_bound_does_not_hide_the_remedy(method):
+    with pytest.warns(ConvergenceWarning) as caught:
+        GaussianProcessRegressor(K, method=method).fit(X, 1e12 * Y)
+    messages = " ".join(str(each.message) for each in caught)
+    assert "bound" in messages
+    assert "use normalize_y" in messages
+
+
 def test_results_that_cannot_fit_are_refused():
     many = np.zeros((10**6, 2))
     with pytest.raises(MemoryError, match='method="neighbors"'):
