@@ -354,11 +354,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
 
 def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
-    if np.isclose(kernel.bounds, kernel.theta[:, None]).any():
+    is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
+    if is_at_bounds:
         warn_if_at_bounds(kernel)
-        if not isinstance(kernel, Kernel):  # scikit-learn's kernels get only the warnings that it would give
-            return
-    if mean_square > _POOR_FIT:
+    # A scikit-learn kernel at its bounds gets just the warnings that scikit-learn gives for that.
+    if mean_square > _POOR_FIT and (isinstance(kernel, Kernel) or not is_at_bounds):
         warn(
             f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
             "expects. If y is noisy or sites are repeated, add White to the kernel; or use normalize_y.",

@@ -91,7 +91,7 @@ class Model:
 
         From a variance that is far too small, L-BFGS leaps to tiny length scales, where the likelihood is flat.
         """
-        if (variances := _variances(self.kernel)) is None:
+        if not (variances := _variances(self.kernel)).any():
             return theta
         with suppress(Undefined):
             if 0 < (excess := exact.solve(self.covariance(theta), self.observations).mean_square) < np.inf:
@@ -109,21 +109,20 @@ class Model:
         return np.asarray(theta, np.float64), -float(least)
 
 
-def _variances(kernel: Any) -> np.ndarray | None:
-    """Mark the entries of theta that together multiply a kcore kernel by a factor. None if no entries do that."""
+def _variances(kernel: Any) -> np.ndarray:
+    """Mark the entries of theta that together multiply a kcore kernel by a factor. All are False if none do that."""
     if isinstance(kernel, Constant | White):
-        return np.ones(1) if kernel.n_dims else None
+        return np.ones(kernel.n_dims, bool)
     if isinstance(kernel, On | OnSphere):
         return _variances(kernel.kernel)
-    if not isinstance(kernel, Sum | DirectSum | Product | TensorProduct):
-        return None
-    marks = [np.zeros(part.n_dims) for part in kernel.kernels]
-    for index, found in enumerate(map(_variances, kernel.kernels)):
-        if found is not None:
-            marks[index] = found
-            if isinstance(kernel, Product | TensorProduct):  # one factor is enough, but a sum needs every term
-                return np.concatenate(marks)
-    return np.concatenate(marks) if all(map(np.any, marks)) else None
+    if isinstance(kernel, Sum | DirectSum):  # every term must be scaled
+        terms = list(map(_variances, kernel.kernels))
+        return np.concatenate(terms) & all(map(np.any, terms))
+    if isinstance(kernel, Product | TensorProduct):  # one factor is enough
+        factors = list(map(_variances, kernel.kernels))
+        first = np.argmax([each.any() for each in factors])
+        return np.concatenate([each & (index == first) for index, each in enumerate(factors)])
+    return np.zeros(kernel.n_dims, bool)
 
 
 def _lbfgs(loss: Callable[..., Any], start: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
