@@ -36,6 +36,7 @@ LAYERS = [
         "_lazy",
         "_naming",
         "_warnings",
+        "_migrations",
         "_core",
         "_machine",
         "_threads",

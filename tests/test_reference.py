@@ -109,8 +109,8 @@ def test_rows_that_are_objects_keep_their_types():
 
     rows, seen = [Series(), Counter("aab")], []
     kc.Custom(lambda A, B: seen.extend(B) or np.ones((1, 2)), objects=True).against(rows)([None])
-    assert seen == rows
-    assert type(seen[1]) is Counter
+    assert seen[-2:] == rows
+    assert type(seen[-1]) is Counter
 
 
 def test_gower_with_cells_that_only_the_query_has():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 
 from kcore._core.codes import Op
 from kcore._graph.nodes import Leaf, Node, Operation, running_order
-from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 
 
@@ -34,7 +33,7 @@ def inner_products(node: Node) -> dict[Leaf, float]:
 
 def moved(node: Node, move: Callable[[Vectors], Vectors | None]) -> Node:
     """The node, with each term that is an inner product taken on `move(points)`. Its other uses don't change."""
-    leaves = {leaf.key: points.leaf(DOT) for leaf in inner_products(node) if (points := move(leaf.vectors))}
+    leaves = {leaf.key: points.inner_product() for leaf in inner_products(node) if (points := move(leaf.vectors))}
     new: dict[Node, Node] = {}
     for each in running_order([node]) if leaves else ():
         if isinstance(each, Leaf) and each.key in leaves:

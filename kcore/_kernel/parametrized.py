@@ -8,12 +8,13 @@ from itertools import count
 from typing import Any, ClassVar, Self
 
 from kcore._kernel.parameters import REQUIRED, Parameter, same_value, source
+from kcore._migrations import Versioned
 
 MAX_DEPTH = 64
 MAX_KERNELS = 100_000
 
 
-class Parametrized:
+class Parametrized(Versioned):
     """An instance's dict holds its parameters, and `_name`, `_bounds` and `_fitted` if it has those."""
 
     _parameters: ClassVar[dict[str, Parameter]] = {}

@@ -7,11 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._graph.nodes import ALL
 from kcore._kernel.calls import Call, inputs_on, learning_parts
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
+from kcore._kernel.ownership import SpotValues, check_spot_values, holds_functions, spot_values
 from kcore._kernel.parametrized import as_part
-from kcore._prepare.copies import copied
+from kcore._migrations import migrated, stamped
+from kcore._prepare.copies import copied, is_plain
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._run import dense
@@ -22,7 +26,8 @@ class Reference:
 
     Y is read, checked and encoded once, so a query only has to evaluate its own pairs. The reference holds copies of
     the kernel and of Y. Any part of the kernel that needs fitting and isn't fitted yet is fitted on Y. Many threads can
-    use a reference at once, and its pickle holds only the kernel and Y.
+    use a reference at once, and its pickle holds nothing that depends on the processor. A function can't be copied, so
+    a query raises a ValueError if the function's values have changed.
 
     If X and Y are both tables, the order of Y's columns is the one that counts. Positions in `on`, and parameters with
     one value per feature, refer to that order.
@@ -47,19 +52,23 @@ class Reference:
         kernel, side = copied(kernel), Side(Sample("Y", copied(Y, is_data=True)), is_kept=True)
         if any(part._fitted is None for part in learning_parts(kernel)):
             kernel._fit(inputs_on(side, keeps_fits=True))
-        self._keep(kernel, side)
+        self._keep(kernel, side, None)
+        self._spot_values = spot_values_of(self)
 
-    def _keep(self, kernel: Any, side: Side) -> None:
-        self._compiler, self._side = Compiler(kernel), side
+    def _keep(self, kernel: Any, side: Side, spots: SpotValues | None) -> None:
+        self._compiler, self._side, self._spot_values = Compiler(kernel), side, spots
         graph = self._compiler.compiled(Pair(side, side, is_paired=True)).graph
         for node in graph.nodes:
             side.get(node.reads[-1] if node.reads else None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"kernel": self._compiler.kernel, "Y": self._side.sample.data}
+        return stamped(
+            {"kernel": self._compiler.kernel, "Y": self._side.sample.data, "_spot_values": self._spot_values}
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._keep(state["kernel"], Side(Sample("Y", state["Y"]), is_kept=True))
+        state = migrated(Reference, state)
+        self._keep(state["kernel"], Side(Sample("Y", state["Y"]), is_kept=True), state["_spot_values"])
 
     def __repr__(self) -> str:
         return f"<Reference of {len(self._side.sample):,} rows under {self._compiler.kernel!r}>"
@@ -95,13 +104,33 @@ class Reference:
         Call(self._compiler, Pair.of(X, self._side.sample.data)).plan()
         raise own
 
+    def _call(self, X: Any) -> Call:
+        return Call(self._compiler, Pair(Side(Sample("X", X), self._side), self._side))
 
-def borrowing(kernel: Any, name: str, data: Any) -> Reference:
+    def _rectangle(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        plan = (
+            self._call(take_rows(self._side.sample, rows, shares_objects=True)).plan().in_float64().take(ALL, columns)
+        )
+        values = np.empty(plan.shape)
+        dense.fill(plan, [values])
+        return values
+
+
+def borrowing(kernel: Any, name: str, data: Any, spots: SpotValues | None = None) -> Reference:
     """A reference that copies neither the kernel nor the data, so neither may change. Errors call the data `name`."""
     reference = object.__new__(Reference)
-    reference._keep(kernel, Side(Sample(name, data), is_kept=True))
+    reference._keep(kernel, Side(Sample(name, data), is_kept=True), spots)
     return reference
 
 
+def spot_values_of(reference: Reference) -> SpotValues | None:
+    """The values by which queries will check the kernel's functions, or None if it has none."""
+    if not holds_functions(reference._compiler.kernel):
+        return None
+    sample = reference._side.sample
+    return spot_values(reference._rectangle, len(sample), not is_plain(sample.data))
+
+
 def call_against(reference: Reference, X: Any) -> Call:
-    return Call(reference._compiler, Pair(Side(Sample("X", X), reference._side), reference._side))
+    check_spot_values(reference._rectangle, reference._spot_values, reference._compiler.kernel)
+    return reference._call(X)

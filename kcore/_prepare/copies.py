@@ -10,7 +10,6 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 
-from kcore._prepare.rows import take
 from kcore._prepare.tables import as_frame_or_series
 
 _SCALARS = frozenset({float, int, bool, str, bytes, type(None)})
@@ -54,5 +53,25 @@ def copied(value: Any, is_data: bool = False) -> Any:
     if callable(getattr(kind, "copy", None)):
         return value.copy()
     # Other libraries' tables and arrays can be views of a NumPy array too.
-    is_frame = isinstance(as_frame_or_series(value), nw.DataFrame | nw.Series)
-    return take(value, np.arange(len(value))) if is_frame or (is_data and hasattr(value, "__array__")) else value
+    if isinstance(frame := as_frame_or_series(value), nw.DataFrame | nw.Series):
+        return frame[np.arange(len(frame))].to_native()
+    return np.asanyarray(value).copy() if is_data and hasattr(value, "__array__") else value
+
+
+def is_plain(data: Any) -> bool:
+    """Whether an argument holds only numbers and text, alone or in sequences. Those are always copied."""
+    if sparse.issparse(data):
+        return True
+    if isinstance(data, dict) or isinstance(data := as_frame_or_series(data), nw.DataFrame):
+        return all(map(is_plain, data.values() if isinstance(data, dict) else data.iter_columns()))
+    if isinstance(data, nw.Series):
+        return data.dtype != nw.Object or _is_plain_cell(data.to_list())
+    return _is_plain_cell(data)
+
+
+def _is_plain_cell(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype != object or all(map(_is_plain_cell, value.flat))
+    if type(value) in (list, tuple, set, frozenset):
+        return all(map(_is_plain_cell, value))
+    return type(value) in _SCALARS or isinstance(value, np.generic) or sparse.issparse(value)

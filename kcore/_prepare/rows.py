@@ -7,30 +7,30 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._prepare.copies import copied
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import as_frame_or_series
 
 
-def take_rows(sample: Sample, rows: np.ndarray) -> Any:
+def take_rows(sample: Sample, rows: np.ndarray, shares_objects: bool = False) -> Any:
     """Copy these rows. A kernel must have read the sample first, to tell a tuple of inputs from a tuple of rows."""
     if sample.parts is not None:
-        return tuple(take_rows(part, rows) for part in sample.parts)
+        return tuple(take_rows(part, rows, shares_objects) for part in sample.parts)
     if sample.is_records and not sample.is_objects:  # fill in every key, or the chosen rows could lack a column
-        return [{label: sample.data[row].get(label) for label in sample.labels or ()} for row in rows.tolist()]
-    return take(sample.data, rows) if sample.is_objects else take_cells(sample.data, rows)
+        taken: Any = [{label: sample.data[row].get(label) for label in sample.labels or ()} for row in rows.tolist()]
+    else:
+        taken = take(sample.data, rows)
+    return taken if shares_objects or is_numbers(taken) else copied(taken, is_data=True)
 
 
-def take_cells(data: Any, rows: np.ndarray) -> Any:
-    """Like `take`, but rows that are lists or arrays are copied too. Other objects are shared with the caller."""
-    taken = take(data, rows)
-    if not isinstance(taken, list):
-        return taken
-    return [row.copy() if isinstance(row, list | np.ndarray) else row for row in taken]
+def is_numbers(data: Any) -> bool:
+    """Whether it is an array or a sparse matrix that holds no objects."""
+    return sparse.issparse(data) or (isinstance(data, np.ndarray) and data.dtype != object)
 
 
 def take(data: Any, rows: np.ndarray) -> Any:
-    """A copy of these rows of one array, table or list."""
+    """These rows of one array, table or list, in a new container. Objects in it are shared."""
     if sparse.issparse(data):
         return as_csr(data)[rows]
     if isinstance(data, Mapping):

@@ -36,10 +36,10 @@ def lost_by_moving(plan: Plan) -> np.ndarray:
 
 
 def middle_of(vectors: Vectors) -> Encoding:
-    return of_lead(Encoding(_middle, vectors.x))
+    return of_lead(Encoding(middle, vectors.x))
 
 
-def _middle(points: Points) -> sparse.csr_array:
+def middle(points: Points) -> sparse.csr_array:
     """The new origin: the midrange of each column further from 0 than it is wide. Subtracting that is exact."""
     values, shape = points.values, (1, points.n_features)
     if not values.shape[0]:

@@ -13,6 +13,7 @@ from kcore._kernel.parameters import FRACTION, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
+from kcore._migrations import Versioned
 from kcore._solvers import primal
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram, refuse_overflow
@@ -27,7 +28,7 @@ NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
-class Eigenpairs:
+class Eigenpairs(Versioned):
     """The result of `eigenpairs`: the eigenvalues and eigenvectors, and a report on their convergence.
 
     Attributes

@@ -1,6 +1,5 @@
 """The Gram matrix that a solver works on, and the choice of how to hold it."""
 
-import copy
 import math
 from typing import Any
 
@@ -11,6 +10,7 @@ from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, is_fitted
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
+from kcore._prepare.copies import copied
 from kcore._run import csr, dense, origin, pairs
 from kcore._run.plan import Plan
 from kcore._run.product import KernelOperator
@@ -40,7 +40,7 @@ def check_kernel(kernel: Any) -> None:
 def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
     """Copy the kernel, and fit it on X unless it is fitted already, so that it is the same function on other rows."""
     check_kernel(kernel)
-    return copy.copy(kernel) if is_fitted(kernel) else copy.copy(kernel).fit(X)
+    return copied(kernel) if is_fitted(kernel) else copied(kernel).fit(X)
 
 
 def refuse_overflow(is_finite: Any) -> None:

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
 from kcore._kernel.parameters import FRACTION, check_number
+from kcore._migrations import Versioned
 from kcore._solvers import preconditioners, primal
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.causes import cause_of_failure
@@ -21,7 +22,7 @@ from kcore._warnings import warn
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(Versioned):
     """The result of `solve`: the coefficients, and a report on their convergence.
 
     Attributes

@@ -8,13 +8,11 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call
-from kcore._kernel.compiler import Compiler
 from kcore._kernel.counts import check_count
+from kcore._kernel.ownership import SpotValues, kept_rows
+from kcore._kernel.reference import borrowing, call_against, spot_values_of
 from kcore._machine import require_memory
-from kcore._prepare.rows import take_rows
-from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair, Side
+from kcore._migrations import Versioned
 from kcore._run import dense, pairs
 from kcore._run.plan import Plan
 from kcore._run.progress import progress_bar
@@ -26,7 +24,7 @@ _EXPLAINED = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
-class Nystrom:
+class Nystrom(Versioned):
     """The result of `nystrom`: a low-rank approximation of `k(X)` as ``features @ features.T``.
 
     Attributes
@@ -45,17 +43,17 @@ class Nystrom:
     _kernel: Kernel = field(repr=False)
     _landmarks: Any = field(repr=False)
     _triangle: np.ndarray = field(repr=False)
+    _spot_values: SpotValues | None = field(default=None, repr=False)
 
     def transform(self, X: Any) -> np.ndarray:
         """Compute the features of new rows.
 
         Their dot products with each other and with `features` approximate the kernel.
         """
-        # The landmarks go first, since the first argument sets the order of a table's columns.
-        landmarks = Side(Sample("the training data", self._landmarks))
-        plan = Call(Compiler.of(self._kernel), Pair(landmarks, Side(Sample("X", X), landmarks))).plan()
+        reference = borrowing(self._kernel, "the training data", self._landmarks, self._spot_values)
         # The triangle can be ill-conditioned, and would magnify float32's rounding errors.
-        return linalg.solve_triangular(self._triangle, dense.dense(plan.in_float64()), lower=True).T
+        values = dense.dense(call_against(reference, X).plan().in_float64())
+        return linalg.solve_triangular(self._triangle, values.T, lower=True).T
 
 
 def nystrom(
@@ -104,7 +102,9 @@ def nystrom(
     gram = Gram(fitted_copy(kernel, X), X)
     gram.warn_unless_psd("no features may approximate it, and the trace error bounds nothing")
     features, pivots, error = partial_cholesky(gram.plan, rank, np.random.default_rng(seed), method, progress)
-    return Nystrom(features, pivots, error, gram.kernel, take_rows(gram.sample, pivots), np.tril(features[pivots]))
+    landmarks = kept_rows(gram.kernel, gram.sample, pivots)
+    spots = spot_values_of(borrowing(gram.kernel, "X", landmarks)) if len(pivots) else None
+    return Nystrom(features, pivots, error, gram.kernel, landmarks, np.tril(features[pivots]), spots)
 
 
 class PartialCholesky(NamedTuple):

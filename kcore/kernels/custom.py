@@ -46,9 +46,6 @@ class Custom(Kernel):
     declared = Choice(*map(str, Definiteness), default="unknown")
     objects = Flag(default=False)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"objects": False} | state)  # pickles of version 1 lack `objects`
-
     def _traits(self, n_features: int | None) -> Traits:
         caveat = "a Custom kernel has only the guarantee that it declares"
         return Traits(Guarantees.of(Definiteness(self.declared)), caveat=caveat)

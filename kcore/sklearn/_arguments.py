@@ -43,8 +43,8 @@ def kernel_named(name: str, gamma: float, degree: float, coef0: float) -> Kernel
     return kernel_of_metric(name, {"gamma": gamma, "degree": degree, "coef0": coef0})
 
 
-def kernel_of_metric(metric: str | Callable[..., Any], parameters: dict[str, Any]) -> Kernel:
-    return Custom(partial(pairwise_kernels, metric=metric, **parameters), declared="psd")
+def kernel_of_metric(metric: str | Callable[..., Any], parameters: dict[str, Any], objects: bool = False) -> Kernel:
+    return Custom(partial(pairwise_kernels, metric=metric, **parameters), declared="psd", objects=objects)
 
 
 def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) -> tuple[Kernel, np.ndarray]:

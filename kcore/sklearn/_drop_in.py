@@ -4,16 +4,17 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call
+from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, check_number
 from kcore._kernel.reference import call_against
+from kcore._prepare.copies import copied
 from kcore._prepare.numbers import as_csr
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore.sklearn._arguments import kernel_named, kernel_of_metric, on_row_numbers, symmetric
-from kcore.sklearn._training import KernelEstimator, refuse_masked_cells
+from kcore.sklearn._training import KernelEstimator
 
 Form = Literal["kernel", "name", "precomputed", "function"]
 
@@ -29,22 +30,12 @@ class DropIn(KernelEstimator):
         "coef0": (1,),
         "kernel_params": (None, {}),
     }
-    #: The defaults of the arguments that pickles and subclasses of version 1 lack.
-    _ADDED: ClassVar[dict[str, Any]] = {"gamma": None, "degree": 3, "coef0": 1, "kernel_params": None}
     gamma: Any
     degree: float
     coef0: float
     kernel_params: dict[str, Any] | None
     #: How the kernel was given at the fit.
-    _form: Form = "kernel"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(self._ADDED | state)
-
-    def _set_added(self, **arguments: Any) -> None:
-        """Set these arguments, unless a subclass has already set its own by the same name."""
-        for name, value in arguments.items():
-            self.__dict__.setdefault(name, value)
+    _form: Form
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -55,8 +46,6 @@ class DropIn(KernelEstimator):
     def _start_fit(self) -> None:
         """Check the kernel's arguments, and note its form."""
         self._forget_fit()
-        self._set_added(**self._ADDED)
-        self.__dict__.pop("kernel_", None)
         kernel, names = self.kernel, (*self._NAMES, "precomputed")
         if kernel is None or isinstance(kernel, Kernel):
             self._form = "kernel"
@@ -79,21 +68,25 @@ class DropIn(KernelEstimator):
                     "Set them on the kernel, or by names such as kernel__gamma."
                 )
 
-    def _training_of(self, X: Any) -> tuple[Kernel, Sample, np.ndarray | None]:
-        """Return the kernel, the training rows, and the precomputed matrix or None. Without one, set `kernel_`."""
-        if self._form == "kernel":
-            sample = self._read_training(X)
-            return self.kernel_, sample, None
-        X = self._read_array(X, reset=True)
+    def _read_rows(self, X: Any) -> Sample:
+        """Start a fit, and read all of X."""
+        self._start_fit()
+        return self._read_training(X) if self._form == "kernel" else Sample("X", self._read_array(X, reset=True))
+
+    def _kernel_on(self, sample: Sample, rows: np.ndarray) -> tuple[Kernel, Sample]:
+        """The kernel and its input for these rows, as if X had no others. Unless it is precomputed, set `kernel_`."""
         if self._form == "precomputed":
-            values = symmetric(X)
+            values = symmetric(sample.data)
             kernel, numbers = on_row_numbers(lambda rows, columns: values[np.ix_(rows, columns)], len(values))
-            return kernel, Sample("X", numbers), X
+            return kernel, Sample("X", numbers[rows])
+        X = sample.data if len(rows) == len(sample) else take_rows(sample, rows, shares_objects=True)
+        if self._form == "kernel":
+            return self.kernel_, sample if X is sample.data else read_rows(self.kernel_.fit(X), "X", X)
         if self._form == "name":
             self.kernel_ = kernel_named(self.kernel, self._gamma_for(X), self.degree, self.coef0)
-        else:
-            self.kernel_ = kernel_of_metric(self.kernel, self.kernel_params or {})
-        return self.kernel_, Sample("X", X), None
+        else:  # dense rows go as objects, which keep their dtype
+            self.kernel_ = kernel_of_metric(self.kernel, copied(self.kernel_params or {}), not sparse.issparse(X))
+        return self.kernel_, Sample("X", X)
 
     def _gamma_for(self, X: Any) -> float:
         if self.gamma is None:
@@ -102,12 +95,11 @@ class DropIn(KernelEstimator):
         return self.gamma
 
     def _read_array(self, X: Any, reset: bool = False) -> Any:
-        """Read X as scikit-learn does, into an array or CSR of finite float64."""
+        """Read X as scikit-learn does, into a finite array or CSR. It is float64, except for a function of rows."""
         if sparse.issparse(X) and self._form == "precomputed":
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix, or the kernel itself.")
-        refuse_masked_cells(X)
-        X = as_csr(X) if sparse.issparse(X) else X
-        X = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+        X, dtype = as_csr(X) if sparse.issparse(X) else X, "numeric" if self._form == "function" else np.float64
+        X = self._read_numbers(X, reset, accept_sparse="csr", dtype=dtype, order="C")
         if reset and self._form == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix of the training rows, not {X.shape}")
         return X
@@ -115,7 +107,9 @@ class DropIn(KernelEstimator):
     def _against_training(self, X: Any) -> Call:
         if self._form == "kernel":
             return super()._against_training(X)
-        return call_against(self._reference(), self._read_array(X))
+        X = self._read_array(X)
+        is_for_objects = sparse.issparse(X) and getattr(self.kernel_, "objects", False)
+        return call_against(self._reference(), X.toarray() if is_for_objects else X)
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         return self._read_array(X) @ weights if self._form == "precomputed" else super()._apply(X, weights, fallback)

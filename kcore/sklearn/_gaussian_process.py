@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_random_state, validate_data
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows, warn_if_at_bounds
 from kcore._kernel.counts import check_count
+from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import check_flag
 from kcore._kernel.reference import call_against
-from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._solvers.arguments import read_ridge, read_targets
@@ -163,7 +163,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if self.optimizer is not None and self.kernel_.n_dims:
             _warn_of_poor_optimum(self.kernel_, fit.mean_square)
         self._keep_trend(fit.trend)
-        self.X_train_ = take_rows(sample, np.arange(n_rows)) if self.copy_X_train else sample.data
+        self._keep_rows(kept_rows(self._own_kernel(), sample, np.arange(n_rows)) if self.copy_X_train else sample.data)
         return self
 
     def _check_arguments(self) -> None:

@@ -11,15 +11,21 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
+from kcore._graph.nodes import ALL
+from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.counts import check_count
+from kcore._kernel.ownership import check_spot_values, kept_rows, spot_values
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_flag, check_number
-from kcore._prepare.rows import take, take_cells, take_rows
+from kcore._prepare.copies import is_plain
+from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
-from kcore._run import dense
+from kcore._run import dense, origin
+from kcore._run.pairs import diagonal
 from kcore._run.plan import Plan
 from kcore._run.product import product
-from kcore._solvers.gram import refuse_overflow
+from kcore._solvers import primal
+from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._solvers.svm import pairs
 from kcore._solvers.svm.dual import Settings, Solution
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
@@ -31,6 +37,7 @@ from kcore.sklearn._drop_in import DropIn
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
+_FAR = 100  # rows are moved to their middle if that makes the kernel's values this many times smaller
 _FEW_VALUES = 1 << 16  # so few kernel values are quicker to store than to compute class by class
 
 #: The kernel's values between some new rows and some support vectors, times weights.
@@ -38,22 +45,29 @@ Product = Callable[[slice, np.ndarray], np.ndarray]
 
 
 class Training(NamedTuple):
-    shape: tuple[int, ...]
+    """The rows of positive weight, which the solver numbers from 0."""
+
+    #: Their numbers in X.
+    rows: np.ndarray
     #: Makes the solver's matrix, given the number of classes.
     matrix: Callable[[int], Matrix]
     take: Callable[[np.ndarray], Any]
+    #: Their plan as it was given, and as the solver has it, which may be about another origin.
+    plans: tuple[Plan, Plan] | None = None
 
 
 class SupportVectorMachine(DropIn):
     _ROWS = "support_vectors_"
     _UNSET: ClassVar[dict[str, tuple[Any, ...]]] = {"gamma": ("scale", "auto"), "degree": (3,), "coef0": (0,)}
-    _ADDED: ClassVar[dict[str, Any]] = {}
+    #: Whether the coefficients sum to 0, so that moving the origin of an inner product changes only the intercept.
+    _HAS_NO_ORIGIN = True
     tol: float
     shrinking: bool
     cache_size: float
     verbose: bool | int
     max_iter: int
     dual_coef_: Any
+    support_vectors_: Any
 
     def _settings(self) -> Settings:
         check_number("tol", self.tol, POSITIVE)
@@ -71,39 +85,77 @@ class SupportVectorMachine(DropIn):
         if self.gamma != "scale" or self.kernel == "linear":
             return 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
         with np.errstate(over="ignore", invalid="ignore"):
-            spread = X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var())
+            spread = X.shape[1] * _variance(X)
         if not np.isfinite(spread):
             raise ValueError("gamma='scale' needs the variance of X, which overflows. Scale the data.")
         return 1 / float(spread) if spread > 0 else 1.0
 
-    def _training(self, X: Any) -> Training:
+    def _read_rows(self, X: Any) -> Sample:
+        self._function: Any = None
+        if isinstance(self.kernel, Kernel) or not callable(self.kernel):
+            sample = super()._read_rows(X)
+            self.shape_fit_ = (len(sample), self.n_features_in_) if hasattr(self, "n_features_in_") else (len(sample),)
+            return sample
         self._start_fit()
-        self._function: Any = self.kernel if self._form == "function" else None
-        cache_bytes = float(self.cache_size) * 2**20
+        self._function, sample = self.kernel, Sample("X", X)
+        self.shape_fit_ = getattr(X, "shape", (len(sample),))
+        return sample
+
+    def _training(self, sample: Sample, rows: np.ndarray) -> Training:
+        cache_bytes, is_all = float(self.cache_size) * 2**20, len(rows) == len(sample)
         if self._form == "precomputed":
-            values = self._read_array(X, reset=True)
-            return Training(values.shape, lambda _: Stored(symmetric(values), cache_bytes), lambda _: np.empty((0, 0)))
+            values = sample.data if is_all else sample.data[np.ix_(rows, rows)]
+            return Training(rows, lambda _: Stored(symmetric(values), cache_bytes), lambda _: np.empty((0, 0)))
         if self._form == "function":
-            n_rows = len(Sample("X", X))
-            matrix = partial(_matrix_of_function, self.kernel, X, n_rows, cache_bytes)
-            return Training(getattr(X, "shape", (n_rows,)), matrix, partial(take_cells, X))
-        kernel, sample, _ = self._training_of(X)
-        shape = (len(sample), self.n_features_in_) if hasattr(self, "n_features_in_") else (len(sample),)
-        plan = Call.of(kernel, sample.data).plan()
-        return Training(shape, partial(matrix_of, plan, cache_bytes), partial(take_rows, sample))
+            X = sample.data if is_all else take(sample.data, rows)
+            matrix = partial(_matrix_of_function, self.kernel, X, len(rows), cache_bytes)
+            return Training(rows, matrix, partial(_kept_for_function, self.kernel, X))
+        kernel, sample = self._kernel_on(sample, rows)
+        given = Call.of(kernel, sample.data).plan()
+        plan = _moved_if_far(given) if self._HAS_NO_ORIGIN else given
+        return Training(rows, partial(matrix_of, plan, cache_bytes), partial(kept_rows, kernel, sample), (given, plan))
 
     def _keep(
         self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]
     ) -> None:
-        """Set the fitted attributes. `support` has the numbers of the support vectors of each class."""
+        """Set the fitted attributes. `support` has the solver's numbers of the support vectors of each class."""
         self._report(solutions)
-        self.shape_fit_, self.support_ = training.shape, np.concatenate(support).astype(np.int32)
-        self.n_support_ = np.array(list(map(len, support)), np.int32)
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
-        vectors = training.take(self.support_)
+        kept = np.concatenate(support)
+        self.support_, self.n_support_ = training.rows[kept].astype(np.int32), np.int32(list(map(len, support)))
+        self.intercept_ = self._intercept = np.array([solution.intercept for solution in solutions])
+        vectors = training.take(kept)
         if sparse.issparse(vectors) and self._form == "name":
             vectors, coefficients = configured_csr(vectors), configured_csr(coefficients)
-        self.dual_coef_, self.support_vectors_ = coefficients, vectors
+        self.dual_coef_ = coefficients
+        if training.plans and any(solution.weights is not None for solution in solutions):
+            self._keep_weights(*training.plans, kept, solutions)
+        elif training.plans and training.plans[0] is not training.plans[1] and len(kept):
+            self._move_intercepts(*training.plans, kept, vectors)
+        if self._form == "function":
+            rectangle = partial(self._among_vectors, vectors)
+            self._spot_values = spot_values(rectangle, len(kept), not is_plain(vectors))
+        self._keep_rows(vectors, is_empty=not len(kept))
+
+    def _keep_weights(self, given: Plan, moved: Plan, kept: np.ndarray, solutions: list[Solution]) -> None:
+        features = primal.features(moved)
+        weights = self._sums(_stored_product(features[kept].T)).T
+        for column, solution in zip(weights.T, solutions, strict=True):
+            if solution.weights is not None:
+                column[:] = solution.weights
+        middle = primal.features(given)[0] - features[0]
+        self._on_columns, self.intercept_ = (middle, weights), self.intercept_ - middle @ weights
+
+    def _move_intercepts(self, given: Plan, moved: Plan, kept: np.ndarray, vectors: Any) -> None:
+        """The solver's origin was the middle of all rows. That of predictions is the middle of the support vectors."""
+        solvers = finite_matrix(moved.in_float64().take(kept[:1], kept))
+        own = finite_matrix(origin.about_middle(Call.of(self.kernel_, vectors).plan()).in_float64().take(slice(1), ALL))
+        lost = origin.lost_by_moving(given)[None, kept]
+        self._intercept = self.intercept_ + self._sums(_stored_product(solvers - own))[:, 0]
+        self.intercept_ = self.intercept_ - self._sums(_stored_product(lost))[:, 0]
+        self._is_about_middle = True
+
+    def _among_vectors(self, vectors: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _call(self._function, take(vectors, rows), take(vectors, columns), (len(rows), len(columns)))
 
     def _report(self, solutions: list[Solution]) -> None:
         if self.verbose:
@@ -129,11 +181,14 @@ class SupportVectorMachine(DropIn):
         if type(kernel) is not Linear:
             raise AttributeError("coef_ is only available when using a linear kernel")
         found = np.zeros((len(self.intercept_), self.shape_fit_[-1]))
-        if len(self.support_):
-            rows = Sample("X", self.support_vectors_).points().values
+        if self._on_columns is not None:
+            found = (kernel.features(np.eye(found.shape[1])) @ self._on_columns[1][:-1]).T
+        elif len(self.support_):
+            points = Sample("X", self.support_vectors_).points()
+            rows = (origin.less(points, origin.middle(points)) if self._is_about_middle else points).values
             found = self._sums(lambda some, weights: rows[some].T @ weights)
-        if kernel.A is not None:
-            found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
+            if kernel.A is not None:
+                found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
         coef: Any = configured_csr(found) if sparse.issparse(self.dual_coef_) else found
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
@@ -146,11 +201,13 @@ class SupportVectorMachine(DropIn):
         """Decide on X in strips. `finish` gets each strip's decisions, with one row per decision function."""
         self._check_fitted()
         results = []
-        for each in self._products(X):
-            with np.errstate(over="ignore", invalid="ignore"):
-                decisions = self._sums(each) + self.intercept_[:, None]
-            refuse_overflow(np.isfinite(decisions).all())
-            results.append(finish(decisions))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for sums in (
+                map(self._sums, self._products(X)) if self._on_columns is None else [self._apply_to_columns(X).T]
+            ):
+                decisions = sums + self._intercept[:, None]
+                refuse_overflow(np.isfinite(decisions).all())
+                results.append(finish(decisions))
         return np.concatenate(results)
 
     def _products(self, X: Any) -> Iterator[Product]:
@@ -161,6 +218,7 @@ class SupportVectorMachine(DropIn):
             for rows in _strips(len(values), max(width, len(self.support_))):
                 yield _stored_product(values[rows, self.support_])
         elif self._form == "function":
+            check_spot_values(partial(self._among_vectors, self.support_vectors_), self._spot_values, self._function)
             numbers, n_support = np.arange(len(Sample("X", X))), len(self.support_)
             for rows in _strips(len(numbers), max(width, n_support)):
                 own, shape = X if rows == slice(None) else take(X, numbers[rows]), (len(numbers[rows]), n_support)
@@ -168,7 +226,7 @@ class SupportVectorMachine(DropIn):
         elif self._form == "kernel" and not len(self.support_):  # an empty list has no columns to match
             yield _stored_product(np.zeros((len(read_rows(self.kernel_, "X", X)), 0)))
         else:
-            plan = self._against_training(X).plan().in_float64()
+            plan = self._as_fitted(self._against_training(X).plan()).in_float64()
             for rows in _strips(plan.shape[0], width):
                 yield _computed_product(plan if rows == slice(None) else plan.take(rows, slice(None)), width)
 
@@ -177,6 +235,23 @@ def scaled(C: float, weights: np.ndarray) -> np.ndarray:
     """The coefficients' bounds: C times the weights. A weight of 0 removes a row, even where C is infinite."""
     with np.errstate(over="ignore"):
         return np.multiply(float(C), weights, out=np.zeros(len(weights)), where=weights > 0)
+
+
+def _moved_if_far(plan: Plan) -> Plan:
+    """Near the origin nothing cancels, and a linear kernel takes the same steps as its precomputed matrix."""
+    if (moved := origin.about_middle(plan)) is plan:
+        return plan
+    before, after = (np.abs(diagonal(each.in_float64(), warns=False)).max() for each in (plan, moved))
+    return moved if before / _FAR > after else plan
+
+
+def _variance(X: Any) -> Any:
+    """That of all cells, from their deviations, which don't cancel far from 0."""
+    if not sparse.issparse(X):
+        return X.var()
+    stored, n_cells = Sample("X", X).points().values.data, math.prod(X.shape)
+    mean = stored.sum() / n_cells
+    return (np.square(stored - mean).sum() + (n_cells - len(stored)) * mean**2) / n_cells
 
 
 def _strips(n_rows: int, width: int) -> list[slice]:
@@ -194,6 +269,13 @@ def _computed_product(plan: Plan, n_decisions: int) -> Product:
         dense.fill(plan, [values])
         return _stored_product(values)
     return lambda some, weights: product(plan if some == slice(None) else plan.take(slice(None), some), weights)
+
+
+def _kept_for_function(function: Callable[..., Any], X: Any, rows: np.ndarray) -> Any:
+    sample = Sample("X", X)
+    if sample.is_records:
+        sample.objects()  # a function gets them as they are, and not as a table
+    return kept_rows(lambda A, B: _call(function, A, B, (2, 2)), sample, rows)
 
 
 def _matrix_of_function(

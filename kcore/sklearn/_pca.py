@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
+from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
-from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
@@ -96,24 +96,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
     """
 
     _NAMES = (*DropIn._NAMES, "cosine")
-    _ADDED = DropIn._ADDED | {
-        "alpha": 1.0,
-        "fit_inverse_transform": False,
-        "remove_zero_eig": False,
-        "max_iter": None,
-        "eigen_solver": "auto",
-        "iterated_power": "auto",
-        "random_state": None,
-        "copy_X": True,
-        "n_jobs": None,
-    }
-    alpha: float
-    fit_inverse_transform: bool
-    remove_zero_eig: bool
-    max_iter: int | None
-    eigen_solver: str
-    copy_X: bool
-    n_jobs: int | None
+    _FITTED = (*DropIn._FITTED, "gamma_", "_inverse", "X_transformed_fit_", "dual_coef_")
     _inverse: KernelRidge | None = None
 
     @leading("n_components")
@@ -139,31 +122,33 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         n_jobs: int | None = None,
     ) -> None:
         self.kernel, self.n_components, self.method, self.tol = kernel, n_components, method, tol
-        self._set_added(gamma=gamma, degree=degree, coef0=coef0, kernel_params=kernel_params)
-        self._set_added(alpha=alpha, fit_inverse_transform=fit_inverse_transform, remove_zero_eig=remove_zero_eig)
-        self._set_added(max_iter=max_iter, eigen_solver=eigen_solver, iterated_power=iterated_power)
-        self._set_added(random_state=random_state, copy_X=copy_X, n_jobs=n_jobs)
+        self.gamma, self.degree, self.coef0, self.kernel_params = gamma, degree, coef0, kernel_params
+        self.alpha, self.fit_inverse_transform, self.remove_zero_eig = alpha, fit_inverse_transform, remove_zero_eig
+        self.max_iter, self.eigen_solver, self.iterated_power = max_iter, eigen_solver, iterated_power
+        self.random_state, self.copy_X, self.n_jobs = random_state, copy_X, n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the principal axes. y is ignored."""
-        self._start_fit()
         self._check_own_arguments()
-        for name in ("gamma_", "_inverse", "X_transformed_fit_", "dual_coef_"):
-            self.__dict__.pop(name, None)
-        if self.fit_inverse_transform and self._form == "precomputed":
-            raise ValueError("Cannot fit_inverse_transform with a precomputed kernel: there are no rows to go back to")
         with threads_for(self.n_jobs):
-            kernel, sample, precomputed = self._training_of(X)
-            is_rounded = precomputed is not None and getattr(X, "dtype", None) == np.float32
+            given = self._read_rows(X)
+            is_precomputed, rows = self._form == "precomputed", np.arange(len(given))
+            if self.fit_inverse_transform and is_precomputed:
+                raise ValueError(
+                    "Cannot fit_inverse_transform with a precomputed kernel: there are no rows to go back to"
+                )
+            kernel, sample = self._kernel_on(given, rows)
+            is_rounded = is_precomputed and getattr(X, "dtype", None) == np.float32
             originals = _numbers_of(sample) if self.fit_inverse_transform else None
-            training = take_rows(sample, np.arange(len(sample))) if self.copy_X else sample.data
-            values, vectors = self._eigenpairs(Gram(kernel, training, will_be_centered=True), is_rounded)
+            training = kept_rows(kernel, given, rows) if self.copy_X else given.data
+            gram = Gram(kernel, sample.data if is_precomputed else training, will_be_centered=True)
+            values, vectors = self._eigenpairs(gram, is_rounded)
             self.eigenvalues_, self.eigenvectors_, self._n_features_out = values, vectors, len(values)
             if originals is not None:
                 self._fit_inverse(originals)
         if not isinstance(self.kernel, Kernel) and hasattr(self, "n_features_in_"):
             self.gamma_ = 1 / self.n_features_in_ if self.gamma is None else self.gamma
-        self.X_fit_ = training if precomputed is None else precomputed.copy() if self.copy_X else precomputed
+        self._keep_rows(training)
         return self
 
     def _check_own_arguments(self) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from kcore._kernel.counts import check_count
+from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_flag, check_number
-from kcore._prepare.rows import take_rows
 from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.arguments import read_targets
@@ -87,8 +87,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
     """
 
     _NAMES = tuple(kernel_metrics())
+    X_fit_: Any
     #: The intercept relative to the origin that the fit used. Unlike `intercept_`, it suffers no cancellation.
-    _intercept: np.ndarray | None = None
+    _intercept: np.ndarray
 
     @leading("alpha")
     def __init__(
@@ -107,7 +108,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         rank: int | None = None,
     ) -> None:
         self.kernel, self.alpha, self.fit_intercept = kernel, alpha, fit_intercept
-        self._set_added(gamma=gamma, degree=degree, coef0=coef0, kernel_params=kernel_params)
+        self.gamma, self.degree, self.coef0, self.kernel_params = gamma, degree, coef0, kernel_params
         self.method, self.tol, self.max_iter, self.rank = method, tol, max_iter, rank
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -119,12 +120,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
             check_count("rank", self.rank, least=0)
         check_flag("fit_intercept", self.fit_intercept)
         require_y("KernelRidge", y)
-        self._start_fit()
-        kernel, sample, precomputed = self._training_of(X)
+        sample = self._read_rows(X)
         targets = read_targets(y, len(sample))
         weights = read_weights(sample_weight, len(sample))
         rows = np.flatnonzero(weights)
-        training, columns = take_rows(sample, rows), targets[rows].reshape(len(rows), -1)
+        kernel, present = self._kernel_on(sample, rows)
+        training, columns = kept_rows(kernel, present, np.arange(len(rows))), targets[rows].reshape(len(rows), -1)
         if len(alphas) not in (1, columns.shape[1]):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {columns.shape[1]} targets")
 
@@ -133,12 +134,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         groups = np.hsplit(columns / peaks, 1 if alphas.min() == alphas.max() else len(alphas))
         fits = [fit(gram, group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
         dual, intercept = self._keep_fits(fits, peaks)
-        if precomputed is not None:  # new rows come with a value for every training row
-            dual, training = _with_zeros(dual, rows, len(sample)), precomputed
+        if self._form == "precomputed":  # new rows come with a value for every training row
+            dual, training = _with_zeros(dual, rows, len(sample)), sample.data
 
         self.dual_coef_ = dual[:, 0] if targets.ndim == 1 else dual
         self.intercept_ = float(intercept[0]) if targets.ndim == 1 else intercept
-        self.X_fit_ = training
+        self._keep_rows(training)
         return self
 
     def _keep_fits(self, fits: list[_Fit], peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -197,7 +198,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
             values = self._apply(X, self.dual_coef_.reshape(len(self.dual_coef_), -1), fallback)
         else:
             values = self._apply_to_columns(X)
-        values = values + (self.intercept_ if self._intercept is None else self._intercept)
+        values = values + self._intercept
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
 

@@ -1,27 +1,24 @@
 """The support vector classifier."""
 
-from inspect import signature
 from typing import Any, Self
 
 import numpy as np
-from sklearn import svm
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_random_state, column_or_1d
 
 from kcore._kernel.parameters import check_flag, check_number
+from kcore._machine import require_memory
 from kcore._prepare.cells import is_missing
 from kcore._solvers.svm import machines, pairs
-from kcore._warnings import warn
+from kcore._solvers.svm.probabilities import coupled, fit_sigmoids
 from kcore.sklearn._arguments import read_weights, require_y
-from kcore.sklearn._calibration import calibrated
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
 
-_THEIRS = signature(svm.SVC).parameters
-_IS_PROBABILITY_DEPRECATED = "probability" not in _THEIRS or _THEIRS["probability"].default == "deprecated"
+_BYTES_PER_PAIR, _BYTES_PER_COEFFICIENT = 700, 32  # while training
 
 
 class SVC(ClassifierMixin, SupportVectorMachine):
@@ -47,8 +44,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     shrinking : bool
         Whether rows that are far from the margin may be set aside until the others have converged.
     probability : bool
-        Whether to offer `predict_proba` and `predict_log_proba`, which are computed by
-        ``CalibratedClassifierCV(SVC(), ensemble=False)``.
+        Whether to offer `predict_proba` and `predict_log_proba`. They need a five-fold cross-validation, so the fit
+        takes a few times as long. The default, "deprecated", is scikit-learn's and means False.
     tol : float
         The violation of the optimality conditions at which to stop, as in LIBSVM.
     cache_size : float
@@ -64,7 +61,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     break_ties : bool
         Whether a tied vote goes to the more confident class, rather than to the first.
     random_state : int, RandomState or None
-        Has no effect, since a fit always gives the same result.
+        Seeds the folds behind `predict_proba`. None stands for 0, so that a fit always gives the same result.
 
     Attributes
     ----------
@@ -84,6 +81,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         The constant in the decision function of each pair of classes.
     n_iter_ : ndarray of shape (n_pairs,)
         The number of steps for each pair of classes.
+    probA_, probB_ : ndarray of shape (n_pairs,)
+        The sigmoid of each pair of classes, as in LIBSVM. They are empty without `probability=True`.
     coef_ : ndarray of shape (n_pairs, n_features)
         The weights of the features, for a linear kernel only.
     kernel_ : Kernel
@@ -101,6 +100,10 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     >>> model.predict({"age": [55], "city": [None]}).tolist()
     ['yes']
     """
+
+    _FITTED = (*SupportVectorMachine._FITTED, "_calibrator")
+    #: A classifier whose probabilities stand in for this one's. A migrated model may have one.
+    _calibrator: Any = None
 
     def __init__(
         self,
@@ -130,28 +133,37 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the classifier. `sample_weight` multiplies each row's C; rows of weight 0 or less are left out."""
         self._check_own_arguments()
-        settings, training = self._settings(), self._training(X)
-        labels = _read_labels(y, training.shape[0])
+        settings, sample = self._settings(), self._read_rows(X)
+        labels = _read_labels(y, len(sample))
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
+        if (n_classes := len(self.classes_)) < 2:
             raise ValueError(f"SVC needs more than one class, but y has 1 class: {self.classes_.tolist()[0]!r}")
-        self.class_weight_ = self._weights_of_classes(labels)
+        require_memory(
+            n_classes * (_BYTES_PER_PAIR * (n_classes - 1) / 2 + _BYTES_PER_COEFFICIENT * len(labels)),
+            f"Training a machine for each pair of {n_classes:,} classes",
+            "If y holds quantities, use SVR. Otherwise merge or drop the rare classes.",
+        )
         weights = read_weights(sample_weight, len(labels), drops_negative=True)
+        self.class_weight_ = self._weights_of_classes(labels, codes[weights > 0])
         bounds = scaled(self.C, weights * self.class_weight_[codes])
-        members = [np.flatnonzero((codes == code) & (bounds > 0)) for code in range(len(self.classes_))]
-        if sum(len(rows) > 0 for rows in members) < 2:
+        rows = np.flatnonzero(bounds)
+        sizes = np.bincount(codes[rows], minlength=n_classes)
+        if np.count_nonzero(sizes) < 2:
             raise ValueError("SVC needs more than one class, but all rows of positive weight belong to the same class")
 
-        self._calibrated = None
+        training, members = (
+            self._training(sample, rows),
+            np.split(codes[rows].argsort(kind="stable"), sizes.cumsum()[:-1]),
+        )
+        matrix = training.matrix(n_classes)
+        solutions = machines.one_against_one(matrix, members, bounds[rows], settings)
+        self.probA_ = self.probB_ = np.empty(0)
         if self._wants_probabilities():
-            plain = clone(self).set_params(probability="deprecated", decision_function_shape="ovr")
-            # `take` gives all records of a list the same keys, so that no fold lacks one.
-            rows = (
-                training.take(np.arange(len(labels))) if isinstance(X, list | tuple) and self._form == "kernel" else X
+            random = check_random_state(0 if self.random_state is None else self.random_state)
+            self.probA_, self.probB_ = fit_sigmoids(
+                matrix, members, bounds[rows], weights[rows], solutions, settings, random
             )
-            self._calibrated = calibrated(plain, rows, labels, None if sample_weight is None else weights, members)
-        solutions = machines.one_against_one(training.matrix(len(members)), members, bounds, settings)
-        if len(members) == 2:  # scikit-learn's one decision is positive for the second class
+        if n_classes == 2:  # scikit-learn's one decision is positive for the second class
             solutions = [solutions[0].negated()]
         self.n_iter_ = np.array([solution.n_steps for solution in solutions])
         self._keep(training, *pairs.gather(members, (solution.coefficients for solution in solutions)), solutions)
@@ -164,17 +176,14 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}")
         if self.probability != "deprecated":
             check_flag("probability", self.probability)
-            if _IS_PROBABILITY_DEPRECATED:
-                warn(
-                    "The `probability` parameter was deprecated in scikit-learn 1.9. Leave it out, and for "
-                    "probabilities use `CalibratedClassifierCV(SVC(), ensemble=False)`.",
-                    FutureWarning,
-                )
 
-    def _weights_of_classes(self, labels: np.ndarray) -> np.ndarray:
-        if self.class_weight is None:
-            return np.ones(len(self.classes_))
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+    def _weights_of_classes(self, labels: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """`present` has the class number of each row of positive weight."""
+        weights, classes = np.ones(len(self.classes_)), np.unique(present)
+        if isinstance(self.class_weight, str):
+            weights[classes] = compute_class_weight(self.class_weight, classes=classes, y=present)
+        elif self.class_weight is not None:
+            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(f"class_weight must be finite and not negative, not {self.class_weight!r}")
         return weights
@@ -213,11 +222,15 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probabilities, with one column per class. The most probable class may differ from `predict`'s."""
+        """Return the probabilities, a column for each class. Near a boundary they may disagree with `predict`."""
         self._check_fitted()
-        if self._calibrated is None:
+        if self._calibrator is not None:
+            return self._calibrator.predict_proba(X)
+        if not len(self.probA_):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._calibrated.predict_proba(X)
+        n_classes = len(self.classes_)
+        sign = -1 if n_classes == 2 else 1
+        return self._decide(X, lambda decisions: coupled(sign * decisions, self.probA_, self.probB_, n_classes))
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:

@@ -15,9 +15,9 @@ from kcore.sklearn._machine import PENALTY, SupportVectorMachine, Training, scal
 
 
 class _OneFunction(SupportVectorMachine):
-    def _keep_one(self, training: Training, rows: np.ndarray, solution: Solution) -> None:
+    def _keep_one(self, training: Training, solution: Solution) -> None:
         kept, self.n_iter_ = solution.coefficients != 0, solution.n_steps
-        self._keep(training, [rows[kept]], solution.coefficients[None, kept], [solution])
+        self._keep(training, [np.flatnonzero(kept)], solution.coefficients[None, kept], [solution])
 
 
 class SVR(RegressorMixin, _OneFunction):
@@ -85,12 +85,13 @@ class SVR(RegressorMixin, _OneFunction):
         check_number("C", self.C, PENALTY)
         check_number("epsilon", self.epsilon, NON_NEGATIVE)
         require_y("SVR", y)
-        settings, training = self._settings(), self._training(X)
-        targets = read_targets(y, training.shape[0])
+        settings, sample = self._settings(), self._read_rows(X)
+        targets = read_targets(y, len(sample))
         targets = targets if targets.ndim == 1 else column_or_1d(targets, warn=True)
         bounds = scaled(self.C, read_weights(sample_weight, len(targets), drops_negative=True))
-        found = machines.regression(training.matrix(1), targets, bounds, float(self.epsilon), settings)
-        self._keep_one(training, *found)
+        training = self._training(sample, rows := np.flatnonzero(bounds))
+        found = machines.regression(training.matrix(1), targets[rows], bounds[rows], float(self.epsilon), settings)
+        self._keep_one(training, found)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -114,7 +115,7 @@ class OneClassSVM(OutlierMixin, _OneFunction):
     max_iter : int
         The maximum number of steps, or -1 for no limit.
     nu : float
-        At most this share of the training rows are outliers, and at least this share are support vectors.
+        At most this fraction of the training rows are outliers, and at least this fraction are support vectors.
 
     Attributes
     ----------
@@ -139,6 +140,8 @@ class OneClassSVM(OutlierMixin, _OneFunction):
     array([ 1, -1])
     """
 
+    _HAS_NO_ORIGIN = False
+
     def __init__(
         self,
         *,
@@ -160,9 +163,10 @@ class OneClassSVM(OutlierMixin, _OneFunction):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train the model. y is ignored, and rows whose `sample_weight` is 0 or less are left out."""
         check_number("nu", self.nu, FRACTION)
-        settings, training = self._settings(), self._training(X)
-        bounds = read_weights(sample_weight, training.shape[0], drops_negative=True)
-        self._keep_one(training, *machines.one_class(training.matrix(1), bounds, float(self.nu), settings))
+        settings, sample = self._settings(), self._read_rows(X)
+        bounds = read_weights(sample_weight, len(sample), drops_negative=True)
+        training = self._training(sample, rows := np.flatnonzero(bounds))
+        self._keep_one(training, machines.one_class(training.matrix(1), bounds[rows], float(self.nu), settings))
         self.offset_ = -self.intercept_
         return self
 

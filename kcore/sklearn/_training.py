@@ -1,6 +1,5 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, parts_of, read_rows
-from kcore._kernel.reference import Reference, borrowing, call_against
+from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
+from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
+from kcore._migrations import Versioned
 from kcore._prepare.copies import copied
 from kcore._prepare.long_integers import EXACT_LIMIT, warn_if_rounded
 from kcore._prepare.numbers import Source, as_csr, has_masked_rows
-from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._run import origin
 from kcore._run.plan import Plan
@@ -24,16 +24,26 @@ from kcore._solvers.gram import check_kernel
 from kcore._warnings import warn
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
+from kcore.kernels.gower import Gower
+from kcore.sklearn._times import counted_in, unit_of_times
 
 
-class KernelEstimator(BaseEstimator):
+class KernelEstimator(Versioned, BaseEstimator):
     kernel: Any
     #: The attribute that holds the rows with which new ones are compared.
     _ROWS = "X_fit_"
+    #: The attributes that only some fits set.
+    _FITTED: tuple[str, ...] = (
+        *("kernel_", "n_features_in_", "feature_names_in_"),
+        *("_is_about_middle", "_on_columns", "_time_unit", "_spot_values"),
+    )
     #: Whether the fit took the kernel's inner products with the origin at the middle of the training rows.
     _is_about_middle = False
     #: For a linear kernel that was solved on its columns: their means, and the weights of the centred columns.
     _on_columns: tuple[np.ndarray, np.ndarray] | None = None
+    #: The unit in which the fit counted dates and durations, if scikit-learn's rules made numbers of any.
+    _time_unit: str | None = None
+    _spot_values: SpotValues | None = None
 
     #: A cache of what predictions have prepared. It is a dict since predicting must not set attributes. Not pickled.
     _kept: dict[str, tuple[Kernel, Any, Reference]]
@@ -44,6 +54,8 @@ class KernelEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        parts = parts_of(self.kernel).values() if isinstance(self.kernel, Kernel) else ()
+        tags.input_tags.allow_nan = any(isinstance(part, Gower) for part in parts)
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -51,7 +63,7 @@ class KernelEstimator(BaseEstimator):
 
     def _forget_fit(self) -> None:
         """A failed fit must leave no mixture of old and new."""
-        for name in (self._ROWS, "_is_about_middle", "_on_columns", "n_features_in_", "feature_names_in_"):
+        for name in (self._ROWS, *self._FITTED):
             self.__dict__.pop(name, None)
         self._kept = {}
 
@@ -61,7 +73,7 @@ class KernelEstimator(BaseEstimator):
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
         X = _checked(kernel, X)
-        self.kernel_ = copy.copy(kernel).fit(X)
+        self.kernel_ = copied(kernel).fit(X)
         sample = read_rows(self.kernel_, "X", X)
         if len(sample) == 0:
             raise ValueError("X has no rows")
@@ -74,6 +86,23 @@ class KernelEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(sample.labels, object)
         return sample
 
+    def _read_numbers(self, X: Any, reset: bool, **options: Any) -> Any:
+        """Read X by scikit-learn's rules, but count all times in the unit that the fit's had."""
+        refuse_masked_cells(X)
+        if reset:
+            self._time_unit = unit_of_times(X)
+        if self._time_unit is None:
+            return validate_data(self, X, reset=reset, **options)
+        numbers = check_array(counted_in(self._time_unit, X), input_name="X", **options)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return numbers
+
+    def _keep_rows(self, rows: Any, is_empty: bool = False) -> None:
+        """End the fit: keep the rows with which new ones are compared. They must be copies already."""
+        if not is_empty and hasattr(self, "kernel_") and holds_functions(kernel := self._own_kernel()):
+            self._spot_values = spot_values_of(borrowing(kernel, "the training data", rows))
+        setattr(self, self._ROWS, rows)
+
     def _own_kernel(self) -> Kernel:
         return self.kernel_
 
@@ -82,7 +111,8 @@ class KernelEstimator(BaseEstimator):
         known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), getattr(self, self._ROWS)
         if known is None or known[0] != self._own_kernel() or known[1] is not rows:
             kernel = copied(self._own_kernel())
-            known = self._kept["reference"] = kernel, rows, borrowing(kernel, "the training data", rows)
+            reference = borrowing(kernel, "the training data", rows, self._spot_values)
+            known = self._kept["reference"] = kernel, rows, reference
         return known[2]
 
     def _against_training(self, X: Any) -> Call:
@@ -127,9 +157,12 @@ class KernelEstimator(BaseEstimator):
 class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
     """A transformer whose result has a column for each training row."""
 
+    X_fit_: Any
+
     def _keep_training(self, X: Any) -> Sample:
         sample = self._read_training(X)
-        self.n_samples_fit_, self.X_fit_ = len(sample), take_rows(sample, np.arange(len(sample)))
+        self.n_samples_fit_ = len(sample)
+        self._keep_rows(kept_rows(self.kernel_, sample, np.arange(len(sample))))
         return sample
 
     @property

@@ -90,7 +90,7 @@ class GramTransformer(RowsTransformer):
             return csr(*call.for_sparse(None))
         K = rows = dense(self._as_fitted(call.plan()))
         if self.means_ is not None:
-            rows = center_rows(rows, self._means if self._is_about_middle else self.means_)
+            rows = center_rows(rows, self._means)
         if self.row_map_ is not None:
             rows = rows @ self.row_map_
         return rows.astype(K.dtype, copy=False)

@@ -143,28 +143,14 @@ def test_every_eigen_solver_gives_the_exact_result(eigen_solver):
     assert ours.X_fit_ is X
 
 
-class GammaAfter(KernelRidge):
+class WithGamma(KernelRidge):
     def __init__(self, gamma=0.5):
-        super().__init__(kc.RBF(gamma))
-        self.gamma = gamma
+        super().__init__(kc.RBF(gamma), gamma=gamma)
 
 
-class GammaBefore(KernelRidge):
-    def __init__(self, gamma=0.5):
-        self.gamma = gamma
-        super().__init__(kc.RBF(gamma))
-
-
-class WithoutSuper(KernelRidge):
-    def __init__(self, gamma=0.5):
-        self.kernel, self.alpha, self.fit_intercept, self.gamma = kc.RBF(gamma), 1, False, gamma
-        self.method, self.tol, self.max_iter, self.rank = "auto", 1e-6, 1000, None
-
-
-@pytest.mark.parametrize("subclass", [GammaAfter, GammaBefore, WithoutSuper])
-def test_subclasses_with_a_gamma_of_their_own(subclass):
+def test_a_subclass_with_a_gamma_of_its_own():
     expected = kernel_ridge.KernelRidge(kernel="rbf", gamma=0.2).fit(X, TARGETS).predict(NEW)
-    assert_allclose(clone(subclass(0.2)).fit(X, TARGETS).predict(NEW), expected, atol=1e-9)
+    assert_allclose(clone(WithGamma(0.2)).fit(X, TARGETS).predict(NEW), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("offset", [0, 30])

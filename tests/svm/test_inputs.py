@@ -126,7 +126,9 @@ def test_the_input_is_neither_changed_nor_kept():
     for now, then in zip((given.indices, given.data, weights), before, strict=True):
         assert_array_equal(now, then)
     given.data[:] = 0
-    assert_allclose(model.decision_function(X), svm.SVC().fit(X, Y, weights).decision_function(X), atol=1e-2)
+    assert_allclose(
+        model.decision_function(X), svm.SVC().fit(X[6:], Y[6:], weights[6:]).decision_function(X), atol=1e-2
+    )
 
 
 @pytest.mark.parametrize("kernel", [kc.Gower(), np.inner], ids=["kernel", "function"])
@@ -156,7 +158,6 @@ def test_the_weights_of_a_linear_kernel_give_its_decisions(A):
     assert_allclose(X @ model.coef_[0] + model.intercept_, model.decision_function(X), atol=1e-10)
 
 
-@pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
 @pytest.mark.filterwarnings("ignore:Gower leaves out")
 @pytest.mark.parametrize("case", ["one row", "one with weight", "routing", "tuple", "rare key"])
 def test_probabilities_on_awkward_input(case):

@@ -43,11 +43,8 @@ def both(name, X, y, weights=None, **arguments):
 
 
 def weights_are_not_repeats(estimator):
-    """As in scikit-learn: gamma="scale" ignores the weights, and the default tol is too wide for the comparison.
-
-    OneClassSVM is asked about rows that lie exactly on its boundary, so rounding decides its predictions.
-    """
-    if estimator.tol < 1e-3 and not isinstance(estimator, OneClassSVM):
+    """As in scikit-learn: gamma="scale" ignores positive weights, and the default tol is too wide to compare."""
+    if estimator.tol < 1e-3:
         return {}
     return dict.fromkeys((f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")), "")
 
@@ -123,7 +120,7 @@ def test_precomputed(problem):
 def test_weights_of_rows(problem):
     name, (X, y), arguments = PROBLEMS[problem]
     weights = np.arange(len(X)) % 5 - 1.0
-    ours, theirs = both(name, X, y, weights, **arguments)
+    ours, theirs = both(name, X, y, weights, **arguments, gamma=0.3)
     assert_allclose(decisions(ours, NEW), decisions(theirs, NEW), atol=1e-3)
     assert (weights[ours.support_] > 0).all()
     assert_array_equal(X[ours.support_], ours.support_vectors_)
@@ -174,29 +171,29 @@ def test_constant_kernels(kernel):
     assert_allclose(ours.predict(NEW), theirs.predict(NEW), atol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:The `probability` parameter:FutureWarning")
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_probabilities_are_scikit_learns_calibration(n_classes):
-    X, y = classes(n_classes=n_classes)
-    expected = CalibratedClassifierCV(svm.SVC(tol=1e-6), ensemble=False).fit(X, y).predict_proba(NEW)
-    model = SVC(tol=1e-6, probability=True).fit(X, y)
-    assert_allclose(model.predict_proba(NEW), expected, atol=1e-4)
-    assert_allclose(np.exp(model.predict_log_proba(NEW)), expected, atol=1e-4)
-    wrapped = CalibratedClassifierCV(SVC(tol=1e-6), ensemble=False).fit(X, y)
-    assert_allclose(wrapped.predict_proba(NEW), expected, atol=1e-4)
+@pytest.mark.skipif("probability" not in svm.SVC().get_params(), reason="this scikit-learn has no probabilities")
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_probabilities_are_libsvms(n_classes):
+    ours, theirs = both("SVC", *classes(600, n_classes=n_classes), probability=True, random_state=0)
+    expected = theirs.predict_proba(NEW)
+    assert_allclose(ours.predict_proba(NEW), expected, atol=0.05)  # the folds differ
+    # With LIBSVM's own sigmoids, what is left is the tolerance of its coupling, which iterates.
+    ours.probA_, ours.probB_ = theirs._probA, theirs._probB
+    assert_allclose(np.exp(ours.predict_log_proba(NEW)), expected, atol=0.005)
 
-    plain = SVC().fit(X, y)
+
+def test_probabilities_need_a_fit_that_asked_for_them():
+    plain = SVC().fit(*classes(40))
     assert not hasattr(plain, "predict_proba")
     with pytest.raises(NotFittedError, match="probability=False"):
         plain.set_params(probability=True).predict_proba(NEW)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_probability_is_deprecated_where_scikit_learn_says_so(recwarn):
-    svm.SVC(probability=True).fit(*classes(40))
-    n_theirs = len(recwarn)
-    SVC(probability=True).fit(*classes(40))
-    assert len(recwarn) == 2 * n_theirs
+def test_scikit_learns_calibration_works_too():
+    X, y = classes(n_classes=3)
+    ours, theirs = (CalibratedClassifierCV(each(tol=1e-6), ensemble=False).fit(X, y) for each in (SVC, svm.SVC))
+    assert_allclose(ours.predict_proba(NEW), theirs.predict_proba(NEW), atol=1e-4)
 
 
 @pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the list is of scikit-learn 1.9's tests")
@@ -216,7 +213,7 @@ def test_scikit_learns_own_tests():
     }
     private_attributes = {"test_gamma_scale", "test_svc_raises_error_internal_representation", "test_tweak_params"}
     functions_that_need_all_rows = {"test_custom_kernel_not_array_input", "test_svr_errors"}
-    probabilities = {"test_svc_nusvc_probA_probB_deprecated"}
+    not_deprecated = {"test_svc_nusvc_probA_probB_deprecated", "test_probability_raises_futurewarning"}
     accepted_here = {"test_bad_input", "test_precomputed_kernel_not_psd"}
-    assert failed == other_wording | private_attributes | functions_that_need_all_rows | probabilities | accepted_here
+    assert failed == other_wording | private_attributes | functions_that_need_all_rows | not_deprecated | accepted_here
     assert sum(each.passed and each.calls_kcore for each in outcomes) >= 180

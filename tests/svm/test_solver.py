@@ -110,12 +110,12 @@ def test_the_rooms_of_all_threads_fit_in_the_cache():
 def test_an_error_in_one_pair_stops_the_others(monkeypatch, openmp):
     """The other pairs can't be separated, so with an infinite C they would never end."""
 
-    def fail_first(matrix, first, second, *rest, original=machines._two_classes):
+    def fail_first(matrix, first, second, *rest, original=machines.two_classes):
         if first[0] == 0 and second[0] == 1:
             raise KeyboardInterrupt
         return original(matrix, first, second, *rest)
 
-    monkeypatch.setattr(machines, "_two_classes", fail_first)
+    monkeypatch.setattr(machines, "two_classes", fail_first)
     with kc.threads(3), pytest.raises(KeyboardInterrupt):
         SVC(kernel="linear", C=np.inf).fit(curve(900)[0], np.arange(900) % 3)
 

@@ -13,6 +13,7 @@ from kcore._kernel.calls import read_rows
 from kcore._kernel.counts import check_count
 from kcore._kernel.neighbors import Search
 from kcore._machine import require_memory
+from kcore._migrations import Versioned
 from kcore._run.conditionals import batches
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gram import check_kernel
@@ -24,7 +25,7 @@ BYTES_PER_ENTRY = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Factor:
+class Factor(Versioned):
     """The result of `factor`: the inverse of `K = k(X) + ridge I` is approximately ``matrix @ matrix.T``.
 
     Attributes

@@ -22,6 +22,7 @@ class Basis(NamedTuple):
     center: np.ndarray
     #: A column of X that is constant, or follows from the others, adds none.
     axes: np.ndarray
+    spheres: tuple = ()
 
     @classmethod
     def of(cls, kind: str | None, side: Side) -> "Basis":

@@ -7,10 +7,12 @@ import numpy as np
 
 from kcore._core.native import Cancellation, Subproblem
 from kcore._lazy import lazy
-from kcore._solvers.svm import working_sets
+from kcore._solvers.svm import interior_point, working_sets
 from kcore._solvers.svm.matrices import Matrix
 from kcore._solvers.svm.variables import COEFFICIENTS, RESIDUALS, Slopes
 from kcore._solvers.svm.working_sets import FEW_VARIABLES, Choice
+
+_TIGHTER_ROUNDS, _MORE_STEPS = 2, 50
 
 
 @dataclass(frozen=True)
@@ -22,30 +24,51 @@ class Settings:
     cancellation: Cancellation = field(default_factory=Cancellation)
 
 
+Stop = Literal["tol", "max_iter", "rounding"]
+
+
 class Solution(NamedTuple):
     coefficients: np.ndarray
     intercept: float
+    #: The decision function on the problem's own rows, without the intercept.
+    values: np.ndarray
     n_steps: int
     violation: float
-    stopped_by: Literal["tol", "max_iter", "rounding"]
+    stopped_by: Stop
+    #: The weights of the matrix's `features`, if it was solved on those. They are more accurate than the coefficients.
+    weights: np.ndarray | None = None
 
     def negated(self) -> "Solution":
-        return self._replace(coefficients=-self.coefficients, intercept=-self.intercept)
+        weights = None if self.weights is None else -self.weights
+        return Solution(-self.coefficients, -self.intercept, -self.values, *self[3:6], weights)
 
 
-def solve(matrix: Matrix, rows: np.ndarray, variables: np.ndarray, epsilon: float, settings: Settings) -> Solution:
+def solve(
+    matrix: Matrix, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, epsilon: float, settings: Settings
+) -> Solution:
     """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
-    solver = _Solver(matrix, epsilon, settings)
+    solver, weights = _Solver(matrix, epsilon, settings), None
+    has_other_method = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
+    if has_other_method:
+        solver.most_steps = min(settings.most_steps, interior_point.steps_worth_trying(len(rows), matrix.n_features))
+        total = float(variables[COEFFICIENTS].sum())
     slopes = solver.reduce_violation(rows, variables, settings.tol)
-    found = variables[COEFFICIENTS].copy(), slopes.intercept(), solver.n_steps, slopes.violation
     if slopes.violation <= settings.tol:
-        return Solution(*found, "tol")
-    return Solution(*found, "max_iter" if solver.n_steps == settings.most_steps else "rounding")
+        slopes = solver.tighten(rows, variables, targets, slopes)
+    elif has_other_method and solver.n_steps < settings.most_steps:
+        primal = interior_point.solve(matrix.features[rows], other := variables.copy(), targets, epsilon, total)
+        if Slopes(other, epsilon).violation < slopes.violation:
+            variables, slopes, weights = other, Slopes(other, epsilon), primal.weights
+        solver.n_steps = min(solver.n_steps + primal.n_iterations, settings.most_steps)
+    stopped_by: Stop = "max_iter" if solver.n_steps == settings.most_steps else "rounding"
+    found = variables[COEFFICIENTS].copy(), slopes.intercept(), targets - variables[RESIDUALS], solver.n_steps
+    return Solution(*found, slopes.violation, "tol" if slopes.violation <= settings.tol else stopped_by, weights)
 
 
 class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
+        self.most_steps = settings.most_steps
         self.total_size = 0.0  # the largest sum of the coefficients' absolute values so far
         self.rounding_error = 0.0  # of the residuals, as the latest working set found it
 
@@ -60,12 +83,25 @@ class _Solver:
         while True:
             slopes, n_before = Slopes(variables, self.epsilon), self.n_steps
             # The products add errors of their own, so a violation that is a little above the rounding error may stay.
-            if slopes.violation > max(target, 4 * self.rounding_error) and self.n_steps < self.settings.most_steps:
+            if slopes.violation > max(target, 4 * self.rounding_error) and self.n_steps < self.most_steps:
                 self.total_size = max(self.total_size, float(np.abs(variables[COEFFICIENTS]).sum()))
                 choice = working_sets.choose(slopes, target, self.matrix.capacity, self.settings.shrinks, self.random)
                 self.improve(rows, variables, choice)
             if self.n_steps == n_before:
                 return slopes
+
+    def tighten(self, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, slopes: Slopes) -> Slopes:
+        """LIBSVM's `tol` suits a decision function that varies by 1 or more. Scale it down for one that varies less.
+
+        If the true function is a constant, its scale falls with the violation. So the rounds and steps are limited.
+        """
+        self.most_steps = min(self.settings.most_steps, _MORE_STEPS * (self.n_steps + len(rows)))
+        for _ in range(_TIGHTER_ROUNDS):
+            target = self.settings.tol * max(float(np.ptp(targets - variables[RESIDUALS])) / 2, slopes.violation)
+            if slopes.violation <= target:
+                break
+            slopes = self.reduce_violation(rows, variables, target)
+        return slopes
 
     def improve(self, rows: np.ndarray, variables: np.ndarray, choice: Choice) -> None:
         places = choice.places
@@ -74,7 +110,7 @@ class _Solver:
             subproblem = Subproblem(
                 self.matrix.square(own_rows), own, self.epsilon, self.total_size, self.settings.shrinks
             )
-            steps_left = self.settings.most_steps - self.n_steps
+            steps_left = self.most_steps - self.n_steps
             n_steps, own, fresh = subproblem.solve(choice.target, steps_left, self.settings.cancellation)
             self.n_steps, self.rounding_error = self.n_steps + n_steps, subproblem.rounding_error
         else:

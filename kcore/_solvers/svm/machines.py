@@ -1,9 +1,11 @@
 """Classification, regression and novelty detection, each posed as the dual problem.
 
-A row's bound limits the absolute value of its coefficient. Rows whose bound is 0 take no part.
+A row's bound limits the absolute value of its coefficient.
 """
 
+from collections.abc import Callable
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,56 +16,66 @@ from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
 from kcore._threads import get_num_threads
 
 _ROWS_WORTH_A_THREAD = 500  # in a pair of classes; with fewer, most of the time goes to Python
+_KERNEL_ERROR = 1e-11  # relative to a sum of kernel values, with room for the solver's own rounding
 
-#: The rows that took part, and the solution for them.
-Machine = tuple[np.ndarray, Solution]
+Pair = TypeVar("Pair")
+Result = TypeVar("Result")
 
 
 def one_against_one(
     matrix: Matrix, members: list[np.ndarray], bounds: np.ndarray, settings: Settings
 ) -> list[Solution]:
-    """A solution for each pair of classes. `members` has each class's rows.
+    """A solution for each pair of classes. `members` has each class's rows."""
+    pairs = list(combinations(members, 2))
+    return for_each_pair(lambda own, pair: two_classes(own, *pair, bounds, settings), pairs, matrix, members, settings)
 
-    The steps of one pair can't be shared among threads, so pairs are solved side by side where the cache has room.
-    """
-    pairs, largest = list(combinations(members, 2)), sum(sorted(map(len, members))[-2:])
+
+def for_each_pair(
+    function: Callable[[Matrix, Pair], Result],
+    pairs: list[Pair],
+    matrix: Matrix,
+    members: list[np.ndarray],
+    settings: Settings,
+) -> list[Result]:
+    """The steps of one pair can't be shared among threads, so pairs are solved side by side if the cache has room."""
+    largest = sum(sorted(map(len, members))[-2:])
     is_worth_threads = matrix.is_quick and len(pairs) > 1 and largest >= _ROWS_WORTH_A_THREAD
     shares = matrix.shares(largest, min(len(pairs), get_num_threads())) if is_worth_threads else []
     if len(shares) < 2:
-        return [_two_classes(matrix, *pair, bounds, settings) for pair in pairs]
-    return side_by_side(
-        lambda share, pair: _two_classes(share, *pair, bounds, settings), shares, pairs, settings.cancellation.cancel
-    )
+        return [function(matrix, pair) for pair in pairs]
+    return side_by_side(function, shares, pairs, settings.cancellation.cancel)
 
 
-def _two_classes(
+def two_classes(
     matrix: Matrix, first: np.ndarray, second: np.ndarray, bounds: np.ndarray, settings: Settings
 ) -> Solution:
     """The first class is the positive one, and its coefficients come first."""
     n_first, variables = len(first), np.zeros((4, len(first) + len(second)))
     if not (len(first) and len(second)):  # a class without weight loses to any other
-        return Solution(variables[COEFFICIENTS], 1.0 if n_first else -1.0, 0, 0, "tol")
+        return Solution(variables[COEFFICIENTS], 1.0 if n_first else -1.0, variables[RESIDUALS], 0, 0, "tol")
     variables[UPPER, :n_first], variables[RESIDUALS, :n_first] = bounds[first], 1
     variables[LOWER, n_first:], variables[RESIDUALS, n_first:] = -bounds[second], -1
-    return solve(matrix, np.concatenate([first, second]), variables, 0, settings)
+    return solve(matrix, np.concatenate([first, second]), variables, variables[RESIDUALS].copy(), 0, settings)
 
 
-def regression(matrix: Matrix, targets: np.ndarray, bounds: np.ndarray, epsilon: float, settings: Settings) -> Machine:
-    rows = np.flatnonzero(bounds)
+def regression(matrix: Matrix, targets: np.ndarray, bounds: np.ndarray, epsilon: float, settings: Settings) -> Solution:
     # Far from 0, the residuals would round small steps away. So the targets are centred on their median.
-    middle = float(np.sort(targets[rows])[len(rows) // 2])
-    variables = np.array([-bounds[rows], bounds[rows], np.zeros(len(rows)), targets[rows] - middle])
-    solution = solve(matrix, rows, variables, epsilon, settings)
-    return rows, solution._replace(intercept=solution.intercept + middle)
+    middle = float(np.sort(targets)[len(targets) // 2])
+    variables = np.array([-bounds, bounds, np.zeros(len(targets)), targets - middle])
+    solution = solve(matrix, np.arange(len(targets)), variables, targets - middle, epsilon, settings)
+    return solution._replace(intercept=solution.intercept + middle)
 
 
-def one_class(matrix: Matrix, bounds: np.ndarray, nu: float, settings: Settings) -> Machine:
-    """The coefficients sum to a share nu of their bounds. At the start, the first rows hold all of that."""
-    rows = np.flatnonzero(bounds)
-    upper = bounds[rows]
+def one_class(matrix: Matrix, bounds: np.ndarray, nu: float, settings: Settings) -> Solution:
+    """The coefficients sum to a fraction nu of their bounds. At the start, the first rows hold all of that."""
     # Summed in LIBSVM's order: where the total is a whole number of bounds, its rounding decides the intercept.
-    total, filled = np.cumsum(nu * upper)[-1], np.cumsum(upper)
-    start = np.where(filled <= total, upper, np.clip(total - (filled - upper), 0, upper))
-    held = np.flatnonzero(start)
-    variables = np.array([np.zeros(len(rows)), upper, start, -matrix.product(rows, rows[held], start[held])])
-    return rows, solve(matrix, rows, variables, 0, settings)
+    total, filled = np.cumsum(nu * bounds)[-1], np.cumsum(bounds)
+    start = np.where(filled <= total, bounds, np.clip(total - (filled - bounds), 0, bounds))
+    rows, held, zeros = np.arange(len(bounds)), np.flatnonzero(start), np.zeros(len(bounds))
+    first_values = matrix.product(rows, held, start[held])
+    solution = solve(matrix, rows, np.array([zeros, bounds, start, -first_values]), zeros, 0, settings)
+    # Rows on the boundary lie within the tolerance of it, on either side. It is moved to just outside them all, so
+    # that only rows whose coefficient is at its bound are outliers.
+    boundary = solution.values[solution.coefficients < bounds].min(initial=np.inf)
+    margin = _KERNEL_ERROR * np.abs(first_values).max() + np.finfo(float).tiny
+    return solution._replace(intercept=max(solution.intercept, float(margin - boundary)))

@@ -11,6 +11,7 @@ from kcore._machine import usable_memory
 from kcore._run import dense
 from kcore._run.plan import Plan
 from kcore._run.product import product
+from kcore._solvers import primal
 from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._threads import get_num_threads
 
@@ -26,6 +27,9 @@ class Matrix:
 
     #: Whether a square is quick to write, and runs no code of the user's.
     is_quick = True
+    #: The number of columns of `features`, or 0 unless the kernel is linear in a few.
+    n_features = 0
+    _linear: Plan
 
     def __init__(self, n_rows: int, cache_bytes: float) -> None:
         fitting = math.isqrt(int(min(cache_bytes, usable_memory() / 2) / 8)) - most_lanes
@@ -35,6 +39,10 @@ class Matrix:
     def _buffer(self) -> np.ndarray:
         """Only the pages that get used take memory."""
         return dense.allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
+
+    @lazy
+    def features(self) -> np.ndarray:
+        return primal.features(self._linear)
 
     def shares(self, capacity: int, most: int) -> list["Matrix"]:
         """Up to `most` views of the same values, each with its own buffer. Together they fit in this one's."""
@@ -97,8 +105,12 @@ def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
     is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_PER_CLASS * n_classes
     if fits_whole(n_rows, cache_bytes) and (is_shared or not _is_quick(plan)):
         values = finite_matrix(plan)
-        return Stored(values, cache_bytes - values.nbytes)
-    return Computed(plan, cache_bytes)
+        matrix: Matrix = Stored(values, cache_bytes - values.nbytes)
+    else:
+        matrix = Computed(plan, cache_bytes)
+    if primal.is_narrow_and_linear(plan):
+        matrix.n_features, matrix._linear = sum(x.n_features for _, x, _ in plan.leaves()), plan
+    return matrix
 
 
 def _is_quick(plan: Plan) -> bool:

@@ -1,0 +1,78 @@
+"""The format of pickles. This is the only module that knows the forms in which earlier releases stored objects.
+
+To change what a class stores, raise `FORMAT`, and add a step that rewrites the state of the format before.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+FORMAT = 3
+_KEY = "_format"
+
+State = dict[str, Any]
+
+
+class Versioned:
+    """An object whose pickle states its format, and is brought up to date when it is opened."""
+
+    def __getstate__(self) -> State:
+        return stamped(vars(self))
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(migrated(type(self), state))
+
+
+def stamped(state: State) -> State:
+    return state | {_KEY: FORMAT}
+
+
+def migrated(cls: type, state: State) -> State:
+    """The state that this release would have stored for an object of this class."""
+    state = dict(state)
+    stored = state.pop(_KEY, 1)  # formats 1 and 2 have no stamp, so the step between them leaves format 2 as it is
+    if stored > FORMAT:
+        raise ValueError(
+            f"This {cls.__name__} was stored in format {stored} by a later release of kcore, and this one reads "
+            f"formats up to {FORMAT}. Upgrade kcore to open it."
+        )
+    for version in range(stored, FORMAT):
+        _STEPS[version]({base.__name__ for base in cls.__mro__ if base.__module__.startswith("kcore")}, state)
+    return state
+
+
+def _add(state: State, /, **defaults: Any) -> None:
+    state.update(defaults | state)
+
+
+def _from_1(classes: set[str], state: State) -> None:
+    if "Custom" in classes:
+        _add(state, objects=False)
+    if classes & {"KernelRidge", "KernelPCA"}:
+        _add(state, gamma=None, degree=3, coef0=1, kernel_params=None)
+        if "X_fit_" in state:
+            _add(state, _form="kernel")
+    if "KernelRidge" in classes and "intercept_" in state:
+        _add(state, _intercept=np.atleast_1d(state["intercept_"]))
+    if "KernelPCA" in classes:
+        _add(state, alpha=1.0, fit_inverse_transform=False, remove_zero_eig=False, max_iter=None, eigen_solver="auto")
+        _add(state, iterated_power="auto", random_state=None, copy_X=True, n_jobs=None)
+    if "GramTransformer" in classes and "means_" in state:
+        _add(state, _means=state["means_"])
+
+
+def _from_2(classes: set[str], state: State) -> None:
+    if classes & {"Reference", "Nystrom"}:
+        _add(state, _spot_values=None)
+    if classes & {"SVC", "SVR", "OneClassSVM"} and "intercept_" in state:
+        _add(state, _intercept=state["intercept_"])
+    if "SVC" in classes and "_calibrated" in state:
+        # It is None or a CalibratedClassifierCV, whose probabilities no sigmoids of pairs would reproduce.
+        _add(state, _calibrator=state.pop("_calibrated"), probA_=np.empty(0), probB_=np.empty(0))
+    if "GaussianProcessRegressor" in classes and "_basis" in state:
+        state["_basis"] = (*state["_basis"], ())  # no column was read as a longitude
+
+
+#: For each format, the step to the next. It gets the names of the object's classes, and changes the state in place.
+_STEPS: dict[int, Callable[[set[str], State], None]] = {1: _from_1, 2: _from_2}
