@@ -47,6 +47,8 @@ class Compilation:
         #: The number of features that each vector kernel has met, by its id.
         self.widths: dict[int, int] = {}
         self.made: dict[Hashable, Any] = {}
+        #: The inputs on which each kernel was first built, by its id.
+        self.parts: dict[int, Inputs] = {}
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Inputs:
 
     def node(self, kernel: Any) -> Node:
         """The kernel's graph on these inputs, built once. The memo holds the kernel so that its id isn't reused."""
+        self.compilation.parts.setdefault(id(kernel), self)
         return self.once(id(kernel), lambda: (kernel._build(self), kernel))[0]
 
     def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:

@@ -54,7 +54,7 @@ class Learnable(Parametrized):
         parameter, value = self._all_parameters()[name], self._get(name)
         if not parameter.is_learned or value is None or (self._bounds or {}).get(name) == "fixed":
             return np.zeros(0, np.intp)
-        return np.flatnonzero(parameter.numbers(value) > 0)
+        return (parameter.numbers(value) > 0).nonzero()[0]
 
     def _own_theta(self) -> Iterator[tuple[str, np.ndarray]]:
         """This kernel's own share of theta, which comes before its parts'."""
@@ -84,8 +84,8 @@ class Learnable(Parametrized):
     def _ends(self, name: str) -> np.ndarray:
         """The bounds of a parameter's entries in theta, with one row (low, high) per entry."""
         parameter = self._all_parameters()[name]
-        ends = np.reshape((self._bounds or {}).get(name, DEFAULT_BOUNDS), (-1, 2))
-        count = len(parameter.numbers(self._get(name)))
+        numbers = parameter.numbers(self._get(name))
+        ends, count = np.reshape((self._bounds or {}).get(name) or _default_bounds(numbers), (-1, 2)), len(numbers)
         if len(ends) not in (1, count):
             raise ValueError(
                 f"{type(self).__name__}'s {name} has {count} value{'s' * (count > 1)} but {len(ends)} pairs of bounds; "
@@ -149,18 +149,22 @@ class Learnable(Parametrized):
 
     @theta.setter
     def theta(self, theta: Any) -> None:
-        values, changes = np.asarray(theta, np.float64), {}
-        if values.shape != (self.n_dims,):
-            raise ValueError(f"theta must have {self.n_dims} entries, not shape {values.shape}")
-        for prefix, kernel in self._walk():
-            for name, free in kernel._own_theta():
-                parameter, value = kernel._all_parameters()[name], kernel._get(name)
-                numbers = parameter.numbers(value)
-                own, values = values[: len(free)], values[len(free) :]
-                # An unchanged entry keeps its exact value, since exp(log(3)) is not exactly 3.
-                numbers[free] = np.where(own == np.log(numbers[free]), numbers[free], np.exp(own))
-                changes[prefix + name] = parameter.with_numbers(value, numbers)
-        self.set_params(**changes)
+        self.set_params(**{prefix + name: value for prefix, _, name, value in self._values_at(theta)})
+
+    def _values_at(self, theta: Any) -> list[tuple[str, Self, str, Any]]:
+        """Each learned parameter's prefix, kernel and name, and its value at this theta."""
+        learned = [(prefix, kernel, *own) for prefix, kernel in self._walk() for own in kernel._own_theta()]
+        values, found, n_dims = np.asarray(theta, np.float64), [], sum(len(free) for *_, free in learned)
+        if values.shape != (n_dims,):
+            raise ValueError(f"theta must have {n_dims} entries, not shape {values.shape}")
+        for prefix, kernel, name, free in learned:
+            parameter, value = kernel._all_parameters()[name], kernel._get(name)
+            numbers = parameter.numbers(value)
+            own, values = values[: len(free)], values[len(free) :]
+            # An unchanged entry keeps its exact value, since exp(log(3)) is not exactly 3.
+            numbers[free] = np.where(own == np.log(numbers[free]), numbers[free], np.exp(own))
+            found.append((prefix, kernel, name, parameter.with_numbers(value, numbers)))
+        return found
 
     @property
     def bounds(self) -> np.ndarray:
@@ -175,7 +179,9 @@ class Learnable(Parametrized):
     def clone_with_theta(self, theta: Any) -> Self:
         """Return a copy of the kernel with its `theta` set to the given values."""
         copy = self._copy()
-        copy.theta = theta
+        for _, kernel, name, value in copy._values_at(theta):  # quicker than set_params, which can undo its changes
+            kernel._set(name, value)
+            kernel._check_together()
         return copy
 
     def _check_bounds_params(self) -> None:
@@ -189,6 +195,15 @@ class Learnable(Parametrized):
                 f"{np.exp(self.bounds[entry, side]):.3g}. Wider bounds, set by with_bounds, may give a better fit.",
                 ConvergenceWarning,
             )
+
+
+def _default_bounds(values: np.ndarray) -> np.ndarray:
+    """For optimisers that don't take bounds from the data. A value beyond the usual ones must not be clipped."""
+    low, high = DEFAULT_BOUNDS
+    values = values.clip(1e-300, 1e300)
+    return np.column_stack(
+        [np.where(values < low / 2, values / 1e5, low), np.where(values > 2 * high, values * 1e5, high)]
+    )
 
 
 def _checked_bounds(key: str, ends: Any) -> tuple[Any, ...] | str:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from inspect import Parameter as SignatureParameter
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -38,9 +38,16 @@ class Parameter:
     """
 
     name: str
+    #: Its unit is that of the rows to this power, which may be a function of the kernel. None means that it is unknown.
+    length_power: Any = 0
 
     def __init__(self, default: Any = REQUIRED, *, is_learned: bool = False, shapes_fit: bool = False) -> None:
         self.default, self.is_learned, self.shapes_fit = default, is_learned, shapes_fit
+
+    def in_length(self, power: Any = 1) -> Self:
+        """Declare the unit of a learned parameter, so that its starting values can be taken from the data."""
+        self.length_power = power
+        return self
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

@@ -1,6 +1,7 @@
 """Centred alignment: the cosine between the centred Gram matrix JKJ and the targets' own centred matrix."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, each_part, parts_of
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
+from kcore._learning.scales import Scales
+from kcore._learning.search import Peak, Point, lbfgs, unclimbed_start
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
 from kcore._matrix.reading import read_symmetric
@@ -87,14 +90,18 @@ def _ideal(Z: np.ndarray) -> Node:
     return Vectors(points, points).leaf(DOT)
 
 
-def alignment_and_gradient(kernel: Kernel, X: Any, Z: np.ndarray) -> tuple[float, np.ndarray]:
-    """The alignment of k(X) and its derivatives in theta, in three passes and O(n) memory."""
-    plan = origin.about_middle(Call.of(kernel, X).plan(with_theta=True)).in_float64()
+def alignment_and_gradient(
+    kernel: Kernel, X: Any, Z: np.ndarray, with_gradient: bool = True
+) -> tuple[float, np.ndarray]:
+    """The alignment of k(X) in two passes, and its derivatives in theta in a third. Memory is O(n)."""
+    plan = origin.about_middle(Call.of(kernel, X).plan(with_theta=with_gradient)).in_float64()
     (centered,), (flat,) = _centered(plan)
     ideal = _ideal(Z)
     overlap, square = contraction.totals(plan.of([ops.multiply(centered, ideal), ops.multiply(centered, centered)]))
     if np.sqrt(square) <= flat:
         return 0.0, np.zeros(kernel.n_dims)
+    if not with_gradient:
+        return float(overlap / np.sqrt(square)), np.empty(0)
     # Both matrices are centred already, so the derivatives needn't be.
     weights = ops.add(ideal, centered, 1, -overlap / square)
     gradient = contraction.weighted_gradient(plan, weights, kernel.n_dims).theta
@@ -152,8 +159,8 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
 def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto", max_iter: int = 100) -> Kernel:
     """Tune a kernel's parameters to a local maximum of its alignment with the targets, by L-BFGS.
 
-    The search stays within the bounds set by `with_bounds`. A gamma that is None starts from 1 / n_features. No Gram
-    matrix is stored.
+    It starts from the kernel's own values, and also from the distances in X, so X may be in any units. It stays within
+    any bounds set by `with_bounds`. A gamma that is None is learned too. No Gram matrix is stored.
 
     Parameters
     ----------
@@ -183,15 +190,23 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
     if not tuned.n_dims:
         raise ValueError(f"{kernel!r} has no parameter to learn; see its hyperparameters")
 
-    def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = alignment_and_gradient(tuned.clone_with_theta(theta), X, Z)
-        return -value, -gradient
+    def evaluate(theta: np.ndarray) -> Point:
+        try:
+            return Point(theta, alignment_and_gradient(tuned.clone_with_theta(theta), X, Z, with_gradient=False)[0])
+        except ValueError:  # such as a series that diverges there
+            return Point(theta, -np.inf)
 
-    start = tuned.theta.clip(*tuned.bounds.T)
-    options = {"maxiter": max_iter, "gtol": 1e-8}
-    result = optimize.minimize(loss, start, method="L-BFGS-B", jac=True, bounds=tuned.bounds, options=options)
-    if result.nit == 0 or result.status == 1:
-        advice = "Raise max_iter." if result.nit else "Either it is optimal already, or its scales don't suit the data."
-        problem = "still rising" if result.nit else "flat at the start"
-        warn(f"the alignment of {kernel!r} is {problem}, at {-result.fun:.3g}. {advice}")
-    return tuned.clone_with_theta(result.x)
+    def climb(start: np.ndarray) -> Peak:
+        objective = lambda theta: alignment_and_gradient(tuned.clone_with_theta(theta), X, Z)  # noqa: E731
+        return lbfgs(objective, start, scales.bounds, gtol=1e-8, maxiter=max_iter)
+
+    scales = Scales.of(tuned, call.pair.x)
+    best = climb(tuned.theta)
+    if (start := unclimbed_start(scales, evaluate, [best])) is not None:
+        with suppress(ValueError):
+            best = max(best, climb(start), key=lambda peak: peak.value)
+    if best.n_iterations >= max_iter:
+        warn(f"the alignment of {kernel!r} is still rising, at {best.value:.3g}. Raise max_iter.")
+    elif not best.value:
+        warn(f"{kernel!r} is constant on X wherever it was tried within its bounds, so it has no alignment.")
+    return tuned.clone_with_theta(best.theta)

@@ -17,7 +17,7 @@ from kcore._prepare.support import Support
 
 
 class _WithRadius(VectorKernel):
-    radius = PerFeature(POSITIVE, default=1, is_learned=True)
+    radius = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
 
     def _slopes(self, vectors: Vectors, radius: Amount | None = None) -> Amount:
         return reciprocals(radius or Amount(self._per_feature("radius", vectors)), vectors.is_single)

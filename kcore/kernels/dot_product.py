@@ -140,7 +140,7 @@ class Polynomial(VectorKernel):
     """
 
     degree = Integer(1, 10**6, default=3)
-    gamma = Number(POSITIVE, default=None, is_learned=True)
+    gamma = Number(POSITIVE, default=None, is_learned=True).in_length(-2)
     coef0 = Number(FINITE, default=1, is_learned=True)
 
     def _traits(self, n_features: int | None) -> Traits:
@@ -186,7 +186,7 @@ class Tanh(VectorKernel):
     array([[-0.7616]])
     """
 
-    gamma = Number(POSITIVE, default=None, is_learned=True)
+    gamma = Number(POSITIVE, default=None, is_learned=True).in_length(-2)
     coef0 = Number(FINITE, default=-1, is_learned=True)
 
     def _traits(self, n_features: int | None) -> Traits:

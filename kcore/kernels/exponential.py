@@ -38,7 +38,7 @@ class RBF(VectorKernel):
     array([[0.40657]])
     """
 
-    gamma = PerFeature(POSITIVE, default=None, is_learned=True)
+    gamma = PerFeature(POSITIVE, default=None, is_learned=True).in_length(lambda kernel: -kernel.beta)
     beta = Number(EXPONENT, default=2)
 
     def _traits(self, n_features: int | None) -> Traits:
@@ -91,7 +91,7 @@ class ANOVA(VectorKernel):
     array([[1.]])
     """
 
-    gamma = PerFeature(POSITIVE, default=None, is_learned=True)
+    gamma = PerFeature(POSITIVE, default=None, is_learned=True).in_length(-2)
     degree = Integer(1, 10**6, default=1)
 
     def _traits(self, n_features: int | None) -> Traits:
@@ -123,7 +123,7 @@ class Periodic(VectorKernel):
     array([[1.      , 0.135335]])
     """
 
-    period = PerFeature(POSITIVE, default=1, is_learned=True)
+    period = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
     length_scale = Number(POSITIVE, default=1, is_learned=True)
 
     def _traits(self, n_features: int | None) -> Traits:
@@ -178,7 +178,7 @@ class Wavelet(VectorKernel):
     array([[-0.108112]])
     """
 
-    scale = PerFeature(POSITIVE, default=1, is_learned=True)
+    scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, Interval(-1, 1), is_stationary=True)

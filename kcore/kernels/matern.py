@@ -54,7 +54,7 @@ class Matern(VectorKernel):
     _keyword_only = True
 
     nu = Number(Range(POSITIVE.low, math.inf, "positive"), default=1.5)
-    length_scale = PerFeature(POSITIVE, default=1, is_learned=True)
+    length_scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True, is_radial=is_uniform(self.length_scale))

@@ -46,7 +46,7 @@ class PoweredExponential(_OfDistancePower):
     array([[0.006738]])
     """
 
-    gamma = Number(POSITIVE, default=None, is_learned=True)
+    gamma = Number(POSITIVE, default=None, is_learned=True).in_length(lambda kernel: -kernel.beta)
     beta = Number(EXPONENT, default=1)
 
     def _falloff(self, vectors: Vectors) -> float:
@@ -79,7 +79,7 @@ class RationalQuadratic(_OfDistancePower):
 
     _keyword_only = True
 
-    a = Number(POSITIVE, default=1, is_learned=True)
+    a = Number(POSITIVE, default=1, is_learned=True).in_length(lambda kernel: kernel.beta)
     alpha = Number(POSITIVE, default=1, is_learned=True)
     beta = Number(EXPONENT, default=2)
 
@@ -143,7 +143,7 @@ class Log(_NegatedDistance):
     array([[-1.791759]])
     """
 
-    gamma = Number(POSITIVE, default=1, is_learned=True)
+    gamma = Number(POSITIVE, default=1, is_learned=True).in_length(lambda kernel: -kernel.beta)
     beta = Number(EXPONENT, default=1)
 
     def _formula(self, vectors: Vectors, gamma: Amount) -> Node:

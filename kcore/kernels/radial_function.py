@@ -53,7 +53,7 @@ class Radial(VectorKernel):
     """
 
     function = Callback()
-    length_scale = PerFeature(POSITIVE, default=1, is_learned=True)
+    length_scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
     compact = Flag(default=False)
     declared = Choice(*map(str, Definiteness), default="unknown")
 

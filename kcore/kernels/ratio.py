@@ -93,7 +93,7 @@ class Chi2(OnHistograms):
     array([[0.101701]])
     """
 
-    gamma = Number(POSITIVE, default=1, is_learned=True)
+    gamma = Number(POSITIVE, default=1, is_learned=True).in_length(-1)
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT)

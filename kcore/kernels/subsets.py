@@ -35,7 +35,7 @@ class AllSubsets(VectorKernel):
     (array([[1045.]]), array([[292.]]))
     """
 
-    weights = PerFeature(NON_NEGATIVE, default=1, is_learned=True)
+    weights = PerFeature(NON_NEGATIVE, default=1, is_learned=True).in_length(-2)
     degree = Integer(0, max_degree, default=None)
 
     def _traits(self, n_features: int | None) -> Traits:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process import kernels as theirs
-from sklearn.utils.validation import check_random_state, validate_data
+from sklearn.utils.validation import check_random_state
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows, warn_if_at_bounds
@@ -14,6 +14,7 @@ from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import check_flag
 from kcore._kernel.reference import call_against
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._solvers.arguments import read_ridge, read_targets
@@ -23,14 +24,17 @@ from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.likelihood import Likelihood
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.posterior import Predictor, Spread, posterior, prior_spread
+from kcore._solvers.kriging.sites import same_sites
 from kcore._solvers.kriging.trend import Basis, Estimate, Observations
 from kcore._warnings import warn
 from kcore.sklearn._arguments import require_y
-from kcore.sklearn._likelihoods import Found, Model
+from kcore.sklearn._likelihoods import Model
+from kcore.sklearn._maximum import Found, Search, sizes_of
 from kcore.sklearn._their_kernels import runs_in_python, translated
-from kcore.sklearn._training import KernelEstimator, refuse_masked_cells
+from kcore.sklearn._training import KernelEstimator
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
+_JITTER = 1e-10  # the default alpha; up to this, it is not taken as noise
 _POOR_FIT = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
 
@@ -98,6 +102,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     """
 
     _ROWS = "X_train_"
+    _FITTED = (
+        *KernelEstimator._FITTED,
+        *("method_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"),
+    )
+    X_train_: Any
     _kept: dict[str, Any]
     #: After a fit that failed, predictions must not fall back on the prior.
     _was_given_data = False
@@ -137,31 +146,32 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         self._check_arguments()
         require_y("GaussianProcessRegressor", y)
         self._forget_fit()
-        for name in ("kernel_", "method_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"):
-            self.__dict__.pop(name, None)
         self._was_given_data = True
         if isinstance(self.kernel, Kernel):
             sample = self._read_training(X)
         else:
             self.kernel_ = clone(self._given_kernel())
             sample = Sample("X", self._read_array(self.kernel_, X, reset=True))
-        n_rows, alpha = len(sample), np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
-        self._keep_targets(read_targets(y, n_rows))
-        self._ridges = np.array(read_ridge(alpha, n_rows, "alpha"))
+        alpha = np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
+        targets, ridges = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
+        self._basis = tuple(Basis.of(self.trend, self._own_kernel(), Side(sample)))  # a pickle names no private class
+        if is_interpolating := bool((ridges <= _JITTER).all()):
+            sample, targets, ridges = self._without_repeats(sample, targets, ridges)
+        self._keep_targets(targets)
+        self._ridges, n_rows = np.array(ridges), len(sample)
         suits_exact = n_rows <= SMALL or runs_in_python(self._own_kernel())
         self.method_ = self.method if self.method != "auto" else "exact" if suits_exact else "neighbors"
         self._n_neighbors = None if self.method_ == "exact" else min(int(self.neighbors), n_rows)
-        self._basis = tuple(Basis.of(self.trend, Side(sample)))  # a pickle names no private class
 
         model = self._model(sample)
         try:
-            found = self._best_of_starts(model)
+            found = self._learn(model, is_interpolating)
             self.kernel_ = model.kernel_at(found.theta)
             fit = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
         except Undefined as failure:
             raise failure.error("alpha") from None
         if self.optimizer is not None and self.kernel_.n_dims:
-            _warn_of_poor_optimum(self.kernel_, fit.mean_square)
+            self._review(found, fit.mean_square)
         self._keep_trend(fit.trend)
         self._keep_rows(kept_rows(self._own_kernel(), sample, np.arange(n_rows)) if self.copy_X_train else sample.data)
         return self
@@ -189,9 +199,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
     def _read_array(self, kernel: Any, X: Any, reset: bool = False) -> np.ndarray:
         """Read X by scikit-learn's rules, for one of its kernels."""
-        refuse_masked_cells(X)
-        are_vectors = kernel.requires_vector_input
-        return validate_data(self, X, reset=reset, ensure_2d=are_vectors, dtype=np.float64 if are_vectors else None)
+        if not kernel.requires_vector_input:
+            return self._read_numbers(X, reset, ensure_2d=False, dtype=None)
+        return self._read_numbers(X, reset, dtype="numeric" if runs_in_python(translated(kernel, None)) else np.float64)
 
     def _keep_targets(self, targets: np.ndarray) -> None:
         count = targets[0].size
@@ -213,21 +223,59 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     def _model(self, sample: Sample) -> Model:
         return Model(self.kernel_, sample, self._ridges, self._observations(Side(sample)))
 
-    def _best_of_starts(self, model: Model) -> Found:
-        theta, bounds, rng = self.kernel_.theta, self.kernel_.bounds, check_random_state(self.random_state)
-        if self.optimizer is None or not len(theta):
-            return Found(theta, np.nan)
-        if self.n_restarts_optimizer and not np.isfinite(bounds).all():
-            raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
-        optima, first_failure = [], None
-        for start in [theta, *(rng.uniform(*bounds.T) for _ in range(self.n_restarts_optimizer))]:
-            try:
-                optima.append(model.maximum(start, self.optimizer, self._n_neighbors))
-            except Undefined as failure:
-                first_failure = first_failure or failure  # that of the user's own starting values
-        if first_failure and not optima:
-            raise first_failure
-        return max(optima, key=lambda found: found.value)
+    def _without_repeats(
+        self, sample: Sample, targets: np.ndarray, ridges: np.ndarray
+    ) -> tuple[Sample, np.ndarray, np.ndarray]:
+        """A model without noise has one value at each site, and a second row there would make its matrix singular."""
+        kernel = self._own_kernel()
+        repeats = same_sites(kernel, sample, Basis(*self._basis).at(Side(sample)))
+        if not repeats.is_copy.any():
+            return sample, targets, ridges
+        differences = np.abs(targets - targets[repeats.first]).reshape(len(targets), -1)
+        if (is_different := (differences > 1e-9 * np.ptp(targets, axis=0)).any(axis=1)).any():
+            row = is_different.argmax()
+            warn(
+                f"Rows {repeats.first[row]} and {row} of X are the same site with different values of y, but the "
+                "model has no noise, so it passes through their mean. To learn the noise, add White to the kernel."
+            )
+        rows = np.flatnonzero(~repeats.is_copy)
+        means = (targets[repeats.first] + repeats.averaged(targets - targets[repeats.first]))[rows]
+        return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, ridges[rows]
+
+    def _learn(self, model: Model, is_interpolating: bool) -> Found:
+        if self.optimizer is None or not self.kernel_.n_dims:
+            return Found(self.kernel_.theta, np.nan)
+        size, spread = sizes_of(model.observations)
+        scales = model.scales((size, spread))
+        if callable(self.optimizer):
+            scales = scales._replace(bounds=self.kernel_.bounds)
+        elif isinstance(self.kernel, Kernel | None):
+            if self.kernel is None:
+                scales = scales._replace(bounds=scales.bounds + np.outer(scales.natural, [1, 1]))
+            if is_interpolating and scales.variance.any():
+                # The default alpha only keeps the matrix regular, so it follows y once that is far from unit size.
+                unit = max(spread, 1e-3 * size)
+                self._ridges = model.ridges = self._ridges * (unit / np.clip(unit, 0.01, 100))
+        search = Search(model, scales, self.optimizer, self._n_neighbors)
+        return search.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
+
+    def _review(self, found: Found, mean_square: float) -> None:
+        """Warn of what only the user can mend."""
+        if found.problem:
+            warn(found.problem, ConvergenceWarning)
+        kernel, is_own = self.kernel_, isinstance(self.kernel, Kernel | None) and not callable(self.optimizer)
+        if is_own and self.kernel is None:
+            _widen_bounds(kernel)
+        is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
+        if is_at_bounds:
+            warn_if_at_bounds(kernel)
+        # A scikit-learn kernel at its bounds gets just the warnings that scikit-learn gives for that.
+        if mean_square > _POOR_FIT and (isinstance(kernel, Kernel) or not is_at_bounds):
+            warn(
+                f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
+                "expects. Multiply it by 1, which gives it a variance to learn; and if y is noisy, add White.",
+                ConvergenceWarning,
+            )
 
     def _solve_exactly(self, model: Model, found: Found) -> exact.Solved:
         solved = exact.solve(model.covariance(found.theta), model.observations)
@@ -282,6 +330,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             raise ValueError(f"theta must have {self.kernel_.n_dims} entries, not shape {np.shape(theta)}")
         if not clone_kernel:
             self.kernel_.theta = theta
+            self._keep_rows(self.X_train_)  # whose spot values have changed
         model, kept = (
             self._model(read_rows(self._own_kernel(), "X", self.X_train_)),
             self.__dict__.setdefault("_kept", {}),
@@ -353,17 +402,12 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return np.stack([rng.multivariate_normal(*target, n_samples).T for target in each], axis=1)
 
 
-def _warn_of_poor_optimum(kernel: Any, mean_square: float) -> None:
-    is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
-    if is_at_bounds:
-        warn_if_at_bounds(kernel)
-    # A scikit-learn kernel at its bounds gets just the warnings that scikit-learn gives for that.
-    if mean_square > _POOR_FIT and (isinstance(kernel, Kernel) or not is_at_bounds):
-        warn(
-            f"The fitted kernel doesn't explain y: its residuals are {mean_square**0.5:.2g} times as large as it "
-            "expects. If y is noisy or sites are repeated, add White to the kernel; or use normalize_y.",
-            ConvergenceWarning,
-        )
+def _widen_bounds(kernel: Any) -> None:
+    """The bounds of the default kernel came from the data. Make those that it shows hold its values."""
+    for each in kernel.hyperparameters:
+        value, (low, high) = kernel.get_params()[each.name], each.bounds[0]
+        if not 2 * low < value < high / 2:
+            kernel.set_params(**{f"{each.name}_bounds": (value * low, value * high)})
 
 
 def _squeezed(values: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def translated(kernel: Any, n_features: int | None) -> Kernel:
     if kind is theirs.DotProduct:
         return Constant(_numbers(kernel.sigma_0) ** 2) + Linear()
     if kind in (theirs.RBF, theirs.Matern):
-        return Matern(nu=getattr(kernel, "nu", np.inf), length_scale=_numbers(kernel.length_scale))
+        return Matern(nu=getattr(kernel, "nu", np.inf), length_scale=_finite(_numbers(kernel.length_scale)))
     if kind is theirs.RationalQuadratic and np.size(kernel.length_scale) == 1:
         alpha = _numbers(kernel.alpha)
         return RationalQuadratic(a=2 * alpha * _numbers(kernel.length_scale) ** 2, alpha=alpha)
@@ -71,12 +71,17 @@ def _numbers(value: Any) -> Any:
     return float(np.ravel(value)[0]) if np.size(value) == 1 else np.ravel(value).astype(np.float64)
 
 
+def _finite(length_scale: Any) -> Any:
+    """An infinite length scale leaves its feature out. So does this one, for any data below 1e30."""
+    return np.where(np.isposinf(length_scale), 1e45, length_scale)[()]
+
+
 class _InPython(Kernel):
     """Wraps any other scikit-learn kernel, which computes its own values and derivatives."""
 
     kernel = Parameter()
     #: These values only give the wrapped kernel's hyperparameters a place in theta.
-    values = PerFeature(POSITIVE, default=None, is_learned=True)
+    values = PerFeature(POSITIVE, default=None, is_learned=True).in_length(None)
 
     def __repr__(self) -> str:
         return repr(self.kernel)
@@ -103,8 +108,20 @@ def _bind(is_one_sample: bool, slot: int | None, pair: Pair, x: _Rows, y: _Rows)
         if slot is not None:
             both, places = np.unique(np.append(down, across), return_inverse=True)
             return x.derivatives(tuple(both.tolist()))[places[: len(down), None], places[len(down) :], slot]
+        if is_one_sample and type(x.kernel) is theirs.WhiteKernel:
+            return (down[:, None] == across) * _noise_levels(x)[across]
         if is_one_sample and np.array_equal(down, across):
             return x.kernel(x.data[down])
         return x.kernel(x.data[down], y.data[across])
 
     return Evaluator(rectangle)
+
+
+def _noise_levels(rows: _Rows) -> np.ndarray:
+    levels = np.ravel(rows.kernel.noise_level)
+    if len(levels) != len(rows.numbers):
+        raise ValueError(
+            f"WhiteKernel has {len(levels)} noise levels, but X has {len(rows.numbers)} rows. To predict the "
+            "variances of other rows, give the training rows' levels as alpha instead."
+        )
+    return levels

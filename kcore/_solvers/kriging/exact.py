@@ -35,7 +35,8 @@ class Solved(NamedTuple):
 
 
 def solve(covariance: Covariance, observations: Observations) -> Solved:
-    (columns, _), n_targets, plan = observations, observations.n_targets, covariance.call.plan()
+    (columns, _), n_targets = observations, observations.n_targets
+    plan = covariance.call.plan(with_theta=covariance.with_gradient)  # so that the gradient compiles nothing more
     matrix = dense.allocate(plan.shape, plan.dtype, 'Use method="neighbors".')
     if not dense.fill(plan, [matrix]):
         raise Undefined(covariance)

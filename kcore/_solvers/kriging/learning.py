@@ -30,19 +30,25 @@ class Learned(NamedTuple):
 Maximizer = Callable[[Neighborhoods, np.ndarray, float], Optimum]
 
 
-@serial_blas()
-def learn(search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer) -> Learned:
-    """Optimise first on a sample of the rows' terms in a random order, which is cheap, and then on all rows."""
-    search = search_at(theta)
+def sampled_neighborhoods(search: Search, count: int) -> Neighborhoods:
+    """Those of a sample of the rows, in a random order. They give a cheap estimate of the likelihood."""
     shuffled = np.random.default_rng(0).permutation(search.plan.shape[0])
-    for order, rows_per_band in ((shuffled, _ROWS_PER_BAND), (None, None)):
-        for _ in range(_MOST_CHOICES):
-            chosen_at, neighborhoods = theta, Neighborhoods.of(search, count, order, rows_per_band)
-            weight = max((band.weight for band in neighborhoods.bands), default=1)
-            optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
-            theta, search = optimum.theta, search_at(optimum.theta)
-            if _share_that_stays(search, neighborhoods) >= _STAYING:
-                break
+    return Neighborhoods.of(search, count, shuffled, _ROWS_PER_BAND)
+
+
+@serial_blas()
+def learn(
+    search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer, is_sampled: bool
+) -> Learned:
+    """Maximise, and choose the neighbours again until they settle."""
+    search, choose = search_at(theta), sampled_neighborhoods if is_sampled else Neighborhoods.of
+    for _ in range(_MOST_CHOICES):
+        chosen_at, neighborhoods = theta, choose(search, count)
+        weight = max((band.weight for band in neighborhoods.bands), default=1)
+        optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
+        theta, search = optimum.theta, search_at(optimum.theta)
+        if _share_that_stays(search, neighborhoods) >= _STAYING:
+            break
     return Learned(optimum, neighborhoods, chosen_at)
 
 

@@ -4,13 +4,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from kcore._graph.encodings import SAMPLE
+from kcore._kernel.base import Kernel
+from kcore._kernel.calls import parts_of
 from kcore._kernel.inputs import points_of
+from kcore._kernel.units import PartInputs
 from kcore._machine import require_memory
 from kcore._prepare.side import Side
 from kcore._solvers.primal import centered
+from kcore.kernels.combinators import OnSphere
 
 _LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
 
@@ -22,22 +26,28 @@ class Basis(NamedTuple):
     center: np.ndarray
     #: A column of X that is constant, or follows from the others, adds none.
     axes: np.ndarray
-    spheres: tuple = ()
+    #: For each `on_sphere`: the columns of its latitude and longitude, and the middle of its longitudes or None.
+    spheres: tuple[tuple[int, int, float | None], ...]
 
     @classmethod
-    def of(cls, kind: str | None, side: Side) -> "Basis":
+    def of(cls, kind: str | None, kernel: Kernel, side: Side) -> "Basis":
         if kind != "linear":
-            return cls(kind, np.empty(0), np.empty((0, 0)))
-        deviations, center = centered(_numbers_in(side))
+            return cls(kind, np.empty(0), np.empty((0, 0)), ())
+        numbers = _numbers_in(side)
+        spheres = _spheres_of(kernel, side, numbers)
+        deviations, center = centered(_as_places(numbers, spheres))
         peaks = np.abs(deviations).max(axis=0)
         scales = np.divide(1, peaks, out=np.zeros(len(peaks)), where=peaks > 4 * np.finfo(float).eps * np.abs(center))
         _, spreads, directions = np.linalg.svd(np.linalg.qr(deviations * scales, mode="r"), full_matrices=False)
         kept = spreads > _LEAST_SPREAD * spreads.max()
-        return cls(kind, center, scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept]))
+        axes = scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept])
+        return cls(kind, center, axes, spheres)
 
     def at(self, side: Side) -> np.ndarray:
         ones = np.ones((len(side.sample), 0 if self.kind is None else 1))
-        return np.hstack([ones, (_numbers_in(side) - self.center) @ self.axes]) if self.kind == "linear" else ones
+        if self.kind != "linear":
+            return ones
+        return np.hstack([ones, (_as_places(_numbers_in(side), self.spheres) - self.center) @ self.axes])
 
     def in_columns(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The intercept and the slopes in the columns of X, for a trend plus a shift."""
@@ -55,6 +65,38 @@ def _numbers_in(side: Side) -> np.ndarray:
         ) from error
     require_memory(32 * math.prod(points.values.shape), "A linear trend in all the columns", 'Use trend="constant".')
     return points.dense().astype(np.float64, copy=False)
+
+
+def _spheres_of(kernel: Kernel, side: Side, numbers: np.ndarray) -> tuple[tuple[int, int, float | None], ...]:
+    """Longitudes have a middle if they lie within half of the globe."""
+    spheres = {}
+    if parts := [part for part in parts_of(kernel).values() if isinstance(part, OnSphere)]:
+        inputs = PartInputs(kernel, side)
+        for degrees in (inputs.sample(part).points().dense() for part in parts if inputs.has(part)):
+            latitude, longitude = (np.flatnonzero((numbers == own[:, None]).all(axis=0)) for own in degrees.T)
+            if len(latitude) and len(longitude):
+                east = _unwrapped(*degrees.T, degrees[np.abs(degrees[:, 0]).argmin(), 1])
+                middle = float(east.min() + east.max()) / 2 if np.ptp(east) < 180 else None
+                spheres[longitude[-1]] = int(latitude[0]), int(longitude[-1]), middle
+    return tuple(spheres.values())
+
+
+def _unwrapped(latitudes: np.ndarray, longitudes: np.ndarray, middle: float) -> np.ndarray:
+    """One longitude for each place: the one nearest to the middle."""
+    return np.where(np.abs(latitudes) == 90, middle, longitudes - 360 * np.floor((longitudes - middle) / 360 + 0.5))
+
+
+def _as_places(numbers: np.ndarray, spheres: tuple[tuple[int, int, float | None], ...]) -> np.ndarray:
+    """No plane in degrees goes round the globe, so there the columns are z and x in space, with y after the others."""
+    for latitude, longitude, middle in spheres:
+        numbers, degrees = numbers.copy(), numbers[:, [latitude, longitude]]
+        if middle is not None:
+            numbers[:, longitude] = _unwrapped(*degrees.T, middle)
+        else:
+            (cos_lat, cos_lon), (sin_lat, sin_lon) = special.cosdg(degrees.T), special.sindg(degrees.T)
+            numbers[:, latitude], numbers[:, longitude] = sin_lat, cos_lat * cos_lon
+            numbers = np.column_stack([numbers, cos_lat * sin_lon])
+    return numbers
 
 
 class Observations(NamedTuple):

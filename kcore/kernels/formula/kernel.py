@@ -19,7 +19,7 @@ from kcore.kernels.formula.patterns import with_accuracy
 from kcore.kernels.formula.symmetry import is_symmetric
 from kcore.kernels.formula.tracing import trace
 
-_OWN = PerFeature(FINITE, is_learned=True)
+_OWN = PerFeature(FINITE, is_learned=True).in_length(None)
 
 
 class _Named(Parameter):

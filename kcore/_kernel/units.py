@@ -1,0 +1,68 @@
+"""What each learned parameter measures, and what each part of a kernel sees of the data."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._graph.graph import Graph
+from kcore._kernel import sides
+from kcore._kernel.calls import inputs_on
+from kcore._kernel.inputs import Compilation
+from kcore._kernel.parameters import Number
+from kcore._prepare.sample import Sample
+from kcore._prepare.side import Pair, Side
+
+
+class Learned(NamedTuple):
+    """A parameter that has entries in theta."""
+
+    part: Any
+    name: str
+    #: Its positions in theta, and the positions of those numbers among its own.
+    slots: np.ndarray
+    free: np.ndarray
+    #: Its unit is that of the rows to this power. It is None if that is unknown.
+    length_power: float | None
+    default: Any
+    has_default_bounds: bool
+    #: The largest value that the parameter accepts.
+    limit: float
+
+
+def learned_parameters(kernel: Any) -> list[Learned]:
+    found, start = [], 0
+    for _, part in kernel._walk():
+        for name, free in part._own_theta():
+            parameter, slots = part._all_parameters()[name], np.arange(start, start := start + len(free))
+            power = parameter.length_power(part) if callable(parameter.length_power) else parameter.length_power
+            limit = parameter.allowed.high if isinstance(parameter, Number) else np.inf
+            has_default_bounds = name not in (part._bounds or {})
+            found.append(Learned(part, name, slots, free, power, parameter.default, has_default_bounds, limit))
+    return found
+
+
+class PartInputs:
+    """The input of each part of a kernel, after `on`, `on_sphere` and the like."""
+
+    def __init__(self, kernel: Any, side: Side) -> None:
+        self._side, inputs = side, inputs_on(side)
+        inputs.node(kernel)
+        self._inputs = inputs.compilation.parts
+        #: The parts that read rows themselves.
+        self.readers = [part for _, part in kernel._walk() if part._reads != "nothing" and self.has(part)]
+
+    def has(self, part: Any) -> bool:
+        """The parts of a `Convolution`, for example, never see X's own rows."""
+        return id(part) in self._inputs
+
+    def sample(self, part: Any) -> Sample:
+        return self._side.get(self._inputs[id(part)].x)
+
+    def mean_diagonal(self, part: Any) -> float:
+        """The mean of |k(x, x)| under the part's current parameters."""
+        if (traits := part._traits(None)).is_stationary and np.isfinite(traits.values.peak):
+            return traits.values.peak
+        pair = Pair.along(self._side)
+        node = replace(self._inputs[id(part)], compilation=Compilation(pair, {}, stays_single=False)).node(part)
+        return float(np.abs(sides.diagonal(sides.plan_on(pair, Graph([node])))).mean())

@@ -1,0 +1,140 @@
+"""The one place that takes starting values and default bounds from the data: from its distances, and the size of y."""
+
+import copy
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._kernel.base import Kernel
+from kcore._kernel.units import Learned, PartInputs, learned_parameters
+from kcore._learning.lengths import Lengths
+from kcore._prepare.side import Side
+from kcore.kernels.combinators import On, OnSphere, Product, Sum
+from kcore.kernels.combinators.wrapper import Wrapper
+from kcore.kernels.constant import Constant, White
+
+_REACH = math.log(1e10)  # of the default bounds, on either side of the data's own scale
+_LONGEST, _STEP, _MAX_STEPS = 2, 4, 6  # of the length scales that are tried, in typical distances
+_FEW_FEATURES = 12
+_NOISE = 0.1  # as a fraction of the targets' variance
+
+
+class Scales(NamedTuple):
+    """All are in terms of theta."""
+
+    #: The values at which the kernel has the data's own scales.
+    natural: np.ndarray
+    #: Each has rows that are worth adding to `natural`. They change one part's length scales, or one parameter.
+    scans: list[np.ndarray]
+    #: The direction in which the whole kernel grows in proportion, or zeros if there is none.
+    variance: np.ndarray
+    #: The direction in which the noise does.
+    noise: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, side: Side, sizes: tuple[float, float] | None = None, is_free: np.ndarray | None = None
+    ) -> "Scales":
+        """`sizes` are the targets' mean square and variance; without them the kernel keeps its own size.
+
+        Entries of theta that aren't `is_free` stay as they are.
+        """
+        kernel, scans = copy.copy(kernel), []
+        theta, bounds, inputs = kernel.theta, kernel.bounds, PartInputs(kernel, side)
+        every = learned_parameters(kernel)
+        size, spread = sizes or [float(np.clip(inputs.mean_diagonal(kernel) or 1, 1e-100, 1e100))] * 2
+        longest = _LONGEST * (size / spread) ** 0.25  # a variance that must cover y's mean goes with longer scales
+        learned = [each for each in every if is_free is None or is_free[each.slots].any()]
+        for each in learned:
+            if each.length_power == 0:
+                if isinstance(each.default, int | float) and each.default > 0:
+                    theta[each.slots] = math.log(each.default)
+            elif inputs.has(each.part) and (sample := inputs.sample(each.part)).width and sample.holds_numbers():
+                values = _values_to_try(each, theta[each.slots], sample.points().values, size, longest)
+                theta[each.slots] = values[0]
+                scans.append(np.zeros((len(values) - 1, len(theta))))
+                scans[-1][:, each.slots] = values[1:] - values[0]
+
+        reach = _REACH + np.abs(np.vstack([np.zeros(len(theta)), *scans])).max(axis=0)
+        for each in every:
+            if not each.has_default_bounds:
+                theta[each.slots] = theta[each.slots].clip(*bounds[each.slots].T)
+        kernel.theta = theta
+        variances = _Variances(learned, inputs, len(theta), _NOISE * spread)
+        variances.resize(kernel, size)
+        theta = kernel.theta
+        for each in every:
+            if each.has_default_bounds:
+                ends = theta[each.slots, None] + reach[each.slots, None] * [-1, 1]
+                bounds[each.slots] = np.minimum(ends, math.log(each.limit))
+        return cls(theta, [scan for scan in scans if len(scan)], variances.direction(kernel), variances.noise, bounds)
+
+
+def _values_to_try(parameter: Learned, given: np.ndarray, points: Any, size: float, longest: float) -> np.ndarray:
+    """A row of logarithms for the parameter's natural value, and one for each value to try."""
+    part, power = parameter.part, parameter.length_power
+    is_per_feature = np.size(part.get_params()[parameter.name]) == points.shape[1] > 1
+    typical, spacing = Lengths.of(points, is_per_feature, power is not None and not part.is_stationary())
+    unit = np.log(typical[parameter.free]) if is_per_feature else np.full(len(given), np.log(typical))
+    shortest = min(max(2 * spacing, 1e-6), _LONGEST / _STEP)
+    count = min(math.ceil(math.log(longest / shortest, _STEP)) + 1, _MAX_STEPS)
+    lengths = unit + np.linspace(math.log(longest), math.log(shortest), count)[:, None]
+    if power is None:  # it may be a variance, or any common power of a length
+        return np.vstack([given, given, np.full(len(given), math.log(size)), *(p * lengths for p in (1, -1, 2, -2))])
+    # The likelihood has a peak at each multiple of a period. No scan beats a period that the user had reason to give.
+    if parameter.name == "period" and (unit + math.log(spacing) < given).all() and (given < unit + 3).all():
+        return given[None]
+    if is_per_feature and len(given) <= _FEW_FEATURES:  # a short scale in one feature is lost among all the others
+        alone = np.where(np.eye(len(given)), math.log(0.3 / math.sqrt(len(given))), math.log(4 * longest))
+        lengths = np.vstack([lengths, unit + alone])
+    return power * np.vstack([unit, lengths])
+
+
+class _Variances:
+    """The learned values of `Constant` and `White`, which scale the terms that they are factors of."""
+
+    def __init__(self, learned: list[Learned], inputs: PartInputs, n_dims: int, noise_variance: float) -> None:
+        self.slots = {id(each.part): each.slots for each in learned if isinstance(each.part, Constant | White)}
+        self.inputs, self.noise, self.noise_variance = inputs, np.zeros(n_dims), noise_variance
+
+    def direction(self, part: Any) -> np.ndarray:
+        found = np.zeros(len(self.noise))
+        if isinstance(part, On | OnSphere):
+            return self.direction(part.kernel)
+        if isinstance(part, Sum):  # every term must grow
+            terms = list(map(self.direction, part.kernels))
+            return np.sum(terms, axis=0) if all(map(np.any, terms)) else found
+        if isinstance(part, Product):  # one factor is enough
+            return next(filter(np.any, map(self.direction, part.kernels)), found)
+        found[self.slots.get(id(part), [])] = 1
+        return found
+
+    def resize(self, part: Any, wanted: float | None, noise: float | None = None) -> float:
+        """Set the variances so that k(x, x) is near `wanted`, if they can, and return it. None leaves the choice."""
+        noise = noise or (self.noise_variance if wanted else _NOISE)
+        if id(part) in self.slots:
+            if isinstance(part, White):
+                part.noise, self.noise[self.slots[id(part)]] = noise, 1
+            else:
+                part.value = wanted or 1.0
+        elif isinstance(part, On | OnSphere):
+            return self.resize(part.kernel, wanted, noise)
+        elif isinstance(part, Sum):
+            fixed = [term for term in part.kernels if not self.direction(term).any()]
+            size = sum(self.resize(term, wanted, noise) for term in fixed)
+            if wanted is None and size:  # the other terms follow these
+                wanted, noise = size, _NOISE * size
+            others = [term for term in part.kernels if self.direction(term).any()]
+            return size + sum(self.resize(term, (wanted or 1) / len(others), noise) for term in others)
+        elif isinstance(part, Product):
+            scaled = next((factor for factor in part.kernels if self.direction(factor).any()), None)
+            size = math.prod(self.resize(factor, None) for factor in part.kernels if factor is not scaled)
+            if scaled is None or not 1e-150 < size < 1e150:
+                return size
+            is_noise = any(isinstance(factor, White) for factor in part.kernels if factor is not scaled)
+            return size * self.resize(scaled, (noise if is_noise else wanted or 1) / size, noise / size)
+        elif isinstance(part, Wrapper):
+            self.resize(part.kernel, None)
+        return self.inputs.mean_diagonal(part) if self.inputs.has(part) else 1.0

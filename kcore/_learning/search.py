@@ -1,0 +1,88 @@
+"""Maximising a likelihood or an alignment. Each may have several peaks, and is flat far from the data's scales."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from kcore._learning.scales import Scales
+
+_LESS_NOISE = math.log(0.02)
+_NEAR = 1  # in theta
+
+
+class Point(NamedTuple):
+    theta: np.ndarray
+    value: float
+
+
+class Peak(NamedTuple):
+    theta: np.ndarray
+    value: float
+    n_iterations: int
+    #: If L-BFGS did not converge, its reason.
+    failure: str
+
+
+#: Returns the value at a theta, or at a better one that costs no more. Where it is undefined, the value is -inf.
+Evaluate = Callable[[np.ndarray], Point]
+
+
+def lbfgs(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    start: np.ndarray,
+    bounds: np.ndarray,
+    gtol: float = 1e-5,
+    maxiter: int = 15_000,
+) -> Peak:
+    """Climb from the start. The objective returns a value, which is -inf where it is undefined, and its gradient."""
+    start = start.clip(*bounds.T)
+    first, slope = objective(start)
+    if not np.isfinite(first):
+        return Peak(start, -np.inf, 0, "")
+    # The first step is as long as the gradient. In these units it is at most 1 in theta, and doesn't leap to a plateau.
+    unit = math.sqrt(max(1.0, np.abs(slope).max()))
+
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(start + step / unit) if step.any() else (first, slope)
+        # After an infinite loss L-BFGS stops, and reports success. After a high one it takes a shorter step.
+        return -value if np.isfinite(value) else -first + 1 + abs(first), -gradient / unit
+
+    box, options = (bounds - start[:, None]) * unit, {"gtol": gtol / unit, "maxiter": maxiter}
+    result = optimize.minimize(loss, 0 * start, method="L-BFGS-B", jac=True, bounds=box, options=options)
+    failure = "" if result.success else result.message.rstrip(": ")
+    return Peak(np.clip(start + result.x / unit, *bounds.T), -result.fun, result.get("nit", 0), failure)
+
+
+def unclimbed_start(scales: Scales, evaluate: Evaluate, peaks: Iterable[Point | Peak]) -> np.ndarray | None:
+    """The best start at the data's own scales, or None if it lies on the slope of a peak that is known."""
+    start = _best_start(scales, evaluate)
+    is_known = start.value == -np.inf or any(_is_on_slope(start, peak, evaluate) for peak in peaks)
+    return None if is_known else start.theta
+
+
+def _best_start(scales: Scales, evaluate: Evaluate) -> Point:
+    """Scan each parameter in turn, with the others at their best so far, and at two levels of noise."""
+    points: dict[bytes, Point] = {}
+
+    def value(theta: np.ndarray) -> float:
+        if theta.tobytes() not in points:
+            points[theta.tobytes()] = evaluate(theta.clip(*scales.bounds.T))
+        return points[theta.tobytes()].value
+
+    best = scales.natural
+    for scan in scales.scans or [np.zeros((1, len(best)))]:
+        others = np.where(scan.any(axis=0) | (scales.noise != 0), scales.natural, best)
+        tried = [*(others + scan), *(others + scan + _LESS_NOISE * scales.noise)]
+        best = max([*tried, best] if points else tried, key=value)
+    return points[best.tobytes()]
+
+
+def _is_on_slope(start: Point, peak: Point | Peak, evaluate: Evaluate) -> bool:
+    """Whether the peak is higher, and is near or has no valley halfway to it."""
+    if start.value > peak.value:
+        return False
+    way = peak.theta - start.theta
+    return np.abs(way).max() < _NEAR or start.value <= evaluate(start.theta + way / 2).value <= peak.value

@@ -1,0 +1,146 @@
+"""What every estimator promises, on each of its routes: order, units, weights and copies, and honest uncertainty."""
+
+import numpy as np
+import pytest
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.utils.validation import has_fit_parameter
+
+from tests.estimators.routes import ESTIMATORS, NOISE, ROUTES, assert_same, each, has_std, points_of
+
+POINTS, NEW = points_of(120), points_of(40, seed=1)
+MANY_NEW = points_of(1000, seed=2)
+
+
+def is_sampled(route):
+    """Whether random folds or a random order of the rows enter the result."""
+    return route.name in ("probability", "neighbors")
+
+
+def test_every_estimator_has_routes():
+    assert {route.estimator for route in ROUTES} == set(ESTIMATORS) >= {"SVC", "KernelPCA"}
+    assert len({route.id for route in ROUTES}) == len(ROUTES)
+
+
+# Order.
+
+
+@each(
+    ruled_out={
+        "ties between neighbours go to the earlier row": ["NeighborsTransformer-tokens"],
+        "the true decision is 0 on all rows": ["OneClassSVM-linear", "OneClassSVM-tokens"],
+    }
+)
+def test_the_order_of_the_rows_changes_nothing(route):
+    y = route.targets(POINTS)
+    expected = route.answer(route.fit(POINTS, y), NEW)
+    for order in (np.argsort(y, kind="stable"), np.argsort(POINTS[:, 0])):
+        found = route.answer(route.fit(POINTS[order], y[order]), NEW)
+        assert_same(found, expected, 0.15 if is_sampled(route) else 0.01)
+
+
+# Units.
+
+HAS_AN_ORIGIN = {
+    "without an intercept or centring, a linear kernel passes through the origin": [
+        "GaussianProcessRegressor-linear",
+        "GramTransformer-linear",
+        "KernelRidge-default",
+        "KernelRidge-linear",
+        "OneClassSVM-linear",
+    ],
+    "the tokens and the category are made from the numbers": ["tokens", "table"],
+}
+
+
+@each(ruled_out=HAS_AN_ORIGIN)
+def test_a_shift_of_the_rows_changes_nothing(route):
+    y = route.targets(POINTS)
+    assert_same(route.answer(route.fit(POINTS + 1.7e9, y), NEW + 1.7e9), route.answer(route.fit(POINTS, y), NEW))
+
+
+def learns_scales(route):
+    model = route.make()
+    is_by_variance = model.get_params().get("gamma") == "scale" and model.kernel == "rbf"
+    return route.name == "table" or is_by_variance or (has_std(model) and route.name != "tokens")
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e9])
+@each(learns_scales, {"the bounds of scikit-learn's kernels stay": ["theirs"]})
+def test_learned_scales_follow_the_unit_of_the_rows(route, unit):
+    y = route.targets(POINTS)
+    assert_same(route.answer(route.fit(POINTS * unit, y), NEW * unit), route.answer(route.fit(POINTS, y), NEW))
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e8])
+@each(lambda route: is_regressor(route.make()))
+def test_predictions_follow_the_unit_of_the_targets(route, unit):
+    y, model = route.targets(POINTS), route.make()
+    in_units_of_y = {name: value * unit for name, value in model.get_params().items() if name in ("C", "epsilon")}
+    found = route.answer(route.fit(POINTS, y * unit, route.make(**in_units_of_y)), NEW)
+    assert_same(found / unit, route.answer(route.fit(POINTS, y), NEW))
+
+
+# Weights and copies.
+
+
+@pytest.mark.parametrize("shift", [0, 1.7e9])
+@each(lambda route: has_fit_parameter(route.make(), "sample_weight"))
+def test_a_row_of_weight_0_is_absent(route, shift):
+    y, places = route.targets(POINTS), [0, 0, 0, 60, 120]
+    shift *= not any({route.id, route.name} & set(names) for names in HAS_AN_ORIGIN.values())
+    rows, weights = np.insert(POINTS + shift, places, -9999, axis=0), np.insert(np.ones(len(y)), places, 0)
+    found = route.fit(rows, np.insert(y, places, y.max()), sample_weight=weights)
+    assert_same(route.answer(found, NEW + shift), route.answer(route.fit(POINTS + shift, y), NEW + shift), 1e-9)
+
+
+@each()
+def test_copies_of_a_row_get_one_answer(route):
+    y, rows = route.targets(POINTS), np.append(np.arange(120), [7] * 5 + [8, 9])
+    model = route.fit(POINTS[rows], y[rows])
+    found = route.answer(model, np.vstack([POINTS[[7, 7]], NEW]))
+    assert np.isfinite(found).all() and np.ptp(found) > 0
+    assert np.allclose(found[0], found[1], rtol=1e-6, atol=1e-6 * np.ptp(found))
+    if hasattr(model, "score"):
+        test = route.form(MANY_NEW), route.targets(MANY_NEW, seed=1)
+        assert model.score(*test) > route.fit(POINTS, y).score(*test) - 0.03
+
+
+@pytest.mark.parametrize("copies", [1, 30])
+@each(lambda route: is_outlier_detector(route.make()))
+def test_at_most_a_fraction_nu_of_the_rows_are_outliers(route, copies):
+    rows, model = POINTS[: 120 // copies].repeat(copies, axis=0), route.make()
+    model.set_params(nu=model.nu / 10)
+    assert (route.fit(rows, None, model).predict(route.form(rows)) < 0).mean() <= model.nu
+
+
+# Honest uncertainty.
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+@each(lambda route: is_classifier(route.make()) and hasattr(route.make(), "predict_proba"))
+def test_probabilities_favour_the_predicted_class_and_are_calibrated(route, n_classes):
+    points = points_of(400)
+    points = points[np.argsort(points[:, 0])]
+    model = route.fit(points, route.targets(points, n_classes))
+    X, y = route.form(MANY_NEW), route.targets(MANY_NEW, n_classes, seed=1)
+    probabilities = model.predict_proba(X)
+    assert np.allclose(probabilities.sum(axis=1), 1)
+    assert (probabilities.argmax(axis=1) == model.predict(X)).mean() > 0.9
+    assert abs(probabilities.max(axis=1).mean() - (probabilities.argmax(axis=1) == y).mean()) < 0.1
+
+
+@pytest.mark.parametrize(("unit", "mean"), [(1, 0), (1, 20), (1e8, 0)])
+@each(
+    lambda route: has_std(route.make()),
+    {
+        "the default kernel has no term for noise": ["GaussianProcessRegressor-default"],
+        "the kernel can't follow the signal, so its errors are not normal": ["linear", "tokens"],
+    },
+)
+def test_95_percent_intervals_hold_about_95_percent(route, unit, mean):
+    points = points_of(200)
+    model = route.fit(points, unit * (mean + route.targets(points)))
+    predicted, std = model.predict(route.form(MANY_NEW), return_std=True)
+    errors = predicted - unit * (mean + route.targets(MANY_NEW, seed=1))
+    assert 0.9 < (np.abs(errors) < 1.96 * std).mean() < 0.985
+    assert errors.std() < 2 * NOISE * unit
