@@ -17,8 +17,8 @@ IDS = {"id": [f"p{n}" for n in range(30)]}
 SHUFFLED = pa.Table.from_pandas(pd.DataFrame(X).iloc[[2, 0, 1]])
 
 WARNINGS = {
-    "hold a pandas index": lambda: kc.RBF()(SHUFFLED),
-    "__index_level_0__": lambda: kc.Gower().fit(SHUFFLED),
+    "like a saved index": lambda: kc.RBF()({"Unnamed: 0": y}),
+    "Unnamed: 0": lambda: kc.Gower().fit({"Unnamed: 0": y}),
     "like an id": lambda: kc.Gower().fit(IDS),
     "hardly ever matches": lambda: (2 * kc.Gower().on("id"))(IDS),
     "leaves out": lambda: kc.Gower()({"a": [1, 2], "b": [None, None]}),

@@ -1,7 +1,7 @@
 """What all kernels share: the public methods, and the hooks that a kernel fills in."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from numbers import Real
 from typing import Any, Literal, Self, overload
 
@@ -274,7 +274,10 @@ class Kernel(Learnable):
         raise TypeError(f"only Linear, Polynomial and AllSubsets have an explicit feature map, not {self!r}")
 
     def fit(self, X: Any) -> Self:
-        """Learn from X what the kernel needs, such as ranges, and return the kernel. Most kernels need no fit."""
+        """Learn from X what the kernel needs, such as ranges, and return the kernel. Most kernels need no fit.
+
+        If X is a table, the kernel also remembers the order of its columns, and reads later tables in that order.
+        """
         self._fit(inputs_on(Side(Sample("X", X))))
         return self
 
@@ -452,7 +455,26 @@ class Kernel(Learnable):
         return None
 
     def _fit(self, inputs: Inputs) -> None:
-        """Set `_fitted` from X."""
+        """Set `_fitted` from X. By default that is the order of a table's columns, as a tuple."""
+        if self._reads == "nothing" or inputs.keeps_fit_of(self):
+            return
+        self.__dict__.pop("_fitted", None)
+        if len(labels := inputs.ask(lambda x, y: x.labels) or ()) > 1:
+            self._fitted = tuple(labels)
+
+    def _needs_fit(self) -> bool:
+        """Whether this kernel itself, apart from its parts, compares two samples only once it is fitted."""
+        return False
+
+    @property
+    def _column_order(self) -> tuple[Hashable, ...] | None:
+        return self._fitted if type(self._fitted) is tuple else None
+
+    def _needs_its_columns(self) -> bool:
+        """Whether the kernel tells columns apart by position, and so can't read a table with other names."""
+        settings = self.get_params(deep=False).values()
+        is_positional = any(callable(each) or np.iterable(each) for each in settings)
+        return self._reads == "vectors" and is_positional and not self.is_radial()
 
 
 def _checked_width(n_features: int | None) -> int | None:

@@ -67,7 +67,7 @@ class Call:
     def support(self, plan: Plan, threshold: float = 0.0) -> Support | None:
         """A set of pairs outside which |k| <= threshold, or None if none is known."""
         compilation = Compilation(self.pair, {}, stays_single=plan.dtype == np.float32)
-        return self.compiler.kernel._support(Inputs(compilation, self.pair.is_one_sample), threshold)
+        return Inputs(compilation, self.pair.is_one_sample).support(self.compiler.kernel, threshold)
 
     def operator(self) -> KernelOperator:
         plan = self.plan()
@@ -126,9 +126,16 @@ def warn_if_at_bounds(kernel: Any) -> None:
 
 
 def is_fitted(kernel: Any) -> bool:
-    return any(part._fitted is not None for _, part in kernel._walk())
+    """Whether a part that learns from data has a fit or, if there is no such part, whether any part has."""
+    return any(part._fitted is not None for part in learning_parts(kernel) or parts_of(kernel).values())
+
+
+def complete_fit(kernel: Any, X: Any) -> Any:
+    """Fit on X, in place, the parts that aren't fitted yet. Returns the kernel."""
+    kernel._fit(inputs_on(Side(Sample("X", X)), keeps_fits=True))
+    return kernel
 
 
 def learning_parts(kernel: Any) -> list[Any]:
-    """The parts that learn something in `fit` themselves, rather than only fitting the kernels inside them."""
-    return [part for _, part in kernel._walk() if part._fit.__qualname__ != "Kernel._fit" and not part._parts()]
+    """The parts that learn statistics in `fit`, rather than only the columns' order or the kernels inside them."""
+    return [part for _, part in kernel._walk() if part._needs_fit()]

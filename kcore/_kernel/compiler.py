@@ -12,7 +12,7 @@ from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Leaf, Node
 from kcore._graph.terms import VERY_WIDE
-from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
+from kcore._kernel.inputs import Compilation, Inputs, Question, points_of, shifted_points_of
 from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import lazy
 from kcore._prepare.copies import copied
@@ -127,7 +127,7 @@ class Compiler:
         if not (n_pairs and 0 < width == y_width <= VERY_WIDE) or is_large(n_rows, n_columns, width):
             return None
         if not are_arrays:
-            X, Y = as_arrays(X, Y) or (None, None)
+            X, Y = as_arrays(X, Y, self._column_orders) or (None, None)
         if X is None or (dtype := X.dtype) != Y.dtype:
             return None
         key = width, dtype, is_one_sample
@@ -145,6 +145,10 @@ class Compiler:
     def _reads_rows(self) -> bool:
         """Whether every part reads whole rows of numbers: none takes objects, and none picks columns."""
         return all(part._reads != "objects" and "columns" not in part._parameters for _, part in self.kernel._walk())
+
+    @lazy
+    def _column_orders(self) -> set[tuple[Hashable, ...]]:
+        return {part._column_order for _, part in self.kernel._walk()} - {None}
 
     def _template(self, width: int, dtype: np.dtype, is_one_sample: bool) -> _Template | None:
         if dtype not in precision.DTYPES[: precision.EXTENDED]:
@@ -168,7 +172,7 @@ def _reads_rows_as_given(node: Node) -> bool:
         return False
     # Such a term's encodings only check the domain.
     reads = [each.arguments[0] for each in node.reads] if node.term.shows_domain else node.reads
-    return all(each is points_of(SAMPLE) for each in reads)
+    return all(each in (points_of(SAMPLE), shifted_points_of(SAMPLE)) for each in reads)
 
 
 class _NotPlain(Exception):

@@ -15,10 +15,11 @@ from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
-from kcore._prepare.columns import mistaken_for_labels, resolve, select
+from kcore._prepare.columns import labels_for, mistaken_for_labels, on_labels, resolve, select
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
+from kcore._prepare.support import Support
 
 T = TypeVar("T")
 #: A function of a call's two sides that returns something small and comparable, such as a width.
@@ -65,11 +66,30 @@ class Inputs:
     _is_square: bool | None = None
     #: Whether the rows are made by a kernel, and so are read as float64 whatever the result's dtype is.
     _is_made: bool = False
+    #: Whether only the differences between rows matter, so that long integers can be read about an origin.
+    _is_stationary: bool = False
+
+    def seen_by(self, kernel: Any) -> "Inputs":
+        """These inputs as one kernel reads them, with the columns of tables in the order of its fit."""
+        inputs, order = self, kernel._column_order
+        if order is not None and self.ask(lambda x, y: any(each.labels not in (None, list(order)) for each in (x, y))):
+            x, y = (Encoding(_in_fitted_order, each, order, kernel._needs_its_columns()) for each in (self.x, self.y))
+            inputs = replace(self, x=x, y=y)
+        is_stationary = not kernel._parts() and kernel._traits(None).is_stationary
+        return inputs if is_stationary == self._is_stationary else replace(inputs, _is_stationary=is_stationary)
 
     def node(self, kernel: Any) -> Node:
         """The kernel's graph on these inputs, built once. The memo holds the kernel so that its id isn't reused."""
-        self.compilation.parts.setdefault(id(kernel), self)
-        return self.once(id(kernel), lambda: (kernel._build(self), kernel))[0]
+
+        def build() -> tuple[Node, Any]:
+            self.compilation.parts.setdefault(id(kernel), own := self.seen_by(kernel))
+            return kernel._build(own), kernel
+
+        return self.once(id(kernel), build)[0]
+
+    def support(self, kernel: Any, threshold: float) -> Support | None:
+        """A set of pairs outside which |k| <= threshold, or None if none is known."""
+        return kernel._support(self.seen_by(kernel), threshold)
 
     def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:
         """A parameter, or `value` in its place, with its positions in theta if the graph is for a gradient."""
@@ -114,7 +134,7 @@ class Inputs:
 
     def vectors(self, as_given: bool = False) -> Vectors:
         """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
-        return self.once("vectors", self._read_vectors)[not as_given]
+        return self.once(("vectors", self._is_stationary), self._read_vectors)[not as_given]
 
     def encoded(self, function: Callable[..., Any], *arguments: Any) -> tuple[Encoding, Encoding]:
         """`function(sample, *arguments)` for each side, for a kernel that reads its own input, in float64."""
@@ -126,7 +146,7 @@ class Inputs:
         if not self.compilation.reads and self.ask(_hold_objects):
             self.count_read(is_single=False)
         elif not self.compilation.reads:
-            self.vectors()
+            replace(self, _is_stationary=True).vectors()
 
     def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Inputs":
         """These inputs restricted to some columns."""
@@ -164,7 +184,8 @@ class Inputs:
             self.compilation.reads.add(is_single and self.compilation.stays_single)
 
     def _read_vectors(self) -> tuple[Vectors, Vectors]:
-        points = points_of(self.x), points_of(self.y)
+        read = shifted_points_of if self._is_stationary else points_of
+        points = read(self.x), read(self.y)
         n_features, are_single, are_sparse = self.ask_sides(partial(_form, points))
         is_single = all(are_single) and self.compilation.stays_single and not self._is_made
         self.count_read(is_single)
@@ -181,24 +202,49 @@ def points_of(sample: Encoding) -> Encoding:
     return Encoding(_points, sample, of_lead(sample))
 
 
+def shifted_points_of(sample: Encoding) -> Encoding:
+    """Like `points_of`, but long integers keep their exact differences, and lose their origin."""
+    return Encoding(_shifted_points, sample, of_lead(sample))
+
+
 def _in_own_order(adjoint: np.ndarray, sample: Sample, lead: Sample) -> np.ndarray:
     if sample.labels is None or lead.labels is None or sample.labels == lead.labels:
         return adjoint
-    return adjoint[:, list(map(lead.labels.index, sample.labels))]
+    return on_labels(adjoint, lead.labels, sample.labels)
 
 
 @pulled_back_by(_in_own_order)
 def _points(sample: Sample, lead: Sample) -> Points:
-    if sample is lead:
-        return lead.points()
-    n_features = lead.points().n_features
-    points = (sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)).points()
-    if points.n_features != n_features:
+    return (lead if sample is lead else _matched(sample, lead)).points()
+
+
+@pulled_back_by(_in_own_order)
+def _shifted_points(sample: Sample, lead: Sample) -> Points:
+    return (lead if sample is lead else _matched(sample, lead)).shifted_points(lead)
+
+
+def _matched(sample: Sample, lead: Sample) -> Sample:
+    """The sample with the leading side's columns."""
+    n_features = lead.floats().n_features
+    matched = sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)
+    if matched.floats().n_features != n_features:
         raise ValueError(
-            f"{lead.name} has {n_features} features (columns) but {sample.name} has {points.n_features}; "
+            f"{lead.name} has {n_features} features (columns) but {sample.name} has {matched.width}; "
             "pass the same ones in both"
         )
-    return points
+    return matched
+
+
+def _from_fitted_order(adjoint: np.ndarray, sample: Sample, order: tuple[Hashable, ...], is_needed: bool) -> np.ndarray:
+    return _in_own_order(adjoint, sample, _in_fitted_order(sample, order, is_needed))
+
+
+@pulled_back_by(_from_fitted_order)
+def _in_fitted_order(sample: Sample, order: tuple[Hashable, ...], is_needed: bool) -> Sample:
+    """A table with other names is refused if the fitted ones are needed, and otherwise stays as it is."""
+    if is_needed or set(sample.labels or ()) == set(order):
+        return sample.reordered(list(order), "the table that the kernel was fitted on")
+    return sample
 
 
 def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[bool, bool], tuple[bool, bool]]:
@@ -239,7 +285,7 @@ def _member(sample: Sample, index: int, count: int) -> Sample:
 
 def _selection(columns: Any, fitted: Sequence[Hashable] | None, samples: tuple[Encoding, Encoding], pair: Pair) -> Any:
     lead, (x, y) = pair.x.lead.get(samples[0]), pair.read(samples)
-    labels = fitted or lead.labels or x.labels or y.labels
+    labels = fitted or labels_for(columns, lead) or labels_for(columns, x) or labels_for(columns, y)
     selection = resolve(columns, labels, len(labels) if labels else lead.grid().shape[1], pair.x.sample.name)
     if labels and not fitted and (message := mistaken_for_labels(columns, selection, labels)):
         pair.x.warn(message)

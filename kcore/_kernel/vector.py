@@ -135,13 +135,24 @@ def is_uniform(value: Any) -> bool:
 
 
 def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> Region:
-    return Region(vectors, inputs.pair.read((vectors.x, vectors.y)), slopes, **options)
+    region = Region(vectors, inputs.pair.read((vectors.x, vectors.y)), slopes, **options)
+    is_extended = not vectors.is_sparse and any(points.values.dtype.char == "g" for points in region.points)
+    return _in_float64(region) if is_extended else region
 
 
-def read_vectors(X: Any) -> tuple[Side, Vectors]:
+def _in_float64(region: Region) -> Region:
+    """Searches run in float64, so round the points, and widen the region by as much as that can move a pair."""
+    rounded = {points: Points(points.values.astype(np.float64)) for points in region.points}
+    x, y = map(rounded.__getitem__, region.points)
+    errors = sum(np.spacing(abs(points.values).max(axis=0, initial=0)) for points in (x, y))
+    slopes = region.slopes / (1 + float(np.linalg.norm(errors * region.slopes)))
+    return Region(Vectors(x, y, x.n_features), (x, y), slopes, region.is_box)
+
+
+def read_vectors(kernel: Kernel, X: Any) -> tuple[Side, Vectors]:
     """Read X as numbers, for a feature map."""
     side = Side(Sample("X", X))
-    return side, inputs_on(side).vectors()
+    return side, inputs_on(side).seen_by(kernel).vectors()
 
 
 def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:

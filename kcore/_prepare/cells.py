@@ -11,6 +11,7 @@ import numpy as np
 
 from kcore._prepare.long_integers import EXACT_LIMIT
 from kcore._prepare.numbers import is_number
+from kcore._prepare.text import date_in, number_in
 
 NUMBER, DATE, ZONED_DATE, DURATION = "numbers", "dates", "dates with a time zone", "durations"
 
@@ -78,6 +79,15 @@ def quantity(cell: Any) -> tuple[str, int | float] | None:
         size, offset = size + _since_midnight(cell), cell.utcoffset()
         return (DATE, size) if offset is None else (ZONED_DATE, size - round(offset.total_seconds()) * 10**9)
     return quantity(cell.start_time) if type(cell).__name__ == "Period" else None
+
+
+def spelled_quantity(cell: Any) -> tuple[str, int | float] | None:
+    """Like `quantity`, but text may spell a number, or a date that starts with its year."""
+    if not isinstance(cell, str):
+        return quantity(cell)
+    if (date := date_in(cell)) is not None:
+        return ZONED_DATE if date[0] else DATE, date[1]
+    return quantity(number_in(cell))
 
 
 def _since_midnight(time: dt.time | dt.datetime) -> int:
@@ -154,7 +164,7 @@ class About(Span):
     tolerance: Any
 
     def _check(self) -> None:
-        centre, margin = quantity(self.value), quantity(self.tolerance)
+        centre, margin = spelled_quantity(self.value), quantity(self.tolerance)
         unit = NUMBER if centre is None or centre[0] == NUMBER else DURATION
         if margin is None or margin[0] != unit or not 0 <= margin[1] < math.inf:
             raise ValueError(f"{self!r} needs a tolerance that is finite, not negative, and in {unit}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.vectors import scattered
+from kcore._prepare.headers import advice_on_separator, separator_in
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import select_columns
 from kcore._warnings import calling_estimator
@@ -26,6 +27,17 @@ def is_one_column(columns: Any) -> bool:
 
 def has_names(columns: Any) -> bool:
     return isinstance(columns, str) or (np.iterable(columns) and any(isinstance(item, str) for item in columns))
+
+
+def labels_for(columns: Any, sample: Sample) -> list[Hashable] | None:
+    """The sample's labels, followed by those of its stored index that `columns` asks for by name."""
+    if sample.table is None or not sample.table.index:
+        return sample.labels
+    return [*sample.table, *(item for item in _listed(columns) if item in sample.table.index)]
+
+
+def _listed(columns: Any) -> Any:
+    return [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
 
 
 def check_columns(subject: str, columns: Any) -> None:
@@ -57,12 +69,15 @@ def _position(item: Any, labels: Sequence[Hashable] | None, width: int, owner: s
     if not isinstance(item, str):
         if not -width <= item < width:
             hint = "; integers are positions, even where they are labels too" if item in set(labels or ()) else ""
-            raise ValueError(f"{owner} has {width} columns, so there is none at position {item}{hint}")
+            advice = advice_on_separator(separator_in(labels))
+            raise ValueError(f"{owner} has {width} columns, so there is none at position {item}{hint}.{advice}")
         return int(item) % width
     if labels is None:
         raise ValueError(f"{owner} has no column names to find {item!r} among{_how_to_get_names()}")
     if item not in labels:
-        raise ValueError(f"{owner} has no column {item!r}, only {list(labels)}")
+        raise ValueError(
+            f"{owner} has no column {item!r}, only {list(labels)}.{advice_on_separator(separator_in(labels))}"
+        )
     return labels.index(item)
 
 
@@ -83,8 +98,7 @@ def _how_to_get_names() -> str:
 
 def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:
     """The text of a warning if integers pick different columns as positions than as labels, and otherwise ""."""
-    items = [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
-    pairs = zip(items, selection.labels or (), strict=False)
+    pairs = zip(_listed(columns), selection.labels or (), strict=False)
     for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):
         if item not in {label} and item in set(labels):
             return (
@@ -98,7 +112,14 @@ def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Has
 def _among_all(adjoint: np.ndarray, sample: Sample, selection: Selection) -> np.ndarray:
     if sample.labels is None or selection.labels is None:
         return scattered(adjoint, selection.width, selection.positions)
-    return scattered(adjoint, len(sample.labels), list(map(sample.labels.index, selection.labels)))
+    return on_labels(adjoint, selection.labels, sample.labels)
+
+
+def on_labels(adjoint: np.ndarray, own: Sequence[Hashable], labels: Sequence[Hashable]) -> np.ndarray:
+    """A derivative in the columns `own`, as one in the columns `labels`. Those that it lacks get 0."""
+    positions = {label: position for position, label in enumerate(labels)}
+    # A stored index isn't among the labels, and goes to a spare column.
+    return scattered(adjoint, len(labels) + 1, [positions.get(label, len(labels)) for label in own])[:, :-1]
 
 
 @pulled_back_by(_among_all)
@@ -107,7 +128,9 @@ def select(sample: Sample, selection: Selection) -> Sample:
     if sample.table is not None and selection.labels is not None:
         absent = [label for label in selection.labels if label not in sample.table]
         if absent:
-            raise ValueError(f"{sample.name} lacks the columns {absent}; it has {sample.labels}")
+            raise ValueError(
+                f"{sample.name} lacks the columns {absent}; it has {sample.labels}.{sample.advice_on_separator}"
+            )
         return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column)
     grid = sample.grid()
     if grid.shape[1] != selection.width:

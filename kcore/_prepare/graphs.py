@@ -1,6 +1,7 @@
 """networkx graphs and adjacency matrices, as lists of edges with numbered labels."""
 
 from collections.abc import Callable, Hashable, Mapping
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from kcore._prepare import numbers
 from kcore._prepare.sample import Sample
 from kcore._prepare.sequences import as_sequence, is_missing, refuse_if_missing, symbol_codes, translation
+from kcore._warnings import warn
 
 UNLABELLED = -1
 
@@ -44,9 +46,29 @@ class Graphs:
         self._alphabet: dict[Hashable, int] = {}
         #: For errors: where the first graph with, and the first without, each kind of label was found.
         self._first: dict[tuple[str, bool], str] = {}
+        #: For vertices and for edges: the names of the networkx attributes that hold single values.
+        self._found: dict[str, set[Hashable]] = {"vertex": set(), "edge": set()}
         if _is_networkx(sample.data):
             raise TypeError(f"{sample.name} must be a list of graphs, not one graph; pass [{sample.name}]")
         self.rows = [self._graph(f"{sample.name}'s row {row}", cell) for row, cell in enumerate(sample.objects())]
+        self._warn_of_unread_attributes(sample.name)
+
+    def _warn_of_unread_attributes(self, owner: str) -> None:
+        """Warn if the graphs count as unlabelled or unweighted, but may hold labels or weights under another name."""
+        for kind, attribute in self._attributes.items():
+            unread = self._found[kind] - ({"weight", self._weight} if kind == "edge" else set())
+            if unread and attribute is not None and (kind, True) not in self._first:
+                names = sorted(unread, key=str)
+                warn(
+                    f"{owner}'s graphs have no {kind} attribute {attribute!r}, so they count as unlabelled, although "
+                    f"they have {names}. Name the one that holds the labels, as in {kind}_label={names[0]!r}, or pass "
+                    f"{kind}_label=None to ignore them without this warning."
+                )
+        if self._weight not in (None, "weight", *self._found["edge"]) and self._found["edge"]:
+            warn(
+                f"{owner}'s graphs have no edge attribute {self._weight!r}, so all weights are 1, although they have "
+                f"{sorted(self._found['edge'], key=str)}. Name the one that holds the weights, or pass weight=None."
+            )
 
     def relabelling(self, other: "Graphs") -> Callable[[Graph], Graph]:
         """A function that renumbers the labels of one of these graphs to match the other side's numbering."""
@@ -88,6 +110,7 @@ class Graphs:
     def _attribute(self, where: str, kind: str, items: list[tuple[Any, Mapping[str, Any]]]) -> list[Any] | None:
         """The label of each vertex or edge, or None if none has one. A name other than the default must be present."""
         name = self._attributes[kind]
+        self._found[kind].update(key for _, data in items for key, value in data.items() if _is_single(value))
         if name is None or (name == "label" and not any(name in data for _, data in items)):
             return None
         for item, data in items:
@@ -146,6 +169,11 @@ def _require_all_or_none(first: dict[tuple[str, bool], str]) -> None:
                 f"{first[kind, True]} has {kind} labels but {first[kind, False]} has none; "
                 f"label every graph, or pass {kind}_label=None"
             )
+
+
+def _is_single(value: Any) -> bool:
+    """Whether the value could be a label. Positions and other vectors are not."""
+    return isinstance(value, str | int | float | bytes | np.generic | Enum)
 
 
 def _is_networkx(value: Any) -> bool:

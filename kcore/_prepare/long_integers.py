@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._prepare.numbers import Source, as_array, column_cells, is_number
-from kcore._prepare.tables import Table
+from kcore._prepare.numbers import Source, as_array, as_csr, column_cells, is_number
+from kcore._prepare.points import Points
+from kcore._prepare.tables import Table, as_table
 from kcore._warnings import warn
 
 #: Below this, float64 holds every integer.
@@ -26,34 +27,122 @@ def as_written(data: Any, array: np.ndarray) -> np.ndarray:
 
 def warn_if_rounded(source: Source, data: Any, table: Table | None) -> None:
     """Warn of the first integer that float64 rounds. The data must already have been read as finite numbers."""
-    if table is not None:
-        columns = [as_written(column, column_cells(source.name, column)) for column in table.values()]
-        found = [(row, index, cell) for index, cells in enumerate(columns) for row, cell in _first_rounded(cells)]
-    elif sparse.issparse(data):
+    if sparse.issparse(data):
         stored = data.tocoo()
-        found = [(stored.row[entry], stored.col[entry], cell) for entry, cell in _first_rounded(stored.data)]
+        found = [(stored.row[at], stored.col[at], stored.data[at]) for at in _rounded(stored.data, np.float64)[:1]]
     else:
-        grid = np.asarray(as_written(data, as_array(source.name, data)))
-        found = [(entry // grid.shape[1], entry % grid.shape[1], cell) for entry, cell in _first_rounded(grid)]
+        columns = enumerate(_columns(source, data, table))
+        found = [(row, index, cells[row]) for index, cells in columns for row in _rounded(cells, np.float64)[:1]]
     for row, column, cell in found[:1]:
         warn(
-            f"{source.name} has {cell} at {source.at(row, column)}, which float64 rounds to {float(cell):.0f}, so rows "
-            "that differ may be taken as equal. Subtract a common origin from such integers, or use Gower, which "
+            f"{source.name} has {int(cell)} at {source.at(row, column)}, which float64 rounds to {float(cell):.0f}, so "
+            "rows that differ may be taken as equal. Subtract a common origin from such integers, or use Gower, which "
             "keeps every digit. If the rounding is harmless, convert them to float first.",
             RuntimeWarning,
         )
 
 
-def _first_rounded(array: np.ndarray) -> list[tuple[int, int]]:
-    """The flat index and value of the first cell that rounding changes, if there is one."""
-    if array.dtype.kind not in "iuO":
-        return []
-    cells = np.asarray(array).ravel()
+def unrounded(data: Any, floats: Any) -> Any:
+    """`floats`, a finite array or CSR matrix made from `data`, or one of integers or objects if it has rounded any."""
+    if sparse.issparse(data):
+        return as_csr(data) if len(_rounded(as_csr(data).data, np.float64)) else floats
+    if max(floats.max(initial=0), -floats.min(initial=0)) < EXACT_LIMIT:
+        return floats
+    columns = _columns(Source("X"), data, as_table("X", data))
+    if not any(len(_rounded(cells, np.float64)) for cells in columns):
+        return floats
+    return np.stack(columns, axis=1, dtype=None if len({cells.dtype for cells in columns}) == 1 else object)
+
+
+def origin_of(source: Source, data: Any, table: Table | None, points: Points) -> dict[int, int]:
+    """The middle of each column of long integers that is further from 0 than it is wide, by the column's position."""
+    if points.is_sparse or not _has_integers(source, data, table, points):
+        return {}
+    columns, origin = _columns(source, data, table), {}
+    for index in _long_columns(points):
+        low, high = int(columns[index].min()), int(columns[index].max())
+        if columns[index].dtype.kind != "f" and min(abs(low), abs(high)) > high - low:
+            origin[index] = (low + high) // 2
+    return origin
+
+
+def shifted(source: Source, data: Any, table: Table | None, points: Points, origin: dict[int, int]) -> Points:
+    """`points` minus the origin, with the digits that reading `data` as floats has lost.
+
+    They are in long double if float64 still can't hold them. If long double can't either, there is a warning.
+    """
+    if not origin and not _has_integers(source, data, table, points):
+        return points
+    if points.is_sparse:
+        return _sparse_shifted(source, data, origin)
+    columns = _columns(source, data, table)
+    moved = {index: _minus(columns[index], origin.get(index, 0)) for index in {*origin, *_long_columns(points)}}
+    values = points.values.astype(_exact_type(source, data, table, list(moved.values())))
+    for index, cells in moved.items():
+        values[:, index] = cells
+    return Points(values)
+
+
+def _sparse_shifted(source: Source, data: Any, origin: dict[int, int]) -> Points:
+    matrix = sparse.csr_array(as_csr(data), copy=True)
+    matrix.sum_duplicates()
+    matrix = matrix.astype(np.longdouble if origin else _exact_type(source, data, None, [matrix.data]))
+    if origin:  # the leading side is dense
+        row = np.zeros((1, matrix.shape[1]), np.longdouble)
+        row[0, list(origin)] = list(origin.values())
+        matrix = (matrix - sparse.csr_array(row)[np.zeros(matrix.shape[0], int)]).sorted_indices()
+    return Points(matrix)
+
+
+def _has_integers(source: Source, data: Any, table: Table | None, points: Points) -> bool:
+    """Whether any long integer may be among the points."""
+    if points.largest < EXACT_LIMIT:
+        return False
+    arrays = [data] if sparse.issparse(data) else _columns(source, data, table)
+    return any(array.dtype.kind != "f" for array in arrays)
+
+
+def _columns(source: Source, data: Any, table: Table | None) -> list[np.ndarray]:
+    """The columns of dense data, with every digit that they were given with."""
+    if table is None:
+        return list(np.asarray(as_written(data, as_array(source.name, data))).T)
+    return [np.asarray(as_written(column, column_cells(source.name, column))) for column in table.values()]
+
+
+def _long_columns(points: Points) -> list[int]:
+    return np.flatnonzero((abs(points.values) >= EXACT_LIMIT).any(axis=0)).tolist()
+
+
+def _minus(cells: np.ndarray, origin: int) -> np.ndarray:
+    """Subtract without rounding any integer."""
+    if not origin or not len(cells):
+        return cells
+    if cells.dtype.kind in "iu" and max(origin - int(cells.min()), int(cells.max()) - origin) < 2**63:
+        return (cells.astype(np.uint64) - np.uint64(origin % 2**64)).view(np.int64)  # any wrap-around cancels
+    return np.array([(int(cell) if _is_whole(cell) else float(cell)) - origin for cell in cells.tolist()], object)
+
+
+def _is_whole(cell: Any) -> bool:
+    return is_number(cell) and cell == int(cell)
+
+
+def _exact_type(source: Source, data: Any, table: Table | None, columns: list[np.ndarray]) -> type:
+    """The narrower float type that holds these columns, which come from `data`. If neither does, warn."""
+    for dtype in (np.float64, np.longdouble):
+        if not any(len(_rounded(cells, dtype)) for cells in columns):
+            return dtype
+    warn_if_rounded(source, data, table)
+    return np.float64
+
+
+def _rounded(cells: np.ndarray, dtype: type) -> np.ndarray:
+    """The indices of the integers that this float type would change."""
+    if cells.dtype.kind not in "iuO":
+        return np.empty(0, np.intp)
+    long = np.flatnonzero(np.abs(cells.astype(np.float64)) >= EXACT_LIMIT)
     if cells.dtype == object:
-        long = np.flatnonzero(np.abs(cells.astype(np.float64)) >= EXACT_LIMIT)
-        rounded = long[[is_number(cell) and int(cell) != float(cell) for cell in cells[long]]]
+        sizes = np.array([abs(int(cell)) if is_number(cell) else 1 for cell in cells[long]], object)
     else:
-        sizes = np.abs(cells).astype(np.uint64)
-        # It is exact if its highest and lowest set bits are less than 53 apart.
-        rounded = np.flatnonzero((sizes >= EXACT_LIMIT) & (sizes >> 53 >= sizes & -sizes))
-    return [(int(index), int(cells[index])) for index in rounded[:1]]
+        sizes = np.abs(cells[long]).astype(np.uint64)
+    # An integer is exact if the significand reaches from its highest set bit to its lowest.
+    return long[sizes >> (np.finfo(dtype).nmant + 1) >= sizes & -sizes]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._core.native import is_canonical
+from kcore._prepare.headers import advice_on_separator, separator_in
 from kcore._prepare.plain_frames import as_floats
 from kcore._prepare.points import Points
 from kcore._prepare.tables import Frame, Table, as_table
@@ -35,9 +36,8 @@ class Source(NamedTuple):
 
     @property
     def advice_on_type(self) -> str:
-        return "Convert it to numbers, or " + (
-            "use Gower, which takes mixed tables." if self.suggests_gower else "drop it."
-        )
+        other = "use Gower, which takes mixed tables" if self.suggests_gower else "drop it"
+        return advice_on_separator(separator_in(self.labels)).lstrip() or f"Convert it to numbers, or {other}."
 
 
 def place(row: int, column: int, labels: Labels) -> str:

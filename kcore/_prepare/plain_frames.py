@@ -1,13 +1,14 @@
 """Converts pandas and polars frames of numbers to arrays, without a slow Python step for each column."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-#: The columns in which Arrow and Parquet keep a pandas index.
-STORED_INDEX = frozenset(f"__index_level_{level}__" for level in range(8))
+from kcore._prepare.headers import STORED_INDEX, UNNAMED, separator_in
 
+_SPECIAL_NAMES = STORED_INDEX | UNNAMED
 _NUMPY_TYPES = {type(np.dtype(code)): np.dtype(code).name for code in "?efd" + np.typecodes["AllInteger"]}
 # The polars types that convert to one NumPy array in any combination.
 _POLARS_TYPES = {"Boolean": "bool"} | {
@@ -19,6 +20,10 @@ _POLARS_TYPES = {"Boolean": "bool"} | {
 def is_plain_frame(data: Any) -> bool:
     """Whether the data is a pandas or polars frame with no repeated column name."""
     return is_polars_dataframe(data) or (is_pandas_dataframe(data) and data.columns.is_unique)
+
+
+def column_names(frame: Any) -> list[Hashable]:
+    return np.asarray(frame.columns, object).tolist() if is_pandas_dataframe(frame) else frame.columns
 
 
 def number_types(frame: Any) -> set[str]:
@@ -58,16 +63,17 @@ def plain_column(frame: Any, label: Any) -> np.ndarray | list[Any] | None:
     return column.to_list() if kind == "String" else None
 
 
-def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two plain frames with the same columns as arrays. None if their names or types might need a warning or error."""
+def as_arrays(X: Any, Y: Any, orders: Iterable[tuple[Hashable, ...]]) -> tuple[np.ndarray, np.ndarray] | None:
+    """Two plain frames with the same columns, in each of these orders, as arrays.
+
+    None if their names or types might need more: another order, a column left out, a warning or an error.
+    """
     if type(X) is not type(Y) or not is_plain_frame(X):
         return None
-    if is_pandas_dataframe(X):
-        is_alike, has_index = X.columns.equals(Y.columns), any(name in X for name in STORED_INDEX)
-    else:  # listing the names is slow, and so is `in`
-        is_alike = Y is X or X.columns == Y.columns
-        has_index = any(X.get_column(name, default=None) is not None for name in STORED_INDEX)
-    if has_index or not is_alike:
+    labels = column_names(X)
+    if (Y is not X and column_names(Y) != labels) or any(list(order) != labels for order in orders):
+        return None
+    if not _SPECIAL_NAMES.isdisjoint(labels) or separator_in(labels):
         return None
     arrays = []
     for frame in [X] if Y is X else [X, Y]:

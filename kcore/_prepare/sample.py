@@ -7,31 +7,37 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from kcore._prepare import numbers
-from kcore._prepare.long_integers import EXACT_LIMIT, may_be_rounded, warn_if_rounded
+from kcore._prepare import long_integers, numbers
+from kcore._prepare.headers import advice_on_separator, separator_in, warnings_about
+from kcore._prepare.long_integers import EXACT_LIMIT, may_be_rounded
 from kcore._prepare.points import Points
-from kcore._prepare.tables import (
-    Frame,
-    LazyTable,
-    Records,
-    Table,
-    as_column,
-    as_table,
-    select_columns,
-    warn_of_stored_index,
-)
+from kcore._prepare.tables import Frame, LazyTable, Records, as_column, as_table, select_columns
+from kcore._warnings import warn
 
 
 class Sample:
     """X or Y as given. It is read only when a kernel says what it needs: numbers, columns or objects."""
 
-    __slots__ = ("_grid", "_points", "_was_listed", "data", "is_column", "labels", "name", "parts", "table", "typed")
+    __slots__ = (
+        "_grid",
+        "_origin",
+        "_points",
+        "_was_listed",
+        "_was_rounded",
+        "data",
+        "is_column",
+        "labels",
+        "name",
+        "parts",
+        "table",
+        "typed",
+    )
 
     def __init__(self, name: str, data: Any, is_column: bool = False) -> None:
         self.name, self.data = name, data
         #: Whether it is one column, picked by a name or position without a list, so that each cell is an object.
         self.is_column = is_column
-        self.table: Table | None = (
+        self.table: LazyTable | None = (
             None if (type(data) is np.ndarray and data.ndim == 2) or sparse.issparse(data) else as_table(name, data)
         )
         self.labels: list[Hashable] | None = None if self.table is None else list(self.table)
@@ -41,17 +47,16 @@ class Sample:
         self.typed: dict[Hashable, Any] = {}
         self._points: Points | None = None
         self._grid: Any = None
-        self._was_listed = False
+        self._origin: dict[int, int] | None = None
+        self._was_listed = self._was_rounded = False
 
     def __len__(self) -> int:
         if self._points is not None:
             return self._points.values.shape[0]
         if self.parts is not None:
             return len(self.parts[0])
-        if isinstance(self.table, LazyTable):
-            return len(self.table.source)
         if self.table is not None:
-            return len(next(iter(self.table.values()), ()))
+            return self.table.n_rows
         return self.data.shape[0] if sparse.issparse(self.data) else len(self.data)
 
     @property
@@ -80,14 +85,35 @@ class Sample:
             return None
         return int(shape[1]) if len(shape) == 2 else None
 
-    def points(self) -> Points:
+    @property
+    def source(self) -> numbers.Source:
+        return numbers.Source(self.name, self.labels, suggests_gower=True)
+
+    def floats(self) -> Points:
+        """Its numbers, with long integers rounded in silence."""
         if self._points is None:
-            source = numbers.Source(self.name, self.labels, suggests_gower=True)
-            self._points = numbers.read_points(source, self.data, self.table)
-            warn_of_stored_index(self.name, source.labels)
-            if self._points.largest >= EXACT_LIMIT:
-                warn_if_rounded(source, self.data, self.table)
+            self._points = numbers.read_points(self.source, self.data, self.table)
+            if self.labels is not None:
+                for message in warnings_about(self.name, self.labels):
+                    warn(message)
         return self._points
+
+    def points(self) -> Points:
+        """Its numbers, with one warning if any is rounded."""
+        points = self.floats()
+        if points.largest >= EXACT_LIMIT and not self._was_rounded:
+            self._was_rounded = True
+            long_integers.warn_if_rounded(self.source, self.data, self.table)
+        return points
+
+    def shifted_points(self, lead: "Sample") -> Points:
+        """Its numbers about an origin among those of `lead`, which keeps the differences of long integers exact."""
+        points, leading = self.floats(), lead.floats()
+        if points.largest < EXACT_LIMIT and leading.largest < EXACT_LIMIT:
+            return points
+        if lead._origin is None:
+            lead._origin = long_integers.origin_of(lead.source, lead.data, lead.table, leading)
+        return long_integers.shifted(self.source, self.data, self.table, points, lead._origin)
 
     def grid(self) -> Any:
         """Data that is not a table, as a 2-D array or sparse matrix of any dtype."""
@@ -160,11 +186,28 @@ class Sample:
         """This table with its columns in the order of `labels`, which are those of the argument called `owner`."""
         if self.table is None or self.labels == labels:
             return self
-        if set(self.table) != set(labels):
-            absent = [label for label in labels if label not in self.table]
+        absent = [label for label in labels if label not in self.table]
+        if absent or not set(self.table) <= set(labels):
             extra = [label for label in self.table if label not in labels]
             raise ValueError(
                 f"{self.name} must have the same column names as {owner}, but it lacks {absent} and adds {extra}. "
-                "Rename or select columns, or pass arrays to match them by position."
+                f"Rename or select columns, or pass arrays to match them by position.{self.advice_on_separator}"
             )
         return Sample(self.name, select_columns(self.table, labels))
+
+    def reordered(self, labels: Sequence[Hashable], owner: str) -> "Sample":
+        """Like `ordered_as`, which is quicker, but `data` stays of its kind, since a user's function may get it."""
+        ordered = self.ordered_as(labels, owner)
+        if ordered is self:
+            return self
+        if isinstance(self.table, Frame):
+            ordered.data = self.table.select(labels).source
+        elif self.is_records:
+            ordered.data, ordered.table = self.data, Records(self.data, list(labels))
+        else:
+            ordered.data = {label: self.data[label] for label in labels}
+        return ordered
+
+    @property
+    def advice_on_separator(self) -> str:
+        return advice_on_separator(separator_in(self.labels))

@@ -1,6 +1,6 @@
 """Data frames, dicts and lists of records, as columns by name."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -8,19 +8,31 @@ import narwhals as nw
 import numpy as np
 
 from kcore._lazy import lazy
-from kcore._prepare.plain_frames import STORED_INDEX, is_plain_frame, number_types
-from kcore._warnings import warn
+from kcore._prepare.headers import STORED_INDEX
+from kcore._prepare.plain_frames import column_names, is_plain_frame, number_types
 
 #: Each column is a narwhals Series, a list, or whatever sequence the user put in a dict.
 Table: TypeAlias = Mapping[Hashable, Any]
 
 
 class LazyTable(Mapping[Hashable, Any]):
-    """Builds each column on first use. For a wide frame, building them all takes far longer than running a kernel."""
+    """Builds each column on first use. For a wide frame, building them all takes far longer than running a kernel.
 
-    def __init__(self, source: Any, labels: list[Hashable]) -> None:
-        self.source, self.labels = source, labels
+    The columns in `index` hold a stored pandas index. They are no features, so the table doesn't list or count them,
+    but it finds them by name.
+    """
+
+    def __init__(self, source: Any, labels: list[Hashable], index: Set[Hashable] = frozenset()) -> None:
+        self.source = source
         self._columns: dict[Hashable, Any] = dict.fromkeys(labels)
+        self.index = [label for label in index if label in self._columns]
+        if len(self.index) == len(labels):  # the user has dropped all the other columns
+            self.index = []
+        self.labels = [label for label in labels if label not in index] if self.index else labels
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.source)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.labels)
@@ -38,6 +50,17 @@ class LazyTable(Mapping[Hashable, Any]):
 
     def _column(self, label: Hashable) -> Any:
         raise NotImplementedError
+
+
+class Columns(LazyTable):
+    """A dict of columns."""
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.source.values()), ()))
+
+    def _column(self, label: Hashable) -> Any:
+        return as_column(self.source[label])
 
 
 class Records(LazyTable):
@@ -58,12 +81,13 @@ class Frame(LazyTable):
         return self._wrapped.get_column(label)
 
     def select(self, labels: Sequence[Hashable]) -> "Frame":
-        positions = {label: position for position, label in enumerate(self.labels)}
+        positions = {label: position for position, label in enumerate(self._columns)}
         return Frame(self._wrapped[:, [positions[label] for label in labels]].to_native(), list(labels))
 
     @lazy
     def number_types(self) -> set[str]:
-        return number_types(self.source)
+        """These are empty unless `source` can be converted as a whole."""
+        return set() if self.index else number_types(self.source)
 
 
 def as_column(values: Any) -> Any:
@@ -78,7 +102,7 @@ def as_frame_or_series(data: Any) -> Any:
     return nw.from_native(data, pass_through=True, allow_series=True)
 
 
-def as_table(name: str, data: Any) -> Table | None:
+def as_table(name: str, data: Any) -> LazyTable | None:
     """The columns of a frame, a dict or a list of dicts. None for anything else."""
     if isinstance(data, LazyTable):
         return data
@@ -87,42 +111,50 @@ def as_table(name: str, data: Any) -> Table | None:
     if isinstance(data, list | np.ndarray):  # scikit-learn turns a list of dicts into an array
         is_flat = isinstance(data, list) or (data.ndim == 1 and data.dtype == object)
         is_records = is_flat and len(data) > 0 and all(map(_is_dict, data))
-        return Records(data, list(dict.fromkeys(chain.from_iterable(data)))) if is_records else None
+        return Records(data, list(dict.fromkeys(chain.from_iterable(data))), STORED_INDEX) if is_records else None
     if is_plain_frame(data):  # narwhals' own check of the names is slow on a wide frame
-        return Frame(data, np.asarray(data.columns, object).tolist())
+        return Frame(data, column_names(data), STORED_INDEX)
     try:
         frame = as_frame_or_series(data)
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{name} repeats a column name; rename or drop the repeats. {error}") from None
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} is a lazy frame; collect it first")
-    return Frame(frame.to_native(), list(frame.columns)) if isinstance(frame, nw.DataFrame) else None
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return Frame(frame.to_native(), list(frame.columns), STORED_INDEX | _named_index(data))
 
 
-def select_columns(table: Table, labels: Sequence[Hashable]) -> Table:
+def _named_index(frame: Any) -> set[Hashable]:
+    """The columns of an Arrow table that were a pandas index. A range of row numbers is described, but not stored."""
+    metadata = getattr(getattr(frame, "schema", None), "pandas_metadata", None) or {}
+    return {level for level in metadata.get("index_columns", ()) if isinstance(level, str)}
+
+
+def without_stored_index(data: Any) -> Any:
+    """The data without a stored pandas index, for code that hands a frame to NumPy or scikit-learn."""
+    try:
+        table = as_table("X", data) if hasattr(data, "columns") else None
+    except ValueError:  # its names repeat
+        return data
+    return table.select(table.labels).source if isinstance(table, Frame) and table.index else data
+
+
+def select_columns(table: Table, labels: Sequence[Hashable]) -> LazyTable:
     if isinstance(table, Frame) and len(labels) > 8:
         return table.select(labels)
-    return {label: table[label] for label in labels}
+    return Columns({label: table[label] for label in labels}, list(labels))
 
 
 def _is_dict(data: Any) -> bool:
     return isinstance(data, Mapping) and not hasattr(data, "shape")  # SciPy's DOK matrices are dicts too
 
 
-def warn_of_stored_index(name: str, labels: Iterable[Hashable] | None) -> None:
-    """Arrow and Parquet keep a pandas index as a column, which would pass for a feature."""
-    if stored := sorted(STORED_INDEX.intersection(labels or ())):
-        warn(
-            f"{name}'s columns {stored} hold a pandas index, but are used as features. "
-            "Drop them, or rename them to keep them without this warning."
-        )
-
-
-def _dict_columns(name: str, data: Mapping[Hashable, Any]) -> Table:
+def _dict_columns(name: str, data: Mapping[Hashable, Any]) -> Columns:
     for label, column in data.items():
         if isinstance(column, str | bytes | Mapping | set) or not hasattr(column, "__len__"):
             raise TypeError(f"{name}'s column {label!r} must be a list or array of cells, not {column!r}")
     lengths = {label: len(column) for label, column in data.items()}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"{name}'s columns must have one length, not {lengths}")
-    return {label: as_column(column) for label, column in data.items()}
+    return Columns(data, list(data), STORED_INDEX)

@@ -73,7 +73,7 @@ class Linear(VectorKernel):
 
     def _squared_distance(self, inputs: Inputs) -> Node:
         """To avoid cancellation, take differences before applying A, or else first subtract a row of the data."""
-        vectors = inputs.vectors()
+        vectors = inputs.seen_by(self).vectors()
         if self.A is None:
             return vectors.distance(SQUARED)
         A, root = np.asarray(self.A, np.float64), self._root(vectors)
@@ -84,7 +84,7 @@ class Linear(VectorKernel):
         return vectors.through(_mapped, root, is_sparse=False).distance(SQUARED)
 
     def features(self, X: Any) -> Any:
-        side, vectors = read_vectors(X)
+        side, vectors = read_vectors(self, X)
         return side.get(self._in_feature_space(vectors).x).values.astype(side.get(vectors.x).values.dtype)
 
     def _in_feature_space(self, vectors: Vectors) -> Vectors:
@@ -153,13 +153,14 @@ class Polynomial(VectorKernel):
         return ops.power(ops.affine(vectors.inner_product(), gamma, coef0), self.degree)
 
     def _squared_distance(self, inputs: Inputs) -> Node:
+        inputs = inputs.seen_by(self)
         base = Gaps.of(Linear(), inputs).affine(self._per_feature("gamma", inputs.vectors()), float(self.coef0))
         return base.power(int(self.degree)).squared_distance
 
     def features(self, X: Any) -> np.ndarray:
         if self.coef0 < 0:
             raise ValueError(f"{self!r} has no real feature map, because its coef0 is negative")
-        side, vectors = read_vectors(X)
+        side, vectors = read_vectors(self, X)
         points = side.get(vectors.x)
         width, degree = vectors.n_features + int(self.coef0 > 0), int(self.degree)
         refuse_if_too_large(points.values, log_choose(width + degree - 1, degree), self)

@@ -152,8 +152,8 @@ def _along_circle(adjoint: np.ndarray, values: np.ndarray, period: Any) -> np.nd
 
 @pulled_back_by(_along_circle)
 def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
-    turns = np.fmod(values, period, dtype=np.float64) / period
-    return np.hstack(_cos_and_sin_of_turns(turns))
+    turns = np.fmod(values, period, dtype=np.result_type(values, np.float64)) / period
+    return np.hstack(_cos_and_sin_of_turns(turns.astype(np.float64, copy=False)))
 
 
 @pulled_back_by(_along_circle)

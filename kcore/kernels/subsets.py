@@ -48,7 +48,7 @@ class AllSubsets(VectorKernel):
         return vectors.leaf(ELEMENTARY, weights, self.degree).keep_small_values()
 
     def features(self, X: Any) -> np.ndarray:
-        side, vectors = read_vectors(X)
+        side, vectors = read_vectors(self, X)
         points = side.get(vectors.x)
         d, dtype = vectors.n_features, points.values.dtype
         log_width = d * math.log(2) if self.degree is None else log_choose(d, int(self.degree))

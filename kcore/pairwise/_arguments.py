@@ -14,9 +14,10 @@ from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.inputs import points_of
 from kcore._prepare.cells import is_missing
+from kcore._prepare.long_integers import EXACT_LIMIT, unrounded
 from kcore._prepare.numbers import Source, any_points, is_number
 from kcore._prepare.side import Pair
-from kcore._prepare.tables import Frame, Table, as_table
+from kcore._prepare.tables import Frame, Table, as_table, without_stored_index
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore._warnings import warn
 
@@ -29,7 +30,7 @@ def by_position(X: Any, Y: Any) -> Pair:
     if x is y or x.table is None or y.table is None or x.labels == y.labels:
         return pair
     _warn_if_reordered(x.table, y.table)
-    return Pair.of(x.points().values, y.points().values)
+    return Pair.of(*(unrounded(each.table, each.floats().values) for each in (x, y)))
 
 
 def _warn_if_reordered(x: Table, y: Table) -> None:
@@ -68,7 +69,20 @@ def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.nda
 
 def as_floats(X: Any, Y: Any) -> tuple[Any, Any]:
     """X and Y as checked dense or CSR arrays of one dtype and width. They are one object if Y is left out or is X."""
-    x, y = (points.values for points in read_pair(X, Y).read([points_of(SAMPLE)] * 2))
+    return _in_one_dtype(read_pair(X, Y))
+
+
+def for_differences(X: Any, Y: Any) -> tuple[Any, Any]:
+    """Like `as_floats`, for a metric of x - y. Long integers stay integers, so that the engine can subtract them."""
+    pair = read_pair(X, Y)
+    if max(side.sample.floats().largest for side in pair[:2]) < EXACT_LIMIT:
+        return _in_one_dtype(pair)
+    x, y = (unrounded(side.sample.data, side.sample.floats().values) for side in pair[:2])
+    return (x, x) if pair.x is pair.y else (x, y)
+
+
+def _in_one_dtype(pair: Pair) -> tuple[Any, Any]:
+    x, y = (points.values for points in pair.read([points_of(SAMPLE)] * 2))
     dtype = np.result_type(x.dtype, y.dtype)
     return (x, x) if x is y else (x.astype(dtype, copy=False), y.astype(dtype, copy=False))
 
@@ -102,14 +116,17 @@ def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
     may_be_single = types <= _FIT_IN_FLOAT32 and (len(types) > 1 or not frame.number_types)
     if not (is_coded or may_be_single):
         return frame, frame
-    array = np.asarray(data)
+    array = np.asarray(without_stored_index(data))
     has_other_cells = array.dtype == object and not all(map(is_number, array.flat))
     return frame if has_other_cells else array, frame  # the frame's error names the column
 
 
 def _ticks(data: Any) -> Any:
     is_time = isinstance(data, np.ndarray) and data.dtype.kind in "Mm"
-    return np.where(np.isnat(data), np.nan, data.astype(np.int64)) if is_time else data
+    if not is_time:
+        return data
+    ticks = data.astype(np.int64)
+    return np.where(np.isnat(data), np.nan, ticks) if np.isnat(data).any() else ticks
 
 
 def matrix_of(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Pair] = read_pair) -> np.ndarray:
@@ -160,4 +177,4 @@ def rows_of(data: Any) -> Any:
     if sparse.issparse(data):
         data = data.tocsr()
         return [data[[row]] for row in range(data.shape[0])]
-    return np.asarray(data)
+    return np.asarray(without_stored_index(data))

@@ -36,6 +36,7 @@ from kcore.pairwise._arguments import (
     pair_by_pair,
     precomputed,
     read_pair,
+    rows_of,
     threads_for,
 )
 
@@ -248,7 +249,7 @@ def pairwise_kernels(
         if callable(metric):
             if not hasattr(metric, "clone_with_theta"):
                 return pair_by_pair(metric, X, Y, kwds)
-            x, y = (data if sparse.issparse(data) else np.asarray(data) for data in (X, X if Y is None else Y))
+            x, y = (data if sparse.issparse(data) else rows_of(data) for data in (X, X if Y is None else Y))
             # A Gaussian-process kernel, which gives a gradient only without Y.
             return metric(x, None if Y is None and kwds.get("eval_gradient") else y, **kwds)
         if metric == "precomputed":

@@ -35,7 +35,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_rounding_is_reported_with_its_place(form):
     with pytest.warns(RuntimeWarning, match=f"X has {2**60 + 1} at row 1, column 1.*rounds to {2**60},") as caught:
-        kc.RBF(1)(FORMS[form])
+        kc.Linear()(FORMS[form])
     assert [each.filename for each in caught] == [__file__]
 
 
@@ -61,7 +61,7 @@ def test_only_the_columns_that_are_read_count():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_it_warns_only_if_a_value_changes(n, sign):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        kc.RBF(1)([[0], [-(2**63)]], np.array([[sign * n]]))
+        kc.Linear()([[0], [-(2**63)]], np.array([[sign * n]]))
     assert len(caught) == (int(float(n)) != n)
 
 
@@ -75,6 +75,6 @@ def test_a_number_beyond_float64_is_refused_with_its_place(cell):
 def test_estimators_do_the_same():
     for form in ("list with floats", "decimals", "NumPy's integers as objects", "int64"):
         with pytest.warns(RuntimeWarning, match="row 1, column 1, which float64 rounds"):
-            KernelRidge(kc.RBF(1)).fit(FORMS[form], [1, 2, 3])
+            KernelRidge(kc.Polynomial(1, gamma=1e-36)).fit(FORMS[form], [1, 2, 3])
     with pytest.raises(ValueError, match="too large for float64"):
         KernelRidge().fit([[10**400]], [1])

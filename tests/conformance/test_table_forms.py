@@ -84,9 +84,9 @@ def test_small_frames_take_the_shortcut_unless_there_is_something_to_say(library
         assert_array_equal(Compiler.of(k).on_plain_input(frame, frame[:1]), k(array, array[:1]), strict=True)
     assert k(library({"a": a, "b": a.astype(np.float32)})).dtype == np.float64
     with pytest.warns(RuntimeWarning, match="float64 rounds"):
-        k(library({"a": a, "id": np.array([1, 2**60 + 1])}))
-    with pytest.warns(UserWarning, match="pandas index"):
-        k(library({"a": a, "__index_level_0__": a}))
+        kc.Linear()(library({"a": a, "id": np.array([1, 2**60 + 1])}))
+    with pytest.warns(UserWarning, match="saved index"):
+        k(library({"a": a, "Unnamed: 0": a}))
     with pytest.raises(ValueError, match=r"row 1, column 1 \('b'\)"):
         k(library({"a": a, "b": [1.0, None]}))
     with pytest.raises(TypeError, match="column 'day' is Date"):

@@ -31,8 +31,7 @@ def the_warning(call, *arguments):
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        ([" farm", " shop"], ["' farm' at row 0", "level 'farm' only in spaces", "2 of 2", "Strip"]),
-        (["shop", "Farm"], ["'Farm' at row 1", "letter case"]),
+        (["mill  worker"] * 2, ["'mill  worker' at row 0", "level 'mill worker' only in spaces", "2 of 2"]),
         (["shop."], ["'shop.'", "punctuation"]),
         (["mill_worker"], ["level 'mill worker'"]),
         (["shop", "?"], ["'?' at row 1", "missing"]),
@@ -50,7 +49,7 @@ def test_new_cells_that_match_no_level(cells, words, form):
 
 def test_new_cells_in_ordered_and_boolean_columns():
     k = kc.Gower().fit({"c": pd.Series(pd.Categorical(["S", "M"], ["S", "M"], True))})
-    assert "letter case" in the_warning(k, {"c": ["s"]})[0]
+    assert "punctuation" in the_warning(k, {"c": ["S."]})[0]
     assert "only in type" in the_warning(kc.Gower().fit({"c": [True, False]}), {"c": ["True"]})[0]
 
 
@@ -64,18 +63,17 @@ def test_codes_that_went_through_floats():
     assert "'2.0' at row 0" in the_warning(k, {"c": ["2.0"]})[0]
 
 
-def test_among_names_only_spaces_are_a_mistake():
+def test_among_names_near_matches_are_no_mistake():
     k = kc.Gower({"c": "nominal"}).fit({"c": [f"Town {n}" for n in range(30)]})
-    assert k({"c": ["town 1", *(f"Village {n}" for n in range(30))]}).shape == (31, 31)
-    assert "spaces" in the_warning(k, {"c": [" Town 1"]})[0]
+    assert k({"c": ["Town 1.", *(f"Village {n}" for n in range(30))]}).shape == (31, 31)
 
 
 def test_estimators_warn_once():
     messy, y = {"c": [*JOBS, "?"]}, [1, 2, 3, 4, 5]
     _, model = the_warning(KernelRidge(kc.Gower()).fit, messy, y)
-    the_warning(model.predict, {"c": [" farm"]})
+    the_warning(model.predict, {"c": ["farm."]})
     _, transformer = the_warning(GramTransformer(kc.Gower().normalized()).fit, messy)
-    the_warning(transformer.transform, {"c": [" farm"]})
+    the_warning(transformer.transform, {"c": ["farm."]})
 
 
 def test_a_few_new_categories_are_no_mistake():
@@ -88,17 +86,16 @@ def test_a_few_new_categories_are_no_mistake():
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        (["farm", "shop", "farm "], ["both 'farm' and 'farm ' at row 2", "spaces"]),
+        (["a b", "shop", "a  b"], ["both 'a b' and 'a  b' at row 2", "spaces"]),
         (["male", "Male", "female"], ["letter case"]),
         (["farm", "shop", " ?", " ?"], ["' ?' at row 2", "None", "na_values"]),
-        (["farm", "", "shop"], ["'' at row 1"]),
         (["farm", "N/A", "Farm"], ["'N/A'", "It also has both"]),
-        (["2021-06-01", "2021-06-02", "2021-06-01"], ["'2021-06-01' at row 0", "categories", "to_datetime"]),
-        ([f"2021-06-{day:02}T09:30:00Z" for day in range(1, 31)], ["dates"]),
+        (["01-06-2021", "02-06-2021", "01-06-2021"], ["'01-06-2021' at row 0", "categories", "to_datetime"]),
+        (["2021-06-01", "2021-06-02", "never", "never"], ["dates"]),
         (["01.06.21", "Tue, 01 Jun 2021 10:00:00 GMT", "2021-06-01 10:00:00 CEST"], ["dates"]),
         (["1/6/2021", "13/6/2021"], ["dates"]),
         (["1 Jun 2021", "June 2, 2021", "03-Jun-21"], ["dates"]),
-        (["AB 10", "3101", "2204"], ["'AB 10' at row 0", "'nominal'"]),
+        (["AB 10", "3101", "2204", "CD 7", "9999"], ["'AB 10' at row 0", "'nominal'"]),
     ],
 )
 def test_mistakes_in_the_training_table(cells, words, form):

@@ -111,7 +111,7 @@ class Sum(_Several):
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         supports = []
         for kernel, part in self._inputs(inputs):
-            supports.append(kernel._support(part, threshold / len(self.kernels)))
+            supports.append(part.support(kernel, threshold / len(self.kernels)))
             if supports[-1] is None:
                 return None
         whole = union(filter(None, supports))
@@ -171,7 +171,7 @@ class Product(_Several):
         after = list(accumulate(ranges[:0:-1], Interval.times, initial=Interval(1, 1)))
         for (kernel, part), others in zip(factors, map(Interval.times, before, reversed(after)), strict=True):
             peak = others.peak if threshold else 0
-            if (support := kernel._support(part, threshold / peak if peak else 0)) is not None:
+            if (support := part.support(kernel, threshold / peak if peak else 0)) is not None:
                 supports.append(support)
         if len(supports) > 1:
             return intersection(supports, inputs.pair.shape)

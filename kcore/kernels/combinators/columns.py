@@ -5,7 +5,7 @@ from typing import Any
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter, same_value
 from kcore._kernel.properties import Traits
-from kcore._prepare.columns import check_columns, has_names, is_one_column
+from kcore._prepare.columns import check_columns, has_names, is_one_column, labels_for
 from kcore.kernels.combinators.wrapper import InputWrapper
 
 
@@ -58,7 +58,7 @@ class On(InputWrapper):
         )
 
     def _fit(self, inputs: Inputs) -> None:
-        labels = inputs.ask(lambda x, y: x.labels)
+        labels = inputs.ask(lambda x, y: labels_for(self.columns, x))
         needs_earlier_fit = labels is None and self._fitted and has_names(self.columns)  # to find those names
         if needs_earlier_fit or inputs.keeps_fit_of(self):
             return super()._fit(inputs)

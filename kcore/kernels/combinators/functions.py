@@ -67,7 +67,7 @@ class Raised(Wrapper):
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         if not 0 < threshold < 1 or not self.exponent:
             return super()._support(inputs, threshold)
-        return self.kernel._support(inputs, threshold ** (1 / float(self.exponent)))
+        return inputs.support(self.kernel, threshold ** (1 / float(self.exponent)))
 
     def _build(self, inputs: Inputs) -> Node:
         if self.exponent % 1 == 0:

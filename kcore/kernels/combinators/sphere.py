@@ -8,7 +8,7 @@ from scipy import special
 
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.pullbacks import pulled_back_by
-from kcore._kernel.base import EARTH_RADIUS
+from kcore._kernel.base import EARTH_RADIUS, Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number, source
 from kcore._kernel.parametrized import CALL
@@ -18,9 +18,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore.kernels.combinators.wrapper import InputWrapper
 
-_LONGITUDE, _LATITUDE = (
-    re.compile(rf"(^|[\W_])({words})($|[\W_])", re.I) for words in ("lng|long?|longitude", "lat|latitude")
-)
+_LONGITUDE = re.compile("lon|lng")
 
 
 class OnSphere(InputWrapper):
@@ -48,7 +46,12 @@ class OnSphere(InputWrapper):
         """The kernel is not stationary in degrees, since a degree of longitude is shorter near the poles."""
         return self.kernel._traits(3)._replace(is_stationary=False, is_radial=False)
 
+    def _fit(self, inputs: Inputs) -> None:
+        Kernel._fit(self, inputs)
+        super()._fit(inputs)
+
     def _inner_inputs(self, inputs: Inputs) -> Inputs:
+        inputs = inputs.seen_by(self)
         vectors = inputs.vectors()
         sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
         return inputs.made(*(Encoding(_on_sphere, at, own, of_lead(own), float(self.radius)) for at, own in sources))
@@ -73,13 +76,19 @@ def _on_sphere(points: Points, sample: Sample, lead: Sample, radius: float) -> S
     return Sample(sample.name, radius * np.column_stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat]))
 
 
+def _has_longitude_first(labels: Sequence[Hashable]) -> bool:
+    """Counting cancels what both names share, such as "London", and needs no boundaries between words."""
+    first, second = (str(label).lower() for label in labels)
+    return len(_LONGITUDE.findall(first)) > len(_LONGITUDE.findall(second)) and first.count("lat") < second.count("lat")
+
+
 def _check_degrees(points: Points, name: str, labels: Sequence[Hashable] | None) -> None:
     choose = 'Choose them with k.on_sphere().on(["latitude", "longitude"]).'
     if points.n_features != 2:
         raise ValueError(
             f"on_sphere needs two columns, latitude and longitude, but {name} has {points.n_features}. {choose}"
         )
-    if labels and _LONGITUDE.search(str(labels[0])) and _LATITUDE.search(str(labels[1])):
+    if labels and _has_longitude_first(labels):
         raise ValueError(f"on_sphere needs latitude first, but the columns {list(labels)} seem to be swapped. {choose}")
     latitudes = points.dense()[:, 0]
     if (is_beyond := np.abs(latitudes) > 90).any():

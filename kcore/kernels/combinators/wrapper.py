@@ -37,7 +37,7 @@ class Wrapper(Kernel):
         )
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        support = self.kernel._support(inputs, 0) if self._keeps_zeros() else None
+        support = inputs.support(self.kernel, 0) if self._keeps_zeros() else None
         return support.loosened() if support and threshold else support
 
 
@@ -57,4 +57,4 @@ class InputWrapper(Wrapper):
         return own_squared_distance(self.kernel, self._inner_inputs(inputs))
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        return self.kernel._support(self._inner_inputs(inputs), threshold)
+        return self._inner_inputs(inputs).support(self.kernel, threshold)

@@ -5,16 +5,18 @@ the `points` where its values lie, with their `counts`. A column without values 
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from kcore._prepare import cells
 from kcore._prepare.sample import Sample
+from kcore._prepare.text import cleaned
 from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower import mistakes
-from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure, number_in
+from kcore.kernels.gower.inference import categories, exact_values, inferred_type, is_measured
+from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure
 
 
 def check_names(parameter: str, given: Mapping[Hashable, Any] | None, labels: Iterable[Hashable]) -> None:
@@ -32,6 +34,8 @@ def fit_table(
 ) -> dict[str, Any]:
     check_names("types", types, columns)
     check_names("ranges", ranges, columns)
+    if len(columns) == 1 and not sample.is_column and not types:
+        mistakes.check_separator(*next(iter(columns.items())), warn)
     fitted = {label: _fit_column(column, types.get(label), ranges.get(label)) for label, column in columns.items()}
     empty = [label for label, column in fitted.items() if column is None]
     if len(empty) == len(fitted):
@@ -52,10 +56,10 @@ def _mistakes_in(column: TypedColumn, fitted: dict[str, Any], is_typed: bool) ->
 
 
 def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -> dict[str, Any] | None:
-    is_empty = column.gaps.all() if column.unit else all(cell is cells.NOT_APPLICABLE for cell in column.distinct)
+    is_empty = column.gaps.all() if column.unit else not any(categories(column))
     if is_empty:
         return None
-    kind = given_type or _inferred_type(column)
+    kind = given_type or inferred_type(column)
     fitted: dict[str, Any] = {"type": kind}
     if kind == "numeric":
         fitted["unit"] = column.unit or _measured(column)[0][0]
@@ -86,47 +90,9 @@ def _observed(positions: Positions) -> np.ndarray:
     return np.concatenate([positions.centers[has_value], *candidates])
 
 
-def _values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
-    """Each exact value that the column mentions, with the code of its cell."""
-    return ((code, value) for code, cell in enumerate(column.distinct) for value in cells.named_values(cell))
-
-
-def categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
-    """Like `_values`, but yield an interval as one value instead of its ends."""
-    for code, cell in enumerate(column.distinct):
-        yield from ((code, value) for value in ((cell,) if cells.as_span(cell) else cells.named_values(cell)))
-
-
-def _inferred_type(column: TypedColumn) -> str:
-    if column.unit is not None:
-        return "numeric"
-    if column.is_categorical:
-        return "nominal" if column.levels is None else "ordinal"
-    values = list(_values(column))
-    remedy = "Correct it, or give the column's type in types=."
-    quantities = [cells.quantity(value) is not None and not isinstance(value, bool | np.bool_) for _, value in values]
-    if any(quantities):
-        for code, value in values:
-            if cells.quantity(value) is None:
-                column.refuse(code, f"among numbers or dates. {remedy}")
-        return "numeric"
-    for code, value in values:
-        if isinstance(value, complex):
-            column.refuse(code, "which is complex; pass the real and imaginary parts as separate columns")
-    # One missing-value marker makes a CSV reader keep a whole column of numbers as text. If the column also has real
-    # words, its numbers are taken as category codes.
-    texts = [(code, value) for code, value in values if isinstance(value, str)]
-    spelled = [code for code, text in texts if mistakes.spells_number(text)]
-    n_words = len(texts) - len(spelled) - sum(mistakes.is_gap_marker(text) for _, text in texts) if spelled else 0
-    if not n_words and mistakes.is_mostly(column, spelled, len(values)):
-        stray = next((code for code, text in texts if number_in(text) is None), spelled[0])
-        column.refuse(stray, f"and seems to hold numbers as text. {remedy}")
-    return "nominal"
-
-
 def _measured(column: TypedColumn) -> list[tuple[str, int | float]]:
     measured = []
-    for code, value in _values(column):
+    for code, value in exact_values(column):
         try:
             measured.append(measure(value))
         except UnfitCell as reason:
@@ -138,9 +104,13 @@ def _measured(column: TypedColumn) -> list[tuple[str, int | float]]:
 
 def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
     if column.levels is not None:
-        return {"levels": [cells.label(level) for level in column.levels]}
-    for code, value in _values(column):
-        if cells.quantity(value) is None:
+        return {
+            "levels": list(
+                dict.fromkeys(cells.label(level) for level in map(cleaned, column.levels) if level is not None)
+            )
+        }
+    for code, value in exact_values(column):
+        if not is_measured(value):
             column.refuse(code, "whose place in the order is unknown; use an ordered categorical, or numbers")
     measured = sorted(set(_measured(column)))
     unit, sizes = measured[0][0], [size for _, size in measured]
@@ -158,9 +128,9 @@ def _seen_range(column: TypedColumn, scale: Numeric) -> list[int | float]:
         span = cells.as_span(cell)
         try:
             if span is None:
-                sizes += map(scale.size, cells.named_values(cell))
+                sizes += [scale.size(value) for value in cells.named_values(cell) if cleaned(value) is not None]
             else:
-                sizes += [scale.codes[cell]] if cell in scale.codes else ends(span, scale.size)
+                sizes += [scale.levels.codes[cell]] if cell in scale.levels.codes else ends(span, scale.size)
         except UnfitCell as reason:
             column.refuse(code, str(reason))
     finite = [size for size in sizes if abs(size) < math.inf] or [0]

@@ -82,8 +82,11 @@ class Gower(Kernel):
     Cells may be missing, imprecise (`Between`, `Below`, `Above`, `About`, `OneOf`) or `NOT_APPLICABLE`. `fit` stores
     the columns' ranges, levels and frequencies. Before fitting, only `k(X)` works.
 
+    Text is compared without its outer spaces and in one Unicode form, and blank text is missing. A new cell matches a
+    fitted level in any letter case. Text such as "2020-01-15", which starts with the year, is a date.
+
     The kernel warns about categories that look like mistakes: two spellings of one value, missing-value markers such as
-    "?", dates stored as text, and new values that nearly match a fitted level.
+    "?", other dates stored as text, and new values that nearly match a fitted level.
 
     Parameters
     ----------
@@ -135,6 +138,9 @@ class Gower(Kernel):
     def _traits(self, n_features: int | None) -> Traits:
         caveat = "with missing='skip', each pair of rows is averaged over its own columns; missing='expect' is PSD"
         return Traits(UNKNOWN if self.missing == "skip" else PSD, UNIT, caveat=caveat)
+
+    def _needs_fit(self) -> bool:
+        return True
 
     def _fit(self, inputs: Inputs) -> None:
         if not inputs.keeps_fit_of(self):

@@ -5,13 +5,14 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from kcore._graph.encodings import Encoding
+from kcore._prepare.headers import warnings_about
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
-from kcore._prepare.tables import warn_of_stored_index
 from kcore._prepare.typed import TypedColumn, raw_columns, typed_column
 from kcore.kernels.gower import mistakes
-from kcore.kernels.gower.fitting import categories, check_names, fit_table
+from kcore.kernels.gower.fitting import check_names, fit_table
+from kcore.kernels.gower.inference import categories
 from kcore.kernels.gower.marginal import Marginal
 from kcore.kernels.gower.scales import SCALES, Positions, Scale
 
@@ -41,10 +42,15 @@ class Table(NamedTuple):
 
 def learn(side: Side, sample: Sample, kernel: Any) -> dict[str, Any]:
     table = raw_columns(sample) if sample.table is None else sample.table
-    columns = {label: typed_column(sample, table, label) for label in table}
+    # A column that the user has named is meant as a feature, even if it is a stored index.
+    named = {*(kernel.types or ()), *(kernel.ranges or ()), *(kernel.weights or ())}
+    index = [] if sample.table is None else [label for label in sample.table.index if label in named]
+    columns = {label: typed_column(sample, table, label) for label in [*table, *index]}
     check_names("weights", kernel.weights, columns)
-    warn_of_stored_index(sample.name, [label for label in columns if label not in (kernel.weights or ())])
-    return fit_table(sample, columns, kernel.types or {}, kernel.ranges or {}, side.warn)
+    fitted = fit_table(sample, columns, kernel.types or {}, kernel.ranges or {}, side.warn)
+    for message in warnings_about(sample.name, list(columns), named):
+        side.warn(message)
+    return fitted
 
 
 def counted_columns(fitted: dict[str, Any], kernel: Any) -> dict[Hashable, Column]:
@@ -75,7 +81,7 @@ def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | Non
     for label, column in columns.items():
         cells, scale = typed_column(sample, raw, label), column.scale.fork()
         located[label] = Located(cells, scale, scale.locate(cells))
-        if scale.unseen and (message := mistakes.in_new_column(cells, list(categories(cells)), scale.fitted)):
+        if scale.unseen and (message := mistakes.in_new_column(cells, list(categories(cells)), scale)):
             side.warn(message, key=(id(scale.fitted), label))
     return Table(columns, located, {} if side.is_kept else None)
 
@@ -87,7 +93,7 @@ def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[
     if not fitted["has_names"]:
         return raw_columns(sample.ordered_as(lead.labels or list(sample.table), lead.name), fitted["labels"])
     if absent := [label for label in needed if label not in sample.table]:
-        hint = ". Where no record has a value, give None." if sample.is_records else ""
+        hint = ". Where no record has a value, give None." if sample.is_records else f".{sample.advice_on_separator}"
         raise ValueError(
             f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}{hint}"
         )

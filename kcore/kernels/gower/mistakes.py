@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from kcore._prepare import cells
+from kcore._prepare.headers import SEPARATORS, advice_on_separator
+from kcore._prepare.text import number_in
 from kcore._prepare.typed import TypedColumn
-from kcore.kernels.gower.scales import number_in
+from kcore.kernels.gower.scales import Scale
 
 # A nominal column looks like an id if it has at least this many values, and at least this share of them are distinct.
 _ID_COUNT, _ID_SHARE = 20, 0.9
@@ -19,7 +21,6 @@ _MANY_CELLS = 10
 
 # "None", "unknown" and "missing" are not here, since they are often real answers. "Nan" and "Na" are names.
 _GAP_MARKERS = {
-    "",
     "?",
     "??",
     "???",
@@ -53,12 +54,12 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 
-#: The values that occur in a column, each with the code of a cell that holds it.
+#: The cleaned values that occur in a column, each with the code of a cell that holds it.
 Values = Sequence[tuple[int, Any]]
 
 
 def is_gap_marker(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lower() in _GAP_MARKERS and value.strip() not in _NAMES
+    return isinstance(value, str) and value.lower() in _GAP_MARKERS and value not in _NAMES
 
 
 def spells_number(text: str) -> bool:
@@ -70,16 +71,41 @@ def is_mostly(column: TypedColumn, codes: list[int], n_values: int) -> bool:
     return bool(codes) and (2 * len(codes) >= n_values or 2 * column.counts[codes].sum() >= column.counts.sum())
 
 
+def check_separator(label: Hashable, column: TypedColumn, warn: Callable[[str], None]) -> None:
+    """Refuse a table's only column if its name and its cells are whole lines of a file. Without a name, only warn."""
+    lines = [cell for cell in column.distinct[:200] if isinstance(cell, str)] if column.unit is None else []
+    if not lines:
+        return
+    for separator in SEPARATORS:
+        counts = {len(line.split(None if separator == " " else separator)) for line in lines}
+        found = f"{column.subject} has {column.shown(0)}.{advice_on_separator(separator)}"
+        remedy = "If it is one column indeed, give its type as 'nominal'."
+        if not isinstance(label, str):
+            if separator in ";\t|" and len(counts) == 1 and min(counts) > 2:
+                warn(f"{found} {remedy}")
+        elif _is_header(label, separator, counts):
+            raise ValueError(f"{found} {remedy}")
+
+
+def _is_header(label: str, separator: str, counts: set[int]) -> bool:
+    """Whether the label names the fields of lines that have these numbers of fields."""
+    if separator == " ":  # names have spaces too
+        return len(label.split()) > 2 and counts == {len(label.split())}
+    is_phrase = ", " in label and label.count(",") == 1
+    return separator in label and max(counts) > 1 and not (separator == "," and is_phrase)
+
+
 def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, is_typed: bool) -> str:
     """The warning for a nominal column whose levels have these counts, or an empty string."""
     texts = [(code, value) for code, value in values if isinstance(value, str) and not is_gap_marker(value)]
     keep = "or give its type as 'nominal' to keep it without this warning."
     tried = texts[:: 1 + len(texts) // 200]
-    dates = [code for code, text in tried if _DATE.fullmatch(text.strip())]
-    if not is_typed and dates and len(dates) >= 0.8 * len(tried):
+    dates = [code for code, text in tried if _DATE.fullmatch(text)]
+    if not is_typed and 2 * len(dates) > len(tried):
         return (
             f"{column.subject} has dates or times as text, such as {column.shown(dates[0])}. They count as categories, "
-            f"so consecutive days differ as much as any others. Parse them, as pandas.to_datetime does, {keep}"
+            "so consecutive days differ as much as any others. Only plain text whose cells all start with the year is "
+            f"read as dates. Parse them, as pandas.to_datetime does, {keep}"
         )
     if _is_like_id(counts):
         return (
@@ -107,15 +133,15 @@ def in_ordered_column(column: TypedColumn, values: Values) -> str:
     return _joined(column, [*_gap_markers(column, values, [value for _, value in values]), *_twins(column, values)])
 
 
-def in_new_column(column: TypedColumn, values: Values, fitted: dict[str, Any]) -> str:
+def in_new_column(column: TypedColumn, values: Values, scale: Scale) -> str:
     """The warning for values that match none of the fitted levels, or an empty string."""
-    levels, known = fitted["levels"], set(fitted["levels"])
-    new = [(code, value) for code, value in values if cells.label(value) not in known and not cells.as_span(value)]
+    # `unseen` decides, since a value may equal a level as it was given, and no longer once it is cleaned.
+    new = [(code, value) for code, value in values if cells.label(value) in scale.unseen and not cells.as_span(value)]
     if not new:
         return ""
-    findings = list(_gap_markers(column, new, levels))
+    findings = list(_gap_markers(column, new, scale.fitted["levels"]))
     new = [(code, value) for code, value in new if not is_gap_marker(value)]
-    cause = next(_causes_of_no_match(column, new, fitted), "")
+    cause = next(_causes_of_no_match(column, new, scale.fitted), "")
     return _joined(column, [*findings, cause] if cause else findings)
 
 
@@ -128,7 +154,7 @@ def _joined(column: TypedColumn, findings: list[str]) -> str:
 
 
 def _gap_markers(column: TypedColumn, values: Values, levels: list[Any]) -> Iterator[str]:
-    markers = [(code, value.strip()) for code, value in values if is_gap_marker(value)]
+    markers = [(code, value) for code, value in values if is_gap_marker(value)]
     others = (
         {level.strip() for level in levels if isinstance(level, str) and not is_gap_marker(level)} if markers else set()
     )
@@ -161,18 +187,22 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
     exact = [code for code, _ in new if not isinstance(column.distinct[code], cells.OneOf)]
     n_cells = column.counts[exact].sum()
     tally = f"Cells that match no fitted level: {n_cells} of {column.counts.sum()}."
-    if _is_like_id(counts):  # among so many, some look alike by chance; only spaces are surely a mistake
-        stripped = {value.strip() for _, value in new if isinstance(value, str)}
-        levels_to_compare = [level for level in levels if level in stripped]
-    else:
-        levels_to_compare = levels if new else []
-    for level in levels_to_compare:
-        spellings.add(level)
+    if new and not _is_like_id(counts):  # among so many, some look alike by chance
+        for level in levels:
+            spellings.add(level)
     for code, value in new:
         if (twin := spellings.twin_of(value)) is not None:
             yield (
                 f"{column.shown(code)}, which differs from the fitted level {twin!r} only in "
                 f"{_difference(twin, value)}, and so does not match it. {tally} {_remedy(twin, value)} in both tables."
+            )
+    dates = [(code, value) for code, value in new if _layout_of_date(value)]
+    layouts = set(map(_layout_of_date, levels[:: 1 + len(levels) // 200])) - {""} if dates else set()
+    for code, value in dates:
+        if layouts and _layout_of_date(value) not in layouts:
+            yield (
+                f"{column.shown(code)}, a date that is written unlike the fitted levels, which are dates as text. "
+                f"{tally} Parse the dates in both tables, as pandas.to_datetime does."
             )
     kinds = set(map(_kind, levels))
     for code, value in new:
@@ -228,6 +258,13 @@ def _canonical_text(text: str) -> str:
     return " ".join(re.sub(r"(?<=[^\W\d])[-_](?=[^\W\d])", " ", text).split())
 
 
+def _layout_of_date(value: Any) -> str:
+    """How a date is written, as "0/0/0000" for "15/1/2020", or "" for anything else."""
+    if not (isinstance(value, str) and _DATE.fullmatch(value)):
+        return ""
+    return re.sub("[A-Za-z]+", "a", re.sub(r"\d+", lambda digits: "0000" if len(digits[0]) == 4 else "0", value))
+
+
 def _kind(value: Any) -> str:
     if isinstance(value, str):
         return "text"
@@ -243,5 +280,5 @@ def _difference(a: Any, b: Any) -> str:
 
 
 def _remedy(a: Any, b: Any) -> str:
-    remedies = {"type": "Convert the column to one type", "spaces": "Strip the spaces", "letter case": "Use one case"}
+    remedies = {"type": "Convert the column to one type", "letter case": "Use one case"}
     return remedies.get(_difference(a, b), "Spell them alike")

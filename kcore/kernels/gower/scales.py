@@ -14,7 +14,9 @@ from kcore._lazy import lazy
 from kcore._prepare import cells
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
 from kcore._prepare.long_integers import EXACT_LIMIT
+from kcore._prepare.text import number_in
 from kcore._prepare.typed import TypedColumn
+from kcore.kernels.gower.levels import Levels
 
 #: Where gaps and OneOf cells lie. `encoding` corrects their distances.
 UNKNOWN = -2.0
@@ -42,19 +44,14 @@ class Positions:
         return bool(self.half_widths.any())
 
 
-def number_in(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) and "_" not in text else None
-
-
 def measure(cell: Any) -> tuple[str, int | float]:
-    """The unit and size of an exact cell in a numeric column, where text may spell a number."""
-    measured = cells.quantity(number_in(cell) if isinstance(cell, str) else cell)
+    """The unit and size of an exact cell in a numeric column, where text may spell a number or a date."""
+    measured = cells.spelled_quantity(cell)
     if measured is None:
-        raise UnfitCell("which is not a number, date or duration; correct it, or use None for a missing value")
+        raise UnfitCell(
+            "which is not a number, date or duration; correct it, or use None for a missing value. "
+            "As text, a date must start with its year, as 2020-01-15 does"
+        )
     return measured
 
 
@@ -77,7 +74,7 @@ class Scale:
 
     def __init__(self, fitted: dict[str, Any]) -> None:
         self.fitted = fitted
-        self.codes = {level: code for code, level in enumerate(fitted.get("levels", ()))}
+        self.levels = Levels(fitted.get("levels", ()))
         self.unseen: dict[Any, float] = {}
 
     def fork(self) -> "Scale":
@@ -95,11 +92,13 @@ class Scale:
     def locate(self, column: TypedColumn) -> Positions:
         # The last entry is for the gaps, whose code is -1.
         centers, half_widths = np.full(len(column.distinct) + 1, UNKNOWN), np.zeros(len(column.distinct) + 1)
-        choices = []
+        choices, are_gaps = [], np.arange(len(centers)) == len(column.distinct)
         for code, cell in enumerate(column.distinct):
             try:
                 if cell is NOT_APPLICABLE:
                     centers[code] = INAPPLICABLE
+                elif isinstance(cell, str) and not cell.strip() and cell not in self.levels.codes:
+                    are_gaps[code] = True
                 elif isinstance(cell, OneOf):
                     choices.append((np.flatnonzero(column.codes == code), self.candidates(cell)))
                 elif (span := cells.as_span(cell)) is not None:
@@ -108,7 +107,7 @@ class Scale:
                     centers[code] = self.point(cell)
             except UnfitCell as reason:
                 column.refuse(code, str(reason))
-        return Positions(centers[column.codes], half_widths[column.codes], column.codes < 0, choices)
+        return Positions(centers[column.codes], half_widths[column.codes], are_gaps[column.codes], choices)
 
     def candidates(self, cell: OneOf) -> np.ndarray:
         return np.unique([self.point(candidate) for candidate in cell.candidates])
@@ -116,13 +115,13 @@ class Scale:
 
 class Nominal(Scale):
     def point(self, cell: Any) -> float:
-        key = cells.label(cell)
-        if key in self.codes:
-            return self.codes[key]
+        key, codes = self.levels.key(cell), self.levels.codes
+        if key in codes:
+            return codes[key]
         twin = number_in(key) if isinstance(key, str) else f"{key:.15g}" if cells.is_number(key) else None
-        if twin is not None and twin in self.codes:
+        if twin is not None and twin in codes:
             raise UnfitCell(f"but the fitted table had {twin!r}; hold it as text in both, or as a number in both")
-        return self.unseen.setdefault(key, len(self.codes) + len(self.unseen))
+        return self.unseen.setdefault(key, len(codes) + len(self.unseen))
 
     def interval(self, cell: Any, span: Span) -> tuple[float, float]:
         # A pandas Interval can also name a category.
@@ -181,21 +180,20 @@ class Ordinal(Numeric):
     """Numeric in the levels' positions. If the levels were found by sorting, new values fall between them."""
 
     def size(self, cell: Any) -> Any:
-        key = cells.label(cell)
-        if key in self.codes:
-            return self.codes[key]
+        if (code := self.levels.code(cell)) is not None:
+            return code
         if "sizes" not in self.fitted:
             raise UnfitCell(f"but {cell!r} is not one of the column's levels, {self.fitted['levels']}")
-        return float(np.interp(super().size(cell), self.fitted["sizes"], np.arange(len(self.codes))))
+        return float(np.interp(super().size(cell), self.fitted["sizes"], np.arange(len(self.levels))))
 
     def point(self, cell: Any) -> float:
-        key = cells.label(cell)
-        if key in self.codes or "sizes" in self.fitted:
+        key = self.levels.key(cell)
+        if key in self.levels.codes or "sizes" in self.fitted:
             return super().point(cell)
         return self.unseen.setdefault(key, 2.0 + len(self.unseen))
 
     def interval(self, cell: Any, span: Span) -> tuple[float, float]:
-        return (self.point(cell), 0) if cell in self.codes else super().interval(cell, span)
+        return (self.point(cell), 0) if cell in self.levels.codes else super().interval(cell, span)
 
     def locate(self, column: TypedColumn) -> Positions:
         return Scale.locate(self, column)

@@ -55,9 +55,12 @@ class Fisher(OnModel):
             model = model._replace(labels=model.labels or labels)
         return seen_through(inputs, model, self.alphabet, "scores")
 
+    def _needs_fit(self) -> bool:
+        return self.information != "identity"
+
     def _fit(self, inputs: Inputs) -> None:
-        if self.information == "identity" or inputs.keeps_fit_of(self):
-            return
+        if not self._needs_fit() or inputs.keeps_fit_of(self):
+            return super()._fit(inputs)
         model, side = self._read(), inputs.pair.x
         scores = side.get(self._scores(inputs, model).x)
         if not len(scores.values):

@@ -104,8 +104,9 @@ class Marginalized(OnModel):
         return None
 
     def _fit(self, inputs: Inputs) -> None:
+        super()._fit(inputs)
         if isinstance(self.joint, Kernel):
-            side = inputs.pair.x
+            side, inputs = inputs.pair.x, inputs.seen_by(self)
             posterior = side.get(self._posteriors(inputs).x).values
             likeliest = np.eye(posterior.shape[1])[posterior.argmax(axis=1)]
             self.joint._fit(inputs_on(Side(_with_states(side.get(inputs.x), likeliest)), inputs.compilation.keeps_fits))

@@ -177,7 +177,7 @@ class Paths(Kernel):
         return [kernels[0] for (u, v), kernels in barriers.items() if u in before and v not in before]
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        supports = {id(kernel): kernel._support(inputs, 0) for kernel in self._used()}
+        supports = {id(kernel): inputs.support(kernel, 0) for kernel in self._used()}
         cut = self._cut(lambda kernel: supports[id(kernel)] is not None)
         return None if cut is None else union(filter(None, (supports[id(kernel)] for kernel in cut))).loosened()
 
