@@ -190,7 +190,8 @@ def _key(value: Any) -> Any:
             raise _NotPlain
         return kind, *state, *[each if type(each) in _ATOMS else _key(each) for each in state.values()]
     if (kind is tuple or kind is list) and len(value) <= _MAX_NUMBERS:
-        return kind, *[each if type(each) in _ATOMS else _key(each) for each in value]
+        is_flat = _ATOMS.issuperset(map(type, value))  # as a wide table's labels are
+        return kind, *(value if is_flat else [each if type(each) in _ATOMS else _key(each) for each in value])
     if kind is dict:
         return kind, _key(list(value.items()))
     if kind is slice or kind is range:

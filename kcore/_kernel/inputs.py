@@ -16,6 +16,7 @@ from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
 from kcore._prepare.columns import labels_for, mistaken_for_labels, on_labels, resolve, select
+from kcore._prepare.long_integers import rounding_errors
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
@@ -134,7 +135,15 @@ class Inputs:
 
     def vectors(self, as_given: bool = False) -> Vectors:
         """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
-        return self.once(("vectors", self._is_stationary), self._read_vectors)[not as_given]
+        given, alike, _ = self.once(("vectors", self._is_stationary), self._read_vectors)
+        return given if as_given else alike
+
+    def rounding_errors(self) -> tuple[float, ...] | None:
+        """If the vectors are dense and need long double: how far float64 could move a difference, in each feature."""
+        _, vectors, is_extended = self.once(("vectors", self._is_stationary), self._read_vectors)
+        if not is_extended or vectors.is_sparse:
+            return None
+        return self.ask_sides(partial(_rounding_errors, (vectors.x, vectors.y)))
 
     def encoded(self, function: Callable[..., Any], *arguments: Any) -> tuple[Encoding, Encoding]:
         """`function(sample, *arguments)` for each side, for a kernel that reads its own input, in float64."""
@@ -183,10 +192,12 @@ class Inputs:
         if not self._is_made:
             self.compilation.reads.add(is_single and self.compilation.stays_single)
 
-    def _read_vectors(self) -> tuple[Vectors, Vectors]:
+    def _read_vectors(self) -> tuple[Vectors, Vectors, bool]:
+        """The vectors as given, those in one format, and whether any are in long double."""
         read = shifted_points_of if self._is_stationary else points_of
         points = read(self.x), read(self.y)
-        n_features, are_single, are_sparse = self.ask_sides(partial(_form, points))
+        n_features, types, are_sparse = self.ask_sides(partial(_form, points))
+        are_single = [each == "f" for each in types]
         is_single = all(are_single) and self.compilation.stays_single and not self._is_made
         self.count_read(is_single)
         vectors = Vectors(*points, n_features, any(are_sparse), is_single, self.compilation.with_points)
@@ -194,7 +205,7 @@ class Inputs:
             vectors = vectors.through(_as_dense, is_sparse=False)
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
-        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors
+        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, "g" in types
 
 
 def points_of(sample: Encoding) -> Encoding:
@@ -247,9 +258,14 @@ def _in_fitted_order(sample: Sample, order: tuple[Hashable, ...], is_needed: boo
     return sample
 
 
-def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[bool, bool], tuple[bool, bool]]:
+def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, str, tuple[bool, bool]]:
     x, y = pair.read(encodings)
-    return x.n_features, (x.values.dtype.char == "f", y.values.dtype.char == "f"), (x.is_sparse, y.is_sparse)
+    return x.n_features, x.values.dtype.char + y.values.dtype.char, (x.is_sparse, y.is_sparse)
+
+
+def _rounding_errors(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[float, ...]:
+    x, y = map(rounding_errors, pair.read(encodings))
+    return tuple((x + y).tolist())
 
 
 @pulled_back_by(unchanged)

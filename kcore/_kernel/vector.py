@@ -21,6 +21,7 @@ from kcore._kernel.base import Kernel
 from kcore._kernel.calls import inputs_on
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
+from kcore._prepare.long_integers import rounding_errors
 from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
@@ -29,6 +30,7 @@ from kcore._prepare.support import Region, Support
 from kcore._run.plan import Plan, settled
 
 _DENSIFIED_CELLS = 1 << 20
+_HARMLESS_CHANGE = 3e-13  # it leaves most of the promised accuracy to the kernel's own rounding
 
 
 class VectorKernel(Kernel):
@@ -71,11 +73,19 @@ class VectorKernel(Kernel):
 
     def _checked(self, inputs: Inputs) -> Vectors:
         vectors = inputs.vectors()
+        if (errors := inputs.rounding_errors()) is not None and self._tolerates(errors):
+            vectors = vectors.through(_rounded)  # long double is many times slower, and has no trees
         if type(self)._check_domain is VectorKernel._check_domain:
             return vectors
         sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
         x, y = (Encoding(_in_domain, points, sample, of_lead(sample), self) for points, sample in sources)
         return replace(vectors, x=x, y=y)
+
+    def _tolerates(self, errors: tuple[float, ...]) -> bool:
+        """Whether such errors in x - y leave a stationary kernel accurate, at differences of every magnitude."""
+        steps, origin = np.append(0, np.geomspace(1, 2.0**52, 200).round()), np.zeros((1, len(errors)))
+        before, after = (self(origin, np.outer(steps + moved, errors)) for moved in (0, 1))
+        return bool((abs(after - before) <= _HARMLESS_CHANGE * abs(before).clip(min=1)).all())
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         scales = self._falloff(vectors := inputs.vectors()) if threshold > 0 else None
@@ -129,6 +139,11 @@ def _in_domain(points: Points, sample: Sample, lead: Sample, kernel: VectorKerne
     return points
 
 
+@pulled_back_by(unchanged)
+def _rounded(points: Points) -> Points:
+    return Points(points.values.astype(np.float64))
+
+
 def is_uniform(value: Any) -> bool:
     """Whether a per-feature parameter treats all features alike."""
     return value is None or isinstance(value, float | int) or bool(np.ptp(np.asarray(value)) == 0)
@@ -142,9 +157,9 @@ def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> 
 
 def _in_float64(region: Region) -> Region:
     """Searches run in float64, so round the points, and widen the region by as much as that can move a pair."""
-    rounded = {points: Points(points.values.astype(np.float64)) for points in region.points}
+    rounded = {points: points.remembered("rounded", 0, partial(_rounded, points)) for points in region.points}
     x, y = map(rounded.__getitem__, region.points)
-    errors = sum(np.spacing(abs(points.values).max(axis=0, initial=0)) for points in (x, y))
+    errors = sum(map(rounding_errors, region.points))
     slopes = region.slopes / (1 + float(np.linalg.norm(errors * region.slopes)))
     return Region(Vectors(x, y, x.n_features), (x, y), slopes, region.is_box)
 

@@ -83,6 +83,16 @@ def shifted(source: Source, data: Any, table: Table | None, points: Points, orig
     return Points(values)
 
 
+def rounding_errors(points: Points) -> np.ndarray:
+    """For each feature of dense points, a bound on the change that converting them to float64 makes."""
+
+    def measure() -> np.ndarray:
+        errors = abs(points.values - points.values.astype(np.float64)).max(axis=0, initial=0)
+        return errors.astype(np.float64)
+
+    return points.remembered("rounding errors", 0, measure)
+
+
 def _sparse_shifted(source: Source, data: Any, origin: dict[int, int]) -> Points:
     matrix = sparse.csr_array(as_csr(data), copy=True)
     matrix.sum_duplicates()

@@ -70,10 +70,14 @@ def as_arrays(X: Any, Y: Any, orders: Iterable[tuple[Hashable, ...]]) -> tuple[n
     """
     if type(X) is not type(Y) or not is_plain_frame(X):
         return None
-    labels = column_names(X)
-    if (Y is not X and column_names(Y) != labels) or any(list(order) != labels for order in orders):
+    if is_pandas_dataframe(X):  # listing the names is slow
+        is_alike, is_special = X.columns.equals(Y.columns), any(name in X for name in _SPECIAL_NAMES)
+    else:
+        labels = X.columns
+        is_alike, is_special = Y is X or labels == Y.columns, not _SPECIAL_NAMES.isdisjoint(labels)
+    if is_special or not is_alike or (X.shape[1] == 1 and separator_in(column_names(X))):
         return None
-    if not _SPECIAL_NAMES.isdisjoint(labels) or separator_in(labels):
+    if any(tuple(column_names(X)) != order for order in orders):
         return None
     arrays = []
     for frame in [X] if Y is X else [X, Y]:

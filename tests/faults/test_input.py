@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._kernel.calls import complete_fit
+from kcore._kernel.calls import Call, complete_fit
 from kcore._kernel.compiler import Compiler
 from kcore._run import search
 from kcore.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
@@ -202,6 +202,17 @@ def test_long_integers_in_distant_clusters(starts, monkeypatch):
         close(k.sparse(X).toarray(), expected)
         close(k.operator(X, X.copy()) @ np.eye(12), expected)
     close(kc.Truncated(70).sparse(np.hstack([X, X])).toarray(), expected)
+
+
+@needs_long_double
+@pytest.mark.parametrize(("length_scale", "dtype"), [(1e15, np.float64), (1e13, np.float64), (1e11, np.longdouble)])
+def test_long_double_is_used_only_where_the_kernel_needs_it(length_scale, dtype):
+    rng = np.random.default_rng(0)
+    times = NOW + rng.integers(0, 3 * 10**16, (20, 1)) + rng.integers(0, length_scale, (20, 5))
+    X, k = times.reshape(-1, 1), kc.Matern(length_scale=length_scale, nu=0.5)
+    assert [x.values.dtype for _, x, _ in Call.of(k, X).plan().leaves()] == [dtype]
+    close(k(X), np.exp(-abs(X - X.T) / length_scale))
+    close(kc.Triangular(length_scale).sparse(X).toarray(), (1 - abs(X - X.T) / length_scale).clip(min=0))
 
 
 def test_a_warning_remains_where_no_type_holds_the_differences():

@@ -146,6 +146,11 @@ def test_a_bad_cell_among_numbers(cells, read, bad):
     kc.Gower({"c": "nominal"}).fit(table)
 
 
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+def test_a_cell_of_spaces_among_numbers_is_a_gap(read):
+    close(kc.Gower()(read(io.StringIO("n,c\n7,0\n7, \n7,4.0\n")))[0], [1, 0.75, 0.5])
+
+
 def test_several_bad_cells_beside_blanks():
     with pytest.raises(ValueError, match="'#REF!' at row 21"):
         kc.Gower()({"c": ["", *map(str, range(20)), "#REF!", "oops", "#REF!"]})

@@ -67,6 +67,10 @@ def _type_of_text(column: TypedColumn, values: mistakes.Values) -> str:
     if _fill(column, values, dates):
         stray = next(code for code, value in values if not _is_date(value))
         column.refuse(stray, f"among dates that start with their year. {_REMEDY}")
+    # Readers take an empty cell for a gap, but a cell of spaces makes them keep the whole column as text.
+    has_spaces = any(isinstance(cell, str) and cell.isspace() for cell in column.distinct)
+    if has_spaces and all(isinstance(value, str) and number_in(value) is not None for _, value in values):
+        return "numeric"
     numbers = [code for code, text in texts if mistakes.spells_number(text)]
     if _fill(column, values, numbers):
         strays = (code for code, text in texts if not mistakes.spells_number(text))
