@@ -253,7 +253,7 @@ def _from_fitted_order(adjoint: np.ndarray, sample: Sample, order: tuple[Hashabl
 @pulled_back_by(_from_fitted_order)
 def _in_fitted_order(sample: Sample, order: tuple[Hashable, ...], is_needed: bool) -> Sample:
     """A table with other names is refused if the fitted ones are needed, and otherwise stays as it is."""
-    if is_needed or set(sample.labels or ()) == set(order):
+    if is_needed or sample.has_columns(order):
         return sample.reordered(list(order), "the table that the kernel was fitted on")
     return sample
 

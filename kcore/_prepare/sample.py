@@ -182,12 +182,16 @@ class Sample:
             self.parts = [Sample(f"{self.name}[{index}]", data) for index, data in enumerate(self.data)]
         return self.parts
 
+    def has_columns(self, labels: Sequence[Hashable]) -> bool:
+        """Whether it is a table of just these columns, in any order. They may include its stored index."""
+        return self.table is not None and set(self.table) <= set(labels) <= {*self.table, *self.table.index}
+
     def ordered_as(self, labels: Sequence[Hashable], owner: str) -> "Sample":
         """This table with its columns in the order of `labels`, which are those of the argument called `owner`."""
         if self.table is None or self.labels == labels:
             return self
-        absent = [label for label in labels if label not in self.table]
-        if absent or not set(self.table) <= set(labels):
+        if not self.has_columns(labels):
+            absent = [label for label in labels if label not in self.table]
             extra = [label for label in self.table if label not in labels]
             raise ValueError(
                 f"{self.name} must have the same column names as {owner}, but it lacks {absent} and adds {extra}. "

@@ -25,10 +25,12 @@ class LazyTable(Mapping[Hashable, Any]):
     def __init__(self, source: Any, labels: list[Hashable], index: Set[Hashable] = frozenset()) -> None:
         self.source = source
         self._columns: dict[Hashable, Any] = dict.fromkeys(labels)
-        self.index = [label for label in index if label in self._columns]
-        if len(self.index) == len(labels):  # the user has dropped all the other columns
-            self.index = []
-        self.labels = [label for label in labels if label not in index] if self.index else labels
+        self.labels = labels
+        self.index: list[Hashable] = []
+        # An index that is all that is left of a table must be meant as its data.
+        if 0 < len(self._columns.keys() & index) < len(labels):
+            self.labels = [label for label in labels if label not in index]
+            self.index = [label for label in labels if label in index]
 
     @property
     def n_rows(self) -> int:
