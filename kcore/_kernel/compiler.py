@@ -12,7 +12,7 @@ from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Leaf, Node
 from kcore._graph.terms import VERY_WIDE
-from kcore._kernel.inputs import Compilation, Inputs, Question, points_of, shifted_points_of
+from kcore._kernel.inputs import Compilation, Inputs, Question, points_of
 from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import lazy
 from kcore._prepare.copies import copied
@@ -172,7 +172,7 @@ def _reads_rows_as_given(node: Node) -> bool:
         return False
     # Such a term's encodings only check the domain.
     reads = [each.arguments[0] for each in node.reads] if node.term.shows_domain else node.reads
-    return all(each in (points_of(SAMPLE), shifted_points_of(SAMPLE)) for each in reads)
+    return all(each is points_of(SAMPLE) for each in reads)
 
 
 class _NotPlain(Exception):

@@ -16,7 +16,7 @@ from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
 from kcore._prepare.columns import labels_for, mistaken_for_labels, on_labels, resolve, select
-from kcore._prepare.long_integers import rounding_errors
+from kcore._prepare.long_integers import EXACT_LIMIT, rounding_errors
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
@@ -140,8 +140,8 @@ class Inputs:
 
     def rounding_errors(self) -> tuple[float, ...] | None:
         """If the vectors are dense and need long double: how far float64 could move a difference, in each feature."""
-        _, vectors, is_extended = self.once(("vectors", self._is_stationary), self._read_vectors)
-        if not is_extended or vectors.is_sparse:
+        _, vectors, is_shifted = self.once(("vectors", self._is_stationary), self._read_vectors)
+        if not is_shifted or vectors.is_sparse:
             return None
         return self.ask_sides(partial(_rounding_errors, (vectors.x, vectors.y)))
 
@@ -155,7 +155,7 @@ class Inputs:
         if not self.compilation.reads and self.ask(_hold_objects):
             self.count_read(is_single=False)
         elif not self.compilation.reads:
-            replace(self, _is_stationary=True).vectors()
+            self.vectors()
 
     def on(self, columns: Any, fitted_labels: Sequence[Hashable] | None = None) -> "Inputs":
         """These inputs restricted to some columns."""
@@ -193,29 +193,43 @@ class Inputs:
             self.compilation.reads.add(is_single and self.compilation.stays_single)
 
     def _read_vectors(self) -> tuple[Vectors, Vectors, bool]:
-        """The vectors as given, those in one format, and whether any are in long double."""
-        read = shifted_points_of if self._is_stationary else points_of
-        points = read(self.x), read(self.y)
-        n_features, types, are_sparse = self.ask_sides(partial(_form, points))
-        are_single = [each == "f" for each in types]
+        """The vectors as given, those in one format, and whether they are taken about an origin."""
+        samples = _matched_of(self.x), _matched_of(self.y)
+        n_features, are_single, are_sparse, is_long = self.ask_sides(partial(_form, samples))
+        is_shifted = is_long and self._is_stationary  # other rows are read alike by all parts, which can share leaves
+        points = tuple(map(_shifted_points_of if is_shifted else points_of, (self.x, self.y)))
         is_single = all(are_single) and self.compilation.stays_single and not self._is_made
         self.count_read(is_single)
-        vectors = Vectors(*points, n_features, any(are_sparse), is_single, self.compilation.with_points)
+        vectors = Vectors(points[0], points[1], n_features, any(are_sparse), is_single, self.compilation.with_points)
         if vectors.is_sparse and vectors.are_moving:  # the zeros have derivatives too
             vectors = vectors.through(_as_dense, is_sparse=False)
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
-        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, "g" in types
+        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, is_shifted
 
 
 def points_of(sample: Encoding) -> Encoding:
     """A sample's numbers as given, in the order of the leading side's columns."""
-    return Encoding(_points, sample, of_lead(sample))
+    return Encoding(_points, _matched_of(sample))
 
 
-def shifted_points_of(sample: Encoding) -> Encoding:
+def _shifted_points_of(sample: Encoding) -> Encoding:
     """Like `points_of`, but long integers keep their exact differences, and lose their origin."""
-    return Encoding(_shifted_points, sample, of_lead(sample))
+    return Encoding(_shifted_points, _matched_of(sample), of_lead(sample))
+
+
+def _matched_of(sample: Encoding) -> Encoding:
+    return Encoding(_matched, sample, of_lead(sample))
+
+
+@pulled_back_by(unchanged)
+def _points(sample: Sample) -> Points:
+    return sample.points()
+
+
+@pulled_back_by(unchanged)
+def _shifted_points(sample: Sample, lead: Sample) -> Points:
+    return sample.shifted_points(lead)
 
 
 def _in_own_order(adjoint: np.ndarray, sample: Sample, lead: Sample) -> np.ndarray:
@@ -225,17 +239,10 @@ def _in_own_order(adjoint: np.ndarray, sample: Sample, lead: Sample) -> np.ndarr
 
 
 @pulled_back_by(_in_own_order)
-def _points(sample: Sample, lead: Sample) -> Points:
-    return (lead if sample is lead else _matched(sample, lead)).points()
-
-
-@pulled_back_by(_in_own_order)
-def _shifted_points(sample: Sample, lead: Sample) -> Points:
-    return (lead if sample is lead else _matched(sample, lead)).shifted_points(lead)
-
-
 def _matched(sample: Sample, lead: Sample) -> Sample:
     """The sample with the leading side's columns."""
+    if sample is lead:
+        return lead
     n_features = lead.floats().n_features
     matched = sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)
     if matched.floats().n_features != n_features:
@@ -258,14 +265,17 @@ def _in_fitted_order(sample: Sample, order: tuple[Hashable, ...], is_needed: boo
     return sample
 
 
-def _form(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, str, tuple[bool, bool]]:
+def _form(samples: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[bool, bool], tuple[bool, bool], bool]:
+    """The width, which sides are float32, which are sparse, and whether there may be long integers."""
+    x, y = map(Sample.floats, pair.read(samples))
+    are_single = x.values.dtype.char == "f", y.values.dtype.char == "f"
+    return x.n_features, are_single, (x.is_sparse, y.is_sparse), x.largest >= EXACT_LIMIT or y.largest >= EXACT_LIMIT
+
+
+def _rounding_errors(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[float, ...] | None:
     x, y = pair.read(encodings)
-    return x.n_features, x.values.dtype.char + y.values.dtype.char, (x.is_sparse, y.is_sparse)
-
-
-def _rounding_errors(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[float, ...]:
-    x, y = map(rounding_errors, pair.read(encodings))
-    return tuple((x + y).tolist())
+    is_extended = np.longdouble in (x.values.dtype.type, y.values.dtype.type)
+    return tuple((rounding_errors(x) + rounding_errors(y)).tolist()) if is_extended else None
 
 
 @pulled_back_by(unchanged)

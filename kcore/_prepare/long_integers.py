@@ -43,10 +43,10 @@ def warn_if_rounded(source: Source, data: Any, table: Table | None) -> None:
 
 
 def unrounded(data: Any, floats: Any) -> Any:
-    """`floats`, a finite array or CSR matrix made from `data`, or one of integers or objects if it has rounded any."""
+    """`floats`, an array or CSR matrix made from `data`, or one of integers or objects if it has rounded any."""
     if sparse.issparse(data):
         return as_csr(data) if len(_rounded(as_csr(data).data, np.float64)) else floats
-    if max(floats.max(initial=0), -floats.min(initial=0)) < EXACT_LIMIT:
+    if not EXACT_LIMIT <= max(floats.max(initial=0), -floats.min(initial=0)) < np.inf:
         return floats
     columns = _columns(Source("X"), data, as_table("X", data))
     if not any(len(_rounded(cells, np.float64)) for cells in columns):

@@ -106,8 +106,9 @@ class Sample:
             long_integers.warn_if_rounded(self.source, self.data, self.table)
         return points
 
-    def shifted_points(self, lead: "Sample") -> Points:
-        """Its numbers about an origin among those of `lead`, which keeps the differences of long integers exact."""
+    def shifted_points(self, lead: "Sample | None" = None) -> Points:
+        """Its numbers, with long integers taken about the middle of its own or of `lead`'s, for exact differences."""
+        lead = self if lead is None else lead
         points, leading = self.floats(), lead.floats()
         if points.largest < EXACT_LIMIT and leading.largest < EXACT_LIMIT:
             return points
