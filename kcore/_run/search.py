@@ -1,6 +1,5 @@
 """Chooses how to find a sparse result's entries: by a tree, by merging runs of candidates, or by scanning."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.support import MARGIN, Region, Support
 from kcore._run.plan import Plan
+from kcore._run.side_by_side import side_by_side
 from kcore._threads import get_num_threads
 
 #: A search is used unless it is predicted to take this many times as long as a scan.
@@ -65,8 +65,8 @@ def search(plan: Plan, program: Program, support: Support, threshold: float, pat
         return neighbors if 2 * neighbors.predict_nanoseconds() < budget else None
 
     lines = [region for region in support.regions if region.vectors.n_features == 1]
-    with ThreadPoolExecutor(get_num_threads()) as pool:  # sorting frees the GIL
-        sources = list((pool.map if max(plan.shape) > 10_000 else map)(_runs_on_line, lines))
+    n_threads = min(get_num_threads(), len(lines)) if lines and max(plan.shape) > 10_000 else 1  # sorting frees the GIL
+    sources = side_by_side(lambda _, region: _runs_on_line(region), range(n_threads), lines)
     sources += [pattern(Support((region,)), plan.shape) for region in support.regions if region.vectors.n_features > 1]
     if support.has_diagonal and not sources:
         rows = np.arange(plan.shape[0])

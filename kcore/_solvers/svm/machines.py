@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from kcore._run.side_by_side import side_by_side
 from kcore._solvers.svm.dual import Settings, Solution, solve
 from kcore._solvers.svm.matrices import Matrix
-from kcore._solvers.svm.side_by_side import side_by_side
 from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
 from kcore._threads import get_num_threads
 

@@ -15,12 +15,17 @@ Result = TypeVar("Result")
 
 
 def side_by_side(
-    function: Callable[[Tool, Task], Result], tools: Sequence[Tool], tasks: Sequence[Task], cancel: Callable[[], None]
+    function: Callable[[Tool, Task], Result],
+    tools: Sequence[Tool],
+    tasks: Sequence[Task],
+    cancel: Callable[[], None] = lambda: None,
 ) -> list[Result]:
     """Call function(tool, task) for each task, with one thread per tool. The calling thread uses the first tool.
 
-    After an error or Ctrl-C, `cancel` stops all threads.
+    After an error or Ctrl-C, no further task starts, and `cancel` is called to stop those that are running.
     """
+    if len(tools) == 1:
+        return [function(tools[0], task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
     errors: list[BaseException] = []
     waiting, n_threads = enumerate(tasks), max(1, get_num_threads() // len(tools))
