@@ -10,4 +10,7 @@ loops/           one source, compiled for each instruction set and dtype, on the
 table.pxd        what the engine may call in the loops
 codes.pxd        the operations that graphs are made of
 dispatch.py      chooses the instruction set
+fork.py          whether OpenMP's pool of threads can be used
 """
+
+from kcore._core import fork  # noqa: F401

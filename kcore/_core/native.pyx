@@ -23,6 +23,7 @@ import os
 import numpy as np
 
 from kcore._core.codes import Op as operation_codes
+from kcore._core.fork import POOL_MAY_BE_DEAD
 
 cnp.import_array()
 

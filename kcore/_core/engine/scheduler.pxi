@@ -12,10 +12,10 @@ cdef extern from "parallel.h" nogil:
     int openmp_bound_processors()
     void openmp_release_threads()
 
-cdef double NANOSECONDS_WORTH_A_THREAD = 60_000
+cdef double nanoseconds_worth_a_thread = 60_000
 cdef double poll_seconds = 0.05
-cdef int latest_team = 1
-cdef Py_ssize_t latest_tasks_left = 0
+cdef bint avoids_pool = POOL_MAY_BE_DEAD
+cdef Py_ssize_t latest_team = 1, largest_team = 0, latest_tasks_left = 0
 
 has_openmp = bool(HAS_OPENMP)
 
@@ -29,7 +29,7 @@ cdef double now() noexcept nogil:
 cdef class Job:
     """A subclass fills in `task`. A long task asks `must_stop` now and then."""
 
-    cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures
+    cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures, n_workers
     cdef double next_poll
     cdef bint caller_is_flushing
     cdef unsigned callers_float_mode
@@ -39,20 +39,27 @@ cdef class Job:
         pass
 
     cdef int run(self, Py_ssize_t n_tasks, int n_threads) except -1:
-        global latest_team, latest_tasks_left
-        self.n_tasks, self.n_taken, self.n_finished = n_tasks, 0, 0
+        global latest_team, largest_team, latest_tasks_left
+        self.n_tasks, self.n_taken, self.n_finished, self.n_workers = n_tasks, 0, 0, 0
         if self.next_poll == 0:
             self.next_poll = now() + poll_seconds
         n_threads = max(1, min(n_threads, n_tasks))
-        latest_team = n_threads
         if n_threads == 1:
             with nogil:
                 self.work(0)
+        elif avoids_pool:  # a nested team starts threads of its own
+            with nogil, parallel(num_threads=1):
+                with gil:
+                    self.work_as_team(n_threads)
         else:
-            with nogil, parallel(num_threads=n_threads):
-                self.work(threadid())
-        latest_tasks_left = n_tasks - self.n_finished
+            self.work_as_team(n_threads)
+        latest_team, latest_tasks_left = self.n_workers, n_tasks - self.n_finished
+        largest_team = max(largest_team, latest_team)
         return self.raise_if_failed()
+
+    cdef void work_as_team(self, int n_threads) noexcept:
+        with nogil, parallel(num_threads=n_threads):
+            self.work(threadid())
 
     cdef int raise_if_failed(self) except -1:
         if self.n_failures:
@@ -63,6 +70,7 @@ cdef class Job:
     cdef void work(self, int thread) noexcept nogil:
         cdef unsigned mode = flush_subnormals()
         cdef Py_ssize_t index = counter_add(&self.n_taken, 1)
+        counter_add(&self.n_workers, 1)
         if thread == 0:
             self.caller_is_flushing, self.callers_float_mode = True, mode
         while index < self.n_tasks and not self.must_stop(thread):
@@ -100,15 +108,22 @@ cdef class Job:
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:
     """How many threads are worth starting for this much work. A small job doesn't even call `allowed()`."""
-    cdef double worthwhile = nanoseconds / NANOSECONDS_WORTH_A_THREAD
+    cdef double worthwhile = nanoseconds / nanoseconds_worth_a_thread
     if worthwhile < 2 or not HAS_OPENMP:
         return 1
     return <int>min(worthwhile, <double>allowed())
 
 
 def threads_used() -> int:
-    """The number of threads of the latest job."""
+    """The number of threads that ran the latest job."""
     return latest_team
+
+
+def take_largest_team() -> int:
+    """The most threads that ran any one job since this was last called."""
+    global largest_team
+    largest, largest_team = largest_team, 0
+    return largest
 
 
 def tasks_left() -> int:
@@ -120,6 +135,13 @@ def set_poll_seconds(double seconds) -> None:
     """The least time between two runs of the signal handlers. Tests set 0, so that no clock decides."""
     global poll_seconds
     poll_seconds = seconds
+
+
+def swap_nanoseconds_worth_a_thread(double nanoseconds) -> float:
+    """Set the least work for which a thread is started, and return the old value. Tests put small jobs on threads."""
+    global nanoseconds_worth_a_thread
+    before, nanoseconds_worth_a_thread = nanoseconds_worth_a_thread, nanoseconds
+    return before
 
 
 def bound_processors() -> int:
@@ -136,5 +158,6 @@ def release_threads() -> None:
     openmp_release_threads()
 
 
-# A forked child would wait for ever for pool threads that it did not inherit.
-os.register_at_fork(before=release_threads)
+# A forked child would wait for ever for pool threads that it did not inherit. So would releasing those.
+if not avoids_pool:
+    os.register_at_fork(before=release_threads)
