@@ -62,21 +62,35 @@ def imported_layers(path):
     return {[*name.split("."), "kcore"][1] for name in names if name.split(".")[0] == "kcore"}
 
 
-def test_imports_point_one_way():
+def modules():
+    """Each module's layer, by its path."""
     paths = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
-    assert len(paths) > 100
-    for path in paths:
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    assert len(paths) > 100 and any(len(path.relative_to(PACKAGE).parts) > 2 for path in paths)
+    return {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in paths}
+
+
+def test_imports_point_one_way():
+    for path, layer in modules().items():
         allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - ({"_run"} if layer == "kernels" else set())
         assert imported_layers(path) <= allowed, path
 
 
+def test_the_compiled_core_imports_no_other_layer():
+    sources = [path for suffix in ("pyx", "pxd", "pxi", "tp") for path in PACKAGE.rglob(f"*.{suffix}")]
+    statement = re.compile(r"^\s*(?:from|c?import) kcore\b\.?(\w*)", re.M)
+    assert {layer for path in sources for layer in statement.findall(path.read_text("utf-8"))} == {"_core"}
+
+
 def test_only_kernels_use_their_private_methods():
     private = {name for base in kc.Kernel.__mro__[:-1] for name in vars(base) if name[0] == "_" and name[1] != "_"}
-    for layer in set(LAYERS) - {"_kernel", "kernels"}:
-        for path in [*PACKAGE.glob(f"{layer}/*.py"), *PACKAGE.glob(f"{layer}.py")]:
-            used = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Attribute)]
-            assert not private & {node.attr for node in used if getattr(node.value, "id", "") != "self"}, path
+    uses = [
+        f"{path}:{node.lineno}: {node.attr}"
+        for path, layer in modules().items()
+        if layer not in ("_kernel", "kernels")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr in private and getattr(node.value, "id", "") != "self"
+    ]
+    assert uses == []
 
 
 @pytest.mark.parametrize("cls", CLASSES)

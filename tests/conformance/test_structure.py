@@ -10,6 +10,8 @@ from tests.support.accuracy import DTYPES, evaluate
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
 from tests.support.samples import sample
+from tests.support.sinks import SINKS
+from tests.support.teams import on_threads
 from tests.support.terms import can_expand
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -58,17 +60,27 @@ def test_thread_count_changes_no_bit(case, expanding_early):
         Z = case.data(500, 13, kind="near_duplicates", dtype=dtype)
         X, Y = take(Z, range(0, 500, 2)), take(Z, range(1, 500, 2))
         for arguments in [(X,), (X, Y)]:
-            with kc.threads(1):
+            with on_threads(1):
                 serial = evaluate(k, *arguments)
-            with kc.threads(3):
+            with on_threads(3):
                 assert_same_bits(evaluate(k, *arguments), serial)
+                assert native.threads_used() == 3  # the last job is the one that writes the matrix
     assert expanding_early or not can_expand(case)
+
+
+@pytest.mark.parametrize("name", sorted(SINKS))
+def test_thread_count_changes_no_bit_in_any_sink(name):
+    X = np.random.default_rng(0).random((20_000 if name == "pairs" else 300, 5))
+    with on_threads(1):
+        serial = SINKS[name](X)
+    with on_threads(3):
+        assert_same_bits(SINKS[name](X), serial)
 
 
 @pytest.mark.parametrize("k", [kc.Linear(), kc.RBF(), kc.Matern(nu=0.5), kc.Canberra()], ids=repr)
 @pytest.mark.parametrize(("n", "m"), [(900, None), (700, 600), (60_000, 5), (5, 60_000)])
 @pytest.mark.usefixtures("openmp")
-def test_thread_count_changes_no_bit_of_jobs_that_surely_run_threaded(k, n, m):
+def test_thread_count_changes_no_bit_of_large_and_thin_matrices(k, n, m):
     for dtype in DTYPES:
         X = sample("distant_clusters", n, 24, dtype)
         Y = None if m is None else sample("near_duplicates", m, 24, dtype)

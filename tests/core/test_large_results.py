@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from tests.support.accuracy import DTYPES, TOLERANCE
+from tests.support.teams import on_threads
 
 pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", DTYPES)]
 
@@ -24,7 +25,7 @@ def test_a_new_array(n, dtype):
     assert K.ctypes.data % 64 == 0
     assert abs(K - expected).max() <= TOLERANCE[dtype]
     assert_array_equal(K, K.T)
-    with kc.threads(3):
+    with on_threads(3):
         assert_array_equal(kc.RBF(0.2)(X), K)
 
 
@@ -49,7 +50,7 @@ def test_several_outputs(dtype):
 def test_threads_that_check_a_large_argument_miss_no_cell(cell, dtype):
     X = np.zeros((20_001, 40), dtype)
     X.flat[cell] = np.nan
-    with kc.threads(2), pytest.raises(ValueError, match="NaN"):
+    with on_threads(2), pytest.raises(ValueError, match="NaN"):
         kc.RBF().diag(X)
     X.flat[cell] = 1e30  # its square overflows float32, so it must be seen to be large
     assert kc.RBF(1e-60)(X, X[1:41])[cell // 40, 0] == pytest.approx(np.exp(-1), rel=1e-6)

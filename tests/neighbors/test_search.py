@@ -15,6 +15,7 @@ from kcore._run import nearest
 from tests.support.accuracy import DTYPES
 from tests.support.neighbors import first, route, squared_distances
 from tests.support.shared import load_data
+from tests.support.teams import on_threads
 
 ROUTES = "scan", "tree"
 
@@ -67,7 +68,7 @@ def test_dot_products_break_no_tie(instruction_set, expanding_early, dtype, d):
 @pytest.mark.parametrize("n_queries", [1, 2, 30])
 def test_a_few_queries_share_out_the_columns(n_threads, form, n_queries):
     X, Y = grid_points(n_queries, 18), grid_points(9000, 18, seed=1)
-    with kc.threads(n_threads), route("scan"):
+    with on_threads(n_threads), route("scan"):
         found = kc.RBF().against(form(Y)).nearest(form(X), neighbors=7)
     assert_array_equal(found.indices, first(cdist(X, Y), 7))
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kcore as kc
-from kcore._core import native
 from tests.scale.inputs import normal, on_words, rbf, shared_letters, wendland, words
 from tests.support.accuracy import TOLERANCE
+from tests.support.teams import on_threads
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-4)])
@@ -37,7 +37,7 @@ def test_many_columns(instruction_set, shape, dtype):
         with kc.threads(1):
             product = A @ V
         assert np.all(abs(product - K @ V) <= TOLERANCE[dtype] * abs(V).sum(axis=0))
-        with kc.threads(3):
+        with on_threads(3) if shape != (1, 1) else kc.threads(3):
             assert_array_equal(A @ V, product)
 
 
@@ -79,9 +79,8 @@ def test_sums_ignore_the_thread_count(k, shape):
     A = k.operator(normal(shape[0], 2), shape[1] and normal(shape[1], 2, seed=1))
     v, products = normal(A.shape[1]), []
     for n in (1, 2, 5):
-        with kc.threads(n):
+        with on_threads(n):
             products.append(A @ v)
-            assert (native.threads_used() > 1) == (kc.get_num_threads() > 1) or shape[0] == 20
     assert_array_equal(products[0], products[1])
     assert_array_equal(products[0], products[2])
 

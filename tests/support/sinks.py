@@ -1,6 +1,5 @@
 """One call of each sink of the core, for the tests of what they all promise."""
 
-import sys
 from functools import cache, partial
 from unittest import mock
 
@@ -85,10 +84,6 @@ def long_call(name, n_features=1500):
 def run_on_enough_for_threads(name):
     """The sink's result, and the most threads that any of its jobs took."""
     n_rows = 20_000 if name == "pairs" else 2000 if name.endswith("tree") else 500
-    X, teams = np.random.default_rng(0).random((n_rows, 30)), set()
-    K(X[:1])  # a job on one thread, so that an earlier call's doesn't count
-    sys.setprofile(lambda *event: teams.add(native.threads_used()))
-    try:
-        return SINKS[name](X), max(teams)
-    finally:
-        sys.setprofile(None)
+    X = np.random.default_rng(0).random((n_rows, 30))
+    native.take_largest_team()
+    return SINKS[name](X), native.take_largest_team()

@@ -1,0 +1,23 @@
+"""For tests that must run on several threads."""
+
+from contextlib import contextmanager
+
+import pytest
+
+import kcore as kc
+from kcore._core import native
+
+
+@contextmanager
+def on_threads(count):
+    """Give even small jobs this many threads, and check that one of those that ended inside the block took several."""
+    if not native.has_openmp:
+        pytest.skip("built without OpenMP")
+    native.take_largest_team()
+    usual = native.swap_nanoseconds_worth_a_thread(1)
+    try:
+        with kc.threads(count):
+            yield
+    finally:
+        native.swap_nanoseconds_worth_a_thread(usual)
+    assert min(2, count) <= native.take_largest_team() <= count
