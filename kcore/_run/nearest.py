@@ -47,18 +47,23 @@ def least(whole: Plan, keys: Node, count: int, among: Among) -> np.ndarray:
 
     A NaN comes after every number.
     """
+    return shortlists(whole, keys, count, among)[1]
+
+
+def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.ndarray, np.ndarray]:
+    """The least keys, and their columns as in `least`. Keys that needed long double come as their 32nd roots."""
     n_rows = count_of(among.rows, whole.shape[0])
     way_out = "Ask for fewer neighbours."
     require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", way_out)
     if not n_rows:
-        return np.empty((0, count), np.int64)
+        return np.empty((0, count)), np.empty((0, count), np.int64)
     plan = _plan_for(whole, keys)
     for level in driver.levels(plan):
         found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
         has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
         if not (has_overflowed or _has_underflowed(plan, level, among, found, columns)):
             break
-    return columns
+    return found, columns
 
 
 def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, columns: np.ndarray) -> bool:

@@ -7,16 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph.ranking import ranking
+from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._machine import require_memory
 from kcore._run import nearest, pairs
 from kcore._run.plan import Plan
+from kcore.pairwise import _cosine
+from kcore.pairwise._arguments import threads_for
 from kcore.pairwise._by_name import Metric, check_metric, chunks, is_scipy_metric, on_engine, read_for
 from kcore.pairwise._distances import distance_metrics
 
 #: Names that only these functions take.
 _ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 #: scikit-learn's neighbour estimators pass a metric's own p along with its name.
-_POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "l1": 1, "cityblock": 1, "chebyshev": math.inf}
+_POWERS = {"euclidean": 2, "l2": 2, "sqeuclidean": 2, "manhattan": 1, "l1": 1, "cityblock": 1, "chebyshev": math.inf}
 _CHUNK_MIB = 64
 
 
@@ -36,7 +39,7 @@ def pairwise_distances_argmin_min(
     metric : str or callable
         As in `pairwise_distances`, except for "precomputed".
     metric_kwargs : dict, optional
-        The metric's parameters.
+        The metric's parameters. It may also hold `n_jobs` and `working_memory`, as in `pairwise_distances_chunked`.
 
     Returns
     -------
@@ -50,39 +53,49 @@ def pairwise_distances_argmin_min(
     >>> pairwise_distances_argmin_min([[0], [9]], [[1], [7], [1]])
     (array([0, 1]), array([1., 2.]))
     """
-    metric, kwds = _metric_of(metric, metric_kwargs)
-    x, y = _rows(X, Y, axis, metric)
-    # With one sparse and one dense argument, a single pair takes as long as many pairs in a matrix.
-    is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
-    if is_mixed or not (plan := on_engine(x, y, metric, kwds)):
-        return _by_chunks(x, y, metric, kwds)
-    indices = _least(plan)
-    plan = plan if metric in ("cosine", "nan_euclidean") else plan.in_float64()
-    return indices[:, 0], pairs.at_columns(plan, indices, warns=not plan.graph.undefined)[0, :, 0]
+    metric, kwds, n_jobs, mebibytes = _options(metric, metric_kwargs)
+    with threads_for(n_jobs):
+        x, y = _rows(X, Y, axis, metric)
+        # With one sparse and one dense argument, a single pair takes as long as many pairs in a matrix.
+        is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
+        if is_mixed or not (plan := on_engine(x, y, metric, kwds)):
+            return _by_chunks(x, y, metric, mebibytes, kwds)
+        indices = _least(plan, metric)
+        plan = plan if metric in ("cosine", "nan_euclidean") else plan.in_float64()
+        distances = pairs.at_columns(plan, indices[:, None], warns=not plan.graph.undefined)[0, :, 0]
+        return indices, _cosine.refined(plan, distances, indices) if metric == "cosine" else distances
 
 
 def pairwise_distances_argmin(
     X: Any, Y: Any, *, axis: int = 1, metric: Metric = "euclidean", metric_kwargs: dict[str, Any] | None = None
 ) -> np.ndarray:
     """For each row of X, find the index of the nearest row of Y. See `pairwise_distances_argmin_min`."""
-    metric, kwds = _metric_of(metric, metric_kwargs)
-    x, y = _rows(X, Y, axis, metric)
-    plan = on_engine(x, y, metric, kwds)
-    return _least(plan)[:, 0] if plan else _by_chunks(x, y, metric, kwds)[0]
+    metric, kwds, n_jobs, mebibytes = _options(metric, metric_kwargs)
+    with threads_for(n_jobs):
+        x, y = _rows(X, Y, axis, metric)
+        plan = on_engine(x, y, metric, kwds)
+        return _least(plan, metric) if plan else _by_chunks(x, y, metric, mebibytes, kwds)[0]
 
 
-def _metric_of(metric: Metric, metric_kwargs: dict[str, Any] | None) -> tuple[Metric, dict[str, Any]]:
+def _options(metric: Metric, metric_kwargs: dict[str, Any] | None) -> tuple[Metric, dict[str, Any], int | None, float]:
+    """The metric, its own parameters, `n_jobs` and the size of a chunk."""
     kwds = dict(metric_kwargs or {})
+    n_jobs, mebibytes = kwds.pop("n_jobs", None), kwds.pop("working_memory", None)
+    mebibytes = _CHUNK_MIB if mebibytes is None else mebibytes
+    check_number("working_memory", mebibytes, NON_NEGATIVE)
+    kwds.pop("ensure_all_finite", None)  # scikit-learn takes it, and checks the rows all the same
     if isinstance(metric, str):
         metric = _ALIASES.get(metric, metric)
         if metric in _POWERS and kwds.get("p") == _POWERS[metric]:
             del kwds["p"]
         if "w" in kwds and kwds["w"] is None:
             del kwds["w"]
+        if metric not in ("euclidean", "l2"):  # scikit-learn takes the norms, which only save it time, with any metric
+            kwds = {name: value for name, value in kwds.items() if name not in ("X_norm_squared", "Y_norm_squared")}
         if metric == "minkowski" and not kwds.get("p", 2) > 0:
             raise ValueError(f"minkowski's p must be positive, not {kwds['p']}")
     check_metric(metric)
-    return metric, kwds
+    return metric, kwds, n_jobs, mebibytes
 
 
 def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
@@ -97,15 +110,17 @@ def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
     return (x, y) if axis else (y, x)
 
 
-def _least(plan: Plan) -> np.ndarray:
-    return nearest.least(plan, ranking(plan.outputs[0]), 1, nearest.Among())
+def _least(plan: Plan, metric: Metric) -> np.ndarray:
+    if metric == "cosine":
+        return _cosine.least(plan)
+    return nearest.least(plan, ranking(plan.outputs[0]), 1, nearest.Among())[:, 0]
 
 
-def _by_chunks(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _by_chunks(x: Any, y: Any, metric: Metric, mebibytes: float, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     if is_scipy_metric(metric):
         x, y = _dense(x, metric), _dense(y, metric)
     indices, values = [np.empty(0, np.int64)], []
-    for _, chunk in chunks(x, y, metric, None, _CHUNK_MIB, kwds):
+    for _, chunk in chunks(x, y, metric, None, mebibytes, kwds):
         indices.append(np.where(np.isnan(chunk), np.inf, chunk).argmin(axis=1))
         values.append(chunk[np.arange(len(chunk)), indices[-1]])
     return np.concatenate(indices), np.concatenate(values or [np.empty(0)])

@@ -210,7 +210,7 @@ def chunks(
         given = [data.tocsr() if sparse.issparse(data) else np.asarray(data) for data in _given(X, Y)]
         x, y = given[0], given[-1]
     else:  # read all rows at once, so that an error gives the row's number in X rather than in its chunk
-        x, y = read_for(metric, X, Y, kwds.get("ensure_all_finite", True))
+        x, y = read_for(metric, X, Y, kwds.get("ensure_all_finite", True) if is_scipy_metric(metric) else True)
     kwds, height = _with_statistics(x, y, metric, kwds), max(1, int(mebibytes * 2**20 / (8 * max(1, y.shape[0]))))
     for top in range(0, x.shape[0], height):
         rows, own = x if height >= x.shape[0] else x[top : top + height], dict(kwds)

@@ -8,6 +8,8 @@ import numpy as np
 from kcore._kernel.base import Kernel
 from kcore._kernel.compiler import Compiler
 from kcore._run import pairs
+from kcore._run.plan import Plan
+from kcore.pairwise import _cosine
 from kcore.pairwise import _metrics as metrics
 from kcore.pairwise._arguments import as_floats, rows_of
 
@@ -53,11 +55,11 @@ def manhattan_distances(X: Any, Y: Any = None) -> np.ndarray:
 
 
 def cosine_distances(X: Any, Y: Any = None) -> np.ndarray:
-    """Compute 1 minus `cosine_similarity`. If Y is left out or is X, the diagonal is 0."""
-    distances = metrics.matrix(metrics.OWN["cosine"](X, Y))
-    if Y is None or Y is X:
-        np.fill_diagonal(distances, 0)
-    return distances
+    """Compute 1 minus `cosine_similarity`, without cancellation between rows that are nearly parallel.
+
+    If Y is left out or is X, the diagonal is 0.
+    """
+    return _cosine.matrix(metrics.OWN["cosine"](X, Y))
 
 
 def haversine_distances(X: Any, Y: Any = None) -> np.ndarray:
@@ -70,12 +72,12 @@ def haversine_distances(X: Any, Y: Any = None) -> np.ndarray:
 
 def paired_euclidean_distances(X: Any, Y: Any) -> np.ndarray:
     """Compute the Euclidean distance from each row of X to the same row of Y."""
-    return _paired(metrics.Euclidean(), X, Y)
+    return pairs.diagonal(_paired(metrics.Euclidean(), X, Y))[0]
 
 
 def paired_manhattan_distances(X: Any, Y: Any) -> np.ndarray:
     """Compute the Manhattan distance from each row of X to the same row of Y."""
-    return _paired(metrics.Manhattan(), X, Y)
+    return pairs.diagonal(_paired(metrics.Manhattan(), X, Y))[0]
 
 
 def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
@@ -83,13 +85,15 @@ def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
 
     It is half the squared Euclidean distance between the two rows, after scaling both to length 1.
     """
-    return _paired(metrics.HalfSquaredChord(), X, Y)
+    plan = _paired(metrics.HalfSquaredChord(), X, Y)
+    (distances,) = pairs.diagonal(plan)
+    return _cosine.refined(plan, distances, np.arange(len(distances))) if plan.dtype == np.float32 else distances
 
 
-def _paired(metric: Kernel, X: Any, Y: Any) -> np.ndarray:
+def _paired(metric: Kernel, X: Any, Y: Any) -> Plan:
     plan = metrics.plan_of(metric, X, _required(Y))
     _require_same_rows(*plan.shape)
-    return pairs.diagonal(plan)[0]
+    return plan
 
 
 def _required(Y: Any) -> Any:
