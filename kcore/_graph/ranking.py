@@ -132,6 +132,11 @@ def depth_of(root: Node) -> Node | None:
             depths[node] = ops.affine(node.inputs[0], -node.a.value)
         elif op is Op.ADD and len(inner) == 2:  # the term that fades last decides
             depths[node] = ops.minimum(*inner)
-        elif inner and (node.kind == "alias" or op in _KEEP_ZERO):
+        elif inner and (node.kind == "alias" or op in _KEEP_ZERO or (op is Op.ADD and any(map(_is_zero, node.inputs)))):
             depths[node] = reduce(ops.add, inner)
     return depths[root]
+
+
+def _is_zero(node: Node) -> bool:
+    """Whether it is the constant 0, as noise is between two samples."""
+    return isinstance(node, Operation) and node.op is Op.CONSTANT and node.a.value == 0

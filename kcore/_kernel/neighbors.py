@@ -20,6 +20,7 @@ from kcore._kernel.counts import check_count
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
+from kcore._kernel.underflow import warn_of_underflow
 from kcore._lazy import lazy
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Region, Support
@@ -67,6 +68,8 @@ def nearest_graph(call: Call, neighbors: int) -> sparse.csr_array:
     plan, indices = _find(call, neighbors, "distance")
     (distances,) = pairs.at_columns(_in_float64(plan, [ops.sqrt(plan.outputs[1])]), indices)
     _check_distances(call, plan, indices, distances)
+    if np.count_nonzero(distances == distances.max(initial=0)) > 2:  # they may have levelled off
+        warn_of_underflow(call, plan, indices, float(np.finfo(plan.dtype).eps), "their distances are all the same")
     kind = sizing.index_type(indices.size, plan)
     starts = neighbors * np.arange(len(indices) + 1, dtype=kind)
     return sparse.csr_array((distances.ravel(), indices.astype(kind).ravel(), starts), plan.shape)
@@ -79,7 +82,10 @@ def sparse_matrix(call: Call, threshold: float | None, neighbors: int | None) ->
         check_number("threshold", threshold, NON_NEGATIVE)
     plan, indices = _find(call, neighbors, "distance")
     values = Plan(Graph(plan.outputs[:1]), plan.pair, plan.dtype)
-    return csr.at_columns(values, indices, threshold or 0, is_mirrored=call.pair.is_one_sample)
+    matrix = csr.at_columns(values, indices, threshold or 0, is_mirrored=call.pair.is_one_sample)
+    if (np.diff(matrix.indptr) < neighbors).any():
+        warn_of_underflow(call, plan, indices, 0, "the graph lacks them")
+    return matrix
 
 
 def within(call: Call, radius: float) -> sparse.csr_array:
