@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager
 from functools import reduce
 from itertools import compress
 from operator import getitem
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,9 @@ except ImportError as error:
     raise ImportError("kcore.torch needs PyTorch: pip install 'kcore[torch]'") from error
 
 from kcore._kernel import base
+from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import as_part
+from kcore._kernel.saving import from_json, to_json
 from kcore._learning.gradients import Outer, gradients
 from kcore._prepare.copies import copied
 from kcore._threads import get_num_threads, threads
@@ -37,6 +39,8 @@ __all__ = ["Kernel"]
 
 #: An argument's name and, inside a tuple of inputs such as a DirectSum takes, the positions.
 _Path = tuple[Any, ...]
+#: The key of the kernel's parameters and fit in a `state_dict`.
+_DEFINITION = "definition"
 
 
 class Kernel(torch.nn.Module):
@@ -45,7 +49,8 @@ class Kernel(torch.nn.Module):
     X and Y are tensors with one point per row, or any other input of the kernel, such as a table or a list of strings.
     It uses at most ``torch.get_num_threads()`` threads.
 
-    The module keeps a copy of `kernel`, so fit the kernel first if it needs fitting.
+    The module keeps a copy of `kernel`, so fit the kernel first if it needs fitting. Its `state_dict` holds `theta`
+    and the rest of that kernel: its other parameters, and its fit.
 
     Attributes
     ----------
@@ -56,20 +61,58 @@ class Kernel(torch.nn.Module):
 
     def __init__(self, kernel: base.Kernel) -> None:
         super().__init__()
-        self._first = as_part("kernel", kernel)
+        self._first = copied(as_part("kernel", kernel))
         self.theta = torch.nn.Parameter(torch.tensor(kernel.theta, dtype=torch.float64))
 
     @property
+    @torch.compiler.disable
     def kernel(self) -> base.Kernel:
         """A kcore kernel with the current `theta`."""
-        theta, first = _array("theta", self.theta), self._first.theta
-        # An entry that only differs by rounding to float32 keeps its exact value, which may be an integer exponent.
-        return self._first.clone_with_theta(np.where(theta == first.astype(theta.dtype), first, theta))
+        return copied(self._current())
 
+    def _current(self) -> base.Kernel:
+        theta, first = _array("theta", self.theta), self._first.theta
+        # An entry that only differs by rounding keeps its exact value, which may be an integer exponent.
+        is_unchanged = (theta == first.astype(theta.dtype)) | (theta == first.astype(np.float32))
+        return self._first.clone_with_theta(np.where(is_unchanged, first, theta))
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        """PyTorch converts a module here. An unchanged entry of theta is converted from its exact value."""
+        before, first = self.theta.data, torch.from_numpy(self._first.theta)
+        super()._apply(*arguments, **options)
+        if (after := self.theta.data).dtype != before.dtype:
+            after.copy_(torch.where((before == first.to(before)).to(after.device), first.to(after), after))
+        return self
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Add the rest of the kernel. It is a tensor of bytes, since many programs expect only tensors here."""
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        state[prefix + _DEFINITION] = torch.frombuffer(bytearray(to_json(self._first), "ascii"), dtype=torch.uint8)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A state that has only theta leaves the rest of the kernel as it is."""
+        key, errors = prefix + _DEFINITION, rest[-1]
+        if key in state:
+            try:
+                self._first = self._kernel_in(state.pop(key))
+            except ValueError as error:
+                errors.append(f"{key} doesn't fit {self._first!r}: {error}")
+                return
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _kernel_in(self, definition: torch.Tensor) -> base.Kernel:
+        text = definition.float().round().byte()  # a moving average of states makes floats of the bytes
+        kernel = from_json(text.numpy(force=True).tobytes().decode("ascii"), self._first)
+        if kernel.n_dims != self._first.n_dims:
+            raise ValueError(f"the saved kernel has {kernel.n_dims} entries in theta, not {self._first.n_dims}")
+        return kernel
+
+    @torch.compiler.disable
     def forward(self, X: Any, Y: Any = None) -> torch.Tensor:
         """Return the matrix `kernel(X, Y)` or, without Y, the Gram matrix of X."""
         return self._evaluated({"X": X, "Y": Y})
 
+    @torch.compiler.disable
     def product(self, X: Any, Y: Any, V: Any) -> torch.Tensor:
         """Return `kernel(X, Y) @ V` for a vector or matrix V, without storing the kernel matrix.
 
@@ -80,7 +123,7 @@ class Kernel(torch.nn.Module):
     def extra_repr(self) -> str:
         """The kernel, which PyTorch shows when it prints the module."""
         try:
-            return repr(self.kernel)
+            return repr(self._current())
         except (TypeError, ValueError):  # theta is invalid, which is when printing it helps most
             return f"{self._first!r}, theta={self.theta.data}"
 
@@ -91,7 +134,8 @@ class Kernel(torch.nn.Module):
         others = _mapped(
             arguments, lambda path, data: None if path in tensors else copied(data, True) if is_tracked else data
         )
-        return _Evaluation.apply(_Call(self.kernel, others, list(tensors), torch.is_grad_enabled()), *tensors.values())
+        call = _Call(self._current(), others, list(tensors), torch.is_grad_enabled())
+        return _Evaluation.apply(call, *tensors.values())
 
 
 class _Call(NamedTuple):
@@ -121,7 +165,7 @@ class _Evaluation(torch.autograd.Function):
             X, Y, V = call.arguments(tensors)
             if V is None:
                 return torch.from_numpy(call.kernel(X, Y))
-            operator = call.kernel.operator(X, Y)
+            operator = Call.of(call.kernel, X, Y).operator()
             if V.ndim not in (1, 2) or len(V) != operator.shape[1] or V.dtype.kind not in "biuf":
                 raise ValueError(
                     f"V must be a real vector or matrix with a row for each of the kernel matrix's "
@@ -130,6 +174,7 @@ class _Evaluation(torch.autograd.Function):
             return torch.from_numpy(operator @ V)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(context: Any, output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         call, tensors, adjoint = context.call, context.saved_tensors, _array("a gradient", output)
         needed = list(compress(call.paths, context.needs_input_grad[1:]))
@@ -141,7 +186,7 @@ class _Evaluation(torch.autograd.Function):
                 weights = adjoint if V is None else Outer.of(adjoint, V)
                 found |= gradients(call.kernel, weights, X, Y, wanted=wanted, checks_weights=False)
             if "V" in wanted:
-                found["V"] = call.kernel.operator(X, Y).T @ adjoint
+                found["V"] = Call.of(call.kernel, X, Y).operator().T @ adjoint
         results = [
             torch.as_tensor(reduce(getitem, path, found), dtype=tensor.dtype) if path in needed else None
             for path, tensor in zip(call.paths, tensors, strict=True)
