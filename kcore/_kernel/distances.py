@@ -22,6 +22,8 @@ from kcore._prepare.side import Pair, Side
 
 def distances(kernel: Any, inputs: Inputs) -> list[Node]:
     """The `Purpose` behind `Kernel.distance`."""
+    if square := own_squared_distance(kernel, inputs):
+        return [ops.sqrt(square)]
     (value,) = in_one_order(kernel, inputs)
     own = sides.numbers(sides.diagonals(_graphs_alone(kernel, inputs)))
     return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]

@@ -1,4 +1,4 @@
-"""Cosines among near copies, the options of the argmin functions, and neighbour graphs that underflow."""
+"""Cosines among near copies, the options of the argmin functions, distances, and neighbour graphs that underflow."""
 
 import mpmath
 import numpy as np
@@ -119,6 +119,15 @@ def test_other_keywords_that_scikit_learn_takes():
         assert_array_equal(found, cdist(X, Y, metric).argmin(axis=1))
     (chunk,) = ours.pairwise_distances_chunked(sparse.csr_array(X), Y, ensure_all_finite=False)
     assert_allclose(chunk, cdist(X, Y))
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 1.7e9), (np.float32, 1e6)])
+@pytest.mark.parametrize(
+    "k", [kc.Linear(), kc.Linear(A=[[1, 0], [0, 1]]), kc.Polynomial(1, gamma=1), kc.Linear() + 5], ids=repr
+)
+def test_distances_under_a_linear_kernel_far_from_the_origin(k, dtype, offset):
+    steps = np.array([[0, 0], [3, 4], [6, 8]])
+    assert_allclose(k.distance((offset + steps).astype(dtype)), cdist(steps, steps), rtol=1e-6)
 
 
 METRES = np.random.default_rng(0).uniform(0, 1e6, (300, 2))
