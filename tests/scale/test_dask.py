@@ -124,3 +124,11 @@ def test_cluster_survives_a_killed_worker(client, tmp_path):
     found = kc.solve(k, X, y, 0.1, operator=A, tol=1e-9)
     assert found.method == "operator"
     assert_allclose(found.coefficients, np.linalg.solve(expected + 0.1 * np.eye(400), y), atol=1e-7)
+
+
+@pytest.mark.parametrize("form", [np.asarray, da.from_array])
+def test_later_changes_to_the_kernels_arrays_change_no_block(form):
+    gamma, rows = np.ones(2), np.random.default_rng(0).normal(size=(6, 2))
+    expected, lazy = kc.RBF(1)(rows), kd.gram(kc.RBF(gamma), form(rows), chunks=3)
+    gamma *= 9
+    assert_allclose(lazy.compute(), expected)
