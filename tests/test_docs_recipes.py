@@ -4,6 +4,7 @@ import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
@@ -44,6 +45,25 @@ def test_hsic_and_cka(recipes):
     K, L = H @ rbf_kernel(X, gamma=0.5) @ H, H @ laplacian_kernel(Y, gamma=0.3) @ H
     assert_allclose(recipes.hsic(RBF, X, LAPLACIAN, Y), np.trace(K @ L) / 60**2, rtol=0, atol=1e-12)
     assert_allclose(recipes.cka(RBF, X, LAPLACIAN, Y), np.sum(K * L) / np.linalg.norm(K) / np.linalg.norm(L), 1e-10)
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e9])
+def test_a_linear_kernel_far_from_the_origin(recipes, offset):
+    k, A, B = kc.Linear(), X - X.mean(axis=0), Y - Y.mean(axis=0)
+    expected = np.linalg.norm(A.T @ B) ** 2 / np.linalg.norm(A.T @ A) / np.linalg.norm(B.T @ B)
+    assert_allclose(recipes.cka(k, X + offset, k, Y + offset), expected, rtol=1e-6)
+    assert_allclose(recipes.squared_mmd(k, X + offset, SHIFTED + offset), recipes.squared_mmd(k, X, SHIFTED), atol=1e-6)
+
+
+def test_tables_and_strings(recipes):
+    table, words = pd.DataFrame({"age": [1, 2, 4], "city": list("xyx")}), ["abab", "bab", "aab"]
+    kx, ky, H = kc.Gower().fit(table), kc.Spectrum(2), np.eye(3) - 1 / 3
+    assert_allclose(recipes.hsic(kx, table, ky, words), np.trace(H @ kx(table) @ H @ ky(words)) / 9)
+
+
+def test_the_p_value_of_two_equal_samples_of_repeated_rows_is_one(recipes):
+    rows = np.tile([[0.1], [0.7], [0.3]], (10, 1))
+    assert recipes.mmd_p_value(RBF, rows, np.arange(30) < 9, shuffles=500) == 1
 
 
 def test_density(recipes):
