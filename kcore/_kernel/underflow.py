@@ -46,4 +46,4 @@ def _may_be_nonzero(call: Call, plan: Plan, rows: np.ndarray, columns: np.ndarra
         return np.ones(len(rows), bool)
     # The test of a box needs dense rows.
     tests = [region.indicator() for region in support.regions if not (region.is_box and region.vectors.is_sparse)]
-    return pairs.at_pairs(plan.of(tests), rows, columns).any(axis=0) if tests else np.zeros(len(rows), bool)
+    return pairs.at_pairs(plan.of(tests), rows, columns).max(axis=0) > 0 if tests else np.zeros(len(rows), bool)

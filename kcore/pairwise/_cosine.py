@@ -5,12 +5,12 @@ are computed again in float64, as half the squared chord between the rows scaled
 """
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from kcore._graph import precision
 from kcore._graph.encodings import SAMPLE
+from kcore._graph.nodes import Index
 from kcore._graph.ranking import ranking
 from kcore._kernel.inputs import points_of
 from kcore._run import dense, nearest, pairs
@@ -56,8 +56,8 @@ def _refine(plan: Plan, window: np.ndarray, top: int, left: int) -> bool:
         rows, columns = np.divmod(np.flatnonzero(is_small), window.shape[1])
         window[rows, columns] = _at_pairs(plan, top + rows, left + columns)
     else:
-        rows, columns = slice(top, top + window.shape[0]), slice(left, left + window.shape[1])
-        np.copyto(window, dense.dense(_chords(plan, rows, columns, plan.symmetric and top == left)), where=is_small)
+        down, across = slice(top, top + window.shape[0]), slice(left, left + window.shape[1])
+        np.copyto(window, dense.dense(_chords(plan, down, across, plan.symmetric and top == left)), where=is_small)
     return True
 
 
@@ -86,7 +86,7 @@ def _at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return pairs.at_pairs(_chords(plan, rows, columns), i, j)[0]
 
 
-def _chords(plan: Plan, rows: Any, columns: Any, is_symmetric: bool = False) -> Plan:
+def _chords(plan: Plan, rows: Index, columns: Index, is_symmetric: bool = False) -> Plan:
     """The plan of the half squared chords between some rows and columns. Only those are scaled to length 1."""
     x, y = (points.values for points in plan.pair.read([points_of(SAMPLE)] * 2))
     return metrics.plan_of(
