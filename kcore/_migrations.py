@@ -70,8 +70,22 @@ def _from_2(classes: set[str], state: State) -> None:
     if "SVC" in classes and "_calibrated" in state:
         # It is None or a CalibratedClassifierCV, whose probabilities no sigmoids of pairs would reproduce.
         _add(state, _calibrator=state.pop("_calibrated"), probA_=np.empty(0), probB_=np.empty(0))
+    kernel = state.get("kernel_", state.get("_kernel", state.get("kernel")))
+    for rows in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y"):
+        if rows in state and "Kernel" not in classes:
+            _keep_stored_index(kernel, state[rows])
     if "GaussianProcessRegressor" in classes and "_basis" in state:
         state["_basis"] = (*state["_basis"], ())  # no column was read as a longitude
+
+
+def _keep_stored_index(kernel: Any, rows: Any) -> None:
+    """A pandas index that Arrow had stored counted as a feature. It stays one if the kernel's fit names it."""
+    # These modules import this one.
+    from kcore._kernel.calls import complete_fit
+    from kcore._prepare.tables import as_table, select_columns
+
+    if hasattr(kernel, "fit") and (table := as_table("X", rows)) is not None and table.index:
+        complete_fit(kernel, select_columns(table, [*table, *table.index]))
 
 
 #: For each format, the step to the next. It gets the names of the object's classes, and changes the state in place.

@@ -39,7 +39,7 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     1.5
     """
     check_number("neighbors", neighbors, AT_LEAST_ONE)
-    points, neighbors = Sample("X", X).points().values.astype(np.float64, copy=False), float(neighbors)
+    points, neighbors = Sample("X", X).shifted_points().values.astype(np.float64, copy=False), float(neighbors)
     n = points.shape[0]
     if neighbors > n:
         raise ValueError(f"neighbors must be at most the number of rows of X, {n}, not {neighbors:g}")
@@ -81,7 +81,7 @@ def median_gamma(X: Any) -> float:
     >>> median_gamma([[0], [2], [5]]) * 9
     1.0
     """
-    points = Sample("X", X).points().values
+    points = Sample("X", X).shifted_points().values
     squares, weights = _sampled_squares(points)
     if not len(squares):
         gamma = math.inf

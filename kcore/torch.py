@@ -32,6 +32,7 @@ from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.saving import from_json, to_json
 from kcore._learning.gradients import Outer, gradients
+from kcore._migrations import migrated, stamped
 from kcore._prepare.copies import copied
 from kcore._threads import get_num_threads, threads
 
@@ -63,6 +64,12 @@ class Kernel(torch.nn.Module):
         super().__init__()
         self._first = copied(as_part("kernel", kernel))
         self.theta = torch.nn.Parameter(torch.tensor(kernel.theta, dtype=torch.float64))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated(type(self), state))
 
     @property
     @torch.compiler.disable

@@ -22,6 +22,7 @@ from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
 from kcore._kernel.underflow import warn_of_underflow
 from kcore._lazy import lazy
+from kcore._migrations import Versioned
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Region, Support
 from kcore._run import csr, pairs, sizing
@@ -33,7 +34,7 @@ By = Literal["distance", "value"]
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbors:
+class Neighbors(Versioned):
     """The result of `Kernel.nearest`. Each array has one row per row of X, with the best neighbour first.
 
     Attributes

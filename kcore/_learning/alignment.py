@@ -13,7 +13,7 @@ from kcore._graph.terms import DOT, PLUS
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, each_part, parts_of
+from kcore._kernel.calls import Call, complete_fit, each_part, parts_of
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
 from kcore._learning.scales import Scales
@@ -21,6 +21,7 @@ from kcore._learning.search import Peak, Point, lbfgs, unclimbed_start
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
 from kcore._matrix.reading import read_symmetric
+from kcore._prepare.copies import copied
 from kcore._prepare.points import Points
 from kcore._run import contraction, origin, sums
 from kcore._run.plan import Plan
@@ -153,7 +154,7 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
         raise ValueError("none of the kernels aligns with y")
     weights *= scales
     terms = [weight * part for weight, part in zip((weights / linalg.norm(weights)).tolist(), parts, strict=True)]
-    return Sum(*terms) if len(terms) > 1 else terms[0]
+    return complete_fit(copied(Sum(*terms) if len(terms) > 1 else terms[0]), X)
 
 
 def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto", max_iter: int = 100) -> Kernel:
@@ -209,4 +210,4 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
         warn(f"the alignment of {kernel!r} is still rising, at {best.value:.3g}. Raise max_iter.")
     elif not best.value:
         warn(f"{kernel!r} is constant on X wherever it was tried within its bounds, so it has no alignment.")
-    return tuned.clone_with_theta(best.theta)
+    return complete_fit(copied(tuned).clone_with_theta(best.theta), X)

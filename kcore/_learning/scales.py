@@ -52,7 +52,8 @@ class Scales(NamedTuple):
                 if isinstance(each.default, int | float) and each.default > 0:
                     theta[each.slots] = math.log(each.default)
             elif inputs.has(each.part) and (sample := inputs.sample(each.part)).width and sample.holds_numbers():
-                values = _values_to_try(each, theta[each.slots], sample.points().values, size, longest)
+                points = sample.shifted_points() if each.part.is_stationary() else sample.floats()
+                values = _values_to_try(each, theta[each.slots], points.values, size, longest)
                 theta[each.slots] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))
                 scans[-1][:, each.slots] = values[1:] - values[0]

@@ -8,10 +8,11 @@ import numpy as np
 from kcore._matrix.eigen import least_eigenpair
 from kcore._matrix.reading import Matrix, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
+from kcore._migrations import Versioned
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MatrixCheck:
+class MatrixCheck(Versioned):
     """The result of a check on a matrix K. It is true if `min_eigenvalue >= -tolerance`, and false otherwise.
 
     Attributes

@@ -12,6 +12,7 @@ from kcore._matrix.checks import MatrixCheck, check
 from kcore._matrix.eigen import eigenpairs
 from kcore._matrix.reading import Matrix, read, read_rows, symmetrized
 from kcore._matrix.tolerances import entry_error, noise_floor
+from kcore._migrations import Versioned
 from kcore._prepare.numbers import place
 
 
@@ -91,7 +92,7 @@ def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> n
 
 
 @dataclass(frozen=True, eq=False)
-class Embedding:
+class Embedding(Versioned):
     """The coordinates that `embed` finds for a distance matrix D.
 
     Attributes

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kcore._migrations import Versioned
 from kcore._prepare.long_integers import EXACT_LIMIT
 from kcore._prepare.numbers import is_number
 from kcore._prepare.text import date_in, number_in
@@ -106,7 +107,7 @@ def label(cell: Any) -> Any:
     return cell
 
 
-class Span:
+class Span(Versioned):
     """A value that is equally likely to be anywhere between two ends."""
 
     def __post_init__(self) -> None:
@@ -171,7 +172,7 @@ class About(Span):
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class OneOf:
+class OneOf(Versioned):
     """An imprecise cell for `Gower`: one of several values, the `candidates`.
 
     Each candidate's probability is proportional to its frequency in the fitted table.

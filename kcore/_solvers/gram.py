@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, is_fitted
+from kcore._kernel.calls import Call, complete_fit
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
@@ -38,9 +38,9 @@ def check_kernel(kernel: Any) -> None:
 
 
 def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
-    """Copy the kernel, and fit it on X unless it is fitted already, so that it is the same function on other rows."""
+    """Copy the kernel, and fit on X the parts that aren't fitted, so that it is the same function on other rows."""
     check_kernel(kernel)
-    return copied(kernel) if is_fitted(kernel) else copied(kernel).fit(X)
+    return complete_fit(copied(kernel), X)
 
 
 def refuse_overflow(is_finite: Any) -> None:

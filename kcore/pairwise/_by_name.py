@@ -15,12 +15,21 @@ from kcore._run.plan import Plan
 from kcore._warnings import warn
 from kcore.kernels.fingerprints import Tanimoto
 from kcore.pairwise import _metrics as metrics
-from kcore.pairwise._arguments import as_floats, pair_by_pair, precomputed, read_with_gaps, setting, threads_for
+from kcore.pairwise._arguments import (
+    as_floats,
+    for_differences,
+    pair_by_pair,
+    precomputed,
+    read_with_gaps,
+    setting,
+    threads_for,
+)
 from kcore.pairwise._distances import distance_metrics
 
 Metric = str | Callable[..., float]
 
 _ON_BITS = "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"
+_OF_DIFFERENCES = "euclidean", "l2", "sqeuclidean", "manhattan", "l1", "cityblock", "chebyshev", "hamming", "minkowski"
 _ON_NUMBERS = *metrics.OF_SCIPY, "braycurtis", "correlation", "mahalanobis", "matching", "seuclidean"
 
 
@@ -72,6 +81,8 @@ def pairwise_distances(
         if metric == "jaccard" and not kwds:
             shares = Tanimoto()(x, y)
             return np.subtract(1, shares, out=shares)
+        if metric in _OF_DIFFERENCES and ensure_all_finite is True:  # SciPy would round long integers in silence
+            x, y = as_floats(x, y)
         kwds = _with_statistics(x, y, metric, kwds)
         if x is y and len(x):
             return distance.squareform(distance.pdist(x, metric, **kwds))
@@ -101,6 +112,8 @@ def _given(X: Any, Y: Any) -> list[Any]:
 
 def read_for(metric: Metric, X: Any, Y: Any, ensure_all_finite: bool | str = True) -> tuple[Any, Any]:
     """The rows as this metric takes them: as finite floats, as floats that may be NaN, or as booleans."""
+    if metric in _OF_DIFFERENCES and ensure_all_finite is True:
+        return for_differences(X, Y)
     x, y = _read(X, Y, "allow-nan" if metric == "nan_euclidean" else ensure_all_finite)
     if metric not in _ON_BITS:
         return x, y

@@ -16,7 +16,7 @@ from kcore._graph.vectors import Vectors
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
-from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
+from kcore._kernel.parameters import NON_NEGATIVE, Number, check_flag
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
@@ -54,7 +54,7 @@ class _sigmoid_kernel(Tanh):
 
 
 class _polynomial_kernel(Polynomial):
-    degree = Number(AT_LEAST_ONE, default=3)
+    degree = Number(NON_NEGATIVE, default=3)
     gamma = Number(NON_NEGATIVE, default=None, is_learned=True)
 
 

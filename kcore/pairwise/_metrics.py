@@ -19,6 +19,7 @@ from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.parameters import Flag, check_flag
+from kcore._kernel.properties import Traits
 from kcore._kernel.vector import VectorKernel
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -31,12 +32,17 @@ from kcore.pairwise._kernels import Cosine
 _NOTHING_SHARED = "some pairs of rows have no feature in common"
 
 
+class _OfDifferences(VectorKernel):
+    def _traits(self, n_features: int | None) -> Traits:
+        return Traits(is_stationary=True)
+
+
 class _TakingSparse(VectorKernel):
     def _takes_sparse(self) -> bool:
         return True
 
 
-class Euclidean(_TakingSparse):
+class Euclidean(_TakingSparse, _OfDifferences):
     squared = Flag(default=False)
 
     def _formula(self, vectors: Vectors) -> Node:
@@ -44,7 +50,7 @@ class Euclidean(_TakingSparse):
         return squares if self.squared else ops.sqrt(squares)
 
 
-class Manhattan(_TakingSparse):
+class Manhattan(_TakingSparse, _OfDifferences):
     def _formula(self, vectors: Vectors) -> Node:
         return vectors.distance(ABSOLUTE, None if vectors.is_sparse else 1.0)
 
@@ -72,7 +78,7 @@ class Haversine(VectorKernel):
         return ops.affine(Operation(Op.ANGLE, (ops.sqrt(share), ops.sqrt(ops.affine(share, -1, 1)))), 2)
 
 
-class Chebyshev(VectorKernel):
+class Chebyshev(_OfDifferences):
     def _formula(self, vectors: Vectors) -> Node:
         gap = ops.absolute(ops.subtract(cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)))
         return Interpreted(vectors, vectors.n_features, gap, Fold.GREATEST)
@@ -83,7 +89,7 @@ class Canberra(VectorKernel):
         return vectors.leaf(RELATIVE).keep_small_values()
 
 
-class Hamming(VectorKernel):
+class Hamming(_OfDifferences):
     def _formula(self, vectors: Vectors) -> Node:
         differing = ops.affine(vectors.leaf(EQUAL, 1.0), -1, vectors.n_features)
         return ops.divide(differing, ops.constant(vectors.n_features))

@@ -248,8 +248,8 @@ def _moved_if_far(plan: Plan) -> Plan:
 def _variance(X: Any) -> Any:
     """That of all cells, from their deviations, which don't cancel far from 0."""
     if not sparse.issparse(X):
-        return X.var()
-    stored, n_cells = Sample("X", X).points().values.data, math.prod(X.shape)
+        return (X if X.dtype == np.float64 else Sample("X", X.reshape(-1, 1)).shifted_points().values).var()
+    stored, n_cells = Sample("X", X).floats().values.data, math.prod(X.shape)
     mean = stored.sum() / n_cells
     return (np.square(stored - mean).sum() + (n_cells - len(stored)) * mean**2) / n_cells
 

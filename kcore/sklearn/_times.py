@@ -35,4 +35,5 @@ def _counted(unit: str, times: np.ndarray) -> np.ndarray:
     whole = times.astype(f"{times.dtype.kind}8[{unit}]")
     finest = np.result_type(times, whole)
     start, end = whole.astype(finest), (whole + 1).astype(finest)  # months differ in length
-    return whole.astype(np.int64) + (times - start) / (end - start)  # which is NaN for NaT
+    fractions = (times - start) / (end - start)  # which is NaN for NaT
+    return whole.astype(np.int64) + fractions if fractions.any() else whole.astype(np.int64)

@@ -13,9 +13,10 @@ from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
 from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
 from kcore._migrations import Versioned
 from kcore._prepare.copies import copied
-from kcore._prepare.long_integers import EXACT_LIMIT, warn_if_rounded
-from kcore._prepare.numbers import Source, as_csr, has_masked_rows
+from kcore._prepare.long_integers import unrounded
+from kcore._prepare.numbers import as_csr, has_masked_rows
 from kcore._prepare.sample import Sample
+from kcore._prepare.tables import without_stored_index
 from kcore._run import origin
 from kcore._run.plan import Plan
 from kcore._run.product import KernelOperator
@@ -87,15 +88,18 @@ class KernelEstimator(Versioned, BaseEstimator):
         return sample
 
     def _read_numbers(self, X: Any, reset: bool, **options: Any) -> Any:
-        """Read X by scikit-learn's rules, but count all times in the unit that the fit's had."""
+        """Read X by scikit-learn's rules. But long integers stay whole, and times count in the unit of the fit's."""
         refuse_masked_cells(X)
+        if reset or getattr(X, "shape", ())[1:] != (getattr(self, "n_features_in_", None),):
+            X = without_stored_index(X)
         if reset:
             self._time_unit = unit_of_times(X)
         if self._time_unit is None:
-            return validate_data(self, X, reset=reset, **options)
-        numbers = check_array(counted_in(self._time_unit, X), input_name="X", **options)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return numbers
+            numbers = validate_data(self, X, reset=reset, **options)
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            numbers = check_array(X := counted_in(self._time_unit, X), input_name="X", **options)
+        return unrounded(X, numbers) if options["dtype"] is np.float64 else numbers
 
     def _keep_rows(self, rows: Any, is_empty: bool = False) -> None:
         """End the fit: keep the rows with which new ones are compared. They must be copies already."""
@@ -199,8 +203,4 @@ def _checked(kernel: Kernel, X: Any) -> Any:
         checked = check_array(as_csr(X) if sparse.issparse(X) else X, accept_sparse="csr", ensure_all_finite=False)
     except OverflowError:
         return X  # for the kernel to say which cell
-    # Once a list or objects have become floats, the kernel can't see what was rounded.
-    is_converted = isinstance(X, list) or getattr(X, "dtype", None) == np.dtype(object)
-    if is_converted and checked.dtype == np.float64 and EXACT_LIMIT <= np.abs(checked).max() < np.inf:
-        warn_if_rounded(Source("X"), X, None)
-    return checked
+    return unrounded(X, checked) if checked.dtype == np.float64 else checked

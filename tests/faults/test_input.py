@@ -264,3 +264,12 @@ def test_polars_without_a_default_for_get_column(monkeypatch):
     get_column = pl.DataFrame.get_column
     monkeypatch.setattr(pl.DataFrame, "get_column", lambda frame, name: get_column(frame, name))
     close(Compiler.of(kc.Linear()).on_plain_input(table(A, "ab", pl.DataFrame), None), A @ A.T)
+
+
+@pytest.mark.parametrize("form", ["int64", "list with floats", "pandas"])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski"])
+def test_distances_keep_long_integers(metric, form):
+    X, Y, expected = LONG[form](STEPS), LONG[form](STEPS[:3] + 20), cdist(STEPS[:, None], STEPS[:3, None] + 20, metric)
+    close(kc.pairwise.pairwise_distances(X, Y, metric), expected)
+    close(np.vstack(list(kc.pairwise.pairwise_distances_chunked(X, Y, metric=metric, working_memory=0))), expected)
+    close(kc.pairwise.pairwise_distances_argmin_min(X, Y, metric=metric), [expected.argmin(1), expected.min(1)])

@@ -59,10 +59,10 @@ def _iterate(
     # Each of the first two rows is complementary to the one two below it.
     point = np.array([bounds / 2, bounds / 2, start - np.minimum(margins, 0), start + np.maximum(margins, 0)])
     for iteration in range(_MAX_ITERATIONS):
-        a, room, surplus, slack = point
+        a, _, surplus, slack = point
         products = point[:2] * point[2:]
         if products.sum() <= _GAP * unit * a.sum():
-            break
+            return v, point, iteration
         residuals = margins - system @ v - slack + surplus, system.T @ a - penalties * v - costs
         newton = _Newton(system, penalties, point, *residuals)
         _, affine = newton.direction(-products)
@@ -71,7 +71,7 @@ def _iterate(
         change, direction = newton.direction(centering * products.mean() - products - affine[:2] * affine[2:])
         step = _TO_BOUNDARY * _longest_step(point, direction)
         v, point = v + step * change, point + step * direction
-    return v, point, iteration
+    return v, point, _MAX_ITERATIONS
 
 
 class _Newton:
