@@ -35,6 +35,7 @@ INLINE vec load(const real *p) { return *p; }
 INLINE void store(real *p, vec v) { *p = v; }
 INLINE vec vabs(vec x) { return fabsl(x); }
 INLINE vec vsqrt(vec x) { return sqrtl(x); }
+INLINE vec vsqrt_ieee(vec x) { return sqrtl(x); }
 INLINE vec if_less(vec a, vec b, vec yes, vec no) { return a < b ? yes : no; }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return a == b ? yes : no; }
 INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
@@ -101,7 +102,17 @@ INLINE vec vmin(vec a, vec b) { return if_less(a, b, a, b); }
 INLINE vec vmax(vec a, vec b) { return if_less(b, a, a, b); }
 #endif
 
-/* The root of a finite x that is 0 or normal. Exact squares give exact roots. */
+/* The correctly rounded root of any x. */
+INLINE vec vsqrt_ieee(vec x) {
+#ifdef X86
+    return X86(sqrt)(x);
+#else
+    for (int lane = 0; lane < LANES; lane++) x[lane] = sizeof(real) == 4 ? sqrtf(x[lane]) : sqrt(x[lane]);
+    return x;
+#endif
+}
+
+/* The root of a finite x that is 0 or normal, to its last bit but one. Exact squares give exact roots. */
 INLINE vec vsqrt(vec x) {
 #if defined(X86_512) && KCORE_REAL == 64
     /* Two Newton steps from the 14-bit estimate take a quarter of the time of the instruction. */
@@ -110,11 +121,8 @@ INLINE vec vsqrt(vec x) {
     root += root * error;
     half_inverse += half_inverse * error;
     return root + X86(fnmadd)(root, root, x) * half_inverse;
-#elif defined(X86)
-    return X86(sqrt)(x);
 #else
-    for (int lane = 0; lane < LANES; lane++) x[lane] = sizeof(real) == 4 ? sqrtf(x[lane]) : sqrt(x[lane]);
-    return x;
+    return vsqrt_ieee(x);
 #endif
 }
 

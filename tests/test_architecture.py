@@ -138,7 +138,7 @@ def test_an_unknown_code_fails_loudly(build, message):
 
 def test_every_operation_states_its_derivative():
     of_two = {Op.MULTIPLY, Op.CLIP_PRODUCT, Op.DIVIDE}
-    assert {*rules._OF_INPUT, *rules._OF_ARGUMENT, *rules._OF_TWO, *of_two, Op.CONSTANT} == set(Op)
+    assert {*rules._OF_INPUT, *rules._OF_ARGUMENT, *rules._OF_TWO, *of_two, Op.CONSTANT, Op.UFUNC} == set(Op)
 
 
 def test_equal_kernels_share_one_graph_for_each_form():

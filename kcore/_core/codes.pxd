@@ -21,7 +21,8 @@ cpdef enum Op:
     POLYNOMIAL      # sum c[i] s^i
     EXP_MIXTURE     # sum c[2i] exp(-c[2i + 1] s) / sum c[2i]
     PIECEWISE       # the piecewise polynomial c at s >= 0, kept between a and b
-    ROOT            # sqrt(s), which is NaN for s < 0
+    ROOT            # sqrt(s), which is NaN for s < 0, and takes an infinite s
+    IEEE_ROOT       # the same, correctly rounded, which is slower
     ABS             # |s|
     MINIMUM         # min(s, t)
     MAXIMUM         # max(s, t)
@@ -30,6 +31,15 @@ cpdef enum Op:
     KEEP            # 0 where s = 0, whatever t is, and t elsewhere
     SINE            # sin(s + a pi / 2), for a = 0 or 1
     ANGLE           # atan2(s, t)
+    UFUNC           # NumPy's own function of s, or of s and t, in float64; c holds the bytes of a UfuncLoop
+
+# A ufunc's inner loop for float64, which needs no GIL.
+ctypedef void (*InnerLoop)(char** arrays, const Py_ssize_t* count, const Py_ssize_t* strides, void* data) noexcept nogil
+
+cdef struct UfuncLoop:
+    InnerLoop function
+    void* data
+    Py_ssize_t n_inputs
 
 # Where a step of an interpreted term finds its operand.
 cpdef enum Source:
@@ -41,7 +51,8 @@ cpdef enum Source:
 
 # How an interpreted term's values are reduced.
 cpdef enum Fold:
-    SUM             # summed over the features; the next two are over the features as well
+    SUM             # summed over the features; the next three are over the features as well
+    PAIRWISE        # summed in the order of np.sum, which is slower
     PRODUCT
     GREATEST
     BY_ROW          # multiplied by a factor for each pair, and summed over the columns

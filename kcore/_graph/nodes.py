@@ -101,6 +101,10 @@ class Operation(Node):
     kind = "operation"
     #: For a piecewise polynomial f: returns the rows of the table for s f'(s).
     slopes: Callable[[], np.ndarray]
+    #: For one of NumPy's functions: which it is.
+    ufunc: np.ufunc
+    #: For a quotient: whether its two operands may vanish together, as in sin(r) / r.
+    may_cancel = False
 
     def __init__(
         self, op: Op, inputs: tuple[Node, ...], a: Any = 0.0, b: Any = 0.0, constants: Amount | None = None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Op
+from kcore._core.codes import Op, float64_loop
 from kcore._graph import precision
 from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Node, Operation
@@ -99,6 +99,11 @@ def sinpi(s: Node, scale: Factor) -> Node:
 def sqrt(s: Node) -> Node:
     """The root, or 0 where rounding has made s negative."""
     return Operation(Op.SQRT, (s,))
+
+
+def ieee_root(s: Node) -> Node:
+    """NumPy's root, bit for bit."""
+    return Operation(Op.IEEE_ROOT, (s,))
 
 
 def ramp(s: Node, slope: Factor) -> Node:
@@ -206,3 +211,10 @@ def ratio(s: Node, t: Node) -> Node:
 def sine(s: Node, quarter_turns: int = 0) -> Node:
     """sin(s), or with one quarter turn cos(s)."""
     return Operation(Op.SINE, (s,), quarter_turns)
+
+
+def ufunc(function: np.ufunc, *operands: Node) -> Node:
+    """NumPy's own function, bit for bit. It is slower than the operations above, and may be undefined anywhere."""
+    loop = Amount(np.frombuffer(float64_loop(function)))
+    node = Operation(Op.UFUNC, operands)
+    return node.but(ufunc=function, constants=loop, precision=precision.DOUBLE, is_singular=True)

@@ -32,6 +32,8 @@ _ALWAYS_COVERED = -40
 _COEFFICIENTS, _SPLIT_BITS = 8, 4
 _PARTS, _CELL_SHIFT, _REACH = 1 << _SPLIT_BITS, 52 - _SPLIT_BITS, 1 / 32
 _SLOPE_LEVELS = 6  # the levels of splits that slopes use; in narrower cells, a slope would be mostly rounding error
+#: Slopes near 0 are extrapolated down to this power of 2.
+_LEAST_SLOPE_EXPONENT = -300
 
 # Polynomials go through the odd ones of these Chebyshev points, and are checked at the even ones.
 _NODES = -np.cos(np.linspace(0, np.pi, 2 * _COEFFICIENTS + 1))
@@ -52,6 +54,32 @@ class Table:
     sensitivity: float
     #: Whether the function equals its value at 0, within tolerance, for all t below 2^LEAST_EXPONENT.
     is_flat_at_zero: bool
+    #: Whether the function jumps between two neighbouring numbers, so that the last bit of t matters.
+    has_jump: bool
+    #: The size that errors are relative to, where the function is smaller.
+    size: float
+
+    def has_values(self, found: np.ndarray, expected: np.ndarray) -> bool:
+        """Whether values that were looked up are the function's, within a few times a cell's tolerance."""
+        return bool(np.all(abs(found - expected) <= 4 * _TOLERANCE * np.maximum(self.size, abs(expected))))
+
+
+class PowerLaw(NamedTuple):
+    """f(t) - f(0) as a power of t, below an edge where rounding begins to hide the function's changes."""
+
+    edge: float
+    exponent: float
+    #: f(t) and t f'(t) at the edge.
+    value: float
+    slope: float
+    #: How far the function is from that value, at most, where the law holds.
+    reach: float
+
+    def covers(self, t: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return (t <= self.edge) & (abs(values - self.value) <= self.reach)
+
+    def slopes(self, t: np.ndarray) -> np.ndarray:
+        return self.slope * (t / self.edge) ** self.exponent
 
 
 class _Cells(NamedTuple):
@@ -96,7 +124,8 @@ def tabulate(function: Function, top: int) -> Table | None:
     exponents = np.append(np.arange(LEAST_EXPONENT, _ALWAYS_COVERED), np.arange(_ALWAYS_COVERED, top + 0.1, 0.125))
     probes = function(np.append(0, 2**exponents))
     at_zero, at_top, probes = probes[0], probes[-1], probes[1:]
-    size = max(abs(at_zero), min(1, np.fmax.reduce(abs(probes))), 1e-280)
+    size = size_of(at_zero, probes)
+    law = _power_law(2 ** exponents[exponents % 1 == 0], probes[exponents % 1 == 0], size)
     differs = abs(probes - at_zero) > 0.1 * _TOLERANCE * size
     bottom = max(LEAST_EXPONENT, int(exponents[differs].min(initial=_ALWAYS_COVERED)) - 2)
     first, last = _number(np.ldexp(1.0, [bottom, top]), 0)
@@ -106,24 +135,40 @@ def tabulate(function: Function, top: int) -> Table | None:
     inner = _fitted(function, np.arange(first, last), 0, size)
     levels = [_Cells(*(np.concatenate([end[:1], rest, end[1:]]) for end, rest in zip(ends, inner, strict=True)))]
     numbers = np.arange(first - 1, last + 1)
+    has_jump = _has_jump(levels[0], numbers, size)
     while (is_split := levels[-1].errors > _TOLERANCE).any():
         numbers = (numbers[is_split, None] * _PARTS + np.arange(_PARTS)).ravel()
         if sum(len(cells.errors) for cells in levels) + len(numbers) > _MOST_CELLS:
             return None
         levels.append(_fitted(function, numbers, len(levels), size))
+        has_jump |= _has_jump(levels[-1], numbers, size)
     if not all(np.isfinite(cells.coefficients).all() and np.isfinite(cells.errors).all() for cells in levels):
         return None
 
     span = _start(np.array([first - 1, last]), 0)
     values = np.concatenate([cells.values for cells in levels])
+    for_slopes = [cells._replace(values=values[:0]) for cells in levels[:_SLOPE_LEVELS]]
     return Table(
         _rows(span, levels, [cells.coefficients for cells in levels]),
-        cache(partial(_slope_rows, span, [cells._replace(values=values[:0]) for cells in levels[:_SLOPE_LEVELS]])),
+        cache(partial(_slope_rows, span, for_slopes, law)),
         low=at_zero if values.min() == at_zero else 0 if values.min() >= 0 else -np.inf,
         high=at_zero if values.max() == at_zero else 0 if values.max() <= 0 else np.inf,
-        sensitivity=_sensitivity(levels[0], size) if len(levels) == 1 else np.inf,
+        sensitivity=_sensitivity(levels[0], size) if len(levels) == 1 and not has_jump else np.inf,
         is_flat_at_zero=bottom > LEAST_EXPONENT,
+        has_jump=has_jump,
+        size=size,
     )
+
+
+def size_of(at_zero: float, values: np.ndarray) -> float:
+    """The size that a function's errors are relative to, wherever it is smaller than that."""
+    return max(abs(at_zero), min(1, np.fmax.reduce(abs(values))), 1e-280)
+
+
+def _has_jump(cells: _Cells, numbers: np.ndarray, size: float) -> bool:
+    """A cell's last node and the next cell's first are neighbouring numbers."""
+    ends, starts = cells.values[:-1, -1], cells.values[1:, 0]
+    return bool(np.any((np.diff(numbers) == 1) & (abs(starts - ends) > _TOLERANCE * np.maximum(size, abs(starts)))))
 
 
 def _rows(span: np.ndarray, levels: list[_Cells], coefficients: list[np.ndarray]) -> np.ndarray:
@@ -142,21 +187,62 @@ def _rows(span: np.ndarray, levels: list[_Cells], coefficients: list[np.ndarray]
 
 
 @np.errstate(all="ignore")
-def _slope_rows(span: np.ndarray, levels: list[_Cells]) -> np.ndarray:
-    return _rows(span, levels, [cells.slopes() for cells in levels])
-
-
-def _sensitivity(cells: _Cells, size: float) -> float:
-    jumps = abs(cells.values[1:, 0] - cells.values[:-1, -1]) / np.maximum(size, abs(cells.values[1:, 0]))
-    slopes = (abs(cells.slopes()) * _REACH**_POWERS).sum(axis=1) / np.maximum(size, abs(cells.values).min(axis=1))
-    return np.inf if jumps.max() > _TOLERANCE else float(slopes.max())
+def _slope_rows(span: np.ndarray, levels: list[_Cells], law: PowerLaw | None) -> np.ndarray:
+    slopes = [cells.slopes() for cells in levels]
+    if law is None:
+        return _rows(span, levels, slopes)
+    # The function is flat below the table's start, but f'(t) is not small there, so the slopes get more cells.
+    (first, last), (least, one) = _number(span, 0), _number(np.ldexp(1.0, [_LEAST_SLOPE_EXPONENT, 0]), 0)
+    numbers = np.arange(min(first, least), last + 1)
+    added = len(numbers) - len(slopes[0]), 0
+    slopes[0] = np.pad(slopes[0], (added, (0, 0)))
+    is_covered = law.covers(_start(numbers + 1, 0), np.pad(levels[0].coefficients[:, 0], added, "edge"))
+    is_covered[0] = False  # it serves t = 0
+    octave = _fitted(lambda t: t**law.exponent, one + np.arange(_PARTS), 0, 1).coefficients
+    octaves, parts = np.divmod(numbers[is_covered], _PARTS)
+    slopes[0][is_covered] = law.slopes(_start(octaves * _PARTS, 0))[:, None] * octave[parts]
+    levels = [levels[0]._replace(errors=np.pad(levels[0].errors, added)), *levels[1:]]
+    return _rows(_start(numbers[[0, -1]], 0), levels, slopes)
 
 
 @np.errstate(all="ignore")
-def slopes_at(function: Function, points: np.ndarray) -> np.ndarray:
+def power_law(function: Function, top: float) -> PowerLaw | None:
+    """The function's law near 0, from its values below `top`."""
+    t = np.append(0, np.ldexp(1.0, np.arange(_LEAST_SLOPE_EXPONENT // 2, min(np.frexp(top)[1], 100))))
+    values = function(t)
+    return _power_law(t[1:], values[1:], size_of(values[0], values))
+
+
+def _power_law(t: np.ndarray, values: np.ndarray, size: float) -> PowerLaw | None:
+    """Each t is twice the one before. The edge is where the errors from higher powers and from rounding are least."""
+    steps = np.diff(values)
+    steps = steps[: np.argmax(np.append(abs(steps), np.inf) > 1e-5 * size)]
+    exponents = np.log2(steps[1:] / steps[:-1])
+    drifts = abs(np.diff(exponents))
+    errors = np.maximum(drifts[:-1], drifts[1:]) + 1e-14 * size / abs(steps[:-3])
+    usable = np.flatnonzero((errors < 0.01) & (exponents[:-2] > 0.01))
+    if not len(usable):
+        return None
+    best = usable[errors[usable].argmin()]
+    exponent, nearest = exponents[best], round(2 * exponents[best]) / 2
+    if nearest and abs(exponent - nearest) < 5 * errors[best]:
+        exponent = nearest
+    return PowerLaw(t[best], exponent, values[best], steps[best] * exponent / (2**exponent - 1), 1e-3 * size)
+
+
+def _sensitivity(cells: _Cells, size: float) -> float:
+    slopes = (abs(cells.slopes()) * _REACH**_POWERS).sum(axis=1) / np.maximum(size, abs(cells.values).min(axis=1))
+    return float(slopes.max())
+
+
+@np.errstate(all="ignore")
+def slopes_at(function: Function, points: np.ndarray, values: np.ndarray, law: PowerLaw | None) -> np.ndarray:
     """t f'(t) without a table, from just the cells that hold these points. It is 0 at a jump, and at 0."""
     slopes, least_errors = np.zeros(len(points)), np.full(len(points), 1e-3)
-    pending = np.flatnonzero((points > 1e-290) & (points < 1e300))
+    is_pending = (points > 1e-290) & (points < 1e300)
+    if law is not None and (is_covered := is_pending & law.covers(points, values)).any():
+        slopes[is_covered], is_pending[is_covered] = law.slopes(points[is_covered]), False
+    pending = np.flatnonzero(is_pending)
     at_zero = abs(function(np.zeros(1))[0])
     size = at_zero if 1e-280 < at_zero < np.inf else 1
     for level in range(_SLOPE_LEVELS):
@@ -166,15 +252,18 @@ def slopes_at(function: Function, points: np.ndarray) -> np.ndarray:
         cells = _fitted(function, numbers, level, size)
         starts, ends = _start(numbers, level)[which], _start(numbers + 1, level)[which]
         u = ((points[pending] - starts) / (ends - starts) - 0.5) * (2 * _REACH)
+        # A narrow feature can lie between a cell's nodes, so the polynomial is checked at the point too.
+        fitted, own = polynomial.polyval(u, cells.coefficients[which].T, tensor=False), values[pending]
+        misses = np.maximum(cells.errors[which], abs(fitted - own) / np.maximum(size, abs(own)))
         # Splitting helps near a kink, but only magnifies a function's own rounding errors.
-        errors = (cells.errors * cells.offsets / _REACH)[which]
+        errors = misses * cells.offsets[which] / _REACH
         is_better = errors < least_errors[pending]
         if level and len(flat := np.flatnonzero(~cells.coefficients[which, 1:].any(axis=1))):
             is_better[flat] &= _is_flat_nearby(function, points[pending[flat]])
         better = pending[is_better]
         slopes[better] = polynomial.polyval(u[is_better], cells.slopes()[which[is_better]].T, tensor=False)
         least_errors[better] = errors[is_better]
-        pending = pending[~(cells.errors[which] <= _TOLERANCE)]
+        pending = pending[~(misses <= _TOLERANCE)]
     return slopes
 
 

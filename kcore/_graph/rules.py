@@ -31,6 +31,8 @@ def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
     elif node.op is Op.DIVIDE:
         quotient = ops.divide(adjoint, t)
         yield from ((s, quotient), (t, ops.affine(ops.multiply(quotient, node), -1)))
+    elif node.op is Op.UFUNC:
+        yield from _of_ufunc(adjoint, node, s, t)
     elif node.op in _OF_TWO:
         yield from _OF_TWO[node.op](adjoint, s, t)
     elif node.op in _OF_INPUT:
@@ -74,6 +76,51 @@ def _of_angle(g: Node, s: Node, t: Node) -> list[Change]:
     return [(s, ops.multiply(quotient, t)), (t, ops.affine(ops.multiply(quotient, s), -1))]
 
 
+def _of_ufunc(g: Node, y: Operation, s: Node, t: Node) -> list[Change]:
+    """An infinite slope at the end of a function's domain counts as 0, as that of a root does."""
+    if y.ufunc is np.arctan2:
+        return _of_angle(g, s, t)
+    if y.ufunc is np.hypot:
+        return [(leg, ops.multiply(g, ops.ratio(leg, y))) for leg in (s, t)]
+    if y.ufunc in _SLOPES:
+        return [(s, ops.multiply(g, _SLOPES[y.ufunc](y, s)))]
+    if y.ufunc in _RECIPROCAL_SLOPES:
+        return [(s, ops.ratio(g, _RECIPROCAL_SLOPES[y.ufunc](y, s)))]
+    # A power. At a base of 0, only a first power has a slope. In the exponent, the sign is held fixed.
+    is_zero = ops.same(s, ops.constant(0))
+    in_base = ops.add(ops.multiply(t, ops.ratio(y, s)), ops.multiply(is_zero, ops.same(t, ops.constant(1))))
+    in_exponent = ops.multiply(y, ops.log(ops.add(ops.absolute(s), is_zero)))
+    return [(s, ops.multiply(g, in_base)), (t, ops.multiply(g, in_exponent))]
+
+
+def _one_minus_square(s: Node) -> Node:
+    return ops.multiply(ops.affine(s, -1, 1), ops.affine(s, 1, 1))
+
+
+# For y = f(s), one of NumPy's functions: f', and 1 / f'.
+_SLOPES: dict[np.ufunc, Callable[[Node, Node], Node]] = {
+    np.exp: lambda y, s: y,
+    np.exp2: lambda y, s: ops.affine(y, math.log(2)),
+    np.expm1: lambda y, s: ops.exp(s),
+    np.sin: lambda y, s: ops.sine(s, 1),
+    np.cos: lambda y, s: ops.affine(ops.sine(s), -1),
+    np.tan: lambda y, s: ops.polynomial(y, [1, 0, 1]),
+    np.sinh: lambda y, s: ops.ufunc(np.cosh, s),
+    np.cosh: lambda y, s: ops.ufunc(np.sinh, s),
+    np.tanh: lambda y, s: _one_minus_square(y),
+}
+_RECIPROCAL_SLOPES: dict[np.ufunc, Callable[[Node, Node], Node]] = {
+    np.log: lambda y, s: s,
+    np.log2: lambda y, s: ops.affine(s, math.log(2)),
+    np.log10: lambda y, s: ops.affine(s, math.log(10)),
+    np.log1p: lambda y, s: ops.affine(s, 1, 1),
+    np.arcsin: lambda y, s: ops.sqrt(_one_minus_square(s)),
+    np.arccos: lambda y, s: ops.affine(ops.sqrt(_one_minus_square(s)), -1),
+    np.arctan: lambda y, s: ops.polynomial(s, [1, 0, 1]),
+    np.arcsinh: lambda y, s: ops.ufunc(np.cosh, y),
+    np.arccosh: lambda y, s: ops.ufunc(np.sinh, y),
+    np.arctanh: lambda y, s: _one_minus_square(s),
+}
 _OF_TWO: dict[Op, Callable[[Node, Node, Node], list[Change]]] = {
     Op.MINIMUM: lambda g, s, t: _of_choice(g, s, t, s, t),
     Op.MAXIMUM: lambda g, s, t: _of_choice(g, s, t, t, s),
@@ -88,6 +135,7 @@ _OF_INPUT: dict[Op, Callable[[Node, Any, Node], Node]] = {
     Op.TANH: lambda g, y, s: ops.multiply(g, ops.polynomial(y, [1, 0, -1])),
     Op.SQRT: lambda g, y, s: _of_power(g, y, s, 0.5),
     Op.ROOT: lambda g, y, s: _of_power(g, y, s, 0.5),
+    Op.IEEE_ROOT: lambda g, y, s: _of_power(g, y, s, 0.5),
     Op.ABS: lambda g, y, s: ops.multiply(g, ops.sign(s)),
     Op.SINE: lambda g, y, s: ops.multiply(g, ops.affine(ops.sine(s), -1) if y.a.value else ops.sine(s, 1)),
     Op.CLIP: lambda g, y, s: g,

@@ -22,6 +22,7 @@ from kcore._graph.rules import Change, of_operation, to_slots
 from kcore._graph.terms import DOT
 
 _SPLIT_FEATURES = 8  # the core adds up shares a whole vector of features at a time
+_ROUNDING = 2e-15
 
 
 class ByFeature(NamedTuple):
@@ -60,7 +61,7 @@ def sweep(root: Node, seed: Node, may_split: bool = False, moving: Collection[So
             varying[node] = None
         if node.is_singular or not singular.isdisjoint(node.inputs):
             singular.add(node)
-    adjoints = {root: seed}
+    adjoints, cancelling = {root: seed}, _where_slopes_cancel(varying)
     for node in reversed(varying):
         if (adjoint := adjoints.pop(node, None)) is None:  # only comparisons read it
             continue
@@ -74,7 +75,24 @@ def sweep(root: Node, seed: Node, may_split: bool = False, moving: Collection[So
             elif target not in node.inputs:  # a separate graph; a definition would count the points' part twice
                 yield from sweep(target, change, may_split, moving if isinstance(node, Block) else ())
             elif target in varying:
-                adjoints[target] = ops.add(adjoints[target], change) if target in adjoints else change
+                add = _add_or_cancel if target in cancelling else ops.add
+                adjoints[target] = add(adjoints[target], change) if target in adjoints else change
+
+
+def _where_slopes_cancel(nodes: Iterable[Node]) -> set[Node]:
+    """The nodes on which both operands of a quotient such as sin(r) / r depend."""
+    shared: set[Node] = set()
+    for node in nodes:
+        if isinstance(node, Operation) and node.may_cancel:
+            shared |= set(running_order(node.inputs[:1])) & set(running_order(node.inputs[1:]))
+    return {node for node in shared if not isinstance(node, Cell)}
+
+
+def _add_or_cancel(s: Node, t: Node) -> Node:
+    """s + t, or 0 if that is only their rounding error. Near r = 0 the parts of sin(r) / r's slope grow as 1 / r."""
+    total = ops.add(s, t)
+    is_noise = ops.less(ops.absolute(total), ops.affine(ops.absolute(s), _ROUNDING))
+    return ops.keep(ops.affine(is_noise, -1, 1), total)
 
 
 def _follows_theta(node: Node) -> bool:
@@ -189,7 +207,7 @@ def _as_sums(leaf: Interpreted, value: Node) -> list[tuple[Node, Node, tuple[Nod
     beyond the leaf's own.
     """
     share, zero, one = leaf.share, ops.constant(0), ops.constant(1)
-    if leaf.fold is Fold.SUM:
+    if leaf.fold in (Fold.SUM, Fold.PAIRWISE):
         return [(one, one, ())]
     if leaf.fold is Fold.GREATEST:  # features that tie count equally
         is_greatest = ops.same(share, leaf.next_input)

@@ -115,6 +115,16 @@ SCALED = Term(
     degree=2,
     formula=lambda ops, x, y, w, p: ops.power(ops.multiply(w, ops.subtract(x, y)), 2),
 )
+# sum (D / w)^2. It is slower than SCALED, but exact where w divides D.
+DIVIDED = Term(
+    "DIVIDED",
+    "sum",
+    weights=1,
+    cost=0.5,
+    takes_sparse=True,
+    degree=-2,
+    formula=lambda ops, x, y, w, p: ops.power(ops.divide(ops.subtract(x, y), w), 2),
+)
 # sum w |D|. On sparse rows, the weights may be left out.
 ABSOLUTE = Term(
     "ABSOLUTE",

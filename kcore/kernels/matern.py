@@ -83,7 +83,7 @@ class Matern(VectorKernel):
         else:
             scale = math.sqrt(2 * nu) * scale
             direct = _through_scipy(nu, whole, scale)
-        return tabulated(squared, scale * scale, lambda farthest: _table(nu), direct)
+        return tabulated(squared, scale * scale, partial(_table, nu), direct)
 
 
 @lru_cache(16)

@@ -1,27 +1,32 @@
 """A kernel from a user's function of the distance."""
 
 import math
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Fading, Node
-from kcore._graph.piecewise import Table, slopes_at, tabulate
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import Decision, Fading, Leaf, Node
+from kcore._graph.piecewise import Table, size_of, tabulate
+from kcore._graph.terms import DIVIDED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Callback, Choice, Flag, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
-from kcore._kernel.tabulated import tabulated
+from kcore._kernel.tabulated import LEAST_PAIRS, can_serve, farthest, looked_up
 from kcore._kernel.vector import VectorKernel, is_uniform, region_on
-from kcore._prepare.support import Support
+from kcore._lazy import lazy
+from kcore._prepare.points import Points
+from kcore._prepare.side import Pair
+from kcore._prepare.support import Support, sample_indices
 from kcore.kernels.compact import reciprocals
+from kcore.kernels.formula.expression import is_moderate
+from kcore.kernels.formula.of_distance import TracedProfile
+from kcore.kernels.profile import Profile, multiples, round_numbers
 
 #: The arguments of one call of the user's function, and the values that it returned.
 _Sample = tuple[np.ndarray, np.ndarray]
@@ -30,14 +35,15 @@ _Sample = tuple[np.ndarray, np.ndarray]
 class Radial(VectorKernel):
     """A kernel from your own function of the distance, `k(x, y) = function(|(x - y) / length_scale|)`.
 
-    Write the function with NumPy or SciPy. It may oscillate, and have cusps, kinks or jumps. For a large matrix it is
-    approximated by a table of piecewise polynomials, so it runs as fast as a built-in kernel. If no table is accurate
-    enough, the function itself is called.
+    Write the function with NumPy or SciPy. It may oscillate, and have cusps, kinks or jumps. It is traced as a
+    `Formula` is, and then runs in the compiled core. A function that can't be traced, such as one of SciPy's, is looked
+    up in a table of polynomials if that agrees with it on the data's distances, and is otherwise called on every pair.
 
     Parameters
     ----------
     function : callable
-        Takes a 1-D array of distances, which may include 0, and returns an array with one value per distance.
+        Takes a 1-D array of distances, which may include 0, and returns an array with one value per distance. It must
+        be element-wise: no value may depend on the other distances.
     length_scale : float or array
         The unit in which distances are measured: one number, or one per feature.
     compact : bool
@@ -77,105 +83,124 @@ class Radial(VectorKernel):
         return Support((region_on(inputs, vectors, slopes),), is_tight=threshold == 0)
 
     def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
-        profile, slopes = _Profile(self.function, bool(self.compact)), reciprocals(length_scale)
-        squared, scale = vectors.squared_distance(slopes, sensitivity=math.inf)
-        squared = squared.but(is_exact=profile.is_compact)
-        factor = reciprocals(length_scale * length_scale) if squared.weights is None else scale
-        distance = ops.sqrt(ops.affine(squared.keep_small_values(), factor))
-        needs_slope = length_scale.rates or vectors.are_moving
-        slope = ops.over(sides.in_python(profile.slopes, distance), distance) if needs_slope else None
-        value = tabulated(squared, factor, profile.table, sides.in_python(profile.checked, distance, slope))
-        return Fading(value, distance, is_steady=False)
+        routes = _Routes(Profile(self.function, bool(self.compact)), vectors, length_scale)
+        # A small matrix takes less time than tracing, but only a trace has exact derivatives.
+        needs_slope = bool(length_scale.rates or vectors.are_moving)
+        value = Decision(routes.choose, routes.direct(needs_slope), (vectors.x, vectors.y))
+        return Fading(value.but(least_pairs=1 if needs_slope else LEAST_PAIRS), routes.distance, is_steady=False)
 
 
-@dataclass(frozen=True)
-class _Profile:
-    """The user's function, wrapped in checks of what it returns."""
+class _Routes:
+    """The ways to evaluate the function: by its trace, from a table, or by calling it.
 
-    function: Callable[[np.ndarray], Any]
-    is_compact: bool
+    The first two are used only if they agree with the function. Any error is left for the call to raise, since the
+    function may fail only at distances that the data lacks.
+    """
 
-    def __call__(self, distances: np.ndarray) -> np.ndarray:
-        if not self.is_compact:
-            return self._call(distances.clip(max=sys.float_info.max))
-        values, is_inside = np.zeros(len(distances)), distances < 1
-        if is_inside.any():
-            values[is_inside] = self._call(distances[is_inside])
-        return values
+    def __init__(self, profile: Profile, vectors: Vectors, length_scale: Amount) -> None:
+        self.profile, self.vectors, self.length_scale = profile, vectors, length_scale
+        self.is_weighted = not (length_scale.is_scalar and is_moderate(length_scale))
+        # The distance is sqrt(exact) / unit. It is divided as in NumPy, so that a lag of 210 / 7 is exactly 30.
+        self.unit = Amount(1) if self.is_weighted else length_scale
+        self.exact = (
+            vectors.leaf(DIVIDED, length_scale) if self.is_weighted else vectors.leaf(SQUARED)
+        ).keep_small_values()
+        root = ops.ieee_root(self.exact)
+        self.distance = root if self.unit.is_always(1) else ops.divide(root, ops.constant(self.unit))
+
+    @lazy
+    def quick(self) -> Leaf:
+        """`exact`, but for its last bits. Its weights are rounded up, so that a compact kernel's edge scores 0."""
+        leaf = self.vectors.leaf(SCALED, reciprocals(self.length_scale)) if self.is_weighted else self.exact
+        return leaf.but(is_exact=self.profile.is_compact).keep_small_values()
+
+    @lazy
+    def factor(self) -> Amount:
+        """The factor that turns a leaf into the squared distance."""
+        return reciprocals(self.unit * self.unit)
+
+    def direct(self, needs_slope: bool) -> Node:
+        slope = ops.over(sides.in_python(self.profile.slopes, self.distance), self.distance) if needs_slope else None
+        return sides.in_python(self.profile.checked, self.distance, slope)
 
     @np.errstate(all="ignore")
-    def _call(self, distances: np.ndarray) -> np.ndarray:
-        try:
-            result = self.function(distances.copy())  # a copy, since the function may change its argument
-        except Exception as error:
-            error.add_note(
-                f"Radial called its function with {_described(distances)}. It must work on a whole array at once: "
-                "use NumPy's functions, and np.where instead of if."
-            )
-            raise
-        values = np.asarray(result)
-        if values.shape != distances.shape or values.dtype.kind not in "biuf":
-            raise ValueError(
-                f"Radial's function must return one real number for each distance, but for {_described(distances)}, "
-                f"it returned {values.dtype} of shape {values.shape}"
-            )
-        return np.where(result.mask, np.nan, values) if np.ma.is_masked(result) else values.astype(np.float64)
+    def choose(self, pair: Pair, x: Points, y: Points, direct: Node) -> Node | None:
+        reach = math.nextafter(1, 0) if self.profile.is_compact else math.sqrt(farthest(x, y, self.quick, self.factor))
+        if not reach < 1e100:
+            return None
+        with suppress(Exception):
+            if traced := self._traced(reach):
+                return traced
+        if pair.n_pairs >= LEAST_PAIRS:
+            with suppress(Exception):
+                return self._tabulated(pair, x, y, reach)
+        return None
 
-    def checked(self, distances: np.ndarray) -> np.ndarray:
-        values = self(distances.ravel()).reshape(distances.shape)
-        if np.isnan(values).any():
-            distance = float(distances[np.isnan(values)].min())
-            remedy = "np.where(r == 0, its limit, ...)" if distance == 0 else "np.where, or set compact=True"
-            raise ValueError(f"Radial's function returned NaN at distance {distance!r}. Give it a value with {remedy}.")
+    def _traced(self, reach: float) -> Node | None:
+        """It raises if the function can't be traced."""
+        trace, distances = TracedProfile(self.profile.function, self.unit), round_numbers(reach)
+        values = self.profile(distances)
+        sizes = np.maximum(size_of(values[0], values), abs(values))
+        if (
+            not np.all(abs(trace(distances[::16]) - values[::16]) <= 1e-12 * sizes[::16])
+            or not np.isfinite(sizes).all()
+        ):
+            return None
+        # How much the function magnifies an error in the squared distance. The last step is to a compact kernel's edge.
+        slopes = abs(np.diff(values)[1:]) / sizes[2:] * distances[2:] / (2 * np.diff(distances)[1:])
+        has_jump = trace.has_thresholds or (self.profile.is_compact and abs(values[-1]) > 1e-13 * sizes[-1])
+        leaf = self.exact if has_jump else self.quick.but(sensitivity=slopes.max(initial=1))
+        return trace.lowered(leaf, self.profile.is_compact)
+
+    def _tabulated(self, pair: Pair, x: Points, y: Points, reach: float) -> Node | None:
+        table = _table(self.profile, 2 * math.ceil(math.log2(1 if self.profile.is_compact else max(1, 1.001 * reach))))
+        if table is None or not can_serve(table, x, y, self.quick, self.factor):
+            return None
+        distances = self._own_distances(pair, reach)
+        (found,) = sides.elementwise(lambda s: ops.piecewise(s, table.rows))(distances * distances)
+        if not table.has_values(found, self.profile.checked(distances)):
+            return None
+        if table.has_jump:
+            return looked_up(table, ops.power(self.distance, 2), Amount(1))
+        return looked_up(table, self.quick.but(keeps_small_values=False), self.factor)
+
+    def _own_distances(self, pair: Pair, reach: float) -> np.ndarray:
+        """Return the distances of a sample of the pairs, the others that their grid has, if any, and round numbers."""
+        n_rows, n_columns = pair.shape
+        rows = sample_indices(n_rows, max(math.isqrt(LEAST_PAIRS), LEAST_PAIRS // n_columns), seed=1)
+        columns = sample_indices(n_columns, LEAST_PAIRS // len(rows), seed=2)
+        squares = np.unique(sides.matrices(sides.plan_on(pair, Graph([self.exact])).take(rows, columns)))
+        roots, top = np.sqrt(squares), reach * self.unit.value
+        most = min(max(LEAST_PAIRS, pair.n_pairs // 64), 1 << 20)
+        on_grid = multiples(roots, top, most)
+        if not len(on_grid):
+            on_grid = np.sqrt(multiples(squares, top * top, most))
+        return np.append(np.append(roots, on_grid) / self.unit.value, round_numbers(reach))
+
+
+def _table(profile: Profile, top: int) -> Table | None:
+    """Return a table for squared distances up to 2**top, from the cache if that is still valid.
+
+    A function can change without notice, as a closure can, and a new function can reuse an old one's id. So a cached
+    table is used only if the function still returns every value that the table was built from.
+    """
+    kept = _kept(id(profile.function), profile.is_compact, top)
+    for table, samples in kept:
+        if all(np.array_equal(profile.of_squares(t), values, equal_nan=True) for t, values in samples):
+            return table
+    samples = []
+
+    def recorded(t: np.ndarray) -> np.ndarray:
+        samples.append((t, values := profile.of_squares(t)))
         return values
 
-    def slopes(self, distances: np.ndarray) -> np.ndarray:
-        """Return r f'(r) at each distance r."""
-        self.checked(distances)  # a gradient contraction never computes the values, so check them here
-        return slopes_at(self, distances.ravel()).reshape(distances.shape)
-
-    def of_squares(self, squares: np.ndarray) -> np.ndarray:
-        return self(np.sqrt(squares))
-
-    def table(self, farthest: Callable[[], float]) -> Table | None:
-        bound = 1 if self.is_compact else max(1, 1.001 * farthest())
-        if not bound < 1e200:
-            return None
-        try:
-            return self._table_to(2 * math.ceil(math.log2(bound) / 2))
-        except Exception:
-            # The function may fail only beyond the data's range. If it fails within it, the direct call will raise.
-            return None
-
-    def _table_to(self, top: int) -> Table | None:
-        """Return a table for squared distances up to 2**top, from the cache if that is still valid.
-
-        A function can change without notice, as a closure can, and a new function can reuse an old one's id. So a
-        cached table is used only if the function still returns every value that the table was built from.
-        """
-        kept = _kept(id(self.function), self.is_compact, top)
-        for table, samples in kept:
-            if all(np.array_equal(self.of_squares(t), values, equal_nan=True) for t, values in samples):
-                return table
-        samples = []
-
-        def recorded(t: np.ndarray) -> np.ndarray:
-            samples.append((t, values := self.of_squares(t)))
-            return values
-
-        table = tabulate(recorded, top)
-        # Using no table is always correct, so one sample is enough to remember a failure.
-        kept[:] = [(table, samples[:1] if table is None else samples)]
-        return table
+    table = tabulate(recorded, top)
+    # Using no table is always correct, so one sample is enough to remember a failure.
+    kept[:] = [(table, samples[:1] if table is None else samples)]
+    return table
 
 
 @lru_cache(16)
 def _kept(function_id: int, is_compact: bool, top: int) -> list[tuple[Table | None, list[_Sample]]]:
     """Return the cache slot for the last table that was built with these arguments."""
     return []
-
-
-def _described(distances: np.ndarray) -> str:
-    if len(distances) == 1:
-        return f"an array of one distance, {float(distances[0])!r}"
-    return f"an array of {len(distances):,} distances, from {distances.min():.6g} to {distances.max():.6g}"

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._graph.graph import Graph
-from kcore._graph.terms import EQUAL, MASKED, MASKED_SQUARE, OVERLAP, PLUS, SHARED_BITS, TERMS
+from kcore._graph.terms import DIVIDED, EQUAL, MASKED, MASKED_SQUARE, OVERLAP, PLUS, SHARED_BITS, TERMS
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -81,9 +81,10 @@ def excess(gap, p, q):
     return sum(a * b * abs(gap + a * p + b * q) ** 3 for a in (-1, 1) for b in (-1, 1)) / (24 * p * q) - abs(gap)
 
 
-#: The terms that only kernels' own encodings reach: whether they read features in twos, and each one's share.
+#: The terms that only kernels' own encodings and decisions reach: whether they read features in twos, and each one's share.
 FORMULAS = {
     EQUAL: (False, lambda x, y, w: w * (x == y)),
+    DIVIDED: (False, lambda x, y, w: ((x - y) / w) ** 2),
     PLUS: (False, lambda x, y, w: x + y),
     MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
     MASKED_SQUARE: (True, lambda x, y, w, p, q: p * q * (x - y) ** 2),

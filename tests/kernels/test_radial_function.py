@@ -1,4 +1,4 @@
-"""`Radial` and the tables behind it, against the function itself on SciPy's distances."""
+"""`Radial` on each of its routes, and Matérn's tables, against the function itself on SciPy's distances."""
 
 import math
 
@@ -11,9 +11,9 @@ from scipy.interpolate import interp1d
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._core.codes import Op
 from kcore._kernel.calls import Call
 from kcore.kernels import matern, radial_function
+from tests.support.radial import opaque, route_of
 from tests.support.sinks import by
 
 X, Y = np.random.default_rng(0).normal(size=(2, 200, 3))
@@ -37,10 +37,16 @@ FUNCTIONS = {
     "variogram": (lambda r: 1 - np.exp(-r), lambda r: np.exp(-r)),
 }
 each_function = pytest.mark.parametrize(("function", "derivative"), FUNCTIONS.values(), ids=FUNCTIONS)
+FROM_SCIPY = [FUNCTIONS[name][0] for name in ("Bessel", "thin plate")]
+each_route = pytest.mark.parametrize("route", ["call", "table", "trace"])
 
 
 def uses_table(k, X, Y=None):
-    return any(getattr(node, "op", None) is Op.PIECEWISE for node in Call.of(k, X, Y).plan().graph.nodes)
+    return route_of(k, X, Y) == "table"
+
+
+def on_route(route, function):
+    return function if route == "trace" else opaque(function)
 
 
 def assert_close(values, expected, tolerance=1e-12):
@@ -48,24 +54,27 @@ def assert_close(values, expected, tolerance=1e-12):
 
 
 @each_function
-def test_values(function, derivative, instruction_set):
-    k = kc.Radial(function)
-    assert uses_table(k, X, Y)
-    assert not uses_table(k, X[:20], Y)
+@pytest.mark.parametrize("route", ["table", "trace"])
+def test_values(function, derivative, route, instruction_set):
+    k, route = kc.Radial(on_route(route, function)), "table" if function in FROM_SCIPY else route
+    assert route_of(k, X, Y) == route
+    assert route_of(k, X[:20], Y) == "call"
     assert_close(k(X, Y), function(R))
     assert_close(k(X[:20], Y), function(R[:20]))
     near = LINE[LINE[:, 0] < 5]
-    assert uses_table(k, ORIGINS, near)
+    assert route_of(k, ORIGINS, near) == route
     assert_close(k(ORIGINS, near), function(near.T))
     assert_array_equal(np.diag(k(X)), function(np.zeros(200)))
 
 
 @each_function
-@pytest.mark.parametrize("n_rows", [20, 200], ids=["direct", "table"])
-def test_gradient_for_each_feature(function, derivative, n_rows):
-    scales = np.array([0.9, 1.5, 1.1])
-    k, squares = kc.Radial(function, length_scale=scales), ((X[:n_rows, None] - Y) / scales) ** 2
-    assert uses_table(k, X[:n_rows], Y) == (n_rows == 200)
+@each_route
+def test_gradient_for_each_feature(function, derivative, route):
+    scales, n_rows = np.array([0.9, 1.5, 1.1]), 200 if route == "table" else 20
+    k, squares = kc.Radial(on_route(route, function), length_scale=scales), ((X[:n_rows, None] - Y) / scales) ** 2
+    if route == "trace" and function in FROM_SCIPY:
+        route = "call"
+    assert route_of(k, X[:n_rows], Y, with_theta=True) == route
     r = np.sqrt(squares.sum(axis=2, keepdims=True))
     expected = -derivative(r) * squares / r
     assert_close(k(X[:n_rows], Y, eval_gradient=True)[1], expected, 1e-8)
@@ -73,42 +82,51 @@ def test_gradient_for_each_feature(function, derivative, n_rows):
     assert_allclose(kc.contract_gradient(k, W, X[:n_rows], Y), np.einsum("ij,ijk", W, expected), 1e-8, 1e-8)
 
 
-@pytest.mark.parametrize("n_rows", [20, 225], ids=["direct", "table"])
+@each_route
 @pytest.mark.parametrize("edge", [1, 2, math.sqrt(5), 3, 5])
-def test_pairs_exactly_at_a_jump(edge, n_rows, instruction_set):
+def test_pairs_exactly_at_a_jump(edge, route, instruction_set):
+    n_rows = 20 if route == "call" else 225
     for function in (lambda r: r < edge, lambda r: r <= edge):
-        k = kc.Radial(function)
-        assert uses_table(k, GRID[:n_rows], GRID) == (n_rows == 225)
+        k = kc.Radial(on_route(route, function))
+        assert route_of(k, GRID[:n_rows], GRID) == route
         K, gradient = k(GRID[:n_rows], GRID, eval_gradient=True)
         assert_array_equal(K, function(cdist(GRID[:n_rows], GRID)))
         assert not gradient.any()
 
 
-def test_only_a_smooth_function_may_take_distances_from_dot_products(expanding_early):
+@pytest.mark.parametrize("route", ["table", "trace"])
+def test_only_a_smooth_function_may_take_distances_from_dot_products(route, expanding_early):
     Z = np.random.default_rng(0).integers(-3, 4, (200, 16)) + 0.25
     distances = cdist(Z, Z)
-    assert_array_equal(kc.Radial(lambda r: r < 8)(Z), distances < 8)
+    assert_array_equal(kc.Radial(on_route(route, lambda r: r < 8))(Z), distances < 8)
     assert not expanding_early
-    assert_close(kc.Radial(lambda r: np.exp(-r / 8))(Z), np.exp(-distances / 8))
+    assert_close(kc.Radial(on_route(route, lambda r: np.exp(-r / 8)))(Z), np.exp(-distances / 8))
     assert expanding_early
 
 
 @pytest.mark.parametrize("length_scale", [5, 0.3, 49, 1e-7, [3, 7]])
-@pytest.mark.parametrize("n_rows", [2, 200], ids=["direct", "table"])
-def test_compact_is_zero_from_distance_one_on(length_scale, n_rows):
-    k, seen = kc.Radial(lambda r: seen.append(r.max()) or 2 - r, length_scale=length_scale, compact=True), []
+@each_route
+def test_compact_is_zero_from_distance_one_on(length_scale, route):
+    def function(r):
+        seen.append(r.max() if isinstance(r, np.ndarray) else 0)
+        return 2 - r
+
+    n_rows, seen = 2 if route == "call" else 200, []
+    k = kc.Radial(on_route(route, function), length_scale=length_scale, compact=True)
     points = np.tile(np.vstack([np.zeros(2), np.diag(np.broadcast_to(length_scale, 2))]), (n_rows, 1))
-    assert uses_table(k, points) == (n_rows == 200)
+    assert route_of(k, points) == route
     assert_array_equal(k(points), np.tile(2 * np.eye(3), (n_rows, n_rows)))
     assert k.sparse(points).nnz == 3 * n_rows**2
     assert max(seen) < 1
 
 
-@pytest.mark.parametrize(("function", "has_table"), [(np.cos, True), (lambda r: np.sqrt(1 - r), False)])
-def test_compact_writes_csr_by_a_search(function, has_table):
-    k, Z = kc.Radial(function, length_scale=0.3, compact=True), np.vstack([X, Y])
+@pytest.mark.parametrize(
+    ("function", "route"), [(np.cos, "table"), (lambda r: np.sqrt(1 - r), "call"), (lambda r: np.sqrt(1 - r), "trace")]
+)
+def test_compact_writes_csr_by_a_search(function, route):
+    k, Z = kc.Radial(on_route(route, function), length_scale=0.3, compact=True), np.vstack([X, Y])
     assert k.is_compact()
-    assert uses_table(k, Z) == has_table
+    assert route_of(k, Z) == route
     S, r = by("Neighbors", k.sparse, Z), cdist(Z, Z) / 0.3
     assert S.nnz == np.count_nonzero(r < 1)
     assert_close(S.toarray(), np.where(r < 1, function(r.clip(max=1)), 0))
@@ -117,7 +135,7 @@ def test_compact_writes_csr_by_a_search(function, has_table):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda r: np.cos(300 * r),
+        opaque(lambda r: np.cos(300 * r)),
         lambda r: np.exp(-r).astype(np.float32),
         lambda r: np.sin(r) / r,
         lambda r: np.sqrt(R.max() + 0.1 - r),
@@ -127,7 +145,7 @@ def test_compact_writes_csr_by_a_search(function, has_table):
 )
 def test_the_function_itself_is_called_where_a_table_fails(function):
     k = kc.Radial(function)
-    assert not uses_table(k, X, Y)
+    assert route_of(k, X, Y) == "call"
     assert_close(k(X, Y), function(R))
 
 
@@ -137,7 +155,8 @@ def test_small_calls_build_no_table(monkeypatch):
     sizes = []
     kc.Radial(lambda r: sizes.append(r.size) or r)(X[:20], Y[:5])
     kc.Matern(nu=0.8)(X[:20], Y[:5], eval_gradient=True)
-    assert sizes == [100]
+    assert max(sizes) == 100
+    assert sum(sizes) < 120
     assert matern._table.cache_info().currsize == 0
 
 
@@ -145,7 +164,7 @@ def test_a_table_is_cached_until_its_function_changes(monkeypatch):
     built, power, original = [], [1], radial_function.tabulate
     monkeypatch.setattr(radial_function, "tabulate", lambda *given: built.append(1) or original(*given))
     radial_function._kept.cache_clear()
-    k = kc.Radial(lambda r: np.exp(-(r ** power[0])))
+    k = kc.Radial(opaque(lambda r: np.exp(-(r ** power[0]))))
     assert_array_equal(k(X, Y), k(X, Y))
     assert len(built) == 1
     power[0] = 1 + 1e-9
@@ -161,7 +180,7 @@ def test_a_kept_table_notices_a_small_change():
         lambda r: r < 2.01,
         lambda r: np.where(abs(r - 1.005) < 0.003, 0.5, r < 2.01),
     ]
-    k, points = kc.Radial(lambda r: functions[0](r)), np.arange(0, 3, 1 / 512)[:, None]
+    k, points = kc.Radial(opaque(lambda r: functions[0](r))), np.arange(0, 3, 1 / 512)[:, None]
     while functions:
         assert uses_table(k, ORIGINS, points)
         assert_array_equal(k(ORIGINS, points)[0], functions[0](points[:, 0]))
@@ -181,14 +200,14 @@ def test_the_gradient_of_a_function_that_rounds(function):
 
 @pytest.mark.parametrize("power", [1, 2, 3])
 def test_the_gradient_on_a_plateau_beside_a_weak_kink(power):
-    k = kc.Radial(lambda r: 1 + 1e-3 * np.maximum(1.7 - r, 0) ** power)
+    k = kc.Radial(opaque(lambda r: 1 + 1e-3 * np.maximum(1.7 - r, 0) ** power))
     beyond = 1.7 + np.geomspace(3e-4, 0.1, 50)[:, None]
     assert_close(k([[0]], beyond, eval_gradient=True)[1], 0, 1e-9)
 
 
 @pytest.mark.parametrize("size", [1e-12, 1, 1e12])
 def test_a_gradient_scales_with_its_function(size):
-    gradient = kc.Radial(lambda r: size * np.cos(40 * r))(X[:9], Y, eval_gradient=True)[1][..., 0]
+    gradient = kc.Radial(opaque(lambda r: size * np.cos(40 * r)))(X[:9], Y, eval_gradient=True)[1][..., 0]
     assert_close(gradient / size, 40 * R[:9] * np.sin(40 * R[:9]), 1e-8)
 
 
@@ -222,16 +241,17 @@ def test_a_function_may_change_its_argument():
 
 
 def test_a_table_keeps_the_bounds_that_the_function_keeps():
-    k = kc.Radial(lambda r: np.exp(-r * r))
+    k = kc.Radial(opaque(lambda r: np.exp(-r * r)))
     assert uses_table(k, ORIGINS, LINE)
     assert (k(ORIGINS, LINE).min(), k(ORIGINS, LINE).max()) == (0, 1)
 
 
 def test_distances_too_small_for_a_table():
-    k, tiny = kc.Radial(lambda r: np.exp(-(r**0.01))), 1e-200 * LINE
+    k, tiny = kc.Radial(opaque(lambda r: np.exp(-(r**0.01)))), 1e-200 * LINE
     assert uses_table(k, ORIGINS, LINE)
     assert not uses_table(k, ORIGINS, tiny)
     assert_close(k(ORIGINS, tiny), k.function(tiny.T))
+    assert_close(kc.Radial(lambda r: np.exp(-(r**0.01)))(ORIGINS, tiny), k.function(tiny.T))
 
 
 def test_sparse_rows_and_a_reference():

@@ -156,12 +156,62 @@ cdef inline void run_steps(bint paired, const Bytecode* code, const Cursor* at, 
             return
 
 
+cdef inline void advance(Cursor* at) noexcept nogil:
+    at.x, at.y = at.x + STEP_FEATURES * PANEL, at.y + STEP_FEATURES * PANEL
+    at.weights += STEP_FEATURES
+
+
+cdef inline vec sum_of_four(const vec* sums) noexcept nogil:
+    return (sums[0] + sums[VECTORS]) + (sums[2 * VECTORS] + sums[3 * VECTORS])
+
+
+cdef void sum_pairwise(bint paired, const Bytecode* code, Cursor* at, Py_ssize_t n, vec* totals) noexcept nogil:
+    """Sum the next n features in the order of np.sum, so that each rounding is NumPy's.
+
+    NumPy halves a long run. In a short one it keeps 8 interleaved sums, joins them as a tree, and then adds the rest.
+    """
+    cdef Py_ssize_t half = n // 16 * 8, whole = n - n % 8, k, i
+    cdef vec values[STEP_FEATURES * VECTORS]
+    cdef vec sums[8 * VECTORS]
+    cdef vec halves[VECTORS]
+    cdef vec* part
+    cdef Cursor own = at[0]
+    cdef int c
+    if n > 128:
+        sum_pairwise(paired, code, at, half, totals)
+        sum_pairwise(paired, code, at, n - half, halves)
+        for c in range(VECTORS):
+            totals[c] += halves[c]
+        return
+    for c in range(VECTORS):
+        totals[c] = splat(0)
+    for k from 0 <= k < n by STEP_FEATURES:
+        own.count = n - k
+        if paired:
+            run_steps(True, code, &own, values)
+        else:
+            run_steps(False, code, &own, values)
+        advance(&own)
+        if k >= whole:
+            for i in range(STEP_FEATURES):
+                for c in range(VECTORS):
+                    totals[c] += values[i * VECTORS + c] if k + i < n else splat(0)
+            continue
+        part = sums + k % 8 * VECTORS
+        for i in range(STEP_FEATURES * VECTORS):
+            part[i] = values[i] if k < 8 else part[i] + values[i]
+        if k + STEP_FEATURES == whole:
+            for c in range(VECTORS):
+                totals[c] = sum_of_four(sums + c) + sum_of_four(sums + 4 * VECTORS + c)
+    at[0] = own
+
+
 cdef inline void run_rows(
     bint paired, const Reduction* reduction, const Panels* panels, const real* factors, double* out
 ) noexcept nogil:
     cdef const Bytecode* code = &reduction.bytecode
     cdef Py_ssize_t d = code.n_features, stride = panels.stride, row, column, k
-    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0)
+    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0), start
     cdef vec* totals = <vec*>slot(&at, code.n_slots)
     cdef Fold fold = code.fold
     cdef vec values[STEP_FEATURES * VECTORS]
@@ -175,6 +225,12 @@ cdef inline void run_rows(
                 fetch_destination(panels.destination, 1, row, column)
             at.x, at.y, at.weights = x, panels.y + column * panels.y_width, <const real*>reduction.weights
             at.own = <char*>(panels.out + row * stride + column)
+            if fold == Fold.PAIRWISE:
+                start = at  # only a copy's address is passed on, so that the cursor can stay in the registers
+                sum_pairwise(paired, code, &start, d, totals)
+                for k in range(VECTORS):
+                    store(<real*>at.own + k * LANES, totals[k])
+                continue
             for k from 0 <= k < d by STEP_FEATURES:
                 at.count = d - k
                 run_steps(paired, code, &at, values)
@@ -189,8 +245,7 @@ cdef inline void run_rows(
                 else:
                     store_values(values, <real*>totals)
                     write_by_pair(<real*>totals, panels.n_columns, min(at.count, <Py_ssize_t>STEP_FEATURES), out + k, d)
-                at.x, at.y = at.x + STEP_FEATURES * PANEL, at.y + STEP_FEATURES * PANEL
-                at.weights += STEP_FEATURES
+                advance(&at)
         for k in range(d if fold == Fold.BY_ROW else 0):
             out[row * d + k] += sum_lanes(totals[k])
             totals[k] = splat(0)

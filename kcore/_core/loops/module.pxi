@@ -3,9 +3,9 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from kcore._core.codes cimport Fold, Op
+from kcore._core.codes cimport Fold, Op, UfuncLoop
 from kcore._core.table cimport (
     FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, Bytecode, Descent, Destination,
     Dual, Loops, Matrix, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Systems, Tile,

@@ -26,7 +26,9 @@ cdef inline vec apply(Op op, vec s, vec t, vec a, vec b) noexcept nogil:
     elif op == Op.CLIP:
         return vmin(b, vmax(a, s))
     elif op == Op.ROOT:
-        return if_less(s, splat(0), splat(NAN), vsqrt(vmax(splat(0), s)))
+        return if_less(s, splat(0), splat(NAN), if_equal(s, splat(INFINITY), s, vsqrt(vmax(splat(0), s))))
+    elif op == Op.IEEE_ROOT:
+        return vsqrt_ieee(s)
     elif op == Op.ABS:
         return vabs(s)
     elif op == Op.MINIMUM:
@@ -119,6 +121,35 @@ cdef bint piecewise_rows(const Operation* operation, const Operands* operands) n
                 store(out + i, vmin(high, vmax(low, values)))
                 seen += splat(0) * values
     return is_finite(seen)
+
+
+cdef bint ufunc_rows(const Operation* operation, const Operands* operands) noexcept nogil:
+    cdef Py_ssize_t n_columns = operands.n_columns, row, start, count, i
+    cdef double s[LOCATED_AT_ONCE]
+    cdef double t[LOCATED_AT_ONCE]
+    cdef double values[LOCATED_AT_ONCE]
+    cdef char* arrays[3]
+    cdef Py_ssize_t strides[3]
+    cdef bint finite = True
+    cdef UfuncLoop loop
+    cdef real* out
+    memcpy(&loop, operation.constants, sizeof(loop))
+    strides[0] = strides[1] = strides[2] = sizeof(double)
+    for row in range(operands.n_rows):
+        for start from 0 <= start < n_columns by LOCATED_AT_ONCE:
+            count = min(<Py_ssize_t>LOCATED_AT_ONCE, n_columns - start)
+            for i in range(count):
+                s[i] = (<const real*>operands.s)[row * n_columns + start + i]
+                t[i] = (<const real*>operands.t)[row * n_columns + start + i]
+            arrays[0], arrays[1] = <char*>s, <char*>t
+            arrays[loop.n_inputs] = <char*>values
+            loop.function(arrays, &count, strides, loop.data)
+            out = <real*>operands.out + row * operands.out_stride + start
+            for i in range(count):
+                out[i] = <real>values[i]
+            for i from 0 <= i < count by LANES:
+                finite &= is_finite(load(out + i))
+    return finite
 
 
 cdef inline vec series_run(Op op, int count, Decay decay, vec a, const real* s, real* out, vec seen) noexcept nogil:

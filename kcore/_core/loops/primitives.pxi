@@ -20,6 +20,7 @@ cdef extern from "vector_math.h" nogil:
     vec vabs_capped(vec, vec cap)
     vec vabs_floored(vec, vec floor)
     vec vsqrt(vec)
+    vec vsqrt_ieee(vec)
     vec vmin(vec bound, vec)
     vec vmax(vec bound, vec)
     vec vleast(vec, vec)

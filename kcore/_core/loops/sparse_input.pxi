@@ -1,12 +1,15 @@
-# DOT, SMALLER, SQUARED, SCALED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
+# DOT, SMALLER, SQUARED, SCALED, DIVIDED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
 # A distance is norm(x) + norm(y) - 2 overlap(x, y), and only shared features overlap.
 
 cdef inline int64_t feature_at(const Side* side, Py_ssize_t entry) noexcept nogil:
     return (<const int64_t*>side.indices)[entry] if side.has_wide_indices else (<const int32_t*>side.indices)[entry]
 
 
-cdef inline real sparse_weight(const Reduction* reduction, int64_t feature) noexcept nogil:
-    return (<const real*>reduction.weights)[feature] if reduction.weights != NULL else 1
+cdef inline real with_weight(const Reduction* reduction, real value, int64_t feature) noexcept nogil:
+    cdef const real* weights = <const real*>reduction.weights
+    if weights == NULL:
+        return value
+    return value / weights[feature] if reduction.term == Term.DIVIDED else value * weights[feature]
 
 
 cdef inline bint is_overlap(int term) noexcept nogil:
@@ -27,7 +30,7 @@ cdef void sparse_norms(const Reduction* reduction, const Side* side, Py_ssize_t 
     for point in range(first, first + count):
         total = 0
         for entry in range(side.indptr[point], side.indptr[point + 1]):
-            value = (<const real*>side.values)[entry] * sparse_weight(reduction, feature_at(side, entry))
+            value = with_weight(reduction, (<const real*>side.values)[entry], feature_at(side, entry))
             total += overlap(reduction.term, value, value)
         (<real*>side.norms)[point] = <real>total
 
@@ -49,7 +52,7 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
         if j < j_end and feature_at(y, j) == feature:
             b = (<const real*>y.values)[j]
             j += 1
-        gap = (a - b) * sparse_weight(reduction, feature)
+        gap = with_weight(reduction, a - b, feature)
         total += overlap(reduction.term, a, b) if is_overlap(reduction.term) else overlap(reduction.term, gap, gap)
     return <real>total
 
@@ -122,7 +125,7 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
                 place = posting.start + posting.count
                 index.columns[place] = <int32_t>column
                 posting.count += 1
-            values[place] = (<const real*>y.values)[entry] * sparse_weight(reduction, posting.feature)
+            values[place] = with_weight(reduction, (<const real*>y.values)[entry], posting.feature)
     return index
 
 
@@ -142,7 +145,7 @@ cdef inline void join_rows(
             posting = find_posting(index, feature_at(x, entry))
             if posting.count == 0:
                 continue
-            value = (<const real*>x.values)[entry] * sparse_weight(reduction, feature_at(x, entry))
+            value = with_weight(reduction, (<const real*>x.values)[entry], feature_at(x, entry))
             values = index.values + posting.start
             if posting.count < 0:
                 for place in range(stride):

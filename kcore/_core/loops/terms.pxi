@@ -14,6 +14,10 @@ cdef inline vec term_scaled(vec total, vec x, vec y, vec w, vec p) noexcept nogi
     return total + (w * (x - y)) * (w * (x - y))
 
 
+cdef inline vec term_divided(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + ((x - y) / w) * ((x - y) / w)
+
+
 cdef inline vec term_absolute(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + w * vabs(x - y)
 

@@ -1,7 +1,7 @@
 """Expressions, which record what a function computes from two rows, step by step as it was written."""
 
-from collections.abc import Hashable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial, reduce
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -16,15 +16,20 @@ MAX_DEPTH = 150
 #: Each reduction, with the operation that it repeats.
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum"}
 
-_NEVER_NEGATIVE = {"abs", "exp", "less", "same"}
-_KEEPING_SIGN = {"add", "multiply", "divide", "power", "minimum", "keep", "log1p", "tanh", "stack", *REDUCTIONS}
+COMPARISONS = {"less", "same"}
+
+_NEVER_NEGATIVE = {"squared distance", "abs", "exp", "exp2", "cosh", "hypot", "arccos", "arccosh", *COMPARISONS}
+_KEEPING_SIGN = {"add", "multiply", "divide", "minimum", "keep", "stack", *REDUCTIONS}
+_KEEPING_SIGN |= {"log1p", "expm1", "sinh", "tanh", "arcsin", "arctan", "arcsinh", "arctanh"}
+_READS = {"x": X, "y": Y, "squared distance": X | Y}
 
 
 class Expression:
     """A number, or a vector of `width` numbers. Equal expressions are one object.
 
-    It is a row ("x" or "y", whose `data` are its columns), a "number" (whose `data` is an Amount), a reduction, a
-    "stack" of single numbers, or an operation on each element.
+    It is a row ("x" or "y", whose `data` are its columns), the rows' "squared distance", a "number" (whose `data` is an
+    Amount), a reduction (whose `data` is True for a dot product), a "stack" of single numbers, or an operation on each
+    element.
     """
 
     __match_args__ = ("name", "operands")
@@ -32,7 +37,7 @@ class Expression:
 
     def __init__(self, name: str, operands: tuple["Expression", ...], width: int | None, data: Any) -> None:
         self.name, self.operands, self.width, self.data = name, operands, width, data
-        self.reads: int = {"x": X, "y": Y}.get(name, 0) | (THETA if name == "number" and data.rates else 0)
+        self.reads: int = _READS.get(name, 0) | (THETA if name == "number" and data.rates else 0)
         self.depth: int = 1 + max((operand.depth for operand in operands), default=0)
         self.has_stack: bool = name == "stack" or (width is not None and any(each.has_stack for each in operands))
         for operand in operands:
@@ -65,8 +70,9 @@ class Expression:
         """Whether its form shows that it is never below 0."""
         if self.name == "number":
             return bool(np.all(self.data.value >= 0))
-        if self.name == "power" and (exponent := self.operands[1].constant) is not None and exponent % 2 != 1:
-            return True
+        if self.name == "power":
+            exponent = self.operands[1].constant
+            return self.operands[0].is_non_negative or (exponent is not None and exponent % 2 != 1)
         if self.name == "maximum":
             return any(operand.is_non_negative for operand in self.operands)
         keeps_sign = self.name in _KEEPING_SIGN and all(operand.is_non_negative for operand in self.operands)
@@ -115,7 +121,7 @@ def _factored(expression: Expression) -> tuple[Amount, Expression | None] | None
                 return a**t.constant * b, u
             return a**t.constant, u and apply("power", u, t)
         case Expression("sum", (s,)) if s.factored[0].is_scalar and (rest := s.factored[1]) and rest.width:
-            return s.factored[0], reduced("sum", rest)
+            return s.factored[0], reduced("sum", rest, expression.data)
     return None
 
 
@@ -148,20 +154,25 @@ def stack(elements: Sequence[Expression]) -> Expression:
     return Expression.of("stack", tuple(elements), len(elements))
 
 
-def reduced(name: str, vector: Expression) -> Expression:
+def reduced(name: str, vector: Expression, is_dot: bool = False) -> Expression:
     if vector.width is None:
         return vector
     if not vector.width:
         return number(getattr(np, name)(np.empty(0)))
     if not vector.has_stack:
-        return Expression.of(name, (vector,))
-    terms = [indexed(vector, i) for i in range(vector.width)]
-    while len(terms) > 1:  # in pairs, which keeps the expression shallow
-        terms = [
-            apply(REDUCTIONS[name], *terms[i : i + 2]) if i + 1 < len(terms) else terms[i]
-            for i in range(0, len(terms), 2)
-        ]
-    return terms[0]
+        return Expression.of(name, (vector,), data=is_dot)
+    return _pairwise(partial(apply, REDUCTIONS[name]), [indexed(vector, i) for i in range(vector.width)])
+
+
+def _pairwise(join: Callable[[Expression, Expression], Expression], terms: list[Expression]) -> Expression:
+    """Join the terms in the order of np.sum, as the core's Fold.PAIRWISE does. That keeps the expression shallow."""
+    half, whole = len(terms) // 16 * 8, len(terms) // 8 * 8
+    if len(terms) > 128:
+        return join(_pairwise(join, terms[:half]), _pairwise(join, terms[half:]))
+    parts = [reduce(join, terms[i:whole:8]) for i in range(8)] if whole else []
+    while len(parts) > 1:
+        parts = list(map(join, parts[::2], parts[1::2]))
+    return reduce(join, parts + terms[whole:])
 
 
 def indexed(vector: Expression, positions: int | np.ndarray) -> Expression:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore.kernels.formula.expression import Expression, apply, indexed, number, reduced, stack
+from kcore.kernels.formula.expression import COMPARISONS, Expression, apply, indexed, number, reduced, stack
 
 ZERO = number(0)
 
@@ -21,7 +21,7 @@ def _is_false(s: Expression) -> Expression:
 
 
 def _is_true(s: Expression) -> Expression:
-    return s if s.name in ("less", "same") else _is_false(_is_false(s))
+    return s if s.name in COMPARISONS else _is_false(_is_false(s))
 
 
 def _at_most(s: Expression, t: Expression) -> Expression:
@@ -38,15 +38,10 @@ def least(vector: Expression) -> Expression:
     return _negative(reduced("max", _negative(vector)))
 
 
-def matmul(s: Expression | np.ndarray, t: Expression | np.ndarray) -> Expression:
-    """Return the product of two vectors, or of a vector and a constant matrix."""
-    if isinstance(s, np.ndarray):
-        return stack([matmul(number(row), t) for row in s])
-    if isinstance(t, np.ndarray):
-        return matmul(t.T, s)
+def dot(s: Expression, t: Expression) -> Expression:
     if s.width is None or s.width != t.width:
         raise ValueError(f"a dot product needs two vectors of one length, not of lengths {s.width} and {t.width}")
-    return reduced("sum", apply("multiply", s, t))
+    return reduced("sum", apply("multiply", s, t), is_dot=True)
 
 
 def joined(parts: list[Expression]) -> Expression:
@@ -54,14 +49,44 @@ def joined(parts: list[Expression]) -> Expression:
     return stack([element for some in elements for element in some])
 
 
+def _arcsinh(s: Any) -> Any:
+    sign = np.where(s < 0, -1, 1)  # unlike abs, this keeps the slope at 0
+    size = sign * s
+    capped = np.minimum(size, 1e100)  # keeps the square finite; beyond the cap, the ratio below is 1
+    return sign * np.log1p(size + size * (capped / (1 + np.sqrt(1 + capped * capped))))
+
+
+def _other_leg(s: Any) -> Any:
+    return np.sqrt((1 - s) * (1 + s))
+
+
+#: The functions that the core lacks, in forms that keep their relative accuracy. They act on stand-ins for arrays.
+EXPANSIONS: dict[str, Callable[..., Any]] = {
+    "hypot": lambda s, t: np.sqrt(s * s + t * t),
+    "exp2": lambda s: np.exp(math.log(2) * s),
+    "expm1": lambda s: np.tanh(s / 2) * (np.exp(s) + 1),
+    "log2": lambda s: np.log(s) / math.log(2),
+    "log10": lambda s: np.log(s) / math.log(10),
+    "tan": lambda s: np.sin(s) / np.cos(s),
+    "arcsin": lambda s: np.arctan2(s, _other_leg(s)),
+    "arccos": lambda s: np.arctan2(_other_leg(s), s),
+    "arctan": lambda s: np.arctan2(s, 1),
+    "cosh": lambda s: (np.exp(s) + np.exp(-s)) / 2,
+    "sinh": lambda s: np.tanh(s) * np.cosh(s),
+    "arcsinh": _arcsinh,
+    "arccosh": lambda s: np.log1p((s - 1) + np.sqrt(s - 1) * np.sqrt(s + 1)),
+    "arctanh": lambda s: (np.log1p(s) - np.log1p(-s)) / 2,
+}
+#: The functions whose last bits depend on who computes them.
+TRANSCENDENTAL = {"exp", "log", "log1p", "tanh", "sin", "cos", "arctan2", *EXPANSIONS}
+
 #: The ufuncs that act on expressions.
 BASIC: dict[np.ufunc, Callable[..., Expression]] = {
     **{
         getattr(np, name): partial(apply, name)
         for name in ("add", "subtract", "multiply", "divide", "power", "minimum", "maximum", "less")
     },
-    **{getattr(np, name): partial(apply, name) for name in ("abs", "exp", "log", "log1p", "tanh", "sin", "cos")},
-    np.arctan2: partial(apply, "angle"),
+    **{getattr(np, name): partial(apply, name) for name in ("abs", *sorted(TRANSCENDENTAL))},
     np.negative: _negative,
     np.equal: partial(apply, "same"),
     np.not_equal: lambda s, t: _is_false(apply("same", s, t)),
@@ -83,20 +108,7 @@ ON_TRUTH_VALUES: dict[np.ufunc, np.ufunc] = {
     np.bitwise_xor: np.logical_xor,
     np.invert: np.logical_not,
 }
-
-
-def _arcsinh(s: Any) -> Any:
-    sign = np.where(s < 0, -1, 1)  # unlike abs, this keeps the slope at 0
-    size = sign * s
-    capped = np.minimum(size, 1e100)  # keeps the square finite; beyond the cap, the ratio below is 1
-    return sign * np.log1p(size + size * (capped / (1 + np.sqrt(1 + capped * capped))))
-
-
-def _other_leg(s: Any) -> Any:
-    return np.sqrt((1 - s) * (1 + s))
-
-
-#: The ufuncs that are built from others, in forms that keep their relative accuracy.
+#: The ufuncs that are built from others, with the same rounding.
 DERIVED: dict[np.ufunc, Callable[..., Any]] = {
     np.positive: lambda s: s.copy(),
     np.fabs: np.abs,
@@ -105,19 +117,5 @@ DERIVED: dict[np.ufunc, Callable[..., Any]] = {
     np.sqrt: lambda s: s**0.5,
     np.reciprocal: lambda s: 1 / s,
     np.sign: lambda s: np.where(s == s, (s > 0) * 1.0 - (s < 0), s),
-    np.hypot: lambda s, t: np.sqrt(s * s + t * t),
-    np.exp2: lambda s: np.exp(math.log(2) * s),
-    np.expm1: lambda s: np.tanh(s / 2) * (np.exp(s) + 1),
-    np.log2: lambda s: np.log(s) / math.log(2),
-    np.log10: lambda s: np.log(s) / math.log(10),
     **dict.fromkeys([np.radians, np.deg2rad], lambda s: s * (math.pi / 180)),
-    np.tan: lambda s: np.sin(s) / np.cos(s),
-    np.arcsin: lambda s: np.arctan2(s, _other_leg(s)),
-    np.arccos: lambda s: np.arctan2(_other_leg(s), s),
-    np.arctan: lambda s: np.arctan2(s, 1),
-    np.cosh: lambda s: (np.exp(s) + np.exp(-s)) / 2,
-    np.sinh: lambda s: np.tanh(s) * np.cosh(s),
-    np.arcsinh: _arcsinh,
-    np.arccosh: lambda s: np.log1p((s - 1) + np.sqrt(s - 1) * np.sqrt(s + 1)),
-    np.arctanh: lambda s: (np.log1p(s) - np.log1p(-s)) / 2,
 }

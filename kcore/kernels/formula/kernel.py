@@ -13,6 +13,7 @@ from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFea
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
 from kcore._kernel.vector import VectorKernel
 from kcore.kernels.formula.checking import checked
+from kcore.kernels.formula.exactness import exact_parts
 from kcore.kernels.formula.expression import number
 from kcore.kernels.formula.lowering import Lowering
 from kcore.kernels.formula.patterns import with_accuracy
@@ -104,7 +105,7 @@ class Formula(VectorKernel):
         function = partial(_on_rows, self.function, values)
 
         def formula(vectors: Vectors) -> Node:
-            lowering = Lowering(vectors, inputs.slots(self))
+            lowering = Lowering(vectors, inputs.slots(self), exact_parts(expression))
             mirrored = lowering.node(expression.mirrored, False) if needs_symmetry else None
             node = with_accuracy(lowering.node(expression, False))
             return Decision(partial(checked, function, mirrored), node, (vectors.x, vectors.y))

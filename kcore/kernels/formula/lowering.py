@@ -1,10 +1,14 @@
 """Lower an expression to the engine's graph.
 
-Where a rounding difference could change the result a lot, an expression is lowered `literally`, exactly as written.
-That is the case inside a comparison, and inside a root whose argument could be negative. Elsewhere constants are moved
-and merged, as in the built-in kernels.
+Each part is lowered in one of three ways, by how much a difference in rounding could change the result.
+
+- Most are rearranged: constants are moved and merged, as in the built-in kernels.
+- A part is lowered `literally`, step by step as written, if it may be negative under a root, a logarithm or a division.
+  So is all that reads only one row, where it costs next to nothing.
+- An `exact` part, such as one that is compared, also takes NumPy's own functions and its order of summation.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -26,61 +30,125 @@ from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._prepare.points import Points
 from kcore._prepare.side import Side
-from kcore.kernels.formula.expression import REDUCTIONS, THETA, Expression, X, Y, is_moderate
+from kcore.kernels.formula.expression import COMPARISONS, REDUCTIONS, THETA, Expression, X, Y, is_moderate
+from kcore.kernels.formula.functions import EXPANSIONS, TRANSCENDENTAL
 from kcore.kernels.formula.patterns import as_in_numpy, tuned
+from kcore.kernels.formula.tracing import expanded
 
 #: Takes an expression and whether to lower it literally, and returns its node.
 Lower = Callable[[Expression, bool], Node]
 
 _FOLDS = {"sum": Fold.SUM, "prod": Fold.PRODUCT, "max": Fold.GREATEST}
-_DIRECT = {"abs": Op.ABS, "minimum": Op.MINIMUM, "maximum": Op.MAXIMUM, "tanh": Op.TANH, "angle": Op.ANGLE}
+_DIRECT = {"abs": Op.ABS, "minimum": Op.MINIMUM, "maximum": Op.MAXIMUM, "tanh": Op.TANH, "arctan2": Op.ANGLE}
 _DIRECT |= {"less": Op.LESS, "same": Op.SAME, "multiply": Op.MULTIPLY}
+#: NumPy has these exactly at round numbers, and their expansions don't.
+_EXACT_AT_ROUND_NUMBERS = {"exp2", "log2", "log10"}
+#: NumPy takes these powers by plain arithmetic.
+_PLAIN_EXPONENTS = 0, 2, 0.5, -1
 
 
 class Lowering:
     """Lowers expressions for pairs of rows, or, if `on_diagonal`, expressions of x alone for each row with itself."""
 
-    def __init__(self, vectors: Vectors, slots: range, on_diagonal: bool = False) -> None:
-        self.vectors, self._slots, self._on_diagonal = vectors, slots, on_diagonal
-        self.node: Lower = cache(self._node)
-        self._alone = cache(lambda points: Lowering(replace(vectors, x=points, y=points), slots, on_diagonal=True))
+    def __init__(self, vectors: Vectors, slots: range, exact: frozenset[Expression], on_diagonal: bool = False) -> None:
+        self.vectors, self._slots, self._exact, self._on_diagonal = vectors, slots, exact, on_diagonal
+        self.node = self._shared(self._node)
+        self._alone = cache(lambda points: Lowering(replace(vectors, x=points, y=points), slots, exact, True))
         self._table, self._channel = cache(self._own_table), cache(self._own_channel)
+
+    def _shared(self, lower: Lower) -> Lower:
+        """Give each expression one node for each way of lowering it."""
+        cached = cache(lower)
+        return lambda expression, literally: cached(expression, literally or expression in self._exact)
 
     def _node(self, expression: Expression, literally: bool) -> Node:
         """Lower an expression whose value is a single number."""
         if expression.name in ("x", "y"):
             return _of_one_side(self.vectors.column(expression.data), expression.rows)
         if expression.rows in (X, Y) and not self._on_diagonal:
-            return self._once_per_row(expression, literally)
+            return self._once_per_row(expression)
         if expression.name not in REDUCTIONS or (not literally and expression.factored[1] is not expression):
-            return _elementwise(expression, literally, self.node)
-        match expression:
-            case Expression("sum", (Expression("power", (Expression("x") as row, two)),)) if two.constant == 2:
-                return self._channel(row).leaf(DOT)  # this rounds as x @ y does for equal rows
+            return self._elementwise(expression, literally, self.node)
+        return self._reduction(expression, literally)
+
+    def _elementwise(self, expression: Expression, literally: bool, lower: Lower) -> Node:
+        name, operands = expression.name, expression.operands
+        if name == "number":
+            return _number(expression.data)
+        if not literally and (node := _rearranged(expression, lower)):
+            return node
+        if ufunc := self._ufunc_for(expression, literally):
+            return ops.ufunc(ufunc, *(lower(operand, True) for operand in operands))
+        if name in EXPANSIONS:
+            return lower(expanded(expression), literally)
+        if name == "power" and operands[1].constant == 0.5 and expression in self._exact:
+            return ops.ieee_root(lower(operands[0], True)).but(is_singular=not operands[0].is_non_negative)
+        if name == "power":
+            return _power(operands[0], operands[1], literally, lower)
+        return _operation(expression, literally, lower)
+
+    def _ufunc_for(self, expression: Expression, literally: bool) -> np.ufunc | None:
+        """Return the function of NumPy's that must compute the expression, if the core's own won't do."""
+        name, is_exact = expression.name, expression in self._exact
+        if name != "power":
+            is_needed = name in (TRANSCENDENTAL if is_exact else _EXACT_AT_ROUND_NUMBERS if literally else ())
+            return getattr(np, name) if is_needed else None
+        base, exponent = expression.operands
+        if is_exact:
+            is_needed = exponent.constant not in _PLAIN_EXPONENTS
+        elif exponent.name == "number":
+            is_needed = literally and bool(np.any(exponent.data.value % 0.5))
+        else:
+            is_needed = literally or not base.is_non_negative
+        return self._power_of(expression) if is_needed else None
+
+    def _power_of(self, expression: Expression) -> np.ufunc:
+        """NumPy raises a single number with the C library's pow, as float_power does, and an array with its own."""
+        return np.float_power if expression.width is None else np.power
+
+    def _reduction(self, expression: Expression, literally: bool) -> Node:
+        (term,), is_dot = expression.operands, expression.data
+        has_order = literally and expression.name == "sum" and term.name not in COMPARISONS
 
         def interpreted() -> Node:
-            return self._interpreted(expression.operands[0], literally, _FOLDS[expression.name])
+            return self._interpreted(term, literally, Fold.PAIRWISE if has_order else _FOLDS[expression.name])
 
+        if has_order and expression in self._exact and not is_dot:
+            return interpreted()
+        if self._on_diagonal:
+            return self._own_dot(expression) or interpreted()
         return tuned(expression, literally, self._across, interpreted) or interpreted()
 
-    def _once_per_row(self, expression: Expression, literally: bool) -> Node:
+    def _own_dot(self, reduction: Expression) -> Node | None:
+        """Return a row's dot product with itself from the loop that pairs use, so that equal rows round alike."""
+        match reduction:
+            case Expression("sum", (Expression("power", (s, two)),)) if two.constant == 2:
+                t = s
+            case Expression("sum", (Expression("multiply", (s, t)),)):
+                pass
+            case _:
+                return None
+        if not (self._can_be_channel(s) and self._can_be_channel(t)):
+            return None
+        return self._channel(s).with_right(self._channel(t)).leaf(DOT).but(takes_nan=True)
+
+    def _once_per_row(self, expression: Expression) -> Node:
         slots = self._slots if expression.reads & THETA else range(0)
         points = self.vectors.x if expression.rows == X else self.vectors.y
-        table = self._table(_as_x(expression), literally, points, slots)
+        table = self._table(_as_x(expression), points, slots)
         node = _of_one_side(sides.numbers_with_changes([table, table], slots), expression.rows)
         return node.but(is_singular=True, takes_nan=True)
 
-    def _own_table(self, expression: Expression, literally: bool, points: Encoding, slots: range) -> Encoding:
-        return Encoding(
-            sides.own_values, SIDE, Graph([as_in_numpy(self._alone(points).node(expression, literally))]), slots
-        )
+    def _own_table(self, expression: Expression, points: Encoding, slots: range) -> Encoding:
+        return Encoding(sides.own_values, SIDE, Graph([as_in_numpy(self._alone(points).node(expression, True))]), slots)
 
     def _is_channel(self, vector: Expression) -> bool:
-        """Return whether this is a channel: a vector that is computed in advance, once per row.
+        """Return whether this is a channel: a vector that is computed in advance, once per row."""
+        return self._can_be_channel(vector) and not (self._on_diagonal and vector.operands)
 
-        A vector that a derivative must pass through is not a channel, and stays inside the term.
-        """
-        can_be_made = not (self._on_diagonal or self.vectors.are_moving or vector.reads & THETA)
+    def _can_be_channel(self, vector: Expression) -> bool:
+        """A vector that a derivative must pass through can't, and stays inside the term."""
+        can_be_made = not (self.vectors.are_moving or vector.reads & THETA)
         return vector.width is not None and vector.rows in (X, Y) and (can_be_made or not vector.operands)
 
     def _own_channel(self, vector: Expression) -> Vectors:
@@ -102,7 +170,7 @@ class Lowering:
         channels: dict[Expression, int] = {}
         inputs: dict[Node, int] = {}
 
-        @cache
+        @self._shared
         def share(part: Expression, literally: bool) -> Node:
             if part.width is None and part.name != "number":
                 return cell(Source.INPUT, inputs.setdefault(self.node(part, literally), len(inputs))).but(
@@ -113,7 +181,7 @@ class Lowering:
                 return cell(source, channels.setdefault(_as_x(part), len(channels))).but(
                     is_singular=bool(part.operands)
                 )
-            return _elementwise(part, literally, share)
+            return self._elementwise(part, literally, share)
 
         node, width = share(term, literally), term.width or 0
         return Interpreted(self._side_by_side(list(channels), width), width, node, fold, list(inputs))
@@ -163,18 +231,15 @@ def _times(coefficient: Amount, node: Node) -> Node:
     return ops.affine(node, coefficient) if coefficient.is_scalar else ops.multiply(_number(coefficient), node)
 
 
-def _elementwise(expression: Expression, literally: bool, lower: Lower) -> Node:
-    name = expression.name
-    if name == "number":
-        return _number(expression.data)
-    if not literally and (node := _rearranged(expression, lower)):
-        return node
-    if name == "power":
-        return _power(expression.operands[0], expression.operands[1], literally, lower)
-    nodes = tuple(lower(operand, literally or name in ("less", "same")) for operand in expression.operands)
+def _operation(expression: Expression, literally: bool, lower: Lower) -> Node:
+    name, operands = expression.name, expression.operands
+    has_edge = name in ("divide", "log", "log1p", "arctan2") and not operands[-1].is_non_negative
+    nodes = tuple(lower(operand, literally or has_edge or name in COMPARISONS) for operand in operands)
     if name in _DIRECT:
         return Operation(_DIRECT[name], nodes)
-    if name in ("divide", "log", "log1p"):
+    if name == "divide":
+        return ops.divide(*nodes).but(is_singular=True, may_cancel=True)
+    if name in ("log", "log1p"):
         return getattr(ops, name)(*nodes).but(is_singular=True)
     if name in ("sin", "cos"):
         return ops.sine(nodes[0], name == "cos")
@@ -201,12 +266,14 @@ def _rearranged(expression: Expression, lower: Lower) -> Node | None:
 
 def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower) -> Node:
     known, rest = exponent.factored
-    if exponent.constant is not None:
+    if exponent.name == "number":
         known = exponent.data
     elif rest is not None:
+        if base.constant and base.constant not in (1, math.inf):
+            return ops.exp(lower(exponent, literally), math.log(base.constant))
         return _by_logarithm(lower(base, literally), lower(exponent, literally))
-    is_whole = not np.any(known.value % 1)
-    s = lower(base, literally or not (is_whole or base.is_non_negative))
+    has_edge = bool(np.any((known.value % 1 != 0) | (known.value < 0))) and not base.is_non_negative
+    s = lower(base, literally or has_edge)
     if not known.is_scalar:  # a whole exponent allows a negative base
         value = _by_logarithm(ops.absolute(s), _number(known))
         signs = np.select([known.value % 2 == 0, known.value % 2 == 1], [1, -1], np.nan)
@@ -232,18 +299,22 @@ def _by_logarithm(s: Node, exponent: Node, keeps_zero: bool = True) -> Node:
     product = ops.multiply(exponent, logarithm)
     if not keeps_zero:
         return ops.exp(product)
+    # The product is NaN for 0 times infinity, as in 0**0 and 1**inf, but the power is then 1.
     zero = ops.constant(0)
-    is_zero_to_zero = ops.multiply(ops.same(s, zero), ops.same(exponent, zero))
-    return ops.exp(ops.keep(ops.affine(is_zero_to_zero, -1, 1), product))
+    has_zero = ops.maximum(ops.same(logarithm, zero), ops.same(exponent, zero))
+    is_one = ops.less(ops.same(product, product), has_zero)
+    return ops.exp(ops.keep(ops.affine(is_one, -1, 1), product))
 
 
 def _constant_power(s: Node, exponent: float, is_non_negative: bool) -> Node:
     if not abs(exponent) < 2**53:
-        return _by_logarithm(s, _number(Amount(exponent)))
+        return ops.ufunc(np.power, s, _number(Amount(exponent)))
     if exponent < 0 and exponent % 0.5 == 0:
         return ops.divide(ops.constant(1), _constant_power(s, -exponent, is_non_negative)).but(is_singular=True)
+    if exponent % 0.5 == 0.25 and 0 < exponent < 4:  # two roots are quicker than a logarithm and an exponential
+        return _constant_power(_constant_power(s, 0.5, is_non_negative), 2 * exponent, True)
     if exponent % 1 == 0.5 and exponent < 8:
-        root = ops.sqrt(s) if is_non_negative else Operation(Op.ROOT, (s,)).but(is_singular=True)
+        root = Operation(Op.ROOT, (s,)).but(is_singular=not is_non_negative)
         return ops.multiply(root, ops.power(s, exponent - 0.5))
     node = ops.power(s, exponent)
     return node.but(is_singular=True) if exponent % 1 and (exponent < 0 or not is_non_negative) else node

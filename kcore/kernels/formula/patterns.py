@@ -146,5 +146,5 @@ def _gain(node: Node, inner: list[float]) -> float:
         return max(inner, default=0)
     if node.op is Op.WHOLE_POWER and node.constants is not None:
         return node.constants.value[0] * inner[0]
-    factors = {Op.MULTIPLY: 1, Op.DIVIDE: 1, Op.SQRT: 0.5, Op.POWER: abs(node.a.value)}
+    factors = {Op.MULTIPLY: 1, Op.DIVIDE: 1, Op.SQRT: 0.5, Op.ROOT: 0.5, Op.POWER: abs(node.a.value)}
     return factors[node.op] * sum(inner) if node.op in factors else math.inf

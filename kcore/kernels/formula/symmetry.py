@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from functools import cache
 
 from kcore.kernels.formula.expression import Expression
+from kcore.kernels.formula.functions import EXPANSIONS
+from kcore.kernels.formula.tracing import expanded
 
 _EVEN, _ODD, _COMMUTING = {"abs", "cos"}, {"sin", "tanh", "sum"}, {"minimum", "maximum", "same"}
 
@@ -46,6 +48,8 @@ class _Forms:
         return totals
 
     def _of(self, expression: Expression) -> Form:
+        if expression.name in EXPANSIONS:
+            return self.of(expanded(expression))
         name, forms = expression.name, list(map(self.of, expression.operands))
         if expression.constant is not None:
             return expression.constant, self._one

@@ -48,7 +48,7 @@ class Traced(NDArrayOperatorsMixin):
             raise Untraceable(f"{ufunc.__name__}.{method}")
         if options:
             raise Untraceable(f"{ufunc.__name__} with the option {next(iter(options))}=")
-        result = _dot(*operands) if ufunc in (np.matmul, np.vecdot) else _ufunc(ufunc, list(map(Traced.of, operands)))
+        result = _PRODUCTS[ufunc](*operands) if ufunc in _PRODUCTS else _ufunc(ufunc, list(map(Traced.of, operands)))
         if out and (out[0].shares_memory if isinstance(out[0], Traced) else out[0] is not operands[0]):
             raise Untraceable("a write to a slice, a sliced array or a buffer", "Give the result a new name.")
         if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which aliases of x must see
@@ -164,6 +164,9 @@ def _constant(value: Any) -> np.ndarray:
 
 def _ufunc(ufunc: np.ufunc, operands: list[Traced]) -> Traced:
     if all(operand.is_bool for operand in operands):
+        if ufunc.__name__ in functions.TRANSCENDENTAL:
+            what = f"{ufunc.__name__} of booleans, which NumPy rounds to float16"
+            raise Untraceable(what, "Convert them first, with .astype(float).")
         ufunc = functions.ON_TRUTH_VALUES.get(ufunc, ufunc)
     if ufunc in functions.DERIVED:
         return functions.DERIVED[ufunc](*(Traced(operand.expression) for operand in operands))
@@ -174,12 +177,22 @@ def _ufunc(ufunc: np.ufunc, operands: list[Traced]) -> Traced:
 
 
 def _dot(a: Any, b: Any) -> Traced:
-    s, t = (each if isinstance(each, Traced) or np.ndim(each) == 2 else Traced.of(each) for each in (a, b))
-    if all(isinstance(each, Traced) and each.is_bool for each in (s, t)):
-        return (s & t).any()
-    return Traced(
-        functions.matmul(*(e.expression if isinstance(e, Traced) else _constant(e).astype(float) for e in (s, t)))
-    )
+    """Return the product of two vectors, or of a vector and a constant matrix."""
+    if np.ndim(b) == 2:
+        a, b = np.transpose(b), a
+    if np.ndim(a) == 2:
+        return _joined([_dot(row, b) for row in _constant(a)])
+    s, t = Traced.of(a), Traced.of(b)
+    product = Traced(functions.dot(s.expression, t.expression))
+    return product > 0 if s.is_bool and t.is_bool else product
+
+
+def _inner(a: Any, b: Any) -> Traced:
+    return _dot(b, a) if np.ndim(b) == 2 else _dot(a, b)
+
+
+def _flat(a: Any) -> Any:
+    return a.ravel() if isinstance(a, Traced) else np.ravel(a)
 
 
 def _along_features(reduce: Callable[[Traced], Any]) -> Callable[..., Any]:
@@ -192,12 +205,15 @@ def _along_features(reduce: Callable[[Traced], Any]) -> Callable[..., Any]:
 
 
 def _norm(x: Traced, ord: Any = None, axis: int | None = None) -> Traced:
+    x = x.astype(float).ravel()
     if isinstance(ord, Traced):
         return np.sum(abs(x) ** ord, axis) ** (1 / ord)
     if ord in (np.inf, -np.inf):
         return (np.max if ord > 0 else np.min)(abs(x), axis)
     if ord == 0:
         return np.sum(x != 0, axis)
+    if ord in (None, 2) and axis is None:
+        return np.sqrt(x @ x)
     return np.sum(abs(x) ** (ord or 2), axis) ** (1 / (ord or 2))
 
 
@@ -223,6 +239,7 @@ def _stack(arrays: Any) -> Traced:
     return _joined(arrays)
 
 
+_PRODUCTS = {np.matmul: _dot, np.vecdot: _inner}
 _largest = _along_features(lambda a: Traced(reduced("max", a.expression), a.is_bool))
 _least = _along_features(lambda a: Traced(functions.least(a.expression), a.is_bool))
 #: The supported NumPy functions that are not ufuncs.
@@ -239,8 +256,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([np.max, np.amax], _largest),
     **dict.fromkeys([np.min, np.amin], _least),
     np.dot: lambda a, b: _dot(a, b) if np.ndim(a) and np.ndim(b) else a * b,
-    np.inner: lambda a, b: np.dot(a, b if np.ndim(b) < 2 else np.transpose(b)),
-    np.vdot: _dot,
+    np.inner: lambda a, b: _inner(a, b) if np.ndim(a) and np.ndim(b) else a * b,
+    np.vdot: lambda a, b: _dot(_flat(a), _flat(b)),
     np.linalg.norm: _norm,
     np.where: _where,
     np.clip: _clip,
@@ -252,9 +269,14 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a: a.size,
-    np.zeros_like: lambda a: np.zeros(a.shape),
-    np.ones_like: lambda a: np.ones(a.shape),
+    np.zeros_like: lambda a: np.zeros(a.shape, bool if a.is_bool else float),
+    np.ones_like: lambda a: np.ones(a.shape, bool if a.is_bool else float),
 }
+
+
+def expanded(expression: Expression) -> Expression:
+    """Write a function that the core lacks in terms of others."""
+    return functions.EXPANSIONS[expression.name](*map(Traced, expression.operands)).expression
 
 
 def trace(function: Callable[..., Any], n_features: int, parameters: dict[str, Any]) -> Expression:

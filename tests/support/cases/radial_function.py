@@ -1,25 +1,35 @@
-"""Functions of the distance, called directly and from tables."""
+"""Functions of the distance, called directly, traced, and from tables."""
 
 import numpy as np
 
 import kcore as kc
+from kcore._kernel.tabulated import LEAST_PAIRS
+from kcore._prepare.side import Pair
 from tests.support import formulas
 from tests.support.case import Case
 from tests.support.cases.vector import per_feature, scaled
+from tests.support.radial import opaque
 
 
-class _AlwaysFromTable:
-    """The suite's matrices are small enough to check in full, and so would never get a table."""
+class _LargePair(Pair):
+    n_pairs = LEAST_PAIRS
+
+
+class _AsIfLarge:
+    """The suite's matrices are small enough to check in full, and so would never get a trace or a table."""
 
     def _formula(self, vectors, length_scale):
-        return super()._formula(vectors, length_scale).but(least_pairs=1)
+        fading = super()._formula(vectors, length_scale)
+        (small,) = fading.inputs
+        large = small.but(least_pairs=1, decide=lambda pair, *values: small.decide(_LargePair(*pair), *values))
+        return fading.but(inputs=(large,))
 
 
-class TabulatedRadial(_AlwaysFromTable, kc.Radial):
+class LargeRadial(_AsIfLarge, kc.Radial):
     pass
 
 
-class TabulatedMatern(_AlwaysFromTable, kc.Matern):
+class TabulatedMatern(_AsIfLarge, kc.Matern):
     pass
 
 
@@ -58,9 +68,9 @@ def matern(name, nu, length_scale):
 
 
 CASES = [
-    radial("Radial", kc.Radial, stable, scaled(1, 0.5), declared="psd"),
+    radial("Radial-traced", LargeRadial, stable, scaled(1, 0.5), declared="psd"),
     radial("Radial-compact", kc.Radial, spherical, per_feature(2, 0.5), compact=True),
-    radial("Radial-table", TabulatedRadial, rough, per_feature(2, 0.5), declared="psd"),
-    radial("Radial-compact-table", TabulatedRadial, spherical, scaled(1.5, 0.5), compact=True),
+    radial("Radial-table", LargeRadial, opaque(rough), per_feature(2, 0.5), declared="psd"),
+    radial("Radial-compact-traced", LargeRadial, spherical, scaled(1.5, 0.5), compact=True),
     matern("Matern-table", 0.8, scaled(1, 0.5)),
 ]
