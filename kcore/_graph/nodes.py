@@ -103,7 +103,7 @@ class Operation(Node):
     slopes: Callable[[], np.ndarray]
     #: For one of NumPy's functions: which it is.
     ufunc: np.ufunc
-    #: For a quotient: whether its two operands may vanish together, as in sin(r) / r.
+    #: For a quotient: whether its divisor may vanish where the kernel is smooth, as in sin(r) / r.
     may_cancel = False
 
     def __init__(

@@ -119,15 +119,18 @@ def _fitted(function: Function, numbers: np.ndarray, level: int, least_size: flo
 
 
 @np.errstate(all="ignore")
-def tabulate(function: Function, top: int) -> Table | None:
-    """A table from 0 to 2^top, or None if the function isn't finite there, or is too rough for one of bounded size."""
+def tabulate(function: Function, top: int, covered_from: int = _ALWAYS_COVERED) -> Table | None:
+    """A table from 0 to 2^top, or None if the function isn't finite there, or is too rough for one of bounded size.
+
+    Below 2^covered_from, it is constant wherever that is within tolerance.
+    """
     exponents = np.append(np.arange(LEAST_EXPONENT, _ALWAYS_COVERED), np.arange(_ALWAYS_COVERED, top + 0.1, 0.125))
     probes = function(np.append(0, 2**exponents))
     at_zero, at_top, probes = probes[0], probes[-1], probes[1:]
     size = size_of(at_zero, probes)
     law = _power_law(2 ** exponents[exponents % 1 == 0], probes[exponents % 1 == 0], size)
     differs = abs(probes - at_zero) > 0.1 * _TOLERANCE * size
-    bottom = max(LEAST_EXPONENT, int(exponents[differs].min(initial=_ALWAYS_COVERED)) - 2)
+    bottom = max(LEAST_EXPONENT, int(exponents[differs].min(initial=covered_from)) - 2)
     first, last = _number(np.ldexp(1.0, [bottom, top]), 0)
 
     # The cells at both ends are constant.
@@ -162,7 +165,7 @@ def tabulate(function: Function, top: int) -> Table | None:
 
 def size_of(at_zero: float, values: np.ndarray) -> float:
     """The size that a function's errors are relative to, wherever it is smaller than that."""
-    return max(abs(at_zero), min(1, np.fmax.reduce(abs(values))), 1e-280)
+    return max(1e-280, abs(at_zero), min(1, np.fmax.reduce(abs(values))))  # in this order, max passes over a NaN
 
 
 def _has_jump(cells: _Cells, numbers: np.ndarray, size: float) -> bool:

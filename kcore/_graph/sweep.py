@@ -80,12 +80,9 @@ def sweep(root: Node, seed: Node, may_split: bool = False, moving: Collection[So
 
 
 def _where_slopes_cancel(nodes: Iterable[Node]) -> set[Node]:
-    """The nodes on which both operands of a quotient such as sin(r) / r depend."""
-    shared: set[Node] = set()
-    for node in nodes:
-        if isinstance(node, Operation) and node.may_cancel:
-            shared |= set(running_order(node.inputs[:1])) & set(running_order(node.inputs[1:]))
-    return {node for node in shared if not isinstance(node, Cell)}
+    """The nodes on which the divisor of a quotient such as sin(r) / r depends."""
+    divisors = [node.inputs[1] for node in nodes if isinstance(node, Operation) and node.may_cancel]
+    return {node for node in running_order(divisors) if not isinstance(node, Cell)}
 
 
 def _add_or_cancel(s: Node, t: Node) -> Node:

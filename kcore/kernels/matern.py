@@ -29,6 +29,8 @@ _LEAST_MIXTURE_NU = 0.35
 _GAUSSIAN_NU = 1e16
 #: Tables end at the argument 2**_TOP, where the tabulated function has underflowed to 0.
 _TOP = 20
+#: A slope in the points is t f'(t) over the distance, so it needs relative accuracy down to the argument 2**_BOTTOM.
+_BOTTOM = -130
 
 
 class Matern(VectorKernel):
@@ -79,7 +81,8 @@ class Matern(VectorKernel):
             return ops.multiply_within(ops.decay(z, 1), ops.polynomial(z, _POLYNOMIALS[nu]), 0, 1)
         whole = squared.keep_small_values() if nu < 0.5 else squared
         if nu >= _LEAST_MIXTURE_NU:
-            direct = ops.clip(ops.exp_mixture(ops.affine(whole, scale * scale), *_gaussian_mixture(nu)), 0, 1)
+            mixture = _gaussian_mixture(nu, vectors.are_moving)
+            direct = ops.clip(ops.exp_mixture(ops.affine(whole, scale * scale), *mixture), 0, 1)
         else:
             scale = math.sqrt(2 * nu) * scale
             direct = _through_scipy(nu, whole, scale)
@@ -95,7 +98,7 @@ def _table(nu: float) -> Table | None:
     table = tabulate(partial(_profile, nu, False), _TOP)
     if table is None:
         return None
-    own = cache(partial(tabulate, partial(_profile, nu, True), _TOP))
+    own = cache(partial(tabulate, partial(_profile, nu, True), _TOP, _BOTTOM))
     return replace(table, low=0, high=1, slopes=lambda: slopes.rows if (slopes := own()) else table.slopes())
 
 
@@ -103,22 +106,24 @@ def _profile(nu: float, is_slope: bool, t: np.ndarray) -> np.ndarray:
     """Return the tabulated function f(t), or t f'(t) if `is_slope`."""
     if nu < _LEAST_MIXTURE_NU:
         return _bessel_slope(nu, np.log(t) / 2) / 2 if is_slope else _bessel_profile(nu, np.log(t) / 2)
-    weights, rates = _gaussian_mixture(nu)
+    weights, rates = _gaussian_mixture(nu, is_slope)
     (mean,) = sides.elementwise(lambda s: ops.exp_mixture(s, weights * rates if is_slope else weights, rates))(t)
     return -np.average(rates, weights=weights) * t * mean if is_slope else mean
 
 
-def _gaussian_mixture(nu: float) -> tuple[np.ndarray, np.ndarray]:
+def _gaussian_mixture(nu: float, is_for_slopes: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the weights and rates that write the kernel as a mixture of Gaussians.
 
     The kernel is the mean of exp(-r^2 / (2 G)) over G ~ Gamma(shape nu, mean 1). The trapezoidal rule in log G
-    converges exponentially, and its error here is near 1e-15 for every r.
+    converges exponentially, and its error here is near 1e-15 for every r. A narrow Gaussian adds more to the slope than
+    to the value, by a factor of 1 / sqrt(G), so slopes need more of those.
     """
     step = 1 / math.sqrt(1 / 0.25**2 + nu / 0.7**2)
-    reach = 36 / nu + math.sqrt(72 / nu)
+    depth = max(36, nu * min(-_BOTTOM * math.log(2), 36 / max(nu - 0.5, 0.1))) if is_for_slopes else 36
+    reach = depth / nu + math.sqrt(2 * depth / nu)
     logs = step * np.arange(-math.ceil(reach / step), math.ceil(min(reach, 6) / step))
     log_weights = nu * (logs - np.expm1(logs))
-    kept = log_weights > -36
+    kept = log_weights > -depth
     return np.exp(log_weights[kept]), np.exp(-logs[kept]) / 2
 
 

@@ -51,7 +51,7 @@ class Profile:
     @np.errstate(all="ignore")
     def _by(self, call: Callable[[np.ndarray], np.ndarray], distances: np.ndarray) -> np.ndarray:
         if not self.is_compact:
-            return call(np.minimum(distances, sys.float_info.max)).astype(np.float64)
+            return call(np.minimum(distances, sys.float_info.max)).astype(np.float64, copy=False)
         values, is_inside = np.zeros(len(distances)), distances < 1
         if is_inside.any():
             values[is_inside] = call(distances[is_inside])
@@ -66,7 +66,7 @@ class Profile:
                 "use NumPy's functions, and np.where instead of if."
             )
             raise
-        values = np.asarray(result)
+        values = np.array(result)  # a copy, since the function may reuse its buffer
         if values.shape != distances.shape or values.dtype.kind not in "biuf":
             raise ValueError(
                 f"Radial's function must return one real number for each distance, but for {_described(distances)}, "
@@ -77,10 +77,7 @@ class Profile:
     def _call_and_test(self, distances: np.ndarray) -> np.ndarray:
         values, mismatch = self._call(distances), None
         with suppress(Exception):  # the function need not be defined at distances that the data lacks
-            mismatch = self._dependence(_PROBES * (distances.max() or 0.9), values.dtype)
-        if mismatch is None and values.dtype.kind in "iu":
-            some = slice(None, None, 1 + len(distances) // 16)
-            mismatch = _mismatch(distances[some], values[some], self._one_by_one(distances[some]))
+            mismatch = self._dependence(distances, values.dtype.kind in "iu")
         if mismatch is not None:
             raise ValueError(
                 "Radial's function must be element-wise, but at distance {!r} it returned {!r} in one array and {!r} "
@@ -89,15 +86,15 @@ class Profile:
             )
         return values
 
-    def _dependence(self, probes: np.ndarray, dtype: np.dtype) -> tuple[float, float, float] | None:
+    def _dependence(self, distances: np.ndarray, are_integers: bool) -> tuple[float, float, float] | None:
         """Find a distance whose value depends on the others in the array."""
-        together = self._call(probes).copy()  # the function may reuse its buffer
-        if together.dtype.kind in "iu" or dtype.kind in "iu":  # the first value may have set the type
-            return _mismatch(probes, together, self._one_by_one(probes))
+        probes = _PROBES * (distances.max() or 0.9)
+        if are_integers:  # the first value may have set the type, so it stays the first
+            probes = np.append(distances[:: 1 + len(distances) // 16], probes)
+        together = self._call(probes)
+        if together.dtype.kind in "iu":
+            return _mismatch(probes, together, np.array([self._call(one)[0] for one in probes[:, None]]))
         return _mismatch(probes[_SOME], together[_SOME], self._call(probes[_SOME]))
-
-    def _one_by_one(self, distances: np.ndarray) -> np.ndarray:
-        return np.array([self._call(one)[0] for one in distances[:, None]])
 
 
 def _mismatch(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, float] | None:
@@ -132,4 +129,4 @@ def multiples(sample: np.ndarray, reach: float, most: int) -> np.ndarray:
     if not len(gaps) or np.any(abs((ratios := gaps / gaps.min()) - ratios.round()) > 1e-3):
         return np.empty(0)
     step = (sample[-1] - sample[0]) / ratios.round().sum()
-    return step * np.arange(min(most, reach / step))
+    return step * np.arange(min(most, reach / step + 1e-3))

@@ -102,9 +102,8 @@ class _Routes:
         self.is_weighted = not (length_scale.is_scalar and is_moderate(length_scale))
         # The distance is sqrt(exact) / unit. It is divided as in NumPy, so that a lag of 210 / 7 is exactly 30.
         self.unit = Amount(1) if self.is_weighted else length_scale
-        self.exact = (
-            vectors.leaf(DIVIDED, length_scale) if self.is_weighted else vectors.leaf(SQUARED)
-        ).keep_small_values()
+        leaf = vectors.leaf(DIVIDED, length_scale) if self.is_weighted else vectors.leaf(SQUARED)
+        self.exact = leaf.keep_small_values()
         root = ops.ieee_root(self.exact)
         self.distance = root if self.unit.is_always(1) else ops.divide(root, ops.constant(self.unit))
 
@@ -139,12 +138,10 @@ class _Routes:
     def _traced(self, reach: float) -> Node | None:
         """It raises if the function can't be traced."""
         trace, distances = TracedProfile(self.profile.function, self.unit), round_numbers(reach)
-        values = self.profile(distances)
+        values = self.profile.checked(distances)
         sizes = np.maximum(size_of(values[0], values), abs(values))
-        if (
-            not np.all(abs(trace(distances[::16]) - values[::16]) <= 1e-12 * sizes[::16])
-            or not np.isfinite(sizes).all()
-        ):
+        errors = abs(trace(distances[::16]) - values[::16]) / sizes[::16]
+        if not (errors.max() <= 1e-12 and np.isfinite(values).all()):
             return None
         # How much the function magnifies an error in the squared distance. The last step is to a compact kernel's edge.
         slopes = abs(np.diff(values)[1:]) / sizes[2:] * distances[2:] / (2 * np.diff(distances)[1:])

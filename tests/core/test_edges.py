@@ -81,7 +81,7 @@ def excess(gap, p, q):
     return sum(a * b * abs(gap + a * p + b * q) ** 3 for a in (-1, 1) for b in (-1, 1)) / (24 * p * q) - abs(gap)
 
 
-#: The terms that only kernels' own encodings and decisions reach: whether they read features in twos, and each one's share.
+#: The terms that no case reaches on its plain rows: whether they read features in twos, and each one's share.
 FORMULAS = {
     EQUAL: (False, lambda x, y, w: w * (x == y)),
     DIVIDED: (False, lambda x, y, w: ((x - y) / w) ** 2),

@@ -93,7 +93,9 @@ def test_a_tuple_gets_a_tuple():
     assert_array_equal(found[1], np.zeros((6, 3)))
 
 
-@pytest.mark.parametrize("k", [kc.Matern(nu=0.2), kc.Radial(lambda r: np.exp(-np.asarray(r) ** 2)), kc.Matern(nu=0.8)])
+@pytest.mark.parametrize(
+    "k", [kc.Matern(nu=0.2), kc.Radial(lambda r: np.exp(-(np.asarray(r) ** 2))), kc.Matern(nu=0.8)]
+)
 def test_from_python_and_from_tables(k):
     """The larger call has a table, and its pieces don't."""
     A, B, weights = RNG.normal(size=(200, 2)), RNG.normal(size=(200, 2)), RNG.normal(size=(200, 200))

@@ -1,16 +1,19 @@
 """Find the parts of an expression whose last bit can decide a comparison, and so must be NumPy's own."""
 
-from enum import Enum
+from enum import IntEnum
 from functools import cache
 
 from kcore.kernels.formula.expression import COMPARISONS, Expression
 
-#: How much of a part must be exact.
-_Need = Enum("_Need", "NOTHING SIGN VALUE")
-
 #: The signs of their operands give their sign: always, and if no operand is negative.
 _PRODUCTS = {"multiply", "divide", "power", "abs", "prod", "keep"}
 _SUMS = {"add", "sum", "max", "maximum", "minimum"}
+
+
+class _Need(IntEnum):
+    """How much of a part must be exact."""
+
+    NOTHING, SIGN, VALUE = range(3)
 
 
 def exact_parts(root: Expression) -> frozenset[Expression]:

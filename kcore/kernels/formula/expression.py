@@ -17,6 +17,8 @@ MAX_DEPTH = 150
 REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum"}
 
 COMPARISONS = {"less", "same"}
+#: NumPy takes these powers by plain arithmetic.
+PLAIN_EXPONENTS = 0, 2, 0.5, -1
 
 _NEVER_NEGATIVE = {"squared distance", "abs", "exp", "exp2", "cosh", "hypot", "arccos", "arccosh", *COMPARISONS}
 _KEEPING_SIGN = {"add", "multiply", "divide", "minimum", "keep", "stack", *REDUCTIONS}
@@ -29,7 +31,7 @@ class Expression:
 
     It is a row ("x" or "y", whose `data` are its columns), the rows' "squared distance", a "number" (whose `data` is an
     Amount), a reduction (whose `data` is True for a dot product), a "stack" of single numbers, or an operation on each
-    element.
+    element. The `data` of a power is the ufunc that NumPy uses for it, if any.
     """
 
     __match_args__ = ("name", "operands")
@@ -132,7 +134,7 @@ def number(value: Any) -> Expression:
     return Expression.of("number", (), width, amount, (np.asarray(amount.value).tobytes(), slots))
 
 
-def apply(name: str, *operands: Expression) -> Expression:
+def apply(name: str, *operands: Expression, data: Any = None) -> Expression:
     """An operation on each element, which broadcasts as NumPy's do."""
     widths = {operand.width for operand in operands} - {None}
     if len(widths) > 1:
@@ -147,7 +149,10 @@ def apply(name: str, *operands: Expression) -> Expression:
         return s
     if name == "power" and s.name == "abs" and t.constant is not None and t.constant % 2 == 0:
         operands = s.operands[0], t
-    return Expression.of(name, operands, widths.pop() if widths else None)
+    if name == "power" and t.constant not in PLAIN_EXPONENTS:
+        # NumPy raises an array with a loop of its own, and a single number as float_power does.
+        data = data or (np.power if widths else np.float_power)
+    return Expression.of(name, operands, widths.pop() if widths else None, data)
 
 
 def stack(elements: Sequence[Expression]) -> Expression:
@@ -192,7 +197,7 @@ def indexed(vector: Expression, positions: int | np.ndarray) -> Expression:
             return number(part.data[positions])
         if part.name == "stack":
             return chosen(part.operands) if width is None else stack(chosen(part.operands))
-        return apply(part.name, *map(of, part.operands))
+        return apply(part.name, *map(of, part.operands), data=part.data)
 
     is_all = width == vector.width and np.array_equal(positions, range(width or 0))
     return vector if is_all else of(vector)

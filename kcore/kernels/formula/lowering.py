@@ -43,8 +43,6 @@ _DIRECT = {"abs": Op.ABS, "minimum": Op.MINIMUM, "maximum": Op.MAXIMUM, "tanh": 
 _DIRECT |= {"less": Op.LESS, "same": Op.SAME, "multiply": Op.MULTIPLY}
 #: NumPy has these exactly at round numbers, and their expansions don't.
 _EXACT_AT_ROUND_NUMBERS = {"exp2", "log2", "log10"}
-#: NumPy takes these powers by plain arithmetic.
-_PLAIN_EXPONENTS = 0, 2, 0.5, -1
 
 
 class Lowering:
@@ -94,17 +92,11 @@ class Lowering:
             is_needed = name in (TRANSCENDENTAL if is_exact else _EXACT_AT_ROUND_NUMBERS if literally else ())
             return getattr(np, name) if is_needed else None
         base, exponent = expression.operands
-        if is_exact:
-            is_needed = exponent.constant not in _PLAIN_EXPONENTS
-        elif exponent.name == "number":
+        if exponent.name == "number":
             is_needed = literally and bool(np.any(exponent.data.value % 0.5))
         else:
             is_needed = literally or not base.is_non_negative
-        return self._power_of(expression) if is_needed else None
-
-    def _power_of(self, expression: Expression) -> np.ufunc:
-        """NumPy raises a single number with the C library's pow, as float_power does, and an array with its own."""
-        return np.float_power if expression.width is None else np.power
+        return expression.data if is_exact or is_needed else None
 
     def _reduction(self, expression: Expression, literally: bool) -> Node:
         (term,), is_dot = expression.operands, expression.data
@@ -238,12 +230,16 @@ def _operation(expression: Expression, literally: bool, lower: Lower) -> Node:
     if name in _DIRECT:
         return Operation(_DIRECT[name], nodes)
     if name == "divide":
-        return ops.divide(*nodes).but(is_singular=True, may_cancel=True)
+        return _quotient(*nodes)
     if name in ("log", "log1p"):
         return getattr(ops, name)(*nodes).but(is_singular=True)
     if name in ("sin", "cos"):
         return ops.sine(nodes[0], name == "cos")
     return getattr(ops, name)(*nodes)  # add, subtract, keep or exp
+
+
+def _quotient(s: Node, t: Node) -> Node:
+    return ops.divide(s, t).but(is_singular=True, may_cancel=True)
 
 
 def _rearranged(expression: Expression, lower: Lower) -> Node | None:
@@ -310,7 +306,7 @@ def _constant_power(s: Node, exponent: float, is_non_negative: bool) -> Node:
     if not abs(exponent) < 2**53:
         return ops.ufunc(np.power, s, _number(Amount(exponent)))
     if exponent < 0 and exponent % 0.5 == 0:
-        return ops.divide(ops.constant(1), _constant_power(s, -exponent, is_non_negative)).but(is_singular=True)
+        return _quotient(ops.constant(1), _constant_power(s, -exponent, is_non_negative))
     if exponent % 0.5 == 0.25 and 0 < exponent < 4:  # two roots are quicker than a logarithm and an exponential
         return _constant_power(_constant_power(s, 0.5, is_non_negative), 2 * exponent, True)
     if exponent % 1 == 0.5 and exponent < 8:

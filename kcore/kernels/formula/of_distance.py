@@ -8,7 +8,7 @@ import numpy as np
 
 from kcore._graph import precision
 from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Leaf, Node, running_order
+from kcore._graph.nodes import Leaf, Node
 from kcore.kernels.formula import functions
 from kcore.kernels.formula.exactness import exact_parts
 from kcore.kernels.formula.expression import Expression, apply, indexed, number, stack
@@ -52,10 +52,7 @@ class TracedProfile:
         expression = self._expression
         if is_compact:
             expression = functions.where(apply("less", self._distance, number(1)), expression, functions.ZERO)
-        node = _OnDistance(squared, exact_parts(expression)).node(expression, False)
-        if any(part.is_singular for part in running_order([node])):
-            node = node.but(undefined="Radial's function is not finite at some distances. Give it a value there.")
-        return node.at_least(precision.DOUBLE)
+        return _OnDistance(squared, exact_parts(expression)).node(expression, False).at_least(precision.DOUBLE)
 
 
 class _OnDistance(Lowering):
@@ -65,6 +62,3 @@ class _OnDistance(Lowering):
 
     def _node(self, expression: Expression, literally: bool) -> Node:
         return self._squared if expression is _SQUARED else super()._node(expression, literally)
-
-    def _power_of(self, expression: Expression) -> np.ufunc:
-        return np.power  # the function gets an array
