@@ -206,12 +206,29 @@ cdef void sum_pairwise(bint paired, const Bytecode* code, Cursor* at, Py_ssize_t
     at[0] = own
 
 
+cdef void run_rows_pairwise(const Reduction* reduction, const Panels* panels) noexcept nogil:
+    """It is apart from `run_rows`, where a call would slow every other term."""
+    cdef const Bytecode* code = &reduction.bytecode
+    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0)
+    cdef Py_ssize_t row, column
+    cdef vec totals[VECTORS]
+    cdef int c
+    for row in range(panels.n_rows):
+        for column from 0 <= column < panels.n_columns by PANEL:
+            at.x = panels.x + row // PANEL * PANEL * panels.x_width + row % PANEL
+            at.y, at.weights = panels.y + column * panels.y_width, <const real*>reduction.weights
+            at.own = <char*>(panels.out + row * panels.stride + column)
+            sum_pairwise(panels.paired, code, &at, code.n_features, totals)
+            for c in range(VECTORS):
+                store(<real*>at.own + c * LANES, totals[c])
+
+
 cdef inline void run_rows(
     bint paired, const Reduction* reduction, const Panels* panels, const real* factors, double* out
 ) noexcept nogil:
     cdef const Bytecode* code = &reduction.bytecode
     cdef Py_ssize_t d = code.n_features, stride = panels.stride, row, column, k
-    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0), start
+    cdef Cursor at = Cursor(NULL, NULL, NULL, NULL, code.register_bytes, panels.scratch, 0)
     cdef vec* totals = <vec*>slot(&at, code.n_slots)
     cdef Fold fold = code.fold
     cdef vec values[STEP_FEATURES * VECTORS]
@@ -225,12 +242,6 @@ cdef inline void run_rows(
                 fetch_destination(panels.destination, 1, row, column)
             at.x, at.y, at.weights = x, panels.y + column * panels.y_width, <const real*>reduction.weights
             at.own = <char*>(panels.out + row * stride + column)
-            if fold == Fold.PAIRWISE:
-                start = at  # only a copy's address is passed on, so that the cursor can stay in the registers
-                sum_pairwise(paired, code, &start, d, totals)
-                for k in range(VECTORS):
-                    store(<real*>at.own + k * LANES, totals[k])
-                continue
             for k from 0 <= k < d by STEP_FEATURES:
                 at.count = d - k
                 run_steps(paired, code, &at, values)
@@ -255,7 +266,9 @@ cdef void interpret(const Reduction* reduction, const Panels* panels, const real
     """Only a sum by row reads the `factors`, and only a leaf that isn't reduced writes to `out`."""
     if sizeof(real) == sizeof(float):  # a program refuses that type, and leaving it out shortens the build
         return
-    if panels.paired:
+    if reduction.bytecode.fold == Fold.PAIRWISE:
+        run_rows_pairwise(reduction, panels)
+    elif panels.paired:
         run_rows(True, reduction, panels, factors, out)
     else:
         run_rows(False, reduction, panels, factors, out)
