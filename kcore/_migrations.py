@@ -71,21 +71,22 @@ def _from_2(classes: set[str], state: State) -> None:
         # It is None or a CalibratedClassifierCV, whose probabilities no sigmoids of pairs would reproduce.
         _add(state, _calibrator=state.pop("_calibrated"), probA_=np.empty(0), probB_=np.empty(0))
     kernel = state.get("kernel_", state.get("_kernel", state.get("kernel")))
-    for rows in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y"):
-        if rows in state and "Kernel" not in classes:
-            _keep_stored_index(kernel, state[rows])
+    rows = [state[name] for name in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y") if name in state]
+    labels = _keep_stored_index(kernel, rows[0]) if rows and hasattr(kernel, "fit") else None
     if "GaussianProcessRegressor" in classes and "_basis" in state:
-        state["_basis"] = (*state["_basis"], ())  # no column was read as a longitude
+        state["_basis"] = (*state["_basis"], (), labels)  # no column was read as a longitude
 
 
-def _keep_stored_index(kernel: Any, rows: Any) -> None:
-    """A pandas index that Arrow had stored counted as a feature. It stays one if the kernel's fit names it."""
+def _keep_stored_index(kernel: Any, rows: Any) -> list[Any] | None:
+    """A pandas index that Arrow had stored counted as a feature. It stays one where a fit names all the columns."""
     # These modules import this one.
     from kcore._kernel.calls import complete_fit
     from kcore._prepare.tables import as_table, select_columns
 
-    if hasattr(kernel, "fit") and (table := as_table("X", rows)) is not None and table.index:
-        complete_fit(kernel, select_columns(table, [*table, *table.index]))
+    if (table := as_table("X", rows)) is None or not table.index:
+        return None
+    complete_fit(kernel, select_columns(table, labels := [*table, *table.index]))
+    return labels
 
 
 #: For each format, the step to the next. It gets the names of the object's classes, and changes the state in place.

@@ -72,6 +72,7 @@ def modules():
 def test_imports_point_one_way():
     for path, layer in modules().items():
         allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - ({"_run"} if layer == "kernels" else set())
+        allowed |= {"_prepare", "_kernel"} if layer == "_migrations" else set()  # within a step, on opening a pickle
         assert imported_layers(path) <= allowed, path
 
 

@@ -22,7 +22,6 @@ from tests.support.samples import sample
 
 ERRORS = (ValueError, TypeError)
 # Where versions differ, kcore follows the later ones.
-IS_1_6 = sklearn.__version__.startswith("1.6.")
 
 # Sets of parameters besides the defaults, the edges of scikit-learn's ranges among them.
 PARAMETERS = {
@@ -100,8 +99,6 @@ def test_lists(name):
 @pytest.mark.parametrize(("name", "params"), [call for call in CALLS if "chi2" not in call[0]], ids=repr)
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csr_matrix, sparse.csc_matrix, sparse.coo_array])
 def test_sparse_input_and_return_types(name, params, form):
-    if IS_1_6 and (name, params) == ("cosine_similarity", {"dense_output": False}) and "array" in form.__name__:
-        pytest.skip("scikit-learn 1.6 returns a csr_array, and later versions a csr_matrix")
     for dtype in DTYPES:
         A, B = X.astype(dtype), Y.astype(dtype)
         for arguments in [(form(A),), (form(A), form(B)), (form(A), B), (A, form(B))]:
@@ -176,8 +173,6 @@ def test_pairwise_kernels_precomputed():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, int])
 def test_pairwise_kernels_with_a_function_of_two_rows(dtype):
-    if IS_1_6 and dtype is np.float32:
-        pytest.skip("scikit-learn 1.6 returns float64, and later versions float32")
 
     def overlap(x, y, offset):
         return np.minimum(x, 2 * y).sum() + offset  # not symmetric, to show which triangle is used

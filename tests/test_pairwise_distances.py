@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import pairwise as theirs
@@ -41,7 +40,7 @@ def test_every_distance_function_is_there_with_its_signature():
             [(p.name, p.kind, repr(p.default)) for p in inspect.signature(getattr(module, name)).parameters.values()]
             for module in (ours, theirs)
         )
-        assert mine == expected or (sklearn.__version__ < "1.8" and name == "pairwise_distances"), name
+        assert mine == expected, name
     assert ours.distance_metrics().keys() == theirs.distance_metrics().keys()
 
 

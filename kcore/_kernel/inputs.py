@@ -49,8 +49,8 @@ class Compilation:
         #: The number of features that each vector kernel has met, by its id.
         self.widths: dict[int, int] = {}
         self.made: dict[Hashable, Any] = {}
-        #: The inputs on which each kernel was first built, by its id.
-        self.parts: dict[int, Inputs] = {}
+        #: The encoding of the X on which each kernel was first built, by its id.
+        self.parts: dict[int, Encoding] = {}
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ class Inputs:
         """The kernel's graph on these inputs, built once. The memo holds the kernel so that its id isn't reused."""
 
         def build() -> tuple[Node, Any]:
-            self.compilation.parts.setdefault(id(kernel), own := self.seen_by(kernel))
+            own = self.seen_by(kernel)
+            self.compilation.parts.setdefault(id(kernel), own.x)
             return kernel._build(own), kernel
 
         return self.once(id(kernel), build)[0]

@@ -1,6 +1,5 @@
 """What each learned parameter measures, and what each part of a kernel sees of the data."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from kcore._graph.graph import Graph
 from kcore._kernel import sides
 from kcore._kernel.calls import inputs_on
-from kcore._kernel.inputs import Compilation
+from kcore._kernel.inputs import Compilation, Inputs
 from kcore._kernel.parameters import Number
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
@@ -57,12 +56,12 @@ class PartInputs:
         return id(part) in self._inputs
 
     def sample(self, part: Any) -> Sample:
-        return self._side.get(self._inputs[id(part)].x)
+        return self._side.get(self._inputs[id(part)])
 
     def mean_diagonal(self, part: Any) -> float:
         """The mean of |k(x, x)| under the part's current parameters."""
         if (traits := part._traits(None)).is_stationary and np.isfinite(traits.values.peak):
             return traits.values.peak
-        pair = Pair.along(self._side)
-        node = replace(self._inputs[id(part)], compilation=Compilation(pair, {}, stays_single=False)).node(part)
+        pair, rows = Pair.along(self._side), self._inputs[id(part)]
+        node = Inputs(Compilation(pair, {}, stays_single=False), True, rows, rows).node(part)
         return float(np.abs(sides.diagonal(sides.plan_on(pair, Graph([node])))).mean())

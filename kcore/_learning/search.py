@@ -22,8 +22,8 @@ class Peak(NamedTuple):
     theta: np.ndarray
     value: float
     n_iterations: int
-    #: If L-BFGS did not converge, its reason.
-    failure: str
+    #: As in SciPy: 0 if L-BFGS converged, 1 if it ran out of iterations, and 2 if it could find no higher point.
+    status: int
 
 
 #: Returns the value at a theta, or at a better one that costs no more. Where it is undefined, the value is -inf.
@@ -41,7 +41,7 @@ def lbfgs(
     start = start.clip(*bounds.T)
     first, slope = objective(start)
     if not np.isfinite(first):
-        return Peak(start, -np.inf, 0, "")
+        return Peak(start, -np.inf, 0, 0)
     # The first step is as long as the gradient. In these units it is at most 1 in theta, and doesn't leap to a plateau.
     unit = math.sqrt(max(1.0, np.abs(slope).max()))
 
@@ -52,8 +52,7 @@ def lbfgs(
 
     box, options = (bounds - start[:, None]) * unit, {"gtol": gtol / unit, "maxiter": maxiter}
     result = optimize.minimize(loss, 0 * start, method="L-BFGS-B", jac=True, bounds=box, options=options)
-    failure = "" if result.success else result.message.rstrip(": ")
-    return Peak(np.clip(start + result.x / unit, *bounds.T), -result.fun, result.get("nit", 0), failure)
+    return Peak(np.clip(start + result.x / unit, *bounds.T), -result.fun, result.get("nit", 0), result.get("status", 0))
 
 
 def unclimbed_start(scales: Scales, evaluate: Evaluate, peaks: Iterable[Point | Peak]) -> np.ndarray | None:

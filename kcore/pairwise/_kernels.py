@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from kcore._graph.vectors import Vectors
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
-from kcore._kernel.parameters import NON_NEGATIVE, Number, check_flag
+from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
@@ -54,8 +55,14 @@ class _sigmoid_kernel(Tanh):
 
 
 class _polynomial_kernel(Polynomial):
-    degree = Number(NON_NEGATIVE, default=3)
+    degree = Number(AT_LEAST_ONE, default=3)
     gamma = Number(NON_NEGATIVE, default=None, is_learned=True)
+
+
+class _poly(_polynomial_kernel):
+    """By its name, scikit-learn's kernel takes a degree below 1 too."""
+
+    degree = Number(NON_NEGATIVE, default=3)
 
 
 class _additive_chi2_kernel(AdditiveChi2):
@@ -259,4 +266,6 @@ def pairwise_kernels(
         if filter_params:
             taken = signature(_METRICS[metric]).parameters.keys() - {"dense_output"}
             kwds = {name: value for name, value in kwds.items() if name in taken}
+        if _METRICS[metric] is polynomial_kernel and isinstance(degree := kwds.get("degree"), Real) and degree < 1:
+            return matrix_of(_poly(**kwds | {"gamma": _scalar(kwds.get("gamma"))}), X, Y)
         return _METRICS[metric](X, Y, **kwds)

@@ -31,9 +31,11 @@ class Model:
     def kernel_at(self, theta: np.ndarray) -> Any:
         return self.kernel if np.array_equal(theta, self._theta) else self.kernel.clone_with_theta(theta)
 
+    def own_kernel(self, theta: np.ndarray) -> Kernel:
+        return translated(self.kernel_at(theta), self.sample.width)
+
     def covariance(self, theta: np.ndarray, with_gradient: bool = False) -> Covariance:
-        kernel = translated(self.kernel_at(theta), self.sample.width)
-        return Covariance.of(kernel, self.sample, self.ridges, with_gradient)
+        return Covariance.of(self.own_kernel(theta), self.sample, self.ridges, with_gradient)
 
     def by_neighbors(self, theta: np.ndarray, neighborhoods: Neighborhoods, with_gradient: bool = True) -> Likelihood:
         found = likelihood(self.covariance(theta, with_gradient), self.observations, neighborhoods)
@@ -63,7 +65,7 @@ class Model:
             return Scales.of(self.kernel, Side(self.sample), sizes)
         bounds, back = self.kernel.bounds, np.linalg.pinv(self._jacobian).T
         theta = self.kernel.theta.clip(*bounds.T)
-        own = translated(self.kernel_at(theta), self.sample.width)
+        own = self.own_kernel(theta)
         found = Scales.of(own, Side(self.sample), sizes, is_free=self._jacobian.any(axis=1))
         natural, scans = theta + (found.natural - own.theta) @ back, [scan @ back for scan in found.scans]
         return Scales(natural, scans, (found.variance @ back).round(9), (found.noise @ back).round(9), bounds)

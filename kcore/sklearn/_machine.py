@@ -34,6 +34,7 @@ from kcore.kernels.dot_product import Linear
 from kcore.pairwise._arguments import configured_csr
 from kcore.sklearn._arguments import on_row_numbers, symmetric
 from kcore.sklearn._drop_in import DropIn
+from kcore.sklearn._gamma import gamma_by_scale
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
@@ -84,11 +85,7 @@ class SupportVectorMachine(DropIn):
     def _gamma_for(self, X: Any) -> float:
         if self.gamma != "scale" or self.kernel == "linear":
             return 1 / X.shape[1] if isinstance(self.gamma, str) else self.gamma
-        with np.errstate(over="ignore", invalid="ignore"):
-            spread = X.shape[1] * _variance(X)
-        if not np.isfinite(spread):
-            raise ValueError("gamma='scale' needs the variance of X, which overflows. Scale the data.")
-        return 1 / float(spread) if spread > 0 else 1.0
+        return gamma_by_scale(X, is_stationary=self.kernel == "rbf")
 
     def _read_rows(self, X: Any) -> Sample:
         self._function: Any = None
@@ -243,15 +240,6 @@ def _moved_if_far(plan: Plan) -> Plan:
         return plan
     before, after = (np.abs(diagonal(each.in_float64(), warns=False)).max() for each in (plan, moved))
     return moved if before / _FAR > after else plan
-
-
-def _variance(X: Any) -> Any:
-    """That of all cells, from their deviations, which don't cancel far from 0."""
-    if not sparse.issparse(X):
-        return (X if X.dtype == np.float64 else Sample("X", X.reshape(-1, 1)).shifted_points().values).var()
-    stored, n_cells = Sample("X", X).floats().values.data, math.prod(X.shape)
-    mean = stored.sum() / n_cells
-    return (np.square(stored - mean).sum() + (n_cells - len(stored)) * mean**2) / n_cells
 
 
 def _strips(n_rows: int, width: int) -> list[slice]:

@@ -15,8 +15,9 @@ from kcore._solvers.kriging.covariance import Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.trend import Observations
 from kcore.sklearn._likelihoods import Model
+from kcore.sklearn._their_kernels import runs_in_python
 
-_ON_ROUNDING = "Raise alpha, or add White to the kernel."
+_SAME = 1e-4  # in log-likelihood
 
 
 class Found(NamedTuple):
@@ -59,8 +60,9 @@ class Search:
                 peaks += [] if start is None else [self._climb(start)]
         if failure and not peaks:
             raise failure
-        # Of peaks that are the same but for the optimiser's tolerance, one at which it converged is better.
-        best = max(peaks, key=lambda peak: peak.value - 1e-3 * bool(peak.problem))
+        # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
+        highest = max(peak.value for peak in peaks)
+        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
         return best if self.n_neighbors is None else self._by_neighbors(best.theta, is_sampled=False)
 
     def _restarts(self, count: int, random: np.random.RandomState) -> list[np.ndarray]:
@@ -108,8 +110,12 @@ class Search:
         if callable(self.optimizer):
             return self._by_function(start, None)
         peak = lbfgs(lambda theta: self.model.log_likelihood(theta, True, None), start, self.scales.bounds)
-        problem = f"L-BFGS failed to converge after {peak.n_iterations} iterations: {peak.failure}. " + _ON_ROUNDING
-        return Found(peak.theta, peak.value, problem if peak.failure else "")
+        # kcore's own gradients are exact, so with them only rounding can hide a higher point.
+        has_failed = peak.status == 1 or (peak.status == 2 and runs_in_python(self.model.own_kernel(start)))
+        problem = (
+            f"L-BFGS failed to converge after {peak.n_iterations} iterations. Raise alpha, or add White to the kernel."
+        )
+        return Found(peak.theta, peak.value, problem if has_failed else "")
 
     def _by_function(self, start: np.ndarray, neighborhoods: Neighborhoods | None) -> Found:
         def loss(theta: np.ndarray, eval_gradient: bool = True) -> Any:

@@ -52,10 +52,11 @@ HAS_AN_ORIGIN = {
 }
 
 
+@pytest.mark.parametrize("shift", [1.7e9, np.array([5e5, 5.4e6])], ids=["Unix times", "map coordinates"])
 @each(ruled_out=HAS_AN_ORIGIN)
-def test_a_shift_of_the_rows_changes_nothing(route):
+def test_a_shift_of_the_rows_changes_nothing(route, shift):
     y = route.targets(POINTS)
-    assert_same(route.answer(route.fit(POINTS + 1.7e9, y), NEW + 1.7e9), route.answer(route.fit(POINTS, y), NEW))
+    assert_same(route.answer(route.fit(POINTS + shift, y), NEW + shift), route.answer(route.fit(POINTS, y), NEW))
 
 
 def learns_scales(route):

@@ -1,4 +1,4 @@
-"""Pickles of the state that estimators on linear kernels, bounds for each feature and `Custom` keep.
+"""Pickles of the state that only some fits have, or whose form or meaning has changed between releases.
 
 `python -m tests.frozen.estimator_state NAME` writes NAME.state.pickle with the installed kcore. It never replaces one.
 """
@@ -9,8 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import kcore as kc
+import kcore.sklearn
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 
 FOLDER = Path(__file__).parent
@@ -33,7 +35,39 @@ def stored_objects():
             f"KernelPCA-{name}": (lambda step=pca: step.fit(X), lambda step: step.transform(X + 1)),
             f"GramTransformer-{name}": (lambda step=gram: step.fit(X), lambda step: step.transform(X + 1)),
         }
-    return found
+    return found | of_format_2()
+
+
+def of_format_2():
+    ours, y, classes, far = kcore.sklearn, X[:, 0], np.arange(12) % 3, X * [1, 1e6, 1] + 1e9
+    places, raw = np.column_stack([X[:, 0], 3 * X[:, 1] + 120]), (X - 20) * 1e5
+    indexed = pa.Table.from_pandas(pd.DataFrame(X, index=X[:, 1] ** 2 % 1, columns=list("abc")))
+    spelt = {"city": [" Oslo", "Oslo", "", "OSLO"], "day": ["2020-01-15", "2020-01-16", "2021-01-15", "2020-01-15"]}
+    days, custom = np.arange("2020-01-01", "2020-01-13", dtype="M8[D]")[:, None], kc.Custom(np.inner, declared="psd")
+    return {
+        "SVC-probability-2": (lambda: ours.SVC(probability=True).fit(X, y > 20), lambda m: m.predict_proba(X + 1)),
+        "SVC-probability-3": (lambda: ours.SVC(probability=True).fit(X, classes), lambda m: m.predict_log_proba(X)),
+        "SVC-far": (lambda: ours.SVC(kernel="linear").fit(X + 1e3, classes), lambda m: m.decision_function(X + 1e3)),
+        "SVR-raw": (lambda: ours.SVR(kernel="linear", max_iter=300_000).fit(raw, y**2 % 1), lambda m: m.coef_ * 1e5),
+        "SVR-dates": (lambda: ours.SVR().fit(days, y), lambda model: model.predict(days + 1)),
+        "KernelRidge-far": (lambda: KernelRidge(fit_intercept=True).fit(far, y), lambda model: model.predict(far)),
+        "KernelRidge-function": (lambda: KernelRidge(kernel=np.dot).fit(X, y), lambda model: model.predict(X + 1)),
+        "KernelRidge-index": (lambda: KernelRidge(kc.RBF()).fit(indexed, y), lambda model: model.predict(indexed)),
+        "SVR-index": (lambda: ours.SVR(kernel=kc.RBF()).fit(indexed, y), lambda model: model.predict(indexed)),
+        "SVR-named-index": (lambda: ours.SVR().fit(indexed, y), lambda model: model.predict(indexed)),
+        "Reference-index": (lambda: kc.RBF().against(indexed), lambda reference: reference(indexed)),
+        "Reference-function": (lambda: custom.against(X), lambda reference: reference(X + 1)),
+        "Nystrom-function": (lambda: kc.nystrom(custom, X, 2), lambda low: low.transform(X + 1)),
+        "Gower-spelt": (lambda: kc.Gower().fit(spelt), lambda k: k(spelt)),
+        "GaussianProcessRegressor-sphere": (
+            lambda: ours.GaussianProcessRegressor(kc.RBF(1e-5).on_sphere(), trend="linear").fit(places, y**2),
+            lambda model: model.predict(places - [1, 359]),
+        ),
+        "GaussianProcessRegressor-index": (
+            lambda: ours.GaussianProcessRegressor(kc.RBF(), trend="linear").fit(indexed, y**2),
+            lambda model: np.array(model.predict(indexed)),
+        ),
+    }
 
 
 if __name__ == "__main__":
@@ -41,7 +75,7 @@ if __name__ == "__main__":
     for name, (make, ask) in stored_objects().items():
         try:
             value = make()
-        except (TypeError, ValueError):  # an earlier kcore lacks it
+        except (AttributeError, TypeError, ValueError):  # an earlier kcore lacks it
             continue
         entries[name] = pickle.dumps(value, 5), ask(value).tolist()
     with (FOLDER / f"{sys.argv[1]}.state.pickle").open("xb") as file:

@@ -106,8 +106,8 @@ def test_one_row_and_no_new_rows(method):
 
 @each_method
 def test_a_singular_covariance(method):
-    rows = X[[*range(49), 3]]
-    model = GaussianProcessRegressor(1 * kc.Matern(nu=0.5), method=method, alpha=0, neighbors=5)
+    rows = X[[*range(49), 3]] + 1e-13 * (np.arange(50) == 49)[:, None]
+    model = GaussianProcessRegressor(1 * kc.Matern(), method=method, alpha=0, neighbors=5, optimizer=None)
     with pytest.raises(np.linalg.LinAlgError, match=r"rows 3 and 49 of X are the same site.*Raise alpha"):
         model.fit(rows, Y)
     with pytest.raises(NotFittedError):
@@ -152,19 +152,20 @@ def test_a_failed_fit_does_not_predict_the_prior(method):
 
 
 @each_method
-def test_noisy_repeats_without_a_noise_term_draw_a_warning(method):
+def test_noisy_rows_without_a_noise_term_draw_a_warning(method):
+    rows = X[:10].repeat(5, 0) + 1e-12 * X
     with pytest.warns(ConvergenceWarning) as caught:
-        GaussianProcessRegressor(kc.Matern(), method=method).fit(X[:10].repeat(5, 0), Y)
+        GaussianProcessRegressor(kc.Matern().with_bounds(length_scale=(0.1, 9)), method=method).fit(rows, Y)
     assert any("doesn't explain y" in str(each.message) for each in caught)
 
 
 @each_method
 def test_a_parameter_at_its_bound_does_not_hide_the_remedy(method):
     with pytest.warns(ConvergenceWarning) as caught:
-        GaussianProcessRegressor(K, method=method).fit(X, 1e12 * Y)
+        GaussianProcessRegressor(kc.Matern() + kc.White().with_bounds(noise=(0.1, 9)), method=method).fit(X, 1e12 * Y)
     messages = " ".join(str(each.message) for each in caught)
     assert "bound" in messages
-    assert "use normalize_y" in messages
+    assert "a variance to learn" in messages
 
 
 def test_results_that_cannot_fit_are_refused():

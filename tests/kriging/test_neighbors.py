@@ -17,6 +17,7 @@ from kcore._solvers.kriging import learning, local, ordering, scoring, surroundi
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import basis_of, draw, matern, sites
+from tests.support.teams import on_threads
 
 SCALES = np.array([0.1, 0.9])
 TRUE = 2 * kc.Matern(length_scale=SCALES) + kc.White(0.02)
@@ -222,9 +223,7 @@ def test_bounds_restarts_and_an_optimizer_of_one_s_own():
         assert_allclose(np.exp(fitted(X, y, bounded, optimizer="fmin_l_bfgs_b").kernel_.theta[[0, 3]]), [2, 0.3])
 
     flat = 1 * kc.RBF(1e9).with_bounds(gamma=(1, 1e10)) + kc.White(1)
-    stuck, restarted = (
-        fitted(X, y, flat, optimizer="fmin_l_bfgs_b", n_restarts_optimizer=n, random_state=0) for n in (0, 4)
-    )
+    stuck, restarted = (fitted(X, y, flat, optimizer=by_scipy, n_restarts_optimizer=n, random_state=0) for n in (0, 4))
     assert restarted.log_marginal_likelihood_value_ > stuck.log_marginal_likelihood_value_ + 100
 
 
@@ -238,7 +237,7 @@ def test_running_out_of_steps_draws_a_warning(monkeypatch):
 def test_the_threads_change_no_bit():
     X, new, results = sites(5000), sites(300, seed=1), []
     for count in (1, 3):
-        with kc.threads(count):
+        with on_threads(count):
             model = GaussianProcessRegressor(TRUE, trend="linear", neighbors=8).fit(
                 X, np.sin(9 * X[:, 0]) + sites(5000, 1, 2)[:, 0]
             )

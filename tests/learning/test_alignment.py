@@ -112,8 +112,10 @@ def test_learn_parameters_starts_from_none_and_keeps_to_bounds():
 def test_learn_parameters_says_when_it_cannot():
     with pytest.raises(ValueError, match="no parameter to learn"):
         kc.learn_parameters(kc.Linear(), X, VALUES)
-    with pytest.warns(UserWarning, match="flat at the start"):
-        kc.learn_parameters(kc.RBF(1e6), X, VALUES)
+    with pytest.warns(UserWarning, match="constant on X"):
+        kc.learn_parameters(kc.RBF(1e-30).with_bounds(gamma=(1e-31, 1e-29)), X, VALUES)
+    with pytest.warns(UserWarning, match="still rising"):
+        kc.learn_parameters(kc.RBF([1] * X.shape[1]), X, VALUES, max_iter=1)
 
 
 def test_median_gamma():

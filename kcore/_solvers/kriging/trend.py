@@ -1,6 +1,7 @@
 """A mean that is linear in some columns, estimated by generalised least squares."""
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from kcore.kernels.combinators import OnSphere
 
 _LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
 
+#: The columns of the latitude and longitude of an `on_sphere`, and the middle of its longitudes or None.
+Sphere = tuple[int, int, float | None]
+
 
 class Basis(NamedTuple):
     """The trend's columns: ones and, for a linear trend, X along axes that make them orthogonal with variance 1."""
@@ -26,13 +30,14 @@ class Basis(NamedTuple):
     center: np.ndarray
     #: A column of X that is constant, or follows from the others, adds none.
     axes: np.ndarray
-    #: For each `on_sphere`: the columns of its latitude and longitude, and the middle of its longitudes or None.
-    spheres: tuple[tuple[int, int, float | None], ...]
+    spheres: tuple[Sphere, ...]
+    #: The names of X's columns, if it was a table. Without them, a table is read in the training rows' order.
+    labels: list[Hashable] | None
 
     @classmethod
     def of(cls, kind: str | None, kernel: Kernel, side: Side) -> "Basis":
         if kind != "linear":
-            return cls(kind, np.empty(0), np.empty((0, 0)), ())
+            return cls(kind, np.empty(0), np.empty((0, 0)), (), None)
         numbers = _numbers_in(side)
         spheres = _spheres_of(kernel, side, numbers)
         deviations, center = centered(_as_places(numbers, spheres))
@@ -41,12 +46,14 @@ class Basis(NamedTuple):
         _, spreads, directions = np.linalg.svd(np.linalg.qr(deviations * scales, mode="r"), full_matrices=False)
         kept = spreads > _LEAST_SPREAD * spreads.max()
         axes = scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept])
-        return cls(kind, center, axes, spheres)
+        return cls(kind, center, axes, spheres, side.sample.labels)
 
     def at(self, side: Side) -> np.ndarray:
         ones = np.ones((len(side.sample), 0 if self.kind is None else 1))
         if self.kind != "linear":
             return ones
+        if self.labels and side.sample.table:
+            side = Side(side.sample.ordered_as(self.labels, "the training data"))
         return np.hstack([ones, (_as_places(_numbers_in(side), self.spheres) - self.center) @ self.axes])
 
     def in_columns(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -67,7 +74,7 @@ def _numbers_in(side: Side) -> np.ndarray:
     return points.dense().astype(np.float64, copy=False)
 
 
-def _spheres_of(kernel: Kernel, side: Side, numbers: np.ndarray) -> tuple[tuple[int, int, float | None], ...]:
+def _spheres_of(kernel: Kernel, side: Side, numbers: np.ndarray) -> tuple[Sphere, ...]:
     """Longitudes have a middle if they lie within half of the globe."""
     spheres = {}
     if parts := [part for part in parts_of(kernel).values() if isinstance(part, OnSphere)]:
@@ -86,7 +93,7 @@ def _unwrapped(latitudes: np.ndarray, longitudes: np.ndarray, middle: float) -> 
     return np.where(np.abs(latitudes) == 90, middle, longitudes - 360 * np.floor((longitudes - middle) / 360 + 0.5))
 
 
-def _as_places(numbers: np.ndarray, spheres: tuple[tuple[int, int, float | None], ...]) -> np.ndarray:
+def _as_places(numbers: np.ndarray, spheres: tuple[Sphere, ...]) -> np.ndarray:
     """No plane in degrees goes round the globe, so there the columns are z and x in space, with y after the others."""
     for latitude, longitude, middle in spheres:
         numbers, degrees = numbers.copy(), numbers[:, [latitude, longitude]]

@@ -77,5 +77,6 @@ def one_class(matrix: Matrix, bounds: np.ndarray, nu: float, settings: Settings)
     # Rows on the boundary lie within the tolerance of it, on either side. It is moved to just outside them all, so
     # that only rows whose coefficient is at its bound are outliers.
     boundary = solution.values[solution.coefficients < bounds].min(initial=np.inf)
-    margin = _KERNEL_ERROR * np.abs(first_values).max() + np.finfo(float).tiny
+    margin = settings.tol * min(1, np.ptp(solution.values) / 2) / 2
+    margin += _KERNEL_ERROR * np.abs(first_values).max() + np.finfo(float).tiny
     return solution._replace(intercept=max(solution.intercept, float(margin - boundary)))

@@ -72,8 +72,9 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
     if (at := _mismatch(trials, values, expected, typical)) is not None:
         raise ValueError(
             f"Formula's function gives {expected[at]} on the rows {trials[at].rows}, but its compiled form "
-            f"gives {values[at]}. The function must be plain NumPy that does the same at every call: no random "
-            "numbers, state, type checks, caught errors or writes to shared arrays. Custom takes any function."
+            f"gives {values[at]}. Has a variable that it reads changed since a fit? The function must be plain NumPy "
+            "that does the same at every call: no random numbers, state, type checks, caught errors or writes to "
+            "shared arrays. Custom takes any function."
         )
     if mirrored is None or pair.is_paired:
         return None
