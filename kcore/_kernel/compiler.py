@@ -42,8 +42,8 @@ class Compiled(NamedTuple):
     dtype: np.dtype
     #: What the graph assumes about the arguments. It can be reused for any call that gives the same answers.
     answers: list[tuple[Question, Any]]
-    #: The number of features that each vector kernel met, by the prefix of its parameters.
-    widths: dict[str, int]
+    #: The most features that any vector kernel met.
+    width: int
 
 
 class _Template(NamedTuple):
@@ -91,7 +91,7 @@ class Compiler:
             if all(question(pair) == answer for question, answer in compiled.answers):
                 return compiled
         compiled = self._compile(pair, purpose, with_theta, stays_single, with_points)
-        if not self._is_shared or max(compiled.widths.values(), default=0) <= _MAX_CACHED_WIDTH:
+        if not self._is_shared or compiled.width <= _MAX_CACHED_WIDTH:
             self._forms[key] = [compiled, *known[: _CACHED_FORMS - 1]]
         return compiled
 
@@ -107,9 +107,7 @@ class Compiler:
             again = self._compile(pair, purpose, with_theta, False, with_points)
             return again._replace(answers=compilation.answers + again.answers)
         dtype = precision.DTYPES[precision.DOUBLE if False in compilation.reads else precision.SINGLE]
-        met = compilation.widths
-        widths = {prefix: met[id(part)] for prefix, part in self.kernel._walk() if id(part) in met}
-        return Compiled(Graph(outputs), dtype, compilation.answers, widths)
+        return Compiled(Graph(outputs), dtype, compilation.answers, compilation.width)
 
     def on_plain_input(self, X: Any, Y: Any) -> np.ndarray | None:
         """``k(X, Y)`` for small arrays or frames of floats, whose rows need no preparing; otherwise None.

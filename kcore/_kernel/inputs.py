@@ -46,8 +46,8 @@ class Compilation:
         self.answers: list[tuple[Question, Any]] = []
         #: Holds True if some part read its input as float32, and False if some part read it as float64.
         self.reads: set[bool] = set()
-        #: The number of features that each vector kernel has met, by its id.
-        self.widths: dict[int, int] = {}
+        #: The most features that any vector kernel has met.
+        self.width = 0
         self.made: dict[Hashable, Any] = {}
         #: The encoding of the X on which each kernel was first built, by its id.
         self.parts: dict[int, Encoding] = {}

@@ -29,8 +29,8 @@ class Reference:
     use a reference at once, and its pickle holds nothing that depends on the processor. A function can't be copied, so
     a query raises a ValueError if the function's values have changed.
 
-    If X and Y are both tables, the order of Y's columns counts, unless the kernel was fitted on a table. Positions in `on`, and parameters with
-    one value per feature, refer to that order.
+    If X and Y are both tables, the order of Y's columns counts, unless the kernel was fitted on a table. Positions in
+    `on`, and parameters with one value per feature, refer to that order.
 
     Parameters
     ----------

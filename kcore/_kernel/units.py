@@ -58,6 +58,9 @@ class PartInputs:
     def sample(self, part: Any) -> Sample:
         return self._side.get(self._inputs[id(part)])
 
+    def points(self, part: Any) -> Any:
+        return (self.sample(part).shifted_points() if part.is_stationary() else self.sample(part).floats()).values
+
     def mean_diagonal(self, part: Any) -> float:
         """The mean of |k(x, x)| under the part's current parameters."""
         if (traits := part._traits(None)).is_stationary and np.isfinite(traits.values.peak):

@@ -57,7 +57,7 @@ class VectorKernel(Kernel):
 
     def _build(self, inputs: Inputs) -> Node:
         vectors = self._checked(inputs)
-        inputs.compilation.widths[id(self)] = vectors.n_features
+        inputs.compilation.width = max(inputs.compilation.width, vectors.n_features)
         formula = self._formula_for(inputs, vectors)
         if vectors.is_sparse and not self._takes_sparse():
             return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.slots(self))

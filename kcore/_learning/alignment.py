@@ -13,10 +13,10 @@ from kcore._graph.terms import DOT, PLUS
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, complete_fit, each_part, parts_of
+from kcore._kernel.calls import Call, complete_fit, each_part
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
-from kcore._learning.scales import Scales
+from kcore._learning.scales import Scales, with_gammas
 from kcore._learning.search import Peak, Point, lbfgs, unclimbed_start
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
@@ -182,12 +182,9 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
         A copy of the kernel with the learned `theta`.
     """
     check_number("max_iter", max_iter, NON_NEGATIVE)
-    tuned = as_part("kernel", kernel)
-    call, parts = Call.of(tuned, X), parts_of(tuned)
+    call = Call.of(as_part("kernel", kernel), X)
     Z = centered_targets(y, call.plan().shape[0], target)
-    for prefix, n_features in call.compiled().widths.items():
-        if getattr(parts[prefix], "gamma", 1) is None:
-            parts[prefix].gamma = 1 / n_features
+    tuned = with_gammas(kernel, call.pair.x)
     if not tuned.n_dims:
         raise ValueError(f"{kernel!r} has no parameter to learn; see its hyperparameters")
 

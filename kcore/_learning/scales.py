@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcore._kernel.base import Kernel
+from kcore._kernel.calls import parts_of
 from kcore._kernel.units import Learned, PartInputs, learned_parameters
 from kcore._learning.lengths import Lengths
 from kcore._prepare.side import Side
@@ -17,6 +18,7 @@ from kcore.kernels.constant import Constant, White
 _REACH = math.log(1e10)  # of the default bounds, on either side of the data's own scale
 _LONGEST, _STEP, _MAX_STEPS = 2, 4, 6  # of the length scales that are tried, in typical distances
 _FEW_FEATURES = 12
+_UNSUITED = math.log(20)  # beyond the values that are tried
 _NOISE = 0.1  # as a fraction of the targets' variance
 
 
@@ -52,8 +54,7 @@ class Scales(NamedTuple):
                 if isinstance(each.default, int | float) and each.default > 0:
                     theta[each.slots] = math.log(each.default)
             elif inputs.has(each.part) and (sample := inputs.sample(each.part)).width and sample.holds_numbers():
-                points = sample.shifted_points() if each.part.is_stationary() else sample.floats()
-                values = _values_to_try(each, theta[each.slots], points.values, size, longest)
+                values = _values_to_try(each, theta[each.slots], inputs.points(each.part), size, longest)
                 theta[each.slots] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))
                 scans[-1][:, each.slots] = values[1:] - values[0]
@@ -71,6 +72,25 @@ class Scales(NamedTuple):
                 ends = theta[each.slots, None] + reach[each.slots, None] * [-1, 1]
                 bounds[each.slots] = np.minimum(ends, math.log(each.limit))
         return cls(theta, [scan for scan in scans if len(scan)], variances.direction(kernel), variances.noise, bounds)
+
+
+def with_gammas(kernel: Kernel, side: Side, only_unsuited: bool = False) -> Kernel:
+    """A copy in which each gamma of None is 1 / n_features, and so is in theta.
+
+    With `only_unsuited`, it stays None unless that value is far from every distance in the data.
+    """
+    parts = parts_of(kernel := copy.copy(kernel)).values()
+    if unset := [part for part in parts if getattr(part, "gamma", 1) is None]:
+        inputs = PartInputs(kernel, side)
+        for part in filter(inputs.has, unset):
+            points = inputs.points(part)
+            part.gamma = 1 / points.shape[1]
+            if only_unsuited:
+                gamma = [each for each in learned_parameters(part) if each.name == "gamma"]
+                tried = _values_to_try(gamma[0], np.zeros(1), points, 1, _LONGEST) if gamma else None
+                if tried is None or tried.min() - _UNSUITED < math.log(part.gamma) < tried.max() + _UNSUITED:
+                    part.gamma = None
+    return kernel
 
 
 def _values_to_try(parameter: Learned, given: np.ndarray, points: Any, size: float, longest: float) -> np.ndarray:

@@ -40,15 +40,16 @@ def lbfgs(
     """Climb from the start. The objective returns a value, which is -inf where it is undefined, and its gradient."""
     start = start.clip(*bounds.T)
     first, slope = objective(start)
-    if not np.isfinite(first):
-        return Peak(start, -np.inf, 0, 0)
+    if not (np.isfinite(first) and np.isfinite(slope).all()):
+        return Peak(start, first if np.isfinite(first) else -np.inf, 0, 2)
     # The first step is as long as the gradient. In these units it is at most 1 in theta, and doesn't leap to a plateau.
     unit = math.sqrt(max(1.0, np.abs(slope).max()))
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(start + step / unit) if step.any() else (first, slope)
         # After an infinite loss L-BFGS stops, and reports success. After a high one it takes a shorter step.
-        return -value if np.isfinite(value) else -first + 1 + abs(first), -gradient / unit
+        is_defined = np.isfinite(value) and np.isfinite(gradient).all()
+        return (-value, -gradient / unit) if is_defined else (-first + 1 + abs(first), 0 * step)
 
     box, options = (bounds - start[:, None]) * unit, {"gtol": gtol / unit, "maxiter": maxiter}
     result = optimize.minimize(loss, 0 * start, method="L-BFGS-B", jac=True, bounds=box, options=options)
@@ -63,7 +64,7 @@ def unclimbed_start(scales: Scales, evaluate: Evaluate, peaks: Iterable[Point | 
 
 
 def _best_start(scales: Scales, evaluate: Evaluate) -> Point:
-    """Scan each parameter in turn, with the others at their best so far, and at two levels of noise."""
+    """Scan each parameter in turn, with the others at their best so far."""
     points: dict[bytes, Point] = {}
 
     def value(theta: np.ndarray) -> float:
@@ -71,11 +72,14 @@ def _best_start(scales: Scales, evaluate: Evaluate) -> Point:
             points[theta.tobytes()] = evaluate(theta.clip(*scales.bounds.T))
         return points[theta.tobytes()].value
 
-    best = scales.natural
+    best, quiet = scales.natural, _LESS_NOISE * scales.noise
     for scan in scales.scans or [np.zeros((1, len(best)))]:
         others = np.where(scan.any(axis=0) | (scales.noise != 0), scales.natural, best)
-        tried = [*(others + scan), *(others + scan + _LESS_NOISE * scales.noise)]
+        # Short scales, which come last, can explain what long ones leave as noise.
+        tried = [others + row + quiet * (index >= min(len(scan) / 2, 2)) for index, row in enumerate(scan)]
         best = max([*tried, best] if points else tried, key=value)
+    is_quiet = (best != scales.natural)[scales.noise != 0].any()
+    best = max(best, best - quiet if is_quiet else best + quiet, key=value)
     return points[best.tobytes()]
 
 

@@ -14,6 +14,7 @@ from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import check_flag
 from kcore._kernel.reference import call_against
+from kcore._learning.scales import with_gammas
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
@@ -35,6 +36,7 @@ from kcore.sklearn._training import KernelEstimator
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
 _JITTER = 1e-10  # the default alpha; up to this, it is not taken as noise
+_HUGE_MEAN = 1e5  # in standard deviations; a variance that covered such a mean would round the signal away
 _POOR_FIT = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
 
@@ -51,12 +53,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         With a kcore kernel, X is any input that the kernel takes, including tables and strings. Kernels of
         ``sklearn.gaussian_process`` work as well, and the default is their ``ConstantKernel() * RBF()``.
     alpha : float or array of shape (n_rows,)
-        Known noise variances, which are added to the diagonal.
+        Known noise variances, which are added to the diagonal. Up to the default, they only keep the matrix regular,
+        and follow the units of y if the kernel's variance is learned.
     optimizer : "fmin_l_bfgs_b", callable or None
         The default is L-BFGS for the "exact" method, and Fisher scoring for "neighbors". A function is called as
         in scikit-learn. None keeps the kernel as it is.
     n_restarts_optimizer : int
-        How many further starting values to draw from within the kernel's bounds.
+        How many random starting values to try, besides the kernel's own and those that come from the data.
     normalize_y : bool
         Standardise each target for the fit.
     copy_X_train : bool
@@ -84,9 +87,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     log_marginal_likelihood_value_ : float
         The log marginal likelihood of the training data under `kernel_`.
     trend_coef_ : ndarray of shape (n_terms,) or (n_terms, n_targets)
-        The trend's intercept, followed by a slope for each column if it is linear.
+        The trend's intercept, followed by a slope for each column if it is linear. If the longitudes of an `on_sphere`
+        span half of the globe, its two columns have the slopes along z and x in space, and that along y comes last.
     X_train_ : same kind as X
-        The training rows.
+        The training rows. A model without noise keeps one row for each site.
     y_train_ : ndarray
         The training targets, after `normalize_y`.
     L_, alpha_ : ndarray
@@ -149,6 +153,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         self._was_given_data = True
         if isinstance(self.kernel, Kernel):
             sample = self._read_training(X)
+            if self._follows_data:
+                self.kernel_ = with_gammas(self.kernel_, Side(sample), only_unsuited=True)
         else:
             self.kernel_ = clone(self._given_kernel())
             sample = Sample("X", self._read_array(self.kernel_, X, reset=True))
@@ -189,6 +195,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         check_flag("normalize_y", self.normalize_y)
         check_flag("copy_X_train", self.copy_X_train)
 
+    @property
+    def _follows_data(self) -> bool:
+        """Whether defaults give way to the data's units. scikit-learn's kernels and optimisers keep its rules."""
+        return isinstance(self.kernel, Kernel | None) and isinstance(self.optimizer, str)
+
     def _given_kernel(self) -> Any:
         if not isinstance(self.kernel, Kernel | theirs.Kernel | None):
             raise TypeError(
@@ -214,6 +225,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if self.normalize_y:
             self._y_train_mean, spread = targets.mean(axis=0), targets.std(axis=0)
             self._y_train_std = np.where(spread > 10 * np.finfo(float).eps * np.abs(self._y_train_mean), spread, 1.0)
+        elif self._follows_data and self.trend is None and self.kernel_.n_dims and np.ptp(targets, axis=0).any():
+            means = targets.mean(axis=0)
+            self._y_train_mean = np.where(np.abs(means) > _HUGE_MEAN * targets.std(axis=0), means, 0)
         self.y_train_ = (targets - self._y_train_mean) / self._y_train_std
 
     def _observations(self, side: Side, coefficients: np.ndarray | None = None) -> Observations:
@@ -249,7 +263,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         scales = model.scales((size, spread))
         if callable(self.optimizer):
             scales = scales._replace(bounds=self.kernel_.bounds)
-        elif isinstance(self.kernel, Kernel | None):
+        if self._follows_data:
             if self.kernel is None:
                 scales = scales._replace(bounds=scales.bounds + np.outer(scales.natural, [1, 1]))
             if is_interpolating and scales.variance.any():
@@ -263,8 +277,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         """Warn of what only the user can mend."""
         if found.problem:
             warn(found.problem, ConvergenceWarning)
-        kernel, is_own = self.kernel_, isinstance(self.kernel, Kernel | None) and not callable(self.optimizer)
-        if is_own and self.kernel is None:
+        kernel = self.kernel_
+        if self._follows_data and self.kernel is None:
             _widen_bounds(kernel)
         is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
         if is_at_bounds:

@@ -66,6 +66,6 @@ class Model:
         bounds, back = self.kernel.bounds, np.linalg.pinv(self._jacobian).T
         theta = self.kernel.theta.clip(*bounds.T)
         own = self.own_kernel(theta)
-        found = Scales.of(own, Side(self.sample), sizes, is_free=self._jacobian.any(axis=1))
+        found = Scales.of(own, Side(self.sample), sizes, is_free=np.abs(self._jacobian).sum(axis=1) > 0)
         natural, scans = theta + (found.natural - own.theta) @ back, [scan @ back for scan in found.scans]
         return Scales(natural, scans, (found.variance @ back).round(9), (found.noise @ back).round(9), bounds)

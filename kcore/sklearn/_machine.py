@@ -118,7 +118,8 @@ class SupportVectorMachine(DropIn):
         """Set the fitted attributes. `support` has the solver's numbers of the support vectors of each class."""
         self._report(solutions)
         kept = np.concatenate(support)
-        self.support_, self.n_support_ = training.rows[kept].astype(np.int32), np.int32(list(map(len, support)))
+        self.support_ = training.rows[kept].astype(np.int32)
+        self.n_support_ = np.array(list(map(len, support)), np.int32)
         self.intercept_ = self._intercept = np.array([solution.intercept for solution in solutions])
         vectors = training.take(kept)
         if sparse.issparse(vectors) and self._form == "name":

@@ -1,7 +1,7 @@
 """The maximum of a Gaussian process's marginal likelihood."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from kcore._kernel.base import Kernel
 from kcore._lazy import lazy
 from kcore._learning.scales import Scales
 from kcore._learning.search import Point, lbfgs, unclimbed_start
+from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging import exact, learning, scoring
 from kcore._solvers.kriging.covariance import Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
@@ -17,6 +18,9 @@ from kcore._solvers.kriging.trend import Observations
 from kcore.sklearn._likelihoods import Model
 from kcore.sklearn._their_kernels import runs_in_python
 
+#: With fewer rows BLAS starts no threads. With more, they gain more than their spinning costs the core's.
+_ROWS_FOR_SERIAL_BLAS = range(128, 1300)
+_FEW = 10  # neighbours are enough to compare starts
 _SAME = 1e-4  # in log-likelihood
 
 
@@ -41,10 +45,16 @@ class Search:
     """`optimizer` is a function as in scikit-learn, or else stands for L-BFGS or, with neighbours, Fisher scoring."""
 
     def __init__(self, model: Model, scales: Scales, optimizer: Any, n_neighbors: int | None) -> None:
-        self.model, self.scales, self.optimizer, self.n_neighbors = model, scales, optimizer, n_neighbors
+        self.model, self.scales, self.optimizer = model, scales, optimizer
+        self.is_exact, self.n_neighbors = n_neighbors is None, n_neighbors or 0
 
     def maximum(self, n_restarts: int, random: np.random.RandomState) -> Found:
         """The best of the peaks above the user's start, the random restarts, and the data's own scales."""
+        is_serial = not self.is_exact or len(self.model.ridges) in _ROWS_FOR_SERIAL_BLAS
+        with serial_blas() if is_serial else nullcontext():
+            return self._maximum(n_restarts, random)
+
+    def _maximum(self, n_restarts: int, random: np.random.RandomState) -> Found:
         peaks, failure, is_default = [], None, not callable(self.optimizer)
         given = self.model.kernel.theta
         if is_default and isinstance(self.model.kernel, Kernel):
@@ -56,14 +66,15 @@ class Search:
                 failure = failure or error
         if is_default:
             with suppress(ValueError):  # such as a series that diverges there
-                start = unclimbed_start(self.scales, self._evaluate, [Point(*peak[:2]) for peak in peaks])
+                known = [Point(*peak[:2]) if self.is_exact else self._evaluate(peak.theta) for peak in peaks]
+                start = unclimbed_start(self.scales, self._evaluate, known)
                 peaks += [] if start is None else [self._climb(start)]
         if failure and not peaks:
             raise failure
         # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
         highest = max(peak.value for peak in peaks)
         best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
-        return best if self.n_neighbors is None else self._by_neighbors(best.theta, is_sampled=False)
+        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
 
     def _restarts(self, count: int, random: np.random.RandomState) -> list[np.ndarray]:
         """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
@@ -78,13 +89,13 @@ class Search:
     @lazy
     def _sampled(self) -> Neighborhoods:
         natural = self.scales.natural.clip(*self.scales.bounds.T)
-        return learning.sampled_neighborhoods(self.model.covariance(natural).search, self.n_neighbors)
+        return learning.sampled_neighborhoods(self.model.covariance(natural).search, min(self.n_neighbors, _FEW))
 
     def _evaluate(self, theta: np.ndarray) -> Point:
         """The likelihood once the whole kernel is scaled to the targets, which takes no second factorisation."""
         model, variance, (low, high) = self.model, self.scales.variance, self.scales.bounds.T
         try:
-            if self.n_neighbors is None:
+            if self.is_exact:
                 solved = exact.solve(model.covariance(theta), model.observations)
                 value, excess = solved.likelihood, solved.mean_square
             else:
@@ -105,7 +116,7 @@ class Search:
         return sizes_of(self.model.observations)[1]
 
     def _climb(self, start: np.ndarray) -> Found:
-        if self.n_neighbors is not None:
+        if not self.is_exact:
             return self._by_neighbors(start, is_sampled=True)
         if callable(self.optimizer):
             return self._by_function(start, None)

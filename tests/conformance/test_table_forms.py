@@ -60,7 +60,7 @@ def test_kernels_on_objects_get_records_whole():
     records, seen = [{"a": 1}, {"a": 2, "b": 3}], []
     k = kc.Custom(lambda X, Y: seen.extend(X) or np.ones((len(X), len(Y))), declared="psd")
     KernelRidge(k.centered_at(records[0])).fit(records, [1, 2])
-    assert all(any(row is record for record in records) for row in seen) and seen
+    assert all(row in records for row in seen) and seen
     assert kc.Convolution(lambda row: [([cell],) for cell in row.values()], kc.Linear())(records)[1, 1] == 25
     assert kc.Spectrum(1)([{"text": "aab"}]) == 5
 

@@ -52,7 +52,9 @@ def cauchy(x, y, width):
 @pytest.mark.parametrize(
     "kernel",
     [
+        kc.RBF(),
         kc.RBF(1),
+        kc.Power(2).exp(),
         kc.RBF([1, 1], beta=1.9),
         kc.RationalQuadratic(),
         kc.PoweredExponential(1, beta=1.9),
@@ -68,6 +70,15 @@ def cauchy(x, y, width):
 def test_every_kind_of_scale(kernel):
     model = GP(1 * kernel + kc.White()).fit(X * 1e7, Y * 1e5)
     assert error(model, NEW * 1e7, field(NEW) * 1e5) < 0.06e5
+
+
+def test_a_gamma_of_none_stays_where_it_suits_the_data():
+    assert GP(1 * kc.RBF() + kc.White()).fit(3 * X, Y).kernel_.k1.k2.gamma is None
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # scikit-learn's own derivative of the root of 0
+def test_a_start_without_a_gradient():
+    assert error(GP(1 * kernels.RBF() ** 0.5 + kernels.WhiteKernel()).fit(X * 1e4, Y), NEW * 1e4) < 0.05
 
 
 def test_columns_in_different_units():
@@ -114,7 +125,7 @@ def test_learn_parameters(kernel, unit):
 
 
 @each_method
-@pytest.mark.parametrize("mean", [20, 1e4])
+@pytest.mark.parametrize("mean", [20, 1e4, 1.7e9])
 def test_a_signal_around_a_mean(method, mean):
     x, new = np.random.default_rng(0).standard_normal((80, 1)), np.linspace(-1, 1, 200)[:, None]
     model = GP(K, method=method).fit(x, mean + np.sin(10 * x[:, 0]) + noise(80, 0.1))

@@ -29,7 +29,8 @@ def same_sites(kernel: Kernel, sample: Sample, basis: np.ndarray) -> Repeats:
     repeats = Repeats(_first_equal(np.column_stack([*codes, basis.round(9)])) if codes else own)
     if repeats.is_copy.any():  # a kernel of scikit-learn's may hide its noise
         call = Call(Compiler(kernel), Pair.along(side)).in_float64()
-        if not np.allclose(*(pairs.diagonal(each.plan(), warns=False) for each in (call, call.apart())), 1e-12, 0):
+        noisy, noiseless = (pairs.diagonal(each.plan(), warns=False) for each in (call, call.apart()))
+        if not np.allclose(noisy, noiseless, rtol=1e-12, atol=0):
             return Repeats(own)
     return repeats
 

@@ -82,14 +82,15 @@ def _spheres_of(kernel: Kernel, side: Side, numbers: np.ndarray) -> tuple[Sphere
         for degrees in (inputs.sample(part).points().dense() for part in parts if inputs.has(part)):
             latitude, longitude = (np.flatnonzero((numbers == own[:, None]).all(axis=0)) for own in degrees.T)
             if len(latitude) and len(longitude):
-                east = _unwrapped(*degrees.T, degrees[np.abs(degrees[:, 0]).argmin(), 1])
+                east = _unwrapped(degrees, degrees[np.abs(degrees[:, 0]).argmin(), 1])
                 middle = float(east.min() + east.max()) / 2 if np.ptp(east) < 180 else None
                 spheres[longitude[-1]] = int(latitude[0]), int(longitude[-1]), middle
     return tuple(spheres.values())
 
 
-def _unwrapped(latitudes: np.ndarray, longitudes: np.ndarray, middle: float) -> np.ndarray:
+def _unwrapped(degrees: np.ndarray, middle: float) -> np.ndarray:
     """One longitude for each place: the one nearest to the middle."""
+    latitudes, longitudes = degrees.T
     return np.where(np.abs(latitudes) == 90, middle, longitudes - 360 * np.floor((longitudes - middle) / 360 + 0.5))
 
 
@@ -98,7 +99,7 @@ def _as_places(numbers: np.ndarray, spheres: tuple[Sphere, ...]) -> np.ndarray:
     for latitude, longitude, middle in spheres:
         numbers, degrees = numbers.copy(), numbers[:, [latitude, longitude]]
         if middle is not None:
-            numbers[:, longitude] = _unwrapped(*degrees.T, middle)
+            numbers[:, longitude] = _unwrapped(degrees, middle)
         else:
             (cos_lat, cos_lon), (sin_lat, sin_lon) = special.cosdg(degrees.T), special.sindg(degrees.T)
             numbers[:, latitude], numbers[:, longitude] = sin_lat, cos_lat * cos_lon

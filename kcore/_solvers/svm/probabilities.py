@@ -60,7 +60,8 @@ def _held_out_decisions(
     for fold in range(_FOLDS):
         is_held = folds[rows] == fold
         if is_held.any():
-            part = machines.two_classes(matrix, *(own[folds[own] != fold] for own in (first, second)), bounds, settings)
+            training = first[folds[first] != fold], second[folds[second] != fold]
+            part = machines.two_classes(matrix, *training, bounds, settings)
             support = np.flatnonzero(part.coefficients)
             # With a small C, a fold's own intercept jumps with the classes' sizes by more than its decisions vary.
             intercept = whole.intercept + (whole.values[~is_held] - part.values).mean()

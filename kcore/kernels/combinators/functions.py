@@ -97,7 +97,7 @@ class Exp(Wrapper):
         The factor on the kernel's values. It may be negative.
     """
 
-    scale = Number(FINITE, default=1, is_learned=True)
+    scale = Number(FINITE, default=1, is_learned=True).in_length(None)
 
     def _expression(self) -> tuple[str, int]:
         return self._method("exp") if self.scale == 1 else self._method("exp", self.scale)
