@@ -30,6 +30,7 @@ nav:
       - limits.md
       - benchmarks.md
       - platforms.md
+      - CHANGELOG.md
       - architecture.md
 
 theme:

@@ -1,4 +1,4 @@
-"""MkDocs hooks: they bring the README and the examples into the site, and check that the reference is complete."""
+"""MkDocs hooks: they bring the pages and examples outside docs/ into the site, and check the API reference."""
 
 import json
 import logging
@@ -17,12 +17,12 @@ ROOT = Path(__file__).parents[2]
 def on_files(files: Files, config: MkDocsConfig) -> None:
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
-    for path in [ROOT / "LICENSE", *ROOT.glob("examples/*.py")]:
+    for path in [ROOT / "LICENSE", ROOT / "CHANGELOG.md", *ROOT.glob("examples/*.py")]:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
-    return markdown.replace("](../examples/", "](examples/")
+    return markdown.replace("](../examples/", "](examples/").replace("](../CHANGELOG", "](CHANGELOG")
 
 
 def on_page_content(html: str, page: Page, **_: object) -> None:
