@@ -114,7 +114,7 @@ def test_bounds_that_were_set_stay():
 
 
 @pytest.mark.parametrize("kernel", [kc.RBF(), kc.Matern(length_scale=[1, 1, 1]), 5 * kc.Wendland()], ids=repr)
-@pytest.mark.parametrize("unit", [100, 1e9, 1e-7])
+@pytest.mark.parametrize("unit", [1000, 1e9, 1e-7])
 def test_learn_parameters(kernel, unit):
     points = sites(100, 3)
     expected = kc.alignment(kc.learn_parameters(kernel, points, field(points))(points), field(points))
