@@ -6,7 +6,9 @@ To change what a class stores, raise `FORMAT`, and add a step that rewrites the 
 from collections.abc import Callable
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 FORMAT = 3
 _KEY = "_format"
@@ -65,16 +67,38 @@ def _from_1(classes: set[str], state: State) -> None:
 def _from_2(classes: set[str], state: State) -> None:
     if classes & {"Reference", "Nystrom"}:
         _add(state, _spot_values=None)
-    if classes & {"SVC", "SVR", "OneClassSVM"} and "intercept_" in state:
-        _add(state, _intercept=state["intercept_"])
     if "SVC" in classes and "_calibrated" in state:
         # It is None or a CalibratedClassifierCV, whose probabilities no sigmoids of pairs would reproduce.
         _add(state, _calibrator=state.pop("_calibrated"), probA_=np.empty(0), probB_=np.empty(0))
-    kernel = state.get("kernel_", state.get("_kernel", state.get("kernel")))
-    rows = [state[name] for name in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y") if name in state]
-    labels = _keep_stored_index(kernel, rows[0]) if rows and hasattr(kernel, "fit") else None
+    kernel: Any = state.get("kernel_", state.get("_kernel", state.get("kernel")))
+    labels = None
+    for name in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y"):
+        if name in state and hasattr(kernel, "fit"):
+            labels = _keep_stored_index(kernel, state[name])
+            parts: list[Any] = [part for part in (kernel, *kernel.get_params().values()) if hasattr(part, "_reads")]
+            if all(part._reads != "objects" for part in parts):  # Gower and the kernels on tokens kept every digit
+                state[name] = _rounded(state[name])
     if "GaussianProcessRegressor" in classes and "_basis" in state:
         state["_basis"] = (*state["_basis"], (), labels)  # no column was read as a longitude
+
+
+def _rounded(rows: Any) -> Any:
+    """Integers beyond 2^53 were rounded to float64, and a fit's coefficients suit only the rounded rows."""
+    frame = nw.from_native(rows, pass_through=True, eager_only=True)
+    if isinstance(frame, nw.DataFrame):
+        long = [name for name, dtype in frame.schema.items() if dtype.is_integer() and _is_long(frame[name].to_numpy())]
+        return frame.with_columns(frame[name].cast(nw.Float64) for name in long).to_native() if long else rows
+    if sparse.issparse(rows) or isinstance(rows, np.ndarray):
+        return rows.astype(np.float64) if rows.dtype.kind in "iu" and _is_long(rows) else rows
+    if isinstance(rows, dict):
+        return {label: _rounded(column) for label, column in rows.items()}
+    if type(rows) in (list, tuple):
+        return type(rows)(map(_rounded, rows))
+    return float(rows) if isinstance(rows, int) and abs(rows) > 2**53 else rows
+
+
+def _is_long(values: Any) -> bool:
+    return 0 not in values.shape and abs(values.astype(np.float64)).max() > 2**53
 
 
 def _keep_stored_index(kernel: Any, rows: Any) -> list[Any] | None:

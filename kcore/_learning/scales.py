@@ -18,7 +18,7 @@ from kcore.kernels.constant import Constant, White
 _REACH = math.log(1e10)  # of the default bounds, on either side of the data's own scale
 _LONGEST, _STEP, _MAX_STEPS = 2, 4, 6  # of the length scales that are tried, in typical distances
 _FEW_FEATURES = 12
-_UNSUITED = math.log(20)  # beyond the values that are tried
+_UNIT_SPREADS = 0.15, 2  # these hold the standard deviations of standardised columns, and of those from 0 to 1
 _NOISE = 0.1  # as a fraction of the targets' variance
 
 
@@ -34,6 +34,12 @@ class Scales(NamedTuple):
     #: The direction in which the noise does.
     noise: np.ndarray
     bounds: np.ndarray
+    #: What takes each length scale from `natural` to the spacing of the rows. It is 0 for other entries.
+    to_spacing: np.ndarray
+
+    def is_flat_at(self, theta: np.ndarray) -> bool:
+        """Whether a length scale is shorter than any that is tried, so that the kernel may see no two rows as alike."""
+        return bool(((theta - self.natural - self.to_spacing) * self.to_spacing > 0).any())
 
     @classmethod
     def of(
@@ -45,6 +51,7 @@ class Scales(NamedTuple):
         """
         kernel, scans = copy.copy(kernel), []
         theta, bounds, inputs = kernel.theta, kernel.bounds, PartInputs(kernel, side)
+        to_spacing = np.zeros(len(theta))
         every = learned_parameters(kernel)
         size, spread = sizes or [float(np.clip(inputs.mean_diagonal(kernel) or 1, 1e-100, 1e100))] * 2
         longest = _LONGEST * (size / spread) ** 0.25  # a variance that must cover y's mean goes with longer scales
@@ -58,6 +65,10 @@ class Scales(NamedTuple):
                 theta[each.slots] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))
                 scans[-1][:, each.slots] = values[1:] - values[0]
+                if each.length_power and len(values) > 1:
+                    to_spacing[each.slots] = each.length_power * np.min(
+                        scans[-1][:, each.slots] / each.length_power, axis=0
+                    )
 
         reach = _REACH + np.abs(np.vstack([np.zeros(len(theta)), *scans])).max(axis=0)
         for each in every:
@@ -71,25 +82,29 @@ class Scales(NamedTuple):
             if each.has_default_bounds:
                 ends = theta[each.slots, None] + reach[each.slots, None] * [-1, 1]
                 bounds[each.slots] = np.minimum(ends, math.log(each.limit))
-        return cls(theta, [scan for scan in scans if len(scan)], variances.direction(kernel), variances.noise, bounds)
+        return cls(
+            theta,
+            [scan for scan in scans if len(scan)],
+            variances.direction(kernel),
+            variances.noise,
+            bounds,
+            to_spacing,
+        )
 
 
-def with_gammas(kernel: Kernel, side: Side, only_unsuited: bool = False) -> Kernel:
+def with_gammas(kernel: Kernel, side: Side, only_unscaled: bool = False) -> Kernel:
     """A copy in which each gamma of None is 1 / n_features, and so is in theta.
 
-    With `only_unsuited`, it stays None unless that value is far from every distance in the data.
+    With `only_unscaled`, it stays None on columns of about unit spread, which that value is made for.
     """
     parts = parts_of(kernel := copy.copy(kernel)).values()
     if unset := [part for part in parts if getattr(part, "gamma", 1) is None]:
         inputs = PartInputs(kernel, side)
         for part in filter(inputs.has, unset):
-            points = inputs.points(part)
-            part.gamma = 1 / points.shape[1]
-            if only_unsuited:
-                gamma = [each for each in learned_parameters(part) if each.name == "gamma"]
-                tried = _values_to_try(gamma[0], np.zeros(1), points, 1, _LONGEST) if gamma else None
-                if tried is None or tried.min() - _UNSUITED < math.log(part.gamma) < tried.max() + _UNSUITED:
-                    part.gamma = None
+            points, (low, high) = inputs.points(part), _UNIT_SPREADS
+            spread = Lengths.of(points, False, not part.is_stationary()).typical / math.sqrt(2 * points.shape[1])
+            if not (only_unscaled and low < spread < high):
+                part.gamma = 1 / points.shape[1]
     return kernel
 
 
@@ -99,7 +114,7 @@ def _values_to_try(parameter: Learned, given: np.ndarray, points: Any, size: flo
     is_per_feature = np.size(part.get_params()[parameter.name]) == points.shape[1] > 1
     typical, spacing = Lengths.of(points, is_per_feature, power is not None and not part.is_stationary())
     unit = np.log(typical[parameter.free]) if is_per_feature else np.full(len(given), np.log(typical))
-    shortest = min(max(2 * spacing, 1e-6), _LONGEST / _STEP)
+    shortest = min(max(spacing, 1e-6), _LONGEST / _STEP)
     count = min(math.ceil(math.log(longest / shortest, _STEP)) + 1, _MAX_STEPS)
     lengths = unit + np.linspace(math.log(longest), math.log(shortest), count)[:, None]
     if power is None:  # it may be a variance, or any common power of a length

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from kcore._prepare.tables import as_frame_or_series
 
-_SCALARS = frozenset({float, int, bool, str, bytes, type(None)})
+_SCALARS = frozenset({float, int, bool, str, bytes, type(None), *np.sctypeDict.values()} - {np.void})
 
 
 def copied(value: Any, is_data: bool = False) -> Any:
@@ -74,4 +74,4 @@ def _is_plain_cell(value: Any) -> bool:
         return value.dtype != object or all(map(_is_plain_cell, value.flat))
     if type(value) in (list, tuple, set, frozenset):
         return all(map(_is_plain_cell, value))
-    return type(value) in _SCALARS or isinstance(value, np.generic) or sparse.issparse(value)
+    return type(value) in _SCALARS or sparse.issparse(value)

@@ -1,6 +1,7 @@
 """Nyström approximations, as partial Cholesky factors."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.linalg import blas
 from kcore._kernel.base import Kernel
 from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import SpotValues, kept_rows
-from kcore._kernel.reference import borrowing, call_against, spot_values_of
+from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._run import dense, pairs
@@ -45,14 +46,20 @@ class Nystrom(Versioned):
     _triangle: np.ndarray = field(repr=False)
     _spot_values: SpotValues | None = field(default=None, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_reference"}
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return borrowing(self._kernel, "the training data", self._landmarks, self._spot_values)
+
     def transform(self, X: Any) -> np.ndarray:
         """Compute the features of new rows.
 
         Their dot products with each other and with `features` approximate the kernel.
         """
-        reference = borrowing(self._kernel, "the training data", self._landmarks, self._spot_values)
         # The triangle can be ill-conditioned, and would magnify float32's rounding errors.
-        values = dense.dense(call_against(reference, X).plan().in_float64())
+        values = dense.dense(call_against(self._reference, X).plan().in_float64())
         return linalg.solve_triangular(self._triangle, values.T, lower=True).T
 
 

@@ -11,6 +11,7 @@ from scipy import linalg
 from kcore._graph import precision
 from kcore._graph.linear import inner_products, terms_of
 from kcore._machine import usable_memory
+from kcore._prepare.points import Points
 from kcore._run import origin
 from kcore._run.plan import Plan
 from kcore._solvers.direct import Attempt
@@ -19,17 +20,23 @@ _FEW_COLUMNS = 256
 _EPS = np.finfo(np.float64).eps
 
 
-def is_narrow_and_linear(plan: Plan) -> bool:
-    """Whether k(X) is F F' for a known feature matrix F that is much smaller than k(X)."""
+def linear_points(plan: Plan) -> list[Points]:
+    """If k(X) is F F' for a known feature matrix F that fits in memory, the points that F is made of."""
     terms, constant = terms_of(plan.outputs[0])
     leaves = inner_products(plan.outputs[0])
     if not leaves or len(leaves) < len(terms) or min(constant, *leaves.values()) < 0:
-        return False
+        return []
     points = [plan.pair.x.get(leaf.vectors.x) for leaf in leaves]
+    fits = 32 * plan.shape[0] * sum(each.n_features for each in points) < usable_memory() / 2
+    return points if fits and plan.precision < precision.EXTENDED else []
+
+
+def is_narrow_and_linear(plan: Plan) -> bool:
+    """Whether that F is much smaller than k(X)."""
+    points = linear_points(plan)
     n, width = plan.shape[0], sum(each.n_features for each in points)
     most = _FEW_COLUMNS if any(each.is_sparse for each in points) else max(n / 4, _FEW_COLUMNS)
-    is_in_range = plan.precision < precision.EXTENDED
-    return is_in_range and width < n and width <= most and 32 * n * width < usable_memory() / 2
+    return 0 < width < n and width <= most
 
 
 def features(plan: Plan) -> np.ndarray:

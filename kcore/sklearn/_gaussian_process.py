@@ -35,7 +35,9 @@ from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
-_JITTER = 1e-10  # the default alpha; up to this, it is not taken as noise
+_JITTER = 1e-10  # the default alpha, which is not taken as noise
+_USUAL_VARIANCES = 0.01, 100
+_LEAST_VARIANCE = 1e-3  # of y, as a fraction of its mean square; a smaller jitter would be lost in rounding
 _HUGE_MEAN = 1e5  # in standard deviations; a variance that covered such a mean would round the signal away
 _POOR_FIT = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
@@ -53,8 +55,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         With a kcore kernel, X is any input that the kernel takes, including tables and strings. Kernels of
         ``sklearn.gaussian_process`` work as well, and the default is their ``ConstantKernel() * RBF()``.
     alpha : float or array of shape (n_rows,)
-        Known noise variances, which are added to the diagonal. Up to the default, they only keep the matrix regular,
-        and follow the units of y if the kernel's variance is learned.
+        Known noise variances, which are added to the diagonal. The default only keeps the matrix regular, and
+        follows the units of y if the kernel's variance is learned.
     optimizer : "fmin_l_bfgs_b", callable or None
         The default is L-BFGS for the "exact" method, and Fisher scoring for "neighbors". A function is called as
         in scikit-learn. None keeps the kernel as it is.
@@ -154,14 +156,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if isinstance(self.kernel, Kernel):
             sample = self._read_training(X)
             if self._follows_data:
-                self.kernel_ = with_gammas(self.kernel_, Side(sample), only_unsuited=True)
+                self.kernel_ = with_gammas(self.kernel_, Side(sample), only_unscaled=True)
         else:
             self.kernel_ = clone(self._given_kernel())
             sample = Sample("X", self._read_array(self.kernel_, X, reset=True))
         alpha = np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
         targets, ridges = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
         self._basis = tuple(Basis.of(self.trend, self._own_kernel(), Side(sample)))  # a pickle names no private class
-        if is_interpolating := bool((ridges <= _JITTER).all()):
+        if np.isin(ridges, [0, _JITTER]).all():
             sample, targets, ridges = self._without_repeats(sample, targets, ridges)
         self._keep_targets(targets)
         self._ridges, n_rows = np.array(ridges), len(sample)
@@ -171,7 +173,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
         model = self._model(sample)
         try:
-            found = self._learn(model, is_interpolating)
+            found = self._learn(model)
             self.kernel_ = model.kernel_at(found.theta)
             fit = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
         except Undefined as failure:
@@ -256,7 +258,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         means = (targets[repeats.first] + repeats.averaged(targets - targets[repeats.first]))[rows]
         return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, ridges[rows]
 
-    def _learn(self, model: Model, is_interpolating: bool) -> Found:
+    def _learn(self, model: Model) -> Found:
         if self.optimizer is None or not self.kernel_.n_dims:
             return Found(self.kernel_.theta, np.nan)
         size, spread = sizes_of(model.observations)
@@ -266,10 +268,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if self._follows_data:
             if self.kernel is None:
                 scales = scales._replace(bounds=scales.bounds + np.outer(scales.natural, [1, 1]))
-            if is_interpolating and scales.variance.any():
+            if (self._ridges == _JITTER).all() and scales.variance.any():
                 # The default alpha only keeps the matrix regular, so it follows y once that is far from unit size.
-                unit = max(spread, 1e-3 * size)
-                self._ridges = model.ridges = self._ridges * (unit / np.clip(unit, 0.01, 100))
+                unit = max(spread, _LEAST_VARIANCE * size)
+                self._ridges = model.ridges = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
         search = Search(model, scales, self.optimizer, self._n_neighbors)
         return search.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
 
@@ -344,7 +346,6 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             raise ValueError(f"theta must have {self.kernel_.n_dims} entries, not shape {np.shape(theta)}")
         if not clone_kernel:
             self.kernel_.theta = theta
-            self._keep_rows(self.X_train_)  # whose spot values have changed
         model, kept = (
             self._model(read_rows(self._own_kernel(), "X", self.X_train_)),
             self.__dict__.setdefault("_kept", {}),

@@ -68,4 +68,5 @@ class Model:
         own = self.own_kernel(theta)
         found = Scales.of(own, Side(self.sample), sizes, is_free=np.abs(self._jacobian).sum(axis=1) > 0)
         natural, scans = theta + (found.natural - own.theta) @ back, [scan @ back for scan in found.scans]
-        return Scales(natural, scans, (found.variance @ back).round(9), (found.noise @ back).round(9), bounds)
+        variance, noise, to_spacing = np.round(np.array([found.variance, found.noise, found.to_spacing]) @ back, 9)
+        return Scales(natural, scans, variance, noise, bounds, to_spacing)

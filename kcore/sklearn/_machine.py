@@ -62,6 +62,9 @@ class SupportVectorMachine(DropIn):
     _UNSET: ClassVar[dict[str, tuple[Any, ...]]] = {"gamma": ("scale", "auto"), "degree": (3,), "coef0": (0,)}
     #: Whether the coefficients sum to 0, so that moving the origin of an inner product changes only the intercept.
     _HAS_NO_ORIGIN = True
+    _FITTED = (*DropIn._FITTED, "_intercept")
+    #: If predictions use another origin, the intercepts about that. Unlike `intercept_`, they suffer no cancellation.
+    _intercept: np.ndarray | None = None
     tol: float
     shrinking: bool
     cache_size: float
@@ -120,7 +123,7 @@ class SupportVectorMachine(DropIn):
         kept = np.concatenate(support)
         self.support_ = training.rows[kept].astype(np.int32)
         self.n_support_ = np.array(list(map(len, support)), np.int32)
-        self.intercept_ = self._intercept = np.array([solution.intercept for solution in solutions])
+        self.intercept_ = np.array([solution.intercept for solution in solutions])
         vectors = training.take(kept)
         if sparse.issparse(vectors) and self._form == "name":
             vectors, coefficients = configured_csr(vectors), configured_csr(coefficients)
@@ -141,7 +144,8 @@ class SupportVectorMachine(DropIn):
             if solution.weights is not None:
                 column[:] = solution.weights
         middle = primal.features(given)[0] - features[0]
-        self._on_columns, self.intercept_ = (middle, weights), self.intercept_ - middle @ weights
+        self._on_columns, self._intercept = (middle, weights), self.intercept_
+        self.intercept_ = self.intercept_ - middle @ weights
 
     def _move_intercepts(self, given: Plan, moved: Plan, kept: np.ndarray, vectors: Any) -> None:
         """The solver's origin was the middle of all rows. That of predictions is the middle of the support vectors."""
@@ -203,7 +207,7 @@ class SupportVectorMachine(DropIn):
             for sums in (
                 map(self._sums, self._products(X)) if self._on_columns is None else [self._apply_to_columns(X).T]
             ):
-                decisions = sums + self._intercept[:, None]
+                decisions = sums + (self.intercept_ if self._intercept is None else self._intercept)[:, None]
                 refuse_overflow(np.isfinite(decisions).all())
                 results.append(finish(decisions))
         return np.concatenate(results)

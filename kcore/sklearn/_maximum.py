@@ -21,6 +21,8 @@ from kcore.sklearn._their_kernels import runs_in_python
 #: With fewer rows BLAS starts no threads. With more, they gain more than their spinning costs the core's.
 _ROWS_FOR_SERIAL_BLAS = range(128, 1300)
 _FEW = 10  # neighbours are enough to compare starts
+_RESTARTS = np.log([0.007, 20])  # the range of random starts, around the data's own scales
+_NEGLIGIBLE = 1e-3  # a noise variance, as a fraction of that of the targets
 _SAME = 1e-4  # in log-likelihood
 
 
@@ -83,7 +85,7 @@ class Search:
             raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
         if isinstance(self.model.kernel, Kernel):
             is_default = (bounds != self.model.kernel.bounds).any(axis=1, keepdims=True)
-            bounds = np.where(is_default, np.clip(natural[:, None] + [-5, 3], bounds[:, :1], bounds[:, 1:]), bounds)
+            bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
         return [random.uniform(*bounds.T) for _ in range(count)]
 
     @lazy
@@ -104,16 +106,16 @@ class Search:
             return Point(theta, -np.inf)
         if not (variance.any() and 0 < excess < np.inf):
             return Point(theta, value if np.isfinite(value) else -np.inf)
-        moved = np.clip(theta + math.log(excess) * variance, low, high)
-        if model.ridges.max() > 1e-3 * self._size:  # known noise doesn't scale
+        if self._has_known_noise:  # which doesn't scale
             return Point(theta, value)
+        moved = np.clip(theta + math.log(excess) * variance, low, high)
         scale = math.exp(min((moved - theta)[variance > 0] / variance[variance > 0], key=abs))
         n_values = len(model.ridges) * model.observations.n_targets
         return Point(moved, value + n_values / 2 * (excess - excess / scale - math.log(scale)))
 
     @lazy
-    def _size(self) -> float:
-        return sizes_of(self.model.observations)[1]
+    def _has_known_noise(self) -> bool:
+        return bool(self.model.ridges.max() > _NEGLIGIBLE * sizes_of(self.model.observations)[1])
 
     def _climb(self, start: np.ndarray) -> Found:
         if not self.is_exact:

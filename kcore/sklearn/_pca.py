@@ -129,6 +129,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the principal axes. y is ignored."""
+        self._forget_fit()
         self._check_own_arguments()
         with threads_for(self.n_jobs):
             given = self._read_rows(X)

@@ -1,5 +1,6 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
 from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
 from kcore._migrations import Versioned
 from kcore._prepare.copies import copied
+from kcore._prepare.headers import warnings_about
 from kcore._prepare.long_integers import unrounded
 from kcore._prepare.numbers import as_csr, has_masked_rows
 from kcore._prepare.sample import Sample
@@ -36,7 +38,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     #: The attributes that only some fits set.
     _FITTED: tuple[str, ...] = (
         *("kernel_", "n_features_in_", "feature_names_in_"),
-        *("_is_about_middle", "_on_columns", "_time_unit", "_spot_values"),
+        *("_is_about_middle", "_on_columns", "_time_unit", "_spot_values", "_spot_kernel"),
     )
     #: Whether the fit took the kernel's inner products with the origin at the middle of the training rows.
     _is_about_middle = False
@@ -45,6 +47,8 @@ class KernelEstimator(Versioned, BaseEstimator):
     #: The unit in which the fit counted dates and durations, if scikit-learn's rules made numbers of any.
     _time_unit: str | None = None
     _spot_values: SpotValues | None = None
+    #: `kernel_` as it was when those were computed. They say nothing once the user has edited it.
+    _spot_kernel: Any = None
 
     #: A cache of what predictions have prepared. It is a dict since predicting must not set attributes. Not pickled.
     _kept: dict[str, tuple[Kernel, Any, Reference]]
@@ -94,6 +98,7 @@ class KernelEstimator(Versioned, BaseEstimator):
             X = without_stored_index(X)
         if reset:
             self._time_unit = unit_of_times(X)
+            _check_names(X)
         if self._time_unit is None:
             numbers = validate_data(self, X, reset=reset, **options)
         else:
@@ -105,6 +110,7 @@ class KernelEstimator(Versioned, BaseEstimator):
         """End the fit: keep the rows with which new ones are compared. They must be copies already."""
         if not is_empty and hasattr(self, "kernel_") and holds_functions(kernel := self._own_kernel()):
             self._spot_values = spot_values_of(borrowing(kernel, "the training data", rows))
+            self._spot_kernel = (copy.copy if isinstance(self.kernel_, Kernel) else copied)(self.kernel_)
         setattr(self, self._ROWS, rows)
 
     def _own_kernel(self) -> Kernel:
@@ -115,7 +121,8 @@ class KernelEstimator(Versioned, BaseEstimator):
         known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), getattr(self, self._ROWS)
         if known is None or known[0] != self._own_kernel() or known[1] is not rows:
             kernel = copied(self._own_kernel())
-            reference = borrowing(kernel, "the training data", rows, self._spot_values)
+            spots = self._spot_values if self._spot_kernel == self.kernel_ else None
+            reference = borrowing(kernel, "the training data", rows, spots)
             known = self._kept["reference"] = kernel, rows, reference
         return known[2]
 
@@ -177,6 +184,13 @@ class RowsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelE
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _check_names(X: Any) -> None:
+    """Say what the names of a frame's columns show about the way that it was read."""
+    if labels := list(getattr(X, "column_names", getattr(X, "columns", ()))):
+        for message in warnings_about("X", labels):
+            warn(message)
 
 
 def has_masks(X: Any) -> bool:

@@ -7,6 +7,7 @@ import pickle
 import tomllib
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -65,6 +66,20 @@ def test_nystrom_and_a_functions_parameters_are_copies():
     gamma *= 1000
     assert_allclose(low.transform(X), before[0])
     assert_allclose(ridge.predict(X), before[1])
+
+
+def test_the_fitted_kernel_and_the_intercept_can_be_edited():
+    model = KernelRidge(kc.Radial(decay, declared="psd")).fit(X, Y)
+    model.kernel_.set_params(length_scale=2)
+    assert_allclose(model.predict(X), np.exp(-cdist(X, X) / 2) @ model.dual_coef_)
+    before = (model := SVC().fit(X, Y > 0)).decision_function(X)
+    model.intercept_ = model.intercept_ + 1
+    assert_allclose(model.decision_function(X), before + 1)
+
+
+def test_a_saved_index_gets_its_message_under_a_named_kernel():
+    with pytest.warns(UserWarning, match="looks like a saved index"):
+        SVC().fit(pd.DataFrame(X, columns=["Unnamed: 0", "x"]), Y > 0)
 
 
 def shared_bits(x, y):

@@ -81,6 +81,23 @@ def test_a_start_without_a_gradient():
     assert error(GP(1 * kernels.RBF() ** 0.5 + kernels.WhiteKernel()).fit(X * 1e4, Y), NEW * 1e4) < 0.05
 
 
+@pytest.mark.parametrize("unit", [0.1, 0.3, 10, 30])
+def test_a_gamma_of_none_in_nearby_units(unit):
+    assert error(GP(1 * kc.RBF() + kc.White()).fit(unit * X, Y), unit * NEW) < 0.05
+
+
+def test_known_noise_in_small_units():
+    plain, small = (GP(1 * kc.Matern(), alpha=(0.05 * unit) ** 2).fit(X, unit * Y) for unit in (1, 1e-5))
+    assert_allclose(1e5 * small.predict(NEW), plain.predict(NEW), atol=1e-3)
+
+
+@pytest.mark.parametrize("kernel", [None, 1 * kc.RBF(1)], ids=repr)
+def test_a_plateau_is_no_peak(kernel):
+    for seed in range(5):
+        points = sites(100, seed=seed)
+        assert error(GP(kernel).fit(points * 1e5, 10 * (field(points) + noise(100))), NEW * 1e5, 10 * field(NEW)) < 4.5
+
+
 def test_columns_in_different_units():
     units = [1e6, 1e-3]
     assert error(GP(1 * kc.Matern(length_scale=[1, 1]) + kc.White()).fit(X * units, Y), NEW * units) < 0.05

@@ -56,6 +56,20 @@ def test_probabilities_of_small_classes(sizes):
     assert (found.argmax(axis=1) == y[is_new]).mean() > 0.95
 
 
+@pytest.mark.parametrize("copies", [2, 5])
+def test_probabilities_on_repeated_rows(copies):
+    X = normal(1200, 10)
+    y = X[:, 0] + normal(1200, seed=1) > 0
+    once, repeated = (SVC(C=10, probability=True).fit(X[:200].repeat(n, 0), y[:200].repeat(n)) for n in (1, copies))
+    assert log_loss(y[200:], repeated.predict_proba(X[200:])) < 1.1 * log_loss(y[200:], once.predict_proba(X[200:]))
+
+
+def test_probabilities_on_a_few_values_that_recur():
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    model = SVC(probability=True).fit(X.repeat(10, 0), np.repeat([0, 1, 1, 0], 10))
+    assert_allclose(model.predict_proba(X)[:, 1], [0, 1, 1, 0], atol=0.1)
+
+
 def test_probabilities_under_a_tiny_penalty():
     X, y = load_digits(return_X_y=True)
     probabilities = SVC(C=1e-3, probability=True).fit(X[:300], y[:300]).predict_proba(X[300:600])
@@ -109,6 +123,27 @@ def test_a_linear_kernel_on_huge_columns_ends(form):
 
     loss = np.maximum(0, np.abs(SVR(kernel="linear", max_iter=most).fit(X, y).predict(X) - y) - 0.1).sum()
     assert_allclose(loss, least_hinge_loss(np.vstack([Z, Z]), np.repeat([1, -1], 100), np.append(y, -y) - 0.1), 1e-6)
+
+
+def test_copies_on_a_huge_column():
+    x, y = np.arange(8)[:, None] // 2, np.arange(8) // 2 + [0, 0.1] * 4
+    assert_allclose(SVR(kernel="linear").fit(1e9 * x, y).predict(1e9 * x), y, atol=0.1 + 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(10, 20), (60, 60), (300, 300)])
+def test_as_many_huge_columns_as_rows(shape):
+    Z = normal(*shape)
+    Z[:, 0] = 1e7 * Z[:, 0] + 1.7e9
+    y = normal(len(Z), seed=1) > 0
+    assert SVC(kernel="linear", max_iter=10**7).fit(Z, y).score(Z, y) > 0.95
+
+
+def test_uneven_weights_on_huge_columns():
+    Z, weights = normal(300, 2), 0.95 ** np.arange(300)
+    y = Z @ [1, 2] + normal(300, seed=1)
+    found = SVR(kernel="linear").fit(Z * [1e7, 1e5], y, weights).predict(Z * [1e7, 1e5])
+    expected = svm.SVR(kernel="linear", C=1e4).fit(Z, y, weights).predict(Z)
+    assert_allclose(found, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])

@@ -42,6 +42,7 @@ def of_format_2():
     ours, y, classes, far = kcore.sklearn, X[:, 0], np.arange(12) % 3, X * [1, 1e6, 1] + 1e9
     places, raw = np.column_stack([X[:, 0], 3 * X[:, 1] + 120]), (X - 20) * 1e5
     indexed = pa.Table.from_pandas(pd.DataFrame(X, index=X[:, 1] ** 2 % 1, columns=list("abc")))
+    times = pd.DataFrame({"t": 1_700_000_000_000_000_000 + 333 * np.arange(12)})
     spelt = {"city": [" Oslo", "Oslo", "", "OSLO"], "day": ["2020-01-15", "2020-01-16", "2021-01-15", "2020-01-15"]}
     days, custom = np.arange("2020-01-01", "2020-01-13", dtype="M8[D]")[:, None], kc.Custom(np.inner, declared="psd")
     return {
@@ -58,6 +59,10 @@ def of_format_2():
         "Reference-index": (lambda: kc.RBF().against(indexed), lambda reference: reference(indexed)),
         "Reference-function": (lambda: custom.against(X), lambda reference: reference(X + 1)),
         "Nystrom-function": (lambda: kc.nystrom(custom, X, 2), lambda low: low.transform(X + 1)),
+        "GaussianProcessRegressor-nanoseconds": (
+            lambda: ours.GaussianProcessRegressor(kc.Matern(length_scale=1e3), optimizer=None).fit(times, y),
+            lambda model: model.predict(times.astype(float)),
+        ),
         "Gower-spelt": (lambda: kc.Gower().fit(spelt), lambda k: k(spelt)),
         "GaussianProcessRegressor-sphere": (
             lambda: ours.GaussianProcessRegressor(kc.RBF(1e-5).on_sphere(), trend="linear").fit(places, y**2),

@@ -40,29 +40,35 @@ class Solution(NamedTuple):
 
     def negated(self) -> "Solution":
         weights = None if self.weights is None else -self.weights
-        return Solution(-self.coefficients, -self.intercept, -self.values, *self[3:6], weights)
+        return self._replace(
+            coefficients=-self.coefficients, intercept=-self.intercept, values=-self.values, weights=weights
+        )
 
 
 def solve(
     matrix: Matrix, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, epsilon: float, settings: Settings
 ) -> Solution:
     """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
-    solver, weights = _Solver(matrix, epsilon, settings), None
-    has_other_method = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
-    if has_other_method:
+    solver, total = _Solver(matrix, epsilon, settings), float(variables[COEFFICIENTS].sum())
+    if has_other_method := matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all():
         solver.most_steps = min(settings.most_steps, interior_point.steps_worth_trying(len(rows), matrix.n_features))
-        total = float(variables[COEFFICIENTS].sum())
     slopes = solver.reduce_violation(rows, variables, settings.tol)
-    if slopes.violation <= settings.tol:
+    if has_converged := slopes.violation <= settings.tol:
         slopes = solver.tighten(rows, variables, targets, slopes)
-    elif has_other_method and solver.n_steps < settings.most_steps:
-        primal = interior_point.solve(matrix.features[rows], other := variables.copy(), targets, epsilon, total)
-        if Slopes(other, epsilon).violation < slopes.violation:
-            variables, slopes, weights = other, Slopes(other, epsilon), primal.weights
-        solver.n_steps = min(solver.n_steps + primal.n_iterations, settings.most_steps)
     stopped_by: Stop = "max_iter" if solver.n_steps == settings.most_steps else "rounding"
-    found = variables[COEFFICIENTS].copy(), slopes.intercept(), targets - variables[RESIDUALS], solver.n_steps
-    return Solution(*found, slopes.violation, "tol" if slopes.violation <= settings.tol else stopped_by, weights)
+    if has_other_method and stopped_by != "max_iter":
+        # On huge columns, the digits of the coefficients that carry the weights can round away unnoticed.
+        rounding = np.finfo(float).eps * np.abs(variables[COEFFICIENTS]).sum() * matrix.largest_value
+        if not has_converged or rounding > settings.tol * float(np.ptp(targets) / 2 or np.ptp(variables[RESIDUALS])):
+            features = matrix.features[rows]
+            found = interior_point.solve(features, variables[:COEFFICIENTS], targets, epsilon, total)
+            n_steps = min(solver.n_steps + found.n_iterations, settings.most_steps)
+            values, stopped_by = features @ found.weights, "tol" if found.gap <= settings.tol else "rounding"
+            return Solution(found.coefficients, found.intercept, values, n_steps, found.gap, stopped_by, found.weights)
+    values, stopped_by = targets - variables[RESIDUALS], "tol" if slopes.violation <= settings.tol else stopped_by
+    return Solution(
+        variables[COEFFICIENTS].copy(), slopes.intercept(), values, solver.n_steps, slopes.violation, stopped_by
+    )
 
 
 class _Solver:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from kcore._solvers.primal import centered
-from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
+from kcore._solvers.svm.variables import LOWER, UPPER
 
 _MAX_ITERATIONS = 200
 _GAP = 1e-13  # the relative duality gap at which to stop
@@ -23,32 +23,36 @@ _TO_BOUNDARY = 0.99
 
 class Primal(NamedTuple):
     weights: np.ndarray
+    intercept: float
+    coefficients: np.ndarray
+    #: The relative duality gap.
+    gap: float
     n_iterations: int
 
 
 def steps_worth_trying(n_rows: int, n_columns: int) -> int:
     """SMO is quicker on easy problems. This many of its steps take a few times as long as the method here."""
-    return 200_000 + n_rows * (60 + n_columns**2 // 30)
+    return 200_000 + 60 * n_rows + (n_rows + n_columns // 3) * n_columns**2 // 30
 
 
-def solve(features: np.ndarray, variables: np.ndarray, targets: np.ndarray, epsilon: float, total: float) -> Primal:
-    """Overwrite the variables, whose bounds must be finite, with the optimum among those that sum to `total`."""
-    rising, falling = np.flatnonzero(variables[UPPER] > 0), np.flatnonzero(variables[LOWER] < 0)
+def solve(features: np.ndarray, limits: np.ndarray, targets: np.ndarray, epsilon: float, total: float) -> Primal:
+    """The optimum among coefficients that sum to `total`. `limits` has their lower and upper bounds, all finite."""
+    rising, falling = np.flatnonzero(limits[UPPER] > 0), np.flatnonzero(limits[LOWER] < 0)
     rows, signs = np.append(rising, falling), np.repeat([1.0, -1.0], [len(rising), len(falling)])
-    bounds, margins = np.append(variables[UPPER, rising], -variables[LOWER, falling]), signs * targets[rows] - epsilon
+    bounds, margins = np.append(limits[UPPER, rising], -limits[LOWER, falling]), signs * targets[rows] - epsilon
     columns, means = centered(features)
     scales = np.abs(columns).max(axis=0).clip(min=1 / np.sqrt(bounds.sum()))
     system = signs[:, None] * np.column_stack([columns / scales, np.ones(len(columns))])[rows]
     unit = float(np.abs(margins).mean()) or total * float(scales @ (scales + np.abs(means)))
     costs = total * np.append(-means / scales, 1)
-    found, (a, _, surplus, slack), n_iterations = _iterate(
+    found, (a, room, surplus, slack), n_iterations = _iterate(
         system, np.append(scales**-2, 0), costs, margins, bounds, unit
     )
 
+    gap = float((a @ surplus + room @ slack) / (unit * a.sum()))
     a = np.where(surplus > _ON_MARGIN * unit, 0, np.where(slack > _ON_MARGIN * unit, bounds, a))
     weights = found[:-1] / scales
-    variables[COEFFICIENTS], variables[RESIDUALS] = np.bincount(rows, signs * a), targets - features @ weights
-    return Primal(weights, n_iterations)
+    return Primal(weights, float(found[-1] - means @ weights), np.bincount(rows, signs * a), gap, n_iterations)
 
 
 def _iterate(

@@ -8,7 +8,7 @@ import numpy as np
 from kcore._core.native import Selection, most_lanes
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
-from kcore._run import dense
+from kcore._run import dense, pairs
 from kcore._run.plan import Plan
 from kcore._run.product import product
 from kcore._solvers import primal
@@ -20,6 +20,7 @@ _LEAST_CAPACITY = 256
 _SHARE_FOR_WHOLE = 0.8  # of the cache; the rest holds the working set
 _SLOW_NANOSECONDS = 20  # a kernel that takes longer for a pair is better computed only once
 _FEW_ROWS_PER_CLASS = 500
+_MAX_FEATURES = 2000  # solving on the columns takes time in proportion to the cube of their number
 
 
 class Matrix:
@@ -27,7 +28,7 @@ class Matrix:
 
     #: Whether a square is quick to write, and runs no code of the user's.
     is_quick = True
-    #: The number of columns of `features`, or 0 unless the kernel is linear in a few.
+    #: The number of columns of `features`, or 0 unless the kernel is linear and they are not too many.
     n_features = 0
     _linear: Plan
 
@@ -43,6 +44,10 @@ class Matrix:
     @lazy
     def features(self) -> np.ndarray:
         return primal.features(self._linear)
+
+    @lazy
+    def largest_value(self) -> float:
+        return float(pairs.diagonal(self._linear, warns=False).max())
 
     def shares(self, capacity: int, most: int) -> list["Matrix"]:
         """Up to `most` views of the same values, each with its own buffer. Together they fit in this one's."""
@@ -108,8 +113,8 @@ def matrix_of(plan: Plan, cache_bytes: float, n_classes: int = 1) -> Matrix:
         matrix: Matrix = Stored(values, cache_bytes - values.nbytes)
     else:
         matrix = Computed(plan, cache_bytes)
-    if primal.is_narrow_and_linear(plan):
-        matrix.n_features, matrix._linear = sum(x.n_features for _, x, _ in plan.leaves()), plan
+    if 0 < (width := sum(each.n_features for each in primal.linear_points(plan))) <= _MAX_FEATURES:
+        matrix.n_features, matrix._linear = width, plan
     return matrix
 
 

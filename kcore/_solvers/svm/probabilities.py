@@ -10,6 +10,7 @@ from kcore._solvers.svm.dual import Settings, Solution
 from kcore._solvers.svm.matrices import Matrix
 
 _FOLDS = 5
+_PROBES, _FEW_VALUES, _MAX_COPIES = 256, 30, 10  # for finding copies of rows
 _NEWTON_STEPS, _HALVINGS = 100, 30
 _MIN_SLOPE = 1e-3  # per standard deviation of the decisions; a sigmoid that sloped the other way would contradict them
 _MIN_PROBABILITY = 1e-7  # of a class against one other, as in LIBSVM
@@ -29,11 +30,7 @@ def fit_sigmoids(
 
     They are fitted to cross-validated decisions. A pair with an empty class gets zeros.
     """
-    folds = np.full(len(bounds), -1)  # a class's only row is never held out
-    for rows in members:
-        if len(rows) > 1:
-            folds[rows] = random.permutation(len(rows)) % _FOLDS
-    pairs = list(combinations(members, 2))
+    folds, pairs = _folds(_first_copies(matrix, len(bounds)), members, random), list(combinations(members, 2))
     present = [index for index, pair in enumerate(pairs) if all(map(len, pair))]
 
     def cross_validate(own: Matrix, index: int) -> np.ndarray:
@@ -45,6 +42,36 @@ def fit_sigmoids(
     A, B = np.zeros((2, len(pairs)))
     A[present], B[present] = _platt(np.concatenate(decisions), counts, weights / weights.max())
     return A, B
+
+
+def _first_copies(matrix: Matrix, n_rows: int) -> np.ndarray:
+    """For each row, the row whose fold it shares. A copy in the training folds would make a held-out row look easy.
+
+    That doesn't apply to a value that is very frequent, or one of few: new rows will have it too.
+    """
+    random, own = np.random.default_rng(0), np.arange(n_rows)
+    columns = np.sort(random.choice(n_rows, min(n_rows, _PROBES), replace=False))
+    keys = matrix.product(own, columns, random.standard_normal(len(columns)))
+    order = np.argsort(keys, kind="stable")
+    is_new = np.append(True, np.diff(keys[order]) > 1e-13 * np.abs(keys[order[1:]]))
+    starts, groups = np.flatnonzero(is_new), np.cumsum(is_new) - 1
+    if len(starts) >= _FEW_VALUES:
+        is_rare = np.bincount(groups)[groups] <= _MAX_COPIES
+        own[order[is_rare]] = np.minimum.reduceat(order, starts)[groups[is_rare]]
+    return own
+
+
+def _folds(first_copies: np.ndarray, members: list[np.ndarray], random: np.random.RandomState) -> np.ndarray:
+    """Each row's fold, stratified by class. It is -1 if its class would otherwise have no row to train on."""
+    folds = np.empty(len(first_copies), int)
+    for rows in members:
+        originals = rows[first_copies[rows] == rows]
+        folds[originals] = random.permutation(len(originals)) % _FOLDS
+    folds = folds[first_copies]
+    for rows in members:
+        if len(rows) and not np.ptp(folds[rows]):
+            folds[rows] = -1
+    return folds
 
 
 def _held_out_decisions(
