@@ -75,8 +75,7 @@ def _from_2(classes: set[str], state: State) -> None:
     for name in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y"):
         if name in state and hasattr(kernel, "fit"):
             labels = _keep_stored_index(kernel, state[name])
-            parts: list[Any] = [part for part in (kernel, *kernel.get_params().values()) if hasattr(part, "_reads")]
-            if all(part._reads != "objects" for part in parts):  # Gower and the kernels on tokens kept every digit
+            if kernel.requires_vector_input:  # Gower and the kernels on tokens kept every digit
                 state[name] = _rounded(state[name])
     if "GaussianProcessRegressor" in classes and "_basis" in state:
         state["_basis"] = (*state["_basis"], (), labels)  # no column was read as a longitude

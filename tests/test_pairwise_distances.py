@@ -45,9 +45,12 @@ def test_every_distance_function_is_there_with_its_signature():
 
 
 def test_scikit_learns_own_tests():
-    """docs/migrating.md lists these two: wrong norms don't give wrong distances, and an error has other words."""
+    """docs/migrating.md lists these two: wrong norms don't give wrong distances, and an error has other words.
+
+    With an old SciPy they also try "sokalmichener", which it has since removed.
+    """
     outcomes = their_tests.run(their_tests.PAIRWISE)
-    failed = {re.sub(r"\[.*", "", each.test) for each in outcomes if not each.passed}
+    failed = {re.sub(r"\[.*", "", each.test) for each in outcomes if not (each.passed or "sokalmichener" in each.test)}
     assert failed == {"test_euclidean_distances_with_norms", "test_nan_euclidean_distances_infinite_values"}
     assert sum(each.passed and each.calls_kcore for each in outcomes) >= 200
 
