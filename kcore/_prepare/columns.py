@@ -131,11 +131,12 @@ def select(sample: Sample, selection: Selection) -> Sample:
             raise ValueError(
                 f"{sample.name} lacks the columns {absent}; it has {sample.labels}.{sample.advice_on_separator}"
             )
-        return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column)
+        is_selection = sample.is_selection or len(selection.labels) < len(sample.table)
+        return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column, is_selection)
     grid = sample.grid()
     if grid.shape[1] != selection.width:
         raise ValueError(f"{sample.name} has {grid.shape[1]} features (columns), but {selection.width} are expected")
     positions = list(selection.positions)
     picked = sample.columns_at(positions)
     name = f"{sample.name}[:, {positions}]" if len(positions) < 9 else f"a selection from {sample.name}"
-    return Sample(name, picked, selection.is_column)
+    return Sample(name, picked, selection.is_column, sample.is_selection or len(positions) < selection.width)

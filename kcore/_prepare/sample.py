@@ -26,6 +26,7 @@ class Sample:
         "_was_rounded",
         "data",
         "is_column",
+        "is_selection",
         "labels",
         "name",
         "parts",
@@ -33,10 +34,12 @@ class Sample:
         "typed",
     )
 
-    def __init__(self, name: str, data: Any, is_column: bool = False) -> None:
+    def __init__(self, name: str, data: Any, is_column: bool = False, is_selection: bool = False) -> None:
         self.name, self.data = name, data
         #: Whether it is one column, picked by a name or position without a list, so that each cell is an object.
         self.is_column = is_column
+        #: Whether it is some of a wider argument's columns.
+        self.is_selection = is_selection
         self.table: LazyTable | None = (
             None if (type(data) is np.ndarray and data.ndim == 2) or sparse.issparse(data) else as_table(name, data)
         )
@@ -94,7 +97,7 @@ class Sample:
         if self._points is None:
             self._points = numbers.read_points(self.source, self.data, self.table)
             if self.labels is not None:
-                for message in warnings_about(self.name, self.labels):
+                for message in warnings_about(self.name, self.labels, is_selection=self.is_selection):
                     warn(message)
         return self._points
 

@@ -137,7 +137,7 @@ def test_other_dates_get_a_message():
 
 @pytest.mark.parametrize("bad", ["#DIV/0!", "#VALUE!", "Err:502", "12 kg", "<0.5", "1O", "unknown"])
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
-@pytest.mark.parametrize("cells", [[1.5, 2], [0, 1] * 30, np.arange(40) / 7], ids=["tiny", "bits", "distinct"])
+@pytest.mark.parametrize("cells", [[1.5, 2], [0.5, 1] * 30, [34, 51, 28], [*range(18, 70)] * 9, np.arange(40) / 7])
 def test_a_bad_cell_among_numbers(cells, read, bad):
     lines = [f"{row},{cell}" for row, cell in enumerate([cells[0], bad, *cells[1:]])]
     table = read(io.StringIO("\n".join(["n,c", *lines])))
@@ -149,6 +149,72 @@ def test_a_bad_cell_among_numbers(cells, read, bad):
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
 def test_a_cell_of_spaces_among_numbers_is_a_gap(read):
     close(kc.Gower()(read(io.StringIO("n,c\n7,0\n7, \n7,4.0\n")))[0], [1, 0.75, 0.5])
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_blank_text_among_numbers(blank):
+    close(kc.Gower()({"c": ["1.5", "2.5", blank, "3.5"]})[0], [1, 0.5, 0.5, 0])
+    for first in ("02134", "007", "10001"):
+        with pytest.raises(ValueError, match=f"'{first}' at row 0, and seems to hold numbers as text"):
+            kc.Gower()({"c": [first, "90210", blank, "60601"]})
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_tick_box(blank):
+    with pytest.warns(UserWarning, match="only 'X' at row 0 and blank text"):
+        kc.Gower()({"smoker": ["X", blank, "X", blank]})
+
+
+def same(cells):
+    return np.equal.outer(*[np.array(cells, object)] * 2)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(["0"] * 35 + ["1", "2"] * 10 + ["3+"] * n for n in (1, 5, 13, 14, 60)),
+        *([*map(str, range(1, 23)), "X", "Y"] * n for n in (1, 3)),
+        *(["K", *map(str, range(1, 13))] * n for n in (1, 5)),
+        ["2", "3", "4", "5more"] * 10,
+        ["0", "1"] * 30 + ["unknown"],
+        [*map(str, range(3000, 3090)), *(f"PC {n}" for n in range(30))] * 2,
+    ],
+)
+def test_words_beside_numbered_categories(cells):
+    with pytest.warns(UserWarning, match="mostly numbers as text|like an id"):
+        close(kc.Gower()({"c": cells}), same(cells))
+
+
+@pytest.mark.parametrize("n_bad", [1, 2, 50])
+def test_the_share_of_bad_cells_does_not_matter(n_bad):
+    for good, bad in ((["1.5", "2.5", "3.1"], "oops"), (["0", "1"] * 9, "#DIV/0!"), (DATES["dashes"], "never")):
+        with pytest.raises(ValueError, match=f"'{bad}' at row {len(good)}"):
+            kc.Gower()({"c": good + [bad] * n_bad})
+
+
+def test_seasons_periods_and_versions_are_no_dates():
+    for cells in (
+        ["2008-09", "2009-10", "2010-11", "2011-12"] * 3 + ["unknown"],
+        ["2009-10", "2010-11", "2011-12", "2012-13"],
+        ["2001-05", "2011-15"],
+        ["2001-05", "2006-10"],
+        ["2001-05", "2006-10", "2011-20"],
+    ):
+        close(kc.Gower()({"c": cells}), same(cells))
+    for cells in (["2023.1.1", "2023.2.0"], ["2023.1.1", "2023.1.2", "2024.1.1"]):
+        with pytest.warns(UserWarning, match="dates or times as text"):
+            k = kc.Gower().fit({"c": cells})
+        close(k({"c": [*cells, "2024.2.0"]}), np.eye(len(cells) + 1))
+    close(kc.Gower()({"c": ["2000-01", "2000-02", "2000-03"]})[0], [1, 29 / 60, 0])
+
+
+def test_an_unseen_name_does_not_clean_all_the_levels_again(monkeypatch):
+    k = kc.Gower({"c": "nominal"}).fit({"c": [f"town {n}" for n in range(500)]})
+    k({"c": ["Nowhere"]})
+    seen = []
+    monkeypatch.setattr("kcore.kernels.gower.levels.cleaned", lambda text: seen.append(text) or text)
+    close(k({"c": ["Elsewhere", "TOWN 7"]}, {"c": ["town 7"]}), [[0], [1]])
+    assert 0 < len(seen) < 10
 
 
 def test_several_bad_cells_beside_blanks():
@@ -254,6 +320,9 @@ def test_other_wrong_separators():
     for k in (kc.Gower(), kc.RBF()):
         with pytest.warns(UserWarning, match="semicolons"):
             k(with_decimal_commas)
+    for text in ("id;weight, kg;c\n1;2,5;x\n3;4,1;y\n", "id;weight, kg\n1;2,5\n3;4,1\n", "a;b,c;d\n1;2,5;x\n3;4,1;y\n"):
+        with pytest.warns(UserWarning, match="semicolons"):
+            kc.Gower()(pd.read_csv(io.StringIO(text)))
 
 
 def test_one_column_of_text_is_no_wrong_separator():
@@ -261,8 +330,16 @@ def test_one_column_of_text_is_no_wrong_separator():
         {"tags": ["a;b;c", "d;e;f"]},
         {"name, first": ["Lee, Ann", "Roe, Jo"]},
         {"full name": ["A B", "C D"]},
+        {"place of birth": ["New York City", "Salt Lake City"]},
+        {"home town name": ["New York City", "Salt Lake City"]},
+        {"street and number": ["1 Main St", "2 High St"]},
+        {"id": [1, 2], "lat;lon": ["1;2", "3;4"]},
     ):
         close(kc.Gower()(table), np.eye(2))
+    for name, cells in (("city,state", ["Austin,TX", "Reno,NV"]), ("a;b", ["1;2", "3;4"])):
+        table, k = pd.DataFrame({name: cells, "n": [1, 2]}), kc.Gower().on([name])
+        close(k(table), np.eye(2))
+        close(k.fit(table)(table), np.eye(2))
     close(kc.Gower({"a;b": "nominal"})({"a;b": ["1;2", "3;4"]}), np.eye(2))
 
 
@@ -272,6 +349,11 @@ def test_one_column_of_text_is_no_wrong_separator():
         ("decimalLongitude", "decimalLatitude"),
         ("decimallongitude", "decimallatitude"),
         ("lon1", "lat1"),
+        ("interpolated_lon", "lat"),
+        ("interpolatedLon", "lat"),
+        ("lon_relative", "lat"),
+        ("longitude", "latitude_along_track"),
+        ("latLongLon", "latLongLat"),
         ("pickupLng", "pickupLat"),
         ("INTPTLON", "INTPTLAT"),
         ("longitud", "latitud"),

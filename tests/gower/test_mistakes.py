@@ -115,7 +115,7 @@ def test_a_type_settles_dates_and_codes():
         assert_array_equal(kc.Gower({"c": "nominal"})({"c": cells}), np.eye(len(cells)))
 
 
-@pytest.mark.parametrize("marker", ["?", "", "NA", " n/a"])
+@pytest.mark.parametrize("marker", ["?", "NA", " n/a"])
 def test_numbers_with_only_gap_markers_are_an_error(marker):
     with pytest.raises(ValueError, match=r"column 'c' has .* at row 1, and seems to hold numbers as text"):
         kc.Gower()({"c": ["3101", marker, "2204"]})

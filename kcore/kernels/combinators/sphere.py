@@ -19,6 +19,7 @@ from kcore._prepare.sample import Sample
 from kcore.kernels.combinators.wrapper import InputWrapper
 
 _LONGITUDE = re.compile("lon|lng")
+_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 class OnSphere(InputWrapper):
@@ -77,7 +78,10 @@ def _on_sphere(points: Points, sample: Sample, lead: Sample, radius: float) -> S
 
 
 def _has_longitude_first(labels: Sequence[Hashable]) -> bool:
-    """Counting cancels what both names share, such as "London", and needs no boundaries between words."""
+    """Go by the words that the names don't share or, since words may be run together, by counts of their letters."""
+    left, right = ({word.lower() for word in _WORD.findall(str(label))} for label in labels)
+    if (left - right) & {"lon", "lng", "long", "longitude"} and (right - left) & {"lat", "latitude"}:
+        return True
     first, second = (str(label).lower() for label in labels)
     return len(_LONGITUDE.findall(first)) > len(_LONGITUDE.findall(second)) and first.count("lat") < second.count("lat")
 

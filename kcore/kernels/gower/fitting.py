@@ -34,7 +34,7 @@ def fit_table(
 ) -> dict[str, Any]:
     check_names("types", types, columns)
     check_names("ranges", ranges, columns)
-    if len(columns) == 1 and not sample.is_column and not types:
+    if len(columns) == 1 and not (sample.is_column or sample.is_selection or types):
         mistakes.check_separator(*next(iter(columns.items())), warn)
     fitted = {label: _fit_column(column, types.get(label), ranges.get(label)) for label, column in columns.items()}
     empty = [label for label, column in fitted.items() if column is None]

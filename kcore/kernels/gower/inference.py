@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,13 @@ from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower import mistakes
 
 _REMEDY = "Correct it, or give the column's type in types=."
-#: Among numbers or dates, words in at most this fraction of the rows are bad cells. More may be codes, as "3+" is.
-_BAD_FRACTION = 0.2
+#: More distinct numbers than this are measurements, and more distinct words than this are no stray cells.
+_FEW = 25
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/_0]+[!?]|Err:\d+")
+_FRACTION = re.compile(r"[.,]\d*[1-9]|[eE]-")
+#: A category that continues a count, as in "3+" children, grade "K" or chromosome "X".
+_RANK = re.compile(r"[A-Z]{1,2}|\d+\+")
+_VERSION = re.compile(r"\d{4}\.\d\d?\.\d")
 
 
 def exact_values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
@@ -57,41 +61,49 @@ def inferred_type(column: TypedColumn) -> str:
 
 
 def _type_of_text(column: TypedColumn, values: mistakes.Values) -> str:
-    """CSV readers leave dates as text, and a whole column of numbers too if one of its cells is bad."""
-    texts = [(code, value) for code, value in values if isinstance(value, str)]
-    if all(_is_season(text) for _, text in texts):
+    """CSV readers leave dates as text, and a whole column of numbers too if one of its cells is bad or blank."""
+    texts = {code: value for code, value in values if isinstance(value, str)}
+    dates = {code: text for code, text in texts.items() if _is_date(text)}
+    if dates and (mistakes.are_year_spans(texts.values()) or all(map(_VERSION.fullmatch, dates.values()))):
         return "nominal"
-    dates = [code for code, text in texts if _is_date(text)]
-    if len(dates) == len(values):
+    if dates and all(code in dates and (value is dates[code] or _is_date(value)) for code, value in values):
         return "numeric"
-    if _fill(column, values, dates):
+    numbers = {code: text for code, text in texts.items() if mistakes.spells_number(text)}
+    for code, text in texts.items():
+        if (dates or numbers) and _SPREADSHEET_ERROR.fullmatch(text):
+            column.refuse(code, f"which is a spreadsheet's error, among numbers or dates. {_REMEDY}")
+    strays = [(code, value) for code, value in values if code not in dates and code not in numbers]
+    words = [value for _, value in strays if not mistakes.is_gap_marker(value)]
+    if mistakes.is_mostly(column, list(dates), len(values)) and 2 * len(words) < len(dates):
         stray = next(code for code, value in values if not _is_date(value))
         column.refuse(stray, f"among dates that start with their year. {_REMEDY}")
-    # Readers take an empty cell for a gap, but a cell of spaces makes them keep the whole column as text.
-    has_spaces = any(isinstance(cell, str) and cell.isspace() for cell in column.distinct)
-    if has_spaces and all(isinstance(value, str) and number_in(value) is not None for _, value in values):
+    if not mistakes.is_mostly(column, list(numbers), len(values)):
+        return "nominal"
+    if words and not _are_bad_cells(words, list(numbers.values()), column.counts[list(numbers)].sum()):
+        return "nominal"
+    suspects = [code for code, _ in strays] or [code for code, text in numbers.items() if number_in(text) is None]
+    if not suspects and mistakes.has_blank(column) and not _are_codes(list(numbers.values())):
         return "numeric"
-    numbers = [code for code, text in texts if mistakes.spells_number(text)]
-    if _fill(column, values, numbers):
-        strays = (code for code, text in texts if not mistakes.spells_number(text))
-        unparsed = (
-            code for code, cell in enumerate(column.distinct) if isinstance(cell, str) and number_in(cell) is None
-        )
-        column.refuse(next(chain(strays, unparsed, numbers)), f"and seems to hold numbers as text. {_REMEDY}")
-    return "nominal"
+    column.refuse([*suspects, *numbers][0], f"and seems to hold numbers as text. {_REMEDY}")
 
 
-def _is_season(text: str) -> bool:
-    """Whether it names two consecutive years. Some of those, such as "2010-11", could be months."""
-    found = re.fullmatch(r"(\d{4})[-/](\d\d)", text)
-    return found is not None and (int(found[1]) + 1) % 100 == int(found[2])
+def _are_bad_cells(words: list[Any], numbers: list[str], n_rows: int) -> bool:
+    """Whether these words spoil a column of measurements, rather than being categories beside numbered ones.
 
-
-def _fill(column: TypedColumn, values: mistakes.Values, codes: list[int]) -> bool:
-    """Whether these cells fill the column, apart from marks of gaps and a few bad cells."""
-    if not mistakes.is_mostly(column, codes, len(values)):
+    Both lists hold distinct values, and the numbers fill `n_rows` rows. How often the words occur doesn't matter.
+    """
+    if len(words) >= len(numbers):
         return False
-    chosen = set(codes)
-    words = [code for code, value in values if code not in chosen and not mistakes.is_gap_marker(value)]
-    n_words, n_chosen = column.counts[words].sum(), column.counts[codes].sum()
-    return bool(n_words < n_chosen and n_words <= max(1, _BAD_FRACTION * (n_words + n_chosen)))
+    if any(map(_FRACTION.search, numbers)):
+        return True
+    are_ranks = all(text.isdecimal() and int(text) <= 2 * len(numbers) for text in numbers)
+    are_many = len(words) > min(_FEW, max(1, len(numbers) // 2))
+    if are_many or (are_ranks and all(_RANK.fullmatch(str(word)) for word in words)):
+        return False
+    return len(numbers) > _FEW or 2 * len(numbers) > n_rows
+
+
+def _are_codes(numbers: list[str]) -> bool:
+    """Whether they have leading zeros, or all have one length of four digits or more, as postcodes do."""
+    is_one_width = len(set(map(len, numbers))) == 1 and len(numbers[0]) >= 4 and all(map(str.isdecimal, numbers))
+    return is_one_width or any(re.match(r"0\d", text) for text in numbers)

@@ -48,7 +48,7 @@ def learn(side: Side, sample: Sample, kernel: Any) -> dict[str, Any]:
     columns = {label: typed_column(sample, table, label) for label in [*table, *index]}
     check_names("weights", kernel.weights, columns)
     fitted = fit_table(sample, columns, kernel.types or {}, kernel.ranges or {}, side.warn)
-    for message in warnings_about(sample.name, list(columns), named):
+    for message in warnings_about(sample.name, list(columns), named, sample.is_selection):
         side.warn(message)
     return fitted
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +41,8 @@ _GAP_MARKERS = {
 }
 _NAMES = {"Nan", "Na", "Nat"}
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
+#: A name with one of these words is a phrase, and no list of names.
+_LINKS = {"of", "and", "or", "the", "in", "at", "on", "for", "to", "per"}
 _MAKE_MISSING = (
     "replace them with None, or list them in na_values (pandas) or null_values (polars) as you read the file"
 )
@@ -53,6 +55,7 @@ _DATE = re.compile(
     rf"|({_DAY}[ -]?)?{_MONTH}[ -]?({_DAY},? )?({_YEAR}|(?<=-)\d\d))([t,]? ?{_CLOCK})?|{_CLOCK}",
     re.IGNORECASE,
 )
+_YEAR_SPAN = re.compile(r"(\d{4})[-/](\d\d)")
 
 #: The cleaned values that occur in a column, each with the code of a cell that holds it.
 Values = Sequence[tuple[int, Any]]
@@ -71,6 +74,18 @@ def is_mostly(column: TypedColumn, codes: list[int], n_values: int) -> bool:
     return bool(codes) and (2 * len(codes) >= n_values or 2 * column.counts[codes].sum() >= column.counts.sum())
 
 
+def has_blank(column: TypedColumn) -> bool:
+    return any(isinstance(cell, str) and not cell.strip() for cell in column.distinct)
+
+
+def are_year_spans(texts: Iterable[str]) -> bool:
+    """Whether those that look like months are seasons or periods, such as "2010-11" and "2011-15"."""
+    spans = [found for text in texts if (found := _YEAR_SPAN.fullmatch(text))]
+    lengths = {(int(span[2]) - int(span[1])) % 100 for span in spans}
+    are_short = bool(lengths) and 0 < min(lengths) and max(lengths) <= 10
+    return are_short and (len(lengths) == 1 or any(int(span[2]) > 12 for span in spans))
+
+
 def check_separator(label: Hashable, column: TypedColumn, warn: Callable[[str], None]) -> None:
     """Refuse a table's only column if its name and its cells are whole lines of a file. Without a name, only warn."""
     lines = [cell for cell in column.distinct[:200] if isinstance(cell, str)] if column.unit is None else []
@@ -83,14 +98,17 @@ def check_separator(label: Hashable, column: TypedColumn, warn: Callable[[str], 
         if not isinstance(label, str):
             if separator in ";\t|" and len(counts) == 1 and min(counts) > 2:
                 warn(f"{found} {remedy}")
-        elif _is_header(label, separator, counts):
+        elif _is_header(label, separator, lines, counts):
             raise ValueError(f"{found} {remedy}")
 
 
-def _is_header(label: str, separator: str, counts: set[int]) -> bool:
-    """Whether the label names the fields of lines that have these numbers of fields."""
-    if separator == " ":  # names have spaces too
-        return len(label.split()) > 2 and counts == {len(label.split())}
+def _is_header(label: str, separator: str, lines: list[str], counts: set[int]) -> bool:
+    """Whether the label names the fields of these lines, which have these numbers of fields."""
+    if separator == " ":  # names and cells have spaces too, so one of the fields must hold numbers
+        names = label.lower().split()
+        if len(names) < 3 or counts != {len(names)} or _LINKS.intersection(names):
+            return False
+        return any(all(map(spells_number, field)) for field in zip(*map(str.split, lines), strict=True))
     is_phrase = ", " in label and label.count(",") == 1
     return separator in label and max(counts) > 1 and not (separator == "," and is_phrase)
 
@@ -101,7 +119,12 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
     keep = "or give its type as 'nominal' to keep it without this warning."
     tried = texts[:: 1 + len(texts) // 200]
     dates = [code for code, text in tried if _DATE.fullmatch(text)]
-    if not is_typed and 2 * len(dates) > len(tried):
+    if len(counts) == 1 and has_blank(column):
+        return (
+            f"{column.subject} has only {column.shown(values[0][0])} and blank text, which counts as missing, so all "
+            'rows are alike in it. If a blank means "no", replace it with a word; otherwise replace it with None.'
+        )
+    if not is_typed and 2 * len(dates) > len(tried) and not are_year_spans(text for _, text in texts):
         return (
             f"{column.subject} has dates or times as text, such as {column.shown(dates[0])}. They count as categories, "
             "so consecutive days differ as much as any others. Only plain text whose cells all start with the year is "
