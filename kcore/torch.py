@@ -12,12 +12,13 @@ tensor([[ 0.7358],
         [-0.7358]])
 """
 
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import reduce
+from functools import reduce, wraps
 from itertools import compress
 from operator import getitem
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +31,7 @@ except ImportError as error:
 from kcore._kernel import base
 from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import as_part
-from kcore._kernel.saving import from_json, to_json
+from kcore._kernel.saving import fit_to_json, has_fit, with_fit_from_json
 from kcore._learning.gradients import Outer, gradients
 from kcore._migrations import migrated, stamped
 from kcore._prepare.copies import copied
@@ -40,8 +41,19 @@ __all__ = ["Kernel"]
 
 #: An argument's name and, inside a tuple of inputs such as a DirectSum takes, the positions.
 _Path = tuple[Any, ...]
-#: The key of the kernel's parameters and fit in a `state_dict`.
-_DEFINITION = "definition"
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+#: The key of the kernel's fit in a `state_dict`.
+_FIT = "kernel_fit"
+
+
+def _not_compiled(function: _Function) -> _Function:
+    """Like `torch.compiler.disable`, which takes a second to import the compiler even if nothing is compiled."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        return (torch.compiler.disable(function) if torch.compiler.is_compiling() else function)(*arguments, **options)
+
+    return cast(_Function, call)
 
 
 class Kernel(torch.nn.Module):
@@ -51,7 +63,7 @@ class Kernel(torch.nn.Module):
     It uses at most ``torch.get_num_threads()`` threads.
 
     The module keeps a copy of `kernel`, so fit the kernel first if it needs fitting. Its `state_dict` holds `theta`
-    and the rest of that kernel: its other parameters, and its fit.
+    and, if that kernel has a fit or a model, `kernel_fit`.
 
     Attributes
     ----------
@@ -62,17 +74,23 @@ class Kernel(torch.nn.Module):
 
     def __init__(self, kernel: base.Kernel) -> None:
         super().__init__()
-        self._first = copied(as_part("kernel", kernel))
+        self._keep(copied(as_part("kernel", kernel)))
         self.theta = torch.nn.Parameter(torch.tensor(kernel.theta, dtype=torch.float64))
+
+    def _keep(self, kernel: base.Kernel) -> None:
+        self._first = kernel
+        # An empty buffer gives `torch.func.functional_call` a place for each entry of the state.
+        self.register_buffer(_FIT, torch.empty(0) if has_fit(kernel) else None, persistent=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return stamped(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(migrated(type(self), state))
+        self._keep(self._first)
 
     @property
-    @torch.compiler.disable
+    @_not_compiled
     def kernel(self) -> base.Kernel:
         """A kcore kernel with the current `theta`."""
         return copied(self._current())
@@ -81,7 +99,9 @@ class Kernel(torch.nn.Module):
         theta, first = _array("theta", self.theta), self._first.theta
         # An entry that only differs by rounding keeps its exact value, which may be an integer exponent.
         is_unchanged = (theta == first.astype(theta.dtype)) | (theta == first.astype(np.float32))
-        return self._first.clone_with_theta(np.where(is_unchanged, first, theta))
+        fit = getattr(self, _FIT)
+        kernel = self._fitted_as(fit) if fit is not None and len(fit) else self._first
+        return kernel.clone_with_theta(np.where(is_unchanged, first, theta))
 
     def _apply(self, *arguments: Any, **options: Any) -> Self:
         """PyTorch converts a module here. An unchanged entry of theta is converted from its exact value."""
@@ -92,34 +112,36 @@ class Kernel(torch.nn.Module):
         return self
 
     def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        """Add the rest of the kernel. It is a tensor of bytes, since many programs expect only tensors here."""
+        """Add the fit, as bytes. They are stored as floats, since programs average the tensors of several states."""
         super()._save_to_state_dict(state, prefix, keep_vars)
-        state[prefix + _DEFINITION] = torch.frombuffer(bytearray(to_json(self._first), "ascii"), dtype=torch.uint8)
+        if has_fit(self._first):
+            packed = bytearray(zlib.compress(fit_to_json(self._first).encode(), 1))
+            state[prefix + _FIT] = torch.frombuffer(packed, dtype=torch.uint8).float()
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """A state that has only theta leaves the rest of the kernel as it is."""
-        key, errors = prefix + _DEFINITION, rest[-1]
+        """A state that has only theta leaves the fit as it is."""
+        key, errors = prefix + _FIT, rest[-1]
         if key in state:
             try:
-                self._first = self._kernel_in(state.pop(key))
+                self._keep(self._fitted_as(state.pop(key)))
             except ValueError as error:
-                errors.append(f"{key} doesn't fit {self._first!r}: {error}")
+                errors.append(f"{key} doesn't suit {self._first!r}: {error}")
                 return
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def _kernel_in(self, definition: torch.Tensor) -> base.Kernel:
-        text = definition.float().round().byte()  # a moving average of states makes floats of the bytes
-        kernel = from_json(text.numpy(force=True).tobytes().decode("ascii"), self._first)
-        if kernel.n_dims != self._first.n_dims:
-            raise ValueError(f"the saved kernel has {kernel.n_dims} entries in theta, not {self._first.n_dims}")
-        return kernel
+    def _fitted_as(self, fit: torch.Tensor) -> base.Kernel:
+        try:
+            text = zlib.decompress(fit.float().round().byte().numpy(force=True).tobytes()).decode()
+        except zlib.error:
+            raise ValueError("the saved fit is damaged, as it is by averaging states whose fits differ") from None
+        return with_fit_from_json(self._first, text)
 
-    @torch.compiler.disable
+    @_not_compiled
     def forward(self, X: Any, Y: Any = None) -> torch.Tensor:
         """Return the matrix `kernel(X, Y)` or, without Y, the Gram matrix of X."""
         return self._evaluated({"X": X, "Y": Y})
 
-    @torch.compiler.disable
+    @_not_compiled
     def product(self, X: Any, Y: Any, V: Any) -> torch.Tensor:
         """Return `kernel(X, Y) @ V` for a vector or matrix V, without storing the kernel matrix.
 
@@ -181,7 +203,7 @@ class _Evaluation(torch.autograd.Function):
             return torch.from_numpy(operator @ V)
 
     @staticmethod
-    @torch.compiler.disable
+    @_not_compiled
     def backward(context: Any, output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         call, tensors, adjoint = context.call, context.saved_tensors, _array("a gradient", output)
         needed = list(compress(call.paths, context.needs_input_grad[1:]))

@@ -1,7 +1,7 @@
-"""A kernel's parameters and fit as JSON, for files that are opened without trusting them as a pickle is trusted.
+"""A kernel's fit as JSON, for files that are opened without trusting them as a pickle is trusted.
 
-The text holds data, and only descriptions of classes, functions and other objects. Reading it imports nothing: it
-takes those from a template, which is a kernel that was built by the same code.
+The text holds data, and only descriptions of classes, functions and other objects. Reading it looks up no names:
+those come from the kernel that it is read into, which was built by the same expression.
 """
 
 import base64
@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._kernel.parametrized import Parametrized
 from kcore._prepare.models import is_model
 
 _ATOMS = bool, int, float, str, type(None)
@@ -22,15 +21,37 @@ _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, by
 _RANGES = {"slice": slice, "range": range}
 
 
-def to_json(kernel: Any) -> str:
-    return json.dumps(_Writer().written(kernel), separators=(",", ":"))
+def has_fit(kernel: Any) -> bool:
+    """Whether any part of the kernel has a fit or a model."""
+    return bool(_fits(kernel))
 
 
-def from_json(text: str, template: Any) -> Any:
-    """The kernel that was written. Raises a ValueError if the template lacks an object that it needs."""
-    writer = _Writer()
-    writer.written(template)
-    return _read(json.loads(text), writer.objects)
+def fit_to_json(kernel: Any) -> str:
+    return json.dumps(_Writer().written(_fits(kernel)), separators=(",", ":"))
+
+
+def with_fit_from_json(kernel: Any, text: str) -> Any:
+    """A copy of the kernel with the fit that was written. Raises a ValueError if it lacks a part or an object."""
+    writer, kernel = _Writer(), kernel._copy()
+    writer.written(_fits(kernel))
+    kernel._discard_fit()
+    parts = {(prefix, type(part).__name__): part for prefix, part in kernel._walk()}
+    for (prefix, name), fit in _read(json.loads(text), writer.objects).items():
+        if (prefix, name) not in parts:
+            raise ValueError(f"the saved kernel has a fitted {name}, which this one lacks in that place")
+        vars(parts[prefix, name]).update(fit)
+    return kernel
+
+
+def _fits(kernel: Any) -> dict[tuple[str, str], dict[str, Any]]:
+    """By each part's place and class: its fit with the parameters that shape it, and its model."""
+    fits = {}
+    for prefix, part in kernel._walk():
+        shaping = [name for name, parameter in part._parameters.items() if parameter.shapes_fit]
+        names = {"_fitted", "model", "alphabet", *shaping}
+        if part._fitted is not None or is_model(vars(part).get("model")):
+            fits[prefix, type(part).__name__] = {name: value for name, value in vars(part).items() if name in names}
+    return fits
 
 
 class _Writer:
@@ -52,9 +73,11 @@ class _Writer:
             return ["dict", *(self.written(item, is_in_model) for item in value.items())]
         if hasattr(kind, "__array__") and not hasattr(kind, "columns"):
             return self._array(np.asarray(value), is_in_model)
-        is_kernel = isinstance(value, Parametrized)
-        if is_kernel or (hasattr(value, "__dict__") and not callable(value) and (is_in_model or is_model(value))):
-            state = self.written(value.__getstate__() or {}, not is_kernel)
+        if kind.__name__ == "Interval" and hasattr(value, "closed"):  # a level that pandas.cut has made
+            ends = np.array([getattr(end, "asm8", end) for end in (value.left, value.right)])
+            return ["interval", self.written(ends), value.closed, getattr(value.left, "tz", None) is not None]
+        if hasattr(value, "__dict__") and not callable(value) and (is_in_model or is_model(value)):
+            state = self.written(value.__getstate__() or {}, True)
             return ["instance", self._described(kind, f"the class {kind.__name__}"), state]
         return self._described(value, kind.__name__ if is_in_model else _description(value), is_in_model)
 
@@ -75,10 +98,6 @@ def _description(value: Any) -> str:
     name = type(value).__name__
     if callable(value):
         return f"the function {getattr(value, '__name__', name)}"
-    if sparse.issparse(value):
-        return f"a {name} of {value.toarray().tolist()}"
-    if hasattr(value, "columns"):
-        return f"a {name} of {list(value.columns)}: {np.asarray(value).tolist()}"
     return f"a {name}" if " at 0x" in (text := repr(value)) else text
 
 
@@ -93,6 +112,10 @@ def _read(written: Any, objects: dict[str, list[Any]]) -> Any:
             return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)[()]
         case "objects", cells, shape:
             return np.fromiter(cells, object, len(cells)).reshape(shape)
+        case "interval", ends, closed, is_zoned:
+            import pandas as pd
+
+            return pd.Interval(*(pd.to_datetime(ends, utc=True) if is_zoned else pd.Index(ends)), closed=closed)
         case "instance", kind, state:
             instance = object.__new__(kind)
             getattr(instance, "__setstate__", vars(instance).update)(state)

@@ -43,6 +43,11 @@ def markov(seed):
     return CategoricalHMM(2, n_iter=2, random_state=seed).fit(np.random.default_rng(seed).integers(3, size=(50, 1)))
 
 
+def cut(cells):
+    saved, other = (pd.DataFrame({"bin": pd.cut(cells, n)}) for n in (3, 2))
+    return kc.Gower().fit(saved), kc.Gower({"bin": "nominal"}).fit(other), saved
+
+
 TABLE, OTHER_TABLE = table(1, ["Oslo", "Lima", "Oslo"]), table(50, ["Rome", "Oslo", "Lima"])
 #: The kernel that is saved, the one that it is loaded into, and input.
 DIFFERENT = {
@@ -51,13 +56,14 @@ DIFFERENT = {
     "Fisher": lambda: (kc.Fisher(mixture(X)).fit(X), kc.Fisher(mixture(3 * X)).fit(3 * X), X),
     "Gaussian": lambda: (*(kc.Fisher(multivariate_normal([s, 0], [[s, 0.5], [0.5, 2]])).fit(X) for s in (1, 4)), X),
     "Markov": lambda: (kc.Marginalized(markov(0)), kc.Marginalized(markov(1)), [[0, 1, 2], [2, 2]]),
-    "not learned": lambda: (kc.Matern(nu=np.inf) * kc.Polynomial(2), kc.Matern(nu=0.5) * kc.Polynomial(3), X),
-    "fixed": lambda: (*(kc.RBF(np.array([g, 1])).with_bounds(gamma="fixed") for g in (0.1, 3)), X),
-    "origin": lambda: (kc.RBF().on(slice(1, 2)).centered_at(X[0]), kc.RBF().on(slice(1)).centered_at(X[1]), X),
-    "functions": lambda: (
-        *(kc.Custom(lambda A, B: A @ B.T) ** n + kc.Radial(lambda r: np.exp(-r)) for n in (2, 3)),
-        X,
+    "order": lambda: (
+        *(kc.RBF([1, 0.01]).fit(pd.DataFrame(X, columns=[*c])) for c in ("ba", "ab")),
+        {"a": X[0], "b": X[1]},
     ),
+    "cut": lambda: cut(np.array([1, 5, 9])),
+    "cut dates": lambda: cut(TABLE.day),
+    "cut instants": lambda: cut(TABLE.day.dt.tz_localize("Europe/Oslo")),
+    "cut durations": lambda: cut(TABLE.day - TABLE.day[0]),
 }
 
 
@@ -92,10 +98,9 @@ def test_levels_that_are_objects_come_from_the_modules_own_kernel():
 @pytest.mark.parametrize(
     ("saved", "other", "message"),
     [
-        (kc.RBF(2), kc.Matern(), "has the class RBF"),
-        (kc.RBF([1, 2]), kc.RBF(1), "2 entries in theta"),
-        (kc.Radial(np.cos, length_scale=2), kc.Radial(np.sinc), "has the function cos"),
-        (*(kc.RBF(g).centered_at(pd.DataFrame({"a": [g]})) for g in (2, 3)), "has a DataFrame"),
+        (kc.Gower().fit(TABLE), kc.Gower().on(["age"]), "has a fitted Gower"),
+        (kc.Marginalized(mixture(X)), kc.Marginalized(markov(0)), "has the class GaussianMixture"),
+        (kc.RBF([1, 2]), kc.RBF(1), "size mismatch"),
     ],
 )
 def test_the_state_of_another_kernel_is_refused_and_changes_nothing(saved, other, message):
@@ -113,12 +118,41 @@ def test_a_state_of_theta_alone_loads():
         module.load_state_dict({})
 
 
-def test_a_state_holds_only_tensors():
+def moving_average(states):
+    for name, tensor in states[0].items():
+        tensor.mul_(1 / 3).add_(states[1][name], alpha=1 / 3).add_(states[2][name], alpha=1 / 3)
+    return states[0]
+
+
+@pytest.mark.parametrize("rest", [kc.Linear().on(["age"]), kc.Gower().fit(TABLE)], ids=["unfitted", "fitted"])
+@pytest.mark.parametrize(
+    "average",
+    [
+        lambda states: {name: sum(state[name] for state in states) / 3 for name in states[0]},
+        lambda states: {name: torch.stack([state[name] for state in states]).mean(0) for name in states[0]},
+        moving_average,
+    ],
+)
+def test_states_can_be_averaged(average, rest):
+    modules = [Kernel(kc.RBF(gamma).on(["age"]) + rest) for gamma in (1.0, 2.5, 0.05)]
+    modules[0].load_state_dict(average([module.state_dict() for module in modules]))
+    assert_allclose(values(modules[0], TABLE), kc.RBF(0.5)(TABLE[["age"]]) + rest(TABLE))
+
+
+def test_an_average_of_different_fits_is_refused():
+    modules = [Kernel(kc.Gower().fit({"c": [0, top]})) for top in (1, 3)]
+    first, second = (module.state_dict() for module in modules)
+    with pytest.raises(RuntimeError, match=r"fits differ|size of tensor"):
+        modules[0].load_state_dict({name: (first[name] + second[name]) / 2 for name in first})
+
+
+def test_a_functional_call_takes_a_state():
     module = Kernel(kc.RBF(2))
-    state = module.state_dict()
-    assert_close(torch.func.functional_call(module, state, (X,)), module(X))
-    module.load_state_dict({name: 0.9 * each.clone() + 0.1 * each for name, each in state.items()})
-    assert module.kernel.gamma == pytest.approx(2)
+    assert list(module.state_dict()) == ["theta"]
+    assert_close(torch.func.functional_call(module, module.state_dict(), (X,), strict=True), module(X))
+    saved, other = (Kernel(2 * kc.Gower().fit(each)) for each in (TABLE, OTHER_TABLE))
+    assert_close(torch.func.functional_call(other, saved.state_dict(), (TABLE,), strict=True), saved(TABLE))
+    assert_close(torch.optim.swa_utils.AveragedModel(saved, use_buffers=True)(TABLE), saved(TABLE))
 
 
 def test_the_module_owns_its_kernel():
@@ -142,7 +176,7 @@ def test_a_round_trip_through_a_narrow_type_keeps_a_whole_exponent(dtype):
 
 
 def test_a_float32_state_keeps_unchanged_parameters_exact_and_changed_ones_changed():
-    source, target = Kernel(kc.RBF([3, 7])), Kernel(kc.RBF([1, 1]))
+    source, target = Kernel(kc.RBF([3, 7])), Kernel(kc.RBF([3, 1]))
     source.theta.data[1] = 0.5
     target.load_state_dict(source.float().state_dict())
     assert list(target.kernel.gamma) == list(source.double().kernel.gamma) == [3, np.exp(0.5)]
