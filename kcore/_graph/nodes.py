@@ -151,6 +151,10 @@ class Defined(Node):
         self.inputs, self.definition = (value,), definition
 
 
+class Split(Defined):
+    """A distance between long integers, from their parts. Its `definition` is the leaf, which a search can use."""
+
+
 class Rescalable(Node):
     """A node with a second form, f(x) k(x, y) f(y) for some f > 0, that stays in range when it is normalised."""
 

@@ -11,7 +11,7 @@ from kcore._core.codes import Op
 from kcore._graph import ops, terms
 from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
-from kcore._graph.nodes import Fading, Leaf, Node, Operation, Ordered, running_order
+from kcore._graph.nodes import Fading, Leaf, Node, Operation, Ordered, Split, running_order
 
 _NEVER_NEGATIVE = {terms.SQUARED, terms.SCALED, terms.ABSOLUTE, terms.POWERED, terms.CHI2, terms.DIVERGENCE}
 _NEVER_NEGATIVE |= {terms.GAUSSIAN, terms.HINGE_PRODUCT}
@@ -59,6 +59,9 @@ def _trend(root: Node) -> _Trend:
             found = _of_operation(node, [trends[source] for source in node.inputs])
         elif isinstance(node, Fading) and node.is_steady:
             found = _trend(node.distance).times(-1).never_negative()
+        elif isinstance(node, Split):
+            own = _trend(node.definition)  # a search has a way with a plain distance in long double, but with no other
+            found = own if getattr(own.base, "term", None) in terms.DISTANCES else own._replace(base=node)
         elif isinstance(node, Ordered):
             found = _trend(node.keys).times(-1)
         trends[node] = found or _Trend(node, 1, _is_never_negative(node, [trends[each] for each in node.inputs]))
@@ -66,7 +69,8 @@ def _trend(root: Node) -> _Trend:
 
 
 def _without_alias(node: Node) -> Node | None:
-    return node.inputs[0] if node.kind == "alias" and node.inputs and not isinstance(node, Fading | Ordered) else None
+    is_plain = node.kind == "alias" and not isinstance(node, Fading | Ordered | Split)
+    return node.inputs[0] if is_plain and node.inputs else None
 
 
 def _of_operation(node: Operation, inputs: list[_Trend]) -> _Trend | None:

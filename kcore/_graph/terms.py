@@ -225,4 +225,6 @@ OVERLAP = Term("OVERLAP", "twos", weights=1)
 # any other term, which the leaf holds as a graph
 INTERPRETED = Term("INTERPRETED", "own loop", float32_features=0)
 
+#: A tree can search by these.
+DISTANCES = SQUARED, SCALED, ABSOLUTE
 TERMS = [value for value in list(globals().values()) if isinstance(value, Term)]

@@ -15,13 +15,14 @@ from kcore._graph.graph import Graph
 from kcore._graph.nodes import WINDOW, Block, Evaluator, Fading, Index, Node, Ordered
 from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.ranking import depth_of, ranking
+from kcore._graph.splitting import with_split_columns
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import inputs_on
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
-from kcore._prepare.long_integers import rounding_errors
+from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.numbers import Source
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
@@ -61,6 +62,9 @@ class VectorKernel(Kernel):
         formula = self._formula_for(inputs, vectors)
         if vectors.is_sparse and not self._takes_sparse():
             return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.slots(self))
+        errors = inputs.rounding_errors() or ()
+        if any(errors) and vectors.x is inputs.vectors().x and not vectors.are_moving:
+            return with_split_columns(formula(vectors), vectors, np.flatnonzero(errors).tolist())
         return formula(vectors)
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
@@ -74,7 +78,7 @@ class VectorKernel(Kernel):
     def _checked(self, inputs: Inputs) -> Vectors:
         vectors = inputs.vectors()
         if (errors := inputs.rounding_errors()) is not None and self._tolerates(errors):
-            vectors = vectors.through(_rounded)  # long double is many times slower, and has no trees
+            vectors = vectors.through(_rounded)  # exact differences take longer
         if type(self)._check_domain is VectorKernel._check_domain:
             return vectors
         sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
@@ -141,7 +145,7 @@ def _in_domain(points: Points, sample: Sample, lead: Sample, kernel: VectorKerne
 
 @pulled_back_by(unchanged)
 def _rounded(points: Points) -> Points:
-    return Points(points.values.astype(np.float64))
+    return rounded_points(points)
 
 
 def is_uniform(value: Any) -> bool:
@@ -157,7 +161,7 @@ def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> 
 
 def _in_float64(region: Region) -> Region:
     """Searches run in float64, so round the points, and widen the region by as much as that can move a pair."""
-    rounded = {points: points.remembered("rounded", 0, partial(_rounded, points)) for points in region.points}
+    rounded = {points: rounded_points(points) for points in region.points}
     x, y = map(rounded.__getitem__, region.points)
     errors = sum(map(rounding_errors, region.points))
     slopes = region.slopes / (1 + float(np.linalg.norm(errors * region.slopes)))

@@ -83,6 +83,12 @@ def shifted(source: Source, data: Any, table: Table | None, points: Points, orig
     return Points(values)
 
 
+def rounded_points(points: Points) -> Points:
+    """Dense points in float64. They are kept if the originals are."""
+    rounded = points.remembered("rounded", 0, lambda: Points(points.values.astype(np.float64)))
+    return rounded if points.kept is None else rounded.keeping()
+
+
 def rounding_errors(points: Points) -> np.ndarray:
     """For each feature of dense points, a bound on the change that converting them to float64 makes."""
 

@@ -142,8 +142,10 @@ def _floats(source: Source, array: np.ndarray, first_column: int = 0) -> np.ndar
         array = np.asarray(array)
     is_beyond_float64 = array.dtype.char == "g" and np.abs(array).max(initial=0) > np.finfo(np.float64).max
     if array.dtype.kind in "OUST" or is_beyond_float64:
-        for (row, column), cell in np.ndenumerate(array):
-            _check_cell(source, cell, row, first_column + column)
+        # Columns of floats need no check, as beside a column of long integers.
+        columns = [index for index, cells in enumerate(array.T) if set(map(type, cells)) != {float}]
+        for (row, index), cell in np.ndenumerate(array[:, columns]):
+            _check_cell(source, cell, row, first_column + columns[index])
     values: np.ndarray = np.ascontiguousarray(array, _float_type(source, array.dtype))
     return values if values.flags.aligned else values.copy()
 

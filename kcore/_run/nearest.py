@@ -2,7 +2,7 @@
 
 import math
 import sys
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +11,23 @@ from kcore._core.native import NearestByTree, Program, Tree, max_sorted, offer_a
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import ALL, Index, Leaf, Node
-from kcore._graph.terms import ABSOLUTE, SCALED, SQUARED
+from kcore._graph.terms import ABSOLUTE, DISTANCES, SQUARED
+from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
+from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
 from kcore._run import driver, pairs, search
 from kcore._run.driver import Part, Sink
 from kcore._run.plan import Plan, count_of
 from kcore._threads import get_num_threads
 
-_DISTANCES = SQUARED, SCALED, ABSOLUTE
 #: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
 _SLACK = 1e-3
 #: With fewer features than this, recomputing those distances would take as long as the dot products save.
 _WIDE = 32
 _EMPTY = np.iinfo(np.int64).max
+#: The most candidates that are ranked at a time.
+_CANDIDATES = 1 << 21
 
 
 class Among(NamedTuple):
@@ -58,12 +61,58 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
     if not n_rows:
         return np.empty((0, count)), np.empty((0, count), np.int64)
     plan = _plan_for(whole, keys)
+    if (rounded := _on_rounded_points(plan)) is not None:
+        return _among_long_integers(plan, rounded, count, among)
     for level in driver.levels(plan):
         found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
         has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
         if not (has_overflowed or _has_underflowed(plan, level, among, found, columns)):
             break
     return found, columns
+
+
+def _on_rounded_points(plan: Plan) -> Plan | None:
+    """The plan in float64, if its keys are one distance, and only long integers keep it in long double."""
+    (leaf,) = plan.outputs
+    if plan.precision < precision.EXTENDED or plan.is_sparse or not (isinstance(leaf, Leaf) and leaf.term in DISTANCES):
+        return None
+    if leaf.numbers is not None and leaf.numbers.min() < 0:
+        return None
+    x, y = map(cache(rounded_points), plan.operands[0])
+    rounded = _plan_for(plan, Vectors(x, y, x.n_features).leaf(leaf.term, leaf.numbers))
+    return rounded if rounded.precision_for_small_values() <= precision.DOUBLE else None
+
+
+def _among_long_integers(plan: Plan, rounded: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray]:
+    """Find candidates among the rounded points, and rank them exactly.
+
+    A row is settled once its last candidate is further than its neighbours by more than rounding can explain. The
+    other rows try again with more candidates or, if they would need very many, with a scan in long double.
+    """
+    (leaf,), exact = plan.outputs, among.of(plan).in_float64()
+    assert isinstance(leaf, Leaf)
+    errors = sum(map(rounding_errors, plan.operands[0])) * (1 if leaf.numbers is None else leaf.numbers)
+    margin, power = 2 * np.sum(errors), 1 if leaf.term is ABSOLUTE else 0.5
+    (n_rows, n_columns), rough = exact.shape, among.of(_at_level(rounded, precision.DOUBLE))
+    keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
+    unsettled, size = np.arange(n_rows), count + 3
+    while len(unsettled):
+        is_scan = size > count + 3 and 50 * size > n_columns
+        size, is_settled = min(count + 1 if is_scan else size, n_columns), np.ones(n_rows, bool)
+        for rows in np.array_split(unsettled, math.ceil(len(unsettled) * size / _CANDIDATES)):
+            part = (exact if is_scan else rough).take(rows, ALL)
+            limits = None if among.limits is None else among.limits[rows]
+            found = _search(part, size, Among(limits=limits))[1]
+            is_real, own = found < n_columns, np.broadcast_to(rows[:, None], found.shape)
+            values = np.full(found.shape, np.inf)
+            values[is_real] = pairs.at_pairs(exact, own[is_real], found[is_real], warns=False)[0]
+            furthest = values[:, -1] ** power
+            values[(found == own) & among.skips_own] = np.inf
+            keys[rows], columns[rows] = _in_order(values, found, count, is_sorted=False)
+            is_settled[rows] = keys[rows, -1] ** power + margin < furthest * (1 - 1e-12)
+        unsettled = unsettled[:0] if is_scan or size == n_columns else np.flatnonzero(~is_settled)
+        size *= 4
+    return keys, columns
 
 
 def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, columns: np.ndarray) -> bool:
@@ -84,7 +133,7 @@ def _plan_for(whole: Plan, keys: Node) -> Plan:
     core recomputes for close calls.
     """
     graph = Graph([keys])
-    if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in _DISTANCES:
+    if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in DISTANCES:
         if leaf.numbers is not None and leaf.numbers.min() == leaf.numbers.max() > 0:  # equal weights only add rounding
             leaf = leaf.vectors.leaf(ABSOLUTE, 1.0) if leaf.term is ABSOLUTE else leaf.vectors.leaf(SQUARED)
         graph = Graph([leaf.but(sensitivity=1, is_exact=False, keeps_small_values=False)])
@@ -151,9 +200,11 @@ class _Shortlists(Sink):
 def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
     """The lists, if a tree finds them sooner than a scan would."""
     (leaf,), n_rows = plan.outputs, plan.shape[0]
-    if not isinstance(leaf, Leaf) or leaf.term not in _DISTANCES or plan.is_sparse:
+    if not isinstance(leaf, Leaf) or leaf.term not in DISTANCES or plan.is_sparse:
         return None
     x, y = plan.operands[0]
+    if np.longdouble in (x.values.dtype.type, y.values.dtype.type):  # a tree would round them
+        return None
     slopes, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
     if not budget or slopes.min() < 0 or max(plan.shape) > search.TREE_POINTS:
         return None

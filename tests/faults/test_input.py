@@ -14,10 +14,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import kcore as kc
+from kcore._graph import precision
 from kcore._kernel.calls import Call, complete_fit
 from kcore._kernel.compiler import Compiler
-from kcore._run import search
-from kcore.pairwise import laplacian_kernel, pairwise_kernels, rbf_kernel
+from kcore._kernel.neighbors import Search
+from kcore._run import nearest, search
+from kcore.pairwise import laplacian_kernel, pairwise_distances_argmin, pairwise_kernels, rbf_kernel
 from kcore.sklearn import SVR, GaussianProcessRegressor, KernelRidge
 from tests.support.cases import ON_ARRAYS, each
 
@@ -205,14 +207,48 @@ def test_long_integers_in_distant_clusters(starts, monkeypatch):
 
 
 @needs_long_double
-@pytest.mark.parametrize(("length_scale", "dtype"), [(1e15, np.float64), (1e13, np.float64), (1e11, np.longdouble)])
-def test_long_double_is_used_only_where_the_kernel_needs_it(length_scale, dtype):
+@pytest.mark.parametrize(("length_scale", "width"), [(1e15, 1), (1e13, 1), (1e11, 2)])
+def test_a_column_is_split_only_where_the_kernel_needs_it(length_scale, width):
     rng = np.random.default_rng(0)
     times = NOW + rng.integers(0, 3 * 10**16, (20, 1)) + rng.integers(0, length_scale, (20, 5))
     X, k = times.reshape(-1, 1), kc.Matern(length_scale=length_scale, nu=0.5)
-    assert [x.values.dtype for _, x, _ in Call.of(k, X).plan().leaves()] == [dtype]
+    assert [(x.values.dtype, x.n_features) for _, x, _ in Call.of(k, X).plan().leaves()] == [(np.float64, width)]
     close(k(X), np.exp(-abs(X - X.T) / length_scale))
     close(kc.Triangular(length_scale).sparse(X).toarray(), (1 - abs(X - X.T) / length_scale).clip(min=0))
+
+
+@needs_long_double
+@each([case for case in ON_ARRAYS if case.kernel(2).is_stationary() and "sphere" not in case.name])
+def test_every_stationary_kernel_and_its_gradients_on_a_split_column(case):
+    k, steps = case.kernel(2), np.array([[0, 0], [1, 0], [1, 2], [3, 1]])
+    X = np.vstack([steps + np.array([0, NOW]), [[0, NOW + 10**17 + 5]]])
+    close(k(X, X[1:])[:4, :3], k(steps, steps[1:]))
+    W = np.arange(16.0).reshape(4, 4)
+    for wrt in ("theta", "X"):
+        close(
+            kc.contract_gradient(k, np.pad(W, (0, 1)), X, wrt=wrt)[:4], kc.contract_gradient(k, W, steps, wrt=wrt)[:4]
+        )
+
+
+@needs_long_double
+@pytest.mark.parametrize("burst", [1, 6, 40, 500])
+def test_the_nearest_of_long_integers(burst, monkeypatch):
+    rng = np.random.default_rng(0)
+    times = NOW + rng.integers(0, 10**18, (2000 // burst, 1)) + rng.integers(0, 90, (2000 // burst, burst))
+    X, gaps, scanned = times.reshape(-1, 1), abs(times.reshape(-1, 1) - times.ravel()), []
+    search_in = nearest._search
+    monkeypatch.setattr(
+        nearest, "_search", lambda plan, *rest: scanned.append(plan.precision) or search_in(plan, *rest)
+    )
+    assert_array_equal(pairwise_distances_argmin(X, X[::2]), gaps[:, ::2].argmin(axis=1))
+    limits = np.arange(3, len(X))
+    found = Search(Call.of(kc.Matern(nu=0.5), X)).nearest(3, nearest.Among(limits, limits=limits))
+    earlier = np.where(np.tri(len(X), k=-1, dtype=bool), gaps, 2**62)[3:]
+    close(np.take_along_axis(earlier, found, 1), np.sort(earlier, axis=1)[:, :3])
+    np.fill_diagonal(gaps, 2**62)
+    expected = gaps.argsort(axis=1, kind="stable")[:, :3]
+    assert_array_equal(kc.Matern(length_scale=3600e9).nearest(X, neighbors=3).indices, expected)
+    assert burst > 6 or set(scanned) == {precision.DOUBLE}
 
 
 def test_a_warning_remains_where_no_type_holds_the_differences():
@@ -250,6 +286,13 @@ def test_labels_under_another_name():
     renamed = [molecule("element", "bond")]
     close(kc.RandomWalk(vertex_label="element", edge_label="bond")(renamed), kc.RandomWalk()([molecule()]))
     close(kc.RandomWalk(vertex_label=None, edge_label=None)(renamed), kc.RandomWalk()([nx.path_graph(3)]))
+
+
+@pytest.mark.parametrize("graph", [nx.karate_club_graph(), nx.davis_southern_women_graph()])
+def test_the_warning_about_labels_says_how_to_silence_it(graph):
+    with pytest.warns(UserWarning, match="pass vertex_label=None to ignore them without this warning"):
+        expected = kc.RandomWalk(1e-4)([graph])
+    close(kc.RandomWalk(1e-4, vertex_label=None)([graph]), expected)
 
 
 def test_weights_positions_and_further_attributes_are_no_labels():

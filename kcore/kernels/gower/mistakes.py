@@ -82,7 +82,7 @@ def are_year_spans(texts: Iterable[str]) -> bool:
     """Whether those that look like months are seasons or periods, such as "2010-11" and "2011-15"."""
     spans = [found for text in texts if (found := _YEAR_SPAN.fullmatch(text))]
     lengths = {(int(span[2]) - int(span[1])) % 100 for span in spans}
-    are_short = bool(lengths) and 0 < min(lengths) and max(lengths) <= 10
+    are_short = bool(lengths) and min(lengths) > 0 and max(lengths) <= 10
     return are_short and (len(lengths) == 1 or any(int(span[2]) > 12 for span in spans))
 
 
