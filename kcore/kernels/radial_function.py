@@ -30,6 +30,8 @@ from kcore.kernels.profile import Profile, multiples, round_numbers
 
 #: The arguments of one call of the user's function, and the values that it returned.
 _Sample = tuple[np.ndarray, np.ndarray]
+#: From this many pairs on, a table repays its checks even for a function that can be traced.
+_MANY_PAIRS = 1 << 20
 
 
 class Radial(VectorKernel):
@@ -85,9 +87,8 @@ class Radial(VectorKernel):
     def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
         routes = _Routes(Profile(self.function, bool(self.compact)), vectors, length_scale)
         # A small matrix takes less time than tracing, but only a trace has exact derivatives.
-        needs_slope = bool(length_scale.rates or vectors.are_moving)
-        value = Decision(routes.choose, routes.direct(needs_slope), (vectors.x, vectors.y))
-        return Fading(value.but(least_pairs=1 if needs_slope else LEAST_PAIRS), routes.distance, is_steady=False)
+        value = Decision(routes.choose, routes.direct(), (vectors.x, vectors.y))
+        return Fading(value.but(least_pairs=1 if routes.needs_slope else LEAST_PAIRS), routes.distance, is_steady=False)
 
 
 class _Routes:
@@ -99,6 +100,7 @@ class _Routes:
 
     def __init__(self, profile: Profile, vectors: Vectors, length_scale: Amount) -> None:
         self.profile, self.vectors, self.length_scale = profile, vectors, length_scale
+        self.needs_slope = bool(length_scale.rates or vectors.are_moving)
         self.is_weighted = not (length_scale.is_scalar and is_moderate(length_scale))
         # The distance is sqrt(exact) / unit. It is divided as in NumPy, so that a lag of 210 / 7 is exactly 30.
         self.unit = Amount(1) if self.is_weighted else length_scale
@@ -118,8 +120,10 @@ class _Routes:
         """The factor that turns a leaf into the squared distance."""
         return reciprocals(self.unit * self.unit)
 
-    def direct(self, needs_slope: bool) -> Node:
-        slope = ops.over(sides.in_python(self.profile.slopes, self.distance), self.distance) if needs_slope else None
+    def direct(self) -> Node:
+        slope = None
+        if self.needs_slope:
+            slope = ops.over(sides.in_python(self.profile.slopes, self.distance), self.distance)
         return sides.in_python(self.profile.checked, self.distance, slope)
 
     @np.errstate(all="ignore")
@@ -127,17 +131,18 @@ class _Routes:
         reach = math.nextafter(1, 0) if self.profile.is_compact else math.sqrt(farthest(x, y, self.quick, self.factor))
         if not reach < 1e100:
             return None
+        traced, wants_table = None, pair.n_pairs >= LEAST_PAIRS
         with suppress(Exception):
-            if traced := self._traced(reach):
-                return traced
-        if pair.n_pairs >= LEAST_PAIRS:
+            trace = TracedProfile(self.profile.function, self.unit)
+            if traced := self._traced(trace, reach):
+                wants_table = pair.n_pairs >= _MANY_PAIRS and not self.needs_slope and trace.suits_a_table()
+        if wants_table:
             with suppress(Exception):
-                return self._tabulated(pair, x, y, reach)
-        return None
+                return self._tabulated(pair, x, y, reach, may_hide_features=not traced) or traced
+        return traced
 
-    def _traced(self, reach: float) -> Node | None:
-        """It raises if the function can't be traced."""
-        trace, distances = TracedProfile(self.profile.function, self.unit), round_numbers(reach)
+    def _traced(self, trace: TracedProfile, reach: float) -> Node | None:
+        distances = round_numbers(reach)
         values = self.profile.checked(distances)
         sizes = np.maximum(size_of(values[0], values), abs(values))
         errors = abs(trace(distances[::16]) - values[::16]) / sizes[::16]
@@ -149,11 +154,11 @@ class _Routes:
         leaf = self.exact if has_jump else self.quick.but(sensitivity=slopes.max(initial=1))
         return trace.lowered(leaf, self.profile.is_compact)
 
-    def _tabulated(self, pair: Pair, x: Points, y: Points, reach: float) -> Node | None:
+    def _tabulated(self, pair: Pair, x: Points, y: Points, reach: float, may_hide_features: bool) -> Node | None:
         table = _table(self.profile, 2 * math.ceil(math.log2(1 if self.profile.is_compact else max(1, 1.001 * reach))))
         if table is None or not can_serve(table, x, y, self.quick, self.factor):
             return None
-        distances = self._own_distances(pair, reach)
+        distances = self._own_distances(pair, reach) if may_hide_features else round_numbers(reach)
         (found,) = sides.elementwise(lambda s: ops.piecewise(s, table.rows))(distances * distances)
         if not table.has_values(found, self.profile.checked(distances)):
             return None

@@ -5,14 +5,16 @@ are computed again in float64, as half the squared chord between the rows scaled
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from kcore._graph import precision
 from kcore._graph.encodings import SAMPLE
-from kcore._graph.nodes import Index
+from kcore._graph.nodes import ALL, Index
 from kcore._graph.ranking import ranking
 from kcore._kernel.inputs import points_of
+from kcore._prepare.support import sample_indices
 from kcore._run import dense, nearest, pairs
 from kcore._run.plan import Plan
 from kcore._run.side_by_side import side_by_side
@@ -22,12 +24,16 @@ from kcore.pairwise import _metrics as metrics
 #: Distances below this are computed again. Larger ones keep about four digits in float32, and nine in float64.
 _SMALL = {"f": 1e-3, "d": 1e-6}
 _WINDOW = 2048
+#: A matrix with this many pairs is sampled first, to see if this fraction of its distances is small.
+_MANY_PAIRS, _MANY_SMALL = 1 << 19, 0.001
 #: One pair by itself takes about as long as this many in a matrix.
 _COST_OF_A_PAIR = 30
 
 
 def matrix(plan: Plan) -> np.ndarray:
     """The distances of a plan of `CosineDistance`."""
+    if _is_quicker_by_chords(plan):
+        return dense.dense(_chords(plan, ALL, ALL, plan.symmetric).but(dtype=plan.dtype))
     distances, (n_rows, n_columns) = metrics.matrix(plan), plan.shape
 
     def refine(_: int, corner: tuple[int, int]) -> None:
@@ -45,6 +51,18 @@ def matrix(plan: Plan) -> np.ndarray:
     if plan.symmetric:
         np.fill_diagonal(distances, 0)
     return distances
+
+
+def _is_quicker_by_chords(plan: Plan) -> bool:
+    """Whether a sample has so many small distances that all should come from chords, and chords would be right."""
+    if plan.is_sparse or plan.shape[0] * plan.shape[1] < _MANY_PAIRS:
+        return False
+    rows, columns = (sample_indices(n, 64, seed) for seed, n in enumerate(plan.shape))
+    is_small = (dense.dense(plan.take(rows, columns)) < _SMALL[plan.dtype.char]) & (rows[:, None] != columns)
+    if is_small.mean() < _MANY_SMALL:
+        return False
+    # Chords are wrong for a row of zeros. For rows that share no feature they are 1 only once rounded to float32.
+    return all((x.any(axis=1) if plan.dtype == np.float32 else x).all() for x in _rows_of(plan))
 
 
 def _refine(plan: Plan, window: np.ndarray, top: int, left: int) -> bool:
@@ -86,9 +104,13 @@ def _at_pairs(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return pairs.at_pairs(_chords(plan, rows, columns), i, j)[0]
 
 
+def _rows_of(plan: Plan) -> list[Any]:
+    return [points.values for points in plan.pair.read([points_of(SAMPLE)] * 2)]
+
+
 def _chords(plan: Plan, rows: Index, columns: Index, is_symmetric: bool = False) -> Plan:
     """The plan of the half squared chords between some rows and columns. Only those are scaled to length 1."""
-    x, y = (points.values for points in plan.pair.read([points_of(SAMPLE)] * 2))
+    x, y = _rows_of(plan)
     return metrics.plan_of(
         metrics.HalfSquaredChord(), x[rows], None if is_symmetric else y[columns], stays_single=False
     )

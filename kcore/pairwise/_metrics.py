@@ -64,7 +64,7 @@ class HalfSquaredChord(_TakingSparse):
     """The cosine distance, in a form that keeps its digits for small angles. A row of zeros is at 1/2 from others."""
 
     def _formula(self, vectors: Vectors) -> Node:
-        return ops.affine(vectors.encoded(unit_rows).distance(SQUARED), 0.5)
+        return ops.clip(ops.affine(vectors.encoded(unit_rows).distance(SQUARED), 0.5), 0, 2)
 
 
 class Haversine(VectorKernel):

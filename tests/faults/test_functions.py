@@ -9,6 +9,7 @@ from scipy import integrate, interpolate, sparse, special, stats
 from scipy.spatial.distance import cdist
 
 import kcore as kc
+from kcore._kernel.calls import Call
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
 from tests.support.radial import opaque, route_of
@@ -351,3 +352,37 @@ def test_a_branch_sees_the_numbers_that_its_condition_tested(text, instruction_s
 def test_an_expanded_distance_of_scaled_rows_is_zero_at_equal_rows():
     k = kc.Formula(lambda x, y: np.sqrt((x / 3) @ (x / 3) - 2 * ((x / 3) @ (y / 3)) + (y / 3) @ (y / 3)))
     assert not np.diagonal(k(np.random.default_rng(0).normal(size=(30, 37)))).any()
+
+
+def circular(r):
+    return np.where(r < 1, 2 / np.pi * (np.arccos(r) - r * np.sqrt(1 - r * r)), 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "route"),
+    [
+        (circular, "table"),
+        (np.sinc, "table"),
+        (lambda r: np.where(r < 3, np.cos(r), 0), "table"),
+        (lambda r: np.exp(-r), "trace"),
+        (lambda r: np.sinc(r) + (r == 3), "trace"),
+        (lambda r: np.sinc(r) + (r > 2.3456) * (r < 2.3457), "trace"),
+        (lambda r: np.sinc(r) + np.exp(-(((r - 2.3456) / 1e-4) ** 2)), "trace"),
+        (lambda r: np.cos(r) ** 1000, "trace"),
+    ],
+)
+def test_a_slow_function_takes_a_table_if_it_can_hide_no_feature(function, route):
+    X, k = np.vstack([np.random.default_rng(0).normal(size=(1100, 1)), DAYS[:5]]), kc.Radial(function)
+    assert route_of(k, X) == route
+    with np.errstate(invalid="ignore"):
+        assert_allclose(k(X), function(cdist(X, X)), **CLOSE)
+
+
+def test_the_sign_of_a_wave_needs_no_loop_of_numpys(instruction_set):
+    quarters = np.arange(-40, 41)[:, None] * np.pi / 2
+    X = np.vstack([quarters, np.nextafter(quarters[:40], 0), np.nextafter(quarters[:40], -99)])
+    function = function_of("np.sum(1.0 * (np.cos(x - y) > 0) + 2.0 * (np.sin(x - y) > 0))")
+    assert_as_in_numpy(function, X, quarters[38:43])
+    leaves = Call.of(kc.Formula(function), np.hstack([X, X])).plan().leaves()
+    parts = [part for leaf, _, _ in leaves for part in leaf.parts]
+    assert parts and not any(hasattr(part, "ufunc") for part in parts)

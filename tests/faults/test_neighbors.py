@@ -191,3 +191,16 @@ def test_an_outlier_is_left_without_neighbours_and_without_a_warning(n_rows):
     counts = np.diff(kc.RBF().sparse(X, neighbors=3).indptr)
     assert counts[0] == 0 and counts[1:].min() >= 3
     NeighborsTransformer(kc.RBF(), neighbors=3).fit_transform(X)
+
+
+@pytest.mark.parametrize(("dtype", "noise"), [(np.float32, 3e-4), (np.float64, 1e-6)])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_many_small_cosine_distances_take_one_pass(monkeypatch, dtype, noise, has_zeros):
+    X, passes, refine = near_copies(4, 200, dtype, noise, width=2), [], _cosine._refine
+    X[1], X[2] = -X[0], 0 if has_zeros else X[2]
+    monkeypatch.setattr(_cosine, "_refine", lambda *given: passes.append(1) or refine(*given))
+    for D in (ours.cosine_distances(X), ours.cosine_distances(X, X.copy())):
+        assert D.dtype == dtype and D.max() <= 2
+        assert_allclose(D[0, 3:40], [cosine_distance(X[0], y) for y in X[3:40]], rtol=1e-6, atol=1e-20)
+        assert_allclose(D, theirs.cosine_distances(X.astype(float)) + np.diag(D.diagonal()), atol=1e-6)
+    assert bool(passes) == has_zeros

@@ -11,7 +11,7 @@ from kcore._graph.amounts import Amount
 from kcore._graph.nodes import Leaf, Node
 from kcore.kernels.formula import functions
 from kcore.kernels.formula.exactness import exact_parts
-from kcore.kernels.formula.expression import Expression, apply, indexed, number, stack
+from kcore.kernels.formula.expression import COMPARISONS, Expression, apply, indexed, number, stack
 from kcore.kernels.formula.lowering import Lowering
 from kcore.kernels.formula.tracing import Traced
 
@@ -23,6 +23,9 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "same": lambda s, t: 1.0 * (s == t),
     "keep": lambda s, t: np.where(s, t, 0),
 }
+#: A table is quicker than these functions.
+_SLOW = {"sin", "cos", "arcsin", "arccos", "arctan", "sinh", "expm1"}
+_ARITHMETIC = {"add", "subtract", "multiply", "divide", "keep"}
 
 
 class TracedProfile:
@@ -46,6 +49,31 @@ class TracedProfile:
             return (_ON_ARRAYS.get(part.name) or getattr(np, part.name))(*map(value, part.operands))
 
         return value(self._expression)
+
+    def suits_a_table(self) -> bool:
+        """Whether it is slow to compute, and can have no feature so narrow that a table's samples would miss it.
+
+        Such a feature needs two thresholds, a high power, or a fast-falling function of something but the distance.
+        """
+        parts, cuts = set(), set()
+
+        def is_plain(part: Expression) -> bool:
+            if part is self._distance or part.name == "number" or part in parts:
+                return True
+            parts.add(part)
+            others = [operand for operand in part.operands if operand.constant is None]
+            if part.name in ("less", "same", "minimum", "maximum") and len(others) == 1:
+                (level,) = (operand.constant for operand in part.operands if operand is not others[0])
+                if others[0].name in COMPARISONS:  # a negation
+                    return is_plain(others[0])
+                cuts.add(level)
+                return others[0] is self._distance and (level == 0 or part.name != "same")
+            if part.name in _SLOW:
+                return others[0].factored[1] is self._distance.factored[1]
+            is_low_power = part.name == "power" and abs(part.operands[1].constant or np.inf) <= 4
+            return (is_low_power or part.name in _ARITHMETIC) and all(map(is_plain, others))
+
+        return is_plain(self._expression) and len(cuts - {0}) <= 1 and any(part.name in _SLOW for part in parts)
 
     def lowered(self, squared: Leaf, is_compact: bool) -> Node:
         """Return the graph, given the leaf for the squared distance."""
