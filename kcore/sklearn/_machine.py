@@ -17,9 +17,11 @@ from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import check_spot_values, kept_rows, spot_values
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_flag, check_number
+from kcore._kernel.units import PartInputs
 from kcore._prepare.copies import is_plain
 from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
+from kcore._prepare.side import Side
 from kcore._run import dense, origin
 from kcore._run.pairs import diagonal
 from kcore._run.plan import Plan
@@ -186,7 +188,7 @@ class SupportVectorMachine(DropIn):
         if self._on_columns is not None:
             found = (kernel.features(np.eye(found.shape[1])) @ self._on_columns[1][:-1]).T
         elif len(self.support_):
-            points = Sample("X", self.support_vectors_).points()
+            points = PartInputs(kernel, Side(Sample("X", self.support_vectors_))).sample(kernel).points()
             rows = (origin.less(points, origin.middle(points)) if self._is_about_middle else points).values
             found = self._sums(lambda some, weights: rows[some].T @ weights)
             if kernel.A is not None:
