@@ -29,7 +29,6 @@ except ImportError as error:
     raise ImportError("kcore.torch needs PyTorch: pip install 'kcore[torch]'") from error
 
 from kcore._kernel import base
-from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.saving import fit_to_json, has_fit, with_fit_from_json
 from kcore._learning.gradients import Outer, gradients
@@ -194,7 +193,7 @@ class _Evaluation(torch.autograd.Function):
             X, Y, V = call.arguments(tensors)
             if V is None:
                 return torch.from_numpy(call.kernel(X, Y))
-            operator = Call.of(call.kernel, X, Y).operator()
+            operator = call.kernel.operator(X, Y)
             if V.ndim not in (1, 2) or len(V) != operator.shape[1] or V.dtype.kind not in "biuf":
                 raise ValueError(
                     f"V must be a real vector or matrix with a row for each of the kernel matrix's "
@@ -215,7 +214,7 @@ class _Evaluation(torch.autograd.Function):
                 weights = adjoint if V is None else Outer.of(adjoint, V)
                 found |= gradients(call.kernel, weights, X, Y, wanted=wanted, checks_weights=False)
             if "V" in wanted:
-                found["V"] = Call.of(call.kernel, X, Y).operator().T @ adjoint
+                found["V"] = call.kernel.operator(X, Y).T @ adjoint
         results = [
             torch.as_tensor(reduce(getitem, path, found), dtype=tensor.dtype) if path in needed else None
             for path, tensor in zip(call.paths, tensors, strict=True)

@@ -21,7 +21,6 @@ from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.samples import sample
 
 ERRORS = (ValueError, TypeError)
-# Where versions differ, kcore follows the later ones.
 
 # Sets of parameters besides the defaults, the edges of scikit-learn's ranges among them.
 PARAMETERS = {

@@ -125,9 +125,10 @@ def warn_if_at_bounds(kernel: Any) -> None:
     kernel._check_bounds_params()
 
 
-def is_fitted(kernel: Any) -> bool:
-    """Whether a part that learns from data has a fit or, if there is no such part, whether any part has."""
-    return any(part._fitted is not None for part in learning_parts(kernel) or parts_of(kernel).values())
+def lacks_fit(kernel: Any) -> bool:
+    """Whether it has parts that learn from data, and none of them is fitted."""
+    parts = learning_parts(kernel)
+    return bool(parts) and all(part._fitted is None for part in parts)
 
 
 def complete_fit(kernel: Any, X: Any) -> Any:

@@ -91,8 +91,7 @@ class Learnable(Parametrized):
                 f"{type(self).__name__}'s {name} has {count} value{'s' * (count > 1)} but {len(ends)} pairs of bounds; "
                 "give one pair, or one for each value"
             )
-        highest = parameter.allowed.high if isinstance(parameter, Number) else np.inf
-        return np.minimum(np.broadcast_to(ends, (count, 2))[self._free(name)], [np.inf, highest])
+        return np.minimum(np.broadcast_to(ends, (count, 2))[self._free(name)], [np.inf, parameter.highest])
 
     def with_bounds(self, **bounds: Any) -> Self:
         """Return a copy with bounds on the parameters that are learned.

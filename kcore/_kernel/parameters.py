@@ -40,6 +40,8 @@ class Parameter:
     name: str
     #: Its unit is that of the rows to this power, which may be a function of the kernel. None means that it is unknown.
     length_power: Any = 0
+    #: The largest number that it accepts.
+    highest = np.inf
 
     def __init__(self, default: Any = REQUIRED, *, is_learned: bool = False, shapes_fit: bool = False) -> None:
         self.default, self.is_learned, self.shapes_fit = default, is_learned, shapes_fit
@@ -99,7 +101,7 @@ class Choice(Parameter):
 class Number(Parameter):
     def __init__(self, allowed: Range, default: Any = REQUIRED, *, is_learned: bool = False) -> None:
         super().__init__(default, is_learned=is_learned)
-        self.allowed = allowed
+        self.allowed, self.highest = allowed, allowed.high
 
     def check(self, subject: str, value: Any) -> None:
         check_number(subject, value, self.allowed)

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._graph.nodes import ALL
+from kcore._kernel import sides
 from kcore._kernel.calls import Call, inputs_on, learning_parts
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
@@ -108,12 +109,8 @@ class Reference:
         return Call(self._compiler, Pair(Side(Sample("X", X), self._side), self._side))
 
     def _rectangle(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        plan = (
-            self._call(take_rows(self._side.sample, rows, shares_objects=True)).plan().in_float64().take(ALL, columns)
-        )
-        values = np.empty(plan.shape)
-        dense.fill(plan, [values])
-        return values
+        call = self._call(take_rows(self._side.sample, rows, shares_objects=True))
+        return sides.matrices(call.plan().in_float64().take(ALL, columns))[0]
 
 
 def borrowing(kernel: Any, name: str, data: Any, spots: SpotValues | None = None) -> Reference:

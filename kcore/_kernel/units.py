@@ -8,12 +8,11 @@ from kcore._graph.graph import Graph
 from kcore._kernel import sides
 from kcore._kernel.calls import inputs_on
 from kcore._kernel.inputs import Compilation, Inputs
-from kcore._kernel.parameters import Number
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 
 
-class Learned(NamedTuple):
+class LearnedParameter(NamedTuple):
     """A parameter that has entries in theta."""
 
     part: Any
@@ -29,15 +28,18 @@ class Learned(NamedTuple):
     limit: float
 
 
-def learned_parameters(kernel: Any) -> list[Learned]:
+def learned_parameters(kernel: Any) -> list[LearnedParameter]:
     found, start = [], 0
     for _, part in kernel._walk():
         for name, free in part._own_theta():
             parameter, slots = part._all_parameters()[name], np.arange(start, start := start + len(free))
             power = parameter.length_power(part) if callable(parameter.length_power) else parameter.length_power
-            limit = parameter.allowed.high if isinstance(parameter, Number) else np.inf
             has_default_bounds = name not in (part._bounds or {})
-            found.append(Learned(part, name, slots, free, power, parameter.default, has_default_bounds, limit))
+            found.append(
+                LearnedParameter(
+                    part, name, slots, free, power, parameter.default, has_default_bounds, parameter.highest
+                )
+            )
     return found
 
 

@@ -1,6 +1,6 @@
 """The distances in a set of points, from which length scales start."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,28 +11,28 @@ from kcore.kernels.dot_product import Linear
 _PAIRS, _QUERIES, _NEIGHBORS = 512, 32, 4
 
 
-class Lengths(NamedTuple):
-    #: The length scale, or one for each feature, at which two typical rows are 1 apart.
-    typical: Any
-    #: The distance between neighbouring rows, in those units.
-    spacing: float
+def typical_length(points: Any, is_per_feature: bool, is_from_origin: bool) -> Any:
+    """The length scale, or one for each feature, at which two typical rows are 1 apart.
 
-    @classmethod
-    def of(cls, points: Any, is_per_feature: bool, is_from_origin: bool) -> "Lengths":
-        """For a kernel of inner products, lengths are measured from the origin rather than between rows."""
-        points, rng = points.astype(np.float64, copy=False), np.random.default_rng(0)
-        first, second = (points[rows] for rows in rng.integers(points.shape[0], size=(2, _PAIRS)))
-        differences, columns = abs(first if is_from_origin else first - second), np.ones(points.shape[1])
-        if is_per_feature:
-            columns = _medians(differences.toarray() if sparse.issparse(points) else differences)
-        columns *= _scaled(differences, columns).max() or 1  # so that no square overflows
-        norms = np.sqrt(np.ravel((_scaled(differences, columns) ** 2).sum(axis=1)))
-        typical = columns * _medians(norms[:, None])
-        scaled = _scaled(points, typical)
-        queries = scaled[sample_indices(scaled.shape[0], _QUERIES, seed=0)]
-        nearest = Linear().nearest(queries, scaled, neighbors=min(_NEIGHBORS, scaled.shape[0])).distances
-        spacing = float(_medians(nearest.reshape(-1, 1))[0]) if nearest.any() else 0.1
-        return cls(typical if is_per_feature else typical[0], spacing)
+    For a kernel of inner products, lengths are measured from the origin rather than between rows.
+    """
+    rng = np.random.default_rng(0)
+    first, second = (points[rows].astype(np.float64) for rows in rng.integers(points.shape[0], size=(2, _PAIRS)))
+    differences, columns = abs(first if is_from_origin else first - second), np.ones(points.shape[1])
+    if is_per_feature:
+        columns = _medians(differences.toarray() if sparse.issparse(points) else differences)
+    columns *= _scaled(differences, columns).max() or 1  # so that no square overflows
+    norms = np.sqrt(np.ravel((_scaled(differences, columns) ** 2).sum(axis=1)))
+    typical = columns * _medians(norms[:, None])
+    return typical if is_per_feature else typical[0]
+
+
+def spacing_of(points: Any, typical: Any) -> float:
+    """The distance between neighbouring rows, in units of their `typical_length`."""
+    scaled = _scaled(points.astype(np.float64, copy=False), np.full(points.shape[1], typical))
+    queries = scaled[sample_indices(scaled.shape[0], _QUERIES, seed=0)]
+    nearest = Linear().nearest(queries, scaled, neighbors=min(_NEIGHBORS, scaled.shape[0])).distances
+    return float(_medians(nearest.reshape(-1, 1))[0]) if nearest.any() else 0.1
 
 
 def _scaled(points: Any, scales: np.ndarray) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import parts_of
-from kcore._kernel.units import Learned, PartInputs, learned_parameters
-from kcore._learning.lengths import Lengths
+from kcore._kernel.units import LearnedParameter, PartInputs, learned_parameters
+from kcore._learning.lengths import spacing_of, typical_length
 from kcore._prepare.side import Side
 from kcore.kernels.combinators import On, OnSphere, Product, Sum
 from kcore.kernels.combinators.wrapper import Wrapper
@@ -102,17 +102,20 @@ def with_gammas(kernel: Kernel, side: Side, only_unscaled: bool = False) -> Kern
         inputs = PartInputs(kernel, side)
         for part in filter(inputs.has, unset):
             points, (low, high) = inputs.points(part), _UNIT_SPREADS
-            spread = Lengths.of(points, False, not part.is_stationary()).typical / math.sqrt(2 * points.shape[1])
+            spread = typical_length(points, False, not part.is_stationary()) / math.sqrt(2 * points.shape[1])
             if not (only_unscaled and low < spread < high):
                 part.gamma = 1 / points.shape[1]
     return kernel
 
 
-def _values_to_try(parameter: Learned, given: np.ndarray, points: Any, size: float, longest: float) -> np.ndarray:
+def _values_to_try(
+    parameter: LearnedParameter, given: np.ndarray, points: Any, size: float, longest: float
+) -> np.ndarray:
     """A row of logarithms for the parameter's natural value, and one for each value to try."""
     part, power = parameter.part, parameter.length_power
     is_per_feature = np.size(part.get_params()[parameter.name]) == points.shape[1] > 1
-    typical, spacing = Lengths.of(points, is_per_feature, power is not None and not part.is_stationary())
+    typical = typical_length(points, is_per_feature, power is not None and not part.is_stationary())
+    spacing = spacing_of(points, typical)
     unit = np.log(typical[parameter.free]) if is_per_feature else np.full(len(given), np.log(typical))
     shortest = min(max(spacing, 1e-6), _LONGEST / _STEP)
     count = min(math.ceil(math.log(longest / shortest, _STEP)) + 1, _MAX_STEPS)
@@ -131,7 +134,7 @@ def _values_to_try(parameter: Learned, given: np.ndarray, points: Any, size: flo
 class _Variances:
     """The learned values of `Constant` and `White`, which scale the terms that they are factors of."""
 
-    def __init__(self, learned: list[Learned], inputs: PartInputs, n_dims: int, noise_variance: float) -> None:
+    def __init__(self, learned: list[LearnedParameter], inputs: PartInputs, n_dims: int, noise_variance: float) -> None:
         self.slots = {id(each.part): each.slots for each in learned if isinstance(each.part, Constant | White)}
         self.inputs, self.noise, self.noise_variance = inputs, np.zeros(n_dims), noise_variance
 

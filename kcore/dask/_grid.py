@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call, is_fitted, learning_parts, read_rows
+from kcore._kernel.calls import Call, lacks_fit, read_rows
 from kcore._kernel.counts import check_count
 from kcore._prepare.copies import copied
 from kcore._prepare.rows import take_rows
@@ -82,14 +82,13 @@ def as_task(value: Any) -> Delayed:
 def _kernel_for_blocks(kernel: Kernel, X: Any) -> Kernel:
     """A copy of the kernel, fitted if need be, so that it is the same function on every block."""
     check_kernel(kernel)
-    kernel = copied(kernel)  # the tasks run later, when the caller may have changed its arrays
     if not dask.is_dask_collection(X):
         return fitted_copy(kernel, X)
-    if learning_parts(kernel) and not is_fitted(kernel):
+    if lacks_fit(kernel):
         raise ValueError(
             f"{kernel!r} learns from its data, but each task sees only one block; call k.fit on a sample first"
         )
-    return kernel
+    return copied(kernel)  # the tasks run later, when the caller may have changed its arrays
 
 
 def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._kernel.base import Kernel
-from kcore._kernel.calls import Call
 from kcore._run.product import RealOperator
 from kcore._threads import threads
 from kcore.dask._grid import Grid, as_task
@@ -70,5 +69,5 @@ class _GridOperator(RealOperator):
 
 def _block_product(kernel: Kernel, factor: np.ndarray, transposed: bool, X: Any, Y: Any = None) -> np.ndarray:
     with threads(1):  # Dask runs a task for each processor already
-        block = Call.of(kernel, X, Y).operator()
+        block = kernel.operator(X, Y)
         return block.rmatmat(factor) if transposed else block.matmat(factor)

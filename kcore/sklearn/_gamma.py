@@ -18,15 +18,21 @@ def gamma_by_scale(X: Any, is_stationary: bool) -> float:
     swamp the rest, as in map coordinates, the kernel would be a constant. They are then left out.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        is_plain = isinstance(X, np.ndarray) and X.dtype == np.float64
-        if not is_plain or X.mean(axis=0).var() > (variance := X.var()) / 2:  # X.var() alone is quicker
-            means, within = _moments(Sample("X", X))
-            variance = within + means.var()
-            variance = within if is_stationary and variance > _FLAT * within > 0 else variance
-        spread = X.shape[1] * float(variance)
+        spread = X.shape[1] * float(_variance(X, is_stationary))
     if not math.isfinite(spread):
         raise ValueError("gamma='scale' needs the variance of X, which overflows. Scale the data.")
     return 1 / spread if spread > 0 else 1.0
+
+
+def _variance(X: Any, is_stationary: bool) -> Any:
+    if isinstance(X, np.ndarray) and X.dtype == np.float64:
+        variance = X.var()
+        is_mostly_means = X.mean(axis=0).var() > variance / 2
+        if not is_mostly_means:  # the moments are slower, and not needed
+            return variance
+    means, within = _moments(Sample("X", X))
+    variance = within + means.var()
+    return within if is_stationary and variance > _FLAT * within > 0 else variance
 
 
 def _moments(sample: Sample) -> tuple[np.ndarray, Any]:

@@ -30,7 +30,7 @@ from kcore._solvers.kriging.trend import Basis, Estimate, Observations
 from kcore._warnings import warn
 from kcore.sklearn._arguments import require_y
 from kcore.sklearn._likelihoods import Model
-from kcore.sklearn._maximum import Found, Search, sizes_of
+from kcore.sklearn._maximum import Found, Maximizer, sizes_of
 from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator
 
@@ -178,6 +178,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             fit = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
         except Undefined as failure:
             raise failure.error("alpha") from None
+        if self._follows_data and self.kernel is None:
+            _widen_bounds(self.kernel_)
         if self.optimizer is not None and self.kernel_.n_dims:
             self._review(found, fit.mean_square)
         self._keep_trend(fit.trend)
@@ -272,16 +274,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
                 # The default alpha only keeps the matrix regular, so it follows y once that is far from unit size.
                 unit = max(spread, _LEAST_VARIANCE * size)
                 self._ridges = model.ridges = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
-        search = Search(model, scales, self.optimizer, self._n_neighbors)
-        return search.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
+        maximizer = Maximizer(model, scales, self.optimizer, self._n_neighbors)
+        return maximizer.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
 
     def _review(self, found: Found, mean_square: float) -> None:
         """Warn of what only the user can mend."""
         if found.problem:
             warn(found.problem, ConvergenceWarning)
         kernel = self.kernel_
-        if self._follows_data and self.kernel is None:
-            _widen_bounds(kernel)
         is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
         if is_at_bounds:
             warn_if_at_bounds(kernel)

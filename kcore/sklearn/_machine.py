@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
 from kcore._graph.nodes import ALL
+from kcore._kernel import sides
 from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.counts import check_count
@@ -22,7 +23,7 @@ from kcore._prepare.copies import is_plain
 from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
-from kcore._run import dense, origin
+from kcore._run import origin
 from kcore._run.pairs import diagonal
 from kcore._run.plan import Plan
 from kcore._run.product import product
@@ -260,9 +261,7 @@ def _stored_product(values: np.ndarray) -> Product:
 
 def _computed_product(plan: Plan, n_decisions: int) -> Product:
     if n_decisions > 1 and math.prod(plan.shape) <= _FEW_VALUES:
-        values = np.empty(plan.shape)
-        dense.fill(plan, [values])
-        return _stored_product(values)
+        return _stored_product(sides.matrices(plan)[0])
     return lambda some, weights: product(plan if some == slice(None) else plan.take(slice(None), some), weights)
 
 

@@ -43,7 +43,7 @@ def sizes_of(observations: Observations) -> tuple[float, float]:
         return size, min(float(targets.var(axis=0).mean()), size) or size
 
 
-class Search:
+class Maximizer:
     """`optimizer` is a function as in scikit-learn, or else stands for L-BFGS or, with neighbours, Fisher scoring."""
 
     def __init__(self, model: Model, scales: Scales, optimizer: Any, n_neighbors: int | None) -> None:

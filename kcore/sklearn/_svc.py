@@ -151,10 +151,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         if np.count_nonzero(sizes) < 2:
             raise ValueError("SVC needs more than one class, but all rows of positive weight belong to the same class")
 
-        training, members = (
-            self._training(sample, rows),
-            np.split(codes[rows].argsort(kind="stable"), sizes.cumsum()[:-1]),
-        )
+        training = self._training(sample, rows)
+        members = np.split(codes[rows].argsort(kind="stable"), sizes.cumsum()[:-1])
         matrix = training.matrix(n_classes)
         solutions = machines.one_against_one(matrix, members, bounds[rows], settings)
         self.probA_ = self.probB_ = np.empty(0)
@@ -179,8 +177,9 @@ class SVC(ClassifierMixin, SupportVectorMachine):
 
     def _weights_of_classes(self, labels: np.ndarray, present: np.ndarray) -> np.ndarray:
         """`present` has the class number of each row of positive weight."""
-        weights, classes = np.ones(len(self.classes_)), np.unique(present)
+        weights = np.ones(len(self.classes_))
         if isinstance(self.class_weight, str):
+            classes = np.unique(present)
             weights[classes] = compute_class_weight(self.class_weight, classes=classes, y=present)
         elif self.class_weight is not None:
             weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)

@@ -50,25 +50,32 @@ def solve(
 ) -> Solution:
     """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
     solver, total = _Solver(matrix, epsilon, settings), float(variables[COEFFICIENTS].sum())
-    if has_other_method := matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all():
+    has_other_method = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
+    if has_other_method:
         solver.most_steps = min(settings.most_steps, interior_point.steps_worth_trying(len(rows), matrix.n_features))
     slopes = solver.reduce_violation(rows, variables, settings.tol)
-    if has_converged := slopes.violation <= settings.tol:
+    has_converged = slopes.violation <= settings.tol
+    if has_converged:
         slopes = solver.tighten(rows, variables, targets, slopes)
-    stopped_by: Stop = "max_iter" if solver.n_steps == settings.most_steps else "rounding"
-    if has_other_method and stopped_by != "max_iter":
-        # On huge columns, the digits of the coefficients that carry the weights can round away unnoticed.
-        rounding = np.finfo(float).eps * np.abs(variables[COEFFICIENTS]).sum() * matrix.largest_value
-        if not has_converged or rounding > settings.tol * float(np.ptp(targets) / 2 or np.ptp(variables[RESIDUALS])):
-            features = matrix.features[rows]
-            found = interior_point.solve(features, variables[:COEFFICIENTS], targets, epsilon, total)
-            n_steps = min(solver.n_steps + found.n_iterations, settings.most_steps)
-            values, stopped_by = features @ found.weights, "tol" if found.gap <= settings.tol else "rounding"
-            return Solution(found.coefficients, found.intercept, values, n_steps, found.gap, stopped_by, found.weights)
-    values, stopped_by = targets - variables[RESIDUALS], "tol" if slopes.violation <= settings.tol else stopped_by
-    return Solution(
-        variables[COEFFICIENTS].copy(), slopes.intercept(), values, solver.n_steps, slopes.violation, stopped_by
-    )
+    has_steps_left = solver.n_steps != settings.most_steps
+
+    may_switch = has_other_method and has_steps_left
+    if may_switch and (not has_converged or _has_lost_digits(matrix, variables, targets, settings.tol)):
+        features = matrix.features[rows]
+        found = interior_point.solve(features, variables[:COEFFICIENTS], targets, epsilon, total)
+        values, n_steps = features @ found.weights, min(solver.n_steps + found.n_iterations, settings.most_steps)
+        stopped_by: Stop = "tol" if found.gap <= settings.tol else "rounding"
+        return Solution(found.coefficients, found.intercept, values, n_steps, found.gap, stopped_by, found.weights)
+
+    coefficients, values = variables[COEFFICIENTS].copy(), targets - variables[RESIDUALS]
+    stopped_by = "tol" if slopes.violation <= settings.tol else "rounding" if has_steps_left else "max_iter"
+    return Solution(coefficients, slopes.intercept(), values, solver.n_steps, slopes.violation, stopped_by)
+
+
+def _has_lost_digits(matrix: Matrix, variables: np.ndarray, targets: np.ndarray, tol: float) -> bool:
+    """On huge columns, the digits of the coefficients that carry the weights can round away unnoticed."""
+    rounding = np.finfo(float).eps * np.abs(variables[COEFFICIENTS]).sum() * matrix.largest_value
+    return bool(rounding > tol * float(np.ptp(targets) / 2 or np.ptp(variables[RESIDUALS])))
 
 
 class _Solver:
