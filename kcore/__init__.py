@@ -1,7 +1,6 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import _naming, pairwise
-from kcore._kernel.base import Kernel
 from kcore._kernel.neighbors import Neighbors
 from kcore._kernel.properties import Definiteness
 from kcore._kernel.reference import Reference
@@ -23,6 +22,7 @@ from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, O
 from kcore._scales import median_gamma, radius_for
 from kcore._solvers import Eigenpairs, Factor, Nystrom, Solution, eigenpairs, factor, nystrom, solve
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
+from kcore.kernels.base import Kernel
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
 from kcore.kernels.combinators import (
     CenteredAt,

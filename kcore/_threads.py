@@ -1,14 +1,20 @@
-"""How many threads the core may use."""
+"""How many threads the core may use, and how Python tasks divide them."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
+from typing import Any, TypeVar
 
 from kcore._core import dispatch, native
 from kcore._machine import usable_processors
 
 MAX_THREADS = 1024
+
+Tool = TypeVar("Tool")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _process_threads: int | None = None
 _context_threads: ContextVar[int | None] = ContextVar("kcore_threads", default=None)
@@ -61,6 +67,49 @@ def threads(n: int | None) -> Iterator[None]:
         yield
     finally:
         _context_threads.reset(token)
+
+
+def side_by_side(
+    function: Callable[[Tool, Task], Result],
+    tools: Sequence[Tool],
+    tasks: Sequence[Task],
+    cancel: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    """Call function(tool, task) for each task, with one thread per tool. The calling thread uses the first tool.
+
+    After an error or Ctrl-C, no further task starts, and `cancel` is called to stop those that are running. The
+    core's threads are divided among the tools. An executor would refuse a thread that has outlived the main script.
+    """
+    if len(tools) == 1:
+        return [function(tools[0], task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    errors: list[BaseException] = []
+    waiting, n_threads = enumerate(tasks), max(1, get_num_threads() // len(tools))
+
+    def guarded(action: Callable[..., None], *arguments: Any) -> None:
+        try:
+            action(*arguments)
+        except BaseException as error:
+            errors.append(error)
+            cancel()
+
+    def work(tool: Tool) -> None:
+        with threads(n_threads):
+            for index, task in waiting:
+                if errors:
+                    return
+                results[index] = function(tool, task)
+
+    helpers = [threading.Thread(target=guarded, args=(work, tool)) for tool in tools[1:]]
+    for helper in helpers:
+        guarded(helper.start)
+    guarded(work, tools[0])
+    for helper in helpers:
+        while helper.is_alive():
+            guarded(helper.join)
+    if errors:
+        raise errors[0]
+    return results
 
 
 def show_config() -> None:

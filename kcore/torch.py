@@ -28,13 +28,13 @@ try:
 except ImportError as error:
     raise ImportError("kcore.torch needs PyTorch: pip install 'kcore[torch]'") from error
 
-from kcore._kernel import base
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.saving import fit_to_json, has_fit, with_fit_from_json
 from kcore._learning.gradients import Outer, gradients
 from kcore._migrations import migrated, stamped
 from kcore._prepare.copies import copied
 from kcore._threads import get_num_threads, threads
+from kcore.kernels import base
 
 __all__ = ["Kernel"]
 

@@ -22,10 +22,10 @@ from kcore._graph.nodes import Operation
 from kcore._graph.terms import SQUARED, TERMS, Term
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
-from kcore._kernel.vector import VectorKernel
 from kcore._prepare.side import Side
 from kcore._run import dense
 from kcore._run.plan import Plan
+from kcore.kernels.vector import VectorKernel
 from tests.frozen import snapshot
 from tests.support.cases import ALL, each
 
@@ -34,6 +34,8 @@ PACKAGE = Path(kc.__file__).parent
 LAYERS = [
     *(
         "_lazy",
+        "_chunks",
+        "_progress",
         "_naming",
         "_warnings",
         "_migrations",
@@ -72,6 +74,7 @@ def modules():
 def test_imports_point_one_way():
     for path, layer in modules().items():
         allowed = set(LAYERS[: LAYERS.index(layer) + 1]) - ({"_run"} if layer == "kernels" else set())
+        allowed |= {"_run", "kcore"} if path.parent.name == "kernels" and path.stem in ("base", "vector") else set()
         allowed |= {"_prepare", "_kernel"} if layer == "_migrations" else set()  # within a step, on opening a pickle
         assert imported_layers(path) <= allowed, path
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcore._core.codes import Fold, Op, Source
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation, running_order
 
 _OF_TWO = {Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.SAME, Op.DIVIDE, Op.LESS, Op.KEEP}
@@ -40,7 +40,7 @@ class Weight(Node):
 
     kind = "cell"
 
-    def __init__(self, amount: Amount) -> None:
+    def __init__(self, amount: Coefficient) -> None:
         self.amount = amount
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from kcore._core.codes import Fold, Op, Source
 from kcore._graph import ops, precision
-from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import Bytecode, Weight, assemble, cell
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Leaf, Node, Operation, running_order
 from kcore._graph.terms import INTERPRETED
 from kcore._graph.vectors import Vectors
@@ -37,7 +37,7 @@ class Interpreted(Leaf):
         """The interpreted form of a leaf of the table, from its term's formula. Its weights don't depend on theta."""
         assert leaf.term.formula is not None
         d, fold = leaf.vectors.n_features, Fold.PRODUCT if leaf.term.reduction == "product" else Fold.SUM
-        weights = ops.constant(1) if leaf.numbers is None else Weight(Amount(leaf.numbers[:d]))
+        weights = ops.constant(1) if leaf.numbers is None else Weight(Coefficient(leaf.numbers[:d]))
         share = leaf.term.formula(ops, cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0), weights, leaf.parameter)
         return Interpreted(leaf.vectors, d, share, fold).at_least(leaf.precision)
 

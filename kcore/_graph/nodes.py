@@ -9,7 +9,7 @@ import numpy as np
 from kcore._core.codes import Op
 from kcore._core.native import few_rows, survey
 from kcore._graph import precision
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.terms import DOT, Term
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Leaf(Node):
     bytecode: Any = None
 
     def __init__(
-        self, term: Term, vectors: "Vectors", weights: Amount | None, numbers: np.ndarray | None, parameter: float
+        self, term: Term, vectors: "Vectors", weights: Coefficient | None, numbers: np.ndarray | None, parameter: float
     ) -> None:
         self.term, self.vectors, self.weights, self.numbers, self.parameter = term, vectors, weights, numbers, parameter
         self.reads = vectors.x, vectors.y
@@ -107,9 +107,15 @@ class Operation(Node):
     may_cancel = False
 
     def __init__(
-        self, op: Op, inputs: tuple[Node, ...], a: Any = 0.0, b: Any = 0.0, constants: Amount | None = None
+        self, op: Op, inputs: tuple[Node, ...], a: Any = 0.0, b: Any = 0.0, constants: Coefficient | None = None
     ) -> None:
-        self.op, self.inputs, self.a, self.b, self.constants = op, inputs, Amount.of(a), Amount.of(b), constants
+        self.op, self.inputs, self.a, self.b, self.constants = (
+            op,
+            inputs,
+            Coefficient.of(a),
+            Coefficient.of(b),
+            constants,
+        )
         self.precision = max(
             precision.for_constant(self.a.value),
             precision.for_constant(self.b.value),
@@ -144,14 +150,14 @@ class Block(Node):
         self.bind, self.reads, self.changes = bind, reads, tuple(changes)
 
 
-class Defined(Node):
+class CustomGradient(Node):
     """A node with parameters hidden in its encodings. The `definition` shows them, and is run only for derivatives."""
 
     def __init__(self, value: Node, definition: Node) -> None:
         self.inputs, self.definition = (value,), definition
 
 
-class Split(Defined):
+class Split(CustomGradient):
     """A distance between long integers, from their parts. Its `definition` is the leaf, which a search can use."""
 
 
@@ -169,14 +175,14 @@ class Ordered(Node):
         self.inputs, self.keys = (value,), keys
 
 
-class Fading(Node):
+class DecreasingInDistance(Node):
     """A node that falls to 0 as a `distance` grows. Where it has reached 0, that distance still ranks the pairs.
 
-    If it `is_steady`, it is a function of the distance alone that never rises, and is never negative.
+    If it `is_monotone`, it is a function of the distance alone that never rises, and is never negative.
     """
 
-    def __init__(self, value: Node, distance: Node, is_steady: bool) -> None:
-        self.inputs, self.distance, self.is_steady = (value,), distance, is_steady
+    def __init__(self, value: Node, distance: Node, is_monotone: bool) -> None:
+        self.inputs, self.distance, self.is_monotone = (value,), distance, is_monotone
 
 
 class Decision(Node):

@@ -7,10 +7,10 @@ import numpy as np
 
 from kcore._core.codes import Op, float64_loop
 from kcore._graph import precision
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation
 
-Factor = Amount | float
+Factor = Coefficient | float
 
 
 def constant(value: Factor) -> Node:
@@ -18,22 +18,22 @@ def constant(value: Factor) -> Node:
 
 
 def affine(s: Node, scale: Factor, shift: Factor = 0.0) -> Node:
-    if Amount.of(scale).is_always(1) and Amount.of(shift).is_always(0):
+    if Coefficient.of(scale).is_always(1) and Coefficient.of(shift).is_always(0):
         return s
     source, factor = _unscaled(s, scale)
     return Operation(Op.AFFINE, (source,), factor, shift)
 
 
-def _unscaled(s: Node, weight: Factor) -> tuple[Node, Amount]:
+def _unscaled(s: Node, weight: Factor) -> tuple[Node, Coefficient]:
     """A node and a factor whose product is weight * s. If s only scales its input, that is folded in to save a pass."""
-    weight = Amount.of(weight)
+    weight = Coefficient.of(weight)
     is_scaling = isinstance(s, Operation) and s.op is Op.AFFINE and s.b.is_always(0) and s.precision == precision.SINGLE
     if isinstance(s, Operation) and is_scaling and 1e-100 < abs(weight.value) < 1e100:
         return s.inputs[0], s.a * weight
     return s, weight
 
 
-def _constant_of(s: Node) -> Amount | None:
+def _constant_of(s: Node) -> Coefficient | None:
     return s.a if isinstance(s, Operation) and s.op is Op.CONSTANT else None
 
 
@@ -139,15 +139,17 @@ def power(s: Node, exponent: float) -> Node:
         # The rounding error of its logarithm grows with the magnitude of s.
         node = Operation(Op.POWER, (s,), exponent).but(precision=precision.DOUBLE)
     elif isinstance(s, Operation) and s.op is Op.AFFINE:
-        node = Operation(Op.WHOLE_POWER, s.inputs, s.a, s.b, Amount(np.array([exponent])))
+        node = Operation(Op.WHOLE_POWER, s.inputs, s.a, s.b, Coefficient(np.array([exponent])))
     else:
-        node = Operation(Op.WHOLE_POWER, (s,), 1, 0, Amount(np.array([exponent])))
+        node = Operation(Op.WHOLE_POWER, (s,), 1, 0, Coefficient(np.array([exponent])))
     return node.at_least(precision.for_amplification(abs(exponent)))
 
 
 def polynomial(s: Node, coefficients: Any) -> Node:
     """The sum of coefficients[i] s^i."""
-    constants = coefficients if isinstance(coefficients, Amount) else Amount(np.array(coefficients, np.float64))
+    constants = (
+        coefficients if isinstance(coefficients, Coefficient) else Coefficient(np.array(coefficients, np.float64))
+    )
     if len(constants.value) == 1:
         return constant(constants[0])
     if len(constants.value) == 2:
@@ -157,13 +159,13 @@ def polynomial(s: Node, coefficients: Any) -> Node:
 
 def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
     """The weighted mean of exp(-rates[i] s), for s >= 0."""
-    constants = Amount(np.column_stack([weights, rates]).ravel())
+    constants = Coefficient(np.column_stack([weights, rates]).ravel())
     return Operation(Op.EXP_MIXTURE, (s,), constants=constants).at_least(precision.DOUBLE)
 
 
 def piecewise(s: Node, rows: np.ndarray, low: float = -math.inf, high: float = math.inf) -> Operation:
     """The function of s >= 0 that a table's rows describe, kept between two bounds."""
-    return Operation(Op.PIECEWISE, (s,), low, high).but(constants=Amount(rows), precision=precision.DOUBLE)
+    return Operation(Op.PIECEWISE, (s,), low, high).but(constants=Coefficient(rows), precision=precision.DOUBLE)
 
 
 def subtract(s: Node, t: Node) -> Node:
@@ -215,6 +217,6 @@ def sine(s: Node, quarter_turns: int = 0) -> Node:
 
 def ufunc(function: np.ufunc, *operands: Node) -> Node:
     """NumPy's own function, bit for bit. It is slower than the operations above, and may be undefined anywhere."""
-    loop = Amount(np.frombuffer(float64_loop(function)))
+    loop = Coefficient(np.frombuffer(float64_loop(function)))
     node = Operation(Op.UFUNC, operands)
     return node.but(ufunc=function, constants=loop, precision=precision.DOUBLE, is_singular=True)

@@ -11,7 +11,7 @@ from kcore._core.codes import Op
 from kcore._graph import ops, terms
 from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
-from kcore._graph.nodes import Fading, Leaf, Node, Operation, Ordered, Split, running_order
+from kcore._graph.nodes import DecreasingInDistance, Leaf, Node, Operation, Ordered, Split, running_order
 
 _NEVER_NEGATIVE = {terms.SQUARED, terms.SCALED, terms.ABSOLUTE, terms.POWERED, terms.CHI2, terms.DIVERGENCE}
 _NEVER_NEGATIVE |= {terms.GAUSSIAN, terms.HINGE_PRODUCT}
@@ -57,7 +57,7 @@ def _trend(root: Node) -> _Trend:
         found = None
         if isinstance(node, Operation):
             found = _of_operation(node, [trends[source] for source in node.inputs])
-        elif isinstance(node, Fading) and node.is_steady:
+        elif isinstance(node, DecreasingInDistance) and node.is_monotone:
             found = _trend(node.distance).times(-1).never_negative()
         elif isinstance(node, Split):
             own = _trend(node.definition)  # a search has a way with a plain distance in long double, but with no other
@@ -69,7 +69,7 @@ def _trend(root: Node) -> _Trend:
 
 
 def _without_alias(node: Node) -> Node | None:
-    is_plain = node.kind == "alias" and not isinstance(node, Fading | Ordered | Split)
+    is_plain = node.kind == "alias" and not isinstance(node, DecreasingInDistance | Ordered | Split)
     return node.inputs[0] if is_plain and node.inputs else None
 
 
@@ -130,7 +130,7 @@ def depth_of(root: Node) -> Node | None:
     for node in running_order([root]):
         inner = [depth for source in node.inputs if (depth := depths[source])]
         op, depths[node] = getattr(node, "op", None), None
-        if isinstance(node, Fading):
+        if isinstance(node, DecreasingInDistance):
             depths[node] = node.distance
         elif isinstance(node, Operation) and op in (Op.EXP, Op.DECAY):
             depths[node] = ops.affine(node.inputs[0], -node.a.value)

@@ -9,16 +9,16 @@ from numpy.polynomial.polynomial import polyder
 
 from kcore._core.codes import Op
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation
 
 #: A variable, such as a node or a slot, and one part of the derivative with respect to it.
 Change = tuple[Any, Node]
 
 
-def to_slots(amount: Amount, adjoint: Node, change: Node) -> Iterator[Change]:
+def to_slots(amount: Coefficient, adjoint: Node, change: Node) -> Iterator[Change]:
     """The derivatives in the slots that `amount` depends on. `change` is the derivative in log(amount)."""
-    return ((slot, ops.multiply(adjoint, ops.affine(change, power))) for slot, power in amount.rates)
+    return ((slot, ops.multiply(adjoint, ops.affine(change, power))) for slot, power in amount.exponents)
 
 
 def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
@@ -37,16 +37,16 @@ def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
         yield from _OF_TWO[node.op](adjoint, s, t)
     elif node.op in _OF_INPUT:
         yield s, _OF_INPUT[node.op](adjoint, node, s)
-        for n in range(len(node.constants.value) if node.constants is not None and node.constants.rates else 0):
+        for n in range(len(node.constants.value) if node.constants is not None and node.constants.exponents else 0):
             coefficient = node.constants[n]  # type: ignore[index]
             yield from to_slots(coefficient, adjoint, ops.affine(ops.power(s, n), coefficient.value))
     else:
         adjoint = _OF_ARGUMENT[node.op](adjoint, node, s)
         for source, weight in zip(node.inputs, (node.a, node.b), strict=False):
             yield source, ops.affine(adjoint, weight.value)
-            if weight.rates:
+            if weight.exponents:
                 yield from to_slots(weight, adjoint, ops.affine(source, weight.value))
-        if len(node.inputs) == 1 and node.b.rates:
+        if len(node.inputs) == 1 and node.b.exponents:
             yield from to_slots(node.b, adjoint, ops.constant(node.b.value))
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from kcore._core.codes import Fold, Source
 from kcore._graph import ops, terms
-from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import Weight, cell
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
 from kcore._graph.interpreted import Interpreted
-from kcore._graph.nodes import Decision, Fading, Leaf, Node, Split
+from kcore._graph.nodes import Decision, DecreasingInDistance, Leaf, Node, Split
 from kcore._graph.vectors import Vectors
 
 _OF_DIFFERENCES = {terms.SQUARED, terms.SCALED, terms.DIVIDED, terms.ABSOLUTE, terms.POWERED, terms.GAUSSIAN}
@@ -26,7 +26,7 @@ def with_split_columns(node: Node, vectors: Vectors, long_columns: list[int]) ->
         return Graph([root]).rewritten(replacement).outputs[0]
 
     def replacement(part: Node) -> Node | None:
-        if isinstance(part, Fading):
+        if isinstance(part, DecreasingInDistance):
             return part.but(distance=rewritten(part.distance))
         return _split(vectors, long_columns, part)
 
@@ -39,7 +39,7 @@ def _split(vectors: Vectors, long_columns: list[int], leaf: Node) -> Node | None
     assert leaf.term.formula is not None
     others, is_product = np.delete(range(vectors.n_features), long_columns).tolist(), leaf.term.reduction == "product"
     x, y = ([cell(source, channel) for channel in range(2)] for source in (Source.X_ROW, Source.Y_ROW))
-    weights = ops.constant(1) if leaf.numbers is None else Weight(Amount(leaf.numbers[long_columns]))
+    weights = ops.constant(1) if leaf.numbers is None else Weight(Coefficient(leaf.numbers[long_columns]))
     share = leaf.term.formula(ops, ops.subtract(x[0], y[0]), ops.subtract(y[1], x[1]), weights, leaf.parameter)
     parts = vectors.encoded(_in_two_parts, tuple(long_columns), n_features=2 * len(long_columns))
     value: Node = Interpreted(parts, len(long_columns), share, Fold.PRODUCT if is_product else Fold.SUM)

@@ -13,10 +13,10 @@ import numpy as np
 
 from kcore._core.codes import Fold, Source
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import Cell, Weight
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.interpreted import Interpreted
-from kcore._graph.nodes import Block, Defined, Leaf, Node, Operation, running_order
+from kcore._graph.nodes import Block, CustomGradient, Leaf, Node, Operation, running_order
 from kcore._graph.pullbacks import NoDerivative, is_fixed
 from kcore._graph.rules import Change, of_operation, to_slots
 from kcore._graph.terms import DOT
@@ -94,14 +94,14 @@ def _add_or_cancel(s: Node, t: Node) -> Node:
 
 def _follows_theta(node: Node) -> bool:
     if isinstance(node, Operation):
-        return bool(node.a.rates or node.b.rates or (node.constants is not None and node.constants.rates))
+        return bool(node.a.exponents or node.b.exponents or (node.constants is not None and node.constants.exponents))
     if isinstance(node, Interpreted):
         return any(map(_follows_theta, node.parts))
     if isinstance(node, Leaf):
-        return bool(node.vectors.changes or (node.weights is not None and node.weights.rates))
+        return bool(node.vectors.changes or (node.weights is not None and node.weights.exponents))
     if isinstance(node, Weight):
-        return bool(node.amount.rates)
-    return bool(node.changes) if isinstance(node, Block) else isinstance(node, Defined)
+        return bool(node.amount.exponents)
+    return bool(node.changes) if isinstance(node, Block) else isinstance(node, CustomGradient)
 
 
 def _moves(node: Node, moving: Collection[Source]) -> bool:
@@ -131,7 +131,7 @@ def _pulled_back(node: Node, adjoint: Node, may_split: bool, moving: Collection[
         yield from ((target, ops.multiply(adjoint, change)) for target, change in node.changes)
     else:
         yield node.inputs[0], adjoint
-        if isinstance(node, Defined):
+        if isinstance(node, CustomGradient):
             yield node.definition, adjoint
 
 
@@ -140,7 +140,7 @@ def _in_theta(leaf: Leaf, adjoint: Node, may_split: bool) -> Iterator[Change]:
     for slot, change in vectors.changes:
         assert term.with_points is not None
         yield slot, ops.multiply(adjoint, term.with_points(ops, replace(vectors, changes=()), change))
-    if weights is None or not weights.rates:
+    if weights is None or not weights.exponents:
         return
     features = range(vectors.n_features)
     if term.share is not None:
@@ -151,7 +151,7 @@ def _in_theta(leaf: Leaf, adjoint: Node, may_split: bool) -> Iterator[Change]:
             yield from to_slots(weights if i is None else weights[i], adjoint, term.partial(ops, leaf, i))
     else:
         assert term.degree is not None
-        for slots, power in weights.rates:
+        for slots, power in weights.exponents:
             scaled = ops.affine(adjoint, power * term.degree)
             if isinstance(slots, int):
                 yield slots, ops.multiply(scaled, leaf)
@@ -188,7 +188,7 @@ def _through_share(leaf: Interpreted, value: Node, adjoint: Node, sides: list[So
             total = leaf.with_share(slope, more_inputs=more_inputs)
             if isinstance(target, int):
                 yield target, ops.multiply(g, total)
-            elif isinstance(target, Amount):
+            elif isinstance(target, Coefficient):
                 for i in range(leaf.n_features):
                     yield from to_slots(target[i], g, ops.affine(total.on_feature(i), target[i].value))
             elif target[0] is Source.INPUT:

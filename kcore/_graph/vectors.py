@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Leaf, Node
 from kcore._graph.pullbacks import pullback_of, pulled_back_by
@@ -28,10 +28,10 @@ class Vectors:
     changes: tuple[tuple[int, "Vectors"], ...] = ()
 
     def leaf(self, term: Term, weights: Any = None, parameter: float = 0.0, second_weights: Any = None) -> Leaf:
-        """Weights are an Amount, a number, or one for each feature."""
+        """Weights are an Coefficient, a number, or one for each feature."""
         if weights is None:
             return Leaf(term, self, None, None, float(parameter))
-        weights = Amount.of(weights)
+        weights = Coefficient.of(weights)
         numbers = np.full(self.n_features, weights.value, np.float64)
         if second_weights is not None:
             numbers = np.append(numbers, np.full(self.n_features, second_weights))
@@ -44,13 +44,13 @@ class Vectors:
         """A SQUARED, SCALED or ABSOLUTE leaf t, for a profile f with |t f'(t)| <= sensitivity max(1, |f(t)|)."""
         return self.leaf(term, weights).but(sensitivity=sensitivity)
 
-    def squared_distance(self, scale: Amount, sensitivity: float = 1.0) -> tuple[Leaf, Amount]:
+    def squared_distance(self, scale: Coefficient, sensitivity: float = 1.0) -> tuple[Leaf, Coefficient]:
         """A leaf t and a factor c with c sqrt(t) = |scale (x - y)|. All scalar scales share one leaf."""
         if scale.is_scalar and 1e-100 < scale.value < 1e100:
             return self.distance(SQUARED, None, sensitivity), scale
-        return self.distance(SCALED, scale, sensitivity), Amount(1)
+        return self.distance(SCALED, scale, sensitivity), Coefficient(1)
 
-    def scaled_distance(self, scale: Amount) -> Node:
+    def scaled_distance(self, scale: Coefficient) -> Node:
         """|scale (x - y)|"""
         squared, factor = self.squared_distance(scale)
         return ops.affine(ops.sqrt(squared), factor)

@@ -87,7 +87,7 @@ def _squares_beyond_first(points: Points, lead: Points) -> np.ndarray:
     return np.einsum("ij,ij->i", points.values - first, points.values + first)
 
 
-class Gaps(NamedTuple):
+class DistanceParts(NamedTuple):
     """The three quantities of a kernel from which the distance of a product follows without cancellation."""
 
     value: Node
@@ -96,7 +96,7 @@ class Gaps(NamedTuple):
     difference: Node
 
     @classmethod
-    def of(cls, kernel: Any, inputs: Inputs) -> "Gaps":
+    def of(cls, kernel: Any, inputs: Inputs) -> "DistanceParts":
         value = inputs.node(kernel)
         if isinstance(value, Leaf) and value.has_origin and not value.vectors.is_sparse:
             x, y = (Encoding(_squares_beyond_first, own, of_lead(value.reads[0])) for own in value.reads)
@@ -104,17 +104,17 @@ class Gaps(NamedTuple):
             x, y = sides.diagonals(_graphs_alone(kernel, inputs))
         return cls(value, squared_distance(kernel, inputs), sides.numbers([x, Encoding(np.negative, y)]).leaf(PLUS))
 
-    def affine(self, scale: float, shift: float) -> "Gaps":
-        return Gaps(ops.affine(self.value, scale, shift), *(ops.affine(gap, scale) for gap in self[1:]))
+    def affine(self, scale: float, shift: float) -> "DistanceParts":
+        return DistanceParts(ops.affine(self.value, scale, shift), *(ops.affine(gap, scale) for gap in self[1:]))
 
-    def times(self, other: "Gaps") -> "Gaps":
+    def times(self, other: "DistanceParts") -> "DistanceParts":
         """Derived from k(x, x) = value + (squared_distance + difference) / 2. For k(y, y), subtract `difference`."""
         (k1, d1, h1), (k2, d2, h2), times = self, other, ops.multiply
         mean1, mean2 = ops.add(k1, d1, 1, 0.5), ops.add(k2, d2, 1, 0.5)
         square = ops.add(ops.add(times(k1, d2), times(mean2, d1)), times(h1, h2), 1, 0.5)
-        return Gaps(times(k1, k2), square, ops.add(times(h1, mean2), times(h2, mean1)))
+        return DistanceParts(times(k1, k2), square, ops.add(times(h1, mean2), times(h2, mean1)))
 
-    def power(self, exponent: int) -> "Gaps":
+    def power(self, exponent: int) -> "DistanceParts":
         """For a whole exponent of at least 1."""
         if exponent == 1:
             return self

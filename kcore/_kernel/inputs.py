@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import SAMPLE, Encoding, of_lead
 from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by, unchanged
@@ -93,12 +93,12 @@ class Inputs:
         """A set of pairs outside which |k| <= threshold, or None if none is known."""
         return kernel._support(self.seen_by(kernel), threshold)
 
-    def amount(self, kernel: Any, name: str, value: Any = None) -> Amount:
+    def coefficient(self, kernel: Any, name: str, value: Any = None) -> Coefficient:
         """A parameter, or `value` in its place, with its positions in theta if the graph is for a gradient."""
         slots = self.compilation.slots.get((id(kernel), name))
-        return Amount(getattr(kernel, name) if value is None else value, () if slots is None else ((slots, 1),))
+        return Coefficient(getattr(kernel, name) if value is None else value, () if slots is None else ((slots, 1),))
 
-    def slots(self, kernel: Any) -> range:
+    def theta_indices(self, kernel: Any) -> range:
         """The positions in theta of the parameters of the kernel and its parts."""
         return self.compilation.slots.get((id(kernel), ""), range(0))
 

@@ -16,10 +16,9 @@ from kcore._graph.ranking import ranking
 from kcore._graph.terms import SCALED, SQUARED
 from kcore._kernel import sides
 from kcore._kernel.calls import Call
-from kcore._kernel.counts import check_count
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_number
+from kcore._kernel.parameters import NON_NEGATIVE, Choice, check_count, check_number
 from kcore._kernel.underflow import warn_of_underflow
 from kcore._lazy import lazy
 from kcore._migrations import Versioned

@@ -142,6 +142,15 @@ def check_number(subject: str, value: Any, allowed: Range) -> None:
         raise ValueError(f"{subject} must be {allowed.description}, not {value}")
 
 
+def check_count(subject: str, value: Any, minimum: int = 1) -> int:
+    """Check a count and return it as a Python int, since arithmetic on a NumPy integer could wrap around."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{subject} must be an integer, not {value!r}")
+    if int(value) < minimum:
+        raise ValueError(f"{subject} must be at minimum {minimum}, not {value}")
+    return int(value)
+
+
 def check_flag(subject: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{subject} must be True or False, not {value!r}")

@@ -7,45 +7,45 @@ from functools import partial
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Decision, Leaf, Node
 from kcore._graph.piecewise import LEAST_EXPONENT, Table
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 
 #: Smaller calls use no table even if one is cached, since a result must not depend on earlier calls.
-LEAST_PAIRS = 1 << 15
+MIN_PAIRS = 1 << 15
 
 
-def tabulated(squared: Leaf, factor: Amount, table_for: Callable[[], Table | None], direct: Node) -> Node:
+def tabulated(squared: Leaf, factor: Coefficient, table_for: Callable[[], Table | None], direct: Node) -> Node:
     """A function of factor * squared. `direct` has the same values without a table."""
 
     def decide(pair: Pair, x: Points, y: Points, default: Node) -> Node | None:
         table = table_for()
         return looked_up(table, squared, factor) if table and can_serve(table, x, y, squared, factor) else None
 
-    return Decision(decide, direct, squared.reads).but(least_pairs=LEAST_PAIRS)
+    return Decision(decide, direct, squared.reads).but(least_pairs=MIN_PAIRS)
 
 
-def looked_up(table: Table, argument: Node, factor: Amount) -> Node:
+def looked_up(table: Table, argument: Node, factor: Coefficient) -> Node:
     """The table's function of factor * argument."""
     if isinstance(argument, Leaf):
         argument = argument.but(sensitivity=min(argument.sensitivity, table.sensitivity))
     return ops.piecewise(ops.affine(argument, factor), table.rows, table.low, table.high).but(slopes=table.slopes)
 
 
-def can_serve(table: Table, x: Points, y: Points, squared: Leaf, factor: Amount) -> bool:
+def can_serve(table: Table, x: Points, y: Points, squared: Leaf, factor: Coefficient) -> bool:
     """Whether the table can tell rows that differ at all from equal ones, or doesn't need to."""
     least_gap = min(x.smallest, y.smallest) * 2.0**-53 * min(1, _weights(squared, factor).min())
     return table.is_flat_at_zero or bool(least_gap >= 2.0 ** (LEAST_EXPONENT / 2))
 
 
-def _weights(squared: Leaf, factor: Amount) -> np.ndarray:
+def _weights(squared: Leaf, factor: Coefficient) -> np.ndarray:
     return np.sqrt(factor.value) * (np.ones(1) if squared.numbers is None else squared.numbers)
 
 
 @np.errstate(all="ignore")
-def farthest(x: Points, y: Points, squared: Leaf, factor: Amount) -> float:
+def farthest(x: Points, y: Points, squared: Leaf, factor: Coefficient) -> float:
     """An upper bound on factor * squared."""
     weights = _weights(squared, factor)
     if x.is_sparse:

@@ -12,7 +12,6 @@ from kcore._graph.nodes import Node
 from kcore._graph.terms import DOT, PLUS
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, complete_fit, each_part
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
@@ -26,6 +25,7 @@ from kcore._prepare.points import Points
 from kcore._run import contraction, origin, sums
 from kcore._run.plan import Plan
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import Sum
 
 #: A centred matrix this small relative to the uncentred one is only rounding error.

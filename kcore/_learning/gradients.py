@@ -13,7 +13,6 @@ from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._graph.pullbacks import NoDerivative, in_sample
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, parts_on_objects
 from kcore._kernel.parametrized import as_part
 from kcore._prepare.numbers import array_points, as_array, as_csr
@@ -23,6 +22,7 @@ from kcore._prepare.side import Side
 from kcore._run import contraction
 from kcore._run.plan import Plan
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 
 # A sparse W is visited entry by entry below this density: the first for compiled kernels, the second for Python's.
 _SPARSE_DENSITY = (0.1, 0.02)

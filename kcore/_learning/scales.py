@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import parts_of
 from kcore._kernel.units import LearnedParameter, PartInputs, learned_parameters
 from kcore._learning.lengths import spacing_of, typical_length
 from kcore._prepare.side import Side
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import On, OnSphere, Product, Sum
 from kcore.kernels.combinators.wrapper import Wrapper
 from kcore.kernels.constant import Constant, White

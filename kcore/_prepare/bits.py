@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 
@@ -31,7 +31,7 @@ def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
     need = "0 or 1. Use packed=True for the bytes of numpy.packbits, or MinMax for counts"
     if is_packed:
         need = "bytes from 0 to 255. Pass longer words as a NumPy array of unsigned integers"
-    where = Source(sample.name, sample.labels).at(row, column)
+    where = InputName(sample.name, sample.labels).at(row, column)
     raise ValueError(
         f"{sample.name} has {str(value).removesuffix('.0')} at {where}, but Tanimoto(packed={is_packed}) needs {need}."
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._prepare.numbers import Source, as_array, as_csr, column_cells, is_number
+from kcore._prepare.numbers import InputName, as_array, as_csr, column_cells, is_number
 from kcore._prepare.points import Points
 from kcore._prepare.tables import Table, as_table
 from kcore._warnings import warn
@@ -25,7 +25,7 @@ def as_written(data: Any, array: np.ndarray) -> np.ndarray:
     return np.array(data, object) if may_be_rounded(data, array) else array
 
 
-def warn_if_rounded(source: Source, data: Any, table: Table | None) -> None:
+def warn_if_rounded(source: InputName, data: Any, table: Table | None) -> None:
     """Warn of the first integer that float64 rounds. The data must already have been read as finite numbers."""
     if sparse.issparse(data):
         stored = data.tocoo()
@@ -48,13 +48,13 @@ def unrounded(data: Any, floats: Any) -> Any:
         return as_csr(data) if len(_rounded(as_csr(data).data, np.float64)) else floats
     if not EXACT_LIMIT <= max(floats.max(initial=0), -floats.min(initial=0)) < np.inf:
         return floats
-    columns = _columns(Source("X"), data, as_table("X", data))
+    columns = _columns(InputName("X"), data, as_table("X", data))
     if not any(len(_rounded(cells, np.float64)) for cells in columns):
         return floats
     return np.stack(columns, axis=1, dtype=None if len({cells.dtype for cells in columns}) == 1 else object)
 
 
-def origin_of(source: Source, data: Any, table: Table | None, points: Points) -> dict[int, int]:
+def origin_of(source: InputName, data: Any, table: Table | None, points: Points) -> dict[int, int]:
     """The middle of each column of long integers that is further from 0 than it is wide, by the column's position."""
     if points.is_sparse or not _has_integers(source, data, table, points):
         return {}
@@ -66,7 +66,7 @@ def origin_of(source: Source, data: Any, table: Table | None, points: Points) ->
     return origin
 
 
-def shifted(source: Source, data: Any, table: Table | None, points: Points, origin: dict[int, int]) -> Points:
+def shifted(source: InputName, data: Any, table: Table | None, points: Points, origin: dict[int, int]) -> Points:
     """`points` minus the origin, with the digits that reading `data` as floats has lost.
 
     They are in long double if float64 still can't hold them. If long double can't either, there is a warning.
@@ -99,7 +99,7 @@ def rounding_errors(points: Points) -> np.ndarray:
     return points.remembered("rounding errors", 0, measure)
 
 
-def _sparse_shifted(source: Source, data: Any, origin: dict[int, int]) -> Points:
+def _sparse_shifted(source: InputName, data: Any, origin: dict[int, int]) -> Points:
     matrix = sparse.csr_array(as_csr(data), copy=True)
     matrix.sum_duplicates()
     matrix = matrix.astype(np.longdouble if origin else _exact_type(source, data, None, [matrix.data]))
@@ -110,7 +110,7 @@ def _sparse_shifted(source: Source, data: Any, origin: dict[int, int]) -> Points
     return Points(matrix)
 
 
-def _has_integers(source: Source, data: Any, table: Table | None, points: Points) -> bool:
+def _has_integers(source: InputName, data: Any, table: Table | None, points: Points) -> bool:
     """Whether any long integer may be among the points."""
     if points.largest < EXACT_LIMIT:
         return False
@@ -118,7 +118,7 @@ def _has_integers(source: Source, data: Any, table: Table | None, points: Points
     return any(array.dtype.kind != "f" for array in arrays)
 
 
-def _columns(source: Source, data: Any, table: Table | None) -> list[np.ndarray]:
+def _columns(source: InputName, data: Any, table: Table | None) -> list[np.ndarray]:
     """The columns of dense data, with every digit that they were given with."""
     if table is None:
         return list(np.asarray(as_written(data, as_array(source.name, data))).T)
@@ -142,7 +142,7 @@ def _is_whole(cell: Any) -> bool:
     return is_number(cell) and cell == int(cell)
 
 
-def _exact_type(source: Source, data: Any, table: Table | None, columns: list[np.ndarray]) -> type:
+def _exact_type(source: InputName, data: Any, table: Table | None, columns: list[np.ndarray]) -> type:
     """The narrower float type that holds these columns, which come from `data`. If neither does, warn."""
     for dtype in (np.float64, np.longdouble):
         if not any(len(_rounded(cells, dtype)) for cells in columns):

@@ -19,7 +19,7 @@ from kcore._prepare.tables import Frame, Table, as_table
 Labels = Sequence[Hashable] | None
 
 
-class Source(NamedTuple):
+class InputName(NamedTuple):
     """How error messages refer to an argument and its columns."""
 
     name: str
@@ -51,17 +51,17 @@ def is_number(cell: Any) -> bool:
 def array_points(name: str, data: Any) -> Points:
     """Read numbers other than a kernel's X and Y, such as targets and weights, from any form of input."""
     table = as_table(name, data)
-    return read_points(Source(name, None if table is None else list(table)), data, table)
+    return read_points(InputName(name, None if table is None else list(table)), data, table)
 
 
-def read_points(source: Source, data: Any, table: Table | None) -> Points:
+def read_points(source: InputName, data: Any, table: Table | None) -> Points:
     points = finite_points(source, data, table)
     if points.n_features == 0:
         raise ValueError(f"{source.name} has no columns; a kernel needs at least one feature")
     return points
 
 
-def any_points(source: Source, data: Any, table: Table | None) -> Points:
+def any_points(source: InputName, data: Any, table: Table | None) -> Points:
     """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
     if isinstance(table, Frame) and (floats := as_floats(table.source, table.number_types)) is not None:
         return Points(floats)
@@ -75,7 +75,7 @@ def any_points(source: Source, data: Any, table: Table | None) -> Points:
     return Points(_floats(source, as_grid(source.name, data)))
 
 
-def finite_points(source: Source, data: Any, table: Table | None) -> Points:
+def finite_points(source: InputName, data: Any, table: Table | None) -> Points:
     points = any_points(source, data, table)
     if points.largest == math.inf:
         row, column, value = points.first_where(lambda cells: ~np.isfinite(cells))
@@ -122,7 +122,7 @@ def as_grid(name: str, data: Any) -> Any:
     raise ValueError(f"{problem} {grid.ndim}-D with shape {grid.shape}. {remedy}")
 
 
-def _float_type(source: Source, dtype: np.dtype) -> type:
+def _float_type(source: InputName, dtype: np.dtype) -> type:
     if dtype.kind == "c":
         raise TypeError(
             f"{source.name} holds complex numbers; pass the real part if the rest is rounding error, "
@@ -133,7 +133,7 @@ def _float_type(source: Source, dtype: np.dtype) -> type:
     return np.float32 if dtype.char == "f" else np.float64
 
 
-def _floats(source: Source, array: np.ndarray, first_column: int = 0) -> np.ndarray:
+def _floats(source: InputName, array: np.ndarray, first_column: int = 0) -> np.ndarray:
     if type(array) is not np.ndarray:
         if np.ma.is_masked(array):
             row, column = np.argwhere(np.ma.getmaskarray(array))[0]
@@ -150,7 +150,7 @@ def _floats(source: Source, array: np.ndarray, first_column: int = 0) -> np.ndar
     return values if values.flags.aligned else values.copy()
 
 
-def _check_cell(source: Source, cell: Any, row: int, column: int) -> None:
+def _check_cell(source: InputName, cell: Any, row: int, column: int) -> None:
     """Refuse what `astype` would parse, cut short or overflow on."""
     if isinstance(cell, float):
         return
@@ -171,7 +171,7 @@ def _check_cell(source: Source, cell: Any, row: int, column: int) -> None:
         )
 
 
-def _column_floats(source: Source, column: Any, index: int) -> np.ndarray:
+def _column_floats(source: InputName, column: Any, index: int) -> np.ndarray:
     subject = f"{source.name}'s column {(source.labels or ())[index]!r}"
     if isinstance(column, nw.Series) and (column.dtype.is_temporal() or column.dtype in (nw.Categorical, nw.Enum)):
         raise TypeError(f"{subject} is {type(column.dtype).__name__}, not numbers. {source.advice_on_type}")
@@ -196,7 +196,7 @@ def as_csr(data: Any) -> Any:
     return data.tocsr()
 
 
-def _sparse_floats(source: Source, data: Any) -> sparse.csr_array:
+def _sparse_floats(source: InputName, data: Any) -> sparse.csr_array:
     dtype = _float_type(source, as_grid(source.name, data).dtype)
     given = as_csr(data)
     matrix = sparse.csr_array((np.ascontiguousarray(given.data, dtype), given.indices, given.indptr), given.shape)

@@ -12,7 +12,7 @@ from kcore._prepare.tables import as_column, as_table
 _SCALARS = (float, int, str, bytes, np.generic, type(None))
 
 
-def check_apart(out: Any, arguments: Mapping[str, Any]) -> None:
+def check_no_overlap(out: Any, arguments: Mapping[str, Any]) -> None:
     for name, data in arguments.items() if isinstance(out, np.ndarray) else ():
         if any(np.shares_memory(out, array) for array in _arrays_in(name, data)):
             raise ValueError(f"out shares memory with {name}, which would be overwritten; pass a separate array")

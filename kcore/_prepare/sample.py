@@ -89,8 +89,8 @@ class Sample:
         return int(shape[1]) if len(shape) == 2 else None
 
     @property
-    def source(self) -> numbers.Source:
-        return numbers.Source(self.name, self.labels, suggests_gower=True)
+    def source(self) -> numbers.InputName:
+        return numbers.InputName(self.name, self.labels, suggests_gower=True)
 
     def floats(self) -> Points:
         """Its numbers, with long integers rounded in silence."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Index, Leaf, Node
 from kcore._graph.terms import HINGE_PRODUCT
 from kcore._graph.vectors import Vectors
@@ -36,7 +36,7 @@ class Region:
         """
         if self.is_box:
             return self.vectors.leaf(HINGE_PRODUCT, self.slopes), 0.0
-        leaf, scale = self.vectors.squared_distance(Amount(self.slopes), sensitivity=0)
+        leaf, scale = self.vectors.squared_distance(Coefficient(self.slopes), sensitivity=0)
         return leaf, MARGIN / scale.value / scale.value
 
     def indicator(self) -> Node:

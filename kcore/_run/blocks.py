@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kcore._progress import progress_bar
 from kcore._run import dense, driver
 from kcore._run.plan import Plan
-from kcore._run.progress import progress_bar
 
 _BLOCK_BYTES = 64_000_000
 

@@ -13,7 +13,7 @@ from kcore._graph.interpreted import Interpreted, without_constants
 from kcore._graph.nodes import Leaf, Node, Operation
 from kcore._graph.sweep import ByFeature, InPoints, summed, sweep
 from kcore._run import driver, pairs
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
 
 _CELLS = 1 << 20
@@ -33,18 +33,18 @@ class _Contraction(Sink):
     def __init__(self, leaves: list[int], size: int, by_row: list[np.ndarray]) -> None:
         self.leaves, self.totals, self.by_row = leaves, np.zeros(size), by_row
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         self.latest = add_up(program, self.leaves)
         return all(np.isfinite(sums).all() for sums in self.latest)
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         totals, by_row = self.latest
         self.totals += totals
         for own in (sums[part.rows] for sums in self.by_row):
             own += by_row[: own.size].reshape(own.shape)
             by_row = by_row[own.size :]
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         self.keep(part)
         return True
 

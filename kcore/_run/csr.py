@@ -6,7 +6,7 @@ from scipy import sparse
 from kcore._core.native import Program, RowSink, close_gaps
 from kcore._prepare.support import Support, sample_indices
 from kcore._run import driver, pairs, search, sizing
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
 
 _SAMPLED_ROWS = 1000
@@ -59,7 +59,7 @@ class _Entries(Sink):
         self.whole, self.threshold, self.nnz = whole, threshold, 0
         self.pieces: dict[tuple[int, int], sparse.csr_array] = {}
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         plan, support, corner = part.plan, part.support, (part.rows.start, part.columns.start)
         self.pieces.pop(corner, None)  # a failed attempt's memory is needed now
         sink = search.choose_sink(plan, program, support, self.threshold)
@@ -68,10 +68,10 @@ class _Entries(Sink):
         self.pieces[corner], finite = _filled(sink, counts, plan)
         return finite
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         self._add(part.rows.start, part.columns.start, self.pieces[part.rows.start, part.columns.start])
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         self._add(part.columns.start, part.rows.start, self.pieces[part.rows.start, part.columns.start].T.tocsr())
         return True
 
@@ -98,7 +98,7 @@ class _Count(Sink):
     def __init__(self, threshold: float) -> None:
         self.threshold, self.total = threshold, 0
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         self.total += int(search.choose_sink(part.plan, program, part.support, self.threshold).count(True).sum())
         return True
 

@@ -9,7 +9,7 @@ from kcore._core.native import Program, recycled_empty, write_dense, write_unche
 from kcore._graph.nodes import WINDOW
 from kcore._machine import require_memory
 from kcore._run import driver, mapped
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
 
 _WAYS_OUT = (
@@ -71,15 +71,15 @@ class _Dense(Sink):
     def __init__(self, matrices: list[np.ndarray]) -> None:
         self.matrices, self.window = matrices, WINDOW if isinstance(matrices[0], np.memmap) else 0
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         views = [matrix[part.rows, part.columns] for matrix in self.matrices]
         return write_dense(program, [view.T for view in views] if part.is_transposed else views)
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         if self.window:
             mapped.release(self.matrices[0][part.rows, part.columns])
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         for matrix in self.matrices:
             matrix[part.columns, part.rows] = matrix[part.rows, part.columns].T
         self.keep(part)

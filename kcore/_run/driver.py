@@ -15,15 +15,15 @@ from kcore._core.native import Program, is_narrow, write_pairs
 from kcore._graph import precision
 from kcore._graph.nodes import WINDOW
 from kcore._prepare.support import Support
+from kcore._progress import progress_bar
 from kcore._run import search
 from kcore._run.plan import Plan
-from kcore._run.progress import progress_bar
 from kcore._warnings import warn
 
 _STRIP_ENTRIES = 1 << 20
 
 
-class Part(NamedTuple):
+class Submatrix(NamedTuple):
     """A rectangle of the matrix, as a plan that the core runs by itself."""
 
     plan: Plan
@@ -42,14 +42,14 @@ class Sink:
     window = 0
     takes_transposes = False
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         """Run the part's program. Returns whether its values are finite. If not, it may be retried in a wider type."""
         raise NotImplementedError
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         """Called after the last `compute` of a part, whose values are then final."""
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         """Use the part for its transpose too. If this returns False, the transpose is run as a separate part."""
         return False
 
@@ -64,17 +64,17 @@ def run(plan: Plan, sink: Sink, support: Support | None = None, progress: bool =
     if not (n_rows and n_columns):
         return True
     if not (plan.window or sink.window or progress):
-        return _run_part(Part(plan, slice(0, n_rows), slice(0, n_columns), support), sink)
+        return _run_part(Submatrix(plan, slice(0, n_rows), slice(0, n_columns), support), sink)
     if support is not None and support.is_thin(plan.shape):
         return _run_on_support(plan, sink, support)
     finite = True
     with progress_bar(progress, n_rows * n_columns, "entries") as advance:
         for rows, columns in _windows(plan, min(plan.window or WINDOW, sink.window or WINDOW)):
-            part = Part(plan.computed(rows, columns), rows, columns)
+            part = Submatrix(plan.computed(rows, columns), rows, columns)
             finite &= _run_part(part, sink)
             has_mirror = plan.symmetric and rows is not columns
             if has_mirror and not sink.mirror(part):
-                finite &= _run_part(Part(part.plan.transposed(), columns, rows), sink)
+                finite &= _run_part(Submatrix(part.plan.transposed(), columns, rows), sink)
             advance(math.prod(part.plan.shape) * (1 + has_mirror))
     return finite
 
@@ -111,7 +111,7 @@ def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
     return map(plan.program, levels(plan, least))
 
 
-def _run_part(part: Part, sink: Sink) -> bool:
+def _run_part(part: Submatrix, sink: Sink) -> bool:
     if sink.takes_transposes and _is_better_transposed(*part.plan.shape, part.plan.is_sparse):
         part = part._replace(plan=part.plan.transposed(), is_transposed=True)
     for program in _programs(part.plan, search.membership_precision(part.support)):

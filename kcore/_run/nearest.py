@@ -17,7 +17,7 @@ from kcore._machine import require_memory
 from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
 from kcore._run import driver, pairs, search
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan, count_of
 from kcore._threads import get_num_threads
 
@@ -190,7 +190,7 @@ class _Shortlists(Sink):
         self.worst = np.full((n_shares, n_rows), np.inf)
         self.among, self.saw_nan = among, False
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         top, left = (part.rows.start, part.columns.start)[:: -1 if part.is_transposed else 1]
         lists, rules = (self.keys, self.columns, self.worst), (self.among.skips_own, self.among.limits)
         self.saw_nan |= offer_all(program, *lists, top, left, part.is_transposed, *rules, _SLACK)

@@ -12,7 +12,7 @@ from kcore._core.native import Program, RowSink, multiply
 from kcore._graph import ops, precision
 from kcore._prepare.support import Support
 from kcore._run import driver, search
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
 from kcore._threads import get_num_threads
 
@@ -102,14 +102,14 @@ class _Product(Sink):
     def __init__(self, factor: np.ndarray, n_rows: int, on_support: Callable[[np.dtype], np.ndarray | None]) -> None:
         self.factor, self.product, self.on_support = factor, np.zeros((n_rows, factor.shape[1])), on_support
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         factor = self.factor[part.columns]
         found = None if part.support is None else self.on_support(program.dtype)
         self.latest = multiply(program, factor) if found is None else found
         return not _overflowed(factor, self.latest)
 
     @np.errstate(all="ignore")
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         self.product[part.rows] += self.latest
 
     def take_entries(self, rows: slice, entries: sparse.csr_array) -> None:

@@ -13,8 +13,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.support import MARGIN, Region, Support
 from kcore._run.plan import Plan
-from kcore._run.side_by_side import side_by_side
-from kcore._threads import get_num_threads
+from kcore._threads import get_num_threads, side_by_side
 
 #: A search is used unless it is predicted to take this many times as long as a scan.
 PATIENCE = 1.0

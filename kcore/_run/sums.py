@@ -6,7 +6,7 @@ import numpy as np
 
 from kcore._core.native import Program, write_dense
 from kcore._run import driver
-from kcore._run.driver import Part, Sink
+from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
 
 _CELLS = 1 << 20
@@ -18,7 +18,7 @@ class _Reduction(Sink):
     def __init__(self, plan: Plan) -> None:
         self.window = max(48, math.isqrt(_CELLS // len(plan.outputs)))
 
-    def compute(self, part: Part, program: Program) -> bool:
+    def compute(self, part: Submatrix, program: Program) -> bool:
         self.values = np.empty((len(part.plan.outputs), *part.plan.shape))
         return write_dense(program, list(self.values))
 
@@ -28,10 +28,10 @@ class _RowSums(_Reduction):
         super().__init__(plan)
         self.sums = np.zeros((len(plan.outputs), plan.shape[0]))
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         self.sums[:, part.rows] += self.values.sum(axis=2)
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         self.sums[:, part.columns] += self.values.sum(axis=1)
         return True
 
@@ -41,12 +41,12 @@ class _Products(_Reduction):
         super().__init__(plan)
         self.products = np.zeros((len(plan.outputs),) * 2)
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         flat = self.values.reshape(len(self.values), -1)
         self.latest = flat @ flat.T
         self.products += self.latest
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         self.products += self.latest
         return True
 
@@ -54,10 +54,10 @@ class _Products(_Reduction):
 class _Extent(_Reduction):
     low = high = 0.0
 
-    def keep(self, part: Part) -> None:
+    def keep(self, part: Submatrix) -> None:
         self.low, self.high = min(self.low, float(self.values.min())), max(self.high, float(self.values.max()))
 
-    def mirror(self, part: Part) -> bool:
+    def mirror(self, part: Submatrix) -> bool:
         return True  # it holds the same values
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.base import Kernel
-from kcore._kernel.counts import check_count
-from kcore._kernel.parameters import FRACTION, check_number
+from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
@@ -19,6 +17,7 @@ from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram, refuse_overflow
 from kcore._solvers.lanczos import Found, largest_pairs
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 
 # Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a share of _MANY_PAIRS or more is wanted.
 # Below a share of _VERY_MANY_PAIRS, that is done only if memory is ample.

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, complete_fit
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
@@ -18,6 +17,7 @@ from kcore._solvers import primal
 from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
 from kcore._threads import get_num_threads
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 
 NOT_FINITE = "some kernel values are not finite. Scale the data, or lower the kernel's degree or scale."
 METHODS = ("auto", "dense", "sparse", "operator")

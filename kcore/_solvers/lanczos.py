@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
 
 from kcore._matrix.eigen import seeded_eigsh
-from kcore._run.progress import progress_bar
+from kcore._progress import progress_bar
 from kcore._solvers.gram import refuse_overflow
 
 _Map = Callable[[np.ndarray], np.ndarray]

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.base import Kernel
-from kcore._kernel.counts import check_count
-from kcore._kernel.parameters import FRACTION, check_number
+from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._migrations import Versioned
 from kcore._solvers import preconditioners, primal
 from kcore._solvers.arguments import read_ridge, read_targets
@@ -19,6 +17,7 @@ from kcore._solvers.gram import Gram
 from kcore._solvers.iterative import ConjugateGradients
 from kcore._solvers.repeats import Repeats
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +121,7 @@ def solve_gram(
     """`solve` on a prepared matrix. `weights` are used to average the targets of repeated rows."""
     check_number("tol", tol, FRACTION)
     tol, max_iterations = float(tol), check_count("max_iterations", max_iterations)
-    rank = None if rank is None else check_count("rank", rank, least=0)
+    rank = None if rank is None else check_count("rank", rank, minimum=0)
     targets, ridges = read_targets(y, gram.n_rows), read_ridge(ridge, gram.n_rows)
     may_change = method == "auto" and operator is None
     method = gram.choose(method, operator, is_hard=not gram.is_psd or not ridges.all())

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from kcore._kernel.base import Kernel
-from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import SpotValues, kept_rows
+from kcore._kernel.parameters import check_count
 from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
+from kcore._progress import progress_bar
 from kcore._run import dense, pairs
 from kcore._run.plan import Plan
-from kcore._run.progress import progress_bar
 from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
+from kcore.kernels.base import Kernel
 
 _CANDIDATES = 160  # pivots proposed at a time
 # A row with less than this share of its k(x, x) left is in the landmarks' span, up to the kernel's rounding errors.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._kernel.neighbors import Search
 from kcore._machine import usable_memory
 from kcore._run import pairs
@@ -63,7 +63,7 @@ def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
         region, *others = gram.support.regions
         if others:  # no single distance covers several regions
             return None
-        search = Search(covariance.call, region.vectors.squared_distance(Amount(region.slopes))[0])
+        search = Search(covariance.call, region.vectors.squared_distance(Coefficient(region.slopes))[0])
     else:
         search = covariance.search
     try:

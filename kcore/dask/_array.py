@@ -10,9 +10,9 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from scipy.sparse import csr_array
 
-from kcore._kernel.base import Kernel
 from kcore._threads import threads
 from kcore.dask._grid import Grid, as_task
+from kcore.kernels.base import Kernel
 
 
 def gram(

@@ -8,13 +8,13 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, lacks_fit, read_rows
-from kcore._kernel.counts import check_count
+from kcore._kernel.parameters import check_count
 from kcore._prepare.copies import copied
 from kcore._prepare.rows import take_rows
 from kcore._prepare.support import MARGIN
 from kcore._solvers.gram import check_kernel, fitted_copy
+from kcore.kernels.base import Kernel
 
 DEFAULT_ROWS = 4096  # a dense block of float64 is then about Dask's own default, 128 MiB
 

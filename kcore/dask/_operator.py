@@ -6,10 +6,10 @@ import dask
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.base import Kernel
 from kcore._run.product import RealOperator
 from kcore._threads import threads
 from kcore.dask._grid import Grid, as_task
+from kcore.kernels.base import Kernel
 
 
 def operator(kernel: Kernel, X: Any, Y: Any = None, *, chunks: int | tuple[int, int] | None = None) -> LinearOperator:

@@ -12,9 +12,9 @@ from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import Integer
 from kcore._kernel.properties import PSD, Traits
-from kcore._kernel.vector import VectorKernel
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
+from kcore.kernels.vector import VectorKernel
 
 
 def _terms(values: np.ndarray, degree: int) -> list[np.ndarray]:
@@ -98,7 +98,7 @@ class Chebyshev(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD)
 
-    def _check_domain(self, points: Points, source: Source) -> None:
+    def _check_domain(self, points: Points, source: InputName) -> None:
         need = "values strictly between -1 and 1; scale the features to, say, [-0.9, 0.9]"
         self._refuse_cells(points, source, lambda cells: np.abs(cells) >= 1, need)
 
@@ -130,7 +130,7 @@ class GeneralizedChebyshev(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD)
 
-    def _check_domain(self, points: Points, source: Source) -> None:
+    def _check_domain(self, points: Points, source: InputName) -> None:
         if points.is_sparse:
             squares = points.values.astype(np.longdouble).power(2).sum(axis=1)
             outside = np.flatnonzero(squares >= points.n_features)

@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Fading, Leaf, Node
+from kcore._graph.coefficients import Coefficient
+from kcore._graph.nodes import DecreasingInDistance, Leaf, Node
 from kcore._graph.terms import CAPPED, HINGE_PRODUCT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
-from kcore._kernel.vector import VectorKernel, is_uniform, region_on
 from kcore._prepare.support import Support
+from kcore.kernels.vector import VectorKernel, is_uniform, region_on
 
 
 class _WithRadius(VectorKernel):
     radius = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
 
-    def _slopes(self, vectors: Vectors, radius: Amount | None = None) -> Amount:
-        return reciprocals(radius or Amount(self._per_feature("radius", vectors)), vectors.is_single)
+    def _slopes(self, vectors: Vectors, radius: Coefficient | None = None) -> Coefficient:
+        return reciprocals(radius or Coefficient(self._per_feature("radius", vectors)), vectors.is_single)
 
 
-def reciprocals(radius: Amount, is_single: bool = False) -> Amount:
+def reciprocals(radius: Coefficient, is_single: bool = False) -> Coefficient:
     """Return 1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
     if radius.is_scalar:
         return (1 / radius).rounded(reciprocal_above(radius.value, is_single))
@@ -55,18 +55,18 @@ class _InBall(_WithRadius):
     def _traits_if(self, is_psd: bool, caveat: str) -> Traits:
         return Traits(PSD if is_psd else UNKNOWN, UNIT, True, is_uniform(self.radius), is_compact=True, caveat=caveat)
 
-    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+    def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
         squared, slope = vectors.squared_distance(self._slopes(vectors, radius))
         distance = ops.sqrt(squared.but(is_exact=True))
         value = ops.multiply_within(*_profile(distance, slope, *self._factors(vectors.n_features)), 0, 1)
-        return Fading(value, ops.affine(distance, slope), is_steady=True)
+        return DecreasingInDistance(value, ops.affine(distance, slope), is_monotone=True)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         """Return the exponent and the coefficients that write the kernel as max(1 - s, 0)^exponent p(s)."""
         raise NotImplementedError
 
 
-def _profile(distance: Node, slope: Amount, exponent: float, coefficients: Any) -> tuple[Node, Node]:
+def _profile(distance: Node, slope: Coefficient, exponent: float, coefficients: Any) -> tuple[Node, Node]:
     """Return the kernel's two factors: max(1 - s, 0)^exponent, and the polynomial in s = slope * distance."""
     # Far outside the support, high powers of s could overflow.
     s = ops.affine(distance, slope)
@@ -74,7 +74,7 @@ def _profile(distance: Node, slope: Amount, exponent: float, coefficients: Any) 
     return _ramp_power(distance, slope, exponent), polynomial
 
 
-def _ramp_power(distance: Node, slope: Amount, exponent: float) -> Node:
+def _ramp_power(distance: Node, slope: Coefficient, exponent: float) -> Node:
     """Return max(1 - s, 0)^exponent, with s = slope * distance."""
     ramp = ops.ramp(distance, slope)
     if exponent <= 8 and exponent % 1 == 0:
@@ -195,11 +195,11 @@ class Truncated(_WithRadius):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
-    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+    def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
         value = ops.ramp(self._capped_gaps(vectors, radius), reciprocal_above(vectors.n_features, vectors.is_single))
-        return Fading(value, vectors.scaled_distance(1 / radius), is_steady=False)
+        return DecreasingInDistance(value, vectors.scaled_distance(1 / radius), is_monotone=False)
 
-    def _capped_gaps(self, vectors: Vectors, radius: Amount) -> Leaf:
+    def _capped_gaps(self, vectors: Vectors, radius: Coefficient) -> Leaf:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
         caps = radius.value * (1 + 2.0**-23) if vectors.is_single else radius.value
         return vectors.leaf(CAPPED, self._slopes(vectors, radius), second_weights=caps)
@@ -208,7 +208,10 @@ class Truncated(_WithRadius):
         vectors = inputs.vectors()
         if vectors.is_sparse:
             return Support((region_on(inputs, vectors, 1.0),))  # sparse input is scanned, whatever the region
-        leaf, slopes = self._capped_gaps(vectors, Amount(self._per_feature("radius", vectors))), self._slopes(vectors)
+        leaf, slopes = (
+            self._capped_gaps(vectors, Coefficient(self._per_feature("radius", vectors))),
+            self._slopes(vectors),
+        )
         regions = (
             region_on(inputs, vectors.column(i), slopes[i].value, feature_of=leaf) for i in range(vectors.n_features)
         )
@@ -234,9 +237,9 @@ class TruncatedProduct(_WithRadius):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True, is_compact=True)
 
-    def _formula(self, vectors: Vectors, radius: Amount) -> Node:
+    def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
         value = vectors.leaf(HINGE_PRODUCT, self._slopes(vectors, radius))
-        return Fading(value, vectors.scaled_distance(1 / radius), is_steady=False)
+        return DecreasingInDistance(value, vectors.scaled_distance(1 / radius), is_monotone=False)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()

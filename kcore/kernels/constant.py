@@ -8,13 +8,13 @@ from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import fixed
 from kcore._graph.terms import EQUAL
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number
 from kcore._kernel.properties import PSD, Guarantees, Interval, Traits
 from kcore._prepare.points import Points
 from kcore._prepare.side import Side
 from kcore._prepare.support import Support
+from kcore.kernels.base import Kernel
 
 
 class Constant(Kernel):
@@ -43,7 +43,7 @@ class Constant(Kernel):
         return Support() if abs(self.value) <= threshold * (1 - 1e-4) else None
 
     def _build(self, inputs: Inputs) -> Node:
-        return ops.constant(inputs.amount(self, "value"))
+        return ops.constant(inputs.coefficient(self, "value"))
 
 
 class White(Kernel):
@@ -78,7 +78,7 @@ class White(Kernel):
             return ops.constant(0)
         # Comparing row numbers, rather than testing for the diagonal, stays right on any part of the matrix.
         numbers = Encoding(_row_numbers, SIDE)
-        return Vectors(numbers, numbers).leaf(EQUAL, inputs.amount(self, "noise"))
+        return Vectors(numbers, numbers).leaf(EQUAL, inputs.coefficient(self, "noise"))
 
 
 @fixed

@@ -8,7 +8,6 @@ import numpy as np
 
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.nodes import Block, Evaluator, Node
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, inputs_on
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.inputs import Inputs
@@ -19,6 +18,7 @@ from kcore._kernel.properties import NON_NEGATIVE_VALUES, Interval, Traits, psd_
 from kcore._prepare.decompositions import Decompositions, as_sample, decomposed, require_same_columns
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
+from kcore.kernels.base import Kernel
 
 
 class _Decompose(Parameter):
@@ -109,7 +109,7 @@ class Convolution(Kernel, NumberedParts):
         changes = [
             (slot, Block(partial(_bind, factors, (position, index)), reads))
             for position, kernel in enumerate(self.kernels)
-            for index, slot in enumerate(inputs.slots(kernel))
+            for index, slot in enumerate(inputs.theta_indices(kernel))
         ]
         total = Block(partial(_bind, factors, None), reads, changes)
         return mean_within(total, self.kernels[0]._traits(None).values) if self.decompose == "mean" else total

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph.nodes import Block, Evaluator, Index, Node
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Callback, Choice, Flag
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
@@ -15,6 +14,7 @@ from kcore._prepare.numbers import as_csr
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 
 
 class Custom(Kernel):

@@ -7,19 +7,19 @@ import numpy as np
 from scipy import linalg, sparse
 
 from kcore._graph import ops, precision
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import of_lead
 from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import DOT, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
-from kcore._kernel.distances import Gaps
+from kcore._kernel.distances import DistanceParts
 from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
 from kcore._kernel.properties import CPD, PSD, UNKNOWN, Interval, Traits
-from kcore._kernel.vector import VectorKernel, read_vectors
 from kcore._prepare.points import Points
+from kcore.kernels.vector import VectorKernel, read_vectors
 
 
 def _balanced(A: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,12 +149,14 @@ class Polynomial(VectorKernel):
     def _takes_sparse(self) -> bool:
         return True
 
-    def _formula(self, vectors: Vectors, gamma: Amount, coef0: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient, coef0: Coefficient) -> Node:
         return ops.power(ops.affine(vectors.inner_product(), gamma, coef0), self.degree)
 
     def _squared_distance(self, inputs: Inputs) -> Node:
         inputs = inputs.seen_by(self)
-        base = Gaps.of(Linear(), inputs).affine(self._per_feature("gamma", inputs.vectors()), float(self.coef0))
+        base = DistanceParts.of(Linear(), inputs).affine(
+            self._per_feature("gamma", inputs.vectors()), float(self.coef0)
+        )
         return base.power(int(self.degree)).squared_distance
 
     def features(self, X: Any) -> np.ndarray:
@@ -196,5 +198,5 @@ class Tanh(VectorKernel):
     def _takes_sparse(self) -> bool:
         return True
 
-    def _formula(self, vectors: Vectors, gamma: Amount, coef0: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient, coef0: Coefficient) -> Node:
         return ops.tanh(ops.affine(vectors.leaf(DOT), gamma, coef0))

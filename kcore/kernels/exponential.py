@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Defined, Fading, Node
+from kcore._graph.coefficients import Coefficient
+from kcore._graph.nodes import CustomGradient, DecreasingInDistance, Node
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import ABSOLUTE, COSINE_PRODUCT, GAUSSIAN, POWERED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.parameters import EXPONENT, POSITIVE, Integer, Number, PerFeature
 from kcore._kernel.properties import PSD, UNIT, Interval, Traits
-from kcore._kernel.vector import VectorKernel, is_uniform
+from kcore.kernels.vector import VectorKernel, is_uniform
 
 EXP_SENSITIVITY = 1 / math.e  # the maximum of t exp(-t), which bounds the effect of a relative error in t
 
@@ -55,9 +55,9 @@ class RBF(VectorKernel):
         scales = (gamma / gamma.max()) ** (1 / float(self.beta))
         return scales if scales.min() > 1e-100 else None
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         # A scalar stays outside the sum, so that other kernels can share it.
-        weights, scale = (Amount(1), gamma) if gamma.is_scalar else (gamma, Amount(1))
+        weights, scale = (Coefficient(1), gamma) if gamma.is_scalar else (gamma, Coefficient(1))
         if self.beta == 1:
             # Sparse input skips the weights, which would take memory in proportion to the number of features.
             total = vectors.distance(
@@ -99,9 +99,9 @@ class ANOVA(VectorKernel):
         peak = float(n_features) ** int(self.degree) if is_bounded and n_features else math.inf
         return Traits(PSD, Interval(0, peak), is_stationary=True)
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         value = ops.power(vectors.leaf(GAUSSIAN, gamma), self.degree)
-        return Fading(value, vectors.scaled_distance(gamma**0.5), is_steady=False)
+        return DecreasingInDistance(value, vectors.scaled_distance(gamma**0.5), is_monotone=False)
 
 
 class Periodic(VectorKernel):
@@ -129,16 +129,16 @@ class Periodic(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True)
 
-    def _formula(self, vectors: Vectors, period: Amount, length_scale: Amount) -> Node:
+    def _formula(self, vectors: Vectors, period: Coefficient, length_scale: Coefficient) -> Node:
         # A short length scale magnifies the rounding of the coordinates.
         on_circle = _on_circle if self.length_scale > 0.005 else _on_circle_in_long_double
         circle = vectors.encoded(on_circle, period.value, n_features=2 * vectors.n_features)
         chords, scale = circle.squared_distance(1 / length_scale, EXP_SENSITIVITY)
         exponent = ops.affine(chords, -scale * scale / 2)
-        if period.rates:  # a chord is twice the sine of half its angle
+        if period.exponents:  # a chord is twice the sine of half its angle
             turns = (vectors.column(i).leaf(ABSOLUTE, 1 / period[i]) for i in range(vectors.n_features))
             squares = reduce(ops.add, (ops.power(ops.sinpi(turn, 1), 2) for turn in turns))
-            exponent = Defined(exponent, ops.affine(squares, -2 / length_scale.value / length_scale.value))
+            exponent = CustomGradient(exponent, ops.affine(squares, -2 / length_scale.value / length_scale.value))
         return ops.exp(exponent)
 
 
@@ -183,7 +183,7 @@ class Wavelet(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, Interval(-1, 1), is_stationary=True)
 
-    def _formula(self, vectors: Vectors, scale: Amount) -> Node:
+    def _formula(self, vectors: Vectors, scale: Coefficient) -> Node:
         squared, factor = vectors.squared_distance(1 / scale, EXP_SENSITIVITY)
         waves = vectors.leaf(COSINE_PRODUCT, 1.75 / math.pi * (1 / scale))
         return ops.multiply_within(ops.decay(squared, factor * factor / 2), waves, -1, 1)

@@ -11,13 +11,13 @@ from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.nodes import Decision, Node
 from kcore._graph.terms import ABSOLUTE, DOT, PLUS, SHARED_BITS, SMALLER
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Flag
 from kcore._kernel.properties import PSD, UNIT, Traits
 from kcore._prepare import bits
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 from kcore.kernels.ratio import OnHistograms
 
 #: Sparse rows with more bits than this stay sparse.

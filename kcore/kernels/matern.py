@@ -10,16 +10,16 @@ import numpy as np
 from scipy import special
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Fading, Node
+from kcore._graph.coefficients import Coefficient
+from kcore._graph.nodes import DecreasingInDistance, Node
 from kcore._graph.piecewise import Table, tabulate
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.parameters import POSITIVE, Number, PerFeature, Range
 from kcore._kernel.properties import PSD, UNIT, Traits
 from kcore._kernel.tabulated import tabulated
-from kcore._kernel.vector import VectorKernel, is_uniform
 from kcore.kernels.exponential import EXP_SENSITIVITY
+from kcore.kernels.vector import VectorKernel, is_uniform
 
 #: For these nu the kernel is exp(-z) times a polynomial in z.
 _POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
@@ -67,11 +67,11 @@ class Matern(VectorKernel):
     def _falloff(self, vectors: Vectors) -> Any:
         return 1 / self._per_feature("length_scale", vectors)
 
-    def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
+    def _formula(self, vectors: Vectors, length_scale: Coefficient) -> Node:
         z = ops.affine(vectors.scaled_distance(1 / length_scale), math.sqrt(2 * min(float(self.nu), _GAUSSIAN_NU)))
-        return Fading(self._values(vectors, length_scale), z, is_steady=True)
+        return DecreasingInDistance(self._values(vectors, length_scale), z, is_monotone=True)
 
-    def _values(self, vectors: Vectors, length_scale: Amount) -> Node:
+    def _values(self, vectors: Vectors, length_scale: Coefficient) -> Node:
         nu = float(self.nu)
         squared, scale = vectors.squared_distance(1 / length_scale, EXP_SENSITIVITY)
         if nu > _GAUSSIAN_NU:
@@ -145,7 +145,7 @@ def _bessel_slope(nu: float, log_z: np.ndarray) -> np.ndarray:
     return -np.where(log_z < -20, near_zero, 2 * (z / 2) ** nu * z * special.kv(nu - 1, z) * special.rgamma(nu))
 
 
-def _through_scipy(nu: float, squared: Node, scale: Amount) -> Node:
+def _through_scipy(nu: float, squared: Node, scale: Coefficient) -> Node:
     """Evaluate the kernel with SciPy. It works from log z, since for a small nu even a z that underflows matters."""
     # log(0) is clipped, since the core would mistake the infinity for an overflow.
     log_z = ops.add(ops.clip(ops.log(squared), -1e6, 1e6), ops.log(ops.constant(scale)), 0.5)

@@ -1,14 +1,14 @@
 """Kernels of a power of the Euclidean distance r."""
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
-from kcore._graph.nodes import Defined, Node
+from kcore._graph.coefficients import Coefficient
+from kcore._graph.nodes import CustomGradient, Node
 from kcore._graph.terms import SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import EXPONENT, POSITIVE, Number
 from kcore._kernel.properties import CPD, NON_POSITIVE_VALUES, PSD, UNIT, Traits
-from kcore._kernel.vector import VectorKernel
 from kcore.kernels.exponential import EXP_SENSITIVITY
+from kcore.kernels.vector import VectorKernel
 
 
 class _OfDistancePower(VectorKernel):
@@ -52,7 +52,7 @@ class PoweredExponential(_OfDistancePower):
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         return ops.decay(_distance_power(vectors, self.beta, EXP_SENSITIVITY), gamma)
 
 
@@ -86,13 +86,13 @@ class RationalQuadratic(_OfDistancePower):
     def _falloff(self, vectors: Vectors) -> float:
         return 1.0
 
-    def _formula(self, vectors: Vectors, a: Amount, alpha: Amount) -> Node:
+    def _formula(self, vectors: Vectors, a: Coefficient, alpha: Coefficient) -> Node:
         distance = _distance_power(vectors, self.beta, EXP_SENSITIVITY)
         general = ops.decay(ops.log1p(distance, 1 / a), alpha)
         if alpha.value != 1:
             return general
         quicker = ops.divide(ops.constant(1), ops.affine(distance, 1 / a.value, 1))
-        return Defined(quicker, general) if a.rates or alpha.rates else quicker
+        return CustomGradient(quicker, general) if a.exponents or alpha.exponents else quicker
 
 
 class _NegatedDistance(_OfDistancePower):
@@ -146,5 +146,5 @@ class Log(_NegatedDistance):
     gamma = Number(POSITIVE, default=1, is_learned=True).in_length(lambda kernel: -kernel.beta)
     beta = Number(EXPONENT, default=1)
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         return ops.affine(ops.log1p(_distance_power(vectors, self.beta), gamma), -1)

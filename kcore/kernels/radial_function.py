@@ -7,9 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Fading, Leaf, Node
+from kcore._graph.nodes import Decision, DecreasingInDistance, Leaf, Node
 from kcore._graph.piecewise import Table, size_of, tabulate
 from kcore._graph.terms import DIVIDED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
@@ -17,8 +17,7 @@ from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Callback, Choice, Flag, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
-from kcore._kernel.tabulated import LEAST_PAIRS, can_serve, farthest, looked_up
-from kcore._kernel.vector import VectorKernel, is_uniform, region_on
+from kcore._kernel.tabulated import MIN_PAIRS, can_serve, farthest, looked_up
 from kcore._lazy import lazy
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -27,6 +26,7 @@ from kcore.kernels.compact import reciprocals
 from kcore.kernels.formula.expression import is_moderate
 from kcore.kernels.formula.of_distance import TracedProfile
 from kcore.kernels.profile import Profile, multiples, round_numbers
+from kcore.kernels.vector import VectorKernel, is_uniform, region_on
 
 #: The arguments of one call of the user's function, and the values that it returned.
 _Sample = tuple[np.ndarray, np.ndarray]
@@ -81,14 +81,16 @@ class Radial(VectorKernel):
         if not self.compact:
             return None
         vectors = inputs.vectors()
-        slopes = reciprocals(Amount(self._per_feature("length_scale", vectors))).value
+        slopes = reciprocals(Coefficient(self._per_feature("length_scale", vectors))).value
         return Support((region_on(inputs, vectors, slopes),), is_tight=threshold == 0)
 
-    def _formula(self, vectors: Vectors, length_scale: Amount) -> Node:
+    def _formula(self, vectors: Vectors, length_scale: Coefficient) -> Node:
         routes = _Routes(Profile(self.function, bool(self.compact)), vectors, length_scale)
         # A small matrix takes less time than tracing, but only a trace has exact derivatives.
         value = Decision(routes.choose, routes.direct(), (vectors.x, vectors.y))
-        return Fading(value.but(least_pairs=1 if routes.needs_slope else LEAST_PAIRS), routes.distance, is_steady=False)
+        return DecreasingInDistance(
+            value.but(least_pairs=1 if routes.needs_slope else MIN_PAIRS), routes.distance, is_monotone=False
+        )
 
 
 class _Routes:
@@ -98,12 +100,12 @@ class _Routes:
     function may fail only at distances that the data lacks.
     """
 
-    def __init__(self, profile: Profile, vectors: Vectors, length_scale: Amount) -> None:
+    def __init__(self, profile: Profile, vectors: Vectors, length_scale: Coefficient) -> None:
         self.profile, self.vectors, self.length_scale = profile, vectors, length_scale
-        self.needs_slope = bool(length_scale.rates or vectors.are_moving)
+        self.needs_slope = bool(length_scale.exponents or vectors.are_moving)
         self.is_weighted = not (length_scale.is_scalar and is_moderate(length_scale))
         # The distance is sqrt(exact) / unit. It is divided as in NumPy, so that a lag of 210 / 7 is exactly 30.
-        self.unit = Amount(1) if self.is_weighted else length_scale
+        self.unit = Coefficient(1) if self.is_weighted else length_scale
         leaf = vectors.leaf(DIVIDED, length_scale) if self.is_weighted else vectors.leaf(SQUARED)
         self.exact = leaf.keep_small_values()
         root = ops.ieee_root(self.exact)
@@ -116,7 +118,7 @@ class _Routes:
         return leaf.but(is_exact=self.profile.is_compact).keep_small_values()
 
     @lazy
-    def factor(self) -> Amount:
+    def factor(self) -> Coefficient:
         """The factor that turns a leaf into the squared distance."""
         return reciprocals(self.unit * self.unit)
 
@@ -131,7 +133,7 @@ class _Routes:
         reach = math.nextafter(1, 0) if self.profile.is_compact else math.sqrt(farthest(x, y, self.quick, self.factor))
         if not reach < 1e100:
             return None
-        traced, wants_table = None, pair.n_pairs >= LEAST_PAIRS
+        traced, wants_table = None, pair.n_pairs >= MIN_PAIRS
         with suppress(Exception):
             trace = TracedProfile(self.profile.function, self.unit)
             if traced := self._traced(trace, reach):
@@ -163,17 +165,17 @@ class _Routes:
         if not table.has_values(found, self.profile.checked(distances)):
             return None
         if table.has_jump:
-            return looked_up(table, ops.power(self.distance, 2), Amount(1))
+            return looked_up(table, ops.power(self.distance, 2), Coefficient(1))
         return looked_up(table, self.quick.but(keeps_small_values=False), self.factor)
 
     def _own_distances(self, pair: Pair, reach: float) -> np.ndarray:
         """Return the distances of a sample of the pairs, the others that their grid has, if any, and round numbers."""
         n_rows, n_columns = pair.shape
-        rows = sample_indices(n_rows, max(math.isqrt(LEAST_PAIRS), LEAST_PAIRS // n_columns), seed=1)
-        columns = sample_indices(n_columns, LEAST_PAIRS // len(rows), seed=2)
+        rows = sample_indices(n_rows, max(math.isqrt(MIN_PAIRS), MIN_PAIRS // n_columns), seed=1)
+        columns = sample_indices(n_columns, MIN_PAIRS // len(rows), seed=2)
         squares = np.unique(sides.matrices(sides.plan_on(pair, Graph([self.exact])).take(rows, columns)))
         roots, top = np.sqrt(squares), reach * self.unit.value
-        most = min(max(LEAST_PAIRS, pair.n_pairs // 64), 1 << 20)
+        most = min(max(MIN_PAIRS, pair.n_pairs // 64), 1 << 20)
         on_grid = multiples(roots, top, most)
         if not len(on_grid):
             on_grid = np.sqrt(multiples(squares, top * top, most))

@@ -3,16 +3,16 @@
 import math
 
 from kcore._graph import ops, precision
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Decision, Leaf, Node
 from kcore._graph.terms import CANBERRA, CHI2, HARMONIC, RELATIVE, Term
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import FRACTION, POSITIVE, Number, PerFeature
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, UNIT, Traits
-from kcore._kernel.vector import VectorKernel
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
+from kcore.kernels.vector import VectorKernel
 
 # Fractions are added over a common denominator. A feature of zeros makes that tiny, so the numerator of a small
 # neighbouring feature can underflow. The pairs, for float32 and float64, hold the size below which a value is at risk,
@@ -41,7 +41,7 @@ class Canberra(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         if gamma.is_scalar:
             return ops.complement(vectors.leaf(RELATIVE).keep_small_values(), gamma / vectors.n_features)
         return ops.complement(vectors.leaf(CANBERRA, gamma).keep_small_values(), 1 / vectors.n_features)
@@ -72,7 +72,7 @@ def _least_peak(points: Points) -> float:
 
 
 class OnHistograms(VectorKernel):
-    def _check_domain(self, points: Points, source: Source) -> None:
+    def _check_domain(self, points: Points, source: InputName) -> None:
         need = "non-negative values, such as counts; shift or clip negative ones"
         self._refuse_cells(points, source, lambda cells: cells < 0, need)
 
@@ -98,7 +98,7 @@ class Chi2(OnHistograms):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         return ops.decay(sum_of_fractions(vectors, CHI2, 1 / gamma.value), gamma)
 
 

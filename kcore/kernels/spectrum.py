@@ -9,13 +9,13 @@ from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Decision, Node
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Integer
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.points import Points
 from kcore._prepare.sequences import Sequences, read_sequences, require_room
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 
 # Above this share of non-zero counts, the dense product does less work than the inverted index.
 _DENSE_SHARE = 0.2

@@ -9,13 +9,13 @@ from kcore._graph import ops
 from kcore._graph.nodes import Block, Decision, Evaluator, Index, Node
 from kcore._graph.terms import DOT
 from kcore._kernel import sides
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FRACTION, Integer, Number
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.sequences import Sequences, read_sequences
 from kcore._prepare.side import Pair
 from kcore._threads import get_num_threads
+from kcore.kernels.base import Kernel
 
 # Decimal exponents of a value that float64 holds safely, and of one whose square long double holds safely.
 _DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000

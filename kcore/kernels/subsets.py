@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from kcore._core.native import max_degree
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node
 from kcore._graph.terms import ELEMENTARY, SUBSETS
 from kcore._graph.vectors import Vectors
 from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
 from kcore._kernel.parameters import NON_NEGATIVE, Integer, PerFeature
 from kcore._kernel.properties import PSD, Traits
-from kcore._kernel.vector import VectorKernel, read_vectors
+from kcore.kernels.vector import VectorKernel, read_vectors
 
 
 class AllSubsets(VectorKernel):
@@ -41,7 +41,7 @@ class AllSubsets(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD)
 
-    def _formula(self, vectors: Vectors, weights: Amount) -> Node:
+    def _formula(self, vectors: Vectors, weights: Coefficient) -> Node:
         if self.degree is None:
             return vectors.leaf(SUBSETS, weights)
         # A partial product must not underflow, since a later factor could make it large again.

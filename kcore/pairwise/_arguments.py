@@ -9,17 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph.encodings import SAMPLE
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.inputs import points_of
 from kcore._prepare.cells import is_missing
 from kcore._prepare.long_integers import EXACT_LIMIT, unrounded
-from kcore._prepare.numbers import Source, any_points, is_number
+from kcore._prepare.numbers import InputName, any_points, is_number
 from kcore._prepare.side import Pair
 from kcore._prepare.tables import Frame, Table, as_table, without_stored_index
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 
 _FIT_IN_FLOAT32 = {"float32", "float16", "bool", "boolean", "int8", "int16", "uint8", "uint16"}
 
@@ -53,7 +53,7 @@ def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.nda
         _warn_if_reordered(x.table, y.table)
     arrays = []
     for sample in dict.fromkeys([x, y]):
-        source = Source(sample.name, sample.labels)
+        source = InputName(sample.name, sample.labels)
         data = sample.data if sample.table is not None else sample.grid()
         if sample.table is None and data.dtype == object:
             data = np.where(np.vectorize(is_missing, [bool])(data), np.nan, data)

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import distance
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._run.plan import Plan
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.kernels.fingerprints import Tanimoto
 from kcore.pairwise import _metrics as metrics
 from kcore.pairwise._arguments import (

@@ -17,8 +17,7 @@ from kcore._kernel.inputs import points_of
 from kcore._prepare.support import sample_indices
 from kcore._run import dense, nearest, pairs
 from kcore._run.plan import Plan
-from kcore._run.side_by_side import side_by_side
-from kcore._threads import get_num_threads
+from kcore._threads import get_num_threads, side_by_side
 from kcore.pairwise import _metrics as metrics
 
 #: Distances below this are computed again. Larger ones keep about four digits in float32, and nine in float64.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.compiler import Compiler
 from kcore._run import pairs
 from kcore._run.plan import Plan
+from kcore.kernels.base import Kernel
 from kcore.pairwise import _cosine
 from kcore.pairwise import _metrics as metrics
 from kcore.pairwise._arguments import as_floats, rows_of

@@ -14,7 +14,6 @@ from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Node
 from kcore._graph.terms import CHI2, DOT
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
@@ -24,6 +23,7 @@ from kcore._prepare.side import Pair, Side
 from kcore._prepare.units import unit_rows
 from kcore._run import csr, dense, pairs
 from kcore._run.plan import Plan
+from kcore.kernels.base import Kernel
 from kcore.kernels.compact import Triangular, Truncated, Wendland
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF

@@ -15,17 +15,17 @@ from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Leaf, Node, Operation
 from kcore._graph.terms import ABSOLUTE, DOT, EQUAL, MASKED_SQUARE, RELATIVE, SQUARED
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.parameters import Flag, check_flag
 from kcore._kernel.properties import Traits
-from kcore._kernel.vector import VectorKernel
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.units import unit_rows
 from kcore._run import dense, driver, pairs
 from kcore._run.plan import Plan
+from kcore.kernels.base import Kernel
+from kcore.kernels.vector import VectorKernel
 from kcore.pairwise._arguments import read_pair, read_with_gaps
 from kcore.pairwise._kernels import Cosine
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from kcore._kernel.base import Kernel
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant
 from kcore.kernels.custom import Custom
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh

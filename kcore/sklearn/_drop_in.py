@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, check_number
 from kcore._kernel.reference import call_against
@@ -13,6 +12,7 @@ from kcore._prepare.copies import copied
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
+from kcore.kernels.base import Kernel
 from kcore.sklearn._arguments import kernel_named, kernel_of_metric, on_row_numbers, symmetric
 from kcore.sklearn._training import KernelEstimator
 

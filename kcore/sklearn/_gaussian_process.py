@@ -8,11 +8,9 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import check_random_state
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows, warn_if_at_bounds
-from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import kept_rows
-from kcore._kernel.parameters import check_flag
+from kcore._kernel.parameters import check_count, check_flag
 from kcore._kernel.reference import call_against
 from kcore._learning.scales import with_gammas
 from kcore._prepare.rows import take_rows
@@ -28,6 +26,7 @@ from kcore._solvers.kriging.posterior import Predictor, Spread, posterior, prior
 from kcore._solvers.kriging.sites import same_sites
 from kcore._solvers.kriging.trend import Basis, Estimate, Observations
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.sklearn._arguments import require_y
 from kcore.sklearn._likelihoods import Model
 from kcore.sklearn._maximum import Found, Maximizer, sizes_of
@@ -193,7 +192,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if not callable(self.optimizer) and self.optimizer not in (None, "fmin_l_bfgs_b"):
             raise ValueError(f'optimizer must be "fmin_l_bfgs_b", a function or None, not {self.optimizer!r}')
         check_count("neighbors", self.neighbors)
-        check_count("n_restarts_optimizer", self.n_restarts_optimizer, least=0)
+        check_count("n_restarts_optimizer", self.n_restarts_optimizer, minimum=0)
         if self.n_targets is not None:
             check_count("n_targets", self.n_targets)
         check_flag("normalize_y", self.normalize_y)

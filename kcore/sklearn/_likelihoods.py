@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._lazy import lazy
 from kcore._learning.scales import Scales
 from kcore._prepare.sample import Sample
@@ -14,6 +13,7 @@ from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.likelihood import Likelihood, likelihood
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.trend import Observations
+from kcore.kernels.base import Kernel
 from kcore.sklearn._their_kernels import jacobian, translated
 
 

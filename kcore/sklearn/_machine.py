@@ -13,11 +13,9 @@ from sklearn.utils.validation import check_array
 
 from kcore._graph.nodes import ALL
 from kcore._kernel import sides
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, read_rows
-from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import check_spot_values, kept_rows, spot_values
-from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_flag, check_number
+from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_count, check_flag, check_number
 from kcore._kernel.units import PartInputs
 from kcore._prepare.copies import is_plain
 from kcore._prepare.rows import take
@@ -33,6 +31,7 @@ from kcore._solvers.svm import pairs
 from kcore._solvers.svm.dual import Settings, Solution
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.kernels.dot_product import Linear
 from kcore.pairwise._arguments import configured_csr
 from kcore.sklearn._arguments import on_row_numbers, symmetric
@@ -80,12 +79,12 @@ class SupportVectorMachine(DropIn):
         check_number("tol", self.tol, POSITIVE)
         check_number("cache_size", self.cache_size, POSITIVE)
         check_flag("shrinking", self.shrinking)
-        check_count("degree", self.degree, least=0)
+        check_count("degree", self.degree, minimum=0)
         if isinstance(self.gamma, str) and self.gamma not in ("scale", "auto"):
             raise ValueError(f"gamma must be 'scale', 'auto' or a number, not {self.gamma!r}")
         if not isinstance(self.gamma, str):
             check_number("gamma", self.gamma, NON_NEGATIVE)
-        most_steps = min(check_count("max_iter", self.max_iter, least=-1), sys.maxsize)
+        most_steps = min(check_count("max_iter", self.max_iter, minimum=-1), sys.maxsize)
         return Settings(float(self.tol), sys.maxsize if most_steps < 0 else most_steps, bool(self.shrinking))
 
     def _gamma_for(self, X: Any) -> float:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._lazy import lazy
 from kcore._learning.scales import Scales
 from kcore._learning.search import Point, lbfgs, unclimbed_start
@@ -15,6 +14,7 @@ from kcore._solvers.kriging import exact, learning, scoring
 from kcore._solvers.kriging.covariance import Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.trend import Observations
+from kcore.kernels.base import Kernel
 from kcore.sklearn._likelihoods import Model
 from kcore.sklearn._their_kernels import runs_in_python
 

@@ -4,10 +4,9 @@ from typing import Any, Self
 
 from scipy import sparse
 
-from kcore._kernel.base import Kernel
-from kcore._kernel.counts import check_count
 from kcore._kernel.neighbors import nearest_graph, within
-from kcore._kernel.parameters import NON_NEGATIVE, check_number
+from kcore._kernel.parameters import NON_NEGATIVE, check_count, check_number
+from kcore.kernels.base import Kernel
 from kcore.sklearn._training import RowsTransformer
 
 _DEFAULT_NEIGHBORS = 5

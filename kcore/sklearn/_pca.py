@@ -7,15 +7,14 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from kcore._kernel.base import Kernel
-from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import kept_rows
-from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_flag, check_number
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_count, check_flag, check_number
 from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
 from kcore._solvers.gram import Gram
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.pairwise._arguments import threads_for
 from kcore.sklearn._arguments import leading
 from kcore.sklearn._drop_in import DropIn

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from kcore._kernel.counts import check_count
 from kcore._kernel.ownership import kept_rows
-from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_flag, check_number
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_count, check_flag, check_number
 from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.arguments import read_targets
@@ -117,7 +116,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         check_number("tol", self.tol, FRACTION)
         check_count("max_iter", self.max_iter)
         if self.rank is not None:
-            check_count("rank", self.rank, least=0)
+            check_count("rank", self.rank, minimum=0)
         check_flag("fit_intercept", self.fit_intercept)
         require_y("KernelRidge", y)
         sample = self._read_rows(X)

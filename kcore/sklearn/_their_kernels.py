@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
 from kcore._graph.nodes import Block, Evaluator, Index, Node
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import parts_of
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Parameter, PerFeature
 from kcore._kernel.properties import PSD, Traits
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant, White
 from kcore.kernels.dot_product import Linear
 from kcore.kernels.exponential import Periodic
@@ -91,7 +91,7 @@ class _InPython(Kernel):
 
     def _build(self, inputs: Inputs) -> Node:
         reads, bind = inputs.encoded(_Rows, self.kernel), partial(_bind, inputs.is_one_sample)
-        changes = [(slot, Block(partial(bind, own), reads)) for own, slot in enumerate(inputs.slots(self))]
+        changes = [(slot, Block(partial(bind, own), reads)) for own, slot in enumerate(inputs.theta_indices(self))]
         return Block(partial(bind, None), reads, changes)
 
 

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, parts_of, read_rows
 from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
 from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
@@ -25,6 +24,7 @@ from kcore._run.product import KernelOperator
 from kcore._solvers import primal
 from kcore._solvers.gram import check_kernel
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import On
 from kcore.kernels.dot_product import Linear
 from kcore.kernels.gower import Gower

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, guarantees_of
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
@@ -12,6 +11,7 @@ from kcore._run.csr import csr
 from kcore._run.dense import dense
 from kcore._run.sums import row_means
 from kcore._warnings import warn
+from kcore.kernels.base import Kernel
 from kcore.sklearn._training import RowsTransformer
 
 

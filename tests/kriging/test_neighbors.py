@@ -13,7 +13,7 @@ from sklearn.gaussian_process import kernels
 import kcore as kc
 from kcore._prepare.sample import Sample
 from kcore._run import conditionals
-from kcore._solvers.kriging import learning, local, ordering, scoring, surroundings
+from kcore._solvers.kriging import learning, local, ordering, scoring
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import basis_of, draw, matern, sites
@@ -177,7 +177,7 @@ def test_predictions_reach_across_a_gap(monkeypatch):
     by_as_many_nearest = np.array([variance(X[np.argsort(cdist([row], X)[0])[:117]], row) for row in new])
     assert (best <= ours + 1e-9).all()
     assert ours.sum() < by_as_many_nearest.sum()
-    monkeypatch.setattr(surroundings, "_LEAST_WEIGHT", np.inf)
+    monkeypatch.setattr(conditioning_sets, "_LEAST_WEIGHT", np.inf)
     assert ours.sum() < np.sum(model.predict(new, return_std=True)[1] ** 2)
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kcore._core.native import least_pivot
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.neighbors import Search
@@ -19,6 +18,7 @@ from kcore._run.nearest import Among
 from kcore._run.plan import Plan
 from kcore._solvers.blas import safe_for_cholesky
 from kcore._solvers.gram import NOT_FINITE
+from kcore.kernels.base import Kernel
 
 
 class Undefined(ValueError):

@@ -8,10 +8,9 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve_triangular
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import read_rows
-from kcore._kernel.counts import check_count
 from kcore._kernel.neighbors import Search
+from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._run.conditionals import batches
@@ -19,6 +18,7 @@ from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gram import check_kernel
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
+from kcore.kernels.base import Kernel
 
 #: The memory that each neighbour takes while a factor is built.
 BYTES_PER_ENTRY = 24

@@ -13,7 +13,7 @@ from kcore._run import conditionals, pairs
 from kcore._run.conditionals import Conditionals, Moments
 from kcore._run.plan import Plan
 from kcore._solvers.gram import NOT_FINITE, finite_diagonal, finite_matrix
-from kcore._solvers.kriging import surroundings
+from kcore._solvers.kriging import conditioning_sets
 from kcore._solvers.kriging.covariance import Covariance
 from kcore._solvers.kriging.posterior import Spread
 from kcore._solvers.kriging.trend import Observations
@@ -62,15 +62,19 @@ class Predictor(NamedTuple):
 
         for start in range(0, n_rows, _ROWS_PER_SEARCH):
             some = np.arange(start, min(start + _ROWS_PER_SEARCH, n_rows))
-            for rows, neighbors, found in condition(some, surroundings.at_all_scales(search, some, self.order, count)):
+            for rows, neighbors, found in condition(
+                some, conditioning_sets.at_all_scales(search, some, self.order, count)
+            ):
                 yield rows, neighbors, found
-                again, refined = surroundings.refined(self.observed.search, neighbors, found.weights, count)
+                again, refined = conditioning_sets.refined(self.observed.search, neighbors, found.weights, count)
                 yield from condition(rows[again], refined)
 
     def _local_terms(self, basis: np.ndarray) -> np.ndarray:
         """Real fields drift from a global trend, so a row with enough neighbours estimates the trend locally."""
         has_enough = _NEIGHBORS_PER_TERM * basis.shape[1] <= self.n_neighbors
-        takes_all = surroundings.NEAREST * self.n_neighbors >= len(self.order)  # the fit's estimate is then the same
+        takes_all = conditioning_sets.NEAREST * self.n_neighbors >= len(
+            self.order
+        )  # the fit's estimate is then the same
         return np.ascontiguousarray(basis if has_enough and not takes_all else basis[:, :0])
 
     def _explained_covariance(self, plan: Plan, weights: sparse.csr_array) -> np.ndarray:

@@ -12,7 +12,7 @@ from kcore._run.nearest import Among
 _FIRST_BAND = 2048
 
 
-def coarse_to_fine(search: Search) -> np.ndarray:
+def maxmin_order(search: Search) -> np.ndarray:
     """An order in which each prefix covers the data evenly, much like the max-min order.
 
     It is built from its end. Each round takes out about a third of the rows, whose nearest rows all stay. In the end,
@@ -57,7 +57,7 @@ class Neighborhoods(NamedTuple):
         n_rows, start, bands = search.plan.shape[0], count + 1, []
         n_bytes = 20 * n_rows * count if start < n_rows else 0
         require_memory(n_bytes, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
-        order = coarse_to_fine(search) if order is None else order
+        order = maxmin_order(search) if order is None else order
         while start < n_rows:
             stop = min(max(2 * start, _FIRST_BAND), n_rows)
             places = np.arange(start, stop, math.ceil((stop - start) / (rows_per_band or n_rows)))

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import Call, parts_of
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.units import PartInputs
@@ -14,6 +13,7 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._run import pairs
 from kcore._solvers.repeats import Repeats
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import OnSphere
 from kcore.kernels.constant import White
 

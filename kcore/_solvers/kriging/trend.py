@@ -8,13 +8,13 @@ import numpy as np
 from scipy import linalg, special
 
 from kcore._graph.encodings import SAMPLE
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import parts_of
 from kcore._kernel.inputs import points_of
 from kcore._kernel.units import PartInputs
 from kcore._machine import require_memory
 from kcore._prepare.side import Side
 from kcore._solvers.primal import centered
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import OnSphere
 
 _LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding

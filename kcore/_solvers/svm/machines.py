@@ -9,11 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from kcore._run.side_by_side import side_by_side
 from kcore._solvers.svm.dual import Settings, Solution, solve
 from kcore._solvers.svm.matrices import Matrix
 from kcore._solvers.svm.variables import COEFFICIENTS, LOWER, RESIDUALS, UPPER
-from kcore._threads import get_num_threads
+from kcore._threads import get_num_threads, side_by_side
 
 _ROWS_WORTH_A_THREAD = 500  # in a pair of classes; with fewer, most of the time goes to Python
 _KERNEL_ERROR = 1e-11  # relative to a sum of kernel values, with room for the solver's own rounding

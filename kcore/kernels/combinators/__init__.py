@@ -1,6 +1,5 @@
 """Kernels made of other kernels. Operators and methods build them; each compiles to one graph."""
 
-from kcore._kernel.base import COMBINATORS
 from kcore.kernels.combinators.arithmetic import DirectSum, Product, Sum, TensorProduct
 from kcore.kernels.combinators.columns import On
 from kcore.kernels.combinators.functions import Exp, Log1p, Raised
@@ -23,5 +22,3 @@ __all__ = [
     "Sum",
     "TensorProduct",
 ]
-
-COMBINATORS.update({name: globals()[name] for name in __all__})

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 from kcore._graph import ops, precision
 from kcore._graph.nodes import Node
-from kcore._kernel.base import Kernel
-from kcore._kernel.distances import Gaps, own_squared_distance, squared_distance
+from kcore._kernel.distances import DistanceParts, own_squared_distance, squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import source
 from kcore._kernel.parametrized import CALL, PRODUCT, SUM, NumberedParts, as_parts
 from kcore._kernel.properties import Guarantees, Interval, Traits, psd_if_all, shared_by
 from kcore._prepare.sample import Sample
 from kcore._prepare.support import Support, intersection, union
+from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant
 
 
@@ -159,9 +159,11 @@ class Product(_Several):
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         if not self._has_inner_product(inputs):
             return None
-        factors = [Gaps.of(kernel, part) for kernel, part in self._inputs(inputs) if not isinstance(kernel, Constant)]
+        factors = [
+            DistanceParts.of(kernel, part) for kernel, part in self._inputs(inputs) if not isinstance(kernel, Constant)
+        ]
         constants = (ops.constant(kernel.value) for kernel in self.kernels if isinstance(kernel, Constant))
-        return reduce(ops.multiply, constants, reduce(Gaps.times, factors).squared_distance)
+        return reduce(ops.multiply, constants, reduce(DistanceParts.times, factors).squared_distance)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         """Intersect the factors' supports. Each factor's threshold is divided by the others' largest product."""

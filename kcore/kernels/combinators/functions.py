@@ -9,7 +9,7 @@ from kcore._graph import ops
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Node
 from kcore._kernel import sides
-from kcore._kernel.distances import Gaps, own_squared_distance
+from kcore._kernel.distances import DistanceParts, own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number, source
 from kcore._kernel.parametrized import CALL, POWER
@@ -77,7 +77,7 @@ class Raised(Wrapper):
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         if self.exponent % 1 or not 1 <= self.exponent <= 10**6 or not own_squared_distance(self.kernel, inputs):
             return None
-        return Gaps.of(self.kernel, inputs).power(int(self.exponent)).squared_distance
+        return DistanceParts.of(self.kernel, inputs).power(int(self.exponent)).squared_distance
 
     def _check_least(self, least: float) -> None:
         if least < -_ROUNDING:
@@ -110,7 +110,7 @@ class Exp(Wrapper):
         return self._like(inner, guarantees, ends, "exp(scale k) is guaranteed only if scale k is PSD or CPD")
 
     def _build(self, inputs: Inputs) -> Node:
-        return ops.exp(inputs.node(self.kernel), inputs.amount(self, "scale"))
+        return ops.exp(inputs.node(self.kernel), inputs.coefficient(self, "scale"))
 
 
 class Log1p(Wrapper):

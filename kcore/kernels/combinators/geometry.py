@@ -67,7 +67,7 @@ class Normalized(Wrapper):
         return [node.rescaled if isinstance(node, Rescalable) else node]
 
     def _build(self, inputs: Inputs) -> Node:
-        (inner,), slots = self._rescaled(inputs), inputs.slots(self)
+        (inner,), slots = self._rescaled(inputs), inputs.theta_indices(self)
         traits = self.kernel._traits(None)
         if not traits.guarantees.psd:
             self._require_psd(inputs.width)
@@ -179,7 +179,7 @@ class CenteredAt(Wrapper):
             """Subtract the origin, so that inner products don't cancel. Sparse rows are skipped, to stay sparse."""
             return None if points.is_sparse else points.through(_less, Encoding(_at, origin, (points.x,)))
 
-        node, slots = moved(inputs.node(self.kernel), about_origin), inputs.slots(self)
+        node, slots = moved(inputs.node(self.kernel), about_origin), inputs.theta_indices(self)
         graphs = sides.graphs_alone(inputs, lambda own: [moved(own.apart().node(self.kernel), about_origin)])
         tables = [Encoding(_offsets, SIDE, origin, graph, slots) for graph in graphs]
         return ops.add(node, sides.numbers_with_changes(tables, slots).leaf(PLUS))

@@ -11,7 +11,7 @@ from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Node
 from kcore._kernel import sides
 from kcore._kernel.compiler import values
-from kcore._kernel.distances import Gaps, own_squared_distance
+from kcore._kernel.distances import DistanceParts, own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Callback, Number, PerFeature, Range, check_array
 from kcore._kernel.properties import UNKNOWN, Guarantees, Interval, Traits, psd_if_all
@@ -66,13 +66,15 @@ class PolynomialOf(Wrapper):
         return self._numbers()[0] == 0
 
     def _build(self, inputs: Inputs) -> Node:
-        return ops.polynomial(inputs.node(self.kernel), inputs.amount(self, "coefficients", np.array(self._numbers())))
+        return ops.polynomial(
+            inputs.node(self.kernel), inputs.coefficient(self, "coefficients", np.array(self._numbers()))
+        )
 
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         *lower, highest = self._numbers()
         if not 1 <= len(lower) <= _MOST_EXPANDED or not own_squared_distance(self.kernel, inputs):
             return None
-        inner = Gaps.of(self.kernel, inputs)
+        inner = DistanceParts.of(self.kernel, inputs)
         total = inner.affine(highest, lower.pop())
         while lower:
             total = total.times(inner).affine(1, lower.pop())

@@ -8,14 +8,14 @@ from scipy import special
 
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.pullbacks import pulled_back_by
-from kcore._kernel.base import EARTH_RADIUS, Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number, source
 from kcore._kernel.parametrized import CALL
 from kcore._kernel.properties import Traits
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
+from kcore.kernels.base import EARTH_RADIUS, Kernel
 from kcore.kernels.combinators.wrapper import InputWrapper
 
 _LONGITUDE = re.compile("lon|lng")
@@ -98,6 +98,6 @@ def _check_degrees(points: Points, name: str, labels: Sequence[Hashable] | None)
     if (is_beyond := np.abs(latitudes) > 90).any():
         row = int(np.argmax(is_beyond))
         raise ValueError(
-            f"{name} has {latitudes[row]} at {Source(name, labels).at(row, 0)}, but a latitude lies from -90 to 90 "
+            f"{name} has {latitudes[row]} at {InputName(name, labels).at(row, 0)}, but a latitude lies from -90 to 90 "
             "degrees. Are the columns swapped? on_sphere takes latitude first, and then longitude."
         )

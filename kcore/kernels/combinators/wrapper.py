@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 from kcore._graph.nodes import Node
-from kcore._kernel.base import Kernel
 from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
@@ -11,6 +10,7 @@ from kcore._kernel.parameters import source
 from kcore._kernel.parametrized import CALL, Part
 from kcore._kernel.properties import Guarantees, Interval, Traits, shared_by
 from kcore._prepare.support import Support
+from kcore.kernels.base import Kernel
 
 
 class Wrapper(Kernel):

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from kcore._graph.pullbacks import pulled_back_by
-from kcore._kernel.vector import VectorKernel
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
+from kcore.kernels.vector import VectorKernel
 
 
 class OnDistributions(VectorKernel):
     """The base of kernels that treat each row as a distribution, by dividing it by its sum."""
 
-    def _check_domain(self, points: Points, source: Source) -> None:
+    def _check_domain(self, points: Points, source: InputName) -> None:
         self._refuse_cells(points, source, lambda cells: cells < 0, "probabilities or counts, not below 0")
         is_empty = ((points.values > 0).sum(axis=1) if points.is_sparse else _row_sums(points.values)) == 0
         if is_empty.any():

@@ -7,8 +7,8 @@ import numpy as np
 
 from kcore._core.codes import Source
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import cell
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._graph.terms import DIVERGENCE
@@ -47,7 +47,7 @@ class JensenShannon(OnDistributions):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT)
 
-    def _formula(self, vectors: Vectors, gamma: Amount) -> Node:
+    def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         d = vectors.n_features
         if vectors.are_moving:
             return ops.decay(_term_by_term(vectors.encoded(normalized, np.float64)), gamma / 2)

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._lazy import lazy
 
 #: Bit flags for what an expression can depend on.
@@ -29,9 +29,9 @@ _READS = {"x": X, "y": Y, "squared distance": X | Y}
 class Expression:
     """A number, or a vector of `width` numbers. Equal expressions are one object.
 
-    It is a row ("x" or "y", whose `data` are its columns), the rows' "squared distance", a "number" (whose `data` is an
-    Amount), a reduction (whose `data` is True for a dot product), a "stack" of single numbers, or an operation on each
-    element. The `data` of a power is the ufunc that NumPy uses for it, if any.
+    It is a row ("x" or "y", whose `data` are its columns), the rows' "squared distance", a "number" (whose `data` is a
+    Coefficient), a reduction (whose `data` is True for a dot product), a "stack" of single numbers, or an operation on
+    each element. The `data` of a power is the ufunc that NumPy uses for it, if any.
     """
 
     __match_args__ = ("name", "operands")
@@ -39,7 +39,7 @@ class Expression:
 
     def __init__(self, name: str, operands: tuple["Expression", ...], width: int | None, data: Any) -> None:
         self.name, self.operands, self.width, self.data = name, operands, width, data
-        self.reads: int = _READS.get(name, 0) | (THETA if name == "number" and data.rates else 0)
+        self.reads: int = _READS.get(name, 0) | (THETA if name == "number" and data.exponents else 0)
         self.depth: int = 1 + max((operand.depth for operand in operands), default=0)
         self.has_stack: bool = name == "stack" or (width is not None and any(each.has_stack for each in operands))
         for operand in operands:
@@ -89,20 +89,20 @@ class Expression:
         return Expression.of(name, tuple(operand.mirrored for operand in self.operands), self.width, self.data)
 
     @lazy
-    def factored(self) -> tuple[Amount, "Expression | None"]:
+    def factored(self) -> tuple[Coefficient, "Expression | None"]:
         """A coefficient and the remaining factor, if any. Their product may round differently from the expression."""
         with np.errstate(all="ignore"):
             found = _factored(self)
-        return found if found is not None and is_moderate(found[0]) else (Amount(1), self)
+        return found if found is not None and is_moderate(found[0]) else (Coefficient(1), self)
 
 
-def is_moderate(amount: Amount) -> bool:
+def is_moderate(amount: Coefficient) -> bool:
     """Return whether the amount can be moved within a product without the risk of an overflow."""
     sizes = abs(amount.value)
     return 1e-50 < sizes < 1e50 if amount.is_scalar else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
 
 
-def _factored(expression: Expression) -> tuple[Amount, Expression | None] | None:
+def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] | None:
     match expression:
         case Expression("number"):
             return expression.data, None
@@ -128,8 +128,8 @@ def _factored(expression: Expression) -> tuple[Amount, Expression | None] | None
 
 
 def number(value: Any) -> Expression:
-    amount = Amount.of(value)
-    slots = tuple((np.asarray(slots).tobytes(), power) for slots, power in amount.rates)
+    amount = Coefficient.of(value)
+    slots = tuple((np.asarray(slots).tobytes(), power) for slots, power in amount.exponents)
     width = None if amount.is_scalar else len(amount.value)
     return Expression.of("number", (), width, amount, (np.asarray(amount.value).tobytes(), slots))
 

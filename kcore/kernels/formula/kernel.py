@@ -11,7 +11,6 @@ from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
-from kcore._kernel.vector import VectorKernel
 from kcore.kernels.formula.checking import checked
 from kcore.kernels.formula.exactness import exact_parts
 from kcore.kernels.formula.expression import number
@@ -19,6 +18,7 @@ from kcore.kernels.formula.lowering import Lowering
 from kcore.kernels.formula.patterns import with_accuracy
 from kcore.kernels.formula.symmetry import is_symmetric
 from kcore.kernels.formula.tracing import trace
+from kcore.kernels.vector import VectorKernel
 
 _OWN = PerFeature(FINITE, is_learned=True).in_length(None)
 
@@ -98,14 +98,14 @@ class Formula(VectorKernel):
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
         values = {name: _as_given(value) for name, value in (self.parameters or {}).items()}
-        amounts = {name: inputs.amount(self, name, np.array(value, np.float64)) for name, value in values.items()}
-        learned = {name: number(amount) for name, amount in amounts.items() if amount.rates}
+        amounts = {name: inputs.coefficient(self, name, np.array(value, np.float64)) for name, value in values.items()}
+        learned = {name: number(amount) for name, amount in amounts.items() if amount.exponents}
         expression = trace(self.function, vectors.n_features, _copies(values) | learned)
         needs_symmetry = inputs.may_be_mirrored and not is_symmetric(expression)
         function = partial(_on_rows, self.function, values)
 
         def formula(vectors: Vectors) -> Node:
-            lowering = Lowering(vectors, inputs.slots(self), exact_parts(expression))
+            lowering = Lowering(vectors, inputs.theta_indices(self), exact_parts(expression))
             mirrored = lowering.node(expression.mirrored, False) if needs_symmetry else None
             node = with_accuracy(lowering.node(expression, False))
             return Decision(partial(checked, function, mirrored), node, (vectors.x, vectors.y))

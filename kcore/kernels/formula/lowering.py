@@ -18,8 +18,8 @@ import numpy as np
 
 from kcore._core.codes import Fold, Op, Source
 from kcore._graph import ops, precision
-from kcore._graph.amounts import Amount
 from kcore._graph.bytecode import Weight, cell
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.interpreted import Interpreted
@@ -211,7 +211,7 @@ def _joined(*channels: Points) -> Points:
     return Points(np.hstack([points.values for points in channels]))
 
 
-def _number(amount: Amount) -> Node:
+def _number(amount: Coefficient) -> Node:
     node = ops.constant(amount) if amount.is_scalar else Weight(amount)
     if is_moderate(amount) or amount.is_always(0):
         return node
@@ -219,7 +219,7 @@ def _number(amount: Amount) -> Node:
     return node.but(precision=precision.DOUBLE, is_singular=not np.isfinite(amount.value).all())
 
 
-def _times(coefficient: Amount, node: Node) -> Node:
+def _times(coefficient: Coefficient, node: Node) -> Node:
     return ops.affine(node, coefficient) if coefficient.is_scalar else ops.multiply(_number(coefficient), node)
 
 
@@ -275,7 +275,7 @@ def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower
         signs = np.select([known.value % 2 == 0, known.value % 2 == 1], [1, -1], np.nan)
         return value if base.is_non_negative else _signed(value, s, known.value, signs)
     value = _constant_power(s, known.value, base.is_non_negative)
-    if known.rates:  # multiply by a factor that equals 1, but carries the derivative in the exponent
+    if known.exponents:  # multiply by a factor that equals 1, but carries the derivative in the exponent
         change = ops.affine(ops.constant(known), 1, -known.value)
         size = ops.absolute(s)
         value = ops.multiply(value, _by_logarithm(ops.add(size, ops.same(size, ops.constant(0))), change, False))
@@ -285,9 +285,11 @@ def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower
 def _signed(size: Node, s: Node, exponents: np.ndarray, signs: np.ndarray) -> Node:
     """Return s to one power per feature, given |s| to those powers. `signs` holds -1 to those powers."""
     is_negative = ops.less(s, ops.constant(0))
-    value = ops.multiply(size, ops.affine(ops.keep(is_negative, _number(Amount(signs - 1))), 1, 1))
+    value = ops.multiply(size, ops.affine(ops.keep(is_negative, _number(Coefficient(signs - 1))), 1, 1))
     # Only a first power has a slope at 0, which the logarithm would lose.
-    return ops.add(value, ops.keep(ops.same(s, ops.constant(0)), ops.keep(Weight(Amount(1.0 * (exponents == 1))), s)))
+    return ops.add(
+        value, ops.keep(ops.same(s, ops.constant(0)), ops.keep(Weight(Coefficient(1.0 * (exponents == 1))), s))
+    )
 
 
 def _by_logarithm(s: Node, exponent: Node, keeps_zero: bool = True) -> Node:
@@ -304,7 +306,7 @@ def _by_logarithm(s: Node, exponent: Node, keeps_zero: bool = True) -> Node:
 
 def _constant_power(s: Node, exponent: float, is_non_negative: bool) -> Node:
     if not abs(exponent) < 2**53:
-        return ops.ufunc(np.power, s, _number(Amount(exponent)))
+        return ops.ufunc(np.power, s, _number(Coefficient(exponent)))
     if exponent < 0 and exponent % 0.5 == 0:
         return _quotient(ops.constant(1), _constant_power(s, -exponent, is_non_negative))
     if exponent % 0.5 == 0.25 and 0 < exponent < 4:  # two roots are quicker than a logarithm and an exponential

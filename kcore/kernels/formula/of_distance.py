@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import precision
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Leaf, Node
 from kcore.kernels.formula import functions
 from kcore.kernels.formula.exactness import exact_parts
@@ -31,7 +31,7 @@ _ARITHMETIC = {"add", "subtract", "multiply", "divide", "keep"}
 class TracedProfile:
     """What a function computes from the distance r = sqrt(squared) / unit. The constructor raises if it can't tell."""
 
-    def __init__(self, function: Callable[[Any], Any], unit: Amount) -> None:
+    def __init__(self, function: Callable[[Any], Any], unit: Coefficient) -> None:
         root = apply("power", _SQUARED, number(0.5))
         self._distance = root if unit.is_always(1) else apply("divide", root, number(unit))
         result = Traced.of(function(Traced(stack([self._distance, _OTHERS]))))

@@ -8,7 +8,7 @@ import numpy as np
 
 from kcore._core.codes import Op
 from kcore._graph import precision, terms
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Leaf, Node, Operation, running_order
 from kcore._graph.vectors import Vectors
@@ -27,7 +27,7 @@ def tuned(reduction: Expression, literally: bool, across: Across, general: Calla
     """Return a tuned node for the reduction, or None. `general` builds an equivalent node that suits any data."""
     (term,) = reduction.operands
     if reduction.name == "sum":
-        weights, rest = (Amount(1), term) if literally else term.factored
+        weights, rest = (Coefficient(1), term) if literally else term.factored
         return _plain_sum(weights, rest, across) or (None if literally else _other_sum(weights, rest, across, general))
     return _product(term, across) if reduction.name == "prod" and not literally else None
 
@@ -45,7 +45,7 @@ def _square(vector: Expression | None, across: Across) -> Vectors | None:
     return _difference(vector.operands[0], across) if vector and is_square else None
 
 
-def _plain_sum(weights: Amount, term: Expression | None, across: Across) -> Node | None:
+def _plain_sum(weights: Coefficient, term: Expression | None, across: Across) -> Node | None:
     if points := _gap(term, across):
         return points.leaf(terms.ABSOLUTE, weights).keep_small_values()
     if (points := _square(term, across)) and np.all(weights.value >= 0):
@@ -60,7 +60,9 @@ def _plain_sum(weights: Amount, term: Expression | None, across: Across) -> Node
     return None
 
 
-def _other_sum(weights: Amount, term: Expression | None, across: Across, general: Callable[[], Node]) -> Node | None:
+def _other_sum(
+    weights: Coefficient, term: Expression | None, across: Across, general: Callable[[], Node]
+) -> Node | None:
     match term:
         case Expression("power", (s, t)) if (p := t.constant or 0) > 0 and p % 0.5 and (points := _gap(s, across)):
             return points.leaf(terms.POWERED, weights, p).keep_small_values()

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import ops
-from kcore._graph.amounts import Amount
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import SIDE, of_lead
-from kcore._graph.nodes import Decision, Defined, Leaf, Node
-from kcore._kernel.base import Kernel
+from kcore._graph.nodes import CustomGradient, Decision, Leaf, Node
 from kcore._kernel.calls import Call
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_number
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
 from kcore._prepare import cells
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 from kcore.kernels.compact import reciprocal_above
 from kcore.kernels.gower import locating, lowering
 from kcore.kernels.gower.encoding import encode
@@ -150,8 +150,8 @@ class Gower(Kernel):
         """The choice of leaves is deferred, since it depends on which gaps and intervals the two tables have."""
         if self._fitted is None and not inputs.is_square:
             raise ValueError(_NOT_FITTED)
-        ones = inputs.amount(self, "weights", np.ones(len(self.weights or ())))
-        learned = {label: ones[index] for index, label in enumerate(self.weights or ()) if ones[index].rates}
+        ones = inputs.coefficient(self, "weights", np.ones(len(self.weights or ())))
+        learned = {label: ones[index] for index, label in enumerate(self.weights or ()) if ones[index].exponents}
         reads = inputs.encoded(locating.locate, SIDE, of_lead(inputs.x), self)
         return Decision(partial(_on_tables, self.missing == "skip", learned, is_similarity), None, reads)
 
@@ -161,7 +161,7 @@ def _dissimilarities(kernel: Gower, inputs: Inputs) -> list[Node]:
 
 
 def _on_tables(
-    skips_gaps: bool, learned: dict[Hashable, Amount], is_similarity: bool, pair: Pair, x: Any, y: Any
+    skips_gaps: bool, learned: dict[Hashable, Coefficient], is_similarity: bool, pair: Pair, x: Any, y: Any
 ) -> Node:
     """Return the similarity 1 - D / Q, or the dissimilarity D / Q, with D and Q as in `lowering`.
 
@@ -189,8 +189,8 @@ def _on_tables(
         return value
     distances = reduce(ops.add, (ops.affine(own.distance(), learned[label]) for label, own in alone.items()))
     weights = reduce(ops.add, (ops.affine(_as_node(own.weight()), learned[label]) for label, own in alone.items()))
-    ratio = ops.divide(Defined(distance, distances), Defined(_as_node(weight), weights))
-    return Defined(value, ops.complement(ratio, 1))
+    ratio = ops.divide(CustomGradient(distance, distances), CustomGradient(_as_node(weight), weights))
+    return CustomGradient(value, ops.complement(ratio, 1))
 
 
 def _as_node(weight: Node | float) -> Node:

@@ -7,12 +7,12 @@ import numpy as np
 
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter, same_value
 from kcore._prepare.models import HiddenMarkov, Mixture, read_model
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
+from kcore.kernels.base import Kernel
 from kcore.kernels.latent.markov import MarkovView
 from kcore.kernels.latent.mixture import MixtureView
 

@@ -78,11 +78,11 @@ class Fisher(OnModel):
             )
         if fitted is not None and not same_value(fitted["model"], model):
             raise ValueError("Fisher's model has changed since the kernel was fitted; call k.fit(X_train) again")
-        scores, ridge = self._scores(inputs, model, fitted and fitted["labels"]), inputs.amount(self, "ridge")
+        scores, ridge = self._scores(inputs, model, fitted and fitted["labels"]), inputs.coefficient(self, "ridge")
         information = fitted or Encoding(_information, scores.x)
         along_axes = scores.encoded(_along_axes, information)
         changes = tuple(
-            (slot, along_axes.encoded(_whitened, information, ridge.value, True)) for slot, _ in ridge.rates
+            (slot, along_axes.encoded(_whitened, information, ridge.value, True)) for slot, _ in ridge.exponents
         )
         return along_axes.encoded(_whitened, information, ridge.value, False, changes=changes).leaf(DOT)
 

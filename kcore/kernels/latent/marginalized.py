@@ -13,7 +13,6 @@ from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.nodes import Node
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import inputs_on
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
@@ -25,6 +24,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._prepare.tables import LazyTable
+from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import DirectSum, TensorProduct
 from kcore.kernels.custom import Custom
 from kcore.kernels.latent.base import Model, OnModel, seen_through

@@ -13,12 +13,12 @@ from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Decision, Node
 from kcore._kernel import sides
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, Interval, Traits, psd_if_all, shared_by
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Support, union
+from kcore.kernels.base import Kernel
 from kcore.kernels.paths import graph
 from kcore.kernels.paths.graph import Edge
 from kcore.kernels.paths.parameters import Carried, Edges, Labels, Vertex, part_names
@@ -184,7 +184,7 @@ class Paths(Kernel):
     # Compiling.
 
     def _weights(self, inputs: Inputs) -> dict[Edge, Node]:
-        damping = inputs.amount(self, "damping")
+        damping = inputs.coefficient(self, "damping")
         return {edge: ops.affine(_product(kernels, inputs), damping) for edge, kernels in self._steps().items()}
 
     def _build(self, inputs: Inputs) -> Node:

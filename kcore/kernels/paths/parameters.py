@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from kcore._kernel.base import Kernel
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.parametrized import as_parts
+from kcore.kernels.base import Kernel
 from kcore.kernels.paths.graph import is_networkx, read_networkx
 
 _WORDS = re.compile(r"[A-Za-z0-9]+(_[A-Za-z0-9]+)*")

@@ -11,12 +11,12 @@ from scipy.sparse.linalg import splu
 
 from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Block, Evaluator, Node
-from kcore._kernel.base import Kernel
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number, Parameter
 from kcore._kernel.properties import PSD, Traits
 from kcore._prepare.graphs import Graph, Graphs
 from kcore._prepare.side import Pair
+from kcore.kernels.base import Kernel
 from kcore.kernels.random_walk.common_walks import DampedGraph, common_walks, paired_walks, require_room
 
 _DENSE_VERTICES = 400

@@ -3,7 +3,7 @@
 import numpy as np
 
 import kcore as kc
-from kcore._kernel.tabulated import LEAST_PAIRS
+from kcore._kernel.tabulated import MIN_PAIRS
 from kcore._prepare.side import Pair
 from tests.support import formulas
 from tests.support.case import Case
@@ -12,7 +12,7 @@ from tests.support.radial import opaque
 
 
 class _LargePair(Pair):
-    n_pairs = LEAST_PAIRS
+    n_pairs = MIN_PAIRS
 
 
 class _AsIfLarge:

@@ -12,23 +12,23 @@ from scipy import sparse
 from kcore._graph import ops
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import WINDOW, Block, Evaluator, Fading, Index, Node, Ordered
+from kcore._graph.nodes import WINDOW, Block, DecreasingInDistance, Evaluator, Index, Node, Ordered
 from kcore._graph.pullbacks import pulled_back_by, unchanged
 from kcore._graph.ranking import depth_of, ranking
 from kcore._graph.splitting import with_split_columns
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
-from kcore._kernel.base import Kernel
 from kcore._kernel.calls import inputs_on
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
 from kcore._prepare.long_integers import rounded_points, rounding_errors
-from kcore._prepare.numbers import Source
+from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import Region, Support
 from kcore._run.plan import Plan, settled
+from kcore.kernels.base import Kernel
 
 _DENSIFIED_CELLS = 1 << 20
 _HARMLESS_CHANGE = 3e-13  # it leaves most of the promised accuracy to the kernel's own rounding
@@ -38,14 +38,14 @@ class VectorKernel(Kernel):
     """A subclass gives `_formula`, which builds the kernel from leaves on the points."""
 
     _reads: ClassVar[Reads] = "vectors"
-    #: ``_formula(vectors, **learned)`` gets an Amount for each parameter that can be learned.
+    #: ``_formula(vectors, **learned)`` gets an Coefficient for each parameter that can be learned.
     _formula: Callable[..., Node]
 
     def _takes_sparse(self) -> bool:
         """Whether the formula needs only the terms that the core computes on CSR input."""
         return False
 
-    def _check_domain(self, points: Points, source: Source) -> None:
+    def _check_domain(self, points: Points, source: InputName) -> None:
         """Raise if the formula is not defined on these points."""
 
     def _falloff(self, vectors: Vectors) -> Any:
@@ -61,7 +61,7 @@ class VectorKernel(Kernel):
         inputs.compilation.width = max(inputs.compilation.width, vectors.n_features)
         formula = self._formula_for(inputs, vectors)
         if vectors.is_sparse and not self._takes_sparse():
-            return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.slots(self))
+            return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.theta_indices(self))
         errors = inputs.rounding_errors() or ()
         if any(errors) and vectors.x is inputs.vectors().x and not vectors.are_moving:
             return with_split_columns(formula(vectors), vectors, np.flatnonzero(errors).tolist())
@@ -69,7 +69,7 @@ class VectorKernel(Kernel):
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
         learned = {
-            name: inputs.amount(self, name, self._per_feature(name, vectors))
+            name: inputs.coefficient(self, name, self._per_feature(name, vectors))
             for name, parameter in self._parameters.items()
             if parameter.is_learned
         }
@@ -129,7 +129,7 @@ class VectorKernel(Kernel):
         return np.array(value, dtype=np.float64)
 
     def _refuse_cells(
-        self, points: Points, source: Source, is_bad: Callable[[np.ndarray], np.ndarray], need: str
+        self, points: Points, source: InputName, is_bad: Callable[[np.ndarray], np.ndarray], need: str
     ) -> None:
         if is_bad(points.values.data if points.is_sparse else points.values).any():
             row, column, value = points.first_where(is_bad)
@@ -139,7 +139,7 @@ class VectorKernel(Kernel):
 
 @pulled_back_by(unchanged)
 def _in_domain(points: Points, sample: Sample, lead: Sample, kernel: VectorKernel) -> Points:
-    kernel._check_domain(points, Source(sample.name, lead.labels or sample.labels))
+    kernel._check_domain(points, InputName(sample.name, lead.labels or sample.labels))
     return points
 
 
@@ -178,7 +178,7 @@ def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:
     """Run a dense formula on sparse rows. A Block hides its formula, so the keys for ranking are attached to it."""
     block = _densified(Graph([node]), vectors, slots)
     if depth := depth_of(node):
-        block = Fading(block, _densified(Graph([depth]), vectors, range(0)), is_steady=False)
+        block = DecreasingInDistance(block, _densified(Graph([depth]), vectors, range(0)), is_monotone=False)
     return Ordered(block, _densified(Graph([ranking(ops.affine(node, -1))]), vectors, range(0)))
 
 

@@ -9,19 +9,19 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
+import kcore  # for the combinators, which are subclasses of Kernel
 from kcore._graph.nodes import Node
 from kcore._kernel.calls import Call, inputs_on
 from kcore._kernel.compiler import Compiler
-from kcore._kernel.counts import check_count
 from kcore._kernel.distances import distances
 from kcore._kernel.explain import explain
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Learnable
 from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
-from kcore._kernel.parameters import Range, check_number, plain
+from kcore._kernel.parameters import Range, check_count, check_number, plain
 from kcore._kernel.properties import Definiteness, Traits
 from kcore._kernel.reference import Reference
-from kcore._prepare.overlap import check_apart
+from kcore._prepare.overlap import check_no_overlap
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import Support
@@ -31,10 +31,6 @@ from kcore._warnings import warn
 
 _WIDTHS = Range(1, math.inf, "at least 1")
 EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
-
-
-#: The classes that operators and methods build, by name. They import this module, so they register here.
-COMBINATORS: dict[str, Any] = {}
 
 
 class Kernel(Learnable):
@@ -92,7 +88,7 @@ class Kernel(Learnable):
             With `eval_gradient`, the result is a tuple of the matrix and its derivatives.
         """
         if out is not None:
-            check_apart(
+            check_no_overlap(
                 out, {"X": X, "Y": Y} | {f"the kernel's {key}": each for key, each in self.get_params().items()}
             )
         compiler = Compiler.of(self)
@@ -331,17 +327,17 @@ class Kernel(Learnable):
     __array_ufunc__ = None  # so that a NumPy scalar on the left hands over to __rmul__
 
     def __add__(self, other: Any) -> "Kernel":
-        return COMBINATORS["Sum"]._of(self, other)
+        return kcore.Sum._of(self, other)
 
     def __radd__(self, other: Any) -> "Kernel":
         starts_sum = isinstance(other, int) and other == 0
-        return self._copy() if starts_sum else COMBINATORS["Sum"]._of(other, self)
+        return self._copy() if starts_sum else kcore.Sum._of(other, self)
 
     def __mul__(self, other: Any) -> "Kernel":
-        return COMBINATORS["Product"]._of(self, other)
+        return kcore.Product._of(self, other)
 
     def __rmul__(self, other: Any) -> "Kernel":
-        return COMBINATORS["Product"]._of(other, self)
+        return kcore.Product._of(other, self)
 
     def __neg__(self) -> "Kernel":
         return -1 * self
@@ -356,7 +352,7 @@ class Kernel(Learnable):
         return 1 / plain(other) * self if isinstance(other, Real) else NotImplemented
 
     def __pow__(self, exponent: float) -> "Kernel":
-        return COMBINATORS["Raised"](self, exponent)
+        return kcore.Raised(self, exponent)
 
     def on(self, columns: Any) -> "Kernel":
         """Return a kernel that applies this one to some of the columns.
@@ -368,7 +364,7 @@ class Kernel(Learnable):
             tables, the same columns of Y are found by name. A single name or position, without a list, passes that
             column's values as they are, such as strings or other objects.
         """
-        return COMBINATORS["On"](self, columns)
+        return kcore.On(self, columns)
 
     def on_sphere(self, *, radius: float = EARTH_RADIUS) -> "Kernel":
         """Return a kernel that applies this one to two columns: latitude and longitude, in degrees.
@@ -387,15 +383,15 @@ class Kernel(Learnable):
         >>> kc.Linear().on_sphere().distance([[0, 179.5]], [[0, -179.5]]).round(1)
         array([[111.2]])
         """
-        return COMBINATORS["OnSphere"](self, radius=radius)
+        return kcore.OnSphere(self, radius=radius)
 
     def exp(self, scale: float = 1) -> "Kernel":
         """Return the kernel `exp(scale * k)`. It is PSD if `scale * k` is PSD or CPD."""
-        return COMBINATORS["Exp"](self, scale=scale)
+        return kcore.Exp(self, scale=scale)
 
     def log1p(self) -> "Kernel":
         """Return the kernel `log(1 + k)`. It is negative definite if k is negative definite and never negative."""
-        return COMBINATORS["Log1p"](self)
+        return kcore.Log1p(self)
 
     def polynomial(self, coefficients: Sequence[float]) -> "Kernel":
         """Return the kernel that sums `coefficients[n] * k**n` over n.
@@ -407,7 +403,7 @@ class Kernel(Learnable):
         coefficients : sequence of float
             The coefficients, starting with the constant term.
         """
-        return COMBINATORS["PolynomialOf"](self, coefficients)
+        return kcore.PolynomialOf(self, coefficients)
 
     def series(self, coefficient: Callable[[int], float], radius: float) -> "Kernel":
         """Return the kernel that sums the power series `coefficient(n) * k**n` over n = 0, 1, 2 and so on.
@@ -419,11 +415,11 @@ class Kernel(Learnable):
         radius : float
             The radius of convergence. Each call checks that `abs(k) < radius`.
         """
-        return COMBINATORS["Series"](self, coefficient, radius)
+        return kcore.Series(self, coefficient, radius)
 
     def normalized(self) -> "Kernel":
         """Return the kernel k(x, y) / sqrt(k(x, x) k(y, y)), which is 0 where that is 0 / 0. k must be PSD."""
-        return COMBINATORS["Normalized"](self)
+        return kcore.Normalized(self)
 
     def centered_at(self, origin: Any) -> "Kernel":
         """Return the kernel k(x, y) - k(x, o) - k(o, y) + k(o, o), where o is the origin.
@@ -435,7 +431,7 @@ class Kernel(Learnable):
         origin : one point
             A row of numbers, a table of one row, or an object of the kind that the kernel takes.
         """
-        return COMBINATORS["CenteredAt"](self, origin)
+        return kcore.CenteredAt(self, origin)
 
     # What a kernel's author fills in. Only `_build` is needed.
 
