@@ -13,9 +13,9 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from kcore._core.codes cimport Fold, Op
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, MOST_LANES, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, TILE_UNIT, Bytecode,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, MAX_LANES, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, TILE_UNIT, Bytecode,
     Descent, Destination, Dual, Loops, Matrix, Nodes, Offers, Operands, Operation, Products, Reduction, Shortlists,
-    Side, Step, Systems, Tile, features_at_once, set_coefficient,
+    PackedPoints, Step, Systems, Tile, features_at_once, set_coefficient,
 )
 
 import os
@@ -36,7 +36,7 @@ cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree, few_rows, max_sorted, most_lanes = MAX_DEGREE, FEW_ROWS, MAX_SORTED, MOST_LANES
+max_degree, few_rows, max_sorted, most_lanes = MAX_DEGREE, FEW_ROWS, MAX_SORTED, MAX_LANES
 least_pivot = PIVOT_ROUNDINGS * DBL_EPSILON
 
 include "engine/cpu.pxi"
@@ -61,3 +61,6 @@ include "sequences/subsequence.pxi"
 include "sequences/forward_backward.pxi"
 include "svm/subproblem.pxi"
 include "svm/stored.pxi"
+
+Neighbors, Selection = TreeSearch, Submatrix
+close_gaps = compact_runs

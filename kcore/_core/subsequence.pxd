@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 cdef enum:
     MAX_LENGTH = 256
-    MAX_LANES = 16
+    MAX_PAIRS = 16
 
 cdef struct Tokens:
     const int32_t* codes
@@ -12,8 +12,8 @@ cdef struct Tokens:
 # One pair of sequences per lane. Each pair has a table, with a row for each token of `down` and a column for each token
 # of `across`.
 cdef struct SequencePairs:
-    Tokens down[MAX_LANES]
-    Tokens across[MAX_LANES]
+    Tokens down[MAX_PAIRS]
+    Tokens across[MAX_PAIRS]
     Py_ssize_t n_columns
     int length
     double decay

@@ -1,4 +1,4 @@
-# The contract between the interpreter, compiled once, and the loops, compiled for each instruction set and
+# The contract between the engine, compiled once, and the loops, compiled for each instruction set and
 # dtype. The numbers behind a void pointer have the dtype that the table of loops was compiled for.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -13,13 +13,13 @@ cdef enum:
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together
     MAX_SORTED = 64  # a shortlist up to this length is kept sorted, and a longer one is a heap
-    MOST_LANES = 8  # the lanes in the widest vector of float64
+    MAX_LANES = 8  # the lanes in the widest vector of float64
     PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
     SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
-# The points of one argument of a leaf.
-cdef struct Side:
+# The points of one argument of a leaf, with their panels and norms if those were packed in advance.
+cdef struct PackedPoints:
     const void* values      # row after row, or the data of a CSR matrix
     const int64_t* indptr   # NULL when dense
     const void* indices
@@ -63,9 +63,9 @@ cdef struct Reduction:
     const void* weights
     double parameter
     const void* center      # if not NULL, squared distances come from dot products about this point
-    double least_safe_share  # below this share of |x|^2 + |y|^2, such a distance is recomputed from differences
-    Side x
-    Side y
+    double min_safe_fraction  # below this fraction of |x|^2 + |y|^2, such a distance is recomputed from differences
+    PackedPoints x
+    PackedPoints y
     Bytecode bytecode
 
 
@@ -75,7 +75,7 @@ cdef inline Py_ssize_t features_at_once(const Reduction* reduction) noexcept nog
     return reduction.n_features if needs_all else min(reduction.n_features, <Py_ssize_t>FEATURE_SPAN)
 
 
-# An operation's inputs, without gaps between their rows, and its result. n_columns is a number of whole panels.
+# An operation's inputs, without padding between their rows, and its result. n_columns is a number of whole panels.
 cdef struct Operands:
     const void* s
     const void* t
@@ -95,7 +95,7 @@ cdef struct Tile:
 # A leaf prefetches it while computing, so that the writes don't wait.
 cdef struct Destination:
     const char* cells
-    Py_ssize_t gap
+    Py_ssize_t stride
 
 
 # An array of float32 or float64 with strides in elements.
@@ -156,7 +156,7 @@ cdef struct Descent:
 
 
 # A support vector machine's dual problem on a stored matrix; _solvers/svm/variables.py defines the terms. The matrix's
-# rows and the vectors are padded to a multiple of MOST_LANES, with variables that can neither rise nor fall.
+# rows and the vectors are padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
 cdef struct Dual:
     double* matrix
     Py_ssize_t size, stride
@@ -165,10 +165,11 @@ cdef struct Dual:
     double* upper
     double* coefficients
     double* residuals
-    double* to_rise  # added to a residual, it gives the gain of raising that variable; -inf at its upper bound
-    double* to_fall  # likewise, it gives the loss of lowering it; inf at its lower bound
+    # Added to a residual, each gives the negated objective's one-sided gradient: -y G in Fan, Chen and Lin (2005).
+    double* to_rise  # -inf at the upper bound, which is outside their I_up
+    double* to_fall  # inf at the lower bound, which is outside their I_low
     double epsilon, tolerance
-    double best_gain, violation  # as last seen
+    double max_gradient, violation  # their m and m - M, of the maximal violating pair as last seen
 
 
 cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcept nogil:
@@ -197,7 +198,7 @@ cdef struct Loops:
     void (*survey)(const void* values, Py_ssize_t count, double* largest, double* smallest) noexcept nogil
     double (*sum_squares)(const void* values, Py_ssize_t count) noexcept nogil
     # Fills side.panels and side.norms, whichever it has, for some of its points.
-    void (*prepare)(const Reduction*, const Side*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    void (*prepare)(const Reduction*, const PackedPoints*, Py_ssize_t first, Py_ssize_t count) noexcept nogil
     Py_ssize_t (*sparse_scratch_bytes)(const Reduction*, Py_ssize_t n_entries) noexcept nogil
     void (*reduce_tile)(const Reduction*, const Tile*, void* scratch, void* out, Destination) noexcept nogil
     void (*reduce_pairs)(
@@ -234,12 +235,12 @@ cdef struct Loops:
     ) noexcept nogil
     # Packs the chosen points, or else those from `first` on, into side.panels.
     void (*gather)(
-        const Reduction*, const Side*, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
+        const Reduction*, const PackedPoints*, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
     ) noexcept nogil
     void (*offer_tile)(const void* values, const Tile*, const Offers*) noexcept nogil
     # For the loops of float64 only. The bits of `lanes` say which points of the packet search.
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
-    # For float64 only. Returns the number of steps taken, which is less than `most` if it has finished.
-    Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t most) noexcept nogil
+    # For float64 only. Returns the number of steps taken, which is less than `max_steps` if it has finished.
+    Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t max_steps) noexcept nogil
     # For float64 only. Factorises the systems, and fills in their inverses, weights and information.
     void (*condition)(const Systems*) noexcept nogil

@@ -8,4 +8,8 @@ cdef extern from "cpu.h":
     void restore_float_mode(unsigned) nogil
 
 compiler = COMPILER_NAME.decode()
-instruction_sets = ["baseline"] + ["avx2"] * cpu_has_avx2() + ["avx512"] * cpu_has_avx512()
+instruction_sets = ["baseline"]
+if cpu_has_avx2():
+    instruction_sets.append("avx2")
+if cpu_has_avx512():
+    instruction_sets.append("avx512")

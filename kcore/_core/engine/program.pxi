@@ -1,6 +1,6 @@
 # The interpreter: a graph's steps as instructions over registers, each a tile of values.
 
-cdef Py_ssize_t SHARED_PANEL_BYTES = 2 << 20
+cdef Py_ssize_t MIN_PANEL_BUDGET = 2 << 20
 cdef double WIDE_POINTS = 64  # with this many numbers per point or more, tiles are larger, to reuse what they load
 
 cdef enum:
@@ -25,7 +25,7 @@ cdef struct Unchecked:
     const char* rows
     const char* columns
     Py_ssize_t n_features
-    double least, most
+    double min_magnitude, max_magnitude
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
@@ -63,7 +63,7 @@ cdef class Preparation(Job):
 
     cdef const Loops* loops
     cdef const Reduction* reduction
-    cdef const Side* side
+    cdef const PackedPoints* side
     cdef Py_ssize_t n_points, step
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -88,7 +88,7 @@ cdef class Program:
     cdef object allowed_threads, expansion
     cdef bint symmetric, has_sparse_input
     cdef Unchecked unchecked
-    cdef bint saw_unusual
+    cdef bint needs_validation
     cdef readonly object dtype
     cdef readonly double cost_per_pair
 
@@ -163,7 +163,8 @@ cdef class Program:
             raise ValueError("an interpreted term needs float64 or a wider type")
         for i, (kind, s, t, operation) in enumerate(code.steps):
             steps[i].code = selected_loops[self.dtype.char].steps[kind]
-            steps[i].s, steps[i].t = s if kind[1] == "SLOT" else s * d, t if kind[2] == "SLOT" else t * d
+            steps[i].s = s if kind[1] == "SLOT" else s * d
+            steps[i].t = t if kind[2] == "SLOT" else t * d
             if kind[1] == "INPUT":
                 steps[i].s = self.code[<Py_ssize_t>inputs[s]].result - instruction.result
             if operation is not None:
@@ -205,7 +206,7 @@ cdef class Program:
 
     cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1:
         cdef Reduction* reduction = &instruction.reduction
-        cdef Side* side = &reduction.x
+        cdef PackedPoints* side = &reduction.x
         cdef double entries
         reduction.n_features = x.n_features
         n_weights = 0 if leaf.numbers is None else leaf.numbers.size
@@ -250,11 +251,11 @@ cdef class Program:
         else:
             reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
 
-    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most):
+    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude):
         """A copy whose leaves all read the same two dense arrays, which it checks as it reads them.
 
-        Its values are valid only if `saw_unusual` is still False after the run. That means that the arrays hold no NaN,
-        no magnitude above `most`, and no non-zero magnitude below `least`.
+        Its values are valid only if `needs_validation` is still False after the run. That means that the arrays hold no
+        NaN, no magnitude above `max_magnitude`, and no non-zero magnitude below `min_magnitude`.
         """
         cdef Program copy = self.copy(x.shape[0], y.shape[0], x is y)
         cdef const char* rows = <char*>copy.keep(x, self.dtype)
@@ -268,21 +269,19 @@ cdef class Program:
                 copy.cost_per_pair += x.shape[1] * copy.code[index].cost
                 copy.cost_per_point += x.shape[1]
                 copy.choose_thin(copy.code + index, False)
-        copy.unchecked = Unchecked(rows, columns, x.shape[1], least, most)
-        if y is x:
-            copy.unchecked.columns = NULL
+        copy.unchecked = Unchecked(rows, NULL if y is x else columns, x.shape[1], min_magnitude, max_magnitude)
         copy.choose_tile_size()
         return copy
 
     cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef double largest, smallest = INFINITY
         values += first * self.unchecked.n_features * self.loops.real_size
-        if self.unchecked.least > 0:
+        if self.unchecked.min_magnitude > 0:
             self.loops.survey(values, count * self.unchecked.n_features, &largest, &smallest)
         else:  # the norm bounds the largest magnitude, and takes a sixth of the work
             largest = sqrt(self.loops.sum_squares(values, count * self.unchecked.n_features))
-        if not (largest <= self.unchecked.most and smallest >= self.unchecked.least):
-            self.saw_unusual = True
+        if not (largest <= self.unchecked.max_magnitude and smallest >= self.unchecked.min_magnitude):
+            self.needs_validation = True
 
     cdef void* keep(self, object array, object dtype) except? NULL:
         """The address of an array's values, contiguous and in `dtype`, for as long as the program lives."""
@@ -302,22 +301,22 @@ cdef class Program:
     cdef void choose_tile_size(self) noexcept:
         """Large tiles reuse what they load from wide data. Small ones suit threads, Ctrl-C and the cache."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= WIDE_POINTS else 2 * TILE_UNIT
-        cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
+        cdef Py_ssize_t cache_bytes = 600_000, min_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
         if self.loops.real_size > 8:
             self.cost_per_pair *= 30
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
+            size, cache_bytes, min_tiles = MAX_TILE, 5_000_000, 6
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
             if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
-                least_tiles = 1
+                min_tiles = 1
         # Halve a tile that takes too long for Ctrl-C, that overflows the cache, that leaves too few tiles for the
         # threads, or that packs too many numbers for the few rows that use them.
         while size > TILE_UNIT and (
             size * min(size, shorter) * self.cost_per_pair > 2e7
             or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
-            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < least_tiles
+            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < min_tiles
             or shorter <= TILE_UNIT and size * self.cost_per_point > 8000 and not self.has_sparse_input
         ):
             size //= 2
@@ -326,15 +325,15 @@ cdef class Program:
     cdef int threads(self, double nanoseconds) except -1:
         return threads_for(nanoseconds, self.allowed_threads)
 
-    cdef int start_tiles(self, double share) except -1:
-        """Get ready for `share` times the work of computing all the tiles. Returns the number of threads to use."""
+    cdef int start_tiles(self, double multiple) except -1:
+        """Get ready for `multiple` times the work of computing all the tiles. Returns the number of threads to use."""
         cdef int n_threads = self.threads(
-            share * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
+            multiple * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
             + (self.n_rows + self.n_columns) * self.cost_per_point
         )
         cdef Py_ssize_t height = min(self.tile_size, round_up(self.n_rows, TILE_UNIT))
         cdef Py_ssize_t width = min(self.tile_size, round_up(self.n_columns, TILE_UNIT))
-        if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile shares nothing
+        if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile reuses nothing
             self.prepare_leaves(n_threads)
         self.make_workspaces(n_threads, height * width, self.tile_scratch_bytes())
         return n_threads
@@ -344,23 +343,24 @@ cdef class Program:
         cdef Py_ssize_t size = self.loops.real_size, index, widest = 0, budget, n_bytes, n_points, n_others, which
         cdef bint is_sparse, is_kept, is_free
         cdef Reduction* reduction
-        cdef Side* side
+        cdef PackedPoints* side
         cdef dict packed = {}, store
         for index in range(self.n_instructions):
             if self.code[index].reduction.x.indptr == NULL:
                 widest = max(widest, self.code[index].reduction.n_features + 1)
-        budget = max(SHARED_PANEL_BYTES, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
+        budget = max(MIN_PANEL_BUDGET, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
 
         for index in range(self.n_instructions):
             if self.code[index].kind != LEAF or self.code[index].reduction.is_thin:
                 continue
             leaf, reduction = self.steps[index][0], &self.code[index].reduction
             expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
-            center, is_sparse = None if expansion is None else expansion.center, reduction.x.indptr != NULL
+            center = None if expansion is None else expansion.center
+            is_sparse = reduction.x.indptr != NULL
             if is_sparse and expansion is None:
                 continue  # a dot product needs no norms
             if expansion is not None:
-                reduction.least_safe_share = expansion.least_safe_share
+                reduction.min_safe_fraction = expansion.least_safe_share
             if center is not None:
                 reduction.center = self.keep(center, self.dtype)
             for which in range(2):
@@ -387,11 +387,13 @@ cdef class Program:
                 self.point_to(packed[here], side, n_points)
         return 0
 
-    cdef void point_to(self, cnp.ndarray packed, Side* side, Py_ssize_t n_points) noexcept:
+    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points) noexcept:
         side.norms = aligned(packed)
         side.panels = <char*>side.norms + round_up(n_points, TILE_UNIT) * self.loops.real_size
 
-    cdef object pack(self, Reduction* reduction, Side* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads):
+    cdef object pack(
+        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads
+    ):
         cdef Preparation job = Preparation()
         packed = np.empty(n_bytes + CACHE_LINE + SLOT_BYTES, np.uint8)
         self.point_to(packed, side, n_points)
@@ -401,7 +403,7 @@ cdef class Program:
         return packed
 
     cdef Py_ssize_t tile_scratch_bytes(self) noexcept:
-        cdef Py_ssize_t most = 0, index, column, entries, n_points
+        cdef Py_ssize_t max_bytes = 0, index, column, entries, n_points
         cdef const Reduction* reduction
         for index in range(self.n_instructions):
             reduction = &self.code[index].reduction
@@ -409,15 +411,15 @@ cdef class Program:
                 for column from 0 <= column < self.n_columns by self.tile_size:
                     entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
                     entries -= reduction.y.indptr[column]
-                    most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
+                    max_bytes = max(max_bytes, self.loops.sparse_scratch_bytes(reduction, entries))
             elif self.code[index].kind == LEAF and not reduction.is_thin:
                 n_points = 0
                 if reduction.x.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
                 if reduction.y.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
-                most = max(most, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
-        return most
+                max_bytes = max(max_bytes, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
+        return max_bytes
 
     cdef int start_pairs(self, int n_threads) except -1:
         cdef Py_ssize_t widest = 0, index
@@ -433,7 +435,8 @@ cdef class Program:
         for index in range(self.n_instructions):
             self.code[index].reduction.bytecode.register_bytes = self.register_bytes
             for_bytecode = max(for_bytecode, self.code[index].reduction.bytecode.scratch_bytes)
-        scratch_bytes += for_bytecode and for_bytecode + SLOT_BYTES
+        if for_bytecode:
+            scratch_bytes += for_bytecode + SLOT_BYTES
         self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0

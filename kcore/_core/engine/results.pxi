@@ -27,7 +27,7 @@ cdef extern from "numpy/arrayobject.h":
 
 # The sizes that are kept. The C library recycles smaller blocks itself, and a larger one would inflate the process's
 # apparent size.
-cdef size_t LEAST = 32_000_000, MOST = 256_000_000
+cdef size_t MIN_RECYCLED = 32_000_000, MAX_RECYCLED = 256_000_000
 cdef size_t HUGE_PAGE = 2 << 20
 
 cdef object default_handler = <object>PyDataMem_DefaultHandler
@@ -43,7 +43,7 @@ cdef inline size_t* offset_word(void* block) noexcept:
 
 
 cdef void* new_block(size_t size) noexcept:
-    cdef size_t alignment = HUGE_PAGE if size >= LEAST else CACHE_LINE
+    cdef size_t alignment = HUGE_PAGE if size >= MIN_RECYCLED else CACHE_LINE
     cdef char* memory = <char*>usual.malloc(usual.ctx, size + alignment)
     cdef size_t offset = alignment - <size_t>memory % alignment
     if memory == NULL:
@@ -83,7 +83,7 @@ cdef void* take_block(void* context, size_t size) noexcept:
     global spare
     cdef void* block = spare
     if block == NULL or size != spare_size:
-        if size >= LEAST:  # holding both the spare and the new block would raise the peak memory
+        if size >= MIN_RECYCLED:  # holding both the spare and the new block would raise the peak memory
             forget_spare()
         return new_block(size)
     spare = NULL
@@ -92,7 +92,7 @@ cdef void* take_block(void* context, size_t size) noexcept:
 
 cdef void give_back(void* context, void* block, size_t size) noexcept:
     global spare, spare_size
-    if LEAST <= size <= MOST and offer_pages(block, size):
+    if MIN_RECYCLED <= size <= MAX_RECYCLED and offer_pages(block, size):
         forget_spare()
         spare, spare_size = block, size
     else:

@@ -132,13 +132,13 @@ def tasks_left() -> int:
 
 
 def set_poll_seconds(double seconds) -> None:
-    """The least time between two runs of the signal handlers. Tests set 0, so that no clock decides."""
+    """The minimum time between two runs of the signal handlers. Tests set 0, so that no clock decides."""
     global poll_seconds
     poll_seconds = seconds
 
 
 def swap_nanoseconds_worth_a_thread(double nanoseconds) -> float:
-    """Set the least work for which a thread is started, and return the old value. Tests put small jobs on threads."""
+    """Set the minimum work for which a thread is started, and return the old value. Tests put small jobs on threads."""
     global nanoseconds_worth_a_thread
     before, nanoseconds_worth_a_thread = nanoseconds_worth_a_thread, nanoseconds
     return before

@@ -4,7 +4,7 @@ cdef struct Area:
     Py_ssize_t top, bottom, left, right
 
 
-cdef class Sink(Job):
+cdef class TileSink(Job):
     """If the matrix is symmetric, a sink gets only the tiles on and below the diagonal."""
 
     cdef Program tiled

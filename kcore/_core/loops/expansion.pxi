@@ -35,7 +35,7 @@ cdef void recompute_doubtful(
         for start from first_column <= start < first_column + n_columns by LANES:
             norms = splat(panels.x_norms[row]) + load(panels.y_norms + start)
             doubtful = lanes_at_most(
-                load(cells + start) - splat(reduction.least_safe_share) * norms, splat(DISTANCE_FLOOR)
+                load(cells + start) - splat(reduction.min_safe_fraction) * norms, splat(DISTANCE_FLOOR)
             )
             while doubtful:
                 column = start + lowest_bit(doubtful)
@@ -71,7 +71,7 @@ cdef inline void store_distances(
             least[c] = distance if r == 0 else vmin(least[c], distance)
     # A test of each column against the longest row is quicker than one of each pair, and misses none.
     for c in range(VECTORS):
-        distance = least[c] - splat(reduction.least_safe_share) * (largest_down + across[c])
+        distance = least[c] - splat(reduction.min_safe_fraction) * (largest_down + across[c])
         margin = distance if c == 0 else vmin(margin, distance)
     if lanes_at_most(margin, splat(DISTANCE_FLOOR)):
         recompute_doubtful(reduction, panels, row, n_rows, column, PANEL)

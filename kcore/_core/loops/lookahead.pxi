@@ -23,7 +23,7 @@ cdef inline void fetch_destination(
     Destination destination, int n_rows, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
     """Prefetch the cells of the result that one register tile will be written to."""
-    cdef const char* cells = destination.cells + row * destination.gap + column * sizeof(real)
+    cdef const char* cells = destination.cells + row * destination.stride + column * sizeof(real)
     cdef int r
     for r in range(n_rows):
-        prefetch_bytes(cells + r * destination.gap, PANEL * sizeof(real))
+        prefetch_bytes(cells + r * destination.stride, PANEL * sizeof(real))

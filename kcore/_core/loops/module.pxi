@@ -8,8 +8,8 @@ from libc.string cimport memcpy, memset
 from kcore._core.codes cimport Fold, Op, UfuncLoop
 from kcore._core.table cimport (
     FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, Bytecode, Descent, Destination,
-    Dual, Loops, Matrix, Offers, Operands, Operation, Products, Reduction, Shortlists, Side, Step, Systems, Tile,
-    features_at_once, set_coefficient,
+    Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints, Products, Reduction, Shortlists, Step, Systems,
+    Tile, features_at_once, set_coefficient,
 )
 
 include "primitives.pxi"

@@ -27,7 +27,7 @@ cdef inline void pack_columns(const real** rows, Py_ssize_t k, real* panel) noex
 
 
 cdef inline void pack(
-    const Reduction* reduction, const Side* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
+    const Reduction* reduction, const PackedPoints* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count,
     real* panels,
 ) noexcept nogil:
     pack_features(<const real*>side.values, reduction.n_features, reduction.n_features, chosen, first, count, panels)

@@ -1,6 +1,8 @@
 # The table's entry points for leaves.
 
-cdef void prepare(const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef void prepare(
+    const Reduction* reduction, const PackedPoints* side, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
     if side.indptr != NULL:
         sparse_norms(reduction, side, first, count)
         return
@@ -11,7 +13,7 @@ cdef void prepare(const Reduction* reduction, const Side* side, Py_ssize_t first
 
 
 cdef real* find_panels(
-    const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count, const Panels* span,
+    const Reduction* reduction, const PackedPoints* side, Py_ssize_t first, Py_ssize_t count, const Panels* span,
     real* scratch, const real** panels, Py_ssize_t* width, const real** norms,
 ) noexcept nogil:
     """Point to the panels for some features of some points, packing them if needed. Returns the unused scratch."""

@@ -22,6 +22,6 @@ cdef Py_ssize_t mark(
 
 
 cdef void gather(
-    const Reduction* reduction, const Side* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
+    const Reduction* reduction, const PackedPoints* side, const int64_t* chosen, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
     pack(reduction, side, chosen, first, count, <real*>side.panels)

@@ -36,7 +36,7 @@ cdef inline Py_ssize_t update_and_choose_rising(Dual* dual, Py_ssize_t i, Py_ssi
         gain = residual + load(to_rise + k)
         chosen, best = vmax(chosen, if_less(gain, best, splat(0), start)), vmax(best, gain)
         start += splat(LANES)
-    return last_largest(best, chosen, &dual.best_gain)
+    return last_largest(best, chosen, &dual.max_gradient)
 
 
 cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
@@ -45,7 +45,7 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
     cdef const real* residuals = <real*>dual.residuals
     cdef const real* to_fall = <real*>dual.to_fall
     cdef const real* diagonal = <real*>dual.diagonal
-    cdef vec gain = splat(dual.best_gain), own = splat(dual.diagonal[i])
+    cdef vec gain = splat(dual.max_gradient), own = splat(dual.diagonal[i])
     # A smaller curvature counts as `flat`. Slopes are in units of the last violation, so that squares can't overflow.
     cdef vec flat = splat(max(1e-12 * fabs(dual.diagonal[i]), 1e-250)), unit = splat(1 / dual.violation)
     cdef vec slope, score, steepest = splat(0), best = splat(0), chosen = splat(0), start = splat(0)
@@ -69,7 +69,7 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
     cdef double* values = dual.coefficients
     cdef double ceiling, floor, curvature, step, room_above, room_below
     for count in range(most):
-        j = choose_falling(dual, i) if fabs(dual.best_gain) < INFINITY else -1
+        j = choose_falling(dual, i) if fabs(dual.max_gradient) < INFINITY else -1
         if j < 0 or not dual.violation > dual.tolerance:
             return count
         # The penalty on a coefficient's size has a corner at 0, so a step stops there.
@@ -78,7 +78,7 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
         curvature = dual.diagonal[i] + dual.diagonal[j] - 2 * dual.matrix[i * dual.stride + j]
         step = min(room_above, room_below)
         if curvature > 0:
-            step = min(step, (dual.best_gain - (dual.residuals[j] + dual.to_fall[j])) / curvature)
+            step = min(step, (dual.max_gradient - (dual.residuals[j] + dual.to_fall[j])) / curvature)
         set_coefficient(dual, i, ceiling if step == room_above else min(values[i] + step, ceiling))
         set_coefficient(dual, j, floor if step == room_below else max(values[j] - step, floor))
         if not step < INFINITY:
@@ -88,6 +88,6 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
         # kernel's values would decide the path, and so the result would depend on the input's layout.
         if (best == i or best == j) and step < min(room_above, room_below):
             best = max(i, j)
-            dual.best_gain = dual.residuals[best] + dual.to_rise[best]
+            dual.max_gradient = dual.residuals[best] + dual.to_rise[best]
         i = best
     return most

@@ -1,7 +1,7 @@
 # DOT, SMALLER, SQUARED, SCALED, DIVIDED and ABSOLUTE on CSR input, at a cost that follows the non-zeros.
 # A distance is norm(x) + norm(y) - 2 overlap(x, y), and only shared features overlap.
 
-cdef inline int64_t feature_at(const Side* side, Py_ssize_t entry) noexcept nogil:
+cdef inline int64_t feature_at(const PackedPoints* side, Py_ssize_t entry) noexcept nogil:
     return (<const int64_t*>side.indices)[entry] if side.has_wide_indices else (<const int32_t*>side.indices)[entry]
 
 
@@ -22,7 +22,9 @@ cdef inline real overlap(int term, real x, real y) noexcept nogil:
     return max(min(x, y), 0) - min(max(x, y), 0)
 
 
-cdef void sparse_norms(const Reduction* reduction, const Side* side, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef void sparse_norms(
+    const Reduction* reduction, const PackedPoints* side, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t point, entry
     cdef long double total
     cdef real value
@@ -37,8 +39,8 @@ cdef void sparse_norms(const Reduction* reduction, const Side* side, Py_ssize_t 
 
 cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """One pair from its differences, by merging the two sorted rows."""
-    cdef const Side* x = &reduction.x
-    cdef const Side* y = &reduction.y
+    cdef const PackedPoints* x = &reduction.x
+    cdef const PackedPoints* y = &reduction.y
     cdef int64_t i = x.indptr[row], i_end = x.indptr[row + 1], j = y.indptr[column], j_end = y.indptr[column + 1]
     cdef int64_t feature
     cdef real a, b, gap
@@ -95,7 +97,7 @@ cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) n
 
 
 cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* scratch) noexcept nogil:
-    cdef const Side* y = &reduction.y
+    cdef const PackedPoints* y = &reduction.y
     cdef const int64_t* indptr = y.indptr + tile.column
     cdef Py_ssize_t n_entries = indptr[tile.n_columns] - indptr[0], n_slots = count_slots(reduction, n_entries)
     cdef real* values = <real*>(<Posting*>scratch + n_slots)
@@ -132,7 +134,7 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
 cdef inline void join_rows(
     Term term, const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
 ) noexcept nogil:
-    cdef const Side* x = &reduction.x
+    cdef const PackedPoints* x = &reduction.x
     cdef Py_ssize_t row, entry, place, stride = tile.stride
     cdef const Posting* posting
     cdef const real* values
@@ -158,7 +160,7 @@ cdef inline void join_one_column(
     Term term, const Reduction* reduction, const Tile* tile, real* spread, real* out
 ) noexcept nogil:
     """For a query of one row. That row is made dense, so that no feature has to be looked up."""
-    cdef Side x = reduction.x, y = reduction.y
+    cdef PackedPoints x = reduction.x, y = reduction.y
     cdef Py_ssize_t row, entry
     cdef real total
     memset(spread, 0, reduction.n_features * sizeof(real))

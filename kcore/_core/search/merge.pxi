@@ -3,14 +3,14 @@
 cdef enum:
     ROWS_PER_TASK = 64
 
-cdef struct Runs:
+cdef struct ColumnRuns:
     const int32_t* columns
     const int64_t* starts
     const int64_t* ends
     # If the runs come from one feature, its values in X, and in Y in the order of `columns`. Otherwise x is NULL.
     const double* x
     const double* y
-    double slope
+    double inverse_length_scale
 
 # One thread's work space. A key has a candidate's column in its high half, and its place in `closeness` in the low.
 cdef struct Candidates:
@@ -26,7 +26,7 @@ cdef class Merge(RowSink):
     since every other feature adds exactly 1. That saves fetching each candidate's row from memory.
     """
 
-    cdef Runs* sources
+    cdef ColumnRuns* sources
     cdef Py_ssize_t n_sources
     cdef Candidates* candidates
 
@@ -35,29 +35,29 @@ cdef class Merge(RowSink):
     ):
         cdef int n_threads = program.threads(n_candidates * (20 + program.cost_per_point)), thread
         cdef Py_ssize_t m = program.n_columns
-        cdef Runs* runs
+        cdef ColumnRuns* runs
         cdef const int32_t* columns
         self.start(program, dtype, threshold, n_threads)
         program.start_pairs(n_threads)
         self.n_sources, self.reused_step = len(sources), reused_step
-        self.sources = runs = <Runs*>program.allocate(self.n_sources * sizeof(Runs))
+        self.sources = runs = <ColumnRuns*>program.allocate(self.n_sources * sizeof(ColumnRuns))
         # One large array can use huge pages. The runs are read in no order, so each small page would cost a miss.
         joined = np.concatenate([source.columns for source in sources] or [[]], dtype=np.int32, casting="unsafe")
-        columns = <int32_t*>program.keep(joined, joined.dtype)
+        columns = <int32_t*>program.keep(joined, INT32)
         for source in sources:
             runs.columns, runs.x = columns, NULL
-            runs.starts = <int64_t*>program.keep(source.starts, np.dtype(np.int64))
-            runs.ends = <int64_t*>program.keep(source.ends, np.dtype(np.int64))
+            runs.starts = <int64_t*>program.keep(source.starts, INT64)
+            runs.ends = <int64_t*>program.keep(source.ends, INT64)
             if reused_step >= 0:
-                runs.x = <double*>program.keep(source.x, np.dtype(np.float64))
-                runs.y, runs.slope = <double*>program.keep(source.y, np.dtype(np.float64)), source.slope
+                runs.x = <double*>program.keep(source.x, FLOAT64)
+                runs.y, runs.inverse_length_scale = <double*>program.keep(source.y, FLOAT64), source.slope
             columns, runs = columns + len(source.columns), runs + 1
 
         self.candidates = <Candidates*>program.allocate(n_threads * sizeof(Candidates))
         for thread in range(n_threads):
             self.candidates[thread].keys = <uint64_t*>program.allocate(2 * m * sizeof(uint64_t))
             self.candidates[thread].closeness = <double*>program.allocate(m * sizeof(double))
-            self.candidates[thread].places = <int32_t*>program.keep(np.full(m, -1, np.int32), np.dtype(np.int32))
+            self.candidates[thread].places = <int32_t*>program.keep(np.full(m, -1, np.int32), INT32)
 
     cdef int search(self) except -1:
         return self.run(pieces(self.program.n_rows, ROWS_PER_TASK), self.n_threads)
@@ -78,7 +78,7 @@ cdef class Merge(RowSink):
         self.flush(thread)
 
     cdef void fetch_runs(self, Py_ssize_t row) noexcept nogil:
-        cdef const Runs* runs
+        cdef const ColumnRuns* runs
         cdef Py_ssize_t source
         for source in range(self.n_sources):
             runs = self.sources + source
@@ -93,7 +93,7 @@ cdef class Merge(RowSink):
         cdef Py_ssize_t count = 0, source, entry
         cdef bint sums = self.reused_step >= 0 and self.mode != BOUND
         cdef int32_t column, place
-        cdef Runs runs
+        cdef ColumnRuns runs
         for source in range(self.n_sources):
             runs = self.sources[source]
             for entry in range(runs.starts[row], runs.ends[row]):
@@ -104,7 +104,7 @@ cdef class Merge(RowSink):
                     found.keys[count], found.closeness[count] = <uint64_t>column << 32 | count, 0
                     count += 1
                 if sums:
-                    found.closeness[place] += max(0, 1 - runs.slope * fabs(runs.x[row] - runs.y[entry]))
+                    found.closeness[place] += max(0, 1 - runs.inverse_length_scale * fabs(runs.x[row] - runs.y[entry]))
         for entry in range(count):
             found.places[found.keys[entry] >> 32] = -1
         return count

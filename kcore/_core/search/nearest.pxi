@@ -7,7 +7,7 @@ cdef class NearestByTree(Job):
     cdef Tree x
     cdef Descent* descents
     cdef Shortlists results
-    cdef Py_ssize_t step, packets_per_task, most_work, work, n_cut_short
+    cdef Py_ssize_t step, packets_per_task, max_work, work, n_cut_short
     cdef int n_threads
     cdef bint skips_own
     cdef const int64_t* limits
@@ -49,9 +49,9 @@ cdef class NearestByTree(Job):
             self.search_every(1, INT64_MAX)
         return True
 
-    cdef int search_every(self, Py_ssize_t step, Py_ssize_t most_work) except -1:
+    cdef int search_every(self, Py_ssize_t step, Py_ssize_t max_work) except -1:
         cdef Py_ssize_t n_packets = (<Py_ssize_t>1 << self.x.depth) // step
-        self.step, self.most_work, self.packets_per_task = step, most_work, min(16, pieces(n_packets, 64))
+        self.step, self.max_work, self.packets_per_task = step, max_work, min(16, pieces(n_packets, 64))
         return self.run(pieces(n_packets, self.packets_per_task), self.n_threads)
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -60,9 +60,9 @@ cdef class NearestByTree(Job):
         for packet in range(index * self.packets_per_task, min((index + 1) * self.packets_per_task, n_packets)):
             if self.must_stop(thread):
                 return
-            descent.work_left = self.most_work
+            descent.work_left = self.max_work
             self.search_packet(&descent, packet * self.step + self.step // 2)
-            work += self.most_work - descent.work_left
+            work += self.max_work - descent.work_left
             if descent.work_left <= 0:
                 counter_add(&self.n_cut_short, 1)
         counter_add(&self.work, work)

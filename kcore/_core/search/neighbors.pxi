@@ -13,21 +13,22 @@ cdef enum:
 cdef struct Walk:
     double* box
     uint64_t* keys  # a candidate's column in the high half, and its place in the tree in the low half
-    Py_ssize_t n_keys, n_met, most_met
+    Py_ssize_t n_keys, n_met, max_met
     double nanoseconds  # a model of the time spent
 
 
 cdef inline double reach(
-    const double* low, const double* high, const double* box, const double* slopes, Py_ssize_t d, bint is_box
+    const double* low, const double* high, const double* box, const double* inverse_length_scales, Py_ssize_t d,
+    bint is_box,
 ) noexcept nogil:
-    """The squared, scaled gap between two boxes. If it is 1 or more, no pair of their points is in the support."""
-    cdef double total = 0, start, gap
+    """The squared, scaled distance between two boxes. If it is 1 or more, no pair of their points is in the support."""
+    cdef double total = 0, start, difference
     cdef Py_ssize_t k
     for k in range(d):
         # The overlap's start less its end, or 0, in a form that compiles without a branch.
         start = max(low[k], box[k])
-        gap = (start - min(start, min(high[k], box[d + k]))) * slopes[k]
-        total = max(total, gap * gap) if is_box else total + gap * gap
+        difference = (start - min(start, min(high[k], box[d + k]))) * inverse_length_scales[k]
+        total = max(total, difference * difference) if is_box else total + difference * difference
     return total
 
 
@@ -36,16 +37,16 @@ cdef inline Py_ssize_t keep_near(
 ) noexcept nogil:
     """List the points that are within reach of the box, and return how many."""
     cdef const double* points = <double*>tree.points.data
-    cdef const double* slopes = <double*>tree.slopes.data
+    cdef const double* inverse_length_scales = <double*>tree.inverse_length_scales.data
     cdef const int32_t* order = <int32_t*>tree.order.data
     cdef Py_ssize_t point, count = 0
     for point in range(first, end):
         keys[count] = <uint64_t>order[point] << 32 | point
-        count += reach(points + point * d, points + point * d, box, slopes, d, is_box) <= 1
+        count += reach(points + point * d, points + point * d, box, inverse_length_scales, d, is_box) <= 1
     return count
 
 
-cdef class Neighbors(RowSink):
+cdef class TreeSearch(RowSink):
     """Finds the pairs in one ball or box, by a tree on each side.
 
     `region_test` is a program of one leaf on the trees' points, in the dtype of `program`. A pair is in a ball if its
@@ -103,10 +104,10 @@ cdef class Neighbors(RowSink):
         cdef Walk walk = self.walks[thread]
         cdef Py_ssize_t widest, d = self.x.n_features
         cdef bint is_wide = self.x.bound(first, end, walk.box, &widest) > 3
-        walk.n_keys, walk.n_met, walk.most_met = 0, 0, CROWD if is_wide else self.y.n_points
+        walk.n_keys, walk.n_met, walk.max_met = 0, 0, CROWD if is_wide else self.y.n_points
         self.collect(&walk, 0, 0)
         self.walks[thread].nanoseconds = walk.nanoseconds + walk.n_met * d
-        if walk.n_met > walk.most_met:
+        if walk.n_met > walk.max_met:
             self.search_rows(thread, first, (first + end) // 2)
             self.search_rows(thread, (first + end) // 2, end)
             return
@@ -119,9 +120,10 @@ cdef class Neighbors(RowSink):
         """Add the points of a node of Y that are near the box."""
         cdef Py_ssize_t d = self.y.n_features, first, end
         cdef const double* box = box_of(self.y, level, index)
+        cdef const double* inverse_length_scales = <double*>self.y.inverse_length_scales.data
         cdef uint64_t* keys = walk.keys + walk.n_keys
         walk.nanoseconds += 8 + d
-        if walk.n_met > walk.most_met or reach(box, box + d, walk.box, <double*>self.y.slopes.data, d, self.is_box) > 1:
+        if walk.n_met > walk.max_met or reach(box, box + d, walk.box, inverse_length_scales, d, self.is_box) > 1:
             return
         if level < self.y.depth:
             self.collect(walk, level + 1, 2 * index)
@@ -153,8 +155,9 @@ cdef class Neighbors(RowSink):
         reduction.x.panels = self.region_test.register_at(thread, 1)
         reduction.y.panels = <char*>reduction.x.panels + BLOCK_ROWS * reduction.n_features * size
         self.region_test.loops.gather(&reduction, &reduction.x, NULL, first, n_rows)
-        for place in range(n_rows if self.mode != MULTIPLY else 0):
-            prefetch(self.cursors + rows[place])
+        if self.mode != MULTIPLY:
+            for place in range(n_rows):
+                prefetch(self.cursors + rows[place])
         for start from 0 <= start < n_keys by CHUNK:
             if start and self.must_stop(thread):
                 return

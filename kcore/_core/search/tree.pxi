@@ -5,17 +5,18 @@ cdef enum:
 
 
 cdef class Tree(Job):
-    """`points` is a float64 copy in the tree's order, and `order` their rows. `slopes` scales the features."""
+    """`points` is a float64 copy in the tree's order, and `order` their rows."""
 
     cdef readonly cnp.ndarray points, order
-    cdef cnp.ndarray boxes, slopes, lowest
+    cdef cnp.ndarray boxes, inverse_length_scales, lowest
     cdef Py_ssize_t n_points, n_features
     cdef int depth, task_level, task_depth
     cdef bint splits_by_variance
 
-    def __init__(self, values, slopes, allowed_threads, bint splits_by_variance=False):
+    def __init__(self, values, inverse_length_scales, allowed_threads, bint splits_by_variance=False):
         self.splits_by_variance = splits_by_variance
-        self.points, self.slopes = np.array(values, np.float64, order="C"), np.array(slopes, np.float64)
+        self.points = np.array(values, np.float64, order="C")
+        self.inverse_length_scales = np.array(inverse_length_scales, np.float64)
         self.n_points, self.n_features = values.shape
         self.order = np.arange(self.n_points, dtype=np.int32)
         while self.n_points > <Py_ssize_t>LEAF_POINTS << self.depth:
@@ -68,7 +69,7 @@ cdef class Tree(Job):
         """Set `box` around some points. Returns its largest scaled extent, and sets `widest` to that feature."""
         cdef Py_ssize_t d = self.n_features, start, point, k
         cdef const double* points = <double*>self.points.data
-        cdef const double* slopes = <double*>self.slopes.data
+        cdef const double* inverse_length_scales = <double*>self.inverse_length_scales.data
         cdef double low, high, extent = 0
         for k in range(d):
             box[k] = box[d + k] = points[first * d + k]
@@ -81,8 +82,8 @@ cdef class Tree(Job):
                 box[k], box[d + k] = low, high
         widest[0] = 0
         for k in range(d):
-            if (box[d + k] - box[k]) * slopes[k] > extent:
-                widest[0], extent = k, (box[d + k] - box[k]) * slopes[k]
+            if (box[d + k] - box[k]) * inverse_length_scales[k] > extent:
+                widest[0], extent = k, (box[d + k] - box[k]) * inverse_length_scales[k]
         return extent
 
     cdef void find_most_varied(self, Py_ssize_t first, Py_ssize_t end, Py_ssize_t* feature) noexcept nogil:
@@ -92,14 +93,14 @@ cdef class Tree(Job):
         """
         cdef Py_ssize_t d = self.n_features, count = min(end - first, 64), step = (end - first) // count * d, i, k
         cdef const double* points = <double*>self.points.data + first * d
-        cdef double gap, total, squares, most = 0
+        cdef double difference, total, squares, max_spread = 0
         for k in range(d):
             total = squares = 0
             for i in range(count):
-                gap = (points[i * step + k] - points[k]) * (<double*>self.slopes.data)[k]
-                total, squares = total + gap, squares + gap * gap
-            if squares - total * total / count > most:
-                feature[0], most = k, squares - total * total / count
+                difference = (points[i * step + k] - points[k]) * (<double*>self.inverse_length_scales.data)[k]
+                total, squares = total + difference, squares + difference * difference
+            if squares - total * total / count > max_spread:
+                feature[0], max_spread = k, squares - total * total / count
 
     cdef void split(self, Py_ssize_t first, Py_ssize_t middle, Py_ssize_t end, Py_ssize_t feature) noexcept nogil:
         """Quickselect: afterwards, no point before `middle` is above any point from `middle` on."""
@@ -115,7 +116,7 @@ cdef class Tree(Job):
             c = keys[middle * d]
             pivot = max(min(a, b), min(max(a, b), c))
             below = partition(self, first, end, feature, pivot, False)
-            if below == first:  # the pivot is the least: set its equals aside, however many they are
+            if below == first:  # the pivot is the minimum: set its equals aside, however many they are
                 first = partition(self, first, end, feature, pivot, True)
             elif below <= middle:
                 first = below

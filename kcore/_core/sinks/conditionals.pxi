@@ -26,7 +26,7 @@ cdef class Conditioning(Job):
         self.own_terms, self.terms = own_terms, terms
         self.n_outputs, self.n_rows, self.longest = with_own.shape
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
-        self.rows_per_task = MOST_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
+        self.rows_per_task = MAX_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
         self.weights = np.zeros((self.n_rows, self.longest if keeps_weights else 0))
         self.means = np.zeros((self.n_rows, self.n_outputs, data.shape[1]))
         self.variances = np.empty((self.n_rows, self.n_outputs))
@@ -73,7 +73,7 @@ cdef class Conditioning(Job):
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Systems systems = self.systems_of(thread)
         cdef Py_ssize_t end = min((index + 1) * self.rows_per_task, self.n_rows), first, lane
-        cdef Py_ssize_t rows[MOST_LANES]
+        cdef Py_ssize_t rows[MAX_LANES]
         for first from index * self.rows_per_task <= first < end by self.lanes:
             systems.size = 0
             for lane in range(self.lanes):

@@ -21,7 +21,7 @@ cdef double tile_sum(const wide_real* values, const Tile* tile) noexcept nogil:
     return partial[0]
 
 
-cdef class Contraction(Sink):
+cdef class Contraction(TileSink):
     """A task is a stripe of rows, or a chunk of a stripe if there are few stripes.
 
     The tasks follow from the shape alone and have their own totals, so the sums don't depend on the number of threads.
@@ -68,9 +68,9 @@ def add_up(Program program, list leaves) -> tuple:
     """Sum the first outputs of a program, in float64 or wider, over all pairs. Returns the totals and the row sums.
 
     For each of these outputs, `leaves` has -1 or the step of a leaf. With -1, the output has one total. With a leaf, it
-    has one total per feature: the sum of the output times that feature's share of the leaf. If the leaf is left to the
-    sink, each row of X has such sums of its own, and the program must not be symmetric. In both results, the outputs'
-    sums are concatenated.
+    has one total per feature: the sum of the output times that feature's summand in the leaf. If the leaf is left to
+    the sink, each row of X has such sums of its own, and the program must not be symmetric. In both results, the
+    outputs' sums are concatenated.
     """
     cdef Contraction sink = Contraction()
     cdef Py_ssize_t step, n_across = pieces(program.n_columns, program.tile_size)

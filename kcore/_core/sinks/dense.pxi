@@ -3,7 +3,7 @@
 cdef Py_ssize_t CACHED_RESULT_BYTES = 8 << 20
 
 
-cdef class DenseSink(Sink):
+cdef class DenseSink(TileSink):
     """A task is a band of rows, so that threads start on different pages. With few rows it is a run of tiles."""
 
     cdef Matrix* matrices
@@ -59,10 +59,10 @@ cdef class DenseSink(Sink):
 
     cdef Destination destination(self, const Tile* tile) noexcept nogil:
         cdef const Matrix* matrix = self.matrices
-        cdef Py_ssize_t size = self.mirroring.real_size, gap = matrix.row_stride * size
+        cdef Py_ssize_t size = self.mirroring.real_size, stride = matrix.row_stride * size
         if matrix.column_stride != 1:
             return nowhere()
-        return Destination(<char*>matrix.values + tile.row * gap + tile.column * size, gap)
+        return Destination(<char*>matrix.values + tile.row * stride + tile.column * size, stride)
 
     cdef void mirror(self, const void* values, const Tile* tile, const Matrix* matrix) noexcept nogil:
         cdef Matrix transpose = Matrix(matrix.values, matrix.column_stride, matrix.row_stride, matrix.is_single)
@@ -87,7 +87,7 @@ def write_dense(Program program, list matrices) -> bool:
 
 
 def write_unchecked(
-    Program template, cnp.ndarray x, cnp.ndarray y, double least, double most, cnp.ndarray out
+    Program template, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude, cnp.ndarray out
 ) -> bool:
     """Like `write_dense`, for one output on two unchecked arrays.
 
@@ -96,8 +96,8 @@ def write_unchecked(
     cdef Matrix matrix = as_matrix(out)
     if is_narrow(x.shape[0], y.shape[0]):
         x, y, matrix.row_stride, matrix.column_stride = y, x, matrix.column_stride, matrix.row_stride
-    cdef Program program = template.bind_unchecked(x, y, least, most)
-    return write_matrices(program, &matrix, out.descr) and not program.saw_unusual
+    cdef Program program = template.bind_unchecked(x, y, min_magnitude, max_magnitude)
+    return write_matrices(program, &matrix, out.descr) and not program.needs_validation
 
 
 cdef bint write_matrices(Program program, Matrix* matrices, object dtype) except -1:

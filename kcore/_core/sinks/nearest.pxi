@@ -1,4 +1,4 @@
-# The sink that keeps each row's least values. No two tasks that run together offer to the same shortlist.
+# The sink that keeps each row's smallest values. No two tasks that run together offer to the same shortlist.
 
 cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept nogil:
     """A permutation of range(total) that jumps about.
@@ -15,7 +15,7 @@ cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept no
             return place
 
 
-cdef class NearestSink(Sink):
+cdef class NearestSink(TileSink):
     cdef Offers offers
 
     cdef void offer_output(self, int thread, const Tile* tile, Offers* offers) noexcept nogil:
@@ -27,16 +27,16 @@ cdef class NearestSink(Sink):
 
 
 cdef class NearestByStripes(NearestSink):
-    """A task is a stripe of the query points against one share of the others. Each share has its own lists."""
+    """A task is a stripe of the query points against one partition of the others. Each has its own lists."""
 
-    cdef Py_ssize_t n_shares, n_lists
+    cdef Py_ssize_t n_partitions, n_lists
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t size = self.height, n_own = self.tiled.n_rows, n_others = self.tiled.n_columns, turn, other
-        cdef Py_ssize_t own = index // self.n_shares * size
+        cdef Py_ssize_t own = index // self.n_partitions * size
         if self.offers.to_columns:
             n_own, n_others = n_others, n_own
-        for turn from index % self.n_shares <= turn < pieces(n_others, size) by self.n_shares:
+        for turn from index % self.n_partitions <= turn < pieces(n_others, size) by self.n_partitions:
             if self.must_stop(thread):
                 return
             other = scattered(turn, pieces(n_others, size)) * size
@@ -47,7 +47,7 @@ cdef class NearestByStripes(NearestSink):
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef Offers offers = self.offers
-        cdef Py_ssize_t first = index % self.n_shares * self.n_lists
+        cdef Py_ssize_t first = index % self.n_partitions * self.n_lists
         offers.lists.keys += first * offers.lists.length
         offers.lists.indices += first * offers.lists.length
         offers.lists.worst += first
@@ -91,10 +91,9 @@ def offer_all(
 ) -> bool:
     """Offer each row's values to its list (if `is_transposed`, each column's), and return whether any is NaN.
 
-    `keys` and `indices` have the shape (shares, points, length), and `worst` has the shape (shares, points). A
-    symmetric program takes one share. If the program is one leaf that comes from dot products, its relative error must
-    be below `slack`. With `limits`, point i takes only indices below limits[i]. It must be None for a symmetric
-    program.
+    `keys` and `indices` have the shape (partitions, points, length), and `worst` has the shape (partitions, points).
+    If the program is one leaf that comes from dot products, its relative error must be below `slack`. With `limits`,
+    point i takes only indices below limits[i]. A symmetric program takes one partition, and no limits.
     """
     cdef NearestSink sink = NearestByRounds() if program.symmetric else NearestByStripes()
     cdef Shortlists lists = Shortlists(<double*>keys.data, <int64_t*>indices.data, <double*>worst.data, keys.shape[2])
@@ -108,7 +107,7 @@ def offer_all(
         (<NearestByRounds>sink).search()
     else:
         stripes = sink
-        stripes.n_shares, stripes.n_lists = keys.shape[0], keys.shape[1]
+        stripes.n_partitions, stripes.n_lists = keys.shape[0], keys.shape[1]
         n_stripes = pieces(program.n_columns if is_transposed else program.n_rows, sink.height)
-        stripes.run(n_stripes * stripes.n_shares, sink.n_threads)
+        stripes.run(n_stripes * stripes.n_partitions, sink.n_threads)
     return sink.overflowed

@@ -7,7 +7,7 @@ cdef Py_ssize_t ENOUGH_TASKS = 64
 cdef Py_ssize_t MANY_VECTORS = 7
 
 
-cdef class ProductSink(Sink):
+cdef class ProductSink(TileSink):
     cdef const Loops* summing  # the loops for float64
     cdef Products products
     cdef Py_ssize_t n_panels, panel_width  # of the vectors and of the sums. With few vectors, each is its own panel.

@@ -22,7 +22,7 @@ cdef struct Batch:
     Py_ssize_t count
 
 
-cdef class RowSink(Sink):
+cdef class RowSink(TileSink):
     cdef Program program
     cdef Mode mode
     cdef double threshold
@@ -158,7 +158,7 @@ cdef class RowSink(Sink):
             self.cursors[row] = cursor
 
 
-def close_gaps(cnp.ndarray array, cnp.ndarray starts, cnp.ndarray ends) -> None:
+def compact_runs(cnp.ndarray array, cnp.ndarray starts, cnp.ndarray ends) -> None:
     """Move the runs starts[i]..ends[i] of an array up against each other."""
     cdef const int64_t* first = <int64_t*>starts.data
     cdef const int64_t* last = <int64_t*>ends.data
@@ -205,8 +205,10 @@ cdef void spread_keys(uint64_t* keys, uint64_t* spare, Py_ssize_t count) noexcep
         spare[ends[bucket]] = keys[i]
         ends[bucket] += 1
     memcpy(keys, spare, count * sizeof(uint64_t))
+    if fullest <= FEW_KEYS:
+        return
     total = 0
-    for bucket in range(n_buckets if fullest > FEW_KEYS else 0):
+    for bucket in range(n_buckets):
         if ends[bucket] - total > FEW_KEYS:
             spread_keys(keys + total, spare, ends[bucket] - total)
         total = ends[bucket]

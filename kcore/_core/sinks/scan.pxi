@@ -88,9 +88,10 @@ cdef class Scan(RowSink):
         first = counter_add(&self.n_remembered, batch.count)
         for pair in range(min(batch.count, self.memory - first)):
             self.remembered[first + pair] = Entry(batch.rows[pair], batch.columns[pair], batch.values[pair])
-        for pair in range(batch.count if self.tiled.symmetric else 0):
-            if batch.columns[pair] != batch.rows[pair] and not fabs(batch.values[pair]) <= self.threshold:
-                counter_add(self.mirrored_counts + batch.columns[pair], 1)
+        if self.tiled.symmetric:
+            for pair in range(batch.count):
+                if batch.columns[pair] != batch.rows[pair] and not fabs(batch.values[pair]) <= self.threshold:
+                    counter_add(self.mirrored_counts + batch.columns[pair], 1)
 
     cdef void mirror(self, const int64_t* starts) noexcept nogil:
         """Append each entry left of the diagonal to its column's row. Going down the rows keeps those sorted."""

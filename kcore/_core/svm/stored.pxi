@@ -4,7 +4,7 @@ cdef Py_ssize_t ENTRIES_PER_TASK = 1 << 15
 cdef double NANOSECONDS_PER_ENTRY = 1
 
 
-cdef class Selection(Job):
+cdef class Submatrix(Job):
     cdef const double[:, ::1] matrix
     cdef const Py_ssize_t[::1] rows, columns
     cdef const double[::1] weights

@@ -1,6 +1,6 @@
 # A support vector machine's dual problem on a few rows, whose matrix is stored.
 
-cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for variables to drop
+cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for shrinking
 
 # The rows of a subproblem's vectors. The first four are also those of an array of variables.
 cdef enum:
@@ -19,8 +19,8 @@ cdef class Cancellation:
 cdef class Subproblem(Job):
     """Solves the dual problem on one working set.
 
-    `matrix` has a row for each variable, and is padded with zeros to a multiple of `most_lanes` columns. With
-    `shrinks`, variables that lie at a bound and are far from violating are dropped, which overwrites the matrix.
+    `matrix` has a row for each variable, and is padded with zeros to a multiple of `max_lanes` columns. With
+    `shrinks`, it drops the variables that are in no violating pair, which overwrites the matrix.
     """
 
     cdef Dual dual
@@ -28,7 +28,7 @@ cdef class Subproblem(Job):
     cdef cnp.ndarray matrix, vectors, rows, results
     cdef int64_t* kept
     cdef double* first_vector
-    cdef Py_ssize_t n_steps, most_steps
+    cdef Py_ssize_t n_steps, max_steps
     cdef double tolerance, total_size, typical_value
     cdef bint shrinks
     cdef Cancellation cancellation
@@ -38,9 +38,9 @@ cdef class Subproblem(Job):
     def __init__(self, cnp.ndarray matrix, cnp.ndarray variables, double epsilon, double total_size, bint shrinks):
         """`total_size` is the sum of the coefficients' absolute values, including those outside this subproblem."""
         cdef Py_ssize_t size = matrix.shape[0], stride = matrix.shape[1], i
-        cdef double smallest_loss = INFINITY
+        cdef double min_gradient = INFINITY
         cdef Dual* dual = &self.dual
-        if variables.shape[1] != size or stride != round_up(size, MOST_LANES) or not cnp.PyArray_ISCARRAY(matrix):
+        if variables.shape[1] != size or stride != round_up(size, MAX_LANES) or not cnp.PyArray_ISCARRAY(matrix):
             raise ValueError("the matrix doesn't match the variables")
         self.matrix, self.shrinks, self.loops = matrix, shrinks, loops_for(FLOAT64)
         # A cache line between the vectors keeps them from mapping to the same cache sets.
@@ -53,7 +53,7 @@ cdef class Subproblem(Job):
             matrix=<double*>matrix.data, size=size, stride=stride, diagonal=self.vector(DIAGONAL),
             lower=self.vector(LOWER), upper=self.vector(UPPER), coefficients=self.vector(COEFFICIENTS),
             residuals=self.vector(RESIDUALS), to_rise=self.vector(TO_RISE), to_fall=self.vector(TO_FALL),
-            epsilon=epsilon, tolerance=0, best_gain=-INFINITY, violation=0,
+            epsilon=epsilon, tolerance=0, max_gradient=-INFINITY, violation=0,
         )
         for i in range(RESIDUALS + 1):
             memcpy(self.vector(i), <double*>self.results.data + i * size, size * sizeof(double))
@@ -61,27 +61,27 @@ cdef class Subproblem(Job):
             set_coefficient(dual, i, dual.coefficients[i])
         for i in range(size):
             dual.diagonal[i], (<int64_t*>self.rows.data)[i] = dual.matrix[i * stride + i], i
-            dual.best_gain = max(dual.best_gain, dual.residuals[i] + dual.to_rise[i])
-            smallest_loss = min(smallest_loss, dual.residuals[i] + dual.to_fall[i])
-        dual.violation = dual.best_gain - smallest_loss
+            dual.max_gradient = max(dual.max_gradient, dual.residuals[i] + dual.to_rise[i])
+            min_gradient = min(min_gradient, dual.residuals[i] + dual.to_fall[i])
+        dual.violation = dual.max_gradient - min_gradient
         self.total_size, self.typical_value = total_size, self.find_typical_value()
 
     cdef double* vector(self, Py_ssize_t row) noexcept nogil:
         return self.first_vector + row * self.vectors.shape[1]
 
-    def solve(self, double tolerance, Py_ssize_t most_steps, Cancellation cancellation not None):
+    def solve(self, double tolerance, Py_ssize_t max_steps, Cancellation cancellation not None):
         """Returns the number of steps, the variables, and the positions of those whose residuals are up to date."""
-        self.tolerance, self.most_steps, self.cancellation = tolerance, most_steps, cancellation
+        self.tolerance, self.max_steps, self.cancellation = tolerance, max_steps, cancellation
         if self.dual.violation > tolerance:
             self.run(1, 1)
         return self.n_steps, self.results, self.rows[0, : self.dual.size]
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t allowed, taken, next_shrink = STEPS_BETWEEN_CHECKS + self.dual.size
-        while self.n_steps < self.most_steps:
+        while self.n_steps < self.max_steps:
             if self.must_stop(thread) or counter_read(&self.cancellation.count):
                 break
-            allowed = min(STEPS_BETWEEN_CHECKS, self.most_steps - self.n_steps)
+            allowed = min(STEPS_BETWEEN_CHECKS, self.max_steps - self.n_steps)
             self.estimate_rounding_error()
             self.dual.tolerance = max(self.tolerance, self.rounding_error)
             taken = self.loops.optimize_pairs(&self.dual, allowed)
@@ -93,7 +93,7 @@ cdef class Subproblem(Job):
         self.write_results()
 
     cdef void estimate_rounding_error(self) noexcept nogil:
-        """Add up the rounding errors of the gains, of the sums in the residuals, and of a free row's own term."""
+        """Add up the rounding errors of the gradients, of the sums in the residuals, and of a free row's own term."""
         cdef Dual* dual = &self.dual
         cdef double largest_term = 0, total = 0
         cdef Py_ssize_t i
@@ -103,7 +103,7 @@ cdef class Subproblem(Job):
                 largest_term = max(largest_term, fabs(dual.coefficients[i] * dual.diagonal[i]))
         self.total_size = max(self.total_size, total)
         self.rounding_error = DBL_EPSILON * (
-            8 * (fabs(dual.best_gain) + dual.epsilon) + self.total_size * self.typical_value + largest_term
+            8 * (fabs(dual.max_gradient) + dual.epsilon) + self.total_size * self.typical_value + largest_term
         )
 
     cdef double find_typical_value(self) noexcept:
@@ -127,20 +127,20 @@ cdef class Subproblem(Job):
             (<double*>self.results.data)[RESIDUALS * n_rows + rows[i]] = self.dual.residuals[i]
 
     cdef bint shrink(self) noexcept nogil:
-        """Keep only the variables that violate with some partner, if that drops enough to pay for the copying."""
+        """Keep only the variables that are in some violating pair, if that drops enough to pay for the copying."""
         cdef Dual* dual = &self.dual
         cdef int64_t* rows = <int64_t*>self.rows.data
         cdef Py_ssize_t i, size = 0, stride
         for i in range(dual.size):
             self.kept[size] = i
             size += (
-                dual.residuals[i] + dual.to_rise[i] >= dual.best_gain - dual.violation
-                or dual.residuals[i] + dual.to_fall[i] <= dual.best_gain
+                dual.residuals[i] + dual.to_rise[i] >= dual.max_gradient - dual.violation
+                or dual.residuals[i] + dual.to_fall[i] <= dual.max_gradient
             )
         if not 0 < size < 0.7 * dual.size:
             return False
         self.write_results()
-        stride = round_up(size, MOST_LANES)
+        stride = round_up(size, MAX_LANES)
         for i in range(size):
             rows[i] = rows[self.kept[i]]
             self.compact(dual.matrix + self.kept[i] * dual.stride, dual.matrix + i * stride, size, stride)
