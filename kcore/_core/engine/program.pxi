@@ -444,6 +444,9 @@ cdef class Program:
     cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
 
+    cdef char* scratch(self, int thread) noexcept nogil:
+        return self.register_at(thread, self.n_registers)
+
     cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.register_at(thread, self.outputs[index])
 
@@ -474,10 +477,7 @@ cdef class Program:
             if is_left_to_sink(instruction):
                 continue
             if instruction.kind == LEAF:
-                self.loops.reduce_tile(
-                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out,
-                    destination,
-                )
+                self.loops.reduce_tile(&instruction.reduction, tile, self.scratch(thread), operands.out, destination)
                 destination = nowhere()
             elif instruction.kind == OPERATION:
                 self.loops.map(&instruction.operation, &operands)
@@ -506,9 +506,7 @@ cdef class Program:
             if index == reused_step:
                 memcpy(result, known_values, count * size)
             elif instruction.kind == LEAF:
-                self.loops.reduce_pairs(
-                    &instruction.reduction, rows, columns, count, self.register_at(thread, self.n_registers), result
-                )
+                self.loops.reduce_pairs(&instruction.reduction, rows, columns, count, self.scratch(thread), result)
             else:
                 for pair in range(count):
                     cell = Tile(rows[pair], 1, columns[pair], 1, 1)

@@ -19,7 +19,8 @@ cdef class NearestByTree(Job):
         cdef Py_ssize_t length = keys.shape[1]
         cdef Descent* descent
         cdef int thread
-        self.distance, self.x, self.skips_own, self.limits = distance, x, skips_own, limits_in(distance, limits)
+        self.distance, self.x, self.skips_own = distance, x, skips_own
+        self.limits = NULL if limits is None else <int64_t*>distance.keep(limits, INT64)
         self.results = Shortlists(<double*>keys.data, <int64_t*>indices.data, NULL, length)
         self.n_threads = distance.threads(x.n_points * (200.0 + 50 * length))
         self.descents = <Descent*>distance.allocate(self.n_threads * sizeof(Descent))

@@ -21,20 +21,13 @@ cdef double tile_sum(const wide_real* values, const Tile* tile) noexcept nogil:
     return partial[0]
 
 
-cdef class Contraction(TileSink):
-    """A task is a stripe of rows, or a chunk of a stripe if there are few stripes.
-
-    The tasks follow from the shape alone and have their own totals, so the sums don't depend on the number of threads.
-    """
+cdef class Contraction(BlockSink):
+    """Adds up each output over all pairs. Each task has its own totals."""
 
     cdef const int64_t* leaves
     cdef double* totals
     cdef double* by_row  # the sums of the leaves that are left to the sink, by chunk, leaf, row of X and feature
-    cdef Py_ssize_t n_sums, n_totals, n_by_row, n_chunks, span
-
-    cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t top = (self.n_stripes() - 1 - index // self.n_chunks) * self.height
-        return Area(top, top + 1, index % self.n_chunks * self.span, (index % self.n_chunks + 1) * self.span)
+    cdef Py_ssize_t n_sums, n_totals, n_by_row
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef double* totals = self.totals + index * self.n_totals
@@ -54,10 +47,8 @@ cdef class Contraction(TileSink):
                 continue
             leaf = self.tiled.code + self.leaves[output]
             if is_left_to_sink(leaf):
-                self.tiled.loops.add_by_row(
-                    &leaf.reduction, tile, self.tiled.register_at(thread, self.tiled.n_registers),
-                    self.tiled.register_at(thread, leaf.result), values, by_row,
-                )
+                own = self.tiled.register_at(thread, leaf.result)
+                self.tiled.loops.add_by_row(&leaf.reduction, tile, self.tiled.scratch(thread), own, values, by_row)
                 by_row += self.tiled.n_rows * leaf.reduction.bytecode.n_features
             else:
                 self.tiled.loops.split_tile(&leaf.reduction, tile, values, copies, totals)
@@ -73,7 +64,7 @@ def add_up(Program program, list leaves) -> tuple:
     outputs' sums are concatenated.
     """
     cdef Contraction sink = Contraction()
-    cdef Py_ssize_t step, n_across = pieces(program.n_columns, program.tile_size)
+    cdef Py_ssize_t step
     sink.start_tiles(program, 1)
     sink.leaves, sink.n_sums = <int64_t*>program.keep(np.array(leaves, INT64), INT64), len(leaves)
     for step in leaves:
@@ -81,9 +72,7 @@ def add_up(Program program, list leaves) -> tuple:
             sink.n_by_row += program.n_rows * program.code[step].reduction.bytecode.n_features
         else:
             sink.n_totals += 1 if step < 0 else program.code[step].reduction.n_features
-    sink.span = program.tile_size * pieces(n_across, pieces(ENOUGH_TASKS, sink.n_stripes()))
-    sink.n_chunks = pieces(program.n_columns, sink.span)
-    cdef cnp.ndarray totals = np.zeros((sink.n_stripes() * sink.n_chunks, sink.n_totals))
+    cdef cnp.ndarray totals = np.zeros((sink.split_stripes(), sink.n_totals))
     cdef cnp.ndarray by_row = np.zeros((sink.n_chunks, sink.n_by_row))
     sink.totals, sink.by_row = <double*>totals.data, <double*>by_row.data
     sink.run(len(totals), sink.n_threads)

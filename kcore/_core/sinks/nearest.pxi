@@ -15,21 +15,35 @@ cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept no
             return place
 
 
-cdef class NearestSink(TileSink):
-    cdef Offers offers
+cdef class NearestSink(BlockSink):
+    """Keeps each row's smallest values. In a symmetric matrix, round -1 takes the blocks on the diagonal first."""
 
-    cdef void offer_output(self, int thread, const Tile* tile, Offers* offers) noexcept nogil:
+    cdef Offers offers
+    cdef Py_ssize_t n_partitions, n_lists
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        if self.round < 0:
+            return self.block(index, index)
+        cdef Py_ssize_t other = (scattered(self.round, self.n_chunks) + self.n_chunks - index) % self.n_chunks
+        return self.block(index, other) if other < index else Area(0, 0, 0, 0)
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        cdef Offers offers = self.offers
+        cdef Py_ssize_t first = index % self.n_partitions * self.n_lists
+        offers.lists.keys += first * offers.lists.length
+        offers.lists.indices += first * offers.lists.length
+        offers.lists.worst += first
+        if self.tiled.symmetric:
+            offers.to_columns = self.has_mirror(tile)
         if self.tiled.n_instructions == 1 and self.tiled.code.reduction.center != NULL:
             offers.expanded = &self.tiled.code.reduction
         else:
             offers.slack = 1e-15  # for the rounding of a long double
-        self.tiled.loops.offer_tile(self.tiled.output(thread, 0), tile, offers)
+        self.tiled.loops.offer_tile(self.tiled.output(thread, 0), tile, &offers)
 
 
 cdef class NearestByStripes(NearestSink):
-    """A task is a stripe of the query points against one partition of the others. Each has its own lists."""
-
-    cdef Py_ssize_t n_partitions, n_lists
+    """A task is a stripe of the query points against one partition of the others. Each partition has its own lists."""
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t size = self.height, n_own = self.tiled.n_rows, n_others = self.tiled.n_columns, turn, other
@@ -45,45 +59,6 @@ cdef class NearestByStripes(NearestSink):
             else:
                 self.visit(index, thread, own, min(size, n_own - own), other, min(size, n_others - other))
 
-    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
-        cdef Offers offers = self.offers
-        cdef Py_ssize_t first = index % self.n_partitions * self.n_lists
-        offers.lists.keys += first * offers.lists.length
-        offers.lists.indices += first * offers.lists.length
-        offers.lists.worst += first
-        self.offer_output(thread, tile, &offers)
-
-
-cdef class NearestByRounds(NearestSink):
-    """For a symmetric matrix. The blocks on the diagonal go first, and then the others, as in `Rounds`."""
-
-    cdef Py_ssize_t n_parts, span, round
-
-    cdef int search(self) except -1:
-        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), 2 * ENOUGH_TASKS))
-        self.n_parts, self.round = pieces(self.tiled.n_rows, self.span), -1
-        while self.round < self.n_parts:
-            self.run(self.n_parts, self.n_threads)
-            self.round += 1
-        return 0
-
-    cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t other = index
-        if self.round >= 0:
-            other = (scattered(self.round, self.n_parts) + self.n_parts - index) % self.n_parts
-            if other >= index:
-                return Area(0, 0, 0, 0)
-        return Area(index * self.span, (index + 1) * self.span, other * self.span, (other + 1) * self.span)
-
-    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
-        cdef Offers offers = self.offers
-        offers.to_columns = self.has_mirror(tile)
-        self.offer_output(thread, tile, &offers)
-
-
-cdef const int64_t* limits_in(Program program, cnp.ndarray limits) except? NULL:
-    return NULL if limits is None else <int64_t*>program.keep(limits, INT64)
-
 
 def offer_all(
     Program program, cnp.ndarray keys, cnp.ndarray indices, cnp.ndarray worst, Py_ssize_t top, Py_ssize_t left,
@@ -95,19 +70,17 @@ def offer_all(
     If the program is one leaf that comes from dot products, its relative error must be below `slack`. With `limits`,
     point i takes only indices below limits[i]. A symmetric program takes one partition, and no limits.
     """
-    cdef NearestSink sink = NearestByRounds() if program.symmetric else NearestByStripes()
+    cdef NearestSink sink = NearestSink() if program.symmetric else NearestByStripes()
     cdef Shortlists lists = Shortlists(<double*>keys.data, <int64_t*>indices.data, <double*>worst.data, keys.shape[2])
-    cdef NearestByStripes stripes
+    cdef const int64_t* bounds = NULL if limits is None else <int64_t*>program.keep(limits, INT64)
     sink.start_tiles(program, 1)
     sink.offers = Offers(
-        lists, not is_transposed, is_transposed, top, left, skips_own, limits_in(program, limits), NULL, slack,
-        &sink.overflowed,
+        lists, not is_transposed, is_transposed, top, left, skips_own, bounds, NULL, slack, &sink.overflowed
     )
+    sink.n_partitions, sink.n_lists = keys.shape[0], keys.shape[1]
     if program.symmetric:
-        (<NearestByRounds>sink).search()
+        sink.run_rounds(-1)
     else:
-        stripes = sink
-        stripes.n_partitions, stripes.n_lists = keys.shape[0], keys.shape[1]
         n_stripes = pieces(program.n_columns if is_transposed else program.n_rows, sink.height)
-        stripes.run(n_stripes * stripes.n_partitions, sink.n_threads)
+        sink.run(n_stripes * sink.n_partitions, sink.n_threads)
     return sink.overflowed

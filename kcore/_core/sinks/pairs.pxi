@@ -1,6 +1,8 @@
 # The sink that evaluates a list of pairs.
 
 cdef class PairSink(Job):
+    """Evaluates a list of pairs."""
+
     cdef Program program
     cdef const int64_t* rows
     cdef const int64_t* columns
@@ -37,9 +39,8 @@ cdef class FeatureSink(PairSink):
         cdef Py_ssize_t first = index * self.batch, count = min(self.batch, self.count - first)
         self.program.run_pairs(thread, self.rows + first, self.columns + first, count, -1, NULL)
         self.program.loops.list_features(
-            &self.leaf.reduction, self.rows + first, self.columns + first, count,
-            self.program.register_at(thread, self.program.n_registers), self.program.output(thread, 0),
-            <double*>self.out.values + first * self.out.row_stride,
+            &self.leaf.reduction, self.rows + first, self.columns + first, count, self.program.scratch(thread),
+            self.program.output(thread, 0), <double*>self.out.values + first * self.out.row_stride,
         )
 
 

@@ -1,18 +1,50 @@
-# The sink that multiplies the matrix by vectors, a tile at a time, summing in float64.
-#
-# The tasks follow from the shape alone, and no two that run together add to the same number. So the order of every
-# sum is fixed, whatever the number of threads.
-
 cdef Py_ssize_t ENOUGH_TASKS = 64
 cdef Py_ssize_t MANY_VECTORS = 7
 
 
-cdef class ProductSink(TileSink):
+cdef class BlockSink(TileSink):
+    """The tasks follow from the shape alone, and no two that run together write to the same place.
+
+    So the order of every sum is fixed, whatever the number of threads.
+    """
+
+    cdef Py_ssize_t span  # the columns of one task
+    cdef Py_ssize_t n_chunks, round
+
+    cdef Py_ssize_t split_stripes(self) noexcept:
+        """Make each task a stripe of rows, or a chunk of one if there are few stripes. Returns the number of tasks."""
+        cdef Py_ssize_t size = self.tiled.tile_size
+        self.span = size * pieces(pieces(self.tiled.n_columns, size), pieces(ENOUGH_TASKS, self.n_stripes()))
+        self.n_chunks = pieces(self.tiled.n_columns, self.span)
+        return self.n_stripes() * self.n_chunks
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t top = (self.n_stripes() - 1 - index // self.n_chunks) * self.height
+        return Area(top, top + 1, index % self.n_chunks * self.span, (index % self.n_chunks + 1) * self.span)
+
+    cdef int run_rounds(self, Py_ssize_t first_round) except -1:
+        """For a symmetric matrix, whose block (i, j) writes to the parts i and j of the result.
+
+        Round r takes the blocks with i + j = r modulo the number of parts, so no two of them write to the same part.
+        """
+        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), 2 * ENOUGH_TASKS))
+        self.n_chunks, self.round = pieces(self.tiled.n_rows, self.span), first_round
+        while self.round < self.n_chunks:
+            self.run(self.n_chunks, self.n_threads)
+            self.round += 1
+        return 0
+
+    cdef Area block(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        return Area(i * self.span, (i + 1) * self.span, j * self.span, (j + 1) * self.span)
+
+
+cdef class ProductSink(BlockSink):
+    """Multiplies the matrix by vectors, a tile at a time, summing in float64."""
+
     cdef const Loops* summing  # the loops for float64
     cdef Products products
     cdef Py_ssize_t n_panels, panel_width  # of the vectors and of the sums. With few vectors, each is its own panel.
     cdef double* widened  # a tile for each thread, if the program runs in another type
-    cdef Py_ssize_t span  # the columns of one task
 
     def __init__(self, Program program, cnp.ndarray factor):
         cdef Py_ssize_t count = factor.shape[1], width
@@ -27,6 +59,11 @@ cdef class ProductSink(TileSink):
         self.products = Products(panels.data, NULL, count, program.n_columns, program.n_rows)
         if program.dtype != FLOAT64:
             self.widened = <double*>program.allocate(self.n_threads * program.tile_size * program.tile_size * 8)
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        if self.tiled.symmetric:
+            return self.block(index, (self.round + self.n_chunks - index) % self.n_chunks)
+        return BlockSink.area(self, index)
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef const void* values = self.tiled.output(thread, 0)
@@ -53,54 +90,17 @@ cdef class ProductSink(TileSink):
         cdef Py_ssize_t start = (aligned(room) - room.data) // 8
         return room[start : start + size].reshape(n_copies, self.n_panels, length, self.panel_width)
 
-    cdef object unpacked(self, cnp.ndarray sums):
-        with np.errstate(all="ignore"):
-            panels = sums[0] if len(sums) == 1 else sums.sum(axis=0)
-        return panels.transpose(1, 0, 2).reshape(self.tiled.n_rows, -1)[:, : self.products.count]
-
-
-cdef class Stripes(ProductSink):
-    """A task is a stripe of rows, or a chunk of a stripe if there are few stripes."""
-
-    cdef Py_ssize_t n_chunks
-
-    cdef object multiply(self):
-        cdef Py_ssize_t size = self.tiled.tile_size
-        self.span = size * pieces(pieces(self.tiled.n_columns, size), pieces(ENOUGH_TASKS, self.n_stripes()))
-        self.n_chunks = pieces(self.tiled.n_columns, self.span)
-        cdef cnp.ndarray sums = self.zeros(self.n_chunks, self.tiled.n_rows)
-        self.products.results = sums.data
-        self.run(self.n_stripes() * self.n_chunks, self.n_threads)
-        return self.unpacked(sums)
-
-    cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t top = index // self.n_chunks * self.tiled.tile_size, left = index % self.n_chunks * self.span
-        return Area(top, top + 1, left, left + self.span)
-
-
-cdef class Rounds(ProductSink):
-    """For a symmetric matrix, whose block (i, j) adds to the parts i and j of the result.
-
-    Round r takes the blocks with i + j = r modulo the number of parts, so no two of its blocks add to the same part.
-    """
-
-    cdef Py_ssize_t n_parts, round
-
-    cdef object multiply(self):
-        cdef cnp.ndarray sums = self.zeros(1, self.tiled.n_rows)
-        self.products.results = sums.data
-        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), 2 * ENOUGH_TASKS))
-        self.n_parts = pieces(self.tiled.n_rows, self.span)
-        while self.round < self.n_parts:
-            self.run(self.n_parts, self.n_threads)
-            self.round += 1
-        return self.unpacked(sums)
-
-    cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t left = (self.round + self.n_parts - index) % self.n_parts * self.span
-        return Area(index * self.span, (index + 1) * self.span, left, left + self.span)
-
 
 def multiply(Program program, cnp.ndarray factor):
     """The kernel matrix times `factor`, a matrix of float64."""
-    return Rounds(program, factor).multiply() if program.symmetric else Stripes(program, factor).multiply()
+    cdef ProductSink sink = ProductSink(program, factor)
+    cdef Py_ssize_t n_tasks = sink.split_stripes()
+    cdef cnp.ndarray sums = sink.zeros(1 if program.symmetric else sink.n_chunks, program.n_rows)
+    sink.products.results = sums.data
+    if program.symmetric:
+        sink.run_rounds(0)
+    else:
+        sink.run(n_tasks, sink.n_threads)
+    with np.errstate(all="ignore"):
+        panels = sums[0] if len(sums) == 1 else sums.sum(axis=0)
+    return panels.transpose(1, 0, 2).reshape(program.n_rows, -1)[:, : factor.shape[1]]
