@@ -32,6 +32,7 @@ cdef extern from "bits.h" nogil:
     void prefetch(const void*)
 
 cdef object FLOAT64 = np.dtype(np.float64), INT32 = np.dtype(np.int32), INT64 = np.dtype(np.int64)
+cdef object INTP = np.dtype(np.intp)
 cdef Py_ssize_t CACHE_LINE = 64
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.

@@ -53,6 +53,18 @@ cdef const Loops* loops_for(object dtype) except NULL:
     return <const Loops*>PyCapsule_GetPointer(selected_loops[dtype.char].table, NULL)
 
 
+cdef cnp.ndarray checked(cnp.ndarray array, object dtype):
+    """The array itself, once it is known that a pointer can read it. A typed memoryview would slow the build."""
+    if array.dtype != dtype or not cnp.PyArray_IS_C_CONTIGUOUS(array):
+        raise ValueError(f"the core needs a contiguous array of {dtype}")
+    return array
+
+
+cdef inline double* row_of(cnp.ndarray matrix, Py_ssize_t row) noexcept nogil:
+    """A row of a contiguous matrix of float64."""
+    return <double*>matrix.data + row * matrix.shape[1]
+
+
 cdef Matrix as_matrix(cnp.ndarray array) noexcept:
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
     return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)

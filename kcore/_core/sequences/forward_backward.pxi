@@ -49,8 +49,7 @@ cdef inline void normalize(bint logs, double* values, Py_ssize_t count) noexcept
 cdef class Chain:
     """A model with categorical emissions. Each row of its arrays must sum to 1."""
 
-    cdef const double[::1] start
-    cdef const double[:, ::1] transitions, emissions
+    cdef cnp.ndarray start, transitions, emissions
     cdef bint logs, is_faint
     cdef Chain in_logs
     cdef Py_ssize_t poll_steps
@@ -64,21 +63,22 @@ cdef class Chain:
             with np.errstate(divide="ignore"):
                 self.in_logs = Chain(*map(np.log, arrays), logs=True)
 
-    def expect(self, const Py_ssize_t[::1] symbols, double[::1] first, double[:, ::1] moves, double[:, ::1] counts):
+    def expect(self, cnp.ndarray symbols, cnp.ndarray first, cnp.ndarray moves, cnp.ndarray counts):
         """Add the posterior of the first state, and the expected counts of transitions and of emissions.
 
         The symbols must be in range. Returns -1, or the first position at which the sequence is impossible.
         """
-        if symbols.shape[0] == 0:
+        for array in (first, moves, counts):
+            checked(array, FLOAT64)
+        if len(checked(symbols, INTP)) == 0:
             return POSSIBLE
-        cdef double[:, ::1] states = np.empty((symbols.shape[0], self.start.shape[0]))
-        cdef double[::1] scratch = np.empty(self.start.shape[0])
+        cdef cnp.ndarray states = np.empty((len(symbols), len(self.start))), scratch = np.empty(len(self.start))
         cdef Py_ssize_t outcome = TOO_FAINT
         with nogil:
             if not self.is_faint:
-                outcome = self.forward(symbols, states)
+                outcome = self.forward(<Py_ssize_t*>symbols.data, states)
             if outcome == POSSIBLE:
-                self.backward(symbols, states, &scratch[0], first, moves, counts)
+                self.backward(<Py_ssize_t*>symbols.data, states, <double*>scratch.data, first, moves, counts)
         return self.in_logs.expect(symbols, first, moves, counts) if outcome == TOO_FAINT else outcome
 
     cdef int check_signals(self, Py_ssize_t step) except -1 nogil:
@@ -94,54 +94,55 @@ cdef class Chain:
             following[j] = impossible(logs)
         for i in range(n):
             for j in range(n):
-                following[j] = plus(logs, following[j], times(logs, now[i], self.transitions[i, j]))
+                following[j] = plus(logs, following[j], times(logs, now[i], row_of(self.transitions, i)[j]))
 
-    cdef Py_ssize_t forward(self, const Py_ssize_t[::1] symbols, double[:, ::1] states) except INTERRUPTED nogil:
+    cdef Py_ssize_t forward(self, const Py_ssize_t* symbols, cnp.ndarray states) except INTERRUPTED nogil:
         """Set states[t] to the distribution of the state given the symbols up to t."""
         cdef Py_ssize_t n = self.start.shape[0], t, j
         cdef bint logs = self.logs, is_possible
         cdef double prior, emission
-        for t in range(symbols.shape[0]):
+        for t in range(states.shape[0]):
             self.check_signals(t)
             if t:
-                self.predict(&states[t - 1, 0], &states[t, 0])
+                self.predict(row_of(states, t - 1), row_of(states, t))
             is_possible = False
             for j in range(n):
-                prior, emission = states[t, j] if t else self.start[j], self.emissions[j, symbols[t]]
-                states[t, j] = times(logs, prior, emission)
+                prior = row_of(states, t)[j] if t else (<double*>self.start.data)[j]
+                emission = row_of(self.emissions, j)[symbols[t]]
+                row_of(states, t)[j] = times(logs, prior, emission)
                 if min(prior, emission) > impossible(logs):
                     is_possible = True
-                    if not logs and states[t, j] < FAINT:
+                    if not logs and row_of(states, t)[j] < FAINT:
                         return TOO_FAINT
             if not is_possible:
                 return t
-            normalize(logs, &states[t, 0], n)
+            normalize(logs, row_of(states, t), n)
         return POSSIBLE
 
     cdef int backward(
-        self, const Py_ssize_t[::1] symbols, double[:, ::1] states, double* ratios,
-        double[::1] first, double[:, ::1] moves, double[:, ::1] counts,
+        self, const Py_ssize_t* symbols, cnp.ndarray states, double* ratios, cnp.ndarray first, cnp.ndarray moves,
+        cnp.ndarray counts,
     ) except -1 nogil:
         """Set states[t] to the distribution given all the symbols, and add up the expected counts."""
         cdef Py_ssize_t n = self.start.shape[0], t, i, j
         cdef bint logs = self.logs
         cdef double move, total
-        for t in range(symbols.shape[0] - 2, -1, -1):
+        for t in range(states.shape[0] - 2, -1, -1):
             self.check_signals(t)
-            self.predict(&states[t, 0], ratios)
+            self.predict(row_of(states, t), ratios)
             for j in range(n):
-                ratios[j] = over(logs, states[t + 1, j], ratios[j])
+                ratios[j] = over(logs, row_of(states, t + 1)[j], ratios[j])
             for i in range(n):
                 total = impossible(logs)
                 for j in range(n):
-                    move = times(logs, times(logs, states[t, i], self.transitions[i, j]), ratios[j])
-                    moves[i, j] += plain(logs, move)
+                    move = times(logs, times(logs, row_of(states, t)[i], row_of(self.transitions, i)[j]), ratios[j])
+                    row_of(moves, i)[j] += plain(logs, move)
                     total = plus(logs, total, move)
-                states[t, i] = total
-            normalize(logs, &states[t, 0], n)  # so that rounding errors don't build up
-        for t in range(symbols.shape[0]):
+                row_of(states, t)[i] = total
+            normalize(logs, row_of(states, t), n)  # so that rounding errors don't build up
+        for t in range(states.shape[0]):
             for i in range(n):
-                counts[i, symbols[t]] += plain(logs, states[t, i])
+                row_of(counts, i)[symbols[t]] += plain(logs, row_of(states, t)[i])
         for i in range(n):
-            first[i] += plain(logs, states[0, i])
+            (<double*>first.data)[i] += plain(logs, row_of(states, 0)[i])
         return 0

@@ -6,19 +6,19 @@ max_length = MAX_LENGTH
 
 
 cdef class SubsequenceJob(Job):
-    """Each task computes one pair per lane."""
+    """Runs the subsequence programme on a list of pairs. Each task computes one pair per lane."""
 
     cdef const SubsequenceLoop* loop
-    cdef const int32_t[::1] codes
-    cdef const int64_t[::1] starts, left, right
+    cdef cnp.ndarray codes, starts, left, right
     cdef int length
     cdef double decay
     cdef char* workspaces
     cdef char* out
     cdef Py_ssize_t workspace_bytes, real_size
 
-    cdef Tokens sequence(self, int64_t index) noexcept nogil:
-        return Tokens(&self.codes[0] + self.starts[index], self.starts[index + 1] - self.starts[index])
+    cdef Tokens sequence(self, cnp.ndarray side, Py_ssize_t pair) noexcept nogil:
+        cdef const int64_t* bounds = <int64_t*>self.starts.data + (<int64_t*>side.data)[pair]
+        return Tokens(<int32_t*>self.codes.data + bounds[0], bounds[1] - bounds[0])
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t first = index * self.loop.lanes, count = min(self.loop.lanes, self.left.shape[0] - first)
@@ -29,7 +29,7 @@ cdef class SubsequenceJob(Job):
         batch.scratch = self.workspaces + thread * self.workspace_bytes
         for lane in range(self.loop.lanes):
             pair = first + min(lane, count - 1)
-            a, b = self.sequence(self.left[pair]), self.sequence(self.right[pair])
+            a, b = self.sequence(self.left, pair), self.sequence(self.right, pair)
             # Only one row is kept, so the shorter sequence goes across.
             batch.down[lane] = b if a.count < b.count else a
             batch.across[lane] = a if a.count < b.count else b
@@ -54,12 +54,13 @@ def gap_weighted_counts(codes, starts, left, right, int length, double decay, dt
     cdef Py_ssize_t n_tasks, n_vectors
     cdef int n_threads
     job.loop = <const SubsequenceLoop*>PyCapsule_GetPointer(selected_loops[out.dtype.char].subsequence_table, NULL)
-    job.codes, job.starts, job.left, job.right = codes, starts, left, right
+    job.codes, job.starts = checked(codes, INT32), checked(starts, INT64)
+    job.left, job.right = checked(left, INT64), checked(right, INT64)
     job.length, job.decay, job.out, job.real_size = length, decay, out.data, out.itemsize
 
     sizes = np.diff(starts)
     left_sizes, right_sizes = sizes[left], sizes[right]
-    n_tasks = (len(left) + job.loop.lanes - 1) // job.loop.lanes
+    n_tasks = pieces(len(left), job.loop.lanes)
     nanoseconds = length * np.multiply(left_sizes, right_sizes, dtype=float).sum() / job.loop.lanes
     n_threads = min(n_tasks, threads_for(nanoseconds, allowed_threads))
     n_vectors = 1 + length * np.minimum(left_sizes, right_sizes).max(initial=0)

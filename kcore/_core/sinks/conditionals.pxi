@@ -10,20 +10,18 @@ cdef class Conditioning(Job):
     """
 
     cdef readonly cnp.ndarray weights, means, variances, information, redundant
-    cdef const int64_t[:, ::1] neighbors
-    cdef const double[:, :, ::1] with_own, given
-    cdef const double[:, ::1] own_diagonal, diagonal, data, own_terms, terms
+    cdef cnp.ndarray neighbors, with_own, given, own_diagonal, diagonal, data, own_terms, terms
+    cdef cnp.ndarray numbers, indices  # a row of scratch for each thread
     cdef Program program
     cdef const Loops* loops
-    cdef double[:, ::1] numbers
-    cdef int64_t[:, ::1] indices
     cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_per_task
     cdef bint keeps_weights, overflowed
 
     def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, own_terms, terms, bint keeps_weights):
-        self.neighbors, self.with_own, self.own_diagonal = neighbors, with_own, own_diagonal
-        self.diagonal, self.data, self.keeps_weights, self.loops = diagonal, data, keeps_weights, loops_for(FLOAT64)
-        self.own_terms, self.terms = own_terms, terms
+        self.neighbors, self.with_own = checked(neighbors, INT64), checked(with_own, FLOAT64)
+        self.own_diagonal, self.diagonal = checked(own_diagonal, FLOAT64), checked(diagonal, FLOAT64)
+        self.own_terms, self.terms = checked(own_terms, FLOAT64), checked(terms, FLOAT64)
+        self.data, self.keeps_weights, self.loops = checked(data, FLOAT64), keeps_weights, loops_for(FLOAT64)
         self.n_outputs, self.n_rows, self.longest = with_own.shape
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
         self.rows_per_task = MAX_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
@@ -44,7 +42,7 @@ cdef class Conditioning(Job):
 
     def run_values(self, values, allowed_threads) -> None:
         """`values[output, row]` is the triangle below the diagonal of the neighbours' matrix, row after row."""
-        self.given = values
+        self.given = checked(values, FLOAT64)
         self.start(threads_for(self.nanoseconds(1), allowed_threads))
 
     cdef double nanoseconds(self, double per_pair) noexcept:
@@ -58,11 +56,14 @@ cdef class Conditioning(Job):
         self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
         return self.run(pieces(self.n_rows, self.rows_per_task), n_threads)
 
+    cdef const int64_t* neighbors_of(self, Py_ssize_t row) noexcept nogil:
+        return <int64_t*>self.neighbors.data + row * self.longest
+
     cdef Systems systems_of(self, int thread) noexcept nogil:
         cdef Systems systems
         systems.size, systems.n_outputs, systems.stride = 0, self.n_outputs, (self.longest + 1) * self.lanes
         systems.triangle_stride = systems.stride * self.longest // 2
-        systems.triangles = <double*>round_up(<Py_ssize_t>&self.numbers[thread, 0], CACHE_LINE)
+        systems.triangles = <double*>round_up(<Py_ssize_t>row_of(self.numbers, thread), CACHE_LINE)
         systems.diagonals = systems.triangles + self.n_outputs * systems.triangle_stride
         systems.weights = systems.diagonals + self.n_outputs * systems.stride
         systems.inverses = systems.weights + self.n_outputs * systems.stride
@@ -78,7 +79,7 @@ cdef class Conditioning(Job):
             systems.size = 0
             for lane in range(self.lanes):
                 rows[lane] = min(first + lane, end - 1)
-                while systems.size < self.longest and self.neighbors[rows[lane], systems.size] >= 0:
+                while systems.size < self.longest and self.neighbors_of(rows[lane])[systems.size] >= 0:
                     systems.size += 1
             for lane in range(self.lanes):
                 self.gather(&systems, rows[lane], lane)
@@ -88,36 +89,33 @@ cdef class Conditioning(Job):
                 return
             self.loops.condition(&systems)
             for lane in range(min(self.lanes, end - first)):
-                self.scatter(&systems, rows[lane], lane, <double*>self.information.data + index * self.n_products)
+                self.scatter(&systems, rows[lane], lane, row_of(self.information, index))
 
     cdef void gather(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane) noexcept nogil:
-        """Fill in the entries that the program doesn't compute.
-
-        An absent neighbour gets no variance, and so no weight.
-        """
+        """Fill in the entries that the program doesn't compute. An absent neighbour gets no variance, so no weight."""
         cdef Py_ssize_t size = systems.size, n_pairs = size * (size - 1) // 2, lanes = self.lanes, output, term, k
         cdef double* triangle
         cdef double* column
         cdef double* diagonal
-        cdef int64_t other
+        cdef const int64_t* others = self.neighbors_of(row)
         for output in range(self.n_outputs):
             triangle = systems.triangles + output * systems.triangle_stride + lane
             diagonal = systems.diagonals + output * systems.stride + lane
             for k in range(size):
-                other = self.neighbors[row, k]
-                diagonal[k * lanes] = self.diagonal[other, output] if other >= 0 else 0
-                triangle[(n_pairs + k) * lanes] = self.with_own[output, row, k]
-            diagonal[size * lanes] = self.own_diagonal[row, output]
-            for k in range(n_pairs if self.program is None else 0):
-                triangle[k * lanes] = self.given[output, row, k]
+                diagonal[k * lanes] = row_of(self.diagonal, others[k])[output] if others[k] >= 0 else 0
+                triangle[(n_pairs + k) * lanes] = (<double*>cnp.PyArray_GETPTR3(self.with_own, output, row, 0))[k]
+            diagonal[size * lanes] = row_of(self.own_diagonal, row)[output]
+            if self.program is None:
+                for k in range(n_pairs):
+                    triangle[k * lanes] = (<double*>cnp.PyArray_GETPTR3(self.given, output, row, 0))[k]
         for term in range(systems.n_terms):
             column = systems.terms + term * systems.stride + lane
             for k in range(size):
-                column[k * lanes] = self.terms[max(self.neighbors[row, k], 0), term]
-            column[size * lanes] = self.own_terms[row, term]
+                column[k * lanes] = row_of(self.terms, max(others[k], 0))[term]
+            column[size * lanes] = row_of(self.own_terms, row)[term]
 
     cdef void evaluate(self, Systems* systems, const Py_ssize_t* rows, int thread) noexcept nogil:
-        cdef int64_t* down = &self.indices[thread, 0]
+        cdef int64_t* down = <int64_t*>self.indices.data + thread * self.indices.shape[1]
         cdef int64_t* across = down + PAIR_BATCH
         cdef int64_t* members = across + PAIR_BATCH
         cdef Py_ssize_t lanes = self.lanes, count = 0, done = 0, i, j, lane, output
@@ -125,8 +123,8 @@ cdef class Conditioning(Job):
         cdef Tile tile
         for i in range(systems.size):
             for lane in range(lanes):
-                members[i * lanes + lane] = max(self.neighbors[rows[lane], i], 0)
-                prefetch(&self.data[members[i * lanes + lane], 0])
+                members[i * lanes + lane] = max(self.neighbors_of(rows[lane])[i], 0)
+                prefetch(row_of(self.data, members[i * lanes + lane]))
         for i in range(1, systems.size):
             for j in range(i):
                 for lane in range(lanes):
@@ -143,22 +141,22 @@ cdef class Conditioning(Job):
 
     cdef void scatter(self, const Systems* systems, Py_ssize_t row, Py_ssize_t lane, double* totals) noexcept nogil:
         cdef Py_ssize_t lanes = self.lanes, n_columns = self.data.shape[1], size = 0, output, column, k
-        cdef const int64_t* others = &self.neighbors[row, 0]
+        cdef const int64_t* others = self.neighbors_of(row)
         cdef const double* weights
         cdef double* means = <double*>self.means.data + row * self.n_outputs * n_columns
-        cdef double* variances = <double*>self.variances.data + row * self.n_outputs
+        cdef double* variances = row_of(self.variances, row)
         while size < systems.size and others[size] >= 0:
             size += 1
         for k in range(size - 1, -1, -1):
             if systems.inverses[k * lanes + lane] == 0:
                 (<int64_t*>self.redundant.data)[row] = others[k]
             if self.keeps_weights:
-                (<double*>self.weights.data)[row * self.longest + k] = systems.weights[k * lanes + lane]
+                row_of(self.weights, row)[k] = systems.weights[k * lanes + lane]
         for output in range(self.n_outputs):
             weights = systems.weights + output * systems.stride + lane
             variances[output] = weights[systems.size * lanes]
             for k in range(size):
                 for column in range(n_columns):
-                    means[output * n_columns + column] += weights[k * lanes] * self.data[others[k], column]
+                    means[output * n_columns + column] += weights[k * lanes] * row_of(self.data, others[k])[column]
         for k in range(self.n_products):
             totals[k] += systems.information[k * lanes + lane] / variances[0]
