@@ -62,9 +62,9 @@ def loops(name: str, bits: int, flags: list[str]) -> Extension:
 class BuildCore(build_ext):
     def build_extensions(self) -> None:
         if self.has_openmp():
-            native = next(module for module in self.extensions if module.name.endswith(".native"))
-            native.extra_compile_args.append("-fopenmp")
-            native.extra_link_args.append("-fopenmp")
+            scheduler = next(module for module in self.extensions if module.name.endswith(".scheduler"))
+            scheduler.extra_compile_args.append("-fopenmp")
+            scheduler.extra_link_args.append("-fopenmp")
         else:
             self.warn("the compiler has no OpenMP: kcore will run on one thread")
         self.parallel = self.parallel or os.cpu_count()
@@ -88,9 +88,9 @@ for template in CORE.glob("loops/*.tp"):
     generate(template.stem, Tempita.sub(template.read_text(), TERMS=terms))
 
 # The longest to compile go first, so that the processors finish together.
-modules = [extension("native", CORE / "native.pyx", [])]
-modules += [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]
-modules += [loops("extended", 80, []), extension("codes", CORE / "codes.pyx", [])]
+modules = [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]
+modules += [loops("extended", 80, [])]
+modules += [extension(source.stem, source, []) for source in sorted(CORE.glob("*.pyx"))]
 
 setup(
     cmdclass={"build_ext": BuildCore},
@@ -105,6 +105,7 @@ setup(
             "cdivision": True,
             "initializedcheck": False,
             "auto_pickle": False,
+            "binding": False,  # or else each module would compile its own copy of a type for functions
         },
     ),
 )

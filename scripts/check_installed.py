@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_info
 
 import kcore as kc
-from kcore._core import dispatch, native
+from kcore._core import dispatch, scheduler
 
 README = Path(__file__).parents[1] / "README.md"
 PACKAGE = Path(kc.__file__).parent
@@ -40,7 +40,7 @@ def check_example() -> None:
 
 def check_tuned() -> None:
     assert dispatch.current() == best_instruction_set(), f"runs on {dispatch.current()}"
-    assert native.has_openmp, "built without OpenMP"
+    assert scheduler.has_openmp, "built without OpenMP"
 
 
 def check_files() -> None:

@@ -12,24 +12,25 @@ static inline ptrdiff_t counter_read(ptrdiff_t *counter) { return __atomic_load_
 #ifdef _OPENMP
 #include <omp.h>
 enum { HAS_OPENMP = 1 };
-static inline int openmp_threads(void) { return omp_get_max_threads(); }
-/* The processors that OpenMP binds its threads to, or 0 if it leaves them free. */
-static inline int openmp_bound_processors(void) {
+/* OpenMP's own limit, which follows OMP_NUM_THREADS and threadpoolctl. */
+static inline int openmp_limit(void) { return omp_get_max_threads(); }
+/* The processors that OMP_PROC_BIND or OMP_PLACES spread the threads over, or 0 without those. */
+static inline int bound_processors(void) {
     int in_places = 0, in_all = omp_get_num_procs();
     if (omp_get_proc_bind() == omp_proc_bind_false) return 0;
     for (int place = 0; place < omp_get_num_places(); place++) in_places += omp_get_place_num_procs(place);
     return in_places < in_all ? in_places : in_all;
 }
-static inline void openmp_release_threads(void) {
+static inline void release_threads(void) {
 #ifndef KMP_VERSION_MAJOR /* LLVM's runtime looks after a fork itself, and a child forked while it is paused hangs. */
     omp_pause_resource_all(omp_pause_soft);
 #endif
 }
 #else
 enum { HAS_OPENMP = 0 };
-static inline int openmp_threads(void) { return 1; }
-static inline int openmp_bound_processors(void) { return 0; }
-static inline void openmp_release_threads(void) {}
+static inline int openmp_limit(void) { return 1; }
+static inline int bound_processors(void) { return 0; }
+static inline void release_threads(void) {}
 #endif
 
 #endif

@@ -1,16 +1,21 @@
 """The compiled core: it runs graphs, and knows no kernel class.
 
-native.pyx       one module, which includes these folders:
-  engine/        the threads, the interpreter of graphs, and the one loop over tiles
-  sinks/         which tiles each kind of result wants, and what it does with one
-  search/        sinks that visit only the pairs of a support
-  sequences/     dynamic programmes on strings
-  svm/           the subproblems of a support vector machine
-loops/           one source, compiled for each instruction set and dtype, on the vector types of src_c
-table.pxd        what the engine may call in the loops
-codes.pxd        the operations that graphs are made of
-dispatch.py      chooses the instruction set
-fork.py          whether OpenMP's pool of threads can be used
+cpu            what this processor runs, and the loops that were chosen for it
+memory         from arrays to pointers, and the allocator that recycles results
+scheduler      the threads and Ctrl-C; the only module that uses OpenMP
+checks         quick passes over an argument
+engine         the interpreter of graphs, and the one loop over tiles
+sinks          dense matrices, pairs, products, contractions, and each row's smallest values
+conditionals   the sink that conditions each row on its neighbours
+sparse         sinks that keep only the pairs of a support
+search         a k-d tree, and its searches
+sequences      dynamic programmes on strings
+svm            the subproblems of a support vector machine
+loops/         one source, compiled for each instruction set and dtype, on the vector types of src_c
+table.pxd      what those modules may call in the loops, with subsequence.pxd
+codes          the operations that graphs are made of
+dispatch.py    chooses the instruction set
+fork.py        whether OpenMP's pool of threads can be used; imported here, before the scheduler loads OpenMP
 """
 
 from kcore._core import fork  # noqa: F401

@@ -4,16 +4,16 @@ import os
 from importlib import import_module
 from importlib.util import find_spec
 
-from kcore._core import native
+from kcore._core import cpu
 
-loops = native.selected_loops
+loops = cpu.selected_loops
 loops["g"] = import_module("kcore._core._loops_extended")
 _current = ""
 
 
 def available() -> list[str]:
     """The instruction sets that were built and that this processor runs, the best last."""
-    return [name for name in native.instruction_sets if find_spec(f"kcore._core._loops_{name}_float64")]
+    return [name for name in cpu.instruction_sets if find_spec(f"kcore._core._loops_{name}_float64")]
 
 
 def current() -> str:

@@ -1,7 +1,7 @@
 """Whether a fork may have left GNU OpenMP with a pool of threads that no longer exist.
 
 kcore releases the pool before each fork, but not before a fork that precedes its import. This module must run before
-the compiled ones, since they load OpenMP themselves.
+the scheduler, which loads OpenMP itself.
 """
 
 from pathlib import Path

@@ -1,6 +1,23 @@
-# A support vector machine's dual problem on a few rows, whose matrix is stored.
+"""A support vector machine's dual problem on a working set, whose matrix is stored."""
+
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, exp, fabs, log
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from kcore._core.cpu cimport loops_for
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, as_matrix, checked, round_up, row_of
+from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
+from kcore._core.table cimport MAX_LANES, Dual, Loops, Matrix, set_coefficient
+
+import numpy as np
+
+cnp.import_array()
 
 cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for shrinking
+cdef Py_ssize_t ENTRIES_PER_TASK = 1 << 15
+cdef double NANOSECONDS_PER_ENTRY = 1
 
 # The rows of a subproblem's vectors. The first four are also those of an array of variables.
 cdef enum:
@@ -157,3 +174,48 @@ cdef class Subproblem(Job):
         for k in range(size):
             target[k] = source[self.kept[k]]
         memset(target + size, 0, (stride - size) * sizeof(double))
+
+
+cdef class Submatrix(Job):
+    """Chosen rows and columns of a stored matrix of float64, read without a temporary copy."""
+
+    cdef cnp.ndarray matrix, rows, columns
+    cdef Matrix out
+    cdef const double* weights
+    cdef Py_ssize_t step
+    cdef int n_threads
+
+    def __init__(self, matrix, rows, columns, allowed_threads):
+        self.matrix, self.rows, self.columns = checked(matrix, FLOAT64), checked(rows, INTP), checked(columns, INTP)
+        self.n_threads = threads_for(NANOSECONDS_PER_ENTRY * len(rows) * len(columns), allowed_threads)
+
+    def copy_to(self, out) -> None:
+        """`out` is in float64, and each of its rows is contiguous."""
+        self.out, self.weights, self.step = as_matrix(out), NULL, 1 + ENTRIES_PER_TASK // (1 + len(self.columns))
+        self.run(pieces(len(self.rows), self.step), self.n_threads)
+
+    def weighted_sum(self, weights):
+        """The sum of the rows, each times its weight."""
+        sums = np.zeros((1, len(self.columns)))
+        self.out, self.weights, self.step = as_matrix(sums), <double*>checked(weights, FLOAT64).data, 512
+        self.run(pieces(len(self.columns), self.step), self.n_threads)
+        return sums[0]
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t first = index * self.step, n_columns = self.columns.shape[0], row, column
+        cdef const Py_ssize_t* rows = <Py_ssize_t*>self.rows.data
+        cdef const Py_ssize_t* columns = <Py_ssize_t*>self.columns.data
+        cdef const double* source
+        cdef double* out = <double*>self.out.values
+        cdef double* target
+        cdef double weight
+        if self.weights == NULL:
+            for row in range(first, min(first + self.step, self.rows.shape[0])):
+                source, target = row_of(self.matrix, rows[row]), out + row * self.out.row_stride
+                for column in range(n_columns):
+                    target[column] = source[columns[column]]
+            return
+        for row in range(self.rows.shape[0]):
+            source, weight = row_of(self.matrix, rows[row]), self.weights[row]
+            for column in range(first, min(first + self.step, n_columns)):
+                out[column] += weight * source[columns[column]]

@@ -1,4 +1,16 @@
-# One quick pass over an argument, to see that the loops can read it.
+"""One quick pass over an argument, to see that the loops can read it."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t
+
+from kcore._core.cpu cimport loops_for
+from kcore._core.memory cimport INT32, INT64
+from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.table cimport Loops
+
+import numpy as np
+
+cnp.import_array()
 
 ctypedef fused sparse_index:
     int32_t

@@ -1,5 +1,21 @@
-# The sink that evaluates the kernel among each row's neighbours, and conditions the row on them.
+"""The sink that evaluates the kernel among each row's neighbours, and conditions the row on them."""
 
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from kcore._core.cpu cimport loops_for, prefetch
+from kcore._core.engine cimport PAIR_BATCH, Program
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, checked, round_up, row_of
+from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.table cimport MAX_LANES, Loops, Matrix, Systems, Tile
+
+import numpy as np
+
+cnp.import_array()
+
+
+@cython.final
 cdef class Conditioning(Job):
     """Conditions each row on its neighbours. The first output is the kernel, and the others are its derivatives.
 

@@ -1,16 +1,25 @@
-# The one parallel loop: OpenMP threads take numbered tasks until none is left, or Ctrl-C is pressed.
+"""The one parallel loop: OpenMP threads take numbered tasks until none is left, or Ctrl-C is pressed."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport parallel, threadid
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from kcore._core.cpu cimport flush_subnormals, restore_float_mode
+
+import os
+
+from kcore._core.fork import POOL_MAY_BE_DEAD
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
+# Only this module is compiled with OpenMP. In any other, these would be the stand-ins.
 cdef extern from "parallel.h" nogil:
     enum:
         HAS_OPENMP
-    Py_ssize_t counter_add(Py_ssize_t*, Py_ssize_t)
-    Py_ssize_t counter_read(Py_ssize_t*)
-    int openmp_threads()
-    int openmp_bound_processors()
-    void openmp_release_threads()
+    cpdef int openmp_limit()
+    cpdef int bound_processors()
+    void release_threads()
 
 cdef double nanoseconds_worth_a_thread = 60_000
 cdef double poll_seconds = 0.05
@@ -28,12 +37,6 @@ cdef double now() noexcept nogil:
 
 cdef class Job:
     """A subclass fills in `task`. A long task asks `must_stop` now and then."""
-
-    cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures, n_workers
-    cdef double next_poll
-    cdef bint caller_is_flushing
-    cdef unsigned callers_float_mode
-    cdef object error
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         pass
@@ -144,20 +147,6 @@ def swap_nanoseconds_worth_a_thread(double nanoseconds) -> float:
     return before
 
 
-def bound_processors() -> int:
-    """The processors that OMP_PROC_BIND or OMP_PLACES spread the threads over, or 0 without those."""
-    return openmp_bound_processors()
-
-
-def openmp_limit() -> int:
-    """OpenMP's own limit, which follows OMP_NUM_THREADS and threadpoolctl."""
-    return openmp_threads()
-
-
-def release_threads() -> None:
-    openmp_release_threads()
-
-
 # A forked child would wait for ever for pool threads that it did not inherit. So would releasing those.
 if not avoids_pool:
-    os.register_at_fork(before=release_threads)
+    os.register_at_fork(before=lambda: release_threads())

@@ -1,10 +1,19 @@
-# Allocates the arrays for results, reusing the pages of the last one that was freed.
-#
-# The system clears each new page as it is first written, which takes about as long as computing a simple kernel on it.
-# So one freed result is kept for the next result of the same size. It is marked so that the system may reclaim it.
-#
-# A result starts on a cache line, or on a huge page if it is large. The word before it holds its offset from the start
-# of the memory that NumPy's own allocator gave.
+"""Allocates the arrays for results, reusing the pages of the last one that was freed.
+
+The system clears each new page as it is first written, which takes about as long as computing a simple kernel on it.
+So one freed result is kept for the next result of the same size. It is marked so that the system may reclaim it.
+
+A result starts on a cache line, or on a huge page if it is large. The word before it holds its offset from the start
+of the memory that NumPy's own allocator gave.
+"""
+
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from libc.string cimport memset
+
+import numpy as np
+
+cnp.import_array()
 
 cdef extern from "pages.h" nogil:
     bint offer_pages(void*, size_t)
@@ -24,6 +33,7 @@ cdef extern from "numpy/arrayobject.h":
     object get_handler "PyDataMem_GetHandler"()
     object set_handler "PyDataMem_SetHandler"(object)
 
+FLOAT64, INT32, INT64, INTP = np.dtype(np.float64), np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.intp)
 
 # The sizes that are kept. The C library recycles smaller blocks itself, and a larger one would inflate the process's
 # apparent size.
@@ -38,12 +48,19 @@ cdef void* spare = NULL
 cdef size_t spare_size = 0
 
 
+cdef cnp.ndarray checked(cnp.ndarray array, object dtype):
+    """The array itself, once it is known that a pointer can read it. A typed memoryview would slow the build."""
+    if array.dtype != dtype or not cnp.PyArray_IS_C_CONTIGUOUS(array):
+        raise ValueError(f"the core needs a contiguous array of {dtype}")
+    return array
+
+
 cdef inline size_t* offset_word(void* block) noexcept:
     return <size_t*>block - 1
 
 
 cdef void* new_block(size_t size) noexcept:
-    cdef size_t alignment = HUGE_PAGE if size >= MIN_RECYCLED else CACHE_LINE
+    cdef size_t alignment = HUGE_PAGE if size >= MIN_RECYCLED else <size_t>CACHE_LINE
     cdef char* memory = <char*>usual.malloc(usual.ctx, size + alignment)
     cdef size_t offset = alignment - <size_t>memory % alignment
     if memory == NULL:

@@ -1,75 +1,30 @@
-# The interpreter: a graph's steps as instructions over registers, each a tile of values.
+"""The interpreter, which runs a graph's steps over registers that each hold a tile, and the loop over tiles."""
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from kcore._core.codes cimport Fold, Op
+from kcore._core.cpu cimport loops_for, module_for
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
+from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.table cimport (
+    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, Loops, Operands, Operation, PackedPoints,
+    Reduction, Step, Tile, features_at_once,
+)
+
+import numpy as np
+
+from kcore._core.codes import Op as operation_codes
+
+cnp.import_array()
 
 cdef Py_ssize_t MIN_PANEL_BUDGET = 2 << 20
-cdef double WIDE_POINTS = 64  # with this many numbers per point or more, tiles are larger, to reuse what they load
-
-cdef enum:
-    PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
-
-cdef enum Kind:
-    LEAF
-    OPERATION
-    VALUES
-
-cdef struct Instruction:
-    Kind kind
-    Py_ssize_t result, first, second  # registers
-    double cost  # per feature. All costs are rough nanoseconds, used only to choose tile sizes and threads.
-    Py_ssize_t thin_from, very_wide  # as in the table of terms
-    Reduction reduction
-    Operation operation
-    Matrix values
-
-# Rows that a program checks as it runs, and the magnitudes that it accepts. NULL where there are none to check.
-cdef struct Unchecked:
-    const char* rows
-    const char* columns
-    Py_ssize_t n_features
-    double min_magnitude, max_magnitude
 
 
-cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
-    return (total + size - 1) // size
-
-
-cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
-    return pieces(total, size) * size
-
-
-cdef inline char* aligned(cnp.ndarray array) noexcept:
-    return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
-
-
-cdef inline bint is_left_to_sink(const Instruction* instruction) noexcept nogil:
-    """Whether it is a leaf with one value per feature. No register could hold those, so the sink runs it itself."""
-    return instruction.reduction.bytecode.fold >= Fold.BY_ROW
-
-
-cdef inline Destination nowhere() noexcept nogil:
-    return Destination(NULL, 0)
-
-
-cdef const Loops* loops_for(object dtype) except NULL:
-    return <const Loops*>PyCapsule_GetPointer(selected_loops[dtype.char].table, NULL)
-
-
-cdef cnp.ndarray checked(cnp.ndarray array, object dtype):
-    """The array itself, once it is known that a pointer can read it. A typed memoryview would slow the build."""
-    if array.dtype != dtype or not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        raise ValueError(f"the core needs a contiguous array of {dtype}")
-    return array
-
-
-cdef inline double* row_of(cnp.ndarray matrix, Py_ssize_t row) noexcept nogil:
-    """A row of a contiguous matrix of float64."""
-    return <double*>matrix.data + row * matrix.shape[1]
-
-
-cdef Matrix as_matrix(cnp.ndarray array) noexcept:
-    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
-    return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)
-
-
+@cython.final
 cdef class Preparation(Job):
     """Packs the panels, or takes the norms, of one side of a leaf."""
 
@@ -83,26 +38,12 @@ cdef class Preparation(Job):
         self.loops.prepare(self.reduction, self.side, first, min(self.step, self.n_points - first))
 
 
+@cython.final
 cdef class Program:
     """A graph's instructions in one dtype. It holds no data, and never changes; `bind` gives a copy that can run.
 
     `steps` lists each node with the positions of its inputs. `allowed_threads()` returns the thread limit.
     """
-
-    cdef const Loops* loops
-    cdef Instruction* code
-    cdef Py_ssize_t* outputs
-    cdef Py_ssize_t n_instructions, n_outputs, n_registers, register_bytes, workspace_bytes
-    cdef Py_ssize_t n_rows, n_columns, tile_size
-    cdef double cost_per_point
-    cdef char* workspaces
-    cdef list steps, arrays, points
-    cdef object allowed_threads, expansion
-    cdef bint symmetric, has_sparse_input
-    cdef Unchecked unchecked
-    cdef bint needs_validation
-    cdef readonly object dtype
-    cdef readonly double cost_per_pair
 
     def __init__(self, list steps, list outputs, dtype, allowed_threads):
         cdef Py_ssize_t index
@@ -144,7 +85,7 @@ cdef class Program:
             instruction.kind, instruction.operation = OPERATION, self.operation_of(node)
             self.cost_per_pair += 1.5 if node.op == Op.PIECEWISE else 0.5 * (1 + instruction.operation.n_constants)
         elif node.kind == "leaf":
-            term, terms = node.term, selected_loops[self.dtype.char].terms
+            term, terms = node.term, module_for(self.dtype).terms
             if term.name not in terms:
                 raise ValueError(f"the core has no term {term.name}; add it to the table of terms, and rebuild")
             instruction.kind, instruction.cost = LEAF, term.cost
@@ -174,7 +115,7 @@ cdef class Program:
         if self.dtype.itemsize < 8:
             raise ValueError("an interpreted term needs float64 or a wider type")
         for i, (kind, s, t, operation) in enumerate(code.steps):
-            steps[i].code = selected_loops[self.dtype.char].steps[kind]
+            steps[i].code = module_for(self.dtype).steps[kind]
             steps[i].s = s if kind[1] == "SLOT" else s * d
             steps[i].t = t if kind[2] == "SLOT" else t * d
             if kind[1] == "INPUT":
@@ -281,7 +222,9 @@ cdef class Program:
                 copy.cost_per_pair += x.shape[1] * copy.code[index].cost
                 copy.cost_per_point += x.shape[1]
                 copy.choose_thin(copy.code + index, False)
-        copy.unchecked = Unchecked(rows, NULL if y is x else columns, x.shape[1], min_magnitude, max_magnitude)
+        copy.unchecked = Unchecked(rows, columns, x.shape[1], min_magnitude, max_magnitude)
+        if y is x:
+            copy.unchecked.columns = NULL
         copy.choose_tile_size()
         return copy
 
@@ -453,26 +396,6 @@ cdef class Program:
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0
 
-    cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
-        return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
-
-    cdef char* scratch(self, int thread) noexcept nogil:
-        return self.register_at(thread, self.n_registers)
-
-    cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
-        return self.register_at(thread, self.outputs[index])
-
-    cdef Operands operands(
-        self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns
-    ) noexcept nogil:
-        return Operands(
-            self.register_at(thread, instruction.first), self.register_at(thread, instruction.second),
-            n_rows, n_columns, self.register_at(thread, instruction.result), n_columns,
-        )
-
-    cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil:
-        self.run_first(self.n_instructions, thread, tile, nowhere())
-
     cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil:
         """Run the first `count` instructions on a tile."""
         cdef const Instruction* instruction
@@ -524,3 +447,51 @@ cdef class Program:
                     cell = Tile(rows[pair], 1, columns[pair], 1, 1)
                     self.loops.read_tile(&instruction.values, &cell, result + pair * size)
             memset(result + count * size, 0, (padded - count) * size)
+
+
+cdef class TileSink(Job):
+    """The one loop over tiles. A subclass says which tiles each task takes, and what to do with one.
+
+    If the matrix is symmetric, a sink gets only the tiles on and below the diagonal.
+    """
+
+    cdef int start_tiles(self, Program program, double work) except -1:
+        """`work` is this sink's total time for a tile, divided by the time that computing the tile takes."""
+        self.tiled, self.n_threads = program, program.start_tiles(work / 2 if program.symmetric else work)
+        self.height = program.tile_size
+        return 0
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Area area = self.area(index)
+        cdef Py_ssize_t row, column, height, left_of_diagonal
+        for row from area.top <= row < min(area.bottom, self.tiled.n_rows) by self.height:
+            height = min(self.height, self.tiled.n_rows - row)
+            left_of_diagonal = min(area.right, row if self.tiled.symmetric else self.tiled.n_columns)
+            for column from area.left <= column < left_of_diagonal by self.tiled.tile_size:
+                if self.must_stop(thread):
+                    return
+                self.visit(index, thread, row, height, column, min(self.tiled.tile_size, left_of_diagonal - column))
+            if self.tiled.symmetric and area.left <= row < area.right:
+                self.visit(index, thread, row, height, row, height)
+        self.finish(thread)
+
+    cdef void visit(
+        self, Py_ssize_t index, int thread, Py_ssize_t row, Py_ssize_t height, Py_ssize_t column, Py_ssize_t width
+    ) noexcept nogil:
+        cdef Tile tile = Tile(row, height, column, width, round_up(width, self.tiled.loops.panel_width))
+        self.compute(index, thread, &tile)
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        """By default a task is a stripe of rows. The last goes first, since in a symmetric matrix it is the longest."""
+        cdef Py_ssize_t top = (self.n_tasks - 1 - index) * self.height
+        return Area(top, top + 1, 0, self.tiled.n_columns)
+
+    cdef void compute(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        self.tiled.run_first(self.tiled.n_instructions, thread, tile, nowhere())
+        self.take(index, thread, tile)
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        """Use one tile's values, which are in `tiled.output(thread, ...)`."""
+
+    cdef void finish(self, int thread) noexcept nogil:
+        """Called after a task's last tile."""

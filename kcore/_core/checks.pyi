@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+from numpy import ndarray
+
+def is_canonical(indptr: ndarray, indices: ndarray, n_columns: int) -> bool: ...
+def survey(values: ndarray, allowed_threads: Callable[[], int] | None = None) -> tuple[float, float]: ...

@@ -1,0 +1,29 @@
+# From arrays to pointers.
+cimport numpy as cnp
+
+from kcore._core.table cimport Matrix
+
+cdef enum:
+    CACHE_LINE = 64
+
+cdef object FLOAT64, INT32, INT64, INTP
+
+cdef cnp.ndarray checked(cnp.ndarray array, object dtype)
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
+    return (total + size - 1) // size * size
+
+
+cdef inline char* aligned(cnp.ndarray array) noexcept:
+    return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
+
+
+cdef inline double* row_of(cnp.ndarray matrix, Py_ssize_t row) noexcept nogil:
+    """A row of a contiguous matrix of float64."""
+    return <double*>matrix.data + row * matrix.shape[1]
+
+
+cdef inline Matrix as_matrix(cnp.ndarray array) noexcept:
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)

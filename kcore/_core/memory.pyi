@@ -1,0 +1,3 @@
+from numpy import dtype, ndarray
+
+def recycled_empty(shape: tuple[int, ...], dtype: dtype) -> ndarray: ...
