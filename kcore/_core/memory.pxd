@@ -20,8 +20,8 @@ cdef inline char* aligned(cnp.ndarray array) noexcept:
 
 
 cdef inline double* row_of(cnp.ndarray matrix, Py_ssize_t row) noexcept nogil:
-    """A row of a contiguous matrix of float64."""
-    return <double*>matrix.data + row * matrix.shape[1]
+    """A row of a matrix of float64 whose rows are each contiguous."""
+    return <double*>(matrix.data + row * matrix.strides[0])
 
 
 cdef inline Matrix as_matrix(cnp.ndarray array) noexcept:

@@ -7,9 +7,9 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from kcore._core.cpu cimport loops_for
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, as_matrix, checked, round_up, row_of
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, checked, round_up, row_of
 from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
-from kcore._core.table cimport MAX_LANES, Dual, Loops, Matrix, set_coefficient
+from kcore._core.table cimport MAX_LANES, Dual, Loops, set_coefficient
 
 import numpy as np
 
@@ -179,8 +179,7 @@ cdef class Subproblem(Job):
 cdef class Submatrix(Job):
     """Chosen rows and columns of a stored matrix of float64, read without a temporary copy."""
 
-    cdef cnp.ndarray matrix, rows, columns
-    cdef Matrix out
+    cdef cnp.ndarray matrix, rows, columns, out
     cdef const double* weights
     cdef Py_ssize_t step
     cdef int n_threads
@@ -191,13 +190,13 @@ cdef class Submatrix(Job):
 
     def copy_to(self, out) -> None:
         """`out` is in float64, and each of its rows is contiguous."""
-        self.out, self.weights, self.step = as_matrix(out), NULL, 1 + ENTRIES_PER_TASK // (1 + len(self.columns))
+        self.out, self.weights, self.step = out, NULL, 1 + ENTRIES_PER_TASK // (1 + len(self.columns))
         self.run(pieces(len(self.rows), self.step), self.n_threads)
 
     def weighted_sum(self, weights):
         """The sum of the rows, each times its weight."""
         sums = np.zeros((1, len(self.columns)))
-        self.out, self.weights, self.step = as_matrix(sums), <double*>checked(weights, FLOAT64).data, 512
+        self.out, self.weights, self.step = sums, <double*>checked(weights, FLOAT64).data, 512
         self.run(pieces(len(self.columns), self.step), self.n_threads)
         return sums[0]
 
@@ -206,16 +205,15 @@ cdef class Submatrix(Job):
         cdef const Py_ssize_t* rows = <Py_ssize_t*>self.rows.data
         cdef const Py_ssize_t* columns = <Py_ssize_t*>self.columns.data
         cdef const double* source
-        cdef double* out = <double*>self.out.values
-        cdef double* target
+        cdef double* target = row_of(self.out, 0)
         cdef double weight
         if self.weights == NULL:
             for row in range(first, min(first + self.step, self.rows.shape[0])):
-                source, target = row_of(self.matrix, rows[row]), out + row * self.out.row_stride
+                source, target = row_of(self.matrix, rows[row]), row_of(self.out, row)
                 for column in range(n_columns):
                     target[column] = source[columns[column]]
             return
         for row in range(self.rows.shape[0]):
             source, weight = row_of(self.matrix, rows[row]), self.weights[row]
             for column in range(first, min(first + self.step, n_columns)):
-                out[column] += weight * source[columns[column]]
+                target[column] += weight * source[columns[column]]
