@@ -1,69 +1,36 @@
-# The interpreter: a graph's steps as instructions over registers, each a tile of values.
+"""The interpreter, which runs a graph's steps over registers that each hold a tile, and the loop over tiles."""
 
-cdef Py_ssize_t SHARED_PANEL_BYTES = 2 << 20
-cdef double WIDE_POINTS = 64  # with this many numbers per point or more, tiles are larger, to reuse what they load
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 
-cdef enum:
-    PAIR_BATCH = 768  # pairs evaluated at a time; a multiple of TILE_UNIT
+from kcore._core.codes cimport Fold, Op
+from kcore._core.cpu cimport loops_for, module_for
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
+from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.table cimport (
+    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, Loops, Operands, Operation, PackedPoints,
+    Reduction, Step, Tile, features_at_once,
+)
 
-cdef enum Kind:
-    LEAF
-    OPERATION
-    VALUES
+import numpy as np
 
-cdef struct Instruction:
-    Kind kind
-    Py_ssize_t result, first, second  # registers
-    double cost  # per feature. All costs are rough nanoseconds, used only to choose tile sizes and threads.
-    Py_ssize_t thin_from, very_wide  # as in the table of terms
-    Reduction reduction
-    Operation operation
-    Matrix values
+from kcore._core.codes import Op as operation_codes
 
-# Rows that a program checks as it runs, and the magnitudes that it accepts. NULL where there are none to check.
-cdef struct Unchecked:
-    const char* rows
-    const char* columns
-    Py_ssize_t n_features
-    double least, most
+cnp.import_array()
+
+cdef Py_ssize_t MIN_PANEL_BUDGET = 2 << 20
 
 
-cdef inline Py_ssize_t pieces(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
-    return (total + size - 1) // size
-
-
-cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:
-    return pieces(total, size) * size
-
-
-cdef inline char* aligned(cnp.ndarray array) noexcept:
-    return <char*>round_up(<Py_ssize_t>array.data, CACHE_LINE)
-
-
-cdef inline bint is_left_to_sink(const Instruction* instruction) noexcept nogil:
-    """Whether it is a leaf with one value per feature. No register could hold those, so the sink runs it itself."""
-    return instruction.reduction.bytecode.fold >= Fold.BY_ROW
-
-
-cdef inline Destination nowhere() noexcept nogil:
-    return Destination(NULL, 0)
-
-
-cdef const Loops* loops_for(object dtype) except NULL:
-    return <const Loops*>PyCapsule_GetPointer(selected_loops[dtype.char].table, NULL)
-
-
-cdef Matrix as_matrix(cnp.ndarray array) noexcept:
-    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
-    return Matrix(array.data, array.strides[0] // size, array.strides[1] // size, size == 4)
-
-
+@cython.final
 cdef class Preparation(Job):
     """Packs the panels, or takes the norms, of one side of a leaf."""
 
     cdef const Loops* loops
     cdef const Reduction* reduction
-    cdef const Side* side
+    cdef const PackedPoints* side
     cdef Py_ssize_t n_points, step
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -71,26 +38,12 @@ cdef class Preparation(Job):
         self.loops.prepare(self.reduction, self.side, first, min(self.step, self.n_points - first))
 
 
+@cython.final
 cdef class Program:
     """A graph's instructions in one dtype. It holds no data, and never changes; `bind` gives a copy that can run.
 
     `steps` lists each node with the positions of its inputs. `allowed_threads()` returns the thread limit.
     """
-
-    cdef const Loops* loops
-    cdef Instruction* code
-    cdef Py_ssize_t* outputs
-    cdef Py_ssize_t n_instructions, n_outputs, n_registers, register_bytes, workspace_bytes
-    cdef Py_ssize_t n_rows, n_columns, tile_size
-    cdef double cost_per_point
-    cdef char* workspaces
-    cdef list steps, arrays, points
-    cdef object allowed_threads, expansion
-    cdef bint symmetric, has_sparse_input
-    cdef Unchecked unchecked
-    cdef bint saw_unusual
-    cdef readonly object dtype
-    cdef readonly double cost_per_pair
 
     def __init__(self, list steps, list outputs, dtype, allowed_threads):
         cdef Py_ssize_t index
@@ -132,7 +85,7 @@ cdef class Program:
             instruction.kind, instruction.operation = OPERATION, self.operation_of(node)
             self.cost_per_pair += 1.5 if node.op == Op.PIECEWISE else 0.5 * (1 + instruction.operation.n_constants)
         elif node.kind == "leaf":
-            term, terms = node.term, selected_loops[self.dtype.char].terms
+            term, terms = node.term, module_for(self.dtype).terms
             if term.name not in terms:
                 raise ValueError(f"the core has no term {term.name}; add it to the table of terms, and rebuild")
             instruction.kind, instruction.cost = LEAF, term.cost
@@ -162,8 +115,9 @@ cdef class Program:
         if self.dtype.itemsize < 8:
             raise ValueError("an interpreted term needs float64 or a wider type")
         for i, (kind, s, t, operation) in enumerate(code.steps):
-            steps[i].code = selected_loops[self.dtype.char].steps[kind]
-            steps[i].s, steps[i].t = s if kind[1] == "SLOT" else s * d, t if kind[2] == "SLOT" else t * d
+            steps[i].code = module_for(self.dtype).steps[kind]
+            steps[i].s = s if kind[1] == "SLOT" else s * d
+            steps[i].t = t if kind[2] == "SLOT" else t * d
             if kind[1] == "INPUT":
                 steps[i].s = self.code[<Py_ssize_t>inputs[s]].result - instruction.result
             if operation is not None:
@@ -205,7 +159,7 @@ cdef class Program:
 
     cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1:
         cdef Reduction* reduction = &instruction.reduction
-        cdef Side* side = &reduction.x
+        cdef PackedPoints* side = &reduction.x
         cdef double entries
         reduction.n_features = x.n_features
         n_weights = 0 if leaf.numbers is None else leaf.numbers.size
@@ -250,11 +204,11 @@ cdef class Program:
         else:
             reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
 
-    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double least, double most):
+    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude):
         """A copy whose leaves all read the same two dense arrays, which it checks as it reads them.
 
-        Its values are valid only if `saw_unusual` is still False after the run. That means that the arrays hold no NaN,
-        no magnitude above `most`, and no non-zero magnitude below `least`.
+        Its values are valid only if `needs_validation` is still False after the run. That means that the arrays hold no
+        NaN, no magnitude above `max_magnitude`, and no non-zero magnitude below `min_magnitude`.
         """
         cdef Program copy = self.copy(x.shape[0], y.shape[0], x is y)
         cdef const char* rows = <char*>copy.keep(x, self.dtype)
@@ -268,7 +222,7 @@ cdef class Program:
                 copy.cost_per_pair += x.shape[1] * copy.code[index].cost
                 copy.cost_per_point += x.shape[1]
                 copy.choose_thin(copy.code + index, False)
-        copy.unchecked = Unchecked(rows, columns, x.shape[1], least, most)
+        copy.unchecked = Unchecked(rows, columns, x.shape[1], min_magnitude, max_magnitude)
         if y is x:
             copy.unchecked.columns = NULL
         copy.choose_tile_size()
@@ -277,12 +231,12 @@ cdef class Program:
     cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef double largest, smallest = INFINITY
         values += first * self.unchecked.n_features * self.loops.real_size
-        if self.unchecked.least > 0:
+        if self.unchecked.min_magnitude > 0:
             self.loops.survey(values, count * self.unchecked.n_features, &largest, &smallest)
         else:  # the norm bounds the largest magnitude, and takes a sixth of the work
             largest = sqrt(self.loops.sum_squares(values, count * self.unchecked.n_features))
-        if not (largest <= self.unchecked.most and smallest >= self.unchecked.least):
-            self.saw_unusual = True
+        if not (largest <= self.unchecked.max_magnitude and smallest >= self.unchecked.min_magnitude):
+            self.needs_validation = True
 
     cdef void* keep(self, object array, object dtype) except? NULL:
         """The address of an array's values, contiguous and in `dtype`, for as long as the program lives."""
@@ -302,22 +256,22 @@ cdef class Program:
     cdef void choose_tile_size(self) noexcept:
         """Large tiles reuse what they load from wide data. Small ones suit threads, Ctrl-C and the cache."""
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= WIDE_POINTS else 2 * TILE_UNIT
-        cdef Py_ssize_t cache_bytes = 600_000, least_tiles = 32
+        cdef Py_ssize_t cache_bytes = 600_000, min_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
         if self.loops.real_size > 8:
             self.cost_per_pair *= 30
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
-            size, cache_bytes, least_tiles = MAX_TILE, 5_000_000, 6
+            size, cache_bytes, min_tiles = MAX_TILE, 5_000_000, 6
         elif shorter <= 8:  # a query's tiles are so thin that they must be long to be worth starting
             size = MAX_TILE
             if longer * (self.cost_per_point + shorter * self.cost_per_pair) < 1e5:  # too quick for threads
-                least_tiles = 1
+                min_tiles = 1
         # Halve a tile that takes too long for Ctrl-C, that overflows the cache, that leaves too few tiles for the
         # threads, or that packs too many numbers for the few rows that use them.
         while size > TILE_UNIT and (
             size * min(size, shorter) * self.cost_per_pair > 2e7
             or size * min(size, shorter) * self.n_registers * self.loops.real_size > cache_bytes
-            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < least_tiles
+            or pieces(self.n_rows, size) * pieces(self.n_columns, size) < min_tiles
             or shorter <= TILE_UNIT and size * self.cost_per_point > 8000 and not self.has_sparse_input
         ):
             size //= 2
@@ -326,15 +280,15 @@ cdef class Program:
     cdef int threads(self, double nanoseconds) except -1:
         return threads_for(nanoseconds, self.allowed_threads)
 
-    cdef int start_tiles(self, double share) except -1:
-        """Get ready for `share` times the work of computing all the tiles. Returns the number of threads to use."""
+    cdef int start_tiles(self, double multiple) except -1:
+        """Get ready for `multiple` times the work of computing all the tiles. Returns the number of threads to use."""
         cdef int n_threads = self.threads(
-            share * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
+            multiple * self.n_rows * self.n_columns * (self.cost_per_pair + 1)
             + (self.n_rows + self.n_columns) * self.cost_per_point
         )
         cdef Py_ssize_t height = min(self.tile_size, round_up(self.n_rows, TILE_UNIT))
         cdef Py_ssize_t width = min(self.tile_size, round_up(self.n_columns, TILE_UNIT))
-        if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile shares nothing
+        if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile reuses nothing
             self.prepare_leaves(n_threads)
         self.make_workspaces(n_threads, height * width, self.tile_scratch_bytes())
         return n_threads
@@ -344,23 +298,24 @@ cdef class Program:
         cdef Py_ssize_t size = self.loops.real_size, index, widest = 0, budget, n_bytes, n_points, n_others, which
         cdef bint is_sparse, is_kept, is_free
         cdef Reduction* reduction
-        cdef Side* side
+        cdef PackedPoints* side
         cdef dict packed = {}, store
         for index in range(self.n_instructions):
             if self.code[index].reduction.x.indptr == NULL:
                 widest = max(widest, self.code[index].reduction.n_features + 1)
-        budget = max(SHARED_PANEL_BYTES, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
+        budget = max(MIN_PANEL_BUDGET, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
 
         for index in range(self.n_instructions):
             if self.code[index].kind != LEAF or self.code[index].reduction.is_thin:
                 continue
             leaf, reduction = self.steps[index][0], &self.code[index].reduction
             expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
-            center, is_sparse = None if expansion is None else expansion.center, reduction.x.indptr != NULL
+            center = None if expansion is None else expansion.center
+            is_sparse = reduction.x.indptr != NULL
             if is_sparse and expansion is None:
                 continue  # a dot product needs no norms
             if expansion is not None:
-                reduction.least_safe_share = expansion.least_safe_share
+                reduction.min_safe_fraction = expansion.least_safe_share
             if center is not None:
                 reduction.center = self.keep(center, self.dtype)
             for which in range(2):
@@ -387,11 +342,13 @@ cdef class Program:
                 self.point_to(packed[here], side, n_points)
         return 0
 
-    cdef void point_to(self, cnp.ndarray packed, Side* side, Py_ssize_t n_points) noexcept:
+    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points) noexcept:
         side.norms = aligned(packed)
         side.panels = <char*>side.norms + round_up(n_points, TILE_UNIT) * self.loops.real_size
 
-    cdef object pack(self, Reduction* reduction, Side* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads):
+    cdef object pack(
+        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads
+    ):
         cdef Preparation job = Preparation()
         packed = np.empty(n_bytes + CACHE_LINE + SLOT_BYTES, np.uint8)
         self.point_to(packed, side, n_points)
@@ -401,7 +358,7 @@ cdef class Program:
         return packed
 
     cdef Py_ssize_t tile_scratch_bytes(self) noexcept:
-        cdef Py_ssize_t most = 0, index, column, entries, n_points
+        cdef Py_ssize_t max_bytes = 0, index, column, entries, n_points
         cdef const Reduction* reduction
         for index in range(self.n_instructions):
             reduction = &self.code[index].reduction
@@ -409,15 +366,15 @@ cdef class Program:
                 for column from 0 <= column < self.n_columns by self.tile_size:
                     entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
                     entries -= reduction.y.indptr[column]
-                    most = max(most, self.loops.sparse_scratch_bytes(reduction, entries))
+                    max_bytes = max(max_bytes, self.loops.sparse_scratch_bytes(reduction, entries))
             elif self.code[index].kind == LEAF and not reduction.is_thin:
                 n_points = 0
                 if reduction.x.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
                 if reduction.y.panels == NULL:
                     n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
-                most = max(most, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
-        return most
+                max_bytes = max(max_bytes, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
+        return max_bytes
 
     cdef int start_pairs(self, int n_threads) except -1:
         cdef Py_ssize_t widest = 0, index
@@ -433,27 +390,11 @@ cdef class Program:
         for index in range(self.n_instructions):
             self.code[index].reduction.bytecode.register_bytes = self.register_bytes
             for_bytecode = max(for_bytecode, self.code[index].reduction.bytecode.scratch_bytes)
-        scratch_bytes += for_bytecode and for_bytecode + SLOT_BYTES
+        if for_bytecode:
+            scratch_bytes += for_bytecode + SLOT_BYTES
         self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
         self.workspaces = self.allocate(n_threads * self.workspace_bytes)
         return 0
-
-    cdef char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
-        return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes
-
-    cdef void* output(self, int thread, Py_ssize_t index) noexcept nogil:
-        return self.register_at(thread, self.outputs[index])
-
-    cdef Operands operands(
-        self, int thread, const Instruction* instruction, Py_ssize_t n_rows, Py_ssize_t n_columns
-    ) noexcept nogil:
-        return Operands(
-            self.register_at(thread, instruction.first), self.register_at(thread, instruction.second),
-            n_rows, n_columns, self.register_at(thread, instruction.result), n_columns,
-        )
-
-    cdef void run_tile(self, int thread, const Tile* tile) noexcept nogil:
-        self.run_first(self.n_instructions, thread, tile, nowhere())
 
     cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil:
         """Run the first `count` instructions on a tile."""
@@ -471,10 +412,7 @@ cdef class Program:
             if is_left_to_sink(instruction):
                 continue
             if instruction.kind == LEAF:
-                self.loops.reduce_tile(
-                    &instruction.reduction, tile, self.register_at(thread, self.n_registers), operands.out,
-                    destination,
-                )
+                self.loops.reduce_tile(&instruction.reduction, tile, self.scratch(thread), operands.out, destination)
                 destination = nowhere()
             elif instruction.kind == OPERATION:
                 self.loops.map(&instruction.operation, &operands)
@@ -503,11 +441,57 @@ cdef class Program:
             if index == reused_step:
                 memcpy(result, known_values, count * size)
             elif instruction.kind == LEAF:
-                self.loops.reduce_pairs(
-                    &instruction.reduction, rows, columns, count, self.register_at(thread, self.n_registers), result
-                )
+                self.loops.reduce_pairs(&instruction.reduction, rows, columns, count, self.scratch(thread), result)
             else:
                 for pair in range(count):
                     cell = Tile(rows[pair], 1, columns[pair], 1, 1)
                     self.loops.read_tile(&instruction.values, &cell, result + pair * size)
             memset(result + count * size, 0, (padded - count) * size)
+
+
+cdef class TileSink(Job):
+    """The one loop over tiles. A subclass says which tiles each task takes, and what to do with one.
+
+    If the matrix is symmetric, a sink gets only the tiles on and below the diagonal.
+    """
+
+    cdef int start_tiles(self, Program program, double work) except -1:
+        """`work` is this sink's total time for a tile, divided by the time that computing the tile takes."""
+        self.tiled, self.n_threads = program, program.start_tiles(work / 2 if program.symmetric else work)
+        self.height = program.tile_size
+        return 0
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Area area = self.area(index)
+        cdef Py_ssize_t row, column, height, left_of_diagonal
+        for row from area.top <= row < min(area.bottom, self.tiled.n_rows) by self.height:
+            height = min(self.height, self.tiled.n_rows - row)
+            left_of_diagonal = min(area.right, row if self.tiled.symmetric else self.tiled.n_columns)
+            for column from area.left <= column < left_of_diagonal by self.tiled.tile_size:
+                if self.must_stop(thread):
+                    return
+                self.visit(index, thread, row, height, column, min(self.tiled.tile_size, left_of_diagonal - column))
+            if self.tiled.symmetric and area.left <= row < area.right:
+                self.visit(index, thread, row, height, row, height)
+        self.finish(thread)
+
+    cdef void visit(
+        self, Py_ssize_t index, int thread, Py_ssize_t row, Py_ssize_t height, Py_ssize_t column, Py_ssize_t width
+    ) noexcept nogil:
+        cdef Tile tile = Tile(row, height, column, width, round_up(width, self.tiled.loops.panel_width))
+        self.compute(index, thread, &tile)
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        """By default a task is a stripe of rows. The last goes first, since in a symmetric matrix it is the longest."""
+        cdef Py_ssize_t top = (self.n_tasks - 1 - index) * self.height
+        return Area(top, top + 1, 0, self.tiled.n_columns)
+
+    cdef void compute(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        self.tiled.run_first(self.tiled.n_instructions, thread, tile, nowhere())
+        self.take(index, thread, tile)
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        """Use one tile's values, which are in `tiled.output(thread, ...)`."""
+
+    cdef void finish(self, int thread) noexcept nogil:
+        """Called after a task's last tile."""
