@@ -86,6 +86,9 @@ class BuildCore(build_ext):
 terms = runpy.run_path("kcore/_graph/terms.py")["TERMS"]
 for template in CORE.glob("loops/*.tp"):
     generate(template.stem, Tempita.sub(template.read_text(), TERMS=terms))
+codes = runpy.run_path("kcore/_graph/codes.py")
+enums = (f"cdef enum {name}:\n    {', '.join(codes[name].__members__)}\n" for name in ("Op", "Fold"))
+generate("codes.pxd", "".join(enums))
 
 # The longest to compile go first, so that the processors finish together.
 modules = [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCTION_SETS.items() for bits in (32, 64)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from kcore._core import native
+from kcore._core import scheduler
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
@@ -65,7 +65,7 @@ def _container_processors() -> float:
 def usable_processors() -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # When OpenMP binds its threads it pins the calling thread too, so that thread's affinity would count too few.
-    return int(min(native.bound_processors() or visible, _container_processors()))
+    return int(min(scheduler.bound_processors() or visible, _container_processors()))
 
 
 @cache

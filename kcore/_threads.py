@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, TypeVar
 
-from kcore._core import dispatch, native
+from kcore._core import cpu, dispatch, scheduler
 from kcore._machine import usable_processors
 
 MAX_THREADS = 1024
@@ -36,9 +36,9 @@ def get_num_threads() -> int:
     Unless it was set by `threads` or `set_num_threads`, this is the smallest of OpenMP's limit (which follows
     `OMP_NUM_THREADS` and threadpoolctl), the CPU affinity and the container's quota.
     """
-    if not native.has_openmp:
+    if not scheduler.has_openmp:
         return 1
-    return _context_threads.get() or _process_threads or min(native.openmp_limit(), usable_processors())
+    return _context_threads.get() or _process_threads or min(scheduler.openmp_limit(), usable_processors())
 
 
 def set_num_threads(n: int | None) -> None:
@@ -115,5 +115,5 @@ def side_by_side(
 def show_config() -> None:
     """Print the instruction set, the number of threads and the compiler."""
     print(f"instruction set: {dispatch.current()} (of {', '.join(dispatch.available())})")
-    print(f"threads: {get_num_threads()} ({'OpenMP' if native.has_openmp else 'built without OpenMP'})")
-    print(f"compiler: {native.compiler}")
+    print(f"threads: {get_num_threads()} ({'OpenMP' if scheduler.has_openmp else 'built without OpenMP'})")
+    print(f"compiler: {cpu.compiler}")

@@ -28,9 +28,9 @@ try:
 except ImportError as error:
     raise ImportError("kcore.torch needs PyTorch: pip install 'kcore[torch]'") from error
 
+from kcore._bound import BoundKernel, Outer
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.saving import fit_to_json, has_fit, with_fit_from_json
-from kcore._learning.gradients import Outer, gradients
 from kcore._migrations import migrated, stamped
 from kcore._prepare.copies import copied
 from kcore._threads import get_num_threads, threads
@@ -77,12 +77,12 @@ class Kernel(torch.nn.Module):
         self.theta = torch.nn.Parameter(torch.tensor(kernel.theta, dtype=torch.float64))
 
     def _keep(self, kernel: base.Kernel) -> None:
-        self._first = kernel
+        self._first, self._first_theta = kernel, kernel.theta
         # An empty buffer gives `torch.func.functional_call` a place for each entry of the state.
         self.register_buffer(_FIT, torch.empty(0) if has_fit(kernel) else None, persistent=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamped(super().__getstate__())
+        return stamped({name: value for name, value in super().__getstate__().items() if name != "_first_theta"})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(migrated(type(self), state))
@@ -95,16 +95,21 @@ class Kernel(torch.nn.Module):
         return copied(self._current())
 
     def _current(self) -> base.Kernel:
-        theta, first = _array("theta", self.theta), self._first.theta
+        kernel, theta = self._kernel_and_theta()
+        return kernel.clone_with_theta(theta)
+
+    def _kernel_and_theta(self) -> tuple[base.Kernel, np.ndarray]:
+        """The kernel at its first theta, whose graphs serve every step, and the current theta."""
+        theta, first = _array("theta", self.theta), self._first_theta
         # An entry that only differs by rounding keeps its exact value, which may be an integer exponent.
         is_unchanged = (theta == first.astype(theta.dtype)) | (theta == first.astype(np.float32))
         fit = getattr(self, _FIT)
         kernel = self._fitted_as(fit) if fit is not None and len(fit) else self._first
-        return kernel.clone_with_theta(np.where(is_unchanged, first, theta))
+        return kernel, np.where(is_unchanged, first, theta)
 
     def _apply(self, *arguments: Any, **options: Any) -> Self:
         """PyTorch converts a module here. An unchanged entry of theta is converted from its exact value."""
-        before, first = self.theta.data, torch.from_numpy(self._first.theta)
+        before, first = self.theta.data, torch.from_numpy(self._first_theta)
         super()._apply(*arguments, **options)
         if (after := self.theta.data).dtype != before.dtype:
             after.copy_(torch.where((before == first.to(before)).to(after.device), first.to(after), after))
@@ -162,7 +167,7 @@ class Kernel(torch.nn.Module):
         others = _mapped(
             arguments, lambda path, data: None if path in tensors else copied(data, True) if is_tracked else data
         )
-        call = _Call(self._current(), others, list(tensors), torch.is_grad_enabled())
+        call = _Call(*self._kernel_and_theta(), others, list(tensors), torch.is_grad_enabled())
         return _Evaluation.apply(call, *tensors.values())
 
 
@@ -170,15 +175,18 @@ class _Call(NamedTuple):
     """A call without its tensors. PyTorch must get those as arguments, and frees them after the backward pass."""
 
     kernel: base.Kernel
+    theta: np.ndarray
     others: dict[str, Any]
     paths: list[_Path]
     is_grad_enabled: bool
 
-    def arguments(self, tensors: Sequence[torch.Tensor]) -> tuple[Any, Any, np.ndarray | None]:
-        """X, Y and V, with each tensor replaced by an array that shares its memory."""
+    def bind(self, tensors: Sequence[torch.Tensor]) -> tuple[BoundKernel, np.ndarray | None]:
+        """The kernel on X and Y, and V. Each tensor is replaced by an array that shares its memory."""
         arrays = {path: _array(path[0], tensor) for path, tensor in zip(self.paths, tensors, strict=True)}
         found = _mapped(self.others, arrays.get)
-        return found["X"], found["Y"], np.asarray(found["V"]) if "V" in found else None
+        return BoundKernel.of(self.kernel, found["X"], found["Y"]).at(self.theta), np.asarray(
+            found["V"]
+        ) if "V" in found else None
 
 
 class _Evaluation(torch.autograd.Function):
@@ -190,10 +198,10 @@ class _Evaluation(torch.autograd.Function):
         context.save_for_backward(*tensors)
         # In this mode, PyTorch refuses to convert a tensor whose gradient would be lost, such as one in a list.
         with _shared_threads(), torch.set_grad_enabled(call.is_grad_enabled):
-            X, Y, V = call.arguments(tensors)
+            bound, V = call.bind(tensors)
             if V is None:
-                return torch.from_numpy(call.kernel(X, Y))
-            operator = call.kernel.operator(X, Y)
+                return torch.from_numpy(bound.dense())
+            operator = bound.operator()
             if V.ndim not in (1, 2) or len(V) != operator.shape[1] or V.dtype.kind not in "biuf":
                 raise ValueError(
                     f"V must be a real vector or matrix with a row for each of the kernel matrix's "
@@ -206,15 +214,15 @@ class _Evaluation(torch.autograd.Function):
     def backward(context: Any, output: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         call, tensors, adjoint = context.call, context.saved_tensors, _array("a gradient", output)
         needed = list(compress(call.paths, context.needs_input_grad[1:]))
-        wanted = {path[0] for path in needed if path[0] != "theta" or call.kernel.n_dims}
-        X, Y, V = call.arguments(tensors)
+        wanted = {path[0] for path in needed if path[0] != "theta" or len(call.theta)}
+        bound, V = call.bind(tensors)
         found: Any = {"theta": np.zeros(0)}
         with _shared_threads():
             if wanted - {"V"}:
                 weights = adjoint if V is None else Outer.of(adjoint, V)
-                found |= gradients(call.kernel, weights, X, Y, wanted=wanted, checks_weights=False)
+                found |= bound.contract(weights, wanted, checks_weights=False)
             if "V" in wanted:
-                found["V"] = call.kernel.operator(X, Y).T @ adjoint
+                found["V"] = bound.operator().T @ adjoint
         results = [
             torch.as_tensor(reduce(getitem, path, found), dtype=tensor.dtype) if path in needed else None
             for path, tensor in zip(call.paths, tensors, strict=True)

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._core import native
-from kcore._core.codes import Op
+from kcore._graph.codes import Op
 from kcore._graph import ops, rules
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Operation

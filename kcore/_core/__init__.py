@@ -13,7 +13,6 @@ sequences      dynamic programmes on strings
 svm            the subproblems of a support vector machine
 loops/         one source, compiled for each instruction set and dtype, on the vector types of src_c
 table.pxd      what those modules may call in the loops, with subsequence.pxd
-codes          the operations that graphs are made of
 dispatch.py    chooses the instruction set
 fork.py        whether OpenMP's pool of threads can be used; imported here, before the scheduler loads OpenMP
 """

@@ -3,7 +3,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from kcore._core.codes cimport Fold
+from codes cimport Fold
 from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport Destination, Loops, Matrix, Operands, Operation, PackedPoints, Reduction, Tile
 
@@ -26,7 +26,7 @@ cdef struct Instruction:
     Matrix values
 
 # Rows that a program checks as it runs, and the magnitudes that it accepts. NULL where there are none to check.
-cdef struct Unchecked:
+cdef struct Unvalidated:
     const char* rows
     const char* columns
     Py_ssize_t n_features
@@ -48,19 +48,23 @@ cdef class Program:
     cdef list steps, arrays, points
     cdef object allowed_threads, expansion
     cdef bint symmetric, has_sparse_input
-    cdef Unchecked unchecked
+    cdef Unvalidated unvalidated
     cdef bint needs_validation
     cdef readonly object dtype
     cdef readonly double cost_per_pair
 
     cdef int describe(self, object node, Instruction* instruction) except -1
-    cdef Operation operation_of(self, object node) except *
-    cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction) except -1
+    cdef int fill_numbers(self, Py_ssize_t index, object value_of) except -1
+    cdef Operation operation_of(self, object node, object value_of) except *
+    cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction, object value_of) except -1
     cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric)
     cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1
     cdef void choose_thin(self, Instruction* instruction, bint has_kept_panels) noexcept
-    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude)
-    cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil
+    cdef Program bind_unvalidated(
+        self, cnp.ndarray x, cnp.ndarray y, list picks, bint reads_all, double low, double high
+    )
+    cdef const char* picked(self, cnp.ndarray rows, cnp.ndarray columns) except NULL
+    cdef void inspect(self, const char* values, Py_ssize_t count) noexcept nogil
     cdef void* keep(self, object array, object dtype) except? NULL
     cdef char* allocate(self, Py_ssize_t n_bytes) except NULL
     cdef void choose_tile_size(self) noexcept

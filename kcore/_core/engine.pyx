@@ -6,22 +6,24 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from kcore._core.codes cimport Fold, Op
+from codes cimport Fold, Op
 from kcore._core.cpu cimport loops_for, module_for
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, Loops, Operands, Operation, PackedPoints,
-    Reduction, Step, Tile, features_at_once,
+    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, InnerLoop, Loops, Operands, Operation,
+    PackedPoints, Reduction, Step, Tile, UfuncLoop, features_at_once,
 )
 
 import numpy as np
 
-from kcore._core.codes import Op as operation_codes
-
 cnp.import_array()
 
 cdef Py_ssize_t MIN_PANEL_BUDGET = 2 << 20
+
+
+def nominal(coefficient):
+    return coefficient.value
 
 
 @cython.final
@@ -75,15 +77,15 @@ cdef class Program:
                 self.n_registers += 1
             instruction.result = free.pop()
             self.describe(node, instruction)
-            if instruction.kind == LEAF and node.bytecode is not None:
-                self.describe_bytecode(node.bytecode, inputs, instruction)
+            self.fill_numbers(index, nominal)
         for index in range(self.n_outputs):
             self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
 
     cdef int describe(self, object node, Instruction* instruction) except -1:
         if node.kind == "operation":
-            instruction.kind, instruction.operation = OPERATION, self.operation_of(node)
-            self.cost_per_pair += 1.5 if node.op == Op.PIECEWISE else 0.5 * (1 + instruction.operation.n_constants)
+            instruction.kind = OPERATION
+            n_constants = 3 if node.ufunc is not None else 0 if node.constants is None else len(node.constants.value)
+            self.cost_per_pair += 1.5 if <int>node.op == Op.PIECEWISE else 0.5 * (1 + n_constants)
         elif node.kind == "leaf":
             term, terms = node.term, module_for(self.dtype).terms
             if term.name not in terms:
@@ -93,23 +95,41 @@ cdef class Program:
             instruction.reduction.has_own_loop = term.reduction == "own loop"
             instruction.thin_from = 0 if node.is_always_packed else term.thin_from
             instruction.very_wide = term.very_wide
-            if node.numbers is not None:
-                instruction.reduction.weights = self.keep(node.numbers, self.dtype)
         else:
             instruction.kind = VALUES
             self.cost_per_pair += 1
         return 0
 
-    cdef Operation operation_of(self, object node) except *:
-        if not 0 <= node.op < len(operation_codes.__members__):
+    cdef int fill_numbers(self, Py_ssize_t index, object value_of) except -1:
+        cdef Instruction* instruction = self.code + index
+        node, inputs = self.steps[index]
+        if instruction.kind == OPERATION:
+            instruction.operation = self.operation_of(node, value_of)
+        elif instruction.kind == LEAF and node.bytecode is not None:
+            self.describe_bytecode(node.bytecode, inputs, instruction, value_of)
+        elif instruction.kind == LEAF and node.per_feature is not None:
+            instruction.reduction.weights = self.keep(value_of(node.per_feature), self.dtype)
+        return 0
+
+    cdef Operation operation_of(self, object node, object value_of) except *:
+        if not 0 <= <int>node.op <= Op.UFUNC:
             raise ValueError(f"the core has no operation {node.op}")
-        cdef Operation operation = Operation(<Op><int>node.op, node.a.value, node.b.value, NULL, 0)
+        cdef Operation operation = Operation(<Op><int>node.op, value_of(node.a), value_of(node.b), NULL, 0)
+        cdef cnp.ufunc ufunc
+        cdef UfuncLoop* loop
+        cdef Py_ssize_t index
         if node.constants is not None:
-            operation.constants = <double*>self.keep(node.constants.value, FLOAT64)
+            operation.constants = <double*>self.keep(value_of(node.constants), FLOAT64)
             operation.n_constants = len(node.constants.value)
+        elif node.ufunc is not None:
+            ufunc, loop = node.ufunc, <UfuncLoop*>self.allocate(sizeof(UfuncLoop))
+            index = node.ufunc.types.index("d" * ufunc.nin + "->d")
+            loop.function, loop.n_inputs = <InnerLoop><void*>ufunc.functions[index], ufunc.nin
+            loop.data = NULL if ufunc.data == NULL else ufunc.data[index]
+            operation.constants = <double*>loop
         return operation
 
-    cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction) except -1:
+    cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction, object value_of) except -1:
         cdef Step* steps = <Step*>self.allocate(len(code.steps) * sizeof(Step))
         cdef Py_ssize_t i, d = code.n_features
         if self.dtype.itemsize < 8:
@@ -121,9 +141,9 @@ cdef class Program:
             if kind[1] == "INPUT":
                 steps[i].s = self.code[<Py_ssize_t>inputs[s]].result - instruction.result
             if operation is not None:
-                steps[i].operation = self.operation_of(operation)
+                steps[i].operation = self.operation_of(operation, value_of)
         instruction.cost = code.cost
-        instruction.reduction.weights = self.keep(np.append(code.weights, np.ones(TILE_UNIT)), self.dtype)
+        instruction.reduction.weights = self.keep(np.append(code.table(value_of), np.ones(TILE_UNIT)), self.dtype)
         instruction.reduction.bytecode = Bytecode(
             steps, len(code.steps), code.n_slots, d, <Fold><int>code.fold, 0,
             (code.n_slots + 1) * SLOT_BYTES + d * CACHE_LINE,
@@ -140,14 +160,17 @@ cdef class Program:
         copy.outputs, copy.cost_per_pair, copy.loops = self.outputs, self.cost_per_pair, loops_for(self.dtype)
         return copy
 
-    def bind(self, list operands, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric, expansion) -> Program:
+    def bind(self, list operands, shape, bint symmetric=False, expansion=None, variable=(), value_of=None) -> Program:
         """A copy that is bound to data, and can run.
 
         Each step's operand is a leaf's two Points, a block's matrix of values, or None. `expansion(leaf, dtype)` says
-        how to compute a leaf from dot products, or returns None.
+        how to compute a leaf from dot products, or returns None. The `variable` steps get the
+        numbers that `value_of` returns for their coefficients.
         """
-        cdef Program copy = self.copy(n_rows, n_columns, symmetric)
+        cdef Program copy = self.copy(shape[0], shape[1], symmetric)
         cdef Py_ssize_t index
+        for index in variable:
+            copy.fill_numbers(index, value_of)
         copy.points, copy.expansion = operands, expansion
         for index in range(self.n_instructions):
             if copy.code[index].kind == LEAF:
@@ -204,38 +227,60 @@ cdef class Program:
         else:
             reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
 
-    cdef Program bind_unchecked(self, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude):
-        """A copy whose leaves all read the same two dense arrays, which it checks as it reads them.
+    cdef Program bind_unvalidated(
+        self, cnp.ndarray x, cnp.ndarray y, list picks, bint reads_all, double low, double high
+    ):
+        """A copy whose leaves read two dense arrays, or the columns of them that `picks` lists for each step.
 
-        Its values are valid only if `needs_validation` is still False after the run. That means that the arrays hold no
-        NaN, no magnitude above `max_magnitude`, and no non-zero magnitude below `min_magnitude`.
+        It checks what it reads. Its values are valid only if `needs_validation` is still False after the run: it then
+        met no NaN, no magnitude above `high`, and no non-zero magnitude below `low`.
         """
         cdef Program copy = self.copy(x.shape[0], y.shape[0], x is y)
-        cdef const char* rows = <char*>copy.keep(x, self.dtype)
-        cdef const char* columns = rows if y is x else <char*>copy.keep(y, self.dtype)
         cdef Reduction* reduction
         cdef Py_ssize_t index
+        copy.unvalidated = Unvalidated(NULL, NULL, x.shape[1], low, high)
+        if reads_all:
+            copy.unvalidated.rows = <char*>copy.keep(x, self.dtype)
+            copy.unvalidated.columns = NULL if y is x else <char*>copy.keep(y, self.dtype)
         for index in range(self.n_instructions):
-            if copy.code[index].kind == LEAF:
-                reduction = &copy.code[index].reduction
-                reduction.x.values, reduction.y.values, reduction.n_features = rows, columns, x.shape[1]
-                copy.cost_per_pair += x.shape[1] * copy.code[index].cost
-                copy.cost_per_point += x.shape[1]
-                copy.choose_thin(copy.code + index, False)
-        copy.unchecked = Unchecked(rows, columns, x.shape[1], min_magnitude, max_magnitude)
-        if y is x:
-            copy.unchecked.columns = NULL
+            if copy.code[index].kind != LEAF:
+                continue
+            reduction, columns = &copy.code[index].reduction, picks[index]
+            if columns is None:
+                reduction.x.values, reduction.n_features = copy.unvalidated.rows, x.shape[1]
+                reduction.y.values = reduction.x.values if y is x else copy.unvalidated.columns
+            else:
+                reduction.x.values, reduction.n_features = copy.picked(x, columns), max(1, len(columns))
+                reduction.y.values = reduction.x.values if y is x else copy.picked(y, columns)
+            copy.cost_per_pair += reduction.n_features * copy.code[index].cost
+            copy.cost_per_point += reduction.n_features
+            copy.choose_thin(copy.code + index, False)
         copy.choose_tile_size()
         return copy
 
-    cdef void inspect(self, const char* values, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef const char* picked(self, cnp.ndarray rows, cnp.ndarray columns) except NULL:
+        """Some columns of the rows, inspected. No columns stand for the rows' numbers."""
+        cdef Py_ssize_t n_rows = rows.shape[0], width = columns.shape[0], size = self.loops.real_size, row, column
+        cdef char* values = self.allocate(n_rows * max(1, width) * size)
+        cdef const char* source
+        for row in range(n_rows):
+            for column in range(width):
+                source = rows.data + row * rows.strides[0] + (<int64_t*>columns.data)[column] * rows.strides[1]
+                memcpy(values + (row * width + column) * size, source, size)
+            if not width and size == 4:
+                (<float*>values)[row] = row
+            elif not width:
+                (<double*>values)[row] = row
+        self.inspect(values, n_rows * width)
+        return values
+
+    cdef void inspect(self, const char* values, Py_ssize_t count) noexcept nogil:
         cdef double largest, smallest = INFINITY
-        values += first * self.unchecked.n_features * self.loops.real_size
-        if self.unchecked.min_magnitude > 0:
-            self.loops.survey(values, count * self.unchecked.n_features, &largest, &smallest)
+        if self.unvalidated.min_magnitude > 0:
+            self.loops.survey(values, count, &largest, &smallest)
         else:  # the norm bounds the largest magnitude, and takes a sixth of the work
-            largest = sqrt(self.loops.sum_squares(values, count * self.unchecked.n_features))
-        if not (largest <= self.unchecked.max_magnitude and smallest >= self.unchecked.min_magnitude):
+            largest = sqrt(self.loops.sum_squares(values, count))
+        if not (largest <= self.unvalidated.max_magnitude and smallest >= self.unvalidated.min_magnitude):
             self.needs_validation = True
 
     cdef void* keep(self, object array, object dtype) except? NULL:
@@ -310,12 +355,12 @@ cdef class Program:
                 continue
             leaf, reduction = self.steps[index][0], &self.code[index].reduction
             expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
-            center = None if expansion is None else expansion.center
+            center, weights = (None, None) if expansion is None else (expansion.center, expansion.weights)
             is_sparse = reduction.x.indptr != NULL
             if is_sparse and expansion is None:
                 continue  # a dot product needs no norms
             if expansion is not None:
-                reduction.min_safe_fraction = expansion.least_safe_share
+                reduction.min_safe_fraction = expansion.min_safe_fraction
             if center is not None:
                 reduction.center = self.keep(center, self.dtype)
             for which in range(2):
@@ -334,8 +379,8 @@ cdef class Program:
                     budget -= 0 if is_free else n_bytes
                     store = kept if is_kept else {}
                     entry = store.get((<size_t>self.loops, variant))
-                    if entry is None or entry[0] is not center:
-                        entry = center, self.pack(reduction, side, n_points, n_bytes, n_threads)
+                    if entry is None or entry[0] is not center or entry[2] != weights:
+                        entry = center, self.pack(reduction, side, n_points, n_bytes, n_threads), weights
                         store[<size_t>self.loops, variant] = entry
                     packed[here] = entry[1]
                     self.arrays.append(entry[1])
@@ -399,13 +444,13 @@ cdef class Program:
     cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil:
         """Run the first `count` instructions on a tile."""
         cdef const Instruction* instruction
-        cdef Py_ssize_t index
+        cdef Py_ssize_t index, width = self.unvalidated.n_features, size = self.loops.real_size
         cdef Operands operands
         # Each point is inspected once, when it is about to be read anyway. These tiles exist in k(X) too.
-        if self.unchecked.rows != NULL and tile.column == 0:
-            self.inspect(self.unchecked.rows, tile.row, tile.n_rows)
-        if self.unchecked.columns != NULL and tile.row == 0:
-            self.inspect(self.unchecked.columns, tile.column, tile.n_columns)
+        if self.unvalidated.rows != NULL and tile.column == 0:
+            self.inspect(self.unvalidated.rows + tile.row * width * size, tile.n_rows * width)
+        if self.unvalidated.columns != NULL and tile.row == 0:
+            self.inspect(self.unvalidated.columns + tile.column * width * size, tile.n_columns * width)
         for index in range(count):
             instruction = self.code + index
             operands = self.operands(thread, instruction, tile.n_rows, tile.stride)

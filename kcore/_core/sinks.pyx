@@ -110,17 +110,14 @@ def write_dense(Program program, list matrices) -> bool:
     return write_matrices(program, described, matrices[0].dtype)
 
 
-def write_unchecked(
-    Program template, cnp.ndarray x, cnp.ndarray y, double min_magnitude, double max_magnitude, cnp.ndarray out
+def write_unvalidated(
+    cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, Program template, list picks, bint reads_all, double low, double high
 ) -> bool:
-    """Like `write_dense`, for one output on two unchecked arrays.
-
-    It also returns False if the arrays fail the checks of `bind_unchecked`.
-    """
+    """Like `write_dense`, for one output. It also returns False if the arrays fail the checks of `bind_unvalidated`."""
     cdef Matrix matrix = as_matrix(out)
     if is_narrow(x.shape[0], y.shape[0]):
         x, y, matrix.row_stride, matrix.column_stride = y, x, matrix.column_stride, matrix.row_stride
-    cdef Program program = template.bind_unchecked(x, y, min_magnitude, max_magnitude)
+    cdef Program program = template.bind_unvalidated(x, y, picks, reads_all, low, high)
     return write_matrices(program, &matrix, out.descr) and not program.needs_validation
 
 
@@ -363,6 +360,10 @@ cdef class Contraction(BlockSink):
                 totals += leaf.reduction.n_features
 
 
+cdef object summed(cnp.ndarray rows):
+    return rows[0] if len(rows) == 1 else rows.sum(axis=0)
+
+
 def add_up(Program program, list leaves) -> tuple:
     """Sum the first outputs of a program, in float64 or wider, over all pairs. Returns the totals and the row sums.
 
@@ -384,7 +385,7 @@ def add_up(Program program, list leaves) -> tuple:
     cdef cnp.ndarray by_row = np.zeros((sink.n_chunks, sink.n_by_row))
     sink.totals, sink.by_row = <double*>totals.data, <double*>by_row.data
     sink.run(len(totals), sink.n_threads)
-    return totals.sum(axis=0), by_row.sum(axis=0)
+    return summed(totals), summed(by_row)
 
 
 cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept nogil:

@@ -176,7 +176,7 @@ cdef class Subproblem(Job):
         memset(target + size, 0, (stride - size) * sizeof(double))
 
 
-cdef class Submatrix(Job):
+cdef class StoredBlock(Job):
     """Chosen rows and columns of a stored matrix of float64, read without a temporary copy."""
 
     cdef cnp.ndarray matrix, rows, columns, out

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from kcore._core.codes cimport Fold, Op
+from codes cimport Fold, Op
 
 cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
@@ -27,6 +27,14 @@ cdef struct PackedPoints:
     void* panels            # NULL when each tile packs its own
     void* norms             # the squared norms, if distances are computed from dot products
 
+
+# The constants of the operation UFUNC: NumPy's own inner loop for float64, which needs no GIL.
+ctypedef void (*InnerLoop)(char** arrays, const Py_ssize_t* count, const Py_ssize_t* strides, void* data) noexcept nogil
+
+cdef struct UfuncLoop:
+    InnerLoop function
+    void* data
+    Py_ssize_t n_inputs
 
 cdef struct Operation:
     Op op

@@ -5,12 +5,15 @@ The interpreter holds one value in the processor's registers. It reads any other
 """
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._core.codes import Fold, Op, Source
+from kcore._graph import ops
+from kcore._graph.codes import Fold, Op, Source
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation, running_order
 
@@ -23,25 +26,27 @@ _COMMUTING = {"ADD", "MULTIPLY", "MINIMUM", "MAXIMUM", "SAME", "GAP", "SQUARED_G
 _AFTER_DIFFERENCE = {Op.ABS: "GAP", Op.MULTIPLY: "SQUARED_GAP"}
 
 
+@dataclass(eq=False, repr=False)
 class Cell(Node):
     """Inside a term: one feature of a channel of either side's points, or the value of one of the leaf's inputs."""
 
     kind = "cell"
-
-    def __init__(self, source: Source, index: int) -> None:
-        self.source, self.index = source, index
+    source: Source
+    index: int
 
 
 cell = cache(Cell)
 
 
+@dataclass(eq=False, repr=False)
 class Weight(Node):
     """Inside a term: a number for each feature."""
 
     kind = "cell"
+    coefficient: Coefficient
 
-    def __init__(self, amount: Coefficient) -> None:
-        self.amount = amount
+    def coefficients(self) -> list[Coefficient]:
+        return [self.coefficient]
 
 
 class Step(NamedTuple):
@@ -64,8 +69,7 @@ class Step(NamedTuple):
 
 class Bytecode(NamedTuple):
     steps: list[Step]
-    #: One row for each constant, with a number for each feature.
-    weights: np.ndarray
+    weights: list[Coefficient]
     n_slots: int
     n_features: int
     fold: Fold
@@ -75,20 +79,29 @@ class Bytecode(NamedTuple):
         """Rough nanoseconds per pair and feature, like `Term.cost`."""
         return sum(0.8 if step.kind[0] in ("CALL", "DECAY") else 0.1 for step in self.steps)
 
+    @property
+    def takes_nan(self) -> bool:
+        """False if a step takes a minimum or maximum with the points: for speed, the core assumes they aren't NaN."""
+        return not any(name in ("MINIMUM", "MAXIMUM") and t.endswith("_ROW") for (name, _, t), *_ in self.steps)
 
-def assemble(share: Node, n_features: int, fold: Fold) -> Bytecode:
-    """The steps that compute `share`.
+    def table(self, value_of: Callable[[Coefficient], Any]) -> np.ndarray:
+        """One row for each weight, with a number for each feature."""
+        table = np.empty((len(self.weights), self.n_features))
+        for row, weight in zip(table, self.weights, strict=True):
+            row[:] = value_of(weight)
+        return table
+
+
+def assemble(summand: Node, n_features: int, fold: Fold) -> Bytecode:
+    """The steps that compute `summand`.
 
     A node gives the same bits in every term that uses it, which the derivative of a maximum relies on.
     """
     simple: dict[Node, Node] = {}
-    for node in running_order([share]):
+    for node in running_order([summand]):
         simple[node] = _simplified(node, tuple(simple[source] for source in node.inputs))
-    assembler = _Assembler(simple[share])
-    weights = np.empty((len(assembler.weights), n_features))
-    for row, value in zip(weights, assembler.weights, strict=True):
-        row[:] = value
-    return Bytecode(assembler.steps, weights, assembler.n_slots, n_features, fold)
+    assembler = _Assembler(simple[summand])
+    return Bytecode(assembler.steps, assembler.weights, assembler.n_slots, n_features, fold)
 
 
 def _simplified(node: Node, inputs: tuple[Node, ...]) -> Node:
@@ -98,32 +111,32 @@ def _simplified(node: Node, inputs: tuple[Node, ...]) -> Node:
     if node.op is Op.CONSTANT:
         return Weight(node.a)
     if node.op is Op.AFFINE:
-        return _scaled(inputs[0], node.a.value, node.b.value)
+        return _scaled(inputs[0], node.a, node.b)
     if node.op is Op.ADD:
-        (s, a), (t, b) = sorted(zip(inputs, (node.a.value, node.b.value), strict=True), key=lambda term: term[1] < 0)
-        return Operation(Op.ADD, (_scaled(s, a), _scaled(t, abs(b))), 1, -1 if b < 0 else 1)
+        (s, a), (t, b) = sorted(zip(inputs, (node.a, node.b), strict=True), key=lambda term: term[1].value < 0)
+        return ops.apply(Op.ADD, (_scaled(s, a), _scaled(t, abs(b))), 1, -1 if b.value < 0 else 1)
     if node.op is Op.WHOLE_POWER and node.constants is not None:
-        power = base = _scaled(inputs[0], node.a.value, node.b.value)
+        power = base = _scaled(inputs[0], node.a, node.b)
         for bit in f"{int(node.constants.value[0]):b}"[1:]:
-            power = Operation(Op.MULTIPLY, (power, power))
-            power = Operation(Op.MULTIPLY, (power, base)) if bit == "1" else power
+            power = ops.apply(Op.MULTIPLY, (power, power))
+            power = ops.apply(Op.MULTIPLY, (power, base)) if bit == "1" else power
         return power
-    return node.but(inputs=inputs)
+    return node.with_inputs(inputs)
 
 
-def _scaled(s: Node, scale: float, shift: float = 0.0) -> Node:
-    return s if (scale, shift) == (1, 0) else Operation(Op.AFFINE, (s,), scale, shift)
+def _scaled(s: Node, scale: Coefficient, shift: ops.Factor = 0.0) -> Node:
+    return s if scale.is_always(1) and Coefficient.of(shift).is_always(0) else ops.apply(Op.AFFINE, (s,), scale, shift)
 
 
 class _Assembler:
-    def __init__(self, share: Node) -> None:
+    def __init__(self, summand: Node) -> None:
         self.steps: list[Step] = []
-        self.weights: list[np.ndarray | float] = []
+        self.weights: list[Coefficient] = []
         self.n_slots = 0
         self._free: list[tuple[Source, int]] = []
         self._homes: dict[Node, tuple[Source, int]] = {}
         self._held: Node | None = None
-        order = running_order([share])
+        order = running_order([summand])
         self._uses = Counter(source for node in order for source in node.inputs)
         for node in order:
             if isinstance(node, Operation):
@@ -132,8 +145,8 @@ class _Assembler:
                 self._homes[node] = node.source, node.index
             elif isinstance(node, Weight):
                 self._homes[node] = Source.WEIGHT, len(self.weights)
-                self.weights.append(node.amount.value)
-        self._hold(share)
+                self.weights.append(node.coefficient)
+        self._hold(summand)
 
     def _compute(self, node: Operation) -> None:
         s, t = node.inputs[0], node.inputs[-1]

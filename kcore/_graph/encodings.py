@@ -11,14 +11,25 @@ _PLAIN = frozenset({bool, int, float, str, bytes, type(None), range})
 _serials = count()
 
 
-class Encoding:
+class Dependent:
+    """Something whose values may depend on a variable, and must then be computed again when that changes."""
+
+    __slots__ = ()
+    is_variable: bool
+
+
+def is_variable(value: object) -> bool:
+    return isinstance(value, Dependent) and value.is_variable
+
+
+class Encoding(Dependent):
     """``function(*arguments)``, in which an argument that is an Encoding stands for its value on the same side.
 
     Equal recipes are one object, so that the parts of a kernel share their work. Plain values, tuples and arrays are
     compared by value, and anything else by identity.
     """
 
-    __slots__ = ("__weakref__", "arguments", "function", "serial")
+    __slots__ = ("__weakref__", "arguments", "function", "is_variable", "serial")
     _alive: ClassVar[WeakValueDictionary[Hashable, "Encoding"]] = WeakValueDictionary()
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -31,6 +42,7 @@ class Encoding:
         if encoding is None:
             encoding = super().__new__(cls)
             encoding.function, encoding.serial = function, next(_serials)
+            encoding.is_variable = function is variable or any(map(is_variable, arguments))
             encoding.arguments = tuple(each.copy() if _is_numbers(each) else each for each in arguments)
             encoding = cls._alive.setdefault(key, encoding)
         return encoding
@@ -55,6 +67,12 @@ def known_to_side(name: str) -> Any:
     raise LookupError(f"this side has no {name}")
 
 
+def variable(name: str) -> None:
+    """A placeholder function, for values that `Side.given` supplies. Until it does, they are None."""
+
+
+#: The values of the learned parameters. Theta holds their logarithms.
+THETA = Encoding(variable, "theta")
 #: The argument as it was given, and the side that holds it.
 SAMPLE, SIDE = Encoding(known_to_side, "sample"), Encoding(known_to_side, "side")
 
@@ -64,4 +82,5 @@ def of_lead(encoding: Encoding) -> Encoding:
 
     The leading side sets the order of a table's columns.
     """
+    assert not encoding.is_variable
     return Encoding(known_to_side, encoding)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from kcore._core.codes import Op
+from kcore._graph.codes import Op
 from kcore._graph.nodes import Leaf, Node, Operation, running_order
 from kcore._graph.vectors import Vectors
 
@@ -35,9 +35,11 @@ def moved(node: Node, move: Callable[[Vectors], Vectors | None]) -> Node:
     """The node, with each term that is an inner product taken on `move(points)`. Its other uses don't change."""
     leaves = {leaf.key: points.inner_product() for leaf in inner_products(node) if (points := move(leaf.vectors))}
     new: dict[Node, Node] = {}
-    for each in running_order([node]) if leaves else ():
+    if not leaves:
+        return node
+    for each in running_order([node]):
         if isinstance(each, Leaf) and each.key in leaves:
             new[each] = leaves[each.key]
         elif _is_linear(each) and any(source in new for source in each.inputs):
-            new[each] = each.but(inputs=tuple(new.get(source, source) for source in each.inputs))
+            new[each] = each.with_inputs(tuple(new.get(source, source) for source in each.inputs))
     return new.get(node, node)

@@ -1,27 +1,39 @@
 """Element-wise operations on nodes, each in its cheapest accurate form."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Op, float64_loop
 from kcore._graph import precision
+from kcore._graph.codes import Op
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation
 
 Factor = Coefficient | float
+_ZERO = Coefficient(0)
+
+
+def apply(
+    op: Op, inputs: tuple[Node, ...], a: Factor = _ZERO, b: Factor = _ZERO, constants: Coefficient | None = None
+) -> Operation:
+    a, b = Coefficient.of(a), Coefficient.of(b)
+    level = max(precision.for_constant(a.value), precision.for_constant(b.value))
+    if constants is not None:
+        level = max(level, precision.for_constants(constants.value))
+    return Operation(op, a, b, constants, inputs, precision=level)
 
 
 def constant(value: Factor) -> Node:
-    return Operation(Op.CONSTANT, (), value)
+    return apply(Op.CONSTANT, (), value)
 
 
 def affine(s: Node, scale: Factor, shift: Factor = 0.0) -> Node:
     if Coefficient.of(scale).is_always(1) and Coefficient.of(shift).is_always(0):
         return s
     source, factor = _unscaled(s, scale)
-    return Operation(Op.AFFINE, (source,), factor, shift)
+    return apply(Op.AFFINE, (source,), factor, shift)
 
 
 def _unscaled(s: Node, weight: Factor) -> tuple[Node, Coefficient]:
@@ -39,25 +51,25 @@ def _constant_of(s: Node) -> Coefficient | None:
 
 def add(s: Node, t: Node, s_weight: Factor = 1.0, t_weight: Factor = 1.0) -> Node:
     (s, s_weight), (t, t_weight) = _unscaled(s, s_weight), _unscaled(t, t_weight)
-    return Operation(Op.ADD, (s, t), s_weight, t_weight)
+    return apply(Op.ADD, (s, t), s_weight, t_weight)
 
 
 def multiply(s: Node, t: Node) -> Node:
     for factor, other in ((_constant_of(s), t), (_constant_of(t), s)):
         if factor is not None:
             return affine(other, factor)
-    return Operation(Op.MULTIPLY, (s, t))
+    return apply(Op.MULTIPLY, (s, t))
 
 
 def multiply_within(s: Node, t: Node, low: float, high: float) -> Node:
     """s * t, for a product that only rounding could take past these bounds."""
     if any(factor is not None and factor.is_always(1) for factor in map(_constant_of, (s, t))):
         return multiply(s, t)
-    return Operation(Op.CLIP_PRODUCT, (s, t), low, high)
+    return apply(Op.CLIP_PRODUCT, (s, t), low, high)
 
 
-def divide(s: Node, t: Node) -> Node:
-    return Operation(Op.DIVIDE, (s, t))
+def divide(s: Node, t: Node) -> Operation:
+    return apply(Op.DIVIDE, (s, t))
 
 
 def over(s: Node, t: Node) -> Node:
@@ -67,29 +79,29 @@ def over(s: Node, t: Node) -> Node:
 
 def exp(s: Node, scale: Factor = 1.0) -> Node:
     source, factor = _unscaled(s, scale)
-    return Operation(Op.EXP, (source,), factor)
+    return apply(Op.EXP, (source,), factor)
 
 
 def decay(s: Node, rate: Factor) -> Node:
     """exp(-rate * s), where neither is negative. It is quicker than `exp`."""
     source, factor = _unscaled(s, rate)
-    return Operation(Op.DECAY if factor.value >= 0 else Op.EXP, (source,), -factor)
+    return apply(Op.DECAY if factor.value >= 0 else Op.EXP, (source,), -factor)
 
 
 def log(s: Node) -> Node:
-    return Operation(Op.LOG, (s,))
+    return apply(Op.LOG, (s,))
 
 
 def log1p(s: Node, scale: Factor = 1.0) -> Node:
-    return Operation(Op.LOG1P, (s,), scale)
+    return apply(Op.LOG1P, (s,), scale)
 
 
 def tanh(s: Node) -> Node:
-    return Operation(Op.TANH, (s,))
+    return apply(Op.TANH, (s,))
 
 
 def cospi(s: Node, scale: Factor = 1.0, shift: float = 0.0) -> Node:
-    return Operation(Op.COSPI, (s,), scale, shift)
+    return apply(Op.COSPI, (s,), scale, shift)
 
 
 def sinpi(s: Node, scale: Factor) -> Node:
@@ -98,27 +110,27 @@ def sinpi(s: Node, scale: Factor) -> Node:
 
 def sqrt(s: Node) -> Node:
     """The root, or 0 where rounding has made s negative."""
-    return Operation(Op.SQRT, (s,))
+    return apply(Op.SQRT, (s,))
 
 
 def ieee_root(s: Node) -> Node:
     """NumPy's root, bit for bit."""
-    return Operation(Op.IEEE_ROOT, (s,))
+    return apply(Op.IEEE_ROOT, (s,))
 
 
 def ramp(s: Node, slope: Factor) -> Node:
     """1 - slope * s, kept between 0 and 1."""
-    return Operation(Op.RAMP, (s,), slope)
+    return apply(Op.RAMP, (s,), slope)
 
 
 def complement(s: Node, slope: Factor) -> Node:
     """1 - slope * s, which only rounding could take past 0 or 1."""
-    return Operation(Op.COMPLEMENT, (s,), slope)
+    return apply(Op.COMPLEMENT, (s,), slope)
 
 
 def clip(s: Node, low: float, high: float) -> Node:
     level = max(precision.for_constant(bound) for bound in (low, high, 0) if math.isfinite(bound))
-    return Operation(Op.CLIP, (s,), low, high).but(precision=level)
+    return replace(apply(Op.CLIP, (s,), low, high), precision=level)
 
 
 def is_positive(s: Node) -> Node:
@@ -137,11 +149,11 @@ def power(s: Node, exponent: float) -> Node:
     is_whole = exponent == int(exponent) and 1 < exponent < 2**53
     if not is_whole:
         # The rounding error of its logarithm grows with the magnitude of s.
-        node = Operation(Op.POWER, (s,), exponent).but(precision=precision.DOUBLE)
+        node = replace(apply(Op.POWER, (s,), exponent), precision=precision.DOUBLE)
     elif isinstance(s, Operation) and s.op is Op.AFFINE:
-        node = Operation(Op.WHOLE_POWER, s.inputs, s.a, s.b, Coefficient(np.array([exponent])))
+        node = apply(Op.WHOLE_POWER, s.inputs, s.a, s.b, Coefficient(np.array([exponent])))
     else:
-        node = Operation(Op.WHOLE_POWER, (s,), 1, 0, Coefficient(np.array([exponent])))
+        node = apply(Op.WHOLE_POWER, (s,), 1, 0, Coefficient(np.array([exponent])))
     return node.at_least(precision.for_amplification(abs(exponent)))
 
 
@@ -154,18 +166,18 @@ def polynomial(s: Node, coefficients: Any) -> Node:
         return constant(constants[0])
     if len(constants.value) == 2:
         return affine(s, constants[1], constants[0])
-    return Operation(Op.POLYNOMIAL, (s,), constants=constants)
+    return apply(Op.POLYNOMIAL, (s,), constants=constants)
 
 
 def exp_mixture(s: Node, weights: np.ndarray, rates: np.ndarray) -> Node:
     """The weighted mean of exp(-rates[i] s), for s >= 0."""
     constants = Coefficient(np.column_stack([weights, rates]).ravel())
-    return Operation(Op.EXP_MIXTURE, (s,), constants=constants).at_least(precision.DOUBLE)
+    return apply(Op.EXP_MIXTURE, (s,), constants=constants).at_least(precision.DOUBLE)
 
 
 def piecewise(s: Node, rows: np.ndarray, low: float = -math.inf, high: float = math.inf) -> Operation:
     """The function of s >= 0 that a table's rows describe, kept between two bounds."""
-    return Operation(Op.PIECEWISE, (s,), low, high).but(constants=Coefficient(rows), precision=precision.DOUBLE)
+    return replace(apply(Op.PIECEWISE, (s,), low, high), constants=Coefficient(rows), precision=precision.DOUBLE)
 
 
 def subtract(s: Node, t: Node) -> Node:
@@ -173,25 +185,25 @@ def subtract(s: Node, t: Node) -> Node:
 
 
 def absolute(s: Node) -> Node:
-    return Operation(Op.ABS, (s,))
+    return apply(Op.ABS, (s,))
 
 
 def minimum(s: Node, t: Node) -> Node:
-    return Operation(Op.MINIMUM, (s, t))
+    return apply(Op.MINIMUM, (s, t))
 
 
 def maximum(s: Node, t: Node) -> Node:
-    return Operation(Op.MAXIMUM, (s, t))
+    return apply(Op.MAXIMUM, (s, t))
 
 
 def less(s: Node, t: Node) -> Node:
     """1 where s < t, and 0 elsewhere."""
-    return Operation(Op.LESS, (s, t))
+    return apply(Op.LESS, (s, t))
 
 
 def same(s: Node, t: Node) -> Node:
     """1 where s = t, and 0 elsewhere."""
-    return Operation(Op.SAME, (s, t))
+    return apply(Op.SAME, (s, t))
 
 
 def sign(s: Node) -> Node:
@@ -202,21 +214,19 @@ def sign(s: Node) -> Node:
 def keep(condition: Node, s: Node) -> Node:
     """s where the condition is not 0, and elsewhere 0, even if s is NaN there."""
     known = _constant_of(condition)
-    return s if known is not None and known.value else Operation(Op.KEEP, (condition, s))
+    return s if known is not None and known.value else apply(Op.KEEP, (condition, s))
 
 
 def ratio(s: Node, t: Node) -> Node:
     """s / t, or 0 where t is 0."""
-    return keep(t, divide(s, t).but(is_singular=True))
+    return keep(t, divide(s, t).singular())
 
 
 def sine(s: Node, quarter_turns: int = 0) -> Node:
     """sin(s), or with one quarter turn cos(s)."""
-    return Operation(Op.SINE, (s,), quarter_turns)
+    return apply(Op.SINE, (s,), quarter_turns)
 
 
 def ufunc(function: np.ufunc, *operands: Node) -> Node:
     """NumPy's own function, bit for bit. It is slower than the operations above, and may be undefined anywhere."""
-    loop = Coefficient(np.frombuffer(float64_loop(function)))
-    node = Operation(Op.UFUNC, operands)
-    return node.but(ufunc=function, constants=loop, precision=precision.DOUBLE, is_singular=True)
+    return replace(apply(Op.UFUNC, operands), ufunc=function, precision=precision.DOUBLE, is_singular=True)

@@ -5,8 +5,6 @@ A plan runs in the widest type that any of its nodes asks for, and its result is
 
 import numpy as np
 
-from kcore._core.native import survey
-
 SINGLE, DOUBLE, EXTENDED = range(3)
 DTYPES = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.longdouble))
 OF_TYPE_CHARACTER = {"f": SINGLE, "d": DOUBLE, "g": EXTENDED}
@@ -28,8 +26,16 @@ def for_constant(value: float) -> int:
     return DOUBLE if 0 < size < 1e-30 else for_magnitude(size)
 
 
-def for_constants(values: np.ndarray) -> int:
-    largest, smallest = survey(values)
+def magnitudes(values: np.ndarray) -> tuple[float, float]:
+    """The largest and the smallest non-zero magnitude."""
+    sizes = np.abs(values)
+    return float(sizes.max(initial=0)), float(sizes.min(initial=np.inf, where=sizes > 0))
+
+
+def for_constants(values: np.ndarray | float) -> int:
+    if not isinstance(values, np.ndarray):
+        return for_constant(values)
+    largest, smallest = magnitudes(values)
     return max(for_constant(largest), for_constant(min(smallest, largest)))
 
 

@@ -5,10 +5,10 @@ right where the function has rounded to 0 or to 1.
 """
 
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from kcore._core.codes import Op
 from kcore._graph import ops, terms
+from kcore._graph.codes import Op
 from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
 from kcore._graph.nodes import DecreasingInDistance, Leaf, Node, Operation, Ordered, Split, running_order
@@ -33,6 +33,11 @@ class _Trend(NamedTuple):
 
     def never_negative(self) -> "_Trend":
         return self._replace(is_never_negative=True)
+
+
+def is_distance(node: Node) -> TypeGuard[Leaf]:
+    """Whether it is a leaf that a tree can search by."""
+    return isinstance(node, Leaf) and node.term in terms.DISTANCES
 
 
 def ranking(node: Node) -> Node:
@@ -61,7 +66,7 @@ def _trend(root: Node) -> _Trend:
             found = _trend(node.distance).times(-1).never_negative()
         elif isinstance(node, Split):
             own = _trend(node.definition)  # a search has a way with a plain distance in long double, but with no other
-            found = own if getattr(own.base, "term", None) in terms.DISTANCES else own._replace(base=node)
+            found = own if is_distance(own.base) else own._replace(base=node)
         elif isinstance(node, Ordered):
             found = _trend(node.keys).times(-1)
         trends[node] = found or _Trend(node, 1, _is_never_negative(node, [trends[each] for each in node.inputs]))
@@ -109,7 +114,7 @@ def _joint(s: _Trend, t: _Trend) -> _Trend | None:
     is_never_negative = s.is_never_negative and t.is_never_negative
     if not (s.direction and t.direction):
         return (s if s.direction else t)._replace(is_never_negative=is_never_negative)
-    is_same = getattr(s.base, "key", s.base) == getattr(t.base, "key", t.base)
+    is_same = s.base.key == t.base.key if isinstance(s.base, Leaf) and isinstance(t.base, Leaf) else s.base is t.base
     return _Trend(s.base, s.direction, is_never_negative) if is_same and s.direction == t.direction else None
 
 
@@ -129,7 +134,7 @@ def depth_of(root: Node) -> Node | None:
     depths: dict[Node, Node | None] = {}
     for node in running_order([root]):
         inner = [depth for source in node.inputs if (depth := depths[source])]
-        op, depths[node] = getattr(node, "op", None), None
+        op, depths[node] = node.op if isinstance(node, Operation) else None, None
         if isinstance(node, DecreasingInDistance):
             depths[node] = node.distance
         elif isinstance(node, Operation) and op in (Op.EXP, Op.DECAY):

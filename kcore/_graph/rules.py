@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.polynomial import polyder
 
-from kcore._core.codes import Op
 from kcore._graph import ops
+from kcore._graph.codes import Op
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node, Operation
 
-#: A variable, such as a node or a slot, and one part of the derivative with respect to it.
+#: What is differentiated in, such as a node or an index in theta, and one term of that derivative.
 Change = tuple[Any, Node]
 
 
-def to_slots(amount: Coefficient, adjoint: Node, change: Node) -> Iterator[Change]:
-    """The derivatives in the slots that `amount` depends on. `change` is the derivative in log(amount)."""
-    return ((slot, ops.multiply(adjoint, ops.affine(change, power))) for slot, power in amount.exponents)
+def in_theta(coefficient: Coefficient, adjoint: Node, partial: Node) -> Iterator[Change]:
+    """The derivatives in the entries of theta that a coefficient depends on, given the `partial` in its logarithm."""
+    return ((index, ops.multiply(adjoint, ops.affine(partial, power))) for index, power in coefficient.exponents)
 
 
 def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
     if node.op is Op.CONSTANT:
-        yield from to_slots(node.a, adjoint, ops.constant(node.a.value))
+        yield from in_theta(node.a, adjoint, ops.constant(node.a.detached))
         return
     s, t = node.inputs[0], node.inputs[-1]
     if node.op in (Op.MULTIPLY, Op.CLIP_PRODUCT):
@@ -37,22 +37,23 @@ def of_operation(node: Operation, adjoint: Node) -> Iterator[Change]:
         yield from _OF_TWO[node.op](adjoint, s, t)
     elif node.op in _OF_INPUT:
         yield s, _OF_INPUT[node.op](adjoint, node, s)
-        for n in range(len(node.constants.value) if node.constants is not None and node.constants.exponents else 0):
-            coefficient = node.constants[n]  # type: ignore[index]
-            yield from to_slots(coefficient, adjoint, ops.affine(ops.power(s, n), coefficient.value))
+        if node.constants is not None and node.constants.exponents:
+            for n in range(len(node.constants.value)):
+                coefficient = node.constants[n]
+                yield from in_theta(coefficient, adjoint, ops.affine(ops.power(s, n), coefficient.detached))
     else:
         adjoint = _OF_ARGUMENT[node.op](adjoint, node, s)
         for source, weight in zip(node.inputs, (node.a, node.b), strict=False):
-            yield source, ops.affine(adjoint, weight.value)
+            yield source, ops.affine(adjoint, weight.detached)
             if weight.exponents:
-                yield from to_slots(weight, adjoint, ops.affine(source, weight.value))
+                yield from in_theta(weight, adjoint, ops.affine(source, weight.detached))
         if len(node.inputs) == 1 and node.b.exponents:
-            yield from to_slots(node.b, adjoint, ops.constant(node.b.value))
+            yield from in_theta(node.b, adjoint, ops.constant(node.b.detached))
 
 
 def _of_whole_power(g: Node, y: Any, s: Node) -> Node:
     n = y.constants.value[0]
-    return ops.multiply(g, ops.affine(ops.power(ops.affine(s, y.a.value, y.b.value), n - 1), n))
+    return ops.multiply(g, ops.affine(ops.power(ops.affine(s, y.a.detached, y.b.detached), n - 1), n))
 
 
 def _of_power(g: Node, y: Node, s: Node, exponent: float) -> Node:
@@ -140,7 +141,7 @@ _OF_INPUT: dict[Op, Callable[[Node, Any, Node], Node]] = {
     Op.SINE: lambda g, y, s: ops.multiply(g, ops.affine(ops.sine(s), -1) if y.a.value else ops.sine(s, 1)),
     Op.CLIP: lambda g, y, s: g,
     Op.POWER: lambda g, y, s: _of_power(g, y, s, y.a.value),
-    Op.POLYNOMIAL: lambda g, y, s: ops.multiply(g, ops.polynomial(s, polyder(y.constants.value))),
+    Op.POLYNOMIAL: lambda g, y, s: ops.multiply(g, ops.polynomial(s, y.constants.map(polyder))),
     Op.EXP_MIXTURE: _of_mixture,
     Op.PIECEWISE: lambda g, y, s: ops.multiply(g, ops.over(ops.piecewise(s, y.slopes()), s)),
 }
@@ -150,8 +151,8 @@ _OF_ARGUMENT: dict[Op, Callable[[Node, Any, Node], Node]] = {
     Op.ADD: lambda g, y, s: g,
     Op.EXP: lambda g, y, s: ops.multiply(g, y),
     Op.DECAY: lambda g, y, s: ops.multiply(g, y),
-    Op.LOG1P: lambda g, y, s: ops.over(g, ops.affine(s, y.a.value, 1)),
-    Op.COSPI: lambda g, y, s: ops.multiply(g, ops.affine(ops.cospi(s, y.a.value, y.b.value + 0.5), math.pi)),
+    Op.LOG1P: lambda g, y, s: ops.over(g, ops.affine(s, y.a.detached, 1)),
+    Op.COSPI: lambda g, y, s: ops.multiply(g, ops.affine(ops.cospi(s, y.a.detached, y.b.value + 0.5), math.pi)),
     Op.RAMP: lambda g, y, s: ops.affine(ops.multiply(g, ops.is_positive(y)), -1),
     Op.COMPLEMENT: lambda g, y, s: ops.affine(g, -1),
     Op.WHOLE_POWER: _of_whole_power,

@@ -11,38 +11,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._core.codes import Fold, Source
 from kcore._graph import ops
 from kcore._graph.bytecode import Cell, Weight
+from kcore._graph.codes import Fold, Source
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Block, CustomGradient, Leaf, Node, Operation, running_order
 from kcore._graph.pullbacks import NoDerivative, is_fixed
-from kcore._graph.rules import Change, of_operation, to_slots
+from kcore._graph.rules import Change, in_theta, of_operation
 from kcore._graph.terms import DOT
 
-_SPLIT_FEATURES = 8  # the core adds up shares a whole vector of features at a time
+_SPLIT_FEATURES = 8  # the core adds up summands a whole vector of features at a time
 _ROUNDING = 2e-15
 
 
 class ByFeature(NamedTuple):
-    """The target of a Change in many slots. Each slot's derivative is the Change's node times one feature's share."""
+    """The derivatives in one weight for each feature: the adjoint times that feature's summand."""
 
     leaf: Leaf
-    slots: np.ndarray
+    indices: np.ndarray
 
 
 class InPoints(NamedTuple):
-    """The target of a Change in one channel of a side's points. The derivative is its node times the slope's share."""
+    """One term of dK/dX: the adjoint times a feature's partial derivative, which is the summand of `slope`."""
 
     slope: Interpreted
     side: Source
     channel: int
 
 
-def derivatives(root: Node, slots: range) -> list[Node]:
+def derivatives(root: Node, indices: range) -> list[Node]:
     totals = summed(sweep(root, ops.constant(1)))
-    return [totals.get(slot) or ops.constant(0) for slot in slots]
+    return [totals.get(index) or ops.constant(0) for index in indices]
 
 
 def summed(changes: Iterable[Change]) -> dict[Any, Node]:
@@ -69,7 +69,7 @@ def sweep(root: Node, seed: Node, may_split: bool = False, moving: Collection[So
             if node in singular and change is not adjoint:  # where the node's value is unused, so is its slope
                 change = ops.keep(adjoint, change)
             if isinstance(target, InPoints) and node in singular:
-                yield target._replace(slope=target.slope.but(is_singular=True)), change
+                yield target._replace(slope=target.slope.singular()), change
             elif not isinstance(target, Node):
                 yield target, change
             elif target not in node.inputs:  # a separate graph; a definition would count the points' part twice
@@ -93,15 +93,11 @@ def _add_or_cancel(s: Node, t: Node) -> Node:
 
 
 def _follows_theta(node: Node) -> bool:
-    if isinstance(node, Operation):
-        return bool(node.a.exponents or node.b.exponents or (node.constants is not None and node.constants.exponents))
-    if isinstance(node, Interpreted):
-        return any(map(_follows_theta, node.parts))
+    if isinstance(node, Operation | Interpreted | Weight):
+        return any(each.exponents for each in node.coefficients())
     if isinstance(node, Leaf):
-        return bool(node.vectors.changes or (node.weights is not None and node.weights.exponents))
-    if isinstance(node, Weight):
-        return bool(node.amount.exponents)
-    return bool(node.changes) if isinstance(node, Block) else isinstance(node, CustomGradient)
+        return bool(node.vectors.derivatives or (node.weights is not None and node.weights.exponents))
+    return bool(node.derivatives) if isinstance(node, Block) else isinstance(node, CustomGradient)
 
 
 def _moves(node: Node, moving: Collection[Source]) -> bool:
@@ -115,63 +111,69 @@ def _moving_sides(leaf: Leaf, moving: Collection[Source]) -> list[Source]:
 
 
 def _pulled_back(node: Node, adjoint: Node, may_split: bool, moving: Collection[Source]) -> Iterator[Change]:
-    """What the node passes on to its inputs, its definition, its own slots and its points."""
+    """What the node passes on to its inputs, its definition, theta and its points."""
     if isinstance(node, Operation):
         yield from of_operation(node, adjoint)
     elif isinstance(node, Cell | Weight):
-        yield (node.source, node.index) if isinstance(node, Cell) else node.amount, adjoint
+        yield (node.source, node.index) if isinstance(node, Cell) else node.coefficient, adjoint
     elif isinstance(node, Interpreted):
-        yield from _through_share(node, node, adjoint, _moving_sides(node, moving))
+        yield from _through_summand(node, node, adjoint, _moving_sides(node, moving))
     elif isinstance(node, Leaf):
-        yield from _in_theta(node, adjoint, may_split)
+        yield from _in_weights(node, adjoint, may_split)
         yield from _in_points(node, adjoint, _moving_sides(node, moving))
     elif isinstance(node, Block):
-        if moving and (node.reads or not node.changes):
+        if moving and (node.reads or not node.derivatives):
             raise NoDerivative
-        yield from ((target, ops.multiply(adjoint, change)) for target, change in node.changes)
+        yield from ((target, ops.multiply(adjoint, change)) for target, change in node.derivatives)
     else:
         yield node.inputs[0], adjoint
         if isinstance(node, CustomGradient):
             yield node.definition, adjoint
 
 
-def _in_theta(leaf: Leaf, adjoint: Node, may_split: bool) -> Iterator[Change]:
+def _in_weights(leaf: Leaf, adjoint: Node, may_split: bool) -> Iterator[Change]:
     term, vectors, weights = leaf.term, leaf.vectors, leaf.weights
-    for slot, change in vectors.changes:
+    for index, change in vectors.derivatives:
         assert term.with_points is not None
-        yield slot, ops.multiply(adjoint, term.with_points(ops, replace(vectors, changes=()), change))
+        yield index, ops.multiply(adjoint, term.with_points(ops, replace(vectors, derivatives=()), change))
     if weights is None or not weights.exponents:
         return
     features = range(vectors.n_features)
-    if term.share is not None:
-        shares = (term.share(ops, vectors.column(i), weights[i]) for i in features)
-        yield reduce(ops.multiply if term.reduction == "product" else ops.add, shares), adjoint
+    if term.summand is not None:
+        summands = (term.summand(ops, vectors.column(i), weights[i]) for i in features)
+        yield reduce(ops.multiply if term.reduction == "product" else ops.add, summands), adjoint
     elif term.partial is not None:
         for i in [None] if weights.is_scalar else features:
-            yield from to_slots(weights if i is None else weights[i], adjoint, term.partial(ops, leaf, i))
+            yield from in_theta(weights if i is None else weights[i], adjoint, term.partial(ops, leaf, i))
     else:
         assert term.degree is not None
-        for slots, power in weights.exponents:
+        for indices, power in weights.exponents:
             scaled = ops.affine(adjoint, power * term.degree)
-            if isinstance(slots, int):
-                yield slots, ops.multiply(scaled, leaf)
+            if isinstance(indices, int):
+                yield indices, ops.multiply(scaled, leaf)
             elif may_split and term.splits and not vectors.is_sparse and len(features) >= _SPLIT_FEATURES:
-                yield ByFeature(leaf, slots), scaled
+                yield ByFeature(leaf, indices), scaled
             else:
-                yield from ((int(slots[i]), ops.multiply(scaled, _share(leaf, i))) for i in features if slots[i] >= 0)
+                yield from (
+                    (int(indices[i]), ops.multiply(scaled, _summand(leaf, i))) for i in features if indices[i] >= 0
+                )
 
 
-def _share(leaf: Leaf, feature: int) -> Leaf:
-    assert leaf.numbers is not None
-    share = leaf.vectors.column(feature).leaf(leaf.term, leaf.numbers[feature], leaf.parameter)
-    return share.keep_small_values() if leaf.keeps_small_values else share
+def _summand(leaf: Leaf, feature: int) -> Leaf:
+    assert leaf.per_feature is not None
+    summand = leaf.vectors.column(feature).leaf(leaf.term, leaf.per_feature.map(_one_of, feature), leaf.parameter)
+    return summand.keep_small_values() if leaf.keeps_small_values else summand
+
+
+def _one_of(weights: np.ndarray, feature: int) -> np.ndarray:
+    return weights[feature : feature + 1]
 
 
 def _in_points(leaf: Leaf, adjoint: Node, sides: list[Source]) -> Iterator[Change]:
     if not sides:
         return
     if leaf.term.formula is not None:
-        yield from _through_share(Interpreted.of(leaf), leaf, adjoint, sides)
+        yield from _through_summand(Interpreted.like(leaf), leaf, adjoint, sides)
     elif leaf.term.slope is not None:
         for i in range(leaf.vectors.n_features):
             slope = ops.multiply(adjoint, leaf.term.slope(ops, leaf, i))
@@ -180,17 +182,17 @@ def _in_points(leaf: Leaf, adjoint: Node, sides: list[Source]) -> Iterator[Chang
         raise NoDerivative
 
 
-def _through_share(leaf: Interpreted, value: Node, adjoint: Node, sides: list[Source]) -> Iterator[Change]:
+def _through_summand(leaf: Interpreted, value: Node, adjoint: Node, sides: list[Source]) -> Iterator[Change]:
     """The same sweep, on the graph of a term. `value` is a node with the leaf's values."""
     for factor, seed, more_inputs in _as_sums(leaf, value):
         g = ops.multiply(adjoint, factor)
-        for target, slope in summed(sweep(leaf.share, seed, moving=[*sides, Source.INPUT])).items():
-            total = leaf.with_share(slope, more_inputs=more_inputs)
+        for target, slope in summed(sweep(leaf.summand, seed, moving=[*sides, Source.INPUT])).items():
+            total = leaf.with_summand(slope, more_inputs=more_inputs)
             if isinstance(target, int):
                 yield target, ops.multiply(g, total)
             elif isinstance(target, Coefficient):
                 for i in range(leaf.n_features):
-                    yield from to_slots(target[i], g, ops.affine(total.on_feature(i), target[i].value))
+                    yield from in_theta(target[i], g, ops.affine(total.on_feature(i), target[i].detached))
             elif target[0] is Source.INPUT:
                 yield leaf.inputs[target[1]], ops.multiply(g, total)
             else:
@@ -198,21 +200,21 @@ def _through_share(leaf: Interpreted, value: Node, adjoint: Node, sides: list[So
 
 
 def _as_sums(leaf: Interpreted, value: Node) -> list[tuple[Node, Node, tuple[Node, ...]]]:
-    """Write the derivative of a leaf's fold as weighted sums, over the features, of the shares' derivatives.
+    """Write the derivative of a leaf's fold as weighted sums, over the features, of the summands' derivatives.
 
     For each sum, returns its factor for the pair, its factor for each feature, and any inputs that the latter needs
     beyond the leaf's own.
     """
-    share, zero, one = leaf.share, ops.constant(0), ops.constant(1)
+    summand, zero, one = leaf.summand, ops.constant(0), ops.constant(1)
     if leaf.fold in (Fold.SUM, Fold.PAIRWISE):
         return [(one, one, ())]
     if leaf.fold is Fold.GREATEST:  # features that tie count equally
-        is_greatest = ops.same(share, leaf.next_input)
-        return [(ops.divide(one, leaf.with_share(is_greatest, more_inputs=[value])), is_greatest, (value,))]
-    # The product of the other features is the whole product over this one. If one share is 0, only it has a slope.
-    is_zero = ops.same(share, zero)
-    n_zeros, rest = leaf.with_share(is_zero), leaf.with_share(ops.add(share, is_zero), Fold.PRODUCT)
+        is_greatest = ops.same(summand, leaf.next_input)
+        return [(ops.divide(one, leaf.with_summand(is_greatest, more_inputs=[value])), is_greatest, (value,))]
+    # The product of the other features is the whole product over this one. If one summand is 0, only it has a slope.
+    is_zero = ops.same(summand, zero)
+    n_zeros, rest = leaf.with_summand(is_zero), leaf.with_summand(ops.add(summand, is_zero), Fold.PRODUCT)
     return [
-        (ops.keep(ops.same(n_zeros, zero), rest), ops.ratio(one, share), ()),
+        (ops.keep(ops.same(n_zeros, zero), rest), ops.ratio(one, summand), ()),
         (ops.keep(ops.same(n_zeros, one), rest), is_zero, ()),
     ]

@@ -37,28 +37,28 @@ class Term:
     thin_from: int = 0
 
     # The derivative in the weights is given by one of these three.
-    #: Each feature's share is proportional to this power of its weight.
+    #: Each feature's summand is proportional to this power of its weight.
     degree: int | None = None
-    #: `share(ops, feature, w)` is one feature's share, from simpler terms on that feature alone.
-    share: Callable[[Any, Any, Any], Any] | None = None
+    #: `summand(ops, feature, w)` is one feature's summand, from simpler terms on that feature alone.
+    summand: Callable[[Any, Any, Any], Any] | None = None
     #: `partial(ops, leaf, i)` is the derivative in the logarithm of weight i, or for i = None of all at once.
     partial: Callable[[Any, Any, int | None], Any] | None = None
     #: `with_points(ops, vectors, change)` is the derivative in theta, for a term whose points can follow theta.
     with_points: Callable[[Any, Any, Any], Any] | None = None
 
     # The derivative in the points is given by one of these two, if there is one.
-    #: `formula(ops, x, y, w, p)` is one feature's share as a graph, which the reverse sweep differentiates.
+    #: `formula(ops, x, y, w, p)` is one feature's summand as a graph, which the reverse sweep differentiates.
     formula: Callable[[Any, Any, Any, Any, float], Any] | None = None
     #: `slope(ops, leaf, i)` is the derivative in the product of x and y on feature i, for a function of such products.
     slope: Callable[[Any, Any, int], Any] | None = None
 
     @property
     def splits(self) -> bool:
-        """Whether the core can add up each feature's share by itself, which is all that a gradient of a loss needs."""
+        """Whether the core can add up each feature's summand by itself, which is all that a gradient of a loss needs."""
         return self.degree is not None and self.reduction in ("sum", "fractions")
 
 
-def _gap(ops: Any, x: Any, y: Any) -> Any:
+def _distance(ops: Any, x: Any, y: Any) -> Any:
     return ops.absolute(ops.subtract(x, y))
 
 
@@ -67,19 +67,24 @@ def _square(ops: Any, x: Any, y: Any) -> Any:
 
 
 def _hinge(ops: Any, x: Any, y: Any, w: Any) -> Any:
-    rest = ops.affine(ops.multiply(w, _gap(ops, x, y)), -1, 1)
+    rest = ops.affine(ops.multiply(w, _distance(ops, x, y)), -1, 1)
     return ops.keep(ops.less(ops.constant(0), rest), rest)
 
 
 def _relative(ops: Any, x: Any, y: Any, w: Any, p: float) -> Any:
-    return ops.multiply(w, ops.ratio(_gap(ops, x, y), ops.add(ops.absolute(x), ops.absolute(y))))
+    return ops.multiply(w, ops.ratio(_distance(ops, x, y), ops.add(ops.absolute(x), ops.absolute(y))))
+
+
+def _without(weights: Any, index: int) -> Any:
+    others = weights.copy()
+    others[index] = 0
+    return others
 
 
 def _subsets_slope(ops: Any, leaf: Any, index: int) -> Any:
-    others = leaf.numbers.copy()
-    others[index] = 0
+    others = leaf.per_feature.map(_without, index)
     lower = leaf.vectors.leaf(ELEMENTARY, others, leaf.parameter - 1) if leaf.parameter else ops.constant(0)
-    return ops.affine(lower, leaf.numbers[index])
+    return ops.affine(lower, leaf.per_feature[index])
 
 
 def _subsets_with(ops: Any, leaf: Any, index: int | None) -> Any:
@@ -134,7 +139,7 @@ ABSOLUTE = Term(
     takes_sparse=True,
     thin_from=16,
     degree=1,
-    formula=lambda ops, x, y, w, p: ops.multiply(w, _gap(ops, x, y)),
+    formula=lambda ops, x, y, w, p: ops.multiply(w, _distance(ops, x, y)),
 )
 # sum w |D|^p
 POWERED = Term(
@@ -144,7 +149,7 @@ POWERED = Term(
     cost=2,
     float32_features=0,
     degree=1,
-    formula=lambda ops, x, y, w, p: ops.multiply(w, ops.power(_gap(ops, x, y), p)),
+    formula=lambda ops, x, y, w, p: ops.multiply(w, ops.power(_distance(ops, x, y), p)),
 )
 # sum exp(-w D^2)
 GAUSSIAN = Term(
@@ -152,7 +157,7 @@ GAUSSIAN = Term(
     "exponentials",
     weights=1,
     cost=0.7,
-    share=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w),
+    summand=lambda ops, x, w: ops.exp(x.leaf(SQUARED), -w),
     formula=lambda ops, x, y, w, p: ops.decay(ops.multiply(w, _square(ops, x, y)), 1),
 )
 # sum w min(|D|, v), with a second weight v. The derivatives are for v = 1 / w.
@@ -161,7 +166,7 @@ CAPPED = Term(
     "sum",
     weights=2,
     is_light=True,
-    share=lambda ops, x, w: ops.affine(ops.ramp(x.leaf(ABSOLUTE, 1.0), w), -1, 1),
+    summand=lambda ops, x, w: ops.affine(ops.ramp(x.leaf(ABSOLUTE, 1.0), w), -1, 1),
     formula=lambda ops, x, y, w, p: ops.affine(_hinge(ops, x, y, w), -1, 1),
 )
 # sum w [x = y]
@@ -190,7 +195,7 @@ HINGE_PRODUCT = Term(
     "product",
     1,
     float32_features=32,
-    share=lambda ops, x, w: ops.ramp(x.leaf(ABSOLUTE, 1.0), w),
+    summand=lambda ops, x, w: ops.ramp(x.leaf(ABSOLUTE, 1.0), w),
     formula=lambda ops, x, y, w, p: _hinge(ops, x, y, w),
 )
 # product cos(pi w D)
@@ -200,7 +205,7 @@ COSINE_PRODUCT = Term(
     1,
     0.7,
     float32_features=32,
-    share=lambda ops, x, w: ops.cospi(x.leaf(ABSOLUTE, 1.0), w),
+    summand=lambda ops, x, w: ops.cospi(x.leaf(ABSOLUTE, 1.0), w),
     formula=lambda ops, x, y, w, p: ops.cospi(ops.multiply(w, ops.subtract(x, y))),
 )
 # product 1 + w x y
@@ -209,7 +214,7 @@ SUBSETS = Term(
     "product",
     1,
     float32_features=32,
-    share=lambda ops, x, w: ops.affine(x.leaf(DOT), w, 1),
+    summand=lambda ops, x, w: ops.affine(x.leaf(DOT), w, 1),
     formula=lambda ops, x, y, w, p: ops.affine(ops.multiply(w, ops.multiply(x, y)), 1, 1),
 )
 # the part of SUBSETS of degree p

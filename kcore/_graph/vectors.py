@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._graph import ops
+from kcore._graph import ops, precision
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Leaf, Node
@@ -16,7 +16,7 @@ from kcore._graph.terms import DOT, SCALED, SQUARED, Term
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    #: Each side's encoding. In a formula that a Decision gives, these may be the Points themselves.
+    #: Each side's encoding. In a Deferred formula, these may be the Points themselves.
     x: Any
     y: Any
     n_features: int = 1
@@ -24,25 +24,28 @@ class Vectors:
     is_single: bool = False
     #: Whether the graph will be differentiated in the points.
     are_moving: bool = False
-    #: For points that depend on theta: each slot, with the points' derivative in it.
-    changes: tuple[tuple[int, "Vectors"], ...] = ()
+    #: For points that depend on theta: each index in theta, with the points' derivative in it.
+    derivatives: tuple[tuple[int, "Vectors"], ...] = ()
 
     def leaf(self, term: Term, weights: Any = None, parameter: float = 0.0, second_weights: Any = None) -> Leaf:
-        """Weights are an Coefficient, a number, or one for each feature."""
+        """Weights are a Coefficient, a number, or one for each feature."""
         if weights is None:
-            return Leaf(term, self, None, None, float(parameter))
+            return Leaf(term, self, parameter=float(parameter))
         weights = Coefficient.of(weights)
-        numbers = np.full(self.n_features, weights.value, np.float64)
-        if second_weights is not None:
-            numbers = np.append(numbers, np.full(self.n_features, second_weights))
-        return Leaf(term, self, weights, numbers, float(parameter))
+        per_feature = weights.detached
+        if second_weights is not None or np.shape(weights.value) != (self.n_features,):
+            per_feature = weights.map(_per_feature, second_weights, self.n_features)
+        level = precision.for_constants(weights.value if second_weights is None else per_feature.value)
+        return Leaf(term, self, weights, per_feature, float(parameter), precision=level)
 
     def inner_product(self) -> Leaf:
-        return self.leaf(DOT).but(has_origin=True)
+        return Leaf(DOT, self, has_origin=True)
 
     def distance(self, term: Term, weights: Any = None, sensitivity: float = 1.0) -> Leaf:
         """A SQUARED, SCALED or ABSOLUTE leaf t, for a profile f with |t f'(t)| <= sensitivity max(1, |f(t)|)."""
-        return self.leaf(term, weights).but(sensitivity=sensitivity)
+        leaf = self.leaf(term, weights)
+        leaf.sensitivity = sensitivity
+        return leaf
 
     def squared_distance(self, scale: Coefficient, sensitivity: float = 1.0) -> tuple[Leaf, Coefficient]:
         """A leaf t and a factor c with c sqrt(t) = |scale (x - y)|. All scalar scales share one leaf."""
@@ -55,11 +58,11 @@ class Vectors:
         squared, factor = self.squared_distance(scale)
         return ops.affine(ops.sqrt(squared), factor)
 
-    def through(self, function: Callable[..., Any], *arguments: Any, changes: Any = (), **form: Any) -> "Vectors":
+    def through(self, function: Callable[..., Any], *arguments: Any, derivatives: Any = (), **form: Any) -> "Vectors":
         """Apply `function(value, *arguments)` to each side. `form` has new values for the fields that this changes."""
         x = Encoding(function, self.x, *arguments)
         y = x if self.y is self.x else Encoding(function, self.y, *arguments)
-        return replace(self, x=x, y=y, changes=changes, **form)
+        return replace(self, x=x, y=y, derivatives=derivatives, **form)
 
     def encoded(self, function: Callable[..., Any], *arguments: Any, **form: Any) -> "Vectors":
         """Like `through`, for a function from one array of rows to another."""
@@ -74,6 +77,11 @@ class Vectors:
 
     def with_right(self, other: "Vectors") -> "Vectors":
         return replace(self, y=other.y)
+
+
+def _per_feature(weights: Any, second_weights: Any, n_features: int) -> np.ndarray:
+    first = np.full(n_features, weights, np.float64)
+    return first if second_weights is None else np.append(first, np.full(n_features, second_weights))
 
 
 def _pull_mapped(adjoint: np.ndarray, points: Any, function: Callable[..., Any], *arguments: Any) -> np.ndarray:

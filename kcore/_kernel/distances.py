@@ -4,71 +4,76 @@ For inner products, that formula loses digits to cancellation far from the origi
 builds a stable form from those of its parts, in `_squared_distance`. Other kernels use the formula as it stands.
 """
 
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Leaf, Node, Ordered
+from kcore._graph.nodes import Leaf, Node, Ordered
+from kcore._graph.pending import Deferred
 from kcore._graph.terms import DOT, PLUS
 from kcore._kernel import sides
+from kcore._kernel.definition import Definition
 from kcore._kernel.inputs import Inputs
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair, Side
 
 
-def distances(kernel: Any, inputs: Inputs) -> list[Node]:
+def distances(kernel: Definition, inputs: Inputs) -> list[Node]:
     """The `Purpose` behind `Kernel.distance`."""
     if square := own_squared_distance(kernel, inputs):
         return [ops.sqrt(square)]
     (value,) = in_one_order(kernel, inputs)
-    own = sides.numbers(sides.diagonals(_graphs_alone(kernel, inputs)))
+    own = sides.numbers(sides.diagonals(_gram_graphs(kernel, inputs)))
     return [ops.sqrt(ops.add(own.leaf(PLUS), value, 1, -2))]
 
 
-def in_one_order(kernel: Any, inputs: Inputs) -> list[Node]:
+def in_one_order(kernel: Definition, inputs: Inputs) -> list[Node]:
     """The kernel's values, with dot products always summed in one order.
 
     Equal rows are at distance 0 only if the matrix and its diagonal round their dot products alike.
     """
 
     def packed(node: Node) -> Node | None:
-        return node.but(is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
+        return replace(node, is_always_packed=True) if isinstance(node, Leaf) and node.term is DOT else None
 
     return Graph([inputs.node(kernel)]).rewritten(packed).outputs
 
 
-def _graphs_alone(kernel: Any, inputs: Inputs) -> tuple[Graph, Graph]:
-    return sides.graphs_alone(inputs, partial(in_one_order, kernel))
+def _gram_graphs(kernel: Definition, inputs: Inputs) -> tuple[Graph, Graph]:
+    return sides.gram_graphs(inputs, partial(in_one_order, kernel))
 
 
-def squared_distance(kernel: Any, inputs: Inputs) -> Node:
+def squared_distance(kernel: Definition, inputs: Inputs) -> Node:
     return own_squared_distance(kernel, inputs) or _from_diagonals(kernel, inputs)
 
 
-def own_squared_distance(kernel: Any, inputs: Inputs) -> Node | None:
+def own_squared_distance(kernel: Definition, inputs: Inputs) -> Node | None:
     return inputs.once(("squared distance", id(kernel)), lambda: (kernel._squared_distance(inputs), kernel))[0]
 
 
-def _from_diagonals(kernel: Any, inputs: Inputs) -> Node:
+def _from_diagonals(kernel: Definition, inputs: Inputs) -> Node:
     """The squared distance by the plain formula. If k(y, y) is constant, rows can be ranked by k(x, y) alone."""
-    (value,), graphs = in_one_order(kernel, inputs), _graphs_alone(kernel, inputs)
+    (value,), graphs = in_one_order(kernel, inputs), _gram_graphs(kernel, inputs)
     tables = sides.diagonals(graphs)
     if kernel._traits(None).is_stationary:
         levels = tuple(Encoding(_first_value, SIDE, graph) for graph in graphs)
     else:
         levels = tuple(Encoding(_common_value, table) for table in tables)
 
-    def decide(pair: Pair, x: float | None, y: float | None, settled: Node) -> Node:
-        if x is None or y is None:
-            square = ops.add(sides.numbers(tables).leaf(PLUS), settled, 1, -2)
-            return square if y is None else Ordered(square, settled)
-        return ops.add(settled, ops.constant(x / 2 + y / 2), -2, 2)
+    return Deferred(value, partial(_from_levels, tables), levels)
 
-    return Decision(decide, value, levels)
+
+def _from_levels(tables: tuple[Encoding, ...], pair: Pair, x: float | None, y: float | None, value: Node) -> Node:
+    """x and y are each side's k(x, x), or None if that differs between its rows."""
+    if x is None or y is None:
+        square = ops.add(sides.numbers(tables).leaf(PLUS), value, 1, -2)
+        return square if y is None else Ordered(square, value)
+    return ops.add(value, ops.constant(x / 2 + y / 2), -2, 2)
 
 
 def _first_value(side: Side, graph: Graph) -> float | None:
@@ -96,16 +101,16 @@ class DistanceParts(NamedTuple):
     difference: Node
 
     @classmethod
-    def of(cls, kernel: Any, inputs: Inputs) -> "DistanceParts":
+    def of(cls, kernel: Definition, inputs: Inputs) -> "DistanceParts":
         value = inputs.node(kernel)
         if isinstance(value, Leaf) and value.has_origin and not value.vectors.is_sparse:
             x, y = (Encoding(_squares_beyond_first, own, of_lead(value.reads[0])) for own in value.reads)
         else:
-            x, y = sides.diagonals(_graphs_alone(kernel, inputs))
+            x, y = sides.diagonals(_gram_graphs(kernel, inputs))
         return cls(value, squared_distance(kernel, inputs), sides.numbers([x, Encoding(np.negative, y)]).leaf(PLUS))
 
     def affine(self, scale: float, shift: float) -> "DistanceParts":
-        return DistanceParts(ops.affine(self.value, scale, shift), *(ops.affine(gap, scale) for gap in self[1:]))
+        return DistanceParts(ops.affine(self.value, scale, shift), *(ops.affine(each, scale) for each in self[1:]))
 
     def times(self, other: "DistanceParts") -> "DistanceParts":
         """Derived from k(x, x) = value + (squared_distance + difference) / 2. For k(y, y), subtract `difference`."""

@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.coefficients import Coefficient
-from kcore._graph.encodings import SAMPLE, Encoding, of_lead
+from kcore._graph.coefficients import Coefficient, Guards
+from kcore._graph.encodings import SAMPLE, SIDE, Encoding, of_lead
 from kcore._graph.nodes import Node
-from kcore._graph.pullbacks import pulled_back_by, unchanged
+from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
+from kcore._kernel.definition import Definition
 from kcore._machine import require_memory
-from kcore._prepare.columns import labels_for, mistaken_for_labels, on_labels, resolve, select
+from kcore._prepare.columns import Selection, labels_for, mistaken_for_labels, on_labels, resolve, select
 from kcore._prepare.long_integers import EXACT_LIMIT, rounding_errors
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair
+from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import Support
 
 T = TypeVar("T")
@@ -27,23 +28,22 @@ T = TypeVar("T")
 Question = Callable[[Pair], Any]
 
 
+@dataclass
 class Compilation:
     """The state that a kernel's parts share while it compiles. The graph serves any call with the same `answers`."""
 
-    def __init__(
-        self,
-        pair: Pair,
-        slots: Mapping[tuple[int, str], Any],
-        stays_single: bool,
-        keeps_fits: bool = False,
-        with_points: bool = False,
-    ) -> None:
-        self.pair, self.slots, self.stays_single = pair, slots, stays_single
-        #: For a fit: whether the parts that are fitted already stay as they are.
-        self.keeps_fits = keeps_fits
-        #: Whether the graph will be differentiated in the points.
-        self.with_points = with_points
+    pair: Pair
+    stays_single: bool = True
+    #: For a graph that follows theta: the result of `Learnable._theta_indices`.
+    theta_indices: Mapping[tuple[int, str], Any] = field(default_factory=dict)
+    #: For a fit: whether the parts that are fitted already stay as they are.
+    keeps_fits: bool = False
+    #: Whether the graph will be differentiated in the points.
+    with_points: bool = False
+
+    def __post_init__(self) -> None:
         self.answers: list[tuple[Question, Any]] = []
+        self.guards: Guards = {}
         #: Holds True if some part read its input as float32, and False if some part read it as float64.
         self.reads: set[bool] = set()
         #: The most features that any vector kernel has met.
@@ -70,7 +70,7 @@ class Inputs:
     #: Whether only the differences between rows matter, so that long integers can be read about an origin.
     _is_stationary: bool = False
 
-    def seen_by(self, kernel: Any) -> "Inputs":
+    def seen_by(self, kernel: Definition) -> "Inputs":
         """These inputs as one kernel reads them, with the columns of tables in the order of its fit."""
         inputs, order = self, kernel._column_order
         if order is not None and self.ask(lambda x, y: any(each.labels not in (None, list(order)) for each in (x, y))):
@@ -79,28 +79,37 @@ class Inputs:
         is_stationary = not kernel._parts() and kernel._traits(None).is_stationary
         return inputs if is_stationary == self._is_stationary else replace(inputs, _is_stationary=is_stationary)
 
-    def node(self, kernel: Any) -> Node:
+    def node(self, kernel: Definition) -> Node:
         """The kernel's graph on these inputs, built once. The memo holds the kernel so that its id isn't reused."""
 
-        def build() -> tuple[Node, Any]:
+        def build() -> tuple[Node, Definition]:
             own = self.seen_by(kernel)
             self.compilation.parts.setdefault(id(kernel), own.x)
             return kernel._build(own), kernel
 
         return self.once(id(kernel), build)[0]
 
-    def support(self, kernel: Any, threshold: float) -> Support | None:
+    def support(self, kernel: Definition, threshold: float) -> Support | None:
         """A set of pairs outside which |k| <= threshold, or None if none is known."""
         return kernel._support(self.seen_by(kernel), threshold)
 
-    def coefficient(self, kernel: Any, name: str, value: Any = None) -> Coefficient:
-        """A parameter, or `value` in its place, with its positions in theta if the graph is for a gradient."""
-        slots = self.compilation.slots.get((id(kernel), name))
-        return Coefficient(getattr(kernel, name) if value is None else value, () if slots is None else ((slots, 1),))
+    def coefficient(self, kernel: Definition, name: str, value: Any = None) -> Coefficient:
+        """A parameter, or `value` in its place. It follows theta if the graph does."""
+        value = getattr(kernel, name) if value is None else value
+        indices = self.compilation.theta_indices.get((id(kernel), name))
+        return Coefficient(value) if indices is None else Coefficient.learned(value, indices, self.compilation.guards)
 
-    def theta_indices(self, kernel: Any) -> range:
+    def theta_indices(self, kernel: Definition) -> range:
         """The positions in theta of the parameters of the kernel and its parts."""
-        return self.compilation.slots.get((id(kernel), ""), range(0))
+        return self.compilation.theta_indices.get((id(kernel), ""), range(0))
+
+    def pin(self, kernel: Definition) -> None:
+        """Say that the graph depends on the values of the kernel's and its parts' parameters, beyond `coefficient`.
+
+        It is then compiled again whenever one of them changes.
+        """
+        if indices := self.theta_indices(kernel):
+            Coefficient.learned(kernel._learned_values(), np.array(indices), self.compilation.guards).pinned()
 
     def ask(self, question: Callable[[Sample, Sample], T]) -> T:
         """A fact about the two Samples' form, on which the graph may depend. The function must hold no data."""
@@ -131,7 +140,7 @@ class Inputs:
         """Whether k(x, y) may be taken for k(y, x)."""
         return self.is_square or self._is_square is False
 
-    def keeps_fit_of(self, kernel: Any) -> bool:
+    def keeps_fit_of(self, kernel: Definition) -> bool:
         return self.compilation.keeps_fits and kernel._fitted is not None
 
     def vectors(self, as_given: bool = False) -> Vectors:
@@ -172,12 +181,12 @@ class Inputs:
         """Inputs that a kernel derives from the same rows, to pass to one of its parts."""
         return replace(self, x=x, y=y, _is_made=True)
 
-    def alone(self) -> tuple["Inputs", "Inputs"]:
+    def grams(self) -> tuple["Inputs", "Inputs"]:
         """The inputs for X against itself, and those for Y against itself."""
         left, right = (replace(self, x=own, y=own, is_one_sample=True, _is_square=True) for own in (self.x, self.y))
         return left, right
 
-    def apart(self) -> "Inputs":
+    def without_noise(self) -> "Inputs":
         """The inputs for a graph that will compare these rows with different ones."""
         return replace(self, is_one_sample=False, _is_square=False)
 
@@ -207,6 +216,31 @@ class Inputs:
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
         return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, is_shifted
+
+
+@fixed
+def _row_numbers(side: Side) -> Points:
+    n_rows = len(side.sample)
+    return Points(np.arange(n_rows, dtype=np.float32 if n_rows <= 2**24 else np.float64)[:, None])
+
+
+ROW_NUMBERS = Encoding(_row_numbers, SIDE)
+
+
+def inputs_on(side: Side, keeps_fits: bool = False) -> Inputs:
+    """The inputs for code that reads a single argument's data directly, such as a fit or a feature map."""
+    return Inputs(Compilation(Pair(side, side, is_one_sample=True), keeps_fits=keeps_fits), is_one_sample=True)
+
+
+def picks_of(points: Encoding) -> list[Selection] | None:
+    """If these are an argument's own numbers, the selections that lead to their columns; otherwise None."""
+    if points.function is not _points:
+        return None
+    sample, selections = points.arguments[0].arguments[0], list[Selection]()
+    while sample.function is select:
+        sample, selection = sample.arguments
+        selections.insert(0, selection)
+    return selections if sample is SAMPLE else None
 
 
 def points_of(sample: Encoding) -> Encoding:
@@ -239,19 +273,7 @@ def _in_own_order(adjoint: np.ndarray, sample: Sample, lead: Sample) -> np.ndarr
     return on_labels(adjoint, lead.labels, sample.labels)
 
 
-@pulled_back_by(_in_own_order)
-def _matched(sample: Sample, lead: Sample) -> Sample:
-    """The sample with the leading side's columns."""
-    if sample is lead:
-        return lead
-    n_features = lead.floats().n_features
-    matched = sample if lead.labels is None else sample.ordered_as(lead.labels, lead.name)
-    if matched.floats().n_features != n_features:
-        raise ValueError(
-            f"{lead.name} has {n_features} features (columns) but {sample.name} has {matched.width}; "
-            "pass the same ones in both"
-        )
-    return matched
+_matched = pulled_back_by(_in_own_order)(Sample.matched_to)
 
 
 def _from_fitted_order(adjoint: np.ndarray, sample: Sample, order: tuple[Hashable, ...], is_needed: bool) -> np.ndarray:

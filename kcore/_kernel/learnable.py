@@ -10,7 +10,7 @@ from kcore._kernel.parameters import POSITIVE, Number, check_number
 from kcore._kernel.parametrized import Parametrized
 from kcore._warnings import warn
 
-Reads = Literal["objects", "vectors", "nothing"]
+Reads = Literal["objects", "vectors", "either", "nothing"]
 DEFAULT_BOUNDS = (1e-10, 1e10)
 
 
@@ -57,14 +57,14 @@ class Learnable(Parametrized):
         return (parameter.numbers(value) > 0).nonzero()[0]
 
     def _own_theta(self) -> Iterator[tuple[str, np.ndarray]]:
-        """This kernel's own share of theta, which comes before its parts'."""
+        """This kernel's own part of theta, which comes before its parts'."""
         for name in self._all_parameters():
             if len(free := self._free(name)):
                 yield name, free
 
-    def _slots(self) -> dict[tuple[int, str], Any]:
+    def _theta_indices(self) -> dict[tuple[int, str], Any]:
         """Positions in theta, by a kernel's id and a parameter's name. The name "" gives the kernel's whole range."""
-        slots: dict[tuple[int, str], Any] = {}
+        indices: dict[tuple[int, str], Any] = {}
 
         def number(kernel: Learnable, start: int) -> int:
             stop = start
@@ -72,14 +72,14 @@ class Learnable(Parametrized):
                 value = kernel._get(name)
                 own = np.full(len(kernel._all_parameters()[name].numbers(value)), -1)
                 own[free], stop = range(stop, stop + len(free)), stop + len(free)
-                slots[id(kernel), name] = own if np.iterable(value) else int(own[0])
+                indices[id(kernel), name] = own if np.iterable(value) else int(own[0])
             for part in kernel._parts().values():
                 stop = number(part, stop)
-            slots[id(kernel), ""] = range(start, stop)
+            indices[id(kernel), ""] = range(start, stop)
             return stop
 
         number(self, 0)
-        return slots
+        return indices
 
     def _ends(self, name: str) -> np.ndarray:
         """The bounds of a parameter's entries in theta, with one row (low, high) per entry."""
@@ -139,16 +139,19 @@ class Learnable(Parametrized):
     @property
     def theta(self) -> np.ndarray:
         """The logarithms of the learnable parameters: the positive scales and weights that are not fixed or None."""
+        return np.log(self._learned_values())
+
+    @theta.setter
+    def theta(self, theta: Any) -> None:
+        self.set_params(**{prefix + name: value for prefix, _, name, value in self._values_at(theta)})
+
+    def _learned_values(self) -> np.ndarray:
         values = [
             kernel._all_parameters()[name].numbers(kernel._get(name))[free]
             for _, kernel in self._walk()
             for name, free in kernel._own_theta()
         ]
-        return np.log(np.concatenate([[], *values]))
-
-    @theta.setter
-    def theta(self, theta: Any) -> None:
-        self.set_params(**{prefix + name: value for prefix, _, name, value in self._values_at(theta)})
+        return np.concatenate([[], *values])
 
     def _values_at(self, theta: Any) -> list[tuple[str, Self, str, Any]]:
         """Each learned parameter's prefix, kernel and name, and its value at this theta."""

@@ -147,7 +147,7 @@ def check_count(subject: str, value: Any, minimum: int = 1) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{subject} must be an integer, not {value!r}")
     if int(value) < minimum:
-        raise ValueError(f"{subject} must be at minimum {minimum}, not {value}")
+        raise ValueError(f"{subject} must be at least {minimum}, not {value}")
     return int(value)
 
 

@@ -1,37 +1,41 @@
-"""What a kernel's encodings and decisions may ask of the engine, once the data is there."""
+"""What a kernel's encodings and pending nodes may ask of the engine, once the data is there."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kcore._core.codes import Source
-from kcore._core.native import write_dense
-from kcore._graph import precision
-from kcore._graph.encodings import SIDE, Encoding
+from kcore._graph.codes import Source
+from kcore._graph.encodings import SAMPLE, SIDE, Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._graph.pullbacks import pulled_back_by
+from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.properties import Interval
 from kcore._prepare.points import Points
+from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._run import contraction, dense, pairs, sums
-from kcore._run.plan import Plan, settled
+from kcore._run.plan import Plan
+from kcore._run.plan import precision_on as precision_on
+
+_SQUARED_NORMS = Graph([Vectors(SAMPLE, SAMPLE).leaf(DOT)])
 
 
-def plan_on(pair: Pair, graph: Graph, slots: range = range(0)) -> Plan:
+def plan_on(pair: Pair, graph: Graph, indices: range = range(0)) -> Plan:
     """A float64 plan for the graph's outputs, followed by the derivatives in these entries of theta."""
-    graph = settled(graph, pair)
-    return Plan(graph.with_gradient(slots) if slots else graph, pair)
+    graph = graph.resolved(pair)
+    return Plan(graph.with_gradient(indices) if indices else graph, pair)
 
 
-def settled_on(pair: Pair, node: Node) -> Node:
-    """Settle the decisions inside a node, such as one that another decision has returned."""
-    return settled(Graph([node]), pair).outputs[0]
+def resolved_on(pair: Pair, node: Node) -> Node:
+    """Resolve the pending nodes inside a node, such as one that a Deferred node has built."""
+    return Graph([node]).resolved(pair).outputs[0]
 
 
 def diagonal(plan: Plan) -> np.ndarray:
@@ -47,7 +51,7 @@ def matrices(plan: Plan) -> np.ndarray:
 
 
 def extent(pair: Pair, graph: Graph) -> Interval:
-    """The least and greatest value of a settled graph, with 0 counted in. It takes a whole pass, in bounded memory."""
+    """The least and greatest value of a resolved graph, with 0 counted in. It takes a whole pass, in bounded memory."""
     plan = Plan(graph, pair)
     if not pair.is_paired:
         return Interval(*sums.extent(plan))
@@ -67,10 +71,10 @@ def against_one_row(side: Side, other: Side, graph: Graph, weights: np.ndarray) 
     return contraction.points_over_entries(plan, entries, (Source.X_ROW,)).items()
 
 
-@pulled_back_by(lambda adjoint, side, graph, slots: on_diagonal(side, graph, adjoint[0]))
-def own_values(side: Side, graph: Graph, slots: range) -> np.ndarray:
-    """Each output's k(x, x) for each row. With `slots`, the one output is followed by its derivatives in those."""
-    return diagonal(plan_on(Pair.along(side), graph, slots))
+@pulled_back_by(lambda adjoint, side, graph, indices: on_diagonal(side, graph, adjoint[0]))
+def own_values(side: Side, graph: Graph, indices: range) -> np.ndarray:
+    """Each output's k(x, x) for each row. With `indices`, the one output is followed by its derivatives in those."""
+    return diagonal(plan_on(Pair.along(side), graph, indices))
 
 
 def own_features(side: Side, graph: Graph) -> np.ndarray:
@@ -79,9 +83,16 @@ def own_features(side: Side, graph: Graph) -> np.ndarray:
     return pairs.features_at(plan_on(Pair.along(side), graph), rows, rows)
 
 
-def graphs_alone(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple[Graph, Graph]:
+def squared_norms(points: Points, dtype: np.dtype) -> np.ndarray:
+    """A column of |x|^2, which rounds as the core's dot products do."""
+    side = Side(Sample("the rows", points.values))
+    side.values[SAMPLE] = points
+    return pairs.diagonal(Plan(_SQUARED_NORMS, Pair.along(side), dtype)).T
+
+
+def gram_graphs(inputs: Inputs, build: Callable[[Inputs], list[Node]]) -> tuple[Graph, Graph]:
     """The graph for X's rows with themselves, and that for Y's."""
-    left, right = inputs.alone()
+    left, right = inputs.grams()
     graph = Graph(build(left))
     return graph, graph if left == right else Graph(build(right))
 
@@ -97,9 +108,11 @@ def numbers(tables: Iterable[Any], index: int = 0) -> Vectors:
     return Vectors(x, y)
 
 
-def numbers_with_changes(tables: Sequence[Encoding], slots: range) -> Vectors:
+def numbers_with_derivatives(tables: Sequence[Encoding], indices: range) -> Vectors:
     """Like `numbers`, for arrays whose later rows are the derivatives of the first row in these entries of theta."""
-    return replace(numbers(tables), changes=tuple((slot, numbers(tables, row)) for row, slot in enumerate(slots, 1)))
+    return replace(
+        numbers(tables), derivatives=tuple((index, numbers(tables, row)) for row, index in enumerate(indices, 1))
+    )
 
 
 def _in_table(adjoint: np.ndarray, table: np.ndarray, index: int) -> np.ndarray:
@@ -113,31 +126,19 @@ def _column(table: np.ndarray, index: int) -> Points:
     return Points(np.atleast_2d(table)[index, :, None])
 
 
-def elementwise(*functions: Callable[[Node], Node]) -> Callable[[np.ndarray], list[np.ndarray]]:
+def elementwise(*functions: Callable[[Node], Node]) -> Callable[[np.ndarray], np.ndarray]:
     """Wrap the core's operations as a function of a float64 array, for cases where NumPy's are less accurate."""
-    given = Block(lambda pair: NotImplemented)  # it gets its values directly
-    graph = Graph([function(given) for function in functions])
-
-    def run(values: np.ndarray) -> list[np.ndarray]:
-        results = np.empty((len(functions), 1, values.size))
-        if values.size:
-            write_dense(
-                graph.program(precision.DOUBLE).bind([values.reshape(1, -1)], 1, values.size, False, None), [*results]
-            )
-        return [result.reshape(values.shape) for result in results]
-
-    return run
+    return partial(dense.elementwise, Graph([function(contraction.MATRIX) for function in functions]))
 
 
 def in_python(function: Callable[[np.ndarray], np.ndarray], source: Node, slope: Node | None = None) -> Block:
     """A NumPy function of a node, element by element. `slope` is its derivative in that node."""
-    graph = Graph([source])
+    return Block(_mapped, derivatives=[] if slope is None else [(source, slope)], arguments=(function, Graph([source])))
 
-    def bind(pair: Pair) -> Evaluator:
-        plan = plan_on(pair, graph)
-        return Evaluator(
-            lambda rows, columns: function(matrices(plan.take(rows, columns))[0]),
-            lambda rows, columns: function(pairs.at_pairs(plan, rows, columns, warns=False)[0]),
-        )
 
-    return Block(bind, changes=[] if slope is None else [(source, slope)])
+def _mapped(pair: Pair, function: Callable[[np.ndarray], np.ndarray], graph: Graph) -> Evaluator:
+    plan = plan_on(pair, graph)
+    return Evaluator(
+        lambda rows, columns: function(matrices(plan.take(rows, columns))[0]),
+        lambda rows, columns: function(pairs.at_pairs(plan, rows, columns, warns=False)[0]),
+    )

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.coefficients import Coefficient
-from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.pending import Accelerated
 from kcore._graph.piecewise import LEAST_EXPONENT, Table
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -19,35 +21,34 @@ MIN_PAIRS = 1 << 15
 
 def tabulated(squared: Leaf, factor: Coefficient, table_for: Callable[[], Table | None], direct: Node) -> Node:
     """A function of factor * squared. `direct` has the same values without a table."""
+    return Accelerated(direct, partial(_from_table, table_for, squared, factor), squared.reads, min_pairs=MIN_PAIRS)
 
-    def decide(pair: Pair, x: Points, y: Points, default: Node) -> Node | None:
-        table = table_for()
-        return looked_up(table, squared, factor) if table and can_serve(table, x, y, squared, factor) else None
 
-    return Decision(decide, direct, squared.reads).but(least_pairs=MIN_PAIRS)
+def _from_table(
+    table_for: Callable[[], Table | None], squared: Leaf, factor: Coefficient, pair: Pair, x: Points, y: Points
+) -> Node | None:
+    table = table_for()
+    return looked_up(table, squared, factor) if table and can_serve(table, x, y, squared, factor) else None
 
 
 def looked_up(table: Table, argument: Node, factor: Coefficient) -> Node:
     """The table's function of factor * argument."""
     if isinstance(argument, Leaf):
-        argument = argument.but(sensitivity=min(argument.sensitivity, table.sensitivity))
-    return ops.piecewise(ops.affine(argument, factor), table.rows, table.low, table.high).but(slopes=table.slopes)
+        argument = replace(argument, sensitivity=min(argument.sensitivity, table.sensitivity))
+    return replace(ops.piecewise(ops.affine(argument, factor), table.rows, table.low, table.high), slopes=table.slopes)
 
 
 def can_serve(table: Table, x: Points, y: Points, squared: Leaf, factor: Coefficient) -> bool:
     """Whether the table can tell rows that differ at all from equal ones, or doesn't need to."""
-    least_gap = min(x.smallest, y.smallest) * 2.0**-53 * min(1, _weights(squared, factor).min())
-    return table.is_flat_at_zero or bool(least_gap >= 2.0 ** (LEAST_EXPONENT / 2))
-
-
-def _weights(squared: Leaf, factor: Coefficient) -> np.ndarray:
-    return np.sqrt(factor.value) * (np.ones(1) if squared.numbers is None else squared.numbers)
+    min_weight = math.sqrt(factor.lower_bound) * (squared.per_feature.lower_bound if squared.per_feature else 1)
+    min_difference = min(x.smallest, y.smallest) * 2.0**-53 * min(1, min_weight)
+    return table.is_flat_at_zero or bool(min_difference >= 2.0 ** (LEAST_EXPONENT / 2))
 
 
 @np.errstate(all="ignore")
 def farthest(x: Points, y: Points, squared: Leaf, factor: Coefficient) -> float:
     """An upper bound on factor * squared."""
-    weights = _weights(squared, factor)
+    weights = np.sqrt(factor.value) * (np.ones(1) if squared.numbers is None else squared.numbers)
     if x.is_sparse:
         return float(np.square(weights.max() * sum(each.largest * math.sqrt(each.fullest_row()) for each in (x, y))))
     (x_low, x_high), (y_low, y_high) = (each.remembered("box", 0, partial(_box, each.values)) for each in (x, y))

@@ -6,8 +6,8 @@ import numpy as np
 
 from kcore._graph.graph import Graph
 from kcore._kernel import sides
-from kcore._kernel.calls import inputs_on
-from kcore._kernel.inputs import Compilation, Inputs
+from kcore._kernel.definition import Definition
+from kcore._kernel.inputs import Compilation, Inputs, inputs_on
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 
@@ -18,7 +18,7 @@ class LearnedParameter(NamedTuple):
     part: Any
     name: str
     #: Its positions in theta, and the positions of those numbers among its own.
-    slots: np.ndarray
+    indices: np.ndarray
     free: np.ndarray
     #: Its unit is that of the rows to this power. It is None if that is unknown.
     length_power: float | None
@@ -28,16 +28,16 @@ class LearnedParameter(NamedTuple):
     limit: float
 
 
-def learned_parameters(kernel: Any) -> list[LearnedParameter]:
+def learned_parameters(kernel: Definition) -> list[LearnedParameter]:
     found, start = [], 0
     for _, part in kernel._walk():
         for name, free in part._own_theta():
-            parameter, slots = part._all_parameters()[name], np.arange(start, start := start + len(free))
+            parameter, indices = part._all_parameters()[name], np.arange(start, start := start + len(free))
             power = parameter.length_power(part) if callable(parameter.length_power) else parameter.length_power
             has_default_bounds = name not in (part._bounds or {})
             found.append(
                 LearnedParameter(
-                    part, name, slots, free, power, parameter.default, has_default_bounds, parameter.highest
+                    part, name, indices, free, power, parameter.default, has_default_bounds, parameter.highest
                 )
             )
     return found
@@ -46,8 +46,9 @@ def learned_parameters(kernel: Any) -> list[LearnedParameter]:
 class PartInputs:
     """The input of each part of a kernel, after `on`, `on_sphere` and the like."""
 
-    def __init__(self, kernel: Any, side: Side) -> None:
-        self._side, inputs = side, inputs_on(side)
+    def __init__(self, kernel: Definition, sample: Sample) -> None:
+        self._side = Side(sample)
+        inputs = inputs_on(self._side)
         inputs.node(kernel)
         self._inputs = inputs.compilation.parts
         #: The parts that read rows themselves.
@@ -68,5 +69,5 @@ class PartInputs:
         if (traits := part._traits(None)).is_stationary and np.isfinite(traits.values.peak):
             return traits.values.peak
         pair, rows = Pair.along(self._side), self._inputs[id(part)]
-        node = Inputs(Compilation(pair, {}, stays_single=False), True, rows, rows).node(part)
+        node = Inputs(Compilation(pair, stays_single=False), True, rows, rows).node(part)
         return float(np.abs(sides.diagonal(sides.plan_on(pair, Graph([node])))).mean())

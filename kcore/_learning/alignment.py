@@ -7,23 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from kcore._graph import ops
-from kcore._graph.nodes import Node
-from kcore._graph.terms import DOT, PLUS
-from kcore._graph.vectors import Vectors
-from kcore._kernel import sides
-from kcore._kernel.calls import Call, complete_fit, each_part
+from kcore._bound import BoundKernel, read_rows
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
+from kcore._kernel.parts import complete_fit, each_part
 from kcore._learning.scales import Scales, with_gammas
 from kcore._learning.search import Peak, Point, lbfgs, unclimbed_start
 from kcore._learning.targets import Target, centered_targets
 from kcore._matrix.centering import center_square, column_means
 from kcore._matrix.reading import read_symmetric
 from kcore._prepare.copies import copied
-from kcore._prepare.points import Points
-from kcore._run import contraction, origin, sums
-from kcore._run.plan import Plan
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import Sum
@@ -74,41 +67,6 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
     return float(np.clip(np.sum(Z * (matrix @ Z)) / norm, -1, 1))
 
 
-def _centered(plan: Plan) -> tuple[list[Node], np.ndarray]:
-    """JKJ for each output of a plan from `origin.about_middle`, and the norm below which it is only rounding error."""
-    means = sums.row_means(plan)
-    if not np.isfinite(means).all():
-        raise ValueError("a kernel's values are not finite on X, so it has no alignment")
-    offsets = means.mean(axis=1, keepdims=True) / 2 - means
-    nodes = [
-        ops.add(node, sides.numbers([own, own]).leaf(PLUS)) for node, own in zip(plan.outputs, offsets, strict=True)
-    ]
-    return nodes, _FLAT * plan.shape[0] * np.abs(means).max(axis=1)
-
-
-def _ideal(Z: np.ndarray) -> Node:
-    points = Points(Z)
-    return Vectors(points, points).leaf(DOT)
-
-
-def alignment_and_gradient(
-    kernel: Kernel, X: Any, Z: np.ndarray, with_gradient: bool = True
-) -> tuple[float, np.ndarray]:
-    """The alignment of k(X) in two passes, and its derivatives in theta in a third. Memory is O(n)."""
-    plan = origin.about_middle(Call.of(kernel, X).plan(with_theta=with_gradient)).in_float64()
-    (centered,), (flat,) = _centered(plan)
-    ideal = _ideal(Z)
-    overlap, square = contraction.totals(plan.of([ops.multiply(centered, ideal), ops.multiply(centered, centered)]))
-    if np.sqrt(square) <= flat:
-        return 0.0, np.zeros(kernel.n_dims)
-    if not with_gradient:
-        return float(overlap / np.sqrt(square)), np.empty(0)
-    # Both matrices are centred already, so the derivatives needn't be.
-    weights = ops.add(ideal, centered, 1, -overlap / square)
-    gradient = contraction.weighted_gradient(plan, weights, kernel.n_dims).theta
-    return float(overlap / np.sqrt(square)), gradient / np.sqrt(square)
-
-
 def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target = "auto") -> Kernel:
     """Find the non-negative combination of the kernels that aligns best with the targets.
 
@@ -136,11 +94,8 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
     parts = [as_part("each of kernels", kernel) for kernel in kernels]
     if not parts:
         raise ValueError("kernels must hold at least one kernel")
-    whole = Call.of(Sum(*parts), X).plan(each_part) if len(parts) > 1 else Call.of(parts[0], X).plan()
-    plan = origin.about_middle(whole).in_float64()
-    ideal = _ideal(centered_targets(y, plan.shape[0], target))
-    centered, flat = _centered(plan)
-    products = sums.products_of_outputs(plan.of([*centered, ideal]))
+    bound = BoundKernel.of(Sum(*parts), X).computing(each_part) if len(parts) > 1 else BoundKernel.of(parts[0], X)
+    products, flat = bound.centered_products(centered_targets(y, bound.shape[0], target))
 
     # Scale each kernel to unit norm, so that one with small values isn't mistaken for rounding error.
     norms = np.sqrt(np.diagonal(products)[:-1])
@@ -154,7 +109,7 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
         raise ValueError("none of the kernels aligns with y")
     weights *= scales
     terms = [weight * part for weight, part in zip((weights / linalg.norm(weights)).tolist(), parts, strict=True)]
-    return complete_fit(copied(Sum(*terms) if len(terms) > 1 else terms[0]), X)
+    return complete_fit(copied(Sum(*terms) if len(terms) > 1 else terms[0]), bound.samples[0])
 
 
 def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto", max_iter: int = 100) -> Kernel:
@@ -182,23 +137,22 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
         A copy of the kernel with the learned `theta`.
     """
     check_number("max_iter", max_iter, NON_NEGATIVE)
-    call = Call.of(as_part("kernel", kernel), X)
-    Z = centered_targets(y, call.plan().shape[0], target)
-    tuned = with_gammas(kernel, call.pair.x)
+    sample = read_rows(as_part("kernel", kernel), "X", X)
+    Z, tuned = centered_targets(y, len(sample), target), with_gammas(kernel, sample)
+    bound = BoundKernel.of(tuned, sample, is_kept=True).in_float64()
     if not tuned.n_dims:
         raise ValueError(f"{kernel!r} has no parameter to learn; see its hyperparameters")
 
     def evaluate(theta: np.ndarray) -> Point:
         try:
-            return Point(theta, alignment_and_gradient(tuned.clone_with_theta(theta), X, Z, with_gradient=False)[0])
+            return Point(theta, bound.at(theta).alignment(Z, with_gradient=False)[0])
         except ValueError:  # such as a series that diverges there
             return Point(theta, -np.inf)
 
     def climb(start: np.ndarray) -> Peak:
-        objective = lambda theta: alignment_and_gradient(tuned.clone_with_theta(theta), X, Z)  # noqa: E731
-        return lbfgs(objective, start, scales.bounds, gtol=1e-8, maxiter=max_iter)
+        return lbfgs(lambda theta: bound.at(theta).alignment(Z, True), start, scales.bounds, 1e-8, max_iter)
 
-    scales = Scales.of(tuned, call.pair.x)
+    scales = Scales.of(tuned, sample)
     best = climb(tuned.theta)
     if (start := unclimbed_start(scales, evaluate, [best])) is not None:
         with suppress(ValueError):
@@ -207,4 +161,4 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
         warn(f"the alignment of {kernel!r} is still rising, at {best.value:.3g}. Raise max_iter.")
     elif not best.value:
         warn(f"{kernel!r} is constant on X wherever it was tried within its bounds, so it has no alignment.")
-    return complete_fit(copied(tuned).clone_with_theta(best.theta), X)
+    return complete_fit(copied(tuned).clone_with_theta(best.theta), sample)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._kernel.calls import parts_of
+from kcore._kernel.parts import parts_of
 from kcore._kernel.units import LearnedParameter, PartInputs, learned_parameters
 from kcore._learning.lengths import spacing_of, typical_length
-from kcore._prepare.side import Side
+from kcore._prepare.sample import Sample
 from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import On, OnSphere, Product, Sum
 from kcore.kernels.combinators.wrapper import Wrapper
@@ -43,45 +43,45 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(
-        cls, kernel: Kernel, side: Side, sizes: tuple[float, float] | None = None, is_free: np.ndarray | None = None
+        cls, kernel: Kernel, sample: Sample, sizes: tuple[float, float] | None = None, is_free: np.ndarray | None = None
     ) -> "Scales":
         """`sizes` are the targets' mean square and variance; without them the kernel keeps its own size.
 
         Entries of theta that aren't `is_free` stay as they are.
         """
         kernel, scans = copy.copy(kernel), []
-        theta, bounds, inputs = kernel.theta, kernel.bounds, PartInputs(kernel, side)
+        theta, bounds, inputs = kernel.theta, kernel.bounds, PartInputs(kernel, sample)
         to_spacing = np.zeros(len(theta))
         every = learned_parameters(kernel)
         size, spread = sizes or [float(np.clip(inputs.mean_diagonal(kernel) or 1, 1e-100, 1e100))] * 2
         longest = _LONGEST * (size / spread) ** 0.25  # a variance that must cover y's mean goes with longer scales
-        learned = [each for each in every if is_free is None or is_free[each.slots].any()]
+        learned = [each for each in every if is_free is None or is_free[each.indices].any()]
         for each in learned:
             if each.length_power == 0:
                 if isinstance(each.default, int | float) and each.default > 0:
-                    theta[each.slots] = math.log(each.default)
-            elif inputs.has(each.part) and (sample := inputs.sample(each.part)).width and sample.holds_numbers():
-                values = _values_to_try(each, theta[each.slots], inputs.points(each.part), size, longest)
-                theta[each.slots] = values[0]
+                    theta[each.indices] = math.log(each.default)
+            elif inputs.has(each.part) and (own := inputs.sample(each.part)).width and own.holds_numbers():
+                values = _values_to_try(each, theta[each.indices], inputs.points(each.part), size, longest)
+                theta[each.indices] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))
-                scans[-1][:, each.slots] = values[1:] - values[0]
+                scans[-1][:, each.indices] = values[1:] - values[0]
                 if each.length_power and len(values) > 1:
-                    to_spacing[each.slots] = each.length_power * np.min(
-                        scans[-1][:, each.slots] / each.length_power, axis=0
+                    to_spacing[each.indices] = each.length_power * np.min(
+                        scans[-1][:, each.indices] / each.length_power, axis=0
                     )
 
         reach = _REACH + np.abs(np.vstack([np.zeros(len(theta)), *scans])).max(axis=0)
         for each in every:
             if not each.has_default_bounds:
-                theta[each.slots] = theta[each.slots].clip(*bounds[each.slots].T)
+                theta[each.indices] = theta[each.indices].clip(*bounds[each.indices].T)
         kernel.theta = theta
         variances = _Variances(learned, inputs, len(theta), _NOISE * spread)
         variances.resize(kernel, size)
         theta = kernel.theta
         for each in every:
             if each.has_default_bounds:
-                ends = theta[each.slots, None] + reach[each.slots, None] * [-1, 1]
-                bounds[each.slots] = np.minimum(ends, math.log(each.limit))
+                ends = theta[each.indices, None] + reach[each.indices, None] * [-1, 1]
+                bounds[each.indices] = np.minimum(ends, math.log(each.limit))
         return cls(
             theta,
             [scan for scan in scans if len(scan)],
@@ -92,14 +92,14 @@ class Scales(NamedTuple):
         )
 
 
-def with_gammas(kernel: Kernel, side: Side, only_unscaled: bool = False) -> Kernel:
+def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> Kernel:
     """A copy in which each gamma of None is 1 / n_features, and so is in theta.
 
     With `only_unscaled`, it stays None on columns of about unit spread, which that value is made for.
     """
-    parts = parts_of(kernel := copy.copy(kernel)).values()
+    parts = parts_of(kernel := copy.copy(kernel))
     if unset := [part for part in parts if getattr(part, "gamma", 1) is None]:
-        inputs = PartInputs(kernel, side)
+        inputs = PartInputs(kernel, sample)
         for part in filter(inputs.has, unset):
             points, (low, high) = inputs.points(part), _UNIT_SPREADS
             spread = typical_length(points, False, not part.is_stationary()) / math.sqrt(2 * points.shape[1])
@@ -135,7 +135,7 @@ class _Variances:
     """The learned values of `Constant` and `White`, which scale the terms that they are factors of."""
 
     def __init__(self, learned: list[LearnedParameter], inputs: PartInputs, n_dims: int, noise_variance: float) -> None:
-        self.slots = {id(each.part): each.slots for each in learned if isinstance(each.part, Constant | White)}
+        self.indices = {id(each.part): each.indices for each in learned if isinstance(each.part, Constant | White)}
         self.inputs, self.noise, self.noise_variance = inputs, np.zeros(n_dims), noise_variance
 
     def direction(self, part: Any) -> np.ndarray:
@@ -147,15 +147,15 @@ class _Variances:
             return np.sum(terms, axis=0) if all(map(np.any, terms)) else found
         if isinstance(part, Product):  # one factor is enough
             return next(filter(np.any, map(self.direction, part.kernels)), found)
-        found[self.slots.get(id(part), [])] = 1
+        found[self.indices.get(id(part), [])] = 1
         return found
 
     def resize(self, part: Any, wanted: float | None, noise: float | None = None) -> float:
         """Set the variances so that k(x, x) is near `wanted`, if they can, and return it. None leaves the choice."""
         noise = noise or (self.noise_variance if wanted else _NOISE)
-        if id(part) in self.slots:
+        if id(part) in self.indices:
             if isinstance(part, White):
-                part.noise, self.noise[self.slots[id(part)]] = noise, 1
+                part.noise, self.noise[self.indices[id(part)]] = noise, 1
             else:
                 part.value = wanted or 1.0
         elif isinstance(part, On | OnSphere):

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from kcore._core.native import is_canonical
+from kcore._core.checks import is_canonical
 from kcore._prepare.headers import advice_on_separator, separator_in
 from kcore._prepare.plain_frames import as_floats
 from kcore._prepare.points import Points

@@ -13,9 +13,13 @@ _SCALARS = (float, int, str, bytes, np.generic, type(None))
 
 
 def check_no_overlap(out: Any, arguments: Mapping[str, Any]) -> None:
-    for name, data in arguments.items() if isinstance(out, np.ndarray) else ():
-        if any(np.shares_memory(out, array) for array in _arrays_in(name, data)):
-            raise ValueError(f"out shares memory with {name}, which would be overwritten; pass a separate array")
+    if not isinstance(out, np.ndarray):
+        return
+    for name, data in arguments.items():
+        is_numbers = type(data) is np.ndarray and not data.dtype.hasobject
+        for array in [data] if is_numbers else [] if data is None else _arrays_in(name, data):
+            if np.shares_memory(out, array):
+                raise ValueError(f"out shares memory with {name}, which would be overwritten; pass a separate array")
 
 
 def _arrays_in(name: str, data: Any) -> Iterator[np.ndarray]:

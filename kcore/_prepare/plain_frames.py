@@ -1,6 +1,6 @@
 """Converts pandas and polars frames of numbers to arrays, without a slow Python step for each column."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -63,8 +63,8 @@ def plain_column(frame: Any, label: Any) -> np.ndarray | list[Any] | None:
     return column.to_list() if kind == "String" else None
 
 
-def as_arrays(X: Any, Y: Any, orders: Iterable[tuple[Hashable, ...]]) -> tuple[np.ndarray, np.ndarray] | None:
-    """Two plain frames with the same columns, in each of these orders, as arrays.
+def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """Two plain frames with the same columns as arrays.
 
     None if their names or types might need more: another order, a column left out, a warning or an error.
     """
@@ -76,8 +76,6 @@ def as_arrays(X: Any, Y: Any, orders: Iterable[tuple[Hashable, ...]]) -> tuple[n
         labels = X.columns
         is_alike, is_special = Y is X or labels == Y.columns, not _SPECIAL_NAMES.isdisjoint(labels)
     if is_special or not is_alike or (X.shape[1] == 1 and separator_in(column_names(X))):
-        return None
-    if any(tuple(column_names(X)) != order for order in orders):
         return None
     arrays = []
     for frame in [X] if Y is X else [X, Y]:

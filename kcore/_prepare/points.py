@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kcore._core.native import survey
+from kcore._core.checks import survey
 from kcore._graph import precision
 from kcore._graph.nodes import Index
 from kcore._threads import get_num_threads

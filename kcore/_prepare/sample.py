@@ -53,6 +53,11 @@ class Sample:
         self._origin: dict[int, int] | None = None
         self._was_listed = self._was_rounded = False
 
+    @staticmethod
+    def of(name: str, data: Any) -> "Sample":
+        """A sample of the data, or the data itself if it is a Sample, which keeps what has been read."""
+        return data if type(data) is Sample else Sample(name, data)
+
     def __len__(self) -> int:
         if self._points is not None:
             return self._points.values.shape[0]
@@ -202,6 +207,19 @@ class Sample:
                 f"Rename or select columns, or pass arrays to match them by position.{self.advice_on_separator}"
             )
         return Sample(self.name, select_columns(self.table, labels))
+
+    def matched_to(self, lead: "Sample") -> "Sample":
+        """This sample of numbers, with the columns of the leading one."""
+        if self is lead:
+            return lead
+        n_features = lead.floats().n_features
+        matched = self if lead.labels is None else self.ordered_as(lead.labels, lead.name)
+        if matched.floats().n_features != n_features:
+            raise ValueError(
+                f"{lead.name} has {n_features} features (columns) but {self.name} has {matched.width}; "
+                "pass the same ones in both"
+            )
+        return matched
 
     def reordered(self, labels: Sequence[Hashable], owner: str) -> "Sample":
         """Like `ordered_as`, which is quicker, but `data` stays of its kind, since a user's function may get it."""

@@ -19,12 +19,12 @@ MARGIN = 1 + 1e-5
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The pairs with |slopes (x - y)| < 1: in the Euclidean norm a ball, and in the maximum norm a box."""
+    """The pairs whose scaled distance is below 1: in the Euclidean norm a ball, and in the maximum norm a box."""
 
     vectors: Vectors
     #: The values of `vectors` on X and on Y.
     points: tuple[Points, ...]
-    slopes: float | np.ndarray
+    inverse_length_scales: float | np.ndarray
     is_box: bool = False
     #: If the region is the support of a single feature of a CAPPED leaf, that leaf.
     feature_of: Leaf | None = None
@@ -35,8 +35,8 @@ class Region:
         Inside a box the leaf is above the limit, and inside a ball it is below.
         """
         if self.is_box:
-            return self.vectors.leaf(HINGE_PRODUCT, self.slopes), 0.0
-        leaf, scale = self.vectors.squared_distance(Coefficient(self.slopes), sensitivity=0)
+            return self.vectors.leaf(HINGE_PRODUCT, self.inverse_length_scales), 0.0
+        leaf, scale = self.vectors.squared_distance(Coefficient(self.inverse_length_scales), sensitivity=0)
         return leaf, MARGIN / scale.value / scale.value
 
     def indicator(self) -> Node:
@@ -46,17 +46,24 @@ class Region:
 
     def contains(self, other: "Region") -> bool:
         fits_shape = self.is_box or not other.is_box
-        return self.points == other.points and fits_shape and bool(np.all(self.slopes <= other.slopes))
+        return (
+            self.points == other.points
+            and fits_shape
+            and bool(np.all(self.inverse_length_scales <= other.inverse_length_scales))
+        )
 
-    def take_rows(self, rows: Index) -> "Region":
-        return replace(self, points=(self.points[0].take(rows), self.points[1]))
+    def take(self, rows: Index, columns: Index) -> "Region":
+        x, y = self.points[0].take(rows), self.points[1]
+        return replace(self, points=(x, x if rows is columns and y is self.points[0] else y.take(columns)))
 
     def scaled_distances(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Approximate |slopes (x - y)| for a sample of pairs, to choose a method or to word advice."""
+        """The approximate scaled distances for a sample of pairs, to choose a method or to word advice."""
         x, y = self.points[0].values[rows], self.points[1].values[columns]
         with np.errstate(all="ignore"):
             return cdist(
-                (x - x[0]) * self.slopes, (y - x[0]) * self.slopes, "chebyshev" if self.is_box else "euclidean"
+                (x - x[0]) * self.inverse_length_scales,
+                (y - x[0]) * self.inverse_length_scales,
+                "chebyshev" if self.is_box else "euclidean",
             )
 
 
@@ -68,32 +75,32 @@ class Support:
     has_diagonal: bool = False
     #: Whether nearly all of its pairs are kept, so that room can be set aside for them without evaluating any.
     is_tight: bool = True
-    _shares: dict[tuple[int, int], float] = field(default_factory=dict, init=False, compare=False)
+    _densities: dict[tuple[int, int], float] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def is_searchable(self) -> bool:
         return not any(region.vectors.is_sparse for region in self.regions)
 
-    def take_rows(self, rows: Index) -> "Support":
-        """The support of some rows of X. It needs at least one region, since that covers the diagonal too."""
-        return Support(tuple(region.take_rows(rows) for region in self.regions))
+    def take(self, rows: Index, columns: Index) -> "Support":
+        """The support among some rows and columns. It needs at least one region, since that covers the diagonal too."""
+        return Support(tuple(region.take(rows, columns) for region in self.regions))
 
     def transposed(self) -> "Support":
         return replace(self, regions=tuple(replace(region, points=region.points[::-1]) for region in self.regions))
 
-    def share_of_pairs(self, shape: tuple[int, int]) -> float:
-        """Roughly what share of all pairs a search visits."""
+    def density(self, shape: tuple[int, int]) -> float:
+        """Roughly the fraction of all pairs that a search visits."""
         if not self.is_searchable:
             return 1.0
-        if shape not in self._shares:
-            self._shares[shape] = (
+        if shape not in self._densities:
+            self._densities[shape] = (
                 float(np.mean(self.scaled_distances(*sample_pairs(shape, 1000)) < 1)) if min(shape) else 0
             )
-        return self._shares[shape]
+        return self._densities[shape]
 
     def is_thin(self, shape: tuple[int, int]) -> bool:
         """Whether it holds so few of the pairs that Python's kernels are best evaluated pair by pair on it."""
-        return self.share_of_pairs(shape) < 0.02
+        return self.density(shape) < 0.02
 
     def loosened(self) -> "Support":
         return replace(self, is_tight=False)
@@ -125,8 +132,8 @@ def intersection(supports: list[Support], shape: tuple[int, int]) -> Support:
     if min(shape) < 2:
         return next((each for each in supports if not each.regions), [*joints, *supports][0]).loosened()
     # A joint region has more features to search, so it must be clearly smaller.
-    shares = [each.share_of_pairs(shape) for each in supports] + [1.5 * each.share_of_pairs(shape) for each in joints]
-    return [*supports, *joints][int(np.argmin(shares))].loosened()
+    densities = [each.density(shape) for each in supports] + [1.5 * each.density(shape) for each in joints]
+    return [*supports, *joints][int(np.argmin(densities))].loosened()
 
 
 def _around_all(regions: list[Region]) -> tuple[Region, Region]:
@@ -136,11 +143,11 @@ def _around_all(regions: list[Region]) -> tuple[Region, Region]:
     y = x if left == right else Points(np.hstack([points.values for points in right]))
     vectors = Vectors(x, y, x.n_features)
     widths = [region.vectors.n_features for region in regions]
-    slopes = [np.full(width, region.slopes) / MARGIN for region, width in zip(regions, widths, strict=True)]
+    scales = [np.full(width, each.inverse_length_scales) / MARGIN for each, width in zip(regions, widths, strict=True)]
     # Each region adds less than 1 to the ball's squared distance, once a box is scaled down by its diagonal.
     diagonals = [width**0.5 if region.is_box else 1 for region, width in zip(regions, widths, strict=True)]
-    in_ball = np.concatenate([each / diagonal for each, diagonal in zip(slopes, diagonals, strict=True)])
-    box = Region(vectors, (x, y), np.concatenate(slopes), is_box=True)
+    in_ball = np.concatenate([each / diagonal for each, diagonal in zip(scales, diagonals, strict=True)])
+    box = Region(vectors, (x, y), np.concatenate(scales), is_box=True)
     return box, Region(vectors, (x, y), in_ball / len(regions) ** 0.5)
 
 

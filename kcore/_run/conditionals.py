@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._core.native import Conditioning, most_lanes
+from kcore._chunks import row_slices
+from kcore._core.conditionals import Conditioning
+from kcore._core.cpu import max_lanes
 from kcore._graph import precision
 from kcore._graph.nodes import Evaluator
 from kcore._machine import require_memory
@@ -13,16 +15,12 @@ from kcore._run import dense, driver
 from kcore._run.plan import Plan
 from kcore._threads import get_num_threads
 
-_VALUES_AT_ONCE = 1 << 21
 
+class Marginals(NamedTuple):
+    """What is known of some rows by themselves. The first output is the kernel, and any others are its derivatives."""
 
-class Moments(NamedTuple):
-    """Some rows' covariances. The first output is the kernel, and any others are its derivatives."""
-
-    #: The covariances between these rows and their possible neighbours. It is never asked for a row with itself.
-    plan: Plan
-    #: Their variances: a row for each, and a column for each output.
-    diagonal: np.ndarray
+    #: A row for each, and a column for each output.
+    variances: np.ndarray
     #: The columns of a trend, which each row's mean then takes from its neighbours. There may be none.
     terms: np.ndarray
 
@@ -40,41 +38,45 @@ class Conditionals(NamedTuple):
     redundant: np.ndarray
 
 
-def batches(
-    plan: Plan, rows: np.ndarray, neighbors: np.ndarray, n_columns: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows and their neighbours, in batches small enough that the arrays of `condition` stay small."""
-    count = neighbors.shape[1]
-    per_row = count + n_columns + (0 if _runs_in_core(plan) else count**2 // 2)
-    step = max(1, _VALUES_AT_ONCE // (len(plan.outputs) * per_row))
-    return ((rows[start : start + step], neighbors[start : start + step]) for start in range(0, len(rows), step))
+#: Some rows, their neighbours, and the rows' distributions given those: None after an overflow.
+Batch = tuple[np.ndarray, np.ndarray, Conditionals | None]
 
 
 def condition(
-    own: Moments, others: Moments, rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool
-) -> Conditionals | None:
-    """Condition the given rows of `own` on their neighbours among `others`, or return None after an overflow.
+    plans: tuple[Plan, Plan],
+    marginals: tuple[Marginals, Marginals],
+    rows: np.ndarray,
+    neighbors: np.ndarray,
+    data: np.ndarray,
+    keeps_weights: bool,
+) -> Iterator[Batch]:
+    """Condition rows on their neighbours, in batches that keep the arrays small. A list of neighbours may end in -1s.
 
-    Each row's list of neighbours may end in -1s.
+    The first plan is between the rows and their possible neighbours, and the second is among those. Neither is asked
+    for a row with itself.
     """
-    (n_rows, count), n_outputs = neighbors.shape, len(own.plan.outputs)
-    n_bytes = 4 * most_lanes * n_outputs * count**2 * get_num_threads()
+    (between, among), (own, others) = plans, marginals
+    count, n_outputs = neighbors.shape[1], len(between.outputs)
+    n_bytes = 4 * max_lanes * n_outputs * count**2 * get_num_threads()
     require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer neighbours.")
-    neighbors = np.ascontiguousarray(neighbors, np.int64)
-    present, with_own = np.maximum(neighbors, 0), np.empty((n_outputs, n_rows, count))
-    if not _values_at(own.plan, rows[:, None], present, with_own):
-        return None
 
-    def start() -> Conditioning:
-        diagonals, terms = (own.diagonal[rows], others.diagonal), (own.terms[rows], others.terms)
-        return Conditioning(neighbors, with_own, *diagonals, data, *terms, keeps_weights)
-
-    if not (_runs_in_core(others.plan) and (job := start()).run_program(others.plan.program())):
-        triangles = np.empty((n_outputs, n_rows, count * (count - 1) // 2))
-        if not _triangles(others.plan, present, triangles):
+    def batch(rows: np.ndarray, neighbors: np.ndarray) -> Conditionals | None:
+        present, with_own = np.maximum(neighbors, 0), np.empty((n_outputs, len(rows), count))
+        if not _values_at(between, rows[:, None], present, with_own):
             return None
-        (job := start()).run_values(triangles, get_num_threads)
-    return Conditionals(job.weights, job.means, job.variances, job.information.sum(axis=0), job.redundant)
+        arguments = own.variances[rows], others.variances, data, own.terms[rows], others.terms, keeps_weights
+        job = Conditioning(neighbors, with_own, *arguments)
+        if not (_runs_in_core(among) and job.run_program(among.program())):
+            triangles = np.empty((n_outputs, len(rows), count * (count - 1) // 2))
+            if not _triangles(among, present, triangles):
+                return None
+            job = Conditioning(neighbors, with_own, *arguments)
+            job.run_values(triangles, get_num_threads)
+        return Conditionals(job.weights, job.means, job.variances, job.information.sum(axis=0), job.redundant)
+
+    per_row = count + data.shape[1] + (0 if _runs_in_core(among) else count**2 // 2)
+    for some in row_slices(len(rows), n_outputs * per_row):
+        yield rows[some], neighbors[some], batch(rows[some], np.ascontiguousarray(neighbors[some], np.int64))
 
 
 def _runs_in_core(plan: Plan) -> bool:

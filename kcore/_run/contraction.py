@@ -1,17 +1,25 @@
 """The sink that adds up each output over all pairs, and so gives the gradient of a loss."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from kcore._core.codes import Fold, Op, Source
-from kcore._core.native import Program, add_up
+from kcore._chunks import row_slices
+from kcore._core.checks import survey
+from kcore._core.engine import Program
+from kcore._core.sinks import add_up
 from kcore._graph import ops
-from kcore._graph.interpreted import Interpreted, without_constants
-from kcore._graph.nodes import Leaf, Node, Operation
+from kcore._graph.codes import Fold, Op, Source
+from kcore._graph.coefficients import Coefficient
+from kcore._graph.encodings import Encoding, variable
+from kcore._graph.graph import Graph
+from kcore._graph.interpreted import without_constants
+from kcore._graph.nodes import Block, Evaluator, Node, Operation
 from kcore._graph.sweep import ByFeature, InPoints, summed, sweep
+from kcore._prepare.side import Pair
 from kcore._run import driver, pairs
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
@@ -20,6 +28,16 @@ _CELLS = 1 << 20
 
 #: For some encodings of one side: the derivative in each of their numbers.
 Adjoints = dict[Any, np.ndarray]
+
+
+def _given(pair: Pair, values: np.ndarray | Evaluator) -> np.ndarray | Evaluator:
+    return values
+
+
+WEIGHTS, TRANSPOSED_WEIGHTS = Encoding(variable, "weights"), Encoding(variable, "transposed weights")
+#: The node whose values are those of the variable WEIGHTS, and the mean of that and its transpose.
+MATRIX = Block(_given, arguments=(WEIGHTS,))
+SYMMETRIZED = ops.add(MATRIX, Block(_given, arguments=(TRANSPOSED_WEIGHTS,)), 0.5, 0.5)
 
 
 class Gradient(NamedTuple):
@@ -35,42 +53,43 @@ class _Contraction(Sink):
 
     def compute(self, part: Submatrix, program: Program) -> bool:
         self.latest = add_up(program, self.leaves)
-        return all(np.isfinite(sums).all() for sums in self.latest)
+        return all(survey(sums)[0] < math.inf for sums in self.latest)
 
     def keep(self, part: Submatrix) -> None:
         totals, by_row = self.latest
-        self.totals += totals
-        for own in (sums[part.rows] for sums in self.by_row):
-            own += by_row[: own.size].reshape(own.shape)
-            by_row = by_row[own.size :]
+        with np.errstate(invalid="ignore", over="ignore"):
+            self.totals += totals
+            for own in (sums[part.rows] for sums in self.by_row):
+                own += by_row[: own.size].reshape(own.shape)
+                by_row = by_row[own.size :]
 
     def mirror(self, part: Submatrix) -> bool:
         self.keep(part)
         return True
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def _added_up(plan: Plan, leaves: Sequence[Leaf | None]) -> _Contraction:
-    """Sum each of the first outputs. One that has a leaf gets a sum per feature, weighted by that feature's share."""
-    size = sum(1 if leaf is None else leaf.vectors.n_features for leaf in leaves if not isinstance(leaf, Interpreted))
-    by_row = [np.zeros((plan.shape[0], leaf.n_features)) for leaf in leaves if isinstance(leaf, Interpreted)]
-    sink = _Contraction([-1 if leaf is None else plan.graph.position(leaf) for leaf in leaves], size, by_row)
-    driver.run(plan, sink)
-    return sink
-
-
 def totals(plan: Plan) -> np.ndarray:
     """The sum of each output."""
-    return _added_up(plan, [None] * len(plan.outputs)).totals
+    driver.run(plan, sink := _Contraction([-1] * len(plan.outputs), len(plan.outputs), []))
+    return sink.totals
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def weighted_gradient(plan: Plan, weights: Node, n_slots: int, side: Source | None = None) -> Gradient:
-    """The sum of the weights times the output's derivatives: in theta, and in the points of one side.
+class _Sums(NamedTuple):
+    """The sums that make up a gradient. They depend on no data, so they are derived once for each graph."""
 
-    Without a side, the weights must be symmetric if the plan is.
-    """
-    changes = list(sweep(plan.outputs[0], weights, may_split=True, moving=() if side is None else (side,)))
+    #: Its first outputs are summed: those for theta, those for the points, and then the weights.
+    graph: Graph
+    #: For each of those outputs, the position of a leaf whose features' summands it weights, or -1.
+    leaves: list[int]
+    #: For each total but the last, its index in theta plus 1.
+    bins: np.ndarray
+    #: For each sum by row, its target and its constant factors.
+    in_points: list[tuple[InPoints, list[Coefficient]]]
+
+
+def _sums_of(graph: Graph, weights: Node, side: Source | None, in_theta: bool) -> _Sums:
+    changes = list(sweep(graph.outputs[0], weights, may_split=True, moving=() if side is None else (side,)))
+    changes = [change for change in changes if in_theta or isinstance(change[0], InPoints)]
     whole = summed(change for change in changes if isinstance(change[0], int))
     split = [(target, node) for target, node in changes if isinstance(target, ByFeature)]
     slopes = [_by_row(target, node) for target, node in changes if isinstance(target, InPoints)]
@@ -82,30 +101,45 @@ def weighted_gradient(plan: Plan, weights: Node, n_slots: int, side: Source | No
     ]
     # The sink reads the leaves' points, and their inputs.
     needed = [node for _, leaf in summands if leaf is not None for node in (leaf, *leaf.inputs)]
-    whole_plan = plan.of([*(node for node, _ in summands), *needed]).but(symmetric=plan.symmetric and side is None)
-    sink = _added_up(whole_plan.transposed() if side is Source.Y_ROW else whole_plan, [leaf for _, leaf in summands])
-    slots = np.concatenate([np.fromiter(whole, int), *(target.slots for target, _ in split)])
-    theta = np.bincount(slots + 1, sink.totals[:-1], n_slots + 1)[1:].astype(np.float64)
+    sums = Graph([*(node for node, _ in summands), *needed])
+    leaves = [-1 if leaf is None else sums.position(leaf) for _, leaf in summands]
+    indices = np.concatenate([np.fromiter(whole, int), *(target.indices for target, _ in split)])
+    return _Sums(sums, leaves, indices + 1, [(target, factors) for target, _, factors in slopes])
+
+
+def weighted_gradient(
+    plan: Plan, weights: Node, variables: Mapping[Encoding, Any], n_dims: int, side: Source | None = None
+) -> Gradient:
+    """The sum of the weights times the output's derivatives: in theta, and in the points of one side.
+
+    The weights read the `variables`. Without a side, they must be symmetric if the plan is.
+    """
+    sums = plan.graph.derived(_sums_of, weights, side, n_dims > 0)
+    own = plan.related(sums.graph, variables)
+    own.symmetric = plan.symmetric and side is None
+    own = own.transposed() if side is Source.Y_ROW else own
+    by_row = [np.zeros((own.shape[0], target.slope.n_features)) for target, _ in sums.in_points]
+    driver.run(own, sink := _Contraction(sums.leaves, len(sums.bins) + 1, by_row))
+    theta = np.bincount(sums.bins, sink.totals[:-1], n_dims + 1)[1:].astype(np.float64, copy=False)
     points: Adjoints = {}
-    for (target, _, scale), sums in zip(slopes, sink.by_row, strict=True):
-        _channel(points, target, len(sums))[:] += scale * sums
-    return Gradient(theta, points, bool(np.isfinite(sink.totals[-1])))
+    for (target, factors), found in zip(sums.in_points, by_row, strict=True):
+        with np.errstate(invalid="ignore", over="ignore"):
+            scale = math.prod(map(own.pair.x.value_of, factors), start=np.longdouble(1))
+            _channel(points, target, len(found))[:] += scale * found
+    return Gradient(theta, points, math.isfinite(sink.totals[-1]))
 
 
-def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, Any]:
-    """Prepare a slope for summing by row. Returns its target, its factor for each pair, and a constant factor."""
+def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, list[Coefficient]]:
+    """Prepare a slope for summing by row. Returns its target, its factor for each pair, and constant factors."""
     leaf = target.slope
     if leaf.is_singular:
-        return (
-            target._replace(slope=leaf.with_share(ops.keep(leaf.next_input, leaf.share), Fold.BY_ROW, [adjoint])),
-            adjoint,
-            1,
-        )
-    scale, share = without_constants(leaf.share)
-    if target.side is Source.Y_ROW and isinstance(share, Operation) and share.op is Op.ADD:
+        guarded = leaf.with_summand(ops.keep(leaf.next_input, leaf.summand), Fold.BY_ROW, [adjoint])
+        return target._replace(slope=guarded), adjoint, []
+    factors, summand = without_constants(leaf.summand)
+    if target.side is Source.Y_ROW and isinstance(summand, Operation) and summand.op is Op.ADD:
         # With the sides exchanged, this is the difference that the core has a loop for.
-        scale, share = -scale, Operation(Op.ADD, share.inputs, -share.a, -share.b)
-    return target._replace(slope=leaf.with_share(share, Fold.BY_ROW)), adjoint, scale
+        factors, summand = [*factors, Coefficient(-1)], ops.apply(Op.ADD, summand.inputs, -summand.a, -summand.b)
+    return target._replace(slope=leaf.with_summand(summand, Fold.BY_ROW)), adjoint, factors
 
 
 def _channel(points: Adjoints, target: InPoints, n_rows: int) -> np.ndarray:
@@ -124,9 +158,11 @@ def points_over_entries(plan: Plan, weights: sparse.csr_array, sides: Sequence[S
         if not isinstance(target, InPoints):
             continue
         leaf, factor = target.slope, target.slope.next_input
-        slopes = plan.of([leaf.with_share(ops.keep(factor, ops.multiply(factor, leaf.share)), Fold.APART, [adjoint])])
-        sums, step = _channel(points, target, plan.shape[target.side]), max(1, _CELLS // leaf.n_features)
-        for some in (slice(start, start + step) for start in range(0, entries.nnz, step)):
+        slopes = plan.of(
+            [leaf.with_summand(ops.keep(factor, ops.multiply(factor, leaf.summand)), Fold.APART, [adjoint])]
+        )
+        sums = _channel(points, target, plan.shape[target.side])
+        for some in row_slices(entries.nnz, leaf.n_features, _CELLS):
             at = [indices[some].astype(np.intp) for indices in entries.coords]
             owners, own = np.unique(at[target.side], return_inverse=True)
             adding = sparse.csc_array((entries.data[some], own, np.arange(len(own) + 1)))
@@ -136,9 +172,9 @@ def points_over_entries(plan: Plan, weights: sparse.csr_array, sides: Sequence[S
 
 def over_entries(plan: Plan, weights: sparse.csr_array) -> np.ndarray:
     """For each output, its sum weighted by a sparse matrix. Only the matrix's stored entries are evaluated."""
-    found, step = np.zeros(len(plan.outputs)), max(1, _CELLS // len(plan.outputs))
-    for start in range(0, weights.nnz, step):
-        entries = np.arange(start, min(start + step, weights.nnz))
+    found = np.zeros(len(plan.outputs))
+    for some in row_slices(weights.nnz, len(plan.outputs), _CELLS):
+        entries = np.arange(some.start, some.stop)
         rows = np.searchsorted(weights.indptr, entries, side="right") - 1
         values = np.empty((len(plan.outputs), len(entries)))
         driver.run_pairs(plan, rows, weights.indices[entries].astype(np.intp), values)

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from kcore._core.native import Program, RowSink, close_gaps
+from kcore._core.engine import Program
+from kcore._core.sparse import RowSink, compact_runs
 from kcore._prepare.support import Support, sample_indices
 from kcore._run import driver, pairs, search, sizing
 from kcore._run.driver import Sink, Submatrix
@@ -50,7 +51,7 @@ def estimate_nnz(plan: Plan, support: Support | None, threshold: float) -> int:
     if support is not None and not support.regions:
         return int(np.count_nonzero(_is_kept(pairs.diagonal(plan), threshold)))
     rows, sink = sample_indices(plan.shape[0], _SAMPLED_ROWS, seed=0), _Count(threshold)
-    driver.run(plan.take(rows, slice(None)), sink, support and support.take_rows(rows))
+    driver.run(plan.take(rows, slice(None)), sink, support and support.take(rows, slice(None)))
     return round(sink.total * plan.shape[0] / len(rows))
 
 
@@ -119,7 +120,7 @@ def _filled(sink: RowSink, counts: np.ndarray, plan: Plan) -> tuple[sparse.csr_a
     finite = sink.fill(cursors, data, indices)
     if not np.array_equal(cursors, starts[1:]):  # some pairs in the support turned out to be zero
         for array in (data, indices):
-            close_gaps(array, starts, cursors)
+            compact_runs(array, starts, cursors)
         np.cumsum(cursors - starts[:-1], out=starts[1:])
         data.resize(starts[-1], refcheck=False)
         indices.resize(starts[-1], refcheck=False)

@@ -1,17 +1,29 @@
 """The sink that writes dense matrices."""
 
 import math
+import mmap
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
-from kcore._core.native import Program, recycled_empty, write_dense, write_unchecked
-from kcore._graph.nodes import WINDOW
+from kcore._chunks import slices
+from kcore._core.engine import Program
+from kcore._core.memory import recycled_empty
+from kcore._core.sinks import write_dense
+from kcore._graph import precision
+from kcore._graph.graph import Graph
+from kcore._graph.nodes import ALL, WINDOW, Leaf, Node
+from kcore._graph.terms import MASKED_SQUARE, SQUARED
 from kcore._machine import require_memory
-from kcore._run import driver, mapped
+from kcore._progress import progress_bar
+from kcore._run import driver, pairs
 from kcore._run.driver import Sink, Submatrix
-from kcore._run.plan import Plan
+from kcore._run.plan import Plan, program_of
 
+_BLOCK_BYTES = 64_000_000
 _WAYS_OUT = (
     "Use k.sparse with a compact kernel or a threshold, k.operator for products, k.blocks for a part at a time, "
     "or a memory-mapped out=."
@@ -19,7 +31,7 @@ _WAYS_OUT = (
 
 
 def dense(plan: Plan, out: np.ndarray | None = None, progress: bool = False) -> np.ndarray:
-    out = _destination(plan, out)
+    out = destination(plan.shape, plan.dtype, out)
     if not fill(plan, [out], progress):
         driver.warn_of_overflow(plan, out)
     return out
@@ -34,10 +46,50 @@ def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = Fal
     )
     # Each derivative is contiguous, which is the fast layout both to write and to contract.
     gradient = allocate((len(plan.outputs) - 1, *plan.shape), plan.dtype)
-    out = _destination(plan, out)
+    out = destination(plan.shape, plan.dtype, out)
     if not fill(plan, [out, *gradient], progress):
         driver.warn_of_overflow(plan, out, gradient)
     return out, gradient.transpose(1, 2, 0)
+
+
+def distances(plan: Plan) -> np.ndarray:
+    """A matrix of distances. Tiny inputs are common but tiny distances are rare, so only those use a wider type."""
+    plain = Plan(plan.graph.derived(_without_small_squares), plan.pair, plan.dtype)
+    matrix = allocate(plan.shape, plan.dtype, "Use pairwise_distances_chunked.")
+    if not fill(plain, [matrix]):
+        driver.warn_of_overflow(plan, matrix, expects_nan=True)
+    if plain.precision < plan.precision:
+        rows, columns = np.nonzero(matrix < precision.FLOORS[plain.precision] ** 0.5)
+        matrix[rows, columns] = pairs.at_pairs(plan, rows, columns, warns=False)[0]
+    return matrix
+
+
+def _without_small_squares(graph: Graph) -> Graph:
+    def replacement(node: Node) -> Node | None:
+        if isinstance(node, Leaf) and node.term in (SQUARED, MASKED_SQUARE):
+            return replace(node, keeps_small_values=False)
+        return None
+
+    return graph.rewritten(replacement)
+
+
+def by_rows(plan: Plan, height: int | None, progress: bool) -> Iterator[tuple[slice, np.ndarray]]:
+    n_rows, n_columns = plan.shape
+    height = height or max(1, _BLOCK_BYTES // (plan.dtype.itemsize * max(n_columns, 1)))
+    with progress_bar(progress, n_rows, "rows") as advance:
+        for rows in slices(n_rows, height):
+            block = allocate((rows.stop - rows.start, n_columns), plan.dtype, "Ask for fewer rows, with rows=.")
+            dense(plan.take(rows, ALL), block)
+            advance(len(block))
+            yield rows, block
+
+
+def elementwise(graph: Graph, values: np.ndarray) -> np.ndarray:
+    """Each output of a graph of operations, whose only source stands for these float64 values."""
+    results = np.empty((len(graph.outputs), 1, values.size))
+    if values.size:
+        write_dense(program_of(graph, precision.DOUBLE).bind([values.reshape(1, -1)], (1, values.size)), [*results])
+    return results.reshape(len(results), *values.shape)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype, way_out: str = _WAYS_OUT) -> np.ndarray:
@@ -57,14 +109,6 @@ def fill(plan: Plan, matrices: list[np.ndarray], progress: bool = False) -> bool
     return driver.run(plan, _Dense(matrices), progress=progress)
 
 
-def unless_unusual(X: np.ndarray, Y: np.ndarray, template: Program, least: float, most: float) -> np.ndarray | None:
-    """The matrix of two unchecked arrays, or None if the core meets a NaN, an overflow or a magnitude out of bounds."""
-    shape = len(X), len(Y)
-    is_tiny = shape[0] * shape[1] < 10_000  # then even the call to `allocate` would take a noticeable time
-    out = np.empty(shape, X.dtype) if is_tiny else allocate(shape, X.dtype)
-    return out if write_unchecked(template, X, Y, least, most, out) else None
-
-
 class _Dense(Sink):
     takes_transposes = True
 
@@ -77,7 +121,7 @@ class _Dense(Sink):
 
     def keep(self, part: Submatrix) -> None:
         if self.window:
-            mapped.release(self.matrices[0][part.rows, part.columns])
+            _release(self.matrices[0][part.rows, part.columns])
 
     def mirror(self, part: Submatrix) -> bool:
         for matrix in self.matrices:
@@ -87,16 +131,29 @@ class _Dense(Sink):
         return True
 
 
-def _destination(plan: Plan, out: Any) -> np.ndarray:
+def destination(shape: tuple[int, ...], dtype: np.dtype, out: Any) -> np.ndarray:
     """The caller's `out`, checked, or else a new array."""
     if out is None:
-        return allocate(plan.shape, plan.dtype)
+        return allocate(shape, dtype)
     if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.shape != plan.shape or out.dtype != plan.dtype:
-        raise ValueError(
-            f"out must have shape {plan.shape} and dtype {plan.dtype}, not shape {out.shape} and dtype {out.dtype}"
-        )
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(f"out must have shape {shape} and dtype {dtype}, not shape {out.shape} and dtype {out.dtype}")
     if not (out.flags.writeable and out.flags.aligned):
         raise ValueError("out must be writable and aligned; it is read-only, or a view at an odd offset")
     return out
+
+
+def _release(part: np.ndarray) -> None:
+    """Leave the pages under a part of a memmap to the operating system, which writes them out in its own time."""
+    # In copy-on-write mode the pages are the only copy.
+    if not isinstance(part, np.memmap) or part.mode not in ("r+", "w+"):
+        return
+    mapping: Any = part
+    while isinstance(mapping, np.ndarray):
+        mapping = mapping.base
+    if isinstance(mapping, mmap.mmap):
+        origin = byte_bounds(np.frombuffer(mapping, np.uint8))[0]
+        low, high = (address - origin for address in byte_bounds(part))
+        low -= low % mmap.PAGESIZE
+        mapping.madvise(mmap.MADV_DONTNEED, low, high - low)

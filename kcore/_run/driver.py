@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kcore._core.native import Program, is_narrow, write_pairs
+from kcore._chunks import slices
+from kcore._core.engine import Program
+from kcore._core.sinks import is_narrow, write_pairs
 from kcore._graph import precision
-from kcore._graph.nodes import WINDOW
+from kcore._graph.nodes import ALL, WINDOW
 from kcore._prepare.support import Support
 from kcore._progress import progress_bar
 from kcore._run import search
@@ -87,13 +89,27 @@ def run_pairs(
     Returns whether all values are finite.
     """
     if not plan.window:
-        return not len(rows) or any((write or write_pairs)(program, rows, columns, out) for program in _programs(plan))
+        return not len(rows) or retry_wider(
+            plan, lambda level: (write or write_pairs)(plan.program(level), rows, columns, out)
+        )
     finite = True
-    for start in range(0, len(rows), plan.window):
-        some = slice(start, start + plan.window)
-        indices = np.arange(len(rows[some]))
+    for some in slices(len(rows), plan.window):
+        indices = np.arange(some.stop - some.start)
         finite &= run_pairs(plan.computed_at(rows[some], columns[some]), indices, indices, out[:, some], write)
     return finite
+
+
+def retry_wider(plan: Plan, attempt: Callable[[int], bool], narrowest: int = precision.SINGLE) -> bool:
+    """Call `attempt` with each precision in turn until it succeeds, and return whether it did.
+
+    An overflow on the way to a finite value goes away in a wider type. A value that is undefined doesn't.
+    """
+    level = max(plan.precision, narrowest)
+    while not attempt(level):
+        if level == precision.EXTENDED or plan.graph.undefined:
+            return False
+        level += 1
+    return True
 
 
 def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
@@ -102,28 +118,18 @@ def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
     return is_narrow(n_rows, n_columns)
 
 
-def levels(plan: Plan, least: int = precision.SINGLE) -> range:
-    """The precisions to try in turn, since an overflow on the way to a finite value goes away in a wider type."""
-    return range(max(plan.precision, least), len(precision.DTYPES))[: 1 if plan.graph.undefined else None]
-
-
-def _programs(plan: Plan, least: int = precision.SINGLE) -> Iterator[Program]:
-    return map(plan.program, levels(plan, least))
-
-
 def _run_part(part: Submatrix, sink: Sink) -> bool:
     if sink.takes_transposes and _is_better_transposed(*part.plan.shape, part.plan.is_sparse):
         part = part._replace(plan=part.plan.transposed(), is_transposed=True)
-    for program in _programs(part.plan, search.membership_precision(part.support)):
-        if finite := sink.compute(part, program):
-            break
+    plan, narrowest = part.plan, search.membership_precision(part.support)
+    finite = retry_wider(plan, lambda level: sink.compute(part, plan.program(level)), narrowest)
     sink.keep(part)
     return finite
 
 
 def _windows(plan: Plan, size: int) -> Iterator[tuple[slice, slice]]:
     """Windows that cover the matrix, or a symmetric one's lower half."""
-    down, across = ([slice(i, min(i + size, n)) for i in range(0, n, size)] for n in plan.shape)
+    down, across = (slices(n, size) for n in plan.shape)
     for index, rows in enumerate(down):
         for columns in down[: index + 1] if plan.symmetric else across:
             yield rows, columns
@@ -132,15 +138,14 @@ def _windows(plan: Plan, size: int) -> Iterator[tuple[slice, slice]]:
 def _run_on_support(plan: Plan, sink: Sink, support: Support) -> bool:
     """Python evaluates only the support's pairs, for as many rows at a time as keep the memory linear."""
     (n_rows, n_columns), finite = plan.shape, True
-    n_entries = support.share_of_pairs(plan.shape) * n_rows * n_columns
+    n_entries = support.density(plan.shape) * n_rows * n_columns
     height = math.ceil(n_rows / max(1, n_entries / max(_STRIP_ENTRIES, 4 * n_columns)))
-    for start in range(0, n_rows, height):
-        rows = slice(start, min(start + height, n_rows))
-        own = support if height == n_rows else support.take_rows(rows)
-        shape = rows.stop - start, n_columns
+    for rows in slices(n_rows, height):
+        own = support if height == n_rows else support.take(rows, ALL)
+        shape = rows.stop - rows.start, n_columns
         columns, starts, ends, *_ = search.pattern(own, shape)
         values = np.empty((1, len(columns)), plan.dtype)
-        finite &= run_pairs(plan, np.arange(start, rows.stop).repeat(ends - starts), columns, values)
+        finite &= run_pairs(plan, np.arange(rows.start, rows.stop).repeat(ends - starts), columns, values)
         sink.take_entries(rows, sparse.csr_array((values[0], columns, np.append(0, ends)), shape))
     return finite
 

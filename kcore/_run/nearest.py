@@ -2,23 +2,29 @@
 
 import math
 import sys
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from kcore._core.native import NearestByTree, Program, Tree, max_sorted, offer_all
+from kcore._chunks import row_slices
+from kcore._core.cpu import max_sorted
+from kcore._core.engine import Program
+from kcore._core.search import NearestByTree, Tree
+from kcore._core.sinks import offer_all
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import ALL, Index, Leaf, Node
-from kcore._graph.terms import ABSOLUTE, DISTANCES, SQUARED
+from kcore._graph.ranking import is_distance
+from kcore._graph.terms import ABSOLUTE, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
 from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
 from kcore._run import driver, pairs, search
 from kcore._run.driver import Sink, Submatrix
-from kcore._run.plan import Plan, count_of
+from kcore._run.plan import Plan, count_of, program_of
 from kcore._threads import get_num_threads
 
 #: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
@@ -26,8 +32,6 @@ _SLACK = 1e-3
 #: With fewer features than this, recomputing those distances would take as long as the dot products save.
 _WIDE = 32
 _EMPTY = np.iinfo(np.int64).max
-#: The most candidates that are ranked at a time.
-_CANDIDATES = 1 << 21
 
 
 class Among(NamedTuple):
@@ -42,19 +46,14 @@ class Among(NamedTuple):
 
     def of(self, plan: Plan) -> Plan:
         part = plan if self.rows is self.columns is ALL else plan.take(self.rows, self.columns)
-        return part if self.limits is None else part.but(symmetric=False)
-
-
-def least(whole: Plan, keys: Node, count: int, among: Among) -> np.ndarray:
-    """For each row, the `count` columns with the least keys, in order. Ties go to the lower column.
-
-    A NaN comes after every number.
-    """
-    return shortlists(whole, keys, count, among)[1]
+        return part if self.limits is None else part.without_symmetry()
 
 
 def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.ndarray, np.ndarray]:
-    """The least keys, and their columns as in `least`. Keys that needed long double come as their 32nd roots."""
+    """For each row, the `count` smallest keys in order, and their columns.
+
+    Ties go to the lower column, and a NaN comes last. Keys that needed long double come as their 32nd roots.
+    """
     n_rows = count_of(among.rows, whole.shape[0])
     way_out = "Ask for fewer neighbours."
     require_memory(40 * n_rows * count, f"Finding {count:,} neighbours of {n_rows:,} rows", way_out)
@@ -63,18 +62,22 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
     plan = _plan_for(whole, keys)
     if (rounded := _on_rounded_points(plan)) is not None:
         return _among_long_integers(plan, rounded, count, among)
-    for level in driver.levels(plan):
+    found = columns = np.empty(0)
+
+    def attempt(level: int) -> bool:
+        nonlocal found, columns
         found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
         has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
-        if not (has_overflowed or _has_underflowed(plan, level, among, found, columns)):
-            break
+        return not (has_overflowed or _has_underflowed(plan, level, among, found, columns))
+
+    driver.retry_wider(plan, attempt)
     return found, columns
 
 
 def _on_rounded_points(plan: Plan) -> Plan | None:
     """The plan in float64, if its keys are one distance, and only long integers keep it in long double."""
     (leaf,) = plan.outputs
-    if plan.precision < precision.EXTENDED or plan.is_sparse or not (isinstance(leaf, Leaf) and leaf.term in DISTANCES):
+    if plan.precision < precision.EXTENDED or plan.is_sparse or not is_distance(leaf):
         return None
     if leaf.numbers is not None and leaf.numbers.min() < 0:
         return None
@@ -99,7 +102,7 @@ def _among_long_integers(plan: Plan, rounded: Plan, count: int, among: Among) ->
     while len(unsettled):
         is_scan = size > count + 3 and 50 * size > n_columns
         size, is_settled = min(count + 1 if is_scan else size, n_columns), np.ones(n_rows, bool)
-        for rows in np.array_split(unsettled, math.ceil(len(unsettled) * size / _CANDIDATES)):
+        for rows in map(unsettled.__getitem__, row_slices(len(unsettled), size)):
             part = (exact if is_scan else rough).take(rows, ALL)
             limits = None if among.limits is None else among.limits[rows]
             found = _search(part, size, Among(limits=limits))[1]
@@ -133,10 +136,10 @@ def _plan_for(whole: Plan, keys: Node) -> Plan:
     core recomputes for close calls.
     """
     graph = Graph([keys])
-    if len(graph.steps) == 1 and isinstance(leaf := graph.steps[0][0], Leaf) and leaf.term in DISTANCES:
+    if len(graph.steps) == 1 and is_distance(leaf := graph.steps[0][0]):
         if leaf.numbers is not None and leaf.numbers.min() == leaf.numbers.max() > 0:  # equal weights only add rounding
             leaf = leaf.vectors.leaf(ABSOLUTE, 1.0) if leaf.term is ABSOLUTE else leaf.vectors.leaf(SQUARED)
-        graph = Graph([leaf.but(sensitivity=1, is_exact=False, keeps_small_values=False)])
+        graph = Graph([replace(leaf, sensitivity=1, is_exact=False, keeps_small_values=False)])
     else:
         graph = Graph([keys.at_least(whole.graph.precision)]).rewritten(_from_differences)
         graph.undefined = whole.graph.undefined
@@ -144,7 +147,7 @@ def _plan_for(whole: Plan, keys: Node) -> Plan:
 
 
 def _from_differences(node: Node) -> Node | None:
-    return node.but(is_exact=True) if isinstance(node, Leaf) else None
+    return replace(node, is_exact=True) if isinstance(node, Leaf) else None
 
 
 def _at_level(plan: Plan, level: int) -> Plan:
@@ -154,8 +157,10 @@ def _at_level(plan: Plan, level: int) -> Plan:
         keys = Graph([keys]).rewritten(_from_differences).outputs[0]
     elif isinstance(keys, Leaf) and not plan.is_sparse:
         is_narrow = plan.operands[0][0].n_features < _WIDE
-        keys = keys.but(sensitivity=precision.TOLERANCES[level] / _SLACK, is_exact=is_narrow)
-    return Plan(Graph([keys]), plan.pair, plan.dtype).but(precision=level)
+        keys = replace(keys, sensitivity=precision.TOLERANCES[level] / _SLACK, is_exact=is_narrow)
+    plan = plan.of([keys], plan.dtype)
+    plan.precision = level
+    return plan
 
 
 def _search(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -176,18 +181,18 @@ def _in_order(keys: np.ndarray, columns: np.ndarray, count: int, is_sorted: bool
 
 
 class _Shortlists(Sink):
-    """If the rows are too few to keep the threads busy, each share of the columns has lists of its own."""
+    """If the rows are too few to keep the threads busy, each partition of the columns has lists of its own."""
 
     takes_transposes = True
 
     def __init__(self, plan: Plan, count: int, among: Among) -> None:
-        (n_rows, n_columns), n_shares = plan.shape, 1
+        (n_rows, n_columns), n_partitions = plan.shape, 1
         if not (plan.window or plan.symmetric):
             wanted = math.ceil(4 * get_num_threads() / math.ceil(n_rows / 192))
-            n_shares = max(1, min(wanted, n_columns // (1000 + 20 * count)))
-        self.keys = np.full((n_shares, n_rows, count), np.inf)
+            n_partitions = max(1, min(wanted, n_columns // (1000 + 20 * count)))
+        self.keys = np.full((n_partitions, n_rows, count), np.inf)
         self.columns = np.full(self.keys.shape, _EMPTY)
-        self.worst = np.full((n_shares, n_rows), np.inf)
+        self.worst = np.full((n_partitions, n_rows), np.inf)
         self.among, self.saw_nan = among, False
 
     def compute(self, part: Submatrix, program: Program) -> bool:
@@ -200,25 +205,25 @@ class _Shortlists(Sink):
 def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
     """The lists, if a tree finds them sooner than a scan would."""
     (leaf,), n_rows = plan.outputs, plan.shape[0]
-    if not isinstance(leaf, Leaf) or leaf.term not in DISTANCES or plan.is_sparse:
+    if not is_distance(leaf) or plan.is_sparse:
         return None
     x, y = plan.operands[0]
     if np.longdouble in (x.values.dtype.type, y.values.dtype.type):  # a tree would round them
         return None
-    slopes, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
-    if not budget or slopes.min() < 0 or max(plan.shape) > search.TREE_POINTS:
+    scales, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
+    if not budget or scales.min() < 0 or max(plan.shape) > search.TREE_POINTS:
         return None
-    y_tree = y.remembered("nearest tree", slopes.tobytes(), partial(_tree, y, slopes))
-    x_tree = y_tree if x is y else _tree(x, slopes)
+    y_tree = y.remembered("nearest tree", scales.tobytes(), partial(_tree, y, scales))
+    x_tree = y_tree if x is y else _tree(x, scales)
     no_points = Points(np.empty((0, x.n_features)))
-    distance = plan.graph.program(precision.DOUBLE).bind([(no_points, no_points)], 0, 0, False, None)
+    distance = program_of(plan.graph, precision.DOUBLE).bind([(no_points, no_points)], (0, 0))
     keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
     job = NearestByTree(distance, x_tree, y_tree, keys, columns, among.skips_own, among.limits)
     return (keys, columns) if job.search(budget) else None
 
 
-def _tree(points: Points, slopes: np.ndarray) -> Tree:
-    return Tree(points.values, slopes, get_num_threads, points.n_features > 3)
+def _tree(points: Points, scales: np.ndarray) -> Tree:
+    return Tree(points.values, scales, get_num_threads, points.n_features > 3)
 
 
 def _tree_budget(plan: Plan, count: int) -> float:

@@ -10,6 +10,7 @@ from scipy import sparse
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.linear import inner_products, moved
+from kcore._graph.nodes import Leaf
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
 from kcore._run.plan import Plan
@@ -18,12 +19,20 @@ from kcore._run.plan import Plan
 def about_middle(plan: Plan) -> Plan:
     """The plan with its inner products taken about the middle of the leading side's rows."""
 
-    def move(vectors: Vectors) -> Vectors | None:
-        origin = middle_of(vectors)
-        return vectors.through(less, origin) if plan.pair.x.get(origin).nnz else None
+    leaves = plan.graph.derived(_inner_products)
+    far = tuple(leaf.vectors.x for leaf in leaves if plan.pair.x.get(middle_of(leaf.vectors)).nnz)
+    return plan.related(plan.graph.derived(_moved, far), {}, plan.dtype) if far else plan
 
-    outputs = [moved(node, move) for node in plan.outputs]
-    return plan if outputs == plan.outputs else Plan(Graph(outputs), plan.pair, plan.dtype)
+
+def _inner_products(graph: Graph) -> list[Leaf]:
+    return [leaf for node in graph.outputs for leaf in inner_products(node)]
+
+
+def _moved(graph: Graph, far: tuple[Encoding, ...]) -> Graph:
+    def move(vectors: Vectors) -> Vectors | None:
+        return vectors.through(less, middle_of(vectors)) if vectors.x in far else None
+
+    return Graph([moved(node, move) for node in graph.outputs])
 
 
 def lost_by_moving(plan: Plan) -> np.ndarray:

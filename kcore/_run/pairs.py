@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from kcore._core.native import write_features
+from kcore._chunks import row_slices
+from kcore._core.sinks import write_features
 from kcore._graph import precision
+from kcore._graph.interpreted import Interpreted
 from kcore._run import driver
 from kcore._run.plan import Plan
 
@@ -30,9 +32,8 @@ def at_columns(plan: Plan, columns: np.ndarray, warns: bool = True) -> np.ndarra
     if plan.precision > precision.SINGLE and plan.dtype == np.float32 and 0 < flat.size < plan.shape[1]:
         plan, flat = plan.take(slice(None), flat), np.arange(flat.size)  # so that only these rows are widened
     out = np.empty((len(plan.outputs), flat.size), plan.dtype)
-    height = max(1, _PAIRS_AT_ONCE // count)
-    for top in range(0, n_rows, height):
-        rows, some = np.arange(top, min(top + height, n_rows)).repeat(count), slice(top * count, (top + height) * count)
+    for own in row_slices(n_rows, count, _PAIRS_AT_ONCE):
+        rows, some = np.arange(own.start, own.stop).repeat(count), slice(own.start * count, own.stop * count)
         finite &= driver.run_pairs(plan, rows, flat[some], out[:, some])
     if not finite and warns:
         driver.warn_of_overflow(plan, out)
@@ -42,7 +43,8 @@ def at_columns(plan: Plan, columns: np.ndarray, warns: bool = True) -> np.ndarra
 def features_at(plan: Plan, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """One row per pair and one column per feature. The plan's output must be an interpreted leaf with Fold.APART."""
     (leaf,) = plan.outputs
-    out = np.empty((len(rows), leaf.bytecode.n_features))  # type: ignore[attr-defined]
+    assert isinstance(leaf, Interpreted)
+    out = np.empty((len(rows), leaf.n_features))
     position = plan.graph.position(leaf)
     driver.run_pairs(
         plan, rows, columns, out.T, lambda program, i, j, part: write_features(program, position, i, j, part.T)

@@ -1,42 +1,65 @@
 """A plan: a graph, bound to what it reads from two prepared sides."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kcore._core.native import Program
+from kcore._chunks import slices
+from kcore._core.cpu import few_rows
+from kcore._core.engine import Program
 from kcore._graph import precision
+from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Evaluator, Index, Leaf, Node
+from kcore._graph.interpreted import Interpreted
+from kcore._graph.nodes import Evaluator, Index, Leaf, Node
+from kcore._graph.terms import DOT
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._run.expansion import Expansions
+from kcore._threads import get_num_threads
+
+FLOAT64 = precision.DTYPES[precision.DOUBLE]
+_programs: WeakKeyDictionary[Graph, dict[tuple[int, bool], Program]] = WeakKeyDictionary()
 
 
 class Plan:
     """Each step's operand is a leaf's two Points, a block's Evaluator or matrix of values, or None."""
 
-    def __init__(self, graph: Graph, pair: Pair, dtype: np.dtype = precision.DTYPES[precision.DOUBLE]) -> None:
-        """The graph's decisions must be settled."""
+    def __init__(self, graph: Graph, pair: Pair, dtype: np.dtype = FLOAT64) -> None:
+        """The graph's pending nodes must be resolved."""
         self.graph, self.pair, self.dtype, self.symmetric = graph, pair, dtype, pair.x is pair.y
         self.precision = max(graph.precision, precision.OF_TYPE_CHARACTER[dtype.char])
         self.operands: list[Any] = [None] * len(graph.steps)
         #: The most rows and columns that Python may be asked for at a time; 0 if the core computes it all.
         self.window = 0
         self.is_sparse = self.is_mirrored = False
-        for index, node in graph.sources.items():
-            values = self.operands[index] = pair.read(node.reads)
-            if node.kind == "leaf":
-                self.precision = max(self.precision, node.precision_on(*values))
-                self.is_sparse |= values[0].is_sparse
-            else:
-                evaluator = self.operands[index] = node.bind(pair, *values)
-                if isinstance(evaluator, Evaluator):
-                    self.window = min(self.window or evaluator.window, evaluator.window)
+        #: Whether it has all the rows and columns of its sides.
+        self.is_whole = True
+        self._related: dict[tuple[Graph, np.dtype], Plan] = {}
+        self._read(graph.sources)
         self.shape = pair.shape
-        self.expansion = Expansions(graph, self.operands)  # shared with its parts, so that they agree with the whole
+
+    def _read(self, positions: Iterable[int]) -> None:
+        for index in positions:
+            node = self.graph.sources[index]
+            values = self.operands[index] = self.pair.read(node.reads)
+            if node.kind == "leaf":
+                self.precision = max(self.precision, precision_on(node, *values))
+                self.is_sparse |= values[0].is_sparse
+                continue
+            evaluator = self.operands[index] = node.bind(self.pair, *values, *map(self.pair.x.get, node.arguments))
+            if isinstance(evaluator, Evaluator):
+                self.window = min(self.window or evaluator.window, evaluator.window)
+        # Its parts share this, so that they agree with the whole.
+        self.expansion = Expansions(self.graph, self.operands, self.pair.x)
+
+    def copy(self) -> "Plan":
+        plan = object.__new__(Plan)
+        plan.__dict__ = self.__dict__.copy()
+        return plan
 
     @property
     def outputs(self) -> list[Node]:
@@ -47,25 +70,51 @@ class Plan:
 
     def precision_for_small_values(self) -> int:
         """The narrowest type in which nothing that the leaves compute can underflow."""
-        needs = (leaf.keep_small_values().precision_on(x, y) for leaf, x, y in self.leaves())
-        return max([self.precision, *needs])
+        return max([self.precision, *(precision_on(leaf.keep_small_values(), x, y) for leaf, x, y in self.leaves())])
 
     def program(self, level: int | None = None) -> Program:
-        """The core's program, bound to this plan's operands. The plan must have no window."""
-        template = self.graph.program(self.precision if level is None else level, self.is_mirrored)
-        return template.bind(self.operands, *self.shape, self.symmetric, self.expansion)
+        """The core's program, bound to this plan's operands and coefficients. The plan must have no window."""
+        template = program_of(self.graph, self.precision if level is None else level, self.is_mirrored)
+        side = self.pair.x
+        variable = () if side.base is side else self.graph.recipes
+        return template.bind(self.operands, self.shape, self.symmetric, self.expansion, variable, side.value_of)
 
-    def of(self, outputs: Sequence[Node]) -> "Plan":
-        """A plan for other nodes, on all rows of the same sides, in float64."""
-        return Plan(Graph(outputs), self.pair)
+    def at(self, pair: Pair) -> "Plan":
+        """The plan on the same rows, whose sides have other values for the variables."""
+        plan = self.copy()
+        plan.pair, plan.operands = pair, self.operands.copy()
+        plan._read(self.graph.variable_sources)
+        return plan
 
-    def but(self, **changes: Any) -> "Plan":
-        plan = object.__new__(Plan)
-        plan.__dict__ = self.__dict__ | changes
+    def of(self, outputs: Sequence[Node], dtype: np.dtype = FLOAT64) -> "Plan":
+        """A plan for other nodes, on all rows of the same sides."""
+        plan = Plan(Graph(outputs), self.pair, dtype)
+        return plan.transposed() if self.is_mirrored else plan
+
+    def related(self, graph: Graph, variables: Mapping[Encoding, Any], dtype: np.dtype = FLOAT64) -> "Plan":
+        """Like `of`, for a graph that is run again and again, with new values for these variables or for theta."""
+        pair = self.pair.given(variables) if variables else self.pair
+        if known := self._related.get((graph, dtype)):
+            return known.at(pair)
+        plan = Plan(graph, pair, dtype)
+        known = plan.copy()  # without the variables' values, which may be large
+        known.pair, known.operands = pair.base, plan.operands.copy()
+        known._read(())
+        for index in graph.variable_sources:
+            known.operands[index] = None
+        self._related[graph, dtype] = known
         return plan
 
     def in_float64(self) -> "Plan":
-        return self.but(dtype=precision.DTYPES[precision.DOUBLE], precision=max(self.precision, precision.DOUBLE))
+        plan = self.copy()
+        plan.dtype, plan.precision = FLOAT64, max(self.precision, precision.DOUBLE)
+        return plan
+
+    def without_symmetry(self) -> "Plan":
+        """The plan, with both halves of its matrix to be computed."""
+        plan = self.copy()
+        plan.symmetric = False
+        return plan
 
     def kept(self) -> "Plan":
         """A plan for many runs, which packs its points only in the first."""
@@ -83,17 +132,16 @@ class Plan:
                 whole.window,
             )
 
-        return self._taken(rows, columns, of_block)
+        return self._taken(rows, columns, of_block, self.window)
 
     def computed(self, rows: Index, columns: Index) -> "Plan":
         """Like `take`, for at most one window, but the blocks' values are computed in Python right away."""
-        return self._taken(rows, columns, lambda block: _as_values(block.rectangle(rows, columns))).but(window=0)
+        return self._taken(rows, columns, lambda block: _as_values(block.rectangle(rows, columns)), window=0)
 
     def computed_at(self, rows: np.ndarray, columns: np.ndarray) -> "Plan":
         """A plan without a window whose entry (p, p) is this one's (rows[p], columns[p]). The others mean nothing."""
         shape = len(rows), len(rows)
-        plan = self._taken(rows, columns, lambda block: np.broadcast_to(_at_pairs(block, rows, columns), shape))
-        return plan.but(window=0)
+        return self._taken(rows, columns, lambda block: np.broadcast_to(_at_pairs(block, rows, columns), shape), 0)
 
     def transposed(self) -> "Plan":
         """The plan with X and Y swapped."""
@@ -103,36 +151,53 @@ class Plan:
                 return block.T
             return Evaluator(lambda i, j: block.rectangle(j, i).T, lambda i, j: _at_pairs(block, j, i), block.window)
 
-        return self._mapped(lambda x, y: (y, x), of_block, shape=self.shape[::-1], is_mirrored=not self.is_mirrored)
+        plan = self._mapped(lambda x, y: (y, x), of_block)
+        plan.shape, plan.is_mirrored = self.shape[::-1], not self.is_mirrored
+        return plan
 
-    def _taken(self, rows: Index, columns: Index, of_block: Callable[[Any], Any]) -> "Plan":
+    def _taken(self, rows: Index, columns: Index, of_block: Callable[[Evaluator], Any], window: int) -> "Plan":
         take_rows = cache(lambda points: points.take(rows))
         take_columns = take_rows if rows is columns else cache(lambda points: points.take(columns))
-        return self._mapped(
+        plan = self._mapped(
             lambda x, y: (take_rows(x), take_columns(y)),
             lambda block: block[rows][:, columns] if isinstance(block, np.ndarray) else of_block(block),
-            shape=(count_of(rows, self.shape[0]), count_of(columns, self.shape[1])),
-            symmetric=self.symmetric and rows is columns,
         )
+        plan.shape = count_of(rows, self.shape[0]), count_of(columns, self.shape[1])
+        plan.symmetric, plan.is_whole, plan.window = self.symmetric and rows is columns, False, window
+        return plan
 
-    def _mapped(self, of_leaf: Callable[..., Any], of_block: Callable[[Any], Any], **changes: Any) -> "Plan":
-        operands = self.operands.copy()
+    def _mapped(self, of_leaf: Callable[[Points, Points], Any], of_block: Callable[[Any], Any]) -> "Plan":
+        plan = self.copy()
+        operands = plan.operands = self.operands.copy()
         for index, node in self.graph.sources.items():
             operands[index] = of_leaf(*operands[index]) if node.kind == "leaf" else of_block(operands[index])
-        return self.but(operands=operands, **changes)
+        return plan
 
 
-def settled(graph: Graph, pair: Pair) -> Graph:
-    """The graph with each of its decisions made on these sides. It is the same graph if all keep their defaults."""
+def program_of(graph: Graph, level: int, is_mirrored: bool = False) -> Program:
+    """The graph's program in one precision, not yet bound to data. `is_mirrored` swaps X and Y in interpreted terms."""
+    known = _programs.get(graph) or _programs.setdefault(graph, {})
+    if (level, is_mirrored) not in known:
+        steps, outputs = graph.steps, list(map(graph.position, graph.outputs))
+        if is_mirrored:
+            steps = [(node.mirrored() if isinstance(node, Interpreted) else node, at) for node, at in steps]
+        known[level, is_mirrored] = Program(steps, outputs, precision.DTYPES[level], get_num_threads)
+    return known[level, is_mirrored]
 
-    def decided(node: Node) -> Node | None:
-        if not isinstance(node, Decision) or (node.least_pairs and pair.n_pairs < node.least_pairs):
-            return None
-        if chosen := node.decide(pair, *pair.read(node.reads), *node.inputs):
-            return chosen if node.precision <= chosen.precision else chosen.at_least(node.precision)
-        return None
 
-    return graph.rewritten(decided) if graph.has_decisions else graph
+def precision_on(leaf: Leaf, x: Points, y: Points) -> int:
+    """The narrowest type in which the core keeps the promised accuracy for this leaf, on these points."""
+    # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Other terms
+    # can't count on that, since a search for neighbours packs their rows.
+    n_rows = min(x.values.shape[0], y.values.shape[0])
+    is_compensated = leaf.term is DOT and n_rows <= few_rows and not leaf.is_always_packed
+    is_long = x.n_features > leaf.term.float32_features and not is_compensated
+    return max(
+        leaf.precision,
+        *(precision.DOUBLE if leaf.takes_nan and each.values.dtype == float else each.precision for each in (x, y)),
+        precision.DOUBLE if is_long else precision.SINGLE,
+        precision.for_magnitude(1 / min(x.smallest, y.smallest)) if leaf.keeps_small_values else precision.SINGLE,
+    )
 
 
 def count_of(index: Index, total: int) -> int:
@@ -146,6 +211,5 @@ def _as_values(values: np.ndarray) -> np.ndarray:
 def _at_pairs(block: Evaluator, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     if block.paired is not None:
         return _as_values(block.paired(rows, columns))
-    step = min(block.window, 32)
-    squares = (block.rectangle(rows[i : i + step], columns[i : i + step]) for i in range(0, len(rows), step))
+    squares = (block.rectangle(rows[some], columns[some]) for some in slices(len(rows), min(block.window, 32)))
     return _as_values(np.concatenate(list(map(np.diagonal, squares))))

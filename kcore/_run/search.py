@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._core.native import Merge, Neighbors, Program, RowSink, Scan, Tree, runs_within
+from kcore._core.engine import Program
+from kcore._core.search import Tree, TreeSearch
+from kcore._core.sparse import Merge, RowSink, Scan, runs_within
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
+from kcore._graph.nodes import Leaf
 from kcore._machine import require_memory
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.support import MARGIN, Region, Support
-from kcore._run.plan import Plan
+from kcore._run.plan import Plan, precision_on, program_of
 from kcore._threads import get_num_threads, side_by_side
 
 #: A search is used unless it is predicted to take this many times as long as a scan.
@@ -31,7 +34,7 @@ class Runs(NamedTuple):
     # For a region on one feature: its values, y's in the order of the columns, and 1 / radius.
     x: np.ndarray | None = None
     y: np.ndarray | None = None
-    slope: float = 0.0
+    scale: float = 0.0
 
 
 def choose_sink(plan: Plan, program: Program, support: Support | None, threshold: float) -> RowSink:
@@ -46,8 +49,8 @@ def _scan(plan: Plan, program: Program, support: Support | None, threshold: floa
         leaf, leaf_limit = region.membership_test()
         if list(sources) == [position := plan.graph.position(leaf)]:
             reused_step, limit, is_box = position, leaf_limit, region.is_box
-            alone = Graph([sources[reused_step]]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
-            tiled = alone.bind([plan.operands[reused_step]], *plan.shape, plan.symmetric, plan.expansion)
+            alone = _alone(sources[reused_step], program)
+            tiled = alone.bind([plan.operands[reused_step]], plan.shape, plan.symmetric, plan.expansion)
     return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, reused_step)
 
 
@@ -88,35 +91,44 @@ def membership_precision(support: Support | None) -> int:
     """The precision that the region's own leaf needs. A tree search computes that leaf in the program's type."""
     if support is None or len(support.regions) != 1:
         return precision.SINGLE
-    return support.regions[0].membership_test()[0].precision_on(*support.regions[0].points)
+    return precision_on(support.regions[0].membership_test()[0], *support.regions[0].points)
 
 
-def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> Neighbors:
-    (leaf, limit), slopes = region.membership_test(), np.full(region.vectors.n_features, region.slopes) / MARGIN
+def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> TreeSearch:
+    (leaf, limit), scales = (
+        region.membership_test(),
+        np.full(region.vectors.n_features, region.inverse_length_scales) / MARGIN,
+    )
     trees = {
         points: points.remembered(
-            "tree", (slopes.tobytes(), program.dtype), partial(_tree, points, slopes, program.dtype)
+            "tree", (scales.tobytes(), program.dtype), partial(_tree, points, scales, program.dtype)
         )
         for points in set(region.points)
     }
     (x, left), (y, right) = map(trees.__getitem__, region.points)
-    alone = Graph([leaf]).program(precision.OF_TYPE_CHARACTER[program.dtype.char])
-    region_test = alone.bind([(left, right)], *plan.shape, False, None)
-    return Neighbors(program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, plan.graph.position(leaf))
+    region_test = _alone(leaf, program).bind([(left, right)], plan.shape)
+    return TreeSearch(
+        program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, plan.graph.position(leaf)
+    )
 
 
-def _tree(points: Points, slopes: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:
+def _alone(leaf: Leaf, program: Program) -> Program:
+    """The program of one leaf, in the precision of another program."""
+    return program_of(Graph([leaf]), precision.OF_TYPE_CHARACTER[program.dtype.char])
+
+
+def _tree(points: Points, scales: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:
     """A tree, and the points in its order."""
-    tree = Tree(points.values, slopes, get_num_threads)
+    tree = Tree(points.values, scales, get_num_threads)
     return tree, Points(tree.points.astype(dtype, copy=False), (points.largest, points.smallest))
 
 
 def _runs_on_line(region: Region) -> Runs:
-    (left, right), slope = region.points, float(np.max(region.slopes))
+    (left, right), scale = region.points, float(np.max(region.inverse_length_scales))
     y, y_order = right.remembered("line", 0, partial(_sorted, right))
     x, x_order = (y, y_order) if left is right else _sorted(left)
-    starts, ends = runs_within(x, x_order, y, MARGIN / slope)
-    return Runs(y_order, starts, ends, left.values[:, 0], y, slope)
+    starts, ends = runs_within(x, x_order, y, MARGIN / scale)
+    return Runs(y_order, starts, ends, left.values[:, 0], y, scale)
 
 
 def _sorted(points: Points) -> tuple[np.ndarray, np.ndarray]:

@@ -44,11 +44,11 @@ def refuse_if_sample_is_too_dense(plan: Plan, support: Support | None, threshold
 
 def refuse_if_too_many(nnz: int, plan: Plan, support: Support | None, threshold: float) -> None:
     if _bytes(nnz, plan) > usable_memory():
-        share = 0.5 * usable_memory() / (16 * plan.shape[0] * plan.shape[1])
+        fraction = 0.5 * usable_memory() / (16 * plan.shape[0] * plan.shape[1])
         require_memory(
             _bytes(nnz, plan),
             f"A sparse result with about {nnz:,} entries",
-            f"{_advice(plan, support, threshold, share)} k.operator multiplies without storing the matrix.",
+            f"{_advice(plan, support, threshold, fraction)} k.operator multiplies without storing the matrix.",
         )
 
 
@@ -61,17 +61,17 @@ def require_room_to_join(nnz: int, plan: Plan) -> None:
     )
 
 
-def _advice(plan: Plan, support: Support | None, threshold: float, share: float) -> str:
-    """Suggest a threshold or a radius that would keep only this share of the pairs."""
+def _advice(plan: Plan, support: Support | None, threshold: float, fraction: float) -> str:
+    """Suggest a threshold or a radius that would keep only this fraction of the pairs."""
     duplicates = "too many rows are equal or nearly so; merge those first, with numpy.unique or by rounding."
     if threshold > 0 or support is None or not support.is_searchable:
         sizes = _sampled_sizes(plan)
-        cut = np.quantile(sizes, 1 - share, method="higher")
+        cut = np.quantile(sizes, 1 - fraction, method="higher")
         return f"A threshold of {cut:.6g} would fit." if cut < sizes.max() else f"No threshold would fit: {duplicates}"
-    factor = np.quantile(support.scaled_distances(*sample_pairs(plan.shape, _SAMPLED_SIDE)), share, method="lower")
+    factor = np.quantile(support.scaled_distances(*sample_pairs(plan.shape, _SAMPLED_SIDE)), fraction, method="lower")
     if factor == 0:
         return f"No radius would fit: {duplicates}"
-    slopes = np.unique(np.concatenate([np.ravel(region.slopes) for region in support.regions]))
-    if len(slopes) == 1:
-        return f"A radius of {factor / slopes[0]:.3g} would fit."
+    scales = np.unique(np.concatenate([np.ravel(region.inverse_length_scales) for region in support.regions]))
+    if len(scales) == 1:
+        return f"A radius of {factor / scales[0]:.3g} would fit."
     return f"It would fit with every radius multiplied by {factor:.3g}."

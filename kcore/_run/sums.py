@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from kcore._core.native import Program, write_dense
+from kcore._core.engine import Program
+from kcore._core.sinks import write_dense
 from kcore._run import driver
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from kcore._run import pairs
 from kcore._solvers.gram import NOT_FINITE, Gram
 from kcore._solvers.iterative import ConjugateGradients
 
@@ -35,7 +34,7 @@ def cause_of_failure(
     if run is not None and run.saw_negative_curvature and not gram.is_psd:
         return 'conjugate gradients found the matrix not positive definite. Raise the ridge, or use method="dense".'
 
-    peak = float(np.abs(pairs.diagonal(gram.plan)).max())
+    peak = float(np.abs(gram.bound.diagonal()).max())
     noise = gram.n_rows * np.finfo(float).eps * peak
     if run is not None and run.iterations >= run.most and not 0 < ridges.min() < noise:
         count = "1 iteration was" if run.iterations == 1 else f"{run.iterations} iterations were"

@@ -19,10 +19,10 @@ from kcore._solvers.lanczos import Found, largest_pairs
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
-# Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a share of _MANY_PAIRS or more is wanted.
-# Below a share of _VERY_MANY_PAIRS, that is done only if memory is ample.
+# Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
+# Below a fraction of _VERY_MANY_PAIRS, that is done only if memory is ample.
 _FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 500, 0.06, 0.2
-#: An eigenvalue under this share of the largest is rounding error.
+#: An eigenvalue under this fraction of the largest is rounding error.
 NEGLIGIBLE = 1e-12
 
 
@@ -123,7 +123,8 @@ def eigenpairs_of_gram(
     tol, max_iterations, means = float(tol), check_count("max_iterations", max_iterations), np.zeros(0)
     if n > gram.n_rows:
         raise ValueError(f"X has {gram.n_rows} rows, so there are not {n} eigenpairs")
-    is_primal = center and operator is None and gram.prefers_columns(method)
+    features = gram.narrow_features(method) if center and operator is None else None
+    is_primal = features is not None
     is_many = n >= (_MANY_PAIRS if 64 * gram.n_rows**2 < usable_memory() else _VERY_MANY_PAIRS) * gram.n_rows
     is_dense = is_primal or (method == "auto" and operator is None and is_many)
     method = gram.choose("dense" if is_dense else method, operator)
@@ -135,8 +136,8 @@ def eigenpairs_of_gram(
     is_whole = method == "dense" and (is_many or gram.n_rows <= _FEW_ROWS) and not is_primal
     n_vectors = 4 * gram.n_rows if is_whole else 3 * n
     require_memory(8 * gram.n_rows * n_vectors, f"Finding {n:,} eigenpairs of {gram.n_rows:,} rows", "Ask for fewer.")
-    if is_primal:
-        values, vectors, _, _, residual = primal.principal_components(gram.given_plan, n)
+    if features is not None:
+        values, vectors, _, _, residual = primal.principal_components(features, n)
         return _reported(Found(values, vectors), n, method, residual, tol), means
 
     matrix = gram.matrix(method, progress) if operator is None else operator

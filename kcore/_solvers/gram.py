@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._kernel.calls import Call, complete_fit
-from kcore._lazy import lazy
+from kcore._bound import BoundKernel, LinearFeatures, allocate
+from kcore._kernel.parts import complete_fit
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
-from kcore._run import csr, dense, origin, pairs
-from kcore._run.plan import Plan
-from kcore._run.product import KernelOperator
 from kcore._solvers import primal
 from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
 from kcore._threads import get_num_threads
@@ -23,7 +20,7 @@ NOT_FINITE = "some kernel values are not finite. Scale the data, or lower the ke
 METHODS = ("auto", "dense", "sparse", "operator")
 #: Up to this many rows, the matrix is always stored.
 SMALL = 4096
-_SPARSE_SHARE = 0.1
+_MAX_DENSITY = 0.1
 # Factoring n rows takes as long as a typical iterative solve if the kernel takes n / 2000 nanoseconds per pair.
 _ROWS_PER_NANOSECOND = 2000
 _FLOPS_PER_NANOSECOND = 25  # of Cholesky, on one processor
@@ -48,15 +45,15 @@ def refuse_overflow(is_finite: Any) -> None:
         raise ValueError(NOT_FINITE)
 
 
-def finite_matrix(plan: Plan, progress: bool = False) -> np.ndarray:
-    """The whole matrix of a plan in float64. An overflow is an error."""
-    matrix = dense.allocate(plan.shape, np.dtype(np.float64))
-    refuse_overflow(dense.fill(plan, [matrix], progress))
+def finite_matrix(bound: BoundKernel, progress: bool = False) -> np.ndarray:
+    """The whole matrix in float64. An overflow is an error."""
+    matrix = allocate(bound.shape, np.dtype(np.float64))
+    refuse_overflow(bound.fill(matrix, progress))
     return matrix
 
 
-def finite_diagonal(plan: Plan) -> np.ndarray:
-    (diagonal,) = pairs.diagonal(plan, warns=False)
+def finite_diagonal(bound: BoundKernel) -> np.ndarray:
+    diagonal = bound.diagonal(warns=False)
     refuse_overflow(np.isfinite(diagonal).all())
     return diagonal
 
@@ -69,27 +66,22 @@ class Gram:
 
     def __init__(self, kernel: Kernel, X: Any, will_be_centered: bool = False) -> None:
         check_kernel(kernel)
-        call = Call.of(kernel, X)
-        plan = call.plan()
-        self.support = call.support(plan)
-        self.kernel, self.sample, self.n_rows = kernel, call.pair.x.sample, plan.shape[0]
+        #: In X's own type, and about its own origin.
+        self.given = BoundKernel.of(kernel, X)
+        self.kernel, self.sample, self.n_rows = kernel, self.given.samples[0], self.given.shape[0]
         if self.n_rows == 0:
             raise ValueError("X has no rows")
-        self.given_plan, self.plan = plan, (origin.about_middle(plan) if will_be_centered else plan).in_float64()
-        self.guarantees = call.guarantees()
+        self.bound = self.given.in_float64().about_middle() if will_be_centered else self.given.in_float64()
+        self.guarantees = self.given.guarantees
         self.is_psd = self.guarantees.psd
 
     def warn_unless_psd(self, consequence: str) -> None:
         if not self.is_psd:
             warn(f"{self.kernel!r} is not known to be PSD, so {consequence}. k.explain() says why.")
 
-    @lazy
-    def density(self) -> float:
-        return 1.0 if self.support is None else self.support.share_of_pairs(self.plan.shape)
-
     @property
     def is_sparse(self) -> bool:
-        return self.density < _SPARSE_SHARE
+        return self.bound.density < _MAX_DENSITY
 
     def choose(self, method: str, operator: LinearOperator | None, is_hard: bool = False) -> str:
         """Check the method, and resolve "auto". A problem `is_hard` if iterations may well not converge on it."""
@@ -98,8 +90,8 @@ class Gram:
         if operator is not None:
             if method not in ("auto", "operator"):
                 raise ValueError(f"method={method!r} stores the matrix, and so can't use operator=")
-            if getattr(operator, "shape", None) != self.plan.shape:
-                raise ValueError(f"operator must be that of k(X), with shape {self.plan.shape}, not {operator!r}")
+            if getattr(operator, "shape", None) != self.bound.shape:
+                raise ValueError(f"operator must be that of k(X), with shape {self.bound.shape}, not {operator!r}")
             return "operator"
         if method != "auto":
             return method
@@ -107,26 +99,28 @@ class Gram:
         if n <= SMALL:
             return "dense"
         if self.is_sparse:
-            return "sparse" if 12 * self.density * n * n < usable_memory() / 2 else "operator"
+            return "sparse" if 12 * self.bound.density * n * n < usable_memory() / 2 else "operator"
         if not self._fits:
             return "operator"
-        is_slow_to_evaluate = bool(self.plan.window) or n < _ROWS_PER_NANOSECOND * self._cost_per_pair
+        is_slow_to_evaluate = n < _ROWS_PER_NANOSECOND * self.bound.cost_per_pair
         return "dense" if is_hard or is_slow_to_evaluate else "operator"
 
     def has_one_distinct_row(self) -> bool:
-        sides = [x.values for _, x, _ in self.plan.leaves()]
-        return not self.plan.window and not any((rows[1:] != rows[:-1]).sum() for rows in sides)
+        encodings = (each.values for each in self.bound.encoded_rows())
+        return not self.bound.runs_in_python and not any((rows[1:] != rows[:-1]).sum() for rows in encodings)
 
     def ratio_of_scales(self) -> float:
         """The ratio of the largest to the smallest range of the columns in inner products. Other terms count as 1."""
-        leaves = self.given_plan.leaves()
-        dense = [x.values for leaf, x, _ in leaves if leaf.has_origin and not x.is_sparse]
-        widths = np.concatenate([[1.0] * (len(dense) < len(leaves)), *(np.ptp(rows, axis=0) for rows in dense)])
+        ranges = [
+            np.ptp(rows, axis=0) if is_inner_product and isinstance(rows, np.ndarray) else [1.0]
+            for rows, is_inner_product, _ in self.given.encoded_rows()
+        ]
+        widths = np.concatenate([[], *ranges])
         return float(widths.max() / widths[widths > 0].min()) if widths.any() else 1.0
 
-    def prefers_columns(self, method: str) -> bool:
-        """Whether a direct method is allowed, and the problem is better solved on the columns of X."""
-        return method in ("auto", "dense") and primal.is_narrow_and_linear(self.given_plan)
+    def narrow_features(self, method: str) -> LinearFeatures | None:
+        """The kernel's features, if a direct method is allowed, and the problem is better solved on those."""
+        return primal.narrow_features(self.given) if method in ("auto", "dense") else None
 
     @property
     def _fits(self) -> bool:
@@ -139,26 +133,22 @@ class Gram:
         n, n_threads = self.n_rows, get_num_threads()
         # In nanoseconds for each of the n^2 pairs.
         factor = n / 3 / _FLOPS_PER_NANOSECOND / (n_threads if n <= THREADED_CHOLESKY_ROWS else 1)
-        fill = 1000.0 if self.plan.window else self._cost_per_pair / 2 / n_threads
+        fill = 1000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2 / n_threads
         if method == "sparse":
-            return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.density, 10 / n))
+            return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.bound.density, 10 / n))
         return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)
 
     @property
     def products_per_sparse_factor(self) -> float:
         """About how many sparse products take as long as `kcore.factor` does."""
-        return _NANOSECONDS_PER_FACTOR_ROW / (_NANOSECONDS_PER_ENTRY * (self.density * self.n_rows + 20))
-
-    @lazy
-    def _cost_per_pair(self) -> float:
-        return self.plan.program().cost_per_pair
+        return _NANOSECONDS_PER_FACTOR_ROW / (_NANOSECONDS_PER_ENTRY * (self.bound.density * self.n_rows + 20))
 
     def matrix(self, method: str, progress: bool = False) -> Any:
         """An array, a CSR array or an operator."""
         if method == "operator":
-            return KernelOperator(self.plan, self.support)
+            return self.bound.operator()
         if method == "sparse":
-            if self.support is None:
+            if not self.bound.is_compact:
                 raise ValueError(f'method="sparse" needs a compact kernel such as Wendland, not {self.kernel!r}')
-            return csr.csr(self.plan, self.support, 0)
-        return finite_matrix(self.plan, progress)
+            return self.bound.sparse()
+        return finite_matrix(self.bound, progress)

@@ -36,7 +36,7 @@ class Solution(Versioned):
         The relative residual `|y - (K + ridge I) c| / |y|`, recomputed from the result. With several targets, it is the
         largest of their residuals.
     converged : bool
-        Whether the coefficients are finite, and the residual is at most `tol`.
+        Whether the coefficients are finite, and the residual is at max_iterations `tol`.
     """
 
     coefficients: np.ndarray = field(repr=False)
@@ -134,8 +134,8 @@ def solve_gram(
     units = columns / peaks / lengths
 
     matrix = gram.matrix(method, progress) if operator is None else operator
-    repeats = Repeats.of(gram.plan, matrix, ridges)
-    system = _System(gram, repeats.regular_ridges(gram.plan, ridges), repeats.averaged(units, weights), tol, progress)
+    repeats = Repeats.of(gram.bound, matrix, ridges)
+    system = _System(gram, repeats.regular_ridges(gram.bound, ridges), repeats.averaged(units, weights), tol, progress)
     if method == "dense":
         best, run = system.factored(matrix), None
     else:
@@ -172,33 +172,33 @@ class _System(NamedTuple):
     def factored(self, matrix: np.ndarray) -> Attempt:
         gram, ridges, targets, tol, _ = self
         best = StoredSystem(matrix, ridges, targets).solve(tol)
-        if best.residual > tol and ridges.all() and primal.is_narrow_and_linear(gram.plan):
+        if best.residual > tol and ridges.all() and (features := primal.narrow_features(gram.bound)):
             # Prefer the solution on the columns: it is more accurate, though rounding in the residuals hides that.
-            return primal.dual_coefficients(gram.plan, ridges, targets).or_better(best, 0.1)
+            return primal.dual_coefficients(features, ridges, targets).or_better(best, 0.1)
         return best
 
     def iterated(
-        self, matrix: Any, method: str, most: int, rank: int | None, may_change: bool
+        self, matrix: Any, method: str, max_iterations: int, rank: int | None, may_change: bool
     ) -> tuple[Attempt, ConjugateGradients | None]:
         """Solve by conjugate gradients. The returned run is None if Cholesky took over."""
         gram, ridges, targets, tol, progress = self
         inverse = preconditioners.by_low_rank(gram, ridges, rank, progress) if method == "operator" else None
-        run = ConjugateGradients(matrix, ridges, inverse, targets, tol, most)
+        run = ConjugateGradients(matrix, ridges, inverse, targets, tol, max_iterations)
         if (method == "sparse" or gram.is_sparse) and gram.is_psd and inverse is None and rank != 0:
             # With a large ridge, plain iterations are done before a factor would be.
-            run.run(progress, min(gram.products_per_sparse_factor, most / 4))
-            if run.best.residual > tol and run.iterations < most and not run.saw_overflow:
+            run.run(progress, min(gram.products_per_sparse_factor, max_iterations / 4))
+            if run.best.residual > tol and run.iterations < max_iterations and not run.saw_overflow:
                 run.inverse = preconditioners.by_neighbors(gram, ridges)
         patience = gram.products_per_factor(method) if may_change else math.inf
         run.run(progress, patience)
-        if run.best.residual > tol and patience < most and not run.saw_overflow:
+        if run.best.residual > tol and patience < max_iterations and not run.saw_overflow:
             factored, _ = StoredSystem(gram.matrix("dense", progress), ridges, targets).cholesky()
             if factored is not None and factored.residual < run.best.residual:
                 return factored.or_better(run.best), None
             run.run(progress)
         if run.best.residual > tol and run.inverse is not inverse:
             # Where rows differ by little more than rounding, the factor magnifies what plain iterations ignore.
-            plain = ConjugateGradients(matrix, ridges, None, targets, tol, most)
+            plain = ConjugateGradients(matrix, ridges, None, targets, tol, max_iterations)
             plain.run(progress)
             run = min(run, plain, key=lambda each: each.best.residual)
         return run.best, run

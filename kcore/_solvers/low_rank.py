@@ -1,26 +1,24 @@
 """Nyström approximations, as partial Cholesky factors."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
+from kcore._bound import BoundKernel, Reference, borrowing, bound_against, spot_values_of
 from kcore._kernel.ownership import SpotValues, kept_rows
 from kcore._kernel.parameters import check_count
-from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
+from kcore._lazy import lazy
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._progress import progress_bar
-from kcore._run import dense, pairs
-from kcore._run.plan import Plan
 from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
 from kcore.kernels.base import Kernel
 
 _CANDIDATES = 160  # pivots proposed at a time
-# A row with less than this share of its k(x, x) left is in the landmarks' span, up to the kernel's rounding errors.
+# A row with less than this fraction of its k(x, x) left is in the landmarks' span, up to the kernel's rounding errors.
 _EXPLAINED = 1e-11
 
 
@@ -49,7 +47,7 @@ class Nystrom(Versioned):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_reference"}
 
-    @cached_property
+    @lazy
     def _reference(self) -> Reference:
         return borrowing(self._kernel, "the training data", self._landmarks, self._spot_values)
 
@@ -58,8 +56,8 @@ class Nystrom(Versioned):
 
         Their dot products with each other and with `features` approximate the kernel.
         """
-        # The triangle can be ill-conditioned, and would magnify float32's rounding errors.
-        values = dense.dense(call_against(self._reference, X).plan().in_float64())
+        # The factor can be ill-conditioned, and would magnify float32's rounding errors.
+        values = bound_against(self._reference, X).in_float64().dense()
         return linalg.solve_triangular(self._triangle, values.T, lower=True).T
 
 
@@ -108,7 +106,7 @@ def nystrom(
         raise ValueError(f'method must be "pivoted" or "uniform", not {method!r}')
     gram = Gram(fitted_copy(kernel, X), X)
     gram.warn_unless_psd("no features may approximate it, and the trace error bounds nothing")
-    features, pivots, error = partial_cholesky(gram.plan, rank, np.random.default_rng(seed), method, progress)
+    features, pivots, error = partial_cholesky(gram.bound, rank, np.random.default_rng(seed), method, progress)
     landmarks = kept_rows(gram.kernel, gram.sample, pivots)
     spots = spot_values_of(borrowing(gram.kernel, "X", landmarks)) if len(pivots) else None
     return Nystrom(features, pivots, error, gram.kernel, landmarks, np.tril(features[pivots]), spots)
@@ -120,13 +118,15 @@ class PartialCholesky(NamedTuple):
     trace_error: float
 
 
-def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: str, progress: bool) -> PartialCholesky:
+def partial_cholesky(
+    bound: BoundKernel, rank: int, rng: np.random.Generator, method: str, progress: bool
+) -> PartialCholesky:
     """Eliminate many pivots at a time, so that nearly all the work is in matrix products."""
-    n = plan.shape[0]
+    n = bound.shape[0]
     rank = min(rank, n)
     require_memory(8 * n * rank, f"A factor of rank {rank:,} for {n:,} rows", "Use a lower rank.")
     factor, pivots = np.empty((n, rank), order="F"), np.empty(0, np.intp)
-    residual = pairs.diagonal(plan)[0]
+    residual = bound.diagonal()
     refuse_overflow(np.isfinite(residual).all())
     floor = _EXPLAINED * np.abs(residual)
     unseen = rng.permutation(n) if method == "uniform" else None
@@ -143,11 +143,11 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
                 thresholds = floor[candidates]
                 if not len(candidates):
                     break
-            schur = _schur_complement(plan, factor[:, :done], candidates)
+            schur = _schur_complement(bound, factor[:, :done], candidates)
             residual[candidates] = np.diagonal(schur)  # recomputed, or drift could keep drawing explained rows
-            accepted, triangle = _eliminate(schur, thresholds, rank - done, greedy=unseen is not None)
+            accepted, cholesky_factor = _eliminate(schur, thresholds, rank - done, greedy=unseen is not None)
             if accepted:
-                new = _add_columns(plan, factor, done, candidates[accepted], triangle)
+                new = _add_columns(bound, factor, done, candidates[accepted], cholesky_factor)
                 residual -= np.einsum("ij,ij->i", new, new)
                 pivots = np.append(pivots, candidates[accepted])
                 residual[pivots] = 0
@@ -156,22 +156,22 @@ def partial_cholesky(plan: Plan, rank: int, rng: np.random.Generator, method: st
     return PartialCholesky(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
 
 
-def _schur_complement(plan: Plan, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _schur_complement(bound: BoundKernel, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
     block = np.empty((len(rows), len(rows)))
-    refuse_overflow(dense.fill(plan.take(rows, rows), [block]))
+    refuse_overflow(bound.take(rows, rows).fill(block))
     # SciPy's BLAS throughout: NumPy has its own, whose threads would compete.
     return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
 
 
-def _eliminate(schur: np.ndarray, thresholds: np.ndarray, most: int, greedy: bool) -> tuple[list[int], np.ndarray]:
-    """Cholesky on the candidates whose pivots exceed their thresholds. Returns those, and their triangle."""
+def _eliminate(schur: np.ndarray, thresholds: np.ndarray, max_count: int, greedy: bool) -> tuple[list[int], np.ndarray]:
+    """Cholesky on the candidates whose pivots exceed their thresholds. Returns those, and their factor."""
     accepted: list[int] = []
     columns = np.zeros_like(schur)
     waiting = list(range(len(schur)))
-    while waiting and len(accepted) < most:
+    while waiting and len(accepted) < max_count:
         # Where the order is free, the largest pivot goes first, since small ones magnify rounding errors.
         # It is chosen among only as many candidates as are needed, or the sample would not be uniform.
-        place = int(np.argmax(np.diagonal(schur)[waiting[: most - len(accepted)]])) if greedy else 0
+        place = int(np.argmax(np.diagonal(schur)[waiting[: max_count - len(accepted)]])) if greedy else 0
         index = waiting.pop(place)
         if schur[index, index] > thresholds[index]:
             column = columns[:, len(accepted)] = schur[:, index] / np.sqrt(schur[index, index])
@@ -180,11 +180,13 @@ def _eliminate(schur: np.ndarray, thresholds: np.ndarray, most: int, greedy: boo
     return accepted, columns[accepted, : len(accepted)]
 
 
-def _add_columns(plan: Plan, factor: np.ndarray, done: int, pivots: np.ndarray, triangle: np.ndarray) -> np.ndarray:
+def _add_columns(
+    bound: BoundKernel, factor: np.ndarray, done: int, pivots: np.ndarray, cholesky_factor: np.ndarray
+) -> np.ndarray:
     """Write the factor's next columns in place, and return them."""
     old, new = factor[:, :done], factor[:, done : done + len(pivots)]
-    refuse_overflow(dense.fill(plan.take(pivots, slice(None)), [new.T]))
+    refuse_overflow(bound.take(pivots).fill(new.T))
     if done:
         blas.dgemm(-1.0, old, old[pivots], 1.0, new, trans_b=True, overwrite_c=True)
-    blas.dtrsm(1.0, triangle, new, side=1, lower=True, trans_a=True, overwrite_b=True)
+    blas.dtrsm(1.0, cholesky_factor, new, side=1, lower=True, trans_a=True, overwrite_b=True)
     return new

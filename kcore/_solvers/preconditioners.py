@@ -7,10 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas
 
-from kcore._graph.coefficients import Coefficient
-from kcore._kernel.neighbors import Search
 from kcore._machine import usable_memory
-from kcore._run import pairs
 from kcore._solvers.gram import Gram
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.factor import BYTES_PER_ENTRY, factor_of
@@ -32,7 +29,7 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
         rank = 0 if gram.is_sparse else min(8 * math.isqrt(n), affordable)  # a sparse matrix is far from low rank
     if rank == 0:
         return None
-    factor, pivots, trace_error = partial_cholesky(gram.plan, rank, np.random.default_rng(0), "pivoted", progress)
+    factor, pivots, trace_error = partial_cholesky(gram.bound, rank, np.random.default_rng(0), "pivoted", progress)
     if not len(pivots):
         return None
     # The mean of what the factor leaves out counts as ridge, and the floor keeps the identity from cancelling.
@@ -41,11 +38,11 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
     factor *= scales
     inner = blas.dsyrk(1.0, factor, trans=True)
     inner[np.diag_indices_from(inner)] += 1
-    triangle = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
+    cholesky_factor = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
 
     def inverse(vectors: np.ndarray) -> np.ndarray:
         scaled = scales * vectors
-        return scales * (scaled - factor @ linalg.cho_solve(triangle, factor.T @ scaled, check_finite=False))
+        return scales * (scaled - factor @ linalg.cho_solve(cholesky_factor, factor.T @ scaled, check_finite=False))
 
     return inverse
 
@@ -55,17 +52,13 @@ def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
     if BYTES_PER_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
         return None
     # The floor keeps the small systems positive definite where rows nearly coincide.
-    (variances,) = pairs.diagonal(gram.plan)
+    variances = gram.bound.diagonal()
     floors = np.where(variances > 0, 1e-13 * variances, variances.max())
-    covariance = Covariance.of(gram.kernel, gram.sample, np.maximum(ridges, floors))
-    if gram.support is not None and gram.support.regions and (gram.plan.window or gram.n_rows > _QUICK_TO_SCAN):
-        # A tree can always search by the support's distance, and then only near pairs are evaluated in Python.
-        region, *others = gram.support.regions
-        if others:  # no single distance covers several regions
-            return None
-        search = Search(covariance.call, region.vectors.squared_distance(Coefficient(region.slopes))[0])
-    else:
-        search = covariance.search
+    covariance = Covariance(gram.given.in_float64(), np.maximum(ridges, floors))
+    # A tree can always search by the support's distance, and then only near pairs are evaluated in Python.
+    is_slow_to_scan = gram.bound.runs_in_python or gram.n_rows > _QUICK_TO_SCAN
+    if (search := covariance.search.by_support() if is_slow_to_scan else covariance.search) is None:
+        return None
     try:
         matrix = factor_of(covariance, _NEIGHBORS, search).matrix
     except Undefined:

@@ -3,60 +3,35 @@
 The Gram matrix squares the ratio of the columns' scales, so in float64 a column of Unix times hides an ordinary one.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from kcore._graph import precision
-from kcore._graph.linear import inner_products, terms_of
+from kcore._bound import BoundKernel, LinearFeatures
 from kcore._machine import usable_memory
-from kcore._prepare.points import Points
-from kcore._run import origin
-from kcore._run.plan import Plan
 from kcore._solvers.direct import Attempt
 
 _FEW_COLUMNS = 256
 _EPS = np.finfo(np.float64).eps
 
 
-def linear_points(plan: Plan) -> list[Points]:
-    """If k(X) is F F' for a known feature matrix F that fits in memory, the points that F is made of."""
-    terms, constant = terms_of(plan.outputs[0])
-    leaves = inner_products(plan.outputs[0])
-    if not leaves or len(leaves) < len(terms) or min(constant, *leaves.values()) < 0:
-        return []
-    points = [plan.pair.x.get(leaf.vectors.x) for leaf in leaves]
-    fits = 32 * plan.shape[0] * sum(each.n_features for each in points) < usable_memory() / 2
-    return points if fits and plan.precision < precision.EXTENDED else []
+def stored_features(bound: BoundKernel) -> LinearFeatures | None:
+    """If k(X) is F F' for a known feature matrix F that fits in memory and in float64, that matrix."""
+    features = bound.features()
+    fits = features is not None and features.fits_float64 and 32 * math.prod(features.shape) < usable_memory() / 2
+    return features if fits else None
 
 
-def is_narrow_and_linear(plan: Plan) -> bool:
-    """Whether that F is much smaller than k(X)."""
-    points = linear_points(plan)
-    n, width = plan.shape[0], sum(each.n_features for each in points)
-    most = _FEW_COLUMNS if any(each.is_sparse for each in points) else max(n / 4, _FEW_COLUMNS)
-    return 0 < width < n and width <= most
-
-
-def features(plan: Plan) -> np.ndarray:
-    """The feature matrix F of X's rows, in float64. The last column stands for the constant."""
-    leaves, (_, constant) = inner_products(plan.outputs[0]), terms_of(plan.outputs[0])
-    columns = [plan.pair.x.get(leaf.vectors.x).dense() * np.sqrt(np.float64(weight)) for leaf, weight in leaves.items()]
-    return np.hstack([*columns, np.full((plan.shape[0], 1), np.sqrt(constant))], dtype=np.float64)
-
-
-def project(plan: Plan, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(the features of X's rows - means) @ weights, without making sparse rows dense."""
-    result = np.tile((np.sqrt(terms_of(plan.outputs[0])[1]) - means[-1]) * weights[-1], (plan.shape[0], 1))
-    start = 0
-    for leaf, weight in inner_products(plan.outputs[0]).items():
-        points, middle = map(plan.pair.x.get, (leaf.vectors.x, origin.middle_of(leaf.vectors)))
-        own, root = slice(start, start + points.n_features), np.sqrt(weight)
-        result += origin.less(points, middle).values @ (root * weights[own])
-        result -= (means[own] - root * middle.toarray()[0]) @ weights[own]
-        start = own.stop
-    return result
+def narrow_features(bound: BoundKernel) -> LinearFeatures | None:
+    """The same, if F is much smaller than k(X)."""
+    if (features := stored_features(bound)) is None:
+        return None
+    n, width = features.shape
+    return (
+        features if width < n and width <= (_FEW_COLUMNS if features.is_sparse else max(n / 4, _FEW_COLUMNS)) else None
+    )
 
 
 def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -76,14 +51,14 @@ class Components(NamedTuple):
     residual: float
 
 
-def principal_components(plan: Plan, n: int | None) -> Components:
+def principal_components(features: LinearFeatures, n: int | None) -> Components:
     """The n largest eigenpairs of the centred Gram matrix, or all with variance, and their axes."""
-    given = features(plan)
+    given = features.dense()
     F, means = centered(given)
     U, s, Vt = linalg.svd(F, full_matrices=False, check_finite=False)
     # Columns that depend on each other leave a component as large as the rounding of their cells.
     noise = 16 * (np.abs(Vt) @ np.linalg.norm(given, axis=0) + s[0])
-    has_variance = s > np.clip(1e-6 * s[0], _EPS * noise, np.finfo(plan.dtype).eps * noise)
+    has_variance = s > np.clip(1e-6 * s[0], _EPS * noise, np.finfo(features.dtype).eps * noise)
     U, s, V = U[:, has_variance][:, :n], s[has_variance][:n], Vt[has_variance][:n].T
     if n_zeros := (n or len(s)) - len(s):
         others = np.random.default_rng(0).standard_normal((len(F), n_zeros))
@@ -110,9 +85,9 @@ def ridge_weights(F: np.ndarray, targets: np.ndarray, alpha: float) -> tuple[np.
     return found / scales[:, None], float((residuals / np.where(lengths > 0, lengths, 1)).max())
 
 
-def dual_coefficients(plan: Plan, ridges: np.ndarray, targets: np.ndarray) -> Attempt:
+def dual_coefficients(features: LinearFeatures, ridges: np.ndarray, targets: np.ndarray) -> Attempt:
     """The c with (F F' + diag(ridges)) c = targets."""
-    F, ridges = features(plan), ridges[:, None]
+    F, ridges = features.dense(), ridges[:, None]
     roots = np.sqrt(ridges.min() / ridges)
     with np.errstate(all="ignore"):
         weights = ridge_weights(roots * F, roots * targets, ridges.min())[0]
@@ -127,7 +102,7 @@ def matching(F: np.ndarray, weights: np.ndarray, dual: np.ndarray, ridge: float)
     errors.
     """
     scales = np.linalg.norm(F, axis=0).clip(min=np.sqrt(ridge))[:, None]
-    gaps = (weights - F.T @ dual) / scales
-    if not np.isfinite(gaps).all():
+    differences = (weights - F.T @ dual) / scales
+    if not np.isfinite(differences).all():
         return dual
-    return dual + linalg.lstsq(F.T / scales, gaps, cond=1e-4, check_finite=False)[0]
+    return dual + linalg.lstsq(F.T / scales, differences, cond=1e-4, check_finite=False)[0]

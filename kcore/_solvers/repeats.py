@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kcore._run import pairs
-from kcore._run.plan import Plan
+from kcore._bound import BoundKernel
 
 
 class Repeats(NamedTuple):
@@ -14,7 +13,7 @@ class Repeats(NamedTuple):
     first: np.ndarray
 
     @classmethod
-    def of(cls, plan: Plan, matrix: Any, ridges: np.ndarray) -> "Repeats":
+    def of(cls, bound: BoundKernel, matrix: Any, ridges: np.ndarray) -> "Repeats":
         """Candidates are rows without a ridge that give nearly equal products with random vectors."""
         first, rows = np.arange(len(ridges)), np.flatnonzero(ridges == 0)
         if len(rows) < 2:
@@ -27,7 +26,7 @@ class Repeats(NamedTuple):
         starts_run = np.append(True, ~are_equal)
         first[rows] = np.minimum.reduceat(rows, np.flatnonzero(starts_run))[np.cumsum(starts_run) - 1]
         copies = np.flatnonzero(cls(first).is_copy)
-        others = copies[~_are_one_site(plan, copies, first[copies])]
+        others = copies[~_are_one_site(bound, copies, first[copies])]
         first[others] = others
         return cls(first)
 
@@ -40,18 +39,18 @@ class Repeats(NamedTuple):
         if not self.is_copy.any():
             return columns
         n = len(self.first)
-        shares = np.ones(n) if weights is None else weights / weights.max()
-        shares = shares / np.bincount(self.first, shares)[self.first]
-        return (sparse.csr_array((shares, (self.first, np.arange(n))), (n, n)) @ columns)[self.first]
+        fractions = np.ones(n) if weights is None else weights / weights.max()
+        fractions = fractions / np.bincount(self.first, fractions)[self.first]
+        return (sparse.csr_array((fractions, (self.first, np.arange(n))), (n, n)) @ columns)[self.first]
 
-    def regular_ridges(self, plan: Plan, ridges: np.ndarray) -> np.ndarray:
+    def regular_ridges(self, bound: BoundKernel, ridges: np.ndarray) -> np.ndarray:
         """The ridges, with one added to each repeated row so that the matrix is not singular.
 
         If equal rows have equal targets, the copies then get coefficients of 0, so the ridge changes no fitted value.
         """
         if not self.is_copy.any():
             return ridges
-        return np.where(self.is_copy, np.abs(pairs.diagonal(plan)).max() or 1.0, ridges)
+        return np.where(self.is_copy, np.abs(bound.diagonal()).max() or 1.0, ridges)
 
     def conflict(self, targets: np.ndarray, tol: float) -> tuple[int, int] | None:
         """If no solution can come within `tol` of these targets, the two equal rows on which they differ most."""
@@ -61,13 +60,11 @@ class Repeats(NamedTuple):
         return int(self.first[row]), row
 
 
-def _are_one_site(plan: Plan, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _are_one_site(bound: BoundKernel, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Whether each pair is equal bit for bit. Under a very wide kernel, distinct rows have nearly equal products."""
-    between, own, theirs = (
-        pairs.at_pairs(plan, *at, warns=False)[0] for at in ((rows, others), (rows, rows), (others, others))
-    )
+    between, own, theirs = (bound.pairs(*at, warns=False) for at in ((rows, others), (rows, rows), (others, others)))
     are_same = (between == own) & (between == theirs)
-    for leaf, points, _ in plan.leaves():
-        if leaf.numbers is None or leaf.numbers.any():
-            are_same &= (points.values[rows] != points.values[others]).sum(axis=1) == 0
+    for values, _, has_weight in bound.encoded_rows():
+        if has_weight:
+            are_same &= (values[rows] != values[others]).sum(axis=1) == 0
     return are_same

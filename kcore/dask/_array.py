@@ -60,7 +60,7 @@ def gram(
         raise ValueError("a threshold needs sparse=True")
     grid = Grid(kernel, X, Y, chunks)
     if sparse:
-        grid.first_call().for_sparse(threshold)  # raise any error here rather than in every block
+        grid.first_pair().boxes(threshold)  # raise any error here rather than in every block
     evaluate = as_task(partial(grid.kernel.sparse, threshold=threshold) if sparse else partial(grid.kernel))
     zeros = partial(csr_array if sparse else np.zeros, dtype=grid.dtype)
 

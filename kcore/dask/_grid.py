@@ -8,11 +8,11 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from kcore._kernel.calls import Call, lacks_fit, read_rows
+from kcore._bound import BoundKernel, Box, read_rows
 from kcore._kernel.parameters import check_count
+from kcore._kernel.parts import lacks_fit
 from kcore._prepare.copies import copied
 from kcore._prepare.rows import take_rows
-from kcore._prepare.support import MARGIN
 from kcore._solvers.gram import check_kernel, fitted_copy
 from kcore.kernels.base import Kernel
 
@@ -29,15 +29,6 @@ class Chunks(NamedTuple):
         return [slice(*ends) for ends in pairwise(np.cumsum((0, *self.sizes)).tolist())]
 
 
-class Box(NamedTuple):
-    """The bounds of a chunk's points, as one region of the support sees them."""
-
-    low: np.ndarray
-    high: np.ndarray
-    slopes: float | np.ndarray
-    is_box: bool
-
-
 class Grid:
     def __init__(self, kernel: Kernel, X: Any, Y: Any, chunks: Any) -> None:
         self.kernel, self.is_one_sample = _kernel_for_blocks(kernel, X), Y is None
@@ -47,10 +38,10 @@ class Grid:
         self.x = _cut(self.kernel, "X", X, heights[0])
         self.y = self.x if Y is None else _cut(self.kernel, "Y", Y, heights[1])
         self.shape = sum(self.x.sizes), sum(self.y.sizes)
-        self.dtype = self.first_call().plan().dtype
+        self.dtype = self.first_pair().dtype
 
-    def first_call(self) -> Call:
-        return Call.of(self.kernel, self.x.first_row, None if self.is_one_sample else self.y.first_row)
+    def first_pair(self) -> BoundKernel:
+        return BoundKernel.of(self.kernel, self.x.first_row, None if self.is_one_sample else self.y.first_row)
 
     def arguments(self, i: int, j: int) -> tuple[Delayed, ...]:
         """A diagonal block of k(X) is itself a Gram matrix, White included. The others are between two samples."""
@@ -59,15 +50,15 @@ class Grid:
     def reachable(self, threshold: float) -> np.ndarray:
         """For each block, whether some entry can be above the threshold. A compact kernel reads every chunk."""
         shape = len(self.x.parts), len(self.y.parts)
-        _, support, cut = self.first_call().for_sparse(threshold)
-        if support is None or not support.is_searchable or 0 in self.shape:
+        regions = self.first_pair().boxes(threshold)
+        if regions is None or 0 in self.shape:
             return np.ones(shape, bool)
         near = np.eye(*shape, dtype=bool) & self.is_one_sample
-        if support.regions:
+        if regions:
             bound, reference = dask.delayed(_boxes), as_task(self.x.first_row)
             parts = self.x.parts if self.is_one_sample else self.x.parts + self.y.parts
-            boxes = dask.compute(*(bound(self.kernel, reference, part, cut) for part in parts))
-            if any(len(own) != len(support.regions) for own in boxes):  # the support depends on the data
+            boxes = dask.compute(*(bound(self.kernel, reference, part, threshold) for part in parts))
+            if any(len(own) != len(regions) for own in boxes):  # the support depends on the data
                 return np.ones(shape, bool)
             for region in zip(*boxes, strict=True):
                 near |= _within_reach(region[: shape[0]], region[-shape[1] :])
@@ -117,17 +108,12 @@ def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
 
 def _boxes(kernel: Kernel, reference: Any, chunk: Any, threshold: float) -> list[Box]:
     """The chunk's bounds in each region of the support. `reference`, a row of X, orders a table's columns."""
-    _, support, _ = Call.of(kernel, reference, chunk).for_sparse(threshold)
-    regions = support.regions if support is not None and support.is_searchable else ()
-    return [
-        Box(region.points[1].values.min(axis=0), region.points[1].values.max(axis=0), region.slopes, region.is_box)
-        for region in regions
-    ]
+    return BoundKernel.of(kernel, reference, chunk).boxes(threshold) or []
 
 
 def _within_reach(down: tuple[Box, ...], across: tuple[Box, ...]) -> np.ndarray:
     lows, highs = np.array([box.low for box in across], float), np.array([box.high for box in across], float)
-    slopes = np.array([box.slopes for box in down + across]).min(axis=0)
+    scales = np.array([box.inverse_length_scales for box in down + across]).min(axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
-        gaps = (np.maximum(np.maximum(lows - box.high, box.low - highs), 0) * slopes for box in down)
-        return ~(np.array([np.linalg.norm(gap, np.inf if down[0].is_box else 2, axis=1) for gap in gaps]) > MARGIN)
+        distances = (np.maximum(np.maximum(lows - box.high, box.low - highs), 0) * scales for box in down)
+        return ~(np.array([np.linalg.norm(each, down[0].norm, axis=1) for each in distances]) > 1)

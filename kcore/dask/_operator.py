@@ -6,7 +6,7 @@ import dask
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._run.product import RealOperator
+from kcore._bound import RealOperator
 from kcore._threads import threads
 from kcore.dask._grid import Grid, as_task
 from kcore.kernels.base import Kernel

@@ -1,7 +1,7 @@
 """What all kernels share: the public methods, and the hooks that a kernel fills in."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any, Literal, Self, overload
 
@@ -10,30 +10,24 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
 import kcore  # for the combinators, which are subclasses of Kernel
-from kcore._graph.nodes import Node
-from kcore._kernel.calls import Call, inputs_on
+from kcore._bound import BoundKernel, By, Neighbors, Reference, quick_matrix
 from kcore._kernel.compiler import Compiler
+from kcore._kernel.definition import Definition
 from kcore._kernel.distances import distances
 from kcore._kernel.explain import explain
-from kcore._kernel.inputs import Inputs
-from kcore._kernel.learnable import Learnable
-from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
 from kcore._kernel.parameters import Range, check_count, check_number, plain
-from kcore._kernel.properties import Definiteness, Traits
-from kcore._kernel.reference import Reference
+from kcore._kernel.parts import fit_on
+from kcore._kernel.properties import Definiteness
 from kcore._prepare.overlap import check_no_overlap
 from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair, Side
-from kcore._prepare.support import Support
-from kcore._run import csr, dense, pairs
-from kcore._run.blocks import by_rows
+from kcore._prepare.side import Pair
 from kcore._warnings import warn
 
 _WIDTHS = Range(1, math.inf, "at least 1")
 EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
 
 
-class Kernel(Learnable):
+class Kernel(Definition):
     """The base class of all kernels, for use with `isinstance`.
 
     To define a kernel of your own, use `Formula`, `Radial` or `Custom`. Kernels combine with each other and with
@@ -87,17 +81,13 @@ class Kernel(Learnable):
             The matrix, of shape (len(X), len(Y)). It is float32 if both inputs are, and otherwise float64.
             With `eval_gradient`, the result is a tuple of the matrix and its derivatives.
         """
-        if out is not None:
-            check_no_overlap(
-                out, {"X": X, "Y": Y} | {f"the kernel's {key}": each for key, each in self.get_params().items()}
-            )
         compiler = Compiler.of(self)
-        if out is None and not (eval_gradient or progress) and (matrix := compiler.on_plain_input(X, Y)) is not None:
+        if out is not None:
+            check_no_overlap(out, {"X": X, "Y": Y} | compiler.mutable_parameters(self))
+        if not (eval_gradient or progress) and (matrix := quick_matrix(compiler, X, Y, out)) is not None:
             return matrix
-        call = Call(compiler, Pair.of(X, Y))
-        if eval_gradient:
-            return dense.dense_with_gradient(call.plan_with_gradient(), out, progress)
-        return dense.dense(call.plan(), out, progress)
+        bound = BoundKernel(compiler, Pair.of(X, Y))
+        return bound.dense_with_gradient(out, progress) if eval_gradient else bound.dense(out, progress)
 
     def against(self, Y: Any) -> Reference:
         """Prepare Y once, to speed up many calls `k(X, Y)` with new rows X.
@@ -123,14 +113,14 @@ class Kernel(Learnable):
 
     def diag(self, X: Any) -> np.ndarray:
         """Compute k(x, x) for each row x of X. This is the diagonal of `k(X)`, without the rest of the matrix."""
-        return pairs.diagonal(Call.of(self, X, is_paired=True).plan())[0]
+        return BoundKernel.of(self, X, is_paired=True).diagonal()
 
     def paired(self, X: Any, Y: Any) -> np.ndarray:
         """Compute `k(X[i], Y[i])` for each i: the diagonal of `k(X, Y)`. X and Y must have equally many rows."""
-        plan = Call.of(self, X, Y, is_paired=True).plan()
-        if plan.shape[0] != plan.shape[1]:
-            raise ValueError(f"paired needs as many rows in X as in Y, not {plan.shape[0]} and {plan.shape[1]}")
-        return pairs.diagonal(plan)[0]
+        bound = BoundKernel.of(self, X, Y, is_paired=True)
+        if bound.shape[0] != bound.shape[1]:
+            raise ValueError(f"paired needs as many rows in X as in Y, not {bound.shape[0]} and {bound.shape[1]}")
+        return bound.diagonal()
 
     def distance(self, X: Any, Y: Any = None) -> np.ndarray:
         """Compute the matrix of distances in feature space, sqrt(k(x, x) + k(y, y) - 2 k(x, y)).
@@ -138,14 +128,13 @@ class Kernel(Learnable):
         The kernel should be positive semi-definite (PSD) or conditionally positive definite (CPD). Any other kernel
         gives a warning, and a distance of 0 wherever the square is negative.
         """
-        call = Call.of(self, X, Y)
-        plan = call.plan(distances)
-        if not call.guarantees().cpd:
+        bound = BoundKernel.of(self, X, Y).computing(distances)
+        matrix = bound.dense()
+        if not bound.guarantees.cpd:
             warn(
                 f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
                 "Call k.explain() to see why."
             )
-        matrix = dense.dense(plan)
         if Y is None:
             np.fill_diagonal(matrix, 0)
         return matrix
@@ -177,7 +166,7 @@ class Kernel(Learnable):
                [0, 2],
                [1, 0]])
         """
-        return nearest(Call.of(self, X, Y), neighbors, by)
+        return BoundKernel.of(self, X, Y).nearest(neighbors, by)
 
     def sparse(
         self, X: Any, Y: Any = None, *, threshold: float | None = None, neighbors: int | None = None
@@ -204,14 +193,14 @@ class Kernel(Learnable):
         scipy.sparse.csr_array
             The matrix, with sorted indices, no duplicates and no stored zeros.
         """
-        return sparse_matrix(Call.of(self, X, Y), threshold, neighbors)
+        return BoundKernel.of(self, X, Y).sparse(threshold, neighbors)
 
     def estimate_nnz(self, X: Any, Y: Any = None, *, threshold: float | None = None) -> int:
         """Estimate how many entries `sparse` would store for the same arguments.
 
         The estimate comes from a sample of 1,000 rows of X, so it is exact if X has no more rows than that.
         """
-        return csr.estimate_nnz(*Call.of(self, X, Y).for_sparse(threshold))
+        return BoundKernel.of(self, X, Y).estimate_nnz(threshold)
 
     def operator(self, X: Any, Y: Any = None) -> LinearOperator:
         """Return `k(X, Y)` as a linear operator, which multiplies vectors without storing the matrix.
@@ -231,7 +220,7 @@ class Kernel(Learnable):
         >>> kc.Linear().operator([[1], [2]]) @ [1, 1]
         array([3., 6.])
         """
-        return Call.of(self, X, Y).operator()
+        return BoundKernel.of(self, X, Y).operator()
 
     def blocks(
         self, X: Any, Y: Any = None, *, rows: int | None = None, progress: bool = False
@@ -260,7 +249,7 @@ class Kernel(Learnable):
         """
         if rows is not None:
             rows = check_count("rows", rows)
-        return by_rows(Call.of(self, X, Y).plan(), rows, progress)
+        return BoundKernel.of(self, X, Y).blocks(rows, progress)
 
     def features(self, X: Any) -> Any:
         """Map X to explicit features whose dot products equal the kernel.
@@ -274,8 +263,7 @@ class Kernel(Learnable):
 
         If X is a table, the kernel also remembers the order of its columns, and reads later tables in that order.
         """
-        self._fit(inputs_on(Side(Sample("X", X))))
-        return self
+        return fit_on(self, Sample("X", X))
 
     # What is known of the kernel.
 
@@ -432,45 +420,6 @@ class Kernel(Learnable):
             A row of numbers, a table of one row, or an object of the kind that the kernel takes.
         """
         return kcore.CenteredAt(self, origin)
-
-    # What a kernel's author fills in. Only `_build` is needed.
-
-    def _build(self, inputs: Inputs) -> Node:
-        """The graph node that computes this kernel's values. Derivatives are derived from it."""
-        raise TypeError("Kernel is only a base class; use Custom to define a kernel")
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits()
-
-    def _support(self, inputs: Inputs, threshold: float) -> Support | None:
-        """A set of pairs outside which |k| <= threshold, or None if larger values could be anywhere."""
-        return None
-
-    def _squared_distance(self, inputs: Inputs) -> Node | None:
-        """k(x, x) + k(y, y) - 2 k(x, y) in a form free of cancellation far from the origin, if the kernel has one."""
-        return None
-
-    def _fit(self, inputs: Inputs) -> None:
-        """Set `_fitted` from X. By default that is the order of a table's columns, as a tuple."""
-        if self._reads == "nothing" or inputs.keeps_fit_of(self):
-            return
-        self.__dict__.pop("_fitted", None)
-        if len(labels := inputs.ask(lambda x, y: x.labels) or ()) > 1:
-            self._fitted = tuple(labels)
-
-    def _needs_fit(self) -> bool:
-        """Whether this kernel itself, apart from its parts, compares two samples only once it is fitted."""
-        return False
-
-    @property
-    def _column_order(self) -> tuple[Hashable, ...] | None:
-        return self._fitted if type(self._fitted) is tuple else None
-
-    def _needs_its_columns(self) -> bool:
-        """Whether the kernel tells columns apart by position, and so can't read a table with other names."""
-        settings = self.get_params(deep=False).values()
-        is_positional = any(callable(each) or np.iterable(each) for each in settings)
-        return self._reads == "vectors" and is_positional and not self.is_radial()
 
 
 def _checked_width(n_features: int | None) -> int | None:

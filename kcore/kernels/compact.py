@@ -1,5 +1,6 @@
 """Kernels that are exactly 0 beyond a radius."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,19 @@ from kcore.kernels.vector import VectorKernel, is_uniform, region_on
 class _WithRadius(VectorKernel):
     radius = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
 
-    def _slopes(self, vectors: Vectors, radius: Coefficient | None = None) -> Coefficient:
+    def _inverse_radii(self, vectors: Vectors, radius: Coefficient | None = None) -> Coefficient:
         return reciprocals(radius or Coefficient(self._per_feature("radius", vectors)), vectors.is_single)
 
 
 def reciprocals(radius: Coefficient, is_single: bool = False) -> Coefficient:
     """Return 1 / radius, rounded up in the data's type, so that a point on the boundary scores exactly 0."""
-    if radius.is_scalar:
-        return (1 / radius).rounded(reciprocal_above(radius.value, is_single))
-    return (1 / radius).rounded(np.array([reciprocal_above(value, is_single) for value in radius.value]))
+    return radius.map(_reciprocals_above, is_single, exponents=(1 / radius).exponents)
+
+
+def _reciprocals_above(radius: Any, is_single: bool) -> Any:
+    if isinstance(radius, float):
+        return reciprocal_above(radius, is_single)
+    return np.array([reciprocal_above(value, is_single) for value in radius])
 
 
 def reciprocal_above(value: float, is_single: bool = False) -> float:
@@ -46,7 +51,7 @@ class _InBall(_WithRadius):
         return True
 
     def _falloff(self, vectors: Vectors) -> Any:
-        return self._slopes(vectors).value
+        return self._inverse_radii(vectors).value
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()
@@ -56,33 +61,33 @@ class _InBall(_WithRadius):
         return Traits(PSD if is_psd else UNKNOWN, UNIT, True, is_uniform(self.radius), is_compact=True, caveat=caveat)
 
     def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
-        squared, slope = vectors.squared_distance(self._slopes(vectors, radius))
-        distance = ops.sqrt(squared.but(is_exact=True))
-        value = ops.multiply_within(*_profile(distance, slope, *self._factors(vectors.n_features)), 0, 1)
-        return DecreasingInDistance(value, ops.affine(distance, slope), is_monotone=True)
+        squared, scale = vectors.squared_distance(self._inverse_radii(vectors, radius))
+        distance = ops.sqrt(replace(squared, is_exact=True))
+        value = ops.multiply_within(*_profile(distance, scale, *self._factors(vectors.n_features)), 0, 1)
+        return DecreasingInDistance(value, ops.affine(distance, scale), is_monotone=True)
 
     def _factors(self, n_features: int) -> tuple[float, list[float]]:
         """Return the exponent and the coefficients that write the kernel as max(1 - s, 0)^exponent p(s)."""
         raise NotImplementedError
 
 
-def _profile(distance: Node, slope: Coefficient, exponent: float, coefficients: Any) -> tuple[Node, Node]:
-    """Return the kernel's two factors: max(1 - s, 0)^exponent, and the polynomial in s = slope * distance."""
+def _profile(distance: Node, scale: Coefficient, exponent: float, coefficients: Any) -> tuple[Node, Node]:
+    """Return the kernel's two factors: max(1 - s, 0)^exponent, and the polynomial in s = scale * distance."""
     # Far outside the support, high powers of s could overflow.
-    s = ops.affine(distance, slope)
+    s = ops.affine(distance, scale)
     polynomial = ops.polynomial(ops.clip(s, 0, 1) if len(coefficients) > 2 else s, coefficients)
-    return _ramp_power(distance, slope, exponent), polynomial
+    return _ramp_power(distance, scale, exponent), polynomial
 
 
-def _ramp_power(distance: Node, slope: Coefficient, exponent: float) -> Node:
-    """Return max(1 - s, 0)^exponent, with s = slope * distance."""
-    ramp = ops.ramp(distance, slope)
+def _ramp_power(distance: Node, scale: Coefficient, exponent: float) -> Node:
+    """Return max(1 - s, 0)^exponent, with s = scale * distance."""
+    ramp = ops.ramp(distance, scale)
     if exponent <= 8 and exponent % 1 == 0:
         return ops.power(ramp, exponent)
     if exponent <= 8 and exponent % 1 == 0.5:
         return ops.multiply(ops.power(ramp, exponent - 0.5), ops.sqrt(ramp))
     # Forming 1 - s first would round it, and the power would magnify that.
-    return ops.exp(ops.log1p(ops.clip(ops.affine(distance, slope), 0, 1), -1), exponent)
+    return ops.exp(ops.log1p(ops.clip(ops.affine(distance, scale), 0, 1), -1), exponent)
 
 
 class Triangular(_InBall):
@@ -196,24 +201,26 @@ class Truncated(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
     def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
-        value = ops.ramp(self._capped_gaps(vectors, radius), reciprocal_above(vectors.n_features, vectors.is_single))
+        value = ops.ramp(
+            self._capped_differences(vectors, radius), reciprocal_above(vectors.n_features, vectors.is_single)
+        )
         return DecreasingInDistance(value, vectors.scaled_distance(1 / radius), is_monotone=False)
 
-    def _capped_gaps(self, vectors: Vectors, radius: Coefficient) -> Leaf:
+    def _capped_differences(self, vectors: Vectors, radius: Coefficient) -> Leaf:
         # A feature at or past its radius adds at least 1, so a pair with no close feature scores exactly 0.
-        caps = radius.value * (1 + 2.0**-23) if vectors.is_single else radius.value
-        return vectors.leaf(CAPPED, self._slopes(vectors, radius), second_weights=caps)
+        caps = radius * (1 + 2.0**-23) if vectors.is_single else radius
+        return vectors.leaf(CAPPED, self._inverse_radii(vectors, radius), second_weights=caps)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()
         if vectors.is_sparse:
             return Support((region_on(inputs, vectors, 1.0),))  # sparse input is scanned, whatever the region
-        leaf, slopes = (
-            self._capped_gaps(vectors, Coefficient(self._per_feature("radius", vectors))),
-            self._slopes(vectors),
+        leaf, scales = (
+            self._capped_differences(vectors, Coefficient(self._per_feature("radius", vectors))),
+            self._inverse_radii(vectors),
         )
         regions = (
-            region_on(inputs, vectors.column(i), slopes[i].value, feature_of=leaf) for i in range(vectors.n_features)
+            region_on(inputs, vectors.column(i), scales[i].value, feature_of=leaf) for i in range(vectors.n_features)
         )
         return Support(tuple(regions), is_tight=threshold == 0)
 
@@ -238,9 +245,11 @@ class TruncatedProduct(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=True)
 
     def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
-        value = vectors.leaf(HINGE_PRODUCT, self._slopes(vectors, radius))
+        value = vectors.leaf(HINGE_PRODUCT, self._inverse_radii(vectors, radius))
         return DecreasingInDistance(value, vectors.scaled_distance(1 / radius), is_monotone=False)
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()
-        return Support((region_on(inputs, vectors, self._slopes(vectors).value, is_box=True),), is_tight=threshold == 0)
+        return Support(
+            (region_on(inputs, vectors, self._inverse_radii(vectors).value, is_box=True),), is_tight=threshold == 0
+        )

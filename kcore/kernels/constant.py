@@ -1,18 +1,12 @@
 """Kernels that don't look at the data. Their rows can be numbers, strings or any other objects."""
 
-import numpy as np
-
 from kcore._graph import ops
-from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.nodes import Node
-from kcore._graph.pullbacks import fixed
 from kcore._graph.terms import EQUAL
 from kcore._graph.vectors import Vectors
-from kcore._kernel.inputs import Inputs
+from kcore._kernel.inputs import ROW_NUMBERS, Inputs
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number
 from kcore._kernel.properties import PSD, Guarantees, Interval, Traits
-from kcore._prepare.points import Points
-from kcore._prepare.side import Side
 from kcore._prepare.support import Support
 from kcore.kernels.base import Kernel
 
@@ -77,11 +71,4 @@ class White(Kernel):
         if not inputs.is_one_sample:
             return ops.constant(0)
         # Comparing row numbers, rather than testing for the diagonal, stays right on any part of the matrix.
-        numbers = Encoding(_row_numbers, SIDE)
-        return Vectors(numbers, numbers).leaf(EQUAL, inputs.coefficient(self, "noise"))
-
-
-@fixed
-def _row_numbers(side: Side) -> Points:
-    n_rows = len(side.sample)
-    return Points(np.arange(n_rows, dtype=np.float32 if n_rows <= 2**24 else np.float64)[:, None])
+        return Vectors(ROW_NUMBERS, ROW_NUMBERS).leaf(EQUAL, inputs.coefficient(self, "noise"))

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcore._bound import BoundKernel
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.nodes import Block, Evaluator, Node
-from kcore._kernel.calls import Call, inputs_on
 from kcore._kernel.compiler import Compiler
-from kcore._kernel.inputs import Inputs
+from kcore._kernel.inputs import Inputs, inputs_on
 from kcore._kernel.parameters import Parameter, same_value
 from kcore._kernel.parametrized import NumberedParts, as_parts
-from kcore._kernel.part_sums import mean_within, sum_over_parts
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, Interval, Traits, psd_if_all
 from kcore._prepare.decompositions import Decompositions, as_sample, decomposed, require_same_columns
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore.kernels.base import Kernel
+from kcore.kernels.part_sums import mean_within, sum_over_parts
 
 
 class _Decompose(Parameter):
@@ -102,16 +102,17 @@ class Convolution(Kernel, NumberedParts):
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(decomposed, self.decompose, len(self.kernels))
+        inputs.pin(self)  # the parts' kernels are compiled by themselves
         factors = [
             _Factor(Compiler.of(kernel), position, *map(_parts_side, (inputs.x, inputs.y), reads, [position] * 2))
             for position, kernel in enumerate(self.kernels)
         ]
-        changes = [
-            (slot, Block(partial(_bind, factors, (position, index)), reads))
+        derivatives = [
+            (in_theta, Block(partial(_bind, factors, (position, index)), reads))
             for position, kernel in enumerate(self.kernels)
-            for index, slot in enumerate(inputs.theta_indices(kernel))
+            for index, in_theta in enumerate(inputs.theta_indices(kernel))
         ]
-        total = Block(partial(_bind, factors, None), reads, changes)
+        total = Block(partial(_bind, factors, None), reads, derivatives)
         return mean_within(total, self.kernels[0]._traits(None).values) if self.decompose == "mean" else total
 
 
@@ -131,16 +132,16 @@ def _bind(
     require_same_columns(*pair.lead_first((x.frame, y.frame)))
     if not (len(x.tuples) and len(y.tuples)):
         return Evaluator(lambda rows, columns: np.zeros((x.weights[rows].shape[0], y.weights[columns].shape[0])))
-    plans = []
+    matrices = []
     for compiler, position, *parts in factors:
-        call = Call(compiler, Pair(*pair.read(parts)), stays_single=False)
+        bound = BoundKernel(compiler, Pair(*pair.read(parts))).in_float64()
         try:
-            plans.append(call.plan_with_gradient(varied[1]) if varied and varied[0] == position else call.plan())
+            matrices.append(bound.with_gradient(varied[1]) if varied and varied[0] == position else bound.checked())
         except (TypeError, ValueError):
             for side, found in ((pair.x, x), (pair.y, y)):
                 _raise_for_first_bad_row(compiler, side.sample.name, found, position)
             raise
-    return sum_over_parts(x, y, plans)
+    return sum_over_parts(x, y, matrices)
 
 
 def _raise_for_first_bad_row(compiler: Compiler, name: str, found: Decompositions, position: int) -> None:
@@ -148,7 +149,7 @@ def _raise_for_first_bad_row(compiler: Compiler, name: str, found: Decomposition
     for row in range(found.weights.shape[0]):
         if parts := found.parts_of_row(row, position):
             own = Side(as_sample(f"the parts list of {name}'s row {row}", parts))
-            Call(compiler, Pair(own, own)).plan()
+            BoundKernel(compiler, Pair(own, own)).checked()
 
 
 def _parts_side(sample: Encoding, found: Encoding, position: int) -> Encoding:

@@ -131,15 +131,19 @@ class Periodic(VectorKernel):
 
     def _formula(self, vectors: Vectors, period: Coefficient, length_scale: Coefficient) -> Node:
         # A short length scale magnifies the rounding of the coordinates.
-        on_circle = _on_circle if self.length_scale > 0.005 else _on_circle_in_long_double
-        circle = vectors.encoded(on_circle, period.value, n_features=2 * vectors.n_features)
+        on_circle = _on_circle if length_scale.holds(_is_long) else _on_circle_in_long_double
+        circle = vectors.encoded(on_circle, period.recipe, n_features=2 * vectors.n_features)
         chords, scale = circle.squared_distance(1 / length_scale, EXP_SENSITIVITY)
         exponent = ops.affine(chords, -scale * scale / 2)
         if period.exponents:  # a chord is twice the sine of half its angle
             turns = (vectors.column(i).leaf(ABSOLUTE, 1 / period[i]) for i in range(vectors.n_features))
             squares = reduce(ops.add, (ops.power(ops.sinpi(turn, 1), 2) for turn in turns))
-            exponent = CustomGradient(exponent, ops.affine(squares, -2 / length_scale.value / length_scale.value))
+            exponent = CustomGradient(exponent, ops.affine(squares, (-2 * (1 / length_scale) ** 2).detached))
         return ops.exp(exponent)
+
+
+def _is_long(length_scale: float) -> bool:
+    return length_scale > 0.005
 
 
 _cos_and_sin_of_turns = sides.elementwise(partial(ops.cospi, scale=2), partial(ops.sinpi, scale=2))
@@ -153,7 +157,7 @@ def _along_circle(adjoint: np.ndarray, values: np.ndarray, period: Any) -> np.nd
 @pulled_back_by(_along_circle)
 def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     turns = np.fmod(values, period, dtype=np.result_type(values, np.float64)) / period
-    return np.hstack(_cos_and_sin_of_turns(turns.astype(np.float64, copy=False)))
+    return np.hstack(tuple(_cos_and_sin_of_turns(turns.astype(np.float64, copy=False))))
 
 
 @pulled_back_by(_along_circle)

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from kcore._graph import ops, precision
 from kcore._graph.encodings import Encoding, of_lead
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Branch
 from kcore._graph.terms import ABSOLUTE, DOT, PLUS, SHARED_BITS, SMALLER
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
@@ -100,19 +101,18 @@ class MinMax(OnHistograms):
     def _formula(self, vectors: Vectors) -> Node:
         """Write the sum of maxima as minima plus |x - y|, so that equal rows score exactly 1 and disjoint rows 0."""
         shared = vectors.leaf(SMALLER).keep_small_values()
-        gaps = vectors.distance(ABSOLUTE, None if vectors.is_sparse else 1.0).keep_small_values()
-        general = _overlap_ratio(shared, ops.add(shared, gaps))
+        differences = vectors.distance(ABSOLUTE, None if vectors.is_sparse else 1.0).keep_small_values()
+        general = _overlap_ratio(shared, ops.add(shared, differences))
         if vectors.are_moving:
             return general
         totals = vectors.through(_exact_totals, vectors.is_single)
+        # The union from the rows' totals is exact for whole numbers, and saves one pass.
+        from_totals = _overlap_ratio(shared, ops.subtract(Vectors(totals.x, totals.y).leaf(PLUS), shared))
+        return Branch(general, _are_known, (totals.x, totals.y), alternative=from_totals)
 
-        def from_totals(pair: Pair, x: Points | None, y: Points | None, default: Node) -> Node | None:
-            """Get the union from the rows' totals, which is exact for whole numbers and saves one pass."""
-            if x is None or y is None:
-                return None
-            return _overlap_ratio(shared, ops.subtract(Vectors(totals.x, totals.y).leaf(PLUS), shared))
 
-        return Decision(from_totals, general, (totals.x, totals.y))
+def _are_known(x: Points | None, y: Points | None) -> bool:
+    return x is not None and y is not None
 
 
 def _overlap_ratio(shared: Node, union: Node) -> Node:

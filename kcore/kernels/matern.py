@@ -150,7 +150,9 @@ def _through_scipy(nu: float, squared: Node, scale: Coefficient) -> Node:
     # log(0) is clipped, since the core would mistake the infinity for an overflow.
     log_z = ops.add(ops.clip(ops.log(squared), -1e6, 1e6), ops.log(ops.constant(scale)), 0.5)
 
-    def on(function: Callable[[float, np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda logs: function(nu, np.where(logs < -4e5, -np.inf, logs))
+    profile, slope = (partial(_of_clipped_log, function, nu) for function in (_bessel_profile, _bessel_slope))
+    return sides.in_python(profile, log_z, slope=sides.in_python(slope, log_z))
 
-    return sides.in_python(on(_bessel_profile), log_z, slope=sides.in_python(on(_bessel_slope), log_z))
+
+def _of_clipped_log(function: Callable[[float, np.ndarray], np.ndarray], nu: float, logs: np.ndarray) -> np.ndarray:
+    return function(nu, np.where(logs < -4e5, -np.inf, logs))

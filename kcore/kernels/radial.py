@@ -2,7 +2,7 @@
 
 from kcore._graph import ops
 from kcore._graph.coefficients import Coefficient
-from kcore._graph.nodes import CustomGradient, Node
+from kcore._graph.nodes import Node
 from kcore._graph.terms import SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import EXPONENT, POSITIVE, Number
@@ -88,11 +88,9 @@ class RationalQuadratic(_OfDistancePower):
 
     def _formula(self, vectors: Vectors, a: Coefficient, alpha: Coefficient) -> Node:
         distance = _distance_power(vectors, self.beta, EXP_SENSITIVITY)
-        general = ops.decay(ops.log1p(distance, 1 / a), alpha)
-        if alpha.value != 1:
-            return general
-        quicker = ops.divide(ops.constant(1), ops.affine(distance, 1 / a.value, 1))
-        return CustomGradient(quicker, general) if a.exponents or alpha.exponents else quicker
+        if alpha.is_always(1):
+            return ops.divide(ops.constant(1), ops.affine(distance, 1 / a, 1))
+        return ops.decay(ops.log1p(distance, 1 / a), alpha)
 
 
 class _NegatedDistance(_OfDistancePower):

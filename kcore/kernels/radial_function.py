@@ -2,14 +2,15 @@
 
 import math
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, DecreasingInDistance, Leaf, Node
+from kcore._graph.nodes import DecreasingInDistance, Leaf, Node
+from kcore._graph.pending import Accelerated
 from kcore._graph.piecewise import Table, size_of, tabulate
 from kcore._graph.terms import DIVIDED, SCALED, SQUARED
 from kcore._graph.vectors import Vectors
@@ -18,7 +19,7 @@ from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Callback, Choice, Flag, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
 from kcore._kernel.tabulated import MIN_PAIRS, can_serve, farthest, looked_up
-from kcore._lazy import lazy
+from kcore._lazy import Cache, lazy
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.support import Support, sample_indices
@@ -32,6 +33,7 @@ from kcore.kernels.vector import VectorKernel, is_uniform, region_on
 _Sample = tuple[np.ndarray, np.ndarray]
 #: From this many pairs on, a table repays its checks even for a function that can be traced.
 _MANY_PAIRS = 1 << 20
+_tables: Cache[tuple[Table | None, list[_Sample]]] = Cache(16)
 
 
 class Radial(VectorKernel):
@@ -81,16 +83,15 @@ class Radial(VectorKernel):
         if not self.compact:
             return None
         vectors = inputs.vectors()
-        slopes = reciprocals(Coefficient(self._per_feature("length_scale", vectors))).value
-        return Support((region_on(inputs, vectors, slopes),), is_tight=threshold == 0)
+        scales = reciprocals(Coefficient(self._per_feature("length_scale", vectors))).value
+        return Support((region_on(inputs, vectors, scales),), is_tight=threshold == 0)
 
     def _formula(self, vectors: Vectors, length_scale: Coefficient) -> Node:
-        routes = _Routes(Profile(self.function, bool(self.compact)), vectors, length_scale)
+        routes = _Routes(Profile(self.function, bool(self.compact)), vectors, length_scale.pinned())
         # A small matrix takes less time than tracing, but only a trace has exact derivatives.
-        value = Decision(routes.choose, routes.direct(), (vectors.x, vectors.y))
-        return DecreasingInDistance(
-            value.but(least_pairs=1 if routes.needs_slope else MIN_PAIRS), routes.distance, is_monotone=False
-        )
+        min_pairs = 1 if routes.needs_slope else MIN_PAIRS
+        value = Accelerated(routes.direct(), routes.choose, (vectors.x, vectors.y), min_pairs=min_pairs)
+        return DecreasingInDistance(value, routes.distance, is_monotone=False)
 
 
 class _Routes:
@@ -115,7 +116,7 @@ class _Routes:
     def quick(self) -> Leaf:
         """`exact`, but for its last bits. Its weights are rounded up, so that a compact kernel's edge scores 0."""
         leaf = self.vectors.leaf(SCALED, reciprocals(self.length_scale)) if self.is_weighted else self.exact
-        return leaf.but(is_exact=self.profile.is_compact).keep_small_values()
+        return replace(leaf, is_exact=self.profile.is_compact).keep_small_values()
 
     @lazy
     def factor(self) -> Coefficient:
@@ -129,7 +130,7 @@ class _Routes:
         return sides.in_python(self.profile.checked, self.distance, slope)
 
     @np.errstate(all="ignore")
-    def choose(self, pair: Pair, x: Points, y: Points, direct: Node) -> Node | None:
+    def choose(self, pair: Pair, x: Points, y: Points) -> Node | None:
         reach = math.nextafter(1, 0) if self.profile.is_compact else math.sqrt(farthest(x, y, self.quick, self.factor))
         if not reach < 1e100:
             return None
@@ -153,7 +154,7 @@ class _Routes:
         # How much the function magnifies an error in the squared distance. The last step is to a compact kernel's edge.
         slopes = abs(np.diff(values)[1:]) / sizes[2:] * distances[2:] / (2 * np.diff(distances)[1:])
         has_jump = trace.has_thresholds or (self.profile.is_compact and abs(values[-1]) > 1e-13 * sizes[-1])
-        leaf = self.exact if has_jump else self.quick.but(sensitivity=slopes.max(initial=1))
+        leaf = self.exact if has_jump else replace(self.quick, sensitivity=slopes.max(initial=1))
         return trace.lowered(leaf, self.profile.is_compact)
 
     def _tabulated(self, pair: Pair, x: Points, y: Points, reach: float, may_hide_features: bool) -> Node | None:
@@ -166,7 +167,7 @@ class _Routes:
             return None
         if table.has_jump:
             return looked_up(table, ops.power(self.distance, 2), Coefficient(1))
-        return looked_up(table, self.quick.but(keeps_small_values=False), self.factor)
+        return looked_up(table, replace(self.quick, keeps_small_values=False), self.factor)
 
     def _own_distances(self, pair: Pair, reach: float) -> np.ndarray:
         """Return the distances of a sample of the pairs, the others that their grid has, if any, and round numbers."""
@@ -175,10 +176,10 @@ class _Routes:
         columns = sample_indices(n_columns, MIN_PAIRS // len(rows), seed=2)
         squares = np.unique(sides.matrices(sides.plan_on(pair, Graph([self.exact])).take(rows, columns)))
         roots, top = np.sqrt(squares), reach * self.unit.value
-        most = min(max(MIN_PAIRS, pair.n_pairs // 64), 1 << 20)
-        on_grid = multiples(roots, top, most)
+        max_count = min(max(MIN_PAIRS, pair.n_pairs // 64), 1 << 20)
+        on_grid = multiples(roots, top, max_count)
         if not len(on_grid):
-            on_grid = np.sqrt(multiples(squares, top * top, most))
+            on_grid = np.sqrt(multiples(squares, top * top, max_count))
         return np.append(np.append(roots, on_grid) / self.unit.value, round_numbers(reach))
 
 
@@ -188,8 +189,9 @@ def _table(profile: Profile, top: int) -> Table | None:
     A function can change without notice, as a closure can, and a new function can reuse an old one's id. So a cached
     table is used only if the function still returns every value that the table was built from.
     """
-    kept = _kept(id(profile.function), profile.is_compact, top)
-    for table, samples in kept:
+    key = id(profile.function), profile.is_compact, top
+    if known := _tables.get(key):
+        table, samples = known
         if all(np.array_equal(profile.of_squares(t), values, equal_nan=True) for t, values in samples):
             return table
     samples = []
@@ -200,11 +202,5 @@ def _table(profile: Profile, top: int) -> Table | None:
 
     table = tabulate(recorded, top)
     # Using no table is always correct, so one sample is enough to remember a failure.
-    kept[:] = [(table, samples[:1] if table is None else samples)]
+    _tables.keep(key, (table, samples[:1] if table is None else samples))
     return table
-
-
-@lru_cache(16)
-def _kept(function_id: int, is_compact: bool, top: int) -> list[tuple[Table | None, list[_Sample]]]:
-    """Return the cache slot for the last table that was built with these arguments."""
-    return []

@@ -1,17 +1,19 @@
 """Kernels that compare features relative to their size."""
 
 import math
+from functools import partial
 
 from kcore._graph import ops, precision
 from kcore._graph.coefficients import Coefficient
-from kcore._graph.nodes import Decision, Leaf, Node
+from kcore._graph.nodes import Leaf, Node
+from kcore._graph.pending import Widening
 from kcore._graph.terms import CANBERRA, CHI2, HARMONIC, RELATIVE, Term
 from kcore._graph.vectors import Vectors
+from kcore._kernel import sides
 from kcore._kernel.parameters import FRACTION, POSITIVE, Number, PerFeature
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, UNIT, Traits
 from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
-from kcore._prepare.side import Pair
 from kcore.kernels.vector import VectorKernel
 
 # Fractions are added over a common denominator. A feature of zeros makes that tiny, so the numerator of a small
@@ -52,21 +54,21 @@ def sum_of_fractions(vectors: Vectors, term: Term, unit: float | None = None) ->
 
     By default, `unit` is the smallest of the rows' non-zero maxima.
     """
-
-    def widened(pair: Pair, x: Points, y: Points, leaf: Leaf) -> Leaf | None:
-        if (smallest := min(x.smallest, y.smallest)) >= _UNDERFLOW[0][0]:
-            return None
-        needed = usual = leaf.precision_on(x, y)
-        for level, (small_cell, error) in enumerate(_UNDERFLOW):
-            if needed == level and smallest < small_cell:
-                least = unit or min(_least_peak(x), _least_peak(y))
-                needed += vectors.n_features * error > 0.1 * precision.TOLERANCES[level] * least
-        return leaf.at_least(needed) if needed > usual else None
-
-    return Decision(widened, vectors.leaf(term), (vectors.x, vectors.y))
+    return Widening(vectors.leaf(term), partial(_needed_precision, unit), (vectors.x, vectors.y))
 
 
-def _least_peak(points: Points) -> float:
+def _needed_precision(unit: float | None, x: Points, y: Points, leaf: Leaf) -> int | None:
+    if (smallest := min(x.smallest, y.smallest)) >= _UNDERFLOW[0][0]:
+        return None
+    needed = usual = sides.precision_on(leaf, x, y)
+    for level, (small_cell, error) in enumerate(_UNDERFLOW):
+        if needed == level and smallest < small_cell:
+            size = unit or min(_smallest_peak(x), _smallest_peak(y))
+            needed += x.n_features * error > 0.1 * precision.TOLERANCES[level] * size
+    return needed if needed > usual else None
+
+
+def _smallest_peak(points: Points) -> float:
     peaks = points.values.max(axis=1)
     return float(peaks.min(where=peaks > 0, initial=math.inf))
 
@@ -99,7 +101,7 @@ class Chi2(OnHistograms):
         return Traits(PSD, UNIT)
 
     def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
-        return ops.decay(sum_of_fractions(vectors, CHI2, 1 / gamma.value), gamma)
+        return ops.decay(sum_of_fractions(vectors, CHI2, (1 / gamma).lower_bound), gamma)
 
 
 class AdditiveChi2(OnHistograms):

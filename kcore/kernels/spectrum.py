@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph.encodings import Encoding
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Deferred
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
@@ -18,7 +19,7 @@ from kcore._prepare.side import Pair
 from kcore.kernels.base import Kernel
 
 # Above this share of non-zero counts, the dense product does less work than the inverted index.
-_DENSE_SHARE = 0.2
+_MIN_DENSITY = 0.2
 # But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
 # memory.
 _FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
@@ -51,7 +52,7 @@ class Spectrum(Kernel):
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(read_sequences)
-        return Decision(partial(_product_of_counts, reads, int(self.length)), None, reads)
+        return Deferred(None, partial(_product_of_counts, reads, int(self.length)), reads)
 
 
 def _product_of_counts(reads: tuple[Encoding, ...], length: int, pair: Pair, x: Sequences, y: Sequences) -> Node:
@@ -62,7 +63,7 @@ def _product_of_counts(reads: tuple[Encoding, ...], length: int, pair: Pair, x: 
     substrings = side.get(counted)
     counts = [substrings.counts] if x is y else [substrings.counts, substrings.count(other)]
     n_rows, n_columns = sum(each.shape[0] for each in counts), counts[0].shape[1]
-    is_full = sum(each.nnz for each in counts) > _DENSE_SHARE * n_rows * n_columns
+    is_full = sum(each.nnz for each in counts) > _MIN_DENSITY * n_rows * n_columns
     is_dense = is_full and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS)
     first = side.get(Encoding(_own_points, counted, is_dense))
     second = first if x is y else Points(counts[1].toarray() if is_dense else counts[1])

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from kcore._core.native import gap_weighted_counts, max_length
+from kcore._core.sequences import gap_weighted_counts, max_length
 from kcore._graph import ops
-from kcore._graph.nodes import Block, Decision, Evaluator, Index, Node
+from kcore._graph.nodes import Block, Evaluator, Index, Node
+from kcore._graph.pending import Deferred
 from kcore._graph.terms import DOT
 from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
@@ -63,12 +64,12 @@ class Subsequence(Kernel):
         return Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
-        return Decision(self._on_rows, None, inputs.encoded(read_sequences))
+        return Deferred(None, self._on_rows, inputs.encoded(read_sequences))
 
     def _on_rows(self, pair: Pair, x: Sequences, y: Sequences) -> Node:
         length = int(self.length)
         counts = _Counts(x, y, length, float(self.decay))
-        block = Block(lambda pair: Evaluator(counts.window, counts.paired, _WINDOW))
+        block = Block(counts.bind)
         # The counts include the decay for gaps only. This is the decay for a subsequence's own tokens.
         charge = np.longdouble(float(self.decay)) ** length
         if not counts.exponents.any() and charge**2 > 10.0**-_DOUBLE_DIGITS:
@@ -97,6 +98,9 @@ class _Counts:
         self.own = np.zeros(len(numbers), np.longdouble)
         self.own[long] = own = self._unscaled(long, long)
         self.exponents[long] = np.where(own > 10.0**_DOUBLE_DIGITS, np.frexp(own)[1] // 2, 0)
+
+    def bind(self, pair: Pair) -> Evaluator:
+        return Evaluator(self.window, self.paired, _WINDOW)
 
     def _require_few_steps(self, left: np.ndarray, right: np.ndarray) -> None:
         n, m = (int(self.sizes[side].max(initial=0)) for side in (left, right))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.native import max_degree
+from kcore._core.cpu import max_degree
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Node
 from kcore._graph.terms import ELEMENTARY, SUBSETS

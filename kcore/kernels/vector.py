@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph import ops
-from kcore._graph.encodings import Encoding, of_lead
+from kcore._graph.encodings import THETA, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import WINDOW, Block, DecreasingInDistance, Evaluator, Index, Node, Ordered
 from kcore._graph.pullbacks import pulled_back_by, unchanged
@@ -18,8 +18,7 @@ from kcore._graph.ranking import depth_of, ranking
 from kcore._graph.splitting import with_split_columns
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
-from kcore._kernel.calls import inputs_on
-from kcore._kernel.inputs import Inputs
+from kcore._kernel.inputs import Inputs, inputs_on
 from kcore._kernel.learnable import Reads
 from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.numbers import InputName
@@ -27,7 +26,6 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import Region, Support
-from kcore._run.plan import Plan, settled
 from kcore.kernels.base import Kernel
 
 _DENSIFIED_CELLS = 1 << 20
@@ -77,8 +75,9 @@ class VectorKernel(Kernel):
 
     def _checked(self, inputs: Inputs) -> Vectors:
         vectors = inputs.vectors()
-        if (errors := inputs.rounding_errors()) is not None and self._tolerates(errors):
-            vectors = vectors.through(_rounded)  # exact differences take longer
+        if (errors := inputs.rounding_errors()) is not None:
+            inputs.pin(self)
+            vectors = vectors.through(_rounded) if self._tolerates(errors) else vectors  # exact differences take longer
         if type(self)._check_domain is VectorKernel._check_domain:
             return vectors
         sources = (vectors.x, inputs.x), (vectors.y, inputs.y)
@@ -95,10 +94,10 @@ class VectorKernel(Kernel):
         scales = self._falloff(vectors := inputs.vectors()) if threshold > 0 else None
         if scales is None:
             return None
-        slopes = scales / np.ravel(scales)[0] / self._distance_to(threshold, vectors.n_features)
-        if not (np.all(slopes > 0) and np.isfinite(slopes).all()):
+        scales = scales / np.ravel(scales)[0] / self._distance_to(threshold, vectors.n_features)
+        if not (np.all(scales > 0) and np.isfinite(scales).all()):
             return None
-        region = region_on(inputs, vectors, slopes if np.ndim(slopes) else float(slopes))
+        region = region_on(inputs, vectors, scales if np.ndim(scales) else float(scales))
         return Support((region,), is_tight=self.is_radial())
 
     def _distance_to(self, threshold: float, n_features: int) -> float:
@@ -153,8 +152,8 @@ def is_uniform(value: Any) -> bool:
     return value is None or isinstance(value, float | int) or bool(np.ptp(np.asarray(value)) == 0)
 
 
-def region_on(inputs: Inputs, vectors: Vectors, slopes: Any, **options: Any) -> Region:
-    region = Region(vectors, inputs.pair.read((vectors.x, vectors.y)), slopes, **options)
+def region_on(inputs: Inputs, vectors: Vectors, inverse_length_scales: Any, **options: Any) -> Region:
+    region = Region(vectors, inputs.pair.read((vectors.x, vectors.y)), inverse_length_scales, **options)
     is_extended = not vectors.is_sparse and any(points.values.dtype.char == "g" for points in region.points)
     return _in_float64(region) if is_extended else region
 
@@ -163,9 +162,9 @@ def _in_float64(region: Region) -> Region:
     """Searches run in float64, so round the points, and widen the region by as much as that can move a pair."""
     rounded = {points: rounded_points(points) for points in region.points}
     x, y = map(rounded.__getitem__, region.points)
-    errors = sum(map(rounding_errors, region.points))
-    slopes = region.slopes / (1 + float(np.linalg.norm(errors * region.slopes)))
-    return Region(Vectors(x, y, x.n_features), (x, y), slopes, region.is_box)
+    errors, scales = sum(map(rounding_errors, region.points)), region.inverse_length_scales
+    widened = scales / (1 + float(np.linalg.norm(errors * scales)))
+    return Region(Vectors(x, y, x.n_features), (x, y), widened, region.is_box)
 
 
 def read_vectors(kernel: Kernel, X: Any) -> tuple[Side, Vectors]:
@@ -174,35 +173,36 @@ def read_vectors(kernel: Kernel, X: Any) -> tuple[Side, Vectors]:
     return side, inputs_on(side).seen_by(kernel).vectors()
 
 
-def _on_sparse_rows(node: Node, vectors: Vectors, slots: range) -> Node:
+def _on_sparse_rows(node: Node, vectors: Vectors, indices: range) -> Node:
     """Run a dense formula on sparse rows. A Block hides its formula, so the keys for ranking are attached to it."""
-    block = _densified(Graph([node]), vectors, slots)
+    block = _densified(Graph([node]), vectors, indices)
     if depth := depth_of(node):
         block = DecreasingInDistance(block, _densified(Graph([depth]), vectors, range(0)), is_monotone=False)
     return Ordered(block, _densified(Graph([ranking(ops.affine(node, -1))]), vectors, range(0)))
 
 
-def _densified(graph: Graph, vectors: Vectors, slots: range) -> Node:
+def _densified(graph: Graph, vectors: Vectors, indices: range) -> Node:
     """Evaluate a formula that needs dense rows on sparse input, by making a few rows dense at a time."""
-    reads = vectors.x, vectors.y
+    block = partial(Block, _on_dense_rows, (vectors.x, vectors.y))
+    derivatives = [(index, block(arguments=(graph, vectors, indices, index))) for index in indices]
+    return block(derivatives, arguments=(graph, vectors, range(0), None))
 
-    def bind(slot: int | None, pair: Pair, x: Points, y: Points) -> Evaluator:
-        def side_of(points: Points, rows: Index) -> Side:
-            rows_alone = Points(points.take(rows).dense())
-            side = Side(Sample("some rows", rows_alone.values))
-            side.values.update(dict.fromkeys(reads, rows_alone))
-            return side
 
-        def plan(rows: Index, columns: Index) -> Plan:
-            pair = Pair(side_of(x, rows), side_of(y, columns))
-            if slot is None:
-                return sides.plan_on(pair, graph)
-            return Plan(Graph([settled(graph, pair).with_gradient(slots).outputs[1 + slot - slots.start]]), pair)
+def _on_dense_rows(
+    pair: Pair, x: Points, y: Points, graph: Graph, vectors: Vectors, indices: range, index: int | None
+) -> Evaluator:
+    """The graph's values, or its derivative in entry `index` of theta, which is among its `indices`."""
 
-        return Evaluator(
-            lambda rows, columns: sides.matrices(plan(rows, columns))[0],
-            lambda rows, columns: sides.diagonal(plan(rows, columns))[0],
-            min(WINDOW, max(1, _DENSIFIED_CELLS // vectors.n_features)),
-        )
+    def side_of(points: Points, rows: Index) -> Side:
+        rows_alone = Points(points.take(rows).dense())
+        side = Side(Sample("some rows", rows_alone.values))
+        side.values.update(dict.fromkeys((vectors.x, vectors.y), rows_alone))
+        return side
 
-    return Block(partial(bind, None), reads, [(slot, Block(partial(bind, slot), reads)) for slot in slots])
+    def values(compute: Callable[[Any], np.ndarray], rows: Index, columns: Index) -> np.ndarray:
+        own = Pair(side_of(x, rows), side_of(y, columns)).given({THETA: pair.x.get(THETA)})
+        plan = sides.plan_on(own, graph, indices)
+        return compute(plan if index is None else plan.of([plan.outputs[1 + index - indices.start]]))[0]
+
+    window = min(WINDOW, max(1, _DENSIFIED_CELLS // vectors.n_features))
+    return Evaluator(partial(values, sides.matrices), partial(values, sides.diagonal), window)

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.ranking import ranking
+from kcore._bound import BoundKernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._machine import require_memory
-from kcore._run import nearest, pairs
-from kcore._run.plan import Plan
 from kcore.pairwise import _cosine
 from kcore.pairwise._arguments import threads_for
 from kcore.pairwise._by_name import Metric, check_metric, chunks, is_scipy_metric, on_engine, read_for
@@ -58,12 +56,11 @@ def pairwise_distances_argmin_min(
         x, y = _rows(X, Y, axis, metric)
         # With one sparse and one dense argument, a single pair takes as long as many pairs in a matrix.
         is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
-        if is_mixed or not (plan := on_engine(x, y, metric, kwds)):
+        if is_mixed or not (bound := on_engine(x, y, metric, kwds)):
             return _by_chunks(x, y, metric, mebibytes, kwds)
-        indices = _least(plan, metric)
-        plan = plan if metric in ("cosine", "nan_euclidean") else plan.in_float64()
-        distances = pairs.at_columns(plan, indices[:, None], warns=not plan.graph.undefined)[0, :, 0]
-        return indices, _cosine.refined(plan, distances, indices) if metric == "cosine" else distances
+        indices = _nearest(bound, metric)
+        distances = bound.at_columns(indices[:, None], is_wide=metric not in ("cosine", "nan_euclidean"))[:, 0]
+        return indices, _cosine.refined(bound, distances, indices) if metric == "cosine" else distances
 
 
 def pairwise_distances_argmin(
@@ -73,8 +70,8 @@ def pairwise_distances_argmin(
     metric, kwds, n_jobs, mebibytes = _options(metric, metric_kwargs)
     with threads_for(n_jobs):
         x, y = _rows(X, Y, axis, metric)
-        plan = on_engine(x, y, metric, kwds)
-        return _least(plan, metric) if plan else _by_chunks(x, y, metric, mebibytes, kwds)[0]
+        bound = on_engine(x, y, metric, kwds)
+        return _nearest(bound, metric) if bound else _by_chunks(x, y, metric, mebibytes, kwds)[0]
 
 
 def _options(metric: Metric, metric_kwargs: dict[str, Any] | None) -> tuple[Metric, dict[str, Any], int | None, float]:
@@ -110,10 +107,8 @@ def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
     return (x, y) if axis else (y, x)
 
 
-def _least(plan: Plan, metric: Metric) -> np.ndarray:
-    if metric == "cosine":
-        return _cosine.least(plan)
-    return nearest.least(plan, ranking(plan.outputs[0]), 1, nearest.Among())[:, 0]
+def _nearest(bound: BoundKernel, metric: Metric) -> np.ndarray:
+    return _cosine.nearest(bound) if metric == "cosine" else bound.smallest(1)[1][:, 0]
 
 
 def _by_chunks(x: Any, y: Any, metric: Metric, mebibytes: float, kwds: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:

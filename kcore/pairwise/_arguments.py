@@ -8,29 +8,32 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.encodings import SAMPLE
-from kcore._kernel.calls import Call
-from kcore._kernel.compiler import Compiler
-from kcore._kernel.inputs import points_of
+from kcore._bound import BoundKernel
 from kcore._prepare.cells import is_missing
 from kcore._prepare.long_integers import EXACT_LIMIT, unrounded
 from kcore._prepare.numbers import InputName, any_points, is_number
-from kcore._prepare.side import Pair
+from kcore._prepare.sample import Sample
 from kcore._prepare.tables import Frame, Table, as_table, without_stored_index
 from kcore._threads import MAX_THREADS, get_num_threads, threads
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
 _FIT_IN_FLOAT32 = {"float32", "float16", "bool", "boolean", "int8", "int16", "uint8", "uint16"}
+#: X and Y, read once. The second is None if Y was left out, and is the first if Y is X.
+Samples = tuple[Sample, Sample | None]
 
 
-def by_position(X: Any, Y: Any) -> Pair:
-    pair = Pair.of(X, Y)
-    x, y = pair.x.sample, pair.y.sample
-    if x is y or x.table is None or y.table is None or x.labels == y.labels:
-        return pair
+def _samples(X: Any, Y: Any) -> Samples:
+    x = Sample("X", X)
+    return x, None if Y is None else x if Y is X else Sample("Y", Y)
+
+
+def by_position(X: Any, Y: Any) -> Samples:
+    x, y = _samples(X, Y)
+    if y is None or x.table is None or y.table is None or x.labels == y.labels:
+        return x, y
     _warn_if_reordered(x.table, y.table)
-    return Pair.of(*(unrounded(each.table, each.floats().values) for each in (x, y)))
+    return _samples(*(unrounded(each.table, each.floats().values) for each in (x, y)))
 
 
 def _warn_if_reordered(x: Table, y: Table) -> None:
@@ -41,14 +44,15 @@ def _warn_if_reordered(x: Table, y: Table) -> None:
         )
 
 
-def read_pair(X: Any, Y: Any) -> Pair:
+def read_pair(X: Any, Y: Any) -> Samples:
     """The arguments as scikit-learn reads them."""
     return by_position(*_converted(X, Y))
 
 
-def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def read_with_missing(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """X and Y as dense arrays that may hold NaN. They are one object if Y is left out or is X."""
-    x, y = (side.sample for side in Pair.of(*_converted(X, Y))[:2])
+    x, other = _samples(*_converted(X, Y))
+    y = x if other is None else other
     if x.table is not None and y.table is not None:
         _warn_if_reordered(x.table, y.table)
     arrays = []
@@ -69,22 +73,26 @@ def read_with_gaps(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.nda
 
 def as_floats(X: Any, Y: Any) -> tuple[Any, Any]:
     """X and Y as checked dense or CSR arrays of one dtype and width. They are one object if Y is left out or is X."""
-    return _in_one_dtype(read_pair(X, Y))
+    return in_one_dtype(*read_pair(X, Y))
 
 
 def for_differences(X: Any, Y: Any) -> tuple[Any, Any]:
     """Like `as_floats`, for a metric of x - y. Long integers stay integers, so that the engine can subtract them."""
-    pair = read_pair(X, Y)
-    if max(side.sample.floats().largest for side in pair[:2]) < EXACT_LIMIT:
-        return _in_one_dtype(pair)
-    x, y = (unrounded(side.sample.data, side.sample.floats().values) for side in pair[:2])
-    return (x, x) if pair.x is pair.y else (x, y)
+    x, y = read_pair(X, Y)
+    samples = [x] if y is None or y is x else [x, y]
+    if max(each.floats().largest for each in samples) < EXACT_LIMIT:
+        return in_one_dtype(x, y)
+    arrays = [unrounded(each.data, each.floats().values) for each in samples]
+    return arrays[0], arrays[-1]
 
 
-def _in_one_dtype(pair: Pair) -> tuple[Any, Any]:
-    x, y = (points.values for points in pair.read([points_of(SAMPLE)] * 2))
-    dtype = np.result_type(x.dtype, y.dtype)
-    return (x, x) if x is y else (x.astype(dtype, copy=False), y.astype(dtype, copy=False))
+def in_one_dtype(x: Sample, y: Sample | None) -> tuple[Any, Any]:
+    left = x.points().values
+    if y is None or y is x:
+        return left, left
+    right = y.matched_to(x).points().values
+    dtype = np.result_type(left.dtype, right.dtype)
+    return left.astype(dtype, copy=False), right.astype(dtype, copy=False)
 
 
 def _converted(X: Any, Y: Any) -> tuple[Any, Any]:
@@ -129,10 +137,9 @@ def _ticks(data: Any) -> Any:
     return np.where(np.isnat(data), np.nan, ticks) if np.isnat(data).any() else ticks
 
 
-def matrix_of(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Pair] = read_pair) -> np.ndarray:
-    compiler = Compiler.of(kernel)
-    matrix = compiler.on_plain_input(X, Y)
-    return Call(compiler, read(X, Y)).matrix() if matrix is None else matrix
+def matrix_of(kernel: Kernel, X: Any, Y: Any, read: Callable[[Any, Any], Samples] = read_pair) -> np.ndarray:
+    matrix = BoundKernel.quick(kernel, X, Y)
+    return BoundKernel.of(kernel, *read(X, Y)).dense() if matrix is None else matrix
 
 
 def threads_for(n_jobs: int | None) -> AbstractContextManager[Any]:
@@ -153,8 +160,8 @@ def configured_csr(matrix: Any) -> Any:
 
 def precomputed(X: Any, Y: Any, values: Any = None) -> Any:
     """Check the shape of a precomputed X, and return its values. Pass `values` if they have been read already."""
-    pair = Pair.of(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
-    values, n_indexed = pair.x.sample.points().values if values is None else values, len(pair.y.sample)
+    x, y = _samples(_array_if_unusual(X)[0], _array_if_unusual(Y)[0])
+    values, n_indexed = x.points().values if values is None else values, len(x if y is None else y)
     if values.shape[1] != n_indexed:
         raise ValueError(
             f"a precomputed X needs a column for each of the {n_indexed} rows of Y, but its shape is {values.shape}"

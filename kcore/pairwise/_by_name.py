@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import distance
 
+from kcore._bound import BoundKernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
-from kcore._run.plan import Plan
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.fingerprints import Tanimoto
@@ -20,7 +20,7 @@ from kcore.pairwise._arguments import (
     for_differences,
     pair_by_pair,
     precomputed,
-    read_with_gaps,
+    read_with_missing,
     setting,
     threads_for,
 )
@@ -76,11 +76,11 @@ def pairwise_distances(
             return function(X, Y, **kwds)
         _require_dense(X, Y, metric)
         x, y = read_for(metric, X, Y, ensure_all_finite)
-        if ensure_all_finite is True and (plan := on_engine(x, y, metric, kwds)):
-            return metrics.matrix(plan)
+        if ensure_all_finite is True and (bound := on_engine(x, y, metric, kwds)):
+            return bound.distances()
         if metric == "jaccard" and not kwds:
-            shares = Tanimoto()(x, y)
-            return np.subtract(1, shares, out=shares)
+            similarities = Tanimoto()(x, y)
+            return np.subtract(1, similarities, out=similarities)
         if metric in _OF_DIFFERENCES and ensure_all_finite is True:  # SciPy would round long integers in silence
             x, y = as_floats(x, y)
         kwds = _with_statistics(x, y, metric, kwds)
@@ -128,7 +128,7 @@ def read_for(metric: Metric, X: Any, Y: Any, ensure_all_finite: bool | str = Tru
 def _read(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
     if ensure_all_finite is True:
         return as_floats(X, Y)
-    return read_with_gaps(X, Y, takes_infinity=not ensure_all_finite)
+    return read_with_missing(X, Y, takes_infinity=not ensure_all_finite)
 
 
 def _for_function(X: Any, Y: Any, ensure_all_finite: bool | str) -> tuple[Any, Any]:
@@ -150,7 +150,7 @@ def _precomputed_distances(X: Any, Y: Any, ensure_all_finite: bool | str) -> Any
     return values
 
 
-def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> Plan | None:
+def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> BoundKernel | None:
     if callable(metric):
         return None
     if metric in metrics.OWN:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kcore._kernel.compiler import Compiler
-from kcore._run import pairs
-from kcore._run.plan import Plan
+from kcore._bound import BoundKernel
 from kcore.kernels.base import Kernel
+from kcore.kernels.metrics import Euclidean, HalfSquaredChord, Manhattan
 from kcore.pairwise import _cosine
 from kcore.pairwise import _metrics as metrics
 from kcore.pairwise._arguments import as_floats, rows_of
@@ -29,10 +28,10 @@ def euclidean_distances(
     array([[5.]])
     """
     is_plain = X_norm_squared is None and Y_norm_squared is None
-    if is_plain and (matrix := Compiler.of(metrics.Euclidean(squared=squared)).on_plain_input(X, Y)) is not None:
+    if is_plain and (matrix := BoundKernel.quick(Euclidean(squared=squared), X, Y)) is not None:
         return matrix
     options = {"Y_norm_squared": Y_norm_squared, "squared": squared, "X_norm_squared": X_norm_squared}
-    return metrics.matrix(metrics.euclidean(X, Y, **options))
+    return metrics.euclidean(X, Y, **options).distances()
 
 
 def nan_euclidean_distances(
@@ -44,14 +43,14 @@ def nan_euclidean_distances(
     features. The distance is NaN for two rows that share no feature. With `squared`, the squares are returned. The
     input is never changed, whatever `copy` is.
     """
-    return metrics.matrix(metrics.nan_euclidean(X, Y, squared=squared, missing_values=missing_values, copy=copy))
+    return metrics.nan_euclidean(X, Y, squared=squared, missing_values=missing_values, copy=copy).distances()
 
 
 def manhattan_distances(X: Any, Y: Any = None) -> np.ndarray:
     """Compute the Manhattan distances `sum_i |x_i - y_i|`, always in float64."""
     is_double = getattr(X, "dtype", None) == np.float64
-    matrix = Compiler.of(metrics.Manhattan()).on_plain_input(X, Y) if is_double else None
-    return metrics.matrix(metrics.OWN["manhattan"](X, Y)) if matrix is None else matrix
+    matrix = BoundKernel.quick(Manhattan(), X, Y) if is_double else None
+    return metrics.OWN["manhattan"](X, Y).distances() if matrix is None else matrix
 
 
 def cosine_distances(X: Any, Y: Any = None) -> np.ndarray:
@@ -67,17 +66,17 @@ def haversine_distances(X: Any, Y: Any = None) -> np.ndarray:
 
     The two columns are latitude and longitude, in radians.
     """
-    return metrics.matrix(metrics.OWN["haversine"](X, Y))
+    return metrics.OWN["haversine"](X, Y).distances()
 
 
 def paired_euclidean_distances(X: Any, Y: Any) -> np.ndarray:
     """Compute the Euclidean distance from each row of X to the same row of Y."""
-    return pairs.diagonal(_paired(metrics.Euclidean(), X, Y))[0]
+    return _paired(Euclidean(), X, Y).diagonal()
 
 
 def paired_manhattan_distances(X: Any, Y: Any) -> np.ndarray:
     """Compute the Manhattan distance from each row of X to the same row of Y."""
-    return pairs.diagonal(_paired(metrics.Manhattan(), X, Y))[0]
+    return _paired(Manhattan(), X, Y).diagonal()
 
 
 def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
@@ -85,15 +84,15 @@ def paired_cosine_distances(X: Any, Y: Any) -> np.ndarray:
 
     It is half the squared Euclidean distance between the two rows, after scaling both to length 1.
     """
-    plan = _paired(metrics.HalfSquaredChord(), X, Y)
-    (distances,) = pairs.diagonal(plan)
-    return _cosine.refined(plan, distances, np.arange(len(distances))) if plan.dtype == np.float32 else distances
+    bound = _paired(HalfSquaredChord(), X, Y)
+    distances = bound.diagonal()
+    return _cosine.refined(bound, distances, np.arange(len(distances))) if bound.dtype == np.float32 else distances
 
 
-def _paired(metric: Kernel, X: Any, Y: Any) -> Plan:
-    plan = metrics.plan_of(metric, X, _required(Y))
-    _require_same_rows(*plan.shape)
-    return plan
+def _paired(metric: Kernel, X: Any, Y: Any) -> BoundKernel:
+    bound = metrics.bind(metric, X, _required(Y))
+    _require_same_rows(*bound.shape)
+    return bound
 
 
 def _required(Y: Any) -> Any:

@@ -8,27 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._graph import ops, precision
-from kcore._graph.encodings import SAMPLE
-from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Node
-from kcore._graph.terms import CHI2, DOT
-from kcore._graph.vectors import Vectors
-from kcore._kernel.calls import Call
-from kcore._kernel.compiler import Compiler
+from kcore._bound import BoundKernel
 from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
-from kcore._prepare.points import Points
-from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair, Side
 from kcore._prepare.units import unit_rows
-from kcore._run import csr, dense, pairs
-from kcore._run.plan import Plan
+from kcore.kernels import metrics
 from kcore.kernels.base import Kernel
 from kcore.kernels.compact import Triangular, Truncated, Wendland
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF
 from kcore.kernels.radial import RationalQuadratic
-from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2, sum_of_fractions
+from kcore.kernels.ratio import Canberra, Chi2
 from kcore.pairwise._arguments import (
     as_floats,
     by_position,
@@ -65,33 +54,6 @@ class _poly(_polynomial_kernel):
     degree = Number(NON_NEGATIVE, default=3)
 
 
-class _additive_chi2_kernel(AdditiveChi2):
-    def _formula(self, vectors: Vectors) -> Node:
-        return ops.affine(sum_of_fractions(vectors, CHI2), -1)
-
-
-class Cosine(Linear):
-    def _formula(self, vectors: Vectors) -> Node:
-        dots = vectors.leaf(DOT).keep_small_values()
-        usual = precision.SINGLE if vectors.is_single and not vectors.is_sparse else precision.DOUBLE
-        plain = ops.multiply_within(dots, vectors.through(_inverse_norms, usual).leaf(DOT), -1, 1)
-        # Scaling the rows to length 1 first handles extreme values without a wider type.
-        of_units = ops.clip(vectors.encoded(unit_rows).leaf(DOT), -1, 1)
-        reads = vectors.x, vectors.y
-        return Decision(lambda pair, x, y, plain: of_units if dots.precision_on(x, y) > usual else None, plain, reads)
-
-
-_SQUARED_NORMS = Graph([Vectors(SAMPLE, SAMPLE).leaf(DOT)])
-
-
-def _inverse_norms(points: Points, level: int) -> Points:
-    """1 / |x| for each row as a column, with 0 for a row of zeros."""
-    side = Side(Sample("the rows", points.values))
-    side.values[SAMPLE] = points
-    norms = np.sqrt(pairs.diagonal(Plan(_SQUARED_NORMS, Pair.along(side), precision.DTYPES[level])).T)
-    return Points(np.divide(1, norms, out=norms, where=norms > 0))
-
-
 def _scalar(gamma: Any) -> Any:
     """scikit-learn also takes gamma as an array of one element."""
     if isinstance(gamma, np.ndarray) and gamma.size != 1:
@@ -116,7 +78,7 @@ def linear_kernel(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
 def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     """Compute `x.y / (|x| |y|)`, or 0 for a row of zeros. `dense_output` is as in `linear_kernel`."""
     if not _stays_sparse(X, Y, dense_output):
-        return matrix_of(Cosine(), X, Y)
+        return matrix_of(metrics.Cosine(), X, Y)
     x, y = map(unit_rows, as_floats(X, Y))
     product = x @ y.T
     product.data.clip(-1, 1, out=product.data)
@@ -145,7 +107,7 @@ def laplacian_kernel(X: Any, Y: Any = None, gamma: float | None = None) -> np.nd
     kernel = _laplacian_kernel(_scalar(gamma), beta=1)
     if isinstance(X, np.ndarray) and X.dtype == np.float64:
         return matrix_of(kernel, X, Y)
-    return dense.dense(Call(Compiler.of(kernel), read_pair(X, Y)).plan().in_float64())
+    return BoundKernel.of(kernel, *read_pair(X, Y)).in_float64().dense()
 
 
 def chi2_kernel(X: Any, Y: Any = None, gamma: float = 1.0) -> np.ndarray:
@@ -158,7 +120,7 @@ def additive_chi2_kernel(X: Any, Y: Any = None) -> np.ndarray:
 
     This kernel is only conditionally positive definite.
     """
-    return matrix_of(_additive_chi2_kernel(), X, Y)
+    return matrix_of(metrics.additive_chi2_kernel(), X, Y)
 
 
 def anova_kernel(X: Any, Y: Any = None, gamma: Any = None, degree: int = 1) -> np.ndarray:
@@ -176,26 +138,26 @@ def rational_quadratic_kernel(X: Any, Y: Any = None, a: float = 1, alpha: float 
     return matrix_of(RationalQuadratic(a=a, alpha=alpha, beta=beta), X, Y)
 
 
-def _compact_matrix(kernel: Kernel, pair: Pair, dense_output: bool) -> Any:
-    call = Call(Compiler.of(kernel), pair)
-    return call.matrix() if dense_output else csr.csr(*call.for_sparse(None))
+def _compact_matrix(kernel: Kernel, X: Any, Y: Any, dense_output: bool) -> Any:
+    bound = BoundKernel.of(kernel, *read_pair(X, Y))
+    return bound.dense() if dense_output else bound.sparse()
 
 
 def triangular_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
     """Compute the matrix of `kcore.Triangular`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Triangular(radius), read_pair(X, Y), dense_output)
+    return _compact_matrix(Triangular(radius), X, Y, dense_output)
 
 
 def truncated_kernel(X: Any, Y: Any = None, radius: Any = 1, dense_output: bool = False) -> Any:
     """Compute the matrix of `kcore.Truncated`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Truncated(radius), read_pair(X, Y), dense_output)
+    return _compact_matrix(Truncated(radius), X, Y, dense_output)
 
 
 def wendland_kernel(
     X: Any, Y: Any = None, radius: Any = 1, order: int = 1, dim: int | None = None, dense_output: bool = False
 ) -> Any:
     """Compute the matrix of `kcore.Wendland`, as CSR unless ``dense_output=True``."""
-    return _compact_matrix(Wendland(radius, order=order, dim=dim), read_pair(X, Y), dense_output)
+    return _compact_matrix(Wendland(radius, order=order, dim=dim), X, Y, dense_output)
 
 
 _METRICS: dict[str, Callable[..., Any]] = {

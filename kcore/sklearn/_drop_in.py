@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from kcore._kernel.calls import Call, read_rows
+from kcore._bound import BoundKernel, bound_against, read_rows
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, check_number
-from kcore._kernel.reference import call_against
+from kcore._kernel.parts import fit_on
 from kcore._prepare.copies import copied
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.rows import take_rows
@@ -79,14 +79,16 @@ class DropIn(KernelEstimator):
             values = symmetric(sample.data)
             kernel, numbers = on_row_numbers(lambda rows, columns: values[np.ix_(rows, columns)], len(values))
             return kernel, Sample("X", numbers[rows])
-        X = sample.data if len(rows) == len(sample) else take_rows(sample, rows, shares_objects=True)
+        own = sample if len(rows) == len(sample) else Sample("X", take_rows(sample, rows, shares_objects=True))
         if self._form == "kernel":
-            return self.kernel_, sample if X is sample.data else read_rows(self.kernel_.fit(X), "X", X)
+            return self.kernel_, own if own is sample else read_rows(fit_on(self.kernel_, own), "X", own)
         if self._form == "name":
-            self.kernel_ = kernel_named(self.kernel, self._gamma_for(X), self.degree, self.coef0)
+            self.kernel_ = kernel_named(self.kernel, self._gamma_for(own.data), self.degree, self.coef0)
         else:  # dense rows go as objects, which keep their dtype
-            self.kernel_ = kernel_of_metric(self.kernel, copied(self.kernel_params or {}), not sparse.issparse(X))
-        return self.kernel_, Sample("X", X)
+            self.kernel_ = kernel_of_metric(
+                self.kernel, copied(self.kernel_params or {}), not sparse.issparse(own.data)
+            )
+        return self.kernel_, own
 
     def _gamma_for(self, X: Any) -> float:
         if self.gamma is None:
@@ -104,12 +106,12 @@ class DropIn(KernelEstimator):
             raise ValueError(f"A precomputed kernel must be a square matrix of the training rows, not {X.shape}")
         return X
 
-    def _against_training(self, X: Any) -> Call:
+    def _against_training(self, X: Any) -> BoundKernel:
         if self._form == "kernel":
             return super()._against_training(X)
         X = self._read_array(X)
         is_for_objects = sparse.issparse(X) and getattr(self.kernel_, "objects", False)
-        return call_against(self._reference(), X.toarray() if is_for_objects else X)
+        return bound_against(self._reference(), X.toarray() if is_for_objects else X)
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         return self._read_array(X) @ weights if self._form == "precomputed" else super()._apply(X, weights, fallback)

@@ -8,14 +8,14 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.gaussian_process import kernels as theirs
 from sklearn.utils.validation import check_random_state
 
-from kcore._kernel.calls import Call, read_rows, warn_if_at_bounds
+from kcore._bound import BoundKernel, bound_against, fingerprint, read_rows
 from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import check_count, check_flag
-from kcore._kernel.reference import call_against
+from kcore._kernel.parts import warn_if_at_bounds
 from kcore._learning.scales import with_gammas
+from kcore._prepare.copies import copied
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
-from kcore._prepare.side import Side
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gram import SMALL
 from kcore._solvers.kriging import exact, local
@@ -34,9 +34,10 @@ from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator
 
 _OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
+_KERNELS = Kernel, theirs.Kernel
 _JITTER = 1e-10  # the default alpha, which is not taken as noise
 _USUAL_VARIANCES = 0.01, 100
-_LEAST_VARIANCE = 1e-3  # of y, as a fraction of its mean square; a smaller jitter would be lost in rounding
+_MIN_VARIANCE = 1e-3  # of y, as a fraction of its mean square; a smaller jitter would be lost in rounding
 _HUGE_MEAN = 1e5  # in standard deviations; a variance that covered such a mean would round the signal away
 _POOR_FIT = 1e6  # a mean square of the standardised residuals; a good fit has about 1
 
@@ -155,22 +156,22 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if isinstance(self.kernel, Kernel):
             sample = self._read_training(X)
             if self._follows_data:
-                self.kernel_ = with_gammas(self.kernel_, Side(sample), only_unscaled=True)
+                self.kernel_ = with_gammas(self.kernel_, sample, only_unscaled=True)
         else:
             self.kernel_ = clone(self._given_kernel())
             sample = Sample("X", self._read_array(self.kernel_, X, reset=True))
         alpha = np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
-        targets, ridges = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
-        self._basis = tuple(Basis.of(self.trend, self._own_kernel(), Side(sample)))  # a pickle names no private class
-        if np.isin(ridges, [0, _JITTER]).all():
-            sample, targets, ridges = self._without_repeats(sample, targets, ridges)
+        targets, noise_variances = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
+        self._basis = tuple(Basis.of(self.trend, self._own_kernel(), sample))  # a pickle names no private class
+        if np.isin(noise_variances, [0, _JITTER]).all():
+            sample, targets, noise_variances = self._without_repeats(sample, targets, noise_variances)
         self._keep_targets(targets)
-        self._ridges, n_rows = np.array(ridges), len(sample)
+        self._ridges, n_rows = np.array(noise_variances), len(sample)
         suits_exact = n_rows <= SMALL or runs_in_python(self._own_kernel())
         self.method_ = self.method if self.method != "auto" else "exact" if suits_exact else "neighbors"
         self._n_neighbors = None if self.method_ == "exact" else min(int(self.neighbors), n_rows)
 
-        model = self._model(sample)
+        model = self._model(sample, self.kernel_)
         try:
             found = self._learn(model)
             self.kernel_ = model.kernel_at(found.theta)
@@ -233,21 +234,21 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             self._y_train_mean = np.where(np.abs(means) > _HUGE_MEAN * targets.std(axis=0), means, 0)
         self.y_train_ = (targets - self._y_train_mean) / self._y_train_std
 
-    def _observations(self, side: Side, coefficients: np.ndarray | None = None) -> Observations:
+    def _observations(self, sample: Sample, coefficients: np.ndarray | None = None) -> Observations:
         targets = self.y_train_.reshape(len(self.y_train_), -1)
-        return Observations.of(targets, Basis(*self._basis).at(side), coefficients)
+        return Observations.of(targets, Basis(*self._basis).at(sample), coefficients)
 
-    def _model(self, sample: Sample) -> Model:
-        return Model(self.kernel_, sample, self._ridges, self._observations(Side(sample)))
+    def _model(self, sample: Sample, kernel: Any) -> Model:
+        return Model(kernel, sample, self._ridges, self._observations(sample))
 
     def _without_repeats(
-        self, sample: Sample, targets: np.ndarray, ridges: np.ndarray
+        self, sample: Sample, targets: np.ndarray, noise_variances: np.ndarray
     ) -> tuple[Sample, np.ndarray, np.ndarray]:
         """A model without noise has one value at each site, and a second row there would make its matrix singular."""
         kernel = self._own_kernel()
-        repeats = same_sites(kernel, sample, Basis(*self._basis).at(Side(sample)))
+        repeats = same_sites(kernel, sample, Basis(*self._basis).at(sample))
         if not repeats.is_copy.any():
-            return sample, targets, ridges
+            return sample, targets, noise_variances
         differences = np.abs(targets - targets[repeats.first]).reshape(len(targets), -1)
         if (is_different := (differences > 1e-9 * np.ptp(targets, axis=0)).any(axis=1)).any():
             row = is_different.argmax()
@@ -257,7 +258,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             )
         rows = np.flatnonzero(~repeats.is_copy)
         means = (targets[repeats.first] + repeats.averaged(targets - targets[repeats.first]))[rows]
-        return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, ridges[rows]
+        return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, noise_variances[rows]
 
     def _learn(self, model: Model) -> Found:
         if self.optimizer is None or not self.kernel_.n_dims:
@@ -271,8 +272,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
                 scales = scales._replace(bounds=scales.bounds + np.outer(scales.natural, [1, 1]))
             if (self._ridges == _JITTER).all() and scales.variance.any():
                 # The default alpha only keeps the matrix regular, so it follows y once that is far from unit size.
-                unit = max(spread, _LEAST_VARIANCE * size)
-                self._ridges = model.ridges = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
+                unit = max(spread, _MIN_VARIANCE * size)
+                self._ridges = model.noise_variances = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
         maximizer = Maximizer(model, scales, self.optimizer, self._n_neighbors)
         return maximizer.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
 
@@ -294,7 +295,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
     def _solve_exactly(self, model: Model, found: Found) -> exact.Solved:
         solved = exact.solve(model.covariance(found.theta), model.observations)
-        self.log_marginal_likelihood_value_, self.L_ = solved.likelihood, solved.triangle
+        self.log_marginal_likelihood_value_, self.L_ = solved.likelihood, solved.cholesky_factor
         self.alpha_, self._dual_basis = solved.dual.reshape(self.y_train_.shape), solved.dual_basis
         return solved
 
@@ -341,18 +342,26 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             if eval_gradient:
                 raise ValueError("Gradient can only be evaluated for theta!=None")
             return self.log_marginal_likelihood_value_
-        if np.shape(theta) != (self.kernel_.n_dims,):
-            raise ValueError(f"theta must have {self.kernel_.n_dims} entries, not shape {np.shape(theta)}")
+        model, neighborhoods = self._fitted_model()
+        if np.shape(theta) != (model.n_dims,):
+            raise ValueError(f"theta must have {model.n_dims} entries, not shape {np.shape(theta)}")
         if not clone_kernel:
             self.kernel_.theta = theta
-        model, kept = (
-            self._model(read_rows(self._own_kernel(), "X", self.X_train_)),
-            self.__dict__.setdefault("_kept", {}),
-        )
+            if np.isfinite(theta).all():  # the kept model still serves
+                self._kept["model"] = fingerprint(self.kernel_, _KERNELS), *self._kept["model"][1:]
+        return model.log_likelihood(theta, eval_gradient, neighborhoods)
+
+    def _fitted_model(self) -> tuple[Model, Neighborhoods | None]:
+        """It is kept for later calls, as long as the caller doesn't edit `kernel_` or replace the training data."""
+        kept, key = self.__dict__.setdefault("_kept", {}), fingerprint(self.kernel_, _KERNELS)
+        known, X, y, model = kept.get("model", (None,) * 4)
+        if key is None or key != known or X is not self.X_train_ or y is not self.y_train_:
+            model = self._model(read_rows(self._own_kernel(), "X", self.X_train_), copied(self.kernel_))
+            kept["model"] = key, self.X_train_, self.y_train_, model
         if self._n_neighbors is not None and "neighborhoods" not in kept:
             search = model.covariance(self._chosen_at).search
             kept["neighborhoods"] = Neighborhoods.of(search, self._n_neighbors, self._order)
-        return model.log_likelihood(theta, eval_gradient, kept.get("neighborhoods"))
+        return model, kept.get("neighborhoods")
 
     # Predicting.
 
@@ -367,41 +376,41 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
         kind: Spread = "covariance" if return_cov else "variances" if return_std else None
         if self.__sklearn_is_fitted__():
-            call, scale = self._against_training(X).in_float64(), self._y_train_std
-            call.plan()  # which checks X before the trend reads it
-            trend = Basis(*self._basis).at(call.pair.x), self._coefficients, self._coefficient_covariance
-            mean, spread = posterior(self._predictor(call), call, kind, *trend)
+            bound, scale = self._against_training(X).in_float64().checked(), self._y_train_std
+            new, training = bound.samples
+            trend = Basis(*self._basis).at(new, training.labels), self._coefficients, self._coefficient_covariance
+            mean, spread = posterior(self._predictor(bound), bound, kind, *trend)
             mean = mean * scale + self._y_train_mean
         elif self._was_given_data:
             raise NotFittedError("the last fit failed, so there is nothing to predict from; call fit again")
         else:
-            call, scale = self._call_of_prior(X), np.ones(self.n_targets or 1)
-            mean, spread = np.zeros((call.plan().shape[0], len(scale))), prior_spread(call, kind)
+            bound, scale = self._prior_on(X), np.ones(self.n_targets or 1)
+            mean, spread = np.zeros((bound.shape[0], len(scale))), prior_spread(bound, kind)
         if kind is None:
             return _squeezed(mean)
         spread = spread[..., None] * scale**2 if return_cov else np.sqrt(spread)[..., None] * scale
         return _squeezed(mean), _squeezed(spread)
 
-    def _call_of_prior(self, X: Any) -> Call:
+    def _prior_on(self, X: Any) -> BoundKernel:
         kernel = self._given_kernel()
         if not isinstance(kernel, Kernel):
             X = self._read_array(kernel, X)
-        return Call.of(translated(kernel, Sample("X", X).width), X).in_float64()
+        return BoundKernel.of(translated(kernel, Sample("X", X).width), X).in_float64()
 
     def _own_kernel(self) -> Kernel:
         return translated(self.kernel_, getattr(self, "n_features_in_", None))
 
-    def _against_training(self, X: Any) -> Call:
+    def _against_training(self, X: Any) -> BoundKernel:
         if isinstance(self.kernel_, Kernel):
             return super()._against_training(X)
-        return call_against(self._reference(), self._read_array(self.kernel_, X))
+        return bound_against(self._reference(), self._read_array(self.kernel_, X))
 
-    def _predictor(self, call: Call) -> Predictor:
+    def _predictor(self, bound: BoundKernel) -> Predictor:
         if self._n_neighbors is None:
             return exact.Predictor(self.L_, np.column_stack([self.alpha_, self._dual_basis]))
-        training, known = call.pair.y, self._kept.get("predictor")
-        if known is None or known.observed.call.pair.y is not training:
-            observed = Covariance(call.alone(training), self._ridges)
+        training, known = bound.samples[1], self._kept.get("predictor")
+        if known is None or known.observed.bound.samples[1] is not training:
+            observed = Covariance(bound.gram(of_y=True), self._ridges)
             observations = self._observations(training, self._coefficients)
             known = self._kept["predictor"] = local.Predictor(observed, observations, self._order, self._n_neighbors)
         return known

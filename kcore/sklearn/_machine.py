@@ -1,5 +1,6 @@
 """What the three support vector machines share: reading the training rows, keeping a few, and deciding on new ones."""
 
+import copy
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -11,21 +12,13 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
-from kcore._graph.nodes import ALL
-from kcore._kernel import sides
-from kcore._kernel.calls import Call, read_rows
+from kcore._bound import BoundKernel, read_rows
+from kcore._chunks import VALUES_AT_ONCE, slices
 from kcore._kernel.ownership import check_spot_values, kept_rows, spot_values
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_count, check_flag, check_number
-from kcore._kernel.units import PartInputs
 from kcore._prepare.copies import is_plain
 from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
-from kcore._prepare.side import Side
-from kcore._run import origin
-from kcore._run.pairs import diagonal
-from kcore._run.plan import Plan
-from kcore._run.product import product
-from kcore._solvers import primal
 from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._solvers.svm import pairs
 from kcore._solvers.svm.dual import Settings, Solution
@@ -39,7 +32,6 @@ from kcore.sklearn._drop_in import DropIn
 from kcore.sklearn._gamma import gamma_by_scale
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
-_VALUES_AT_ONCE = 1 << 21  # of decisions, or of a kernel that arrives as a matrix
 _FAR = 100  # rows are moved to their middle if that makes the kernel's values this many times smaller
 _FEW_VALUES = 1 << 16  # so few kernel values are quicker to store than to compute class by class
 
@@ -55,8 +47,8 @@ class Training(NamedTuple):
     #: Makes the solver's matrix, given the number of classes.
     matrix: Callable[[int], Matrix]
     take: Callable[[np.ndarray], Any]
-    #: Their plan as it was given, and as the solver has it, which may be about another origin.
-    plans: tuple[Plan, Plan] | None = None
+    #: Their kernel as it was given, and as the solver has it, which may be about another origin.
+    kernels: tuple[BoundKernel, BoundKernel] | None = None
 
 
 class SupportVectorMachine(DropIn):
@@ -84,8 +76,8 @@ class SupportVectorMachine(DropIn):
             raise ValueError(f"gamma must be 'scale', 'auto' or a number, not {self.gamma!r}")
         if not isinstance(self.gamma, str):
             check_number("gamma", self.gamma, NON_NEGATIVE)
-        most_steps = min(check_count("max_iter", self.max_iter, minimum=-1), sys.maxsize)
-        return Settings(float(self.tol), sys.maxsize if most_steps < 0 else most_steps, bool(self.shrinking))
+        max_steps = min(check_count("max_iter", self.max_iter, minimum=-1), sys.maxsize)
+        return Settings(float(self.tol), sys.maxsize if max_steps < 0 else max_steps, bool(self.shrinking))
 
     def _gamma_for(self, X: Any) -> float:
         if self.gamma != "scale" or self.kernel == "linear":
@@ -113,9 +105,11 @@ class SupportVectorMachine(DropIn):
             matrix = partial(_matrix_of_function, self.kernel, X, len(rows), cache_bytes)
             return Training(rows, matrix, partial(_kept_for_function, self.kernel, X))
         kernel, sample = self._kernel_on(sample, rows)
-        given = Call.of(kernel, sample.data).plan()
-        plan = _moved_if_far(given) if self._HAS_NO_ORIGIN else given
-        return Training(rows, partial(matrix_of, plan, cache_bytes), partial(kept_rows, kernel, sample), (given, plan))
+        given = BoundKernel.of(kernel, sample).in_float64()
+        bound = _moved_if_far(given) if self._HAS_NO_ORIGIN else given
+        return Training(
+            rows, partial(matrix_of, bound, cache_bytes), partial(kept_rows, kernel, sample), (given, bound)
+        )
 
     def _keep(
         self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]
@@ -130,30 +124,34 @@ class SupportVectorMachine(DropIn):
         if sparse.issparse(vectors) and self._form == "name":
             vectors, coefficients = configured_csr(vectors), configured_csr(coefficients)
         self.dual_coef_ = coefficients
-        if training.plans and any(solution.weights is not None for solution in solutions):
-            self._keep_weights(*training.plans, kept, solutions)
-        elif training.plans and training.plans[0] is not training.plans[1] and len(kept):
-            self._move_intercepts(*training.plans, kept, vectors)
+        if training.kernels and any(solution.weights is not None for solution in solutions):
+            self._keep_weights(*training.kernels, kept, solutions)
+        elif training.kernels and training.kernels[0] is not training.kernels[1] and len(kept):
+            self._move_intercepts(*training.kernels, kept, vectors)
         if self._form == "function":
             rectangle = partial(self._among_vectors, vectors)
             self._spot_values = spot_values(rectangle, len(kept), not is_plain(vectors))
         self._keep_rows(vectors, is_empty=not len(kept))
 
-    def _keep_weights(self, given: Plan, moved: Plan, kept: np.ndarray, solutions: list[Solution]) -> None:
-        features = primal.features(moved)
+    def _keep_weights(
+        self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, solutions: list[Solution]
+    ) -> None:
+        about_origin, about_middle = given.features(), moved.features()
+        assert about_origin is not None and about_middle is not None
+        features = about_middle.dense()
         weights = self._sums(_stored_product(features[kept].T)).T
         for column, solution in zip(weights.T, solutions, strict=True):
             if solution.weights is not None:
                 column[:] = solution.weights
-        middle = primal.features(given)[0] - features[0]
+        middle = about_origin.dense()[0] - features[0]
         self._on_columns, self._intercept = (middle, weights), self.intercept_
         self.intercept_ = self.intercept_ - middle @ weights
 
-    def _move_intercepts(self, given: Plan, moved: Plan, kept: np.ndarray, vectors: Any) -> None:
+    def _move_intercepts(self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, vectors: Any) -> None:
         """The solver's origin was the middle of all rows. That of predictions is the middle of the support vectors."""
-        solvers = finite_matrix(moved.in_float64().take(kept[:1], kept))
-        own = finite_matrix(origin.about_middle(Call.of(self.kernel_, vectors).plan()).in_float64().take(slice(1), ALL))
-        lost = origin.lost_by_moving(given)[None, kept]
+        solvers = finite_matrix(moved.take(kept[:1], kept))
+        own = finite_matrix(BoundKernel.of(self.kernel_, vectors).in_float64().about_middle().take(slice(1)))
+        lost = given.lost_by_moving()[None, kept]
         self._intercept = self.intercept_ + self._sums(_stored_product(solvers - own))[:, 0]
         self.intercept_ = self.intercept_ - self._sums(_stored_product(lost))[:, 0]
         self._is_about_middle = True
@@ -188,8 +186,8 @@ class SupportVectorMachine(DropIn):
         if self._on_columns is not None:
             found = (kernel.features(np.eye(found.shape[1])) @ self._on_columns[1][:-1]).T
         elif len(self.support_):
-            points = PartInputs(kernel, Side(Sample("X", self.support_vectors_))).sample(kernel).points()
-            rows = (origin.less(points, origin.middle(points)) if self._is_about_middle else points).values
+            plain = BoundKernel.of(copy.copy(kernel).set_params(A=None), self.support_vectors_)
+            ((rows, *_),) = self._as_fitted(plain).encoded_rows()
             found = self._sums(lambda some, weights: rows[some].T @ weights)
             if kernel.A is not None:
                 found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
@@ -230,9 +228,9 @@ class SupportVectorMachine(DropIn):
         elif self._form == "kernel" and not len(self.support_):  # an empty list has no columns to match
             yield _stored_product(np.zeros((len(read_rows(self.kernel_, "X", X)), 0)))
         else:
-            plan = self._as_fitted(self._against_training(X).plan()).in_float64()
-            for rows in _strips(plan.shape[0], width):
-                yield _computed_product(plan if rows == slice(None) else plan.take(rows, slice(None)), width)
+            bound = self._as_fitted(self._against_training(X).in_float64())
+            for rows in _strips(bound.shape[0], width):
+                yield _computed_product(bound if rows == slice(None) else bound.take(rows), width)
 
 
 def scaled(C: float, weights: np.ndarray) -> np.ndarray:
@@ -241,27 +239,28 @@ def scaled(C: float, weights: np.ndarray) -> np.ndarray:
         return np.multiply(float(C), weights, out=np.zeros(len(weights)), where=weights > 0)
 
 
-def _moved_if_far(plan: Plan) -> Plan:
+def _moved_if_far(bound: BoundKernel) -> BoundKernel:
     """Near the origin nothing cancels, and a linear kernel takes the same steps as its precomputed matrix."""
-    if (moved := origin.about_middle(plan)) is plan:
-        return plan
-    before, after = (np.abs(diagonal(each.in_float64(), warns=False)).max() for each in (plan, moved))
-    return moved if before / _FAR > after else plan
+    if (moved := bound.about_middle()) is bound:
+        return bound
+    before, after = (np.abs(each.diagonal(warns=False)).max() for each in (bound, moved))
+    return moved if before / _FAR > after else bound
 
 
 def _strips(n_rows: int, width: int) -> list[slice]:
-    height = max(64, _VALUES_AT_ONCE // width)
-    return [slice(None)] if n_rows <= height else [slice(top, top + height) for top in range(0, n_rows, height)]
+    height = max(64, VALUES_AT_ONCE // width)
+    return [slice(None)] if n_rows <= height else slices(n_rows, height)
 
 
 def _stored_product(values: np.ndarray) -> Product:
     return lambda some, weights: values[:, some] @ weights
 
 
-def _computed_product(plan: Plan, n_decisions: int) -> Product:
-    if n_decisions > 1 and math.prod(plan.shape) <= _FEW_VALUES:
-        return _stored_product(sides.matrices(plan)[0])
-    return lambda some, weights: product(plan if some == slice(None) else plan.take(slice(None), some), weights)
+def _computed_product(bound: BoundKernel, n_decisions: int) -> Product:
+    if n_decisions > 1 and math.prod(bound.shape) <= _FEW_VALUES:
+        bound.fill(values := np.empty(bound.shape))
+        return _stored_product(values)
+    return lambda some, weights: (bound if some == slice(None) else bound.take(slice(None), some)).matmul(weights)
 
 
 def _kept_for_function(function: Callable[..., Any], X: Any, rows: np.ndarray) -> Any:
@@ -278,7 +277,7 @@ def _matrix_of_function(
         values = symmetric(_call(function, X, X, (n_rows, n_rows)))
         return Stored(values, cache_bytes - values.nbytes)
     kernel, numbers = on_row_numbers(lambda i, j: _call(function, take(X, i), take(X, j), (len(i), len(j))), n_rows)
-    return matrix_of(Call.of(kernel, numbers).plan(), cache_bytes)
+    return matrix_of(BoundKernel.of(kernel, numbers).in_float64(), cache_bytes)
 
 
 def _call(function: Callable[..., Any], X: Any, Y: Any, shape: tuple[int, int]) -> np.ndarray:

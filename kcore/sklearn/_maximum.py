@@ -52,7 +52,7 @@ class Maximizer:
 
     def maximum(self, n_restarts: int, random: np.random.RandomState) -> Found:
         """The best of the peaks above the user's start, the random restarts, and the data's own scales."""
-        is_serial = not self.is_exact or len(self.model.ridges) in _ROWS_FOR_SERIAL_BLAS
+        is_serial = not self.is_exact or len(self.model.noise_variances) in _ROWS_FOR_SERIAL_BLAS
         with serial_blas() if is_serial else nullcontext():
             return self._maximum(n_restarts, random)
 
@@ -110,12 +110,12 @@ class Maximizer:
             return Point(theta, value)
         moved = np.clip(theta + math.log(excess) * variance, low, high)
         scale = math.exp(min((moved - theta)[variance > 0] / variance[variance > 0], key=abs))
-        n_values = len(model.ridges) * model.observations.n_targets
+        n_values = len(model.noise_variances) * model.observations.n_targets
         return Point(moved, value + n_values / 2 * (excess - excess / scale - math.log(scale)))
 
     @lazy
     def _has_known_noise(self) -> bool:
-        return bool(self.model.ridges.max() > _NEGLIGIBLE * sizes_of(self.model.observations)[1])
+        return bool(self.model.noise_variances.max() > _NEGLIGIBLE * sizes_of(self.model.observations)[1])
 
     def _climb(self, start: np.ndarray) -> Found:
         if not self.is_exact:
@@ -135,8 +135,8 @@ class Maximizer:
             found = self.model.log_likelihood(theta, eval_gradient, neighborhoods)
             return (-found[0], -found[1]) if eval_gradient else -found
 
-        theta, least = self.optimizer(loss, start, bounds=self.scales.bounds)
-        return Found(np.asarray(theta, np.float64), -float(least))
+        theta, lowest = self.optimizer(loss, start, bounds=self.scales.bounds)
+        return Found(np.asarray(theta, np.float64), -float(lowest))
 
     def _by_neighbors(self, start: np.ndarray, is_sampled: bool) -> Found:
         def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:

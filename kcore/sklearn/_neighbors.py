@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from scipy import sparse
 
-from kcore._kernel.neighbors import nearest_graph, within
 from kcore._kernel.parameters import NON_NEGATIVE, check_count, check_number
 from kcore.kernels.base import Kernel
 from kcore.sklearn._training import RowsTransformer
@@ -56,10 +55,10 @@ class NeighborsTransformer(RowsTransformer):
     def transform(self, X: Any) -> sparse.csr_array:
         """Return the sparse graph of distances, with a row for each row of X and a column for each training row."""
         self._check_fitted()
-        call, count = self._against_training(X), self._count()
+        search, count = self._against_training(X).search(), self._count()
         if self.radius is not None:
-            return within(call, float(self.radius))
-        return nearest_graph(call, count + (count < self.n_samples_fit_))
+            return search.within(float(self.radius))
+        return search.nearest_graph(count + (count < self.n_samples_fit_))
 
     def _count(self) -> int:
         """Check `neighbors` and `radius`, and return the number of neighbours."""

@@ -169,15 +169,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         """A matrix `is_rounded` if it was computed in float32."""
         wanted = None if self.n_components is None else min(int(self.n_components), gram.n_rows)
         method, drops_zeros = "dense" if self.eigen_solver == "dense" else self.method, self.remove_zero_eig
-        if gram.prefers_columns(method):
-            values, vectors, means, axes, self.residual_ = primal.principal_components(gram.given_plan, wanted)
+        if features := gram.narrow_features(method):
+            values, vectors, means, axes, self.residual_ = primal.principal_components(features, wanted)
             kept = values > 0 if drops_zeros else slice(None)
             self.method_, self.n_iter_, self._on_columns = "dense", 0, (means, axes[:, kept])
             return values[kept], vectors[:, kept]
         limits = self.tol or _TOL, self.max_iter or _MAX_ITER
         found, self._means = eigenpairs_of_gram(gram, wanted or gram.n_rows, True, method, *limits)
         if self._form in ("precomputed", "function"):
-            _refuse_negative(found.values, 5e-3 if is_rounded else 1e-5)  # the shares that scikit-learn allows
+            _refuse_negative(found.values, 5e-3 if is_rounded else 1e-5)  # the fractions that scikit-learn allows
         has_variance = _has_variance(found.values, gram, centering_noise(self._means))
         if is_rounded:
             has_variance &= found.values > _EPS_SINGLE * (2 * found.values.max(initial=0) + abs(self._means).sum() / 2)
@@ -225,8 +225,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
             return self._inverse.predict(coordinates.values)
 
 
-def _refuse_negative(values: np.ndarray, share_of_largest: float) -> None:
-    if values.min(initial=0) < -share_of_largest * values.max(initial=0):
+def _refuse_negative(values: np.ndarray, fraction_of_largest: float) -> None:
+    if values.min(initial=0) < -fraction_of_largest * values.max(initial=0):
         raise ValueError(
             f"There are significant negative eigenvalues, down to {values.min():.3g}, so the kernel is not "
             "positive semi-definite. Ask for fewer components, or fix the matrix with kcore.repair."

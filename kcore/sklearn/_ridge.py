@@ -1,13 +1,14 @@
 """Kernel ridge regression."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from kcore._bound import LinearFeatures
 from kcore._kernel.ownership import kept_rows
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_array, check_count, check_flag, check_number
-from kcore._run import origin
 from kcore._solvers import primal
 from kcore._solvers.arguments import read_targets
 from kcore._solvers.gram import Gram
@@ -129,9 +130,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {columns.shape[1]} targets")
 
         gram, peaks = Gram(kernel, training, will_be_centered=self.fit_intercept), peak_of_each(columns)
-        fit = self._fit_columns if alphas.all() and gram.prefers_columns(self.method) else self._fit_rows
+        features = gram.narrow_features(self.method) if alphas.all() else None
+        fit = partial(self._fit_columns, features) if features else partial(self._fit_rows, gram)
         groups = np.hsplit(columns / peaks, 1 if alphas.min() == alphas.max() else len(alphas))
-        fits = [fit(gram, group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
+        fits = [fit(group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
         dual, intercept = self._keep_fits(fits, peaks)
         if self._form == "precomputed":  # new rows come with a value for every training row
             dual, training = _with_zeros(dual, rows, len(sample)), sample.data
@@ -174,11 +176,11 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
             dual, offsets = _better_of(dual - for_ones * shift, dual, gram, targets[:, :-1], alpha / weights)
             intercept = intercept + offsets
         self._is_about_middle = True
-        return _Fit(dual, intercept - origin.lost_by_moving(gram.given_plan) @ dual, intercept, *report)
+        return _Fit(dual, intercept - gram.given.lost_by_moving() @ dual, intercept, *report)
 
-    def _fit_columns(self, gram: Gram, targets: np.ndarray, weights: np.ndarray, alpha: float) -> _Fit:
+    def _fit_columns(self, features: LinearFeatures, targets: np.ndarray, weights: np.ndarray, alpha: float) -> _Fit:
         """Like `_fit_rows`, but for a linear kernel, which is solved on the columns of X."""
-        F, roots = primal.features(gram.given_plan), np.sqrt(weights)[:, None]
+        F, roots = features.dense(), np.sqrt(weights)[:, None]
         means, intercept = np.zeros(F.shape[1]), np.zeros(targets.shape[1])
         if self.fit_intercept:
             (F, means), (targets, intercept) = primal.centered(F, weights), primal.centered(targets, weights)

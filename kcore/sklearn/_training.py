@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kcore._kernel.calls import Call, parts_of, read_rows
+from kcore._bound import BoundKernel, Reference, borrowing, bound_against, read_rows, spot_values_of
 from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
-from kcore._kernel.reference import Reference, borrowing, call_against, spot_values_of
+from kcore._kernel.parts import fit_on, parts_of
 from kcore._migrations import Versioned
 from kcore._prepare.copies import copied
 from kcore._prepare.headers import warnings_about
@@ -18,10 +18,6 @@ from kcore._prepare.long_integers import unrounded
 from kcore._prepare.numbers import as_csr, has_masked_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import without_stored_index
-from kcore._run import origin
-from kcore._run.plan import Plan
-from kcore._run.product import KernelOperator
-from kcore._solvers import primal
 from kcore._solvers.gram import check_kernel
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
@@ -59,7 +55,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        parts = parts_of(self.kernel).values() if isinstance(self.kernel, Kernel) else ()
+        parts = parts_of(self.kernel) if isinstance(self.kernel, Kernel) else ()
         tags.input_tags.allow_nan = any(isinstance(part, Gower) for part in parts)
         return tags
 
@@ -77,9 +73,9 @@ class KernelEstimator(Versioned, BaseEstimator):
         self._forget_fit()
         kernel = Linear() if self.kernel is None else self.kernel
         check_kernel(kernel)
-        X = _checked(kernel, X)
-        self.kernel_ = copied(kernel).fit(X)
-        sample = read_rows(self.kernel_, "X", X)
+        sample = _checked(kernel, X)
+        self.kernel_ = fit_on(copied(kernel), sample)
+        read_rows(self.kernel_, "X", sample)
         if len(sample) == 0:
             raise ValueError("X has no rows")
         if sample.is_objects or sample.width is None or isinstance(sample.data, dict | tuple):
@@ -126,23 +122,21 @@ class KernelEstimator(Versioned, BaseEstimator):
             known = self._kept["reference"] = kernel, rows, reference
         return known[2]
 
-    def _against_training(self, X: Any) -> Call:
-        call = call_against(self._reference(), _checked(self.kernel_, X))
-        new, training = call.pair.x.sample, call.pair.y.sample
+    def _against_training(self, X: Any) -> BoundKernel:
+        bound = bound_against(self._reference(), _checked(self.kernel_, X))
+        new, training = bound.samples
         # Two tables are matched by name, and only the kernel knows whether a list's items are features.
         are_tables = training.table is not None and new.table is not None
         is_for_kernel = are_tables or isinstance(new.data, list | tuple | dict)
         if hasattr(self, "n_features_in_") and not is_for_kernel and new.width is not None:
             validate_data(self, new.data, reset=False, skip_check_array=True)
-        return call
+        return bound
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
-        call = self._against_training(X)
-        plan = call.plan()
-        support = call.support(plan)
-        operator = KernelOperator(self._as_fitted(plan).in_float64(), support)
-        if support is None:
+        bound = self._as_fitted(self._against_training(X).in_float64())
+        operator = bound.operator()
+        if not bound.is_compact:
             return operator.matmat(weights)
         product = operator.matmat(np.column_stack([weights, np.ones(len(weights))]))
         outside = np.flatnonzero(~product.any(axis=1))
@@ -153,12 +147,13 @@ class KernelEstimator(Versioned, BaseEstimator):
             )
         return np.ascontiguousarray(product[:, :-1])
 
-    def _as_fitted(self, plan: Plan) -> Plan:
-        return origin.about_middle(plan) if self._is_about_middle else plan
+    def _as_fitted(self, bound: BoundKernel) -> BoundKernel:
+        return bound.about_middle() if self._is_about_middle else bound
 
     def _apply_to_columns(self, X: Any) -> np.ndarray:
-        assert self._on_columns is not None
-        return primal.project(self._against_training(X).plan(), *self._on_columns)
+        features = self._against_training(X).features()
+        assert self._on_columns is not None and features is not None
+        return features.project(*self._on_columns)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -203,18 +198,15 @@ def refuse_masked_cells(X: Any) -> None:
         Sample("X", X).points()  # called only to raise its error
 
 
-def _checked(kernel: Kernel, X: Any) -> Any:
+def _checked(kernel: Kernel, X: Any) -> Sample:
     """Apply scikit-learn's conversions and checks, if the kernel reads one plain array of numbers."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
-    is_plain = Sample("X", X).table is None and not has_masks(X) and not isinstance(X, tuple)
-    if (
-        not is_plain
-        or not kernel.requires_vector_input
-        or any(isinstance(part, On) for part in parts_of(kernel).values())
-    ):
-        return X
+    sample = Sample("X", X)
+    is_plain = sample.table is None and not has_masks(X) and not isinstance(X, tuple)
+    if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for part in parts_of(kernel)):
+        return sample
     try:
         checked = check_array(as_csr(X) if sparse.issparse(X) else X, accept_sparse="csr", ensure_all_finite=False)
     except OverflowError:
-        return X  # for the kernel to say which cell
-    return unrounded(X, checked) if checked.dtype == np.float64 else checked
+        return sample  # for the kernel to say which cell
+    return Sample("X", unrounded(X, checked) if checked.dtype == np.float64 else checked)

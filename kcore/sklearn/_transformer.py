@@ -4,12 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from kcore._kernel.calls import Call, guarantees_of
+from kcore._bound import BoundKernel
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.repairing import Method, fit_repair
-from kcore._run.csr import csr
-from kcore._run.dense import dense
-from kcore._run.sums import row_means
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.sklearn._training import RowsTransformer
@@ -73,10 +70,10 @@ class GramTransformer(RowsTransformer):
             K = self.kernel_.sparse(self.X_fit_) if self.sparse else self.kernel_(self.X_fit_)
         else:
             self._is_about_middle = True
-            given = Call.of(self.kernel_, self.X_fit_).plan()
-            K = dense(moved := self._as_fitted(given))
+            given = BoundKernel.of(self.kernel_, self.X_fit_)
+            K = (moved := self._as_fitted(given)).dense()
             self._means = column_means(K)
-            self.means_ = self._means if moved is given else row_means(given.in_float64())[0]
+            self.means_ = self._means if moved is given else given.in_float64().row_means()
             K = center_square(K).astype(K.dtype, copy=False)
         if self.repair is not None:
             K, self.row_map_ = fit_repair(K, self.repair)
@@ -85,10 +82,10 @@ class GramTransformer(RowsTransformer):
     def transform(self, X: Any) -> Any:
         """Return K(X, X_train), centred and repaired as the training matrix was."""
         self._check_fitted()
-        call = self._against_training(X)
+        bound = self._against_training(X)
         if self.sparse:
-            return csr(*call.for_sparse(None))
-        K = rows = dense(self._as_fitted(call.plan()))
+            return bound.sparse()
+        K = rows = self._as_fitted(bound).dense()
         if self.means_ is not None:
             rows = center_rows(rows, self._means)
         if self.row_map_ is not None:
@@ -100,7 +97,7 @@ class GramTransformer(RowsTransformer):
             raise ValueError("centring, clipping and flipping make a matrix dense, so they can't go with sparse=True")
         sample = self._keep_training(X)
         self.means_ = self.row_map_ = None
-        guarantees = guarantees_of(self.kernel_, sample.width)
+        guarantees = BoundKernel.of(self.kernel_, sample).guarantees
         if self.repair is None and not (guarantees.psd or (self.center and guarantees.cpd)):
             warn(
                 "The kernel is not known to be positive semi-definite, which most estimators assume. "

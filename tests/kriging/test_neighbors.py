@@ -13,7 +13,7 @@ from sklearn.gaussian_process import kernels
 import kcore as kc
 from kcore._prepare.sample import Sample
 from kcore._run import conditionals
-from kcore._solvers.kriging import learning, local, ordering, scoring
+from kcore._solvers.kriging import conditioning_sets, learning, local, ordering, scoring
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import basis_of, draw, matern, sites

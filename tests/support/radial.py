@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcore._core.codes import Op
+from kcore._graph.codes import Op
 from kcore._kernel.calls import Call
 
 

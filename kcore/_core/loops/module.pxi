@@ -5,11 +5,11 @@ from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from kcore._core.codes cimport Fold, Op, UfuncLoop
+from codes cimport Fold, Op
 from kcore._core.table cimport (
     FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, Bytecode, Descent, Destination,
     Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints, Products, Reduction, Shortlists, Step, Systems,
-    Tile, features_at_once, set_coefficient,
+    Tile, UfuncLoop, features_at_once, set_coefficient,
 )
 
 include "primitives.pxi"

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from kcore._kernel.neighbors import Search
-from kcore._run.nearest import Among
+from kcore._bound import Among, Search
 
 #: A prediction takes this many times as many nearest rows as a training row has neighbours.
 NEAREST = 2
 _COARSE_LEVELS = 4
-_LEAST_WEIGHT = 0.01  # a distant row with a larger kriging weight brings in the rows around it
+_MIN_WEIGHT = 0.01  # a distant row with a larger kriging weight brings in the rows around it
 _AROUND = 9  # how many rows it brings in: on a grid, a pixel and those next to it
 _KEPT = 3  # a refined list keeps its heaviest rows, this many times the number of neighbours
 
@@ -36,15 +35,15 @@ def refined(observed: Search, neighbors: np.ndarray, weights: np.ndarray, count:
     Returns the positions of the lists that have such a row, and their new lists.
     """
     sizes, n_near = np.abs(weights), NEAREST * count
-    positions = np.flatnonzero((sizes[:, n_near:] > _LEAST_WEIGHT).any(axis=1))
+    positions = np.flatnonzero((sizes[:, n_near:] > _MIN_WEIGHT).any(axis=1))
     if not len(positions):
         return positions, neighbors[:0]
     sizes, neighbors = sizes[positions], neighbors[positions]
     is_center = np.zeros(sizes.shape, bool)
     np.put_along_axis(is_center, n_near + _heaviest(sizes[:, n_near:], math.ceil(count / 2)), True, 1)
-    is_center &= sizes > _LEAST_WEIGHT
+    is_center &= sizes > _MIN_WEIGHT
     centers, which = np.unique(neighbors[is_center], return_inverse=True)
-    found = observed.nearest(min(_AROUND, observed.plan.shape[1]), Among(centers))
+    found = observed.nearest(min(_AROUND, observed.shape[1]), Among(centers))
     around = np.full((len(positions), is_center.sum(axis=1).max(), found.shape[1]), -1)
     around[np.nonzero(is_center)[0], is_center.cumsum(axis=1)[is_center] - 1] = found[which]
     kept = np.take_along_axis(neighbors, _heaviest(sizes, _KEPT * count), 1)

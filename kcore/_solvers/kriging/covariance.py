@@ -1,24 +1,17 @@
-"""The covariance of the observations: k(X) plus a ridge for each row, in float64."""
+"""The covariance of the observations: k(X) plus a noise variance for each row, in float64."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from kcore._core.native import least_pivot
-from kcore._kernel.calls import Call
-from kcore._kernel.compiler import Compiler
-from kcore._kernel.neighbors import Search
+from kcore._bound import Among, BoundKernel, Conditionals, Marginals, Search, allocate
+from kcore._core.cpu import min_pivot
 from kcore._lazy import lazy
-from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair, Side
-from kcore._run import conditionals, dense, pairs
-from kcore._run.conditionals import Conditionals, Moments
-from kcore._run.nearest import Among
-from kcore._run.plan import Plan
 from kcore._solvers.blas import safe_for_cholesky
 from kcore._solvers.gram import NOT_FINITE
-from kcore.kernels.base import Kernel
+from kcore._solvers.kriging.ordering import Band
 
 
 class Undefined(ValueError):
@@ -32,86 +25,85 @@ class Undefined(ValueError):
         """The error to show to the user. `ridge` is the name of the ridge parameter in their call."""
         if self.row is None:
             return ValueError(*self.args)
-        row, call = int(self.row), self.covariance.call
+        row, bound = int(self.row), self.covariance.bound
         cause = f"row {row} of X has no variance left, given other rows"
         remedy = f"Raise {ridge}, or add White to the kernel"
         if (twin := self._twin(row)) is not None:
             cause = f"rows {min(row, twin)} and {max(row, twin)} of X are the same site to this kernel"
             remedy += ", or merge such rows"
-        if not call.guarantees().psd:
-            remedy += f". {call.compiler.kernel!r} is not known to be PSD; k.explain() says why"
+        if not bound.guarantees.psd:
+            remedy += f". {bound.kernel!r} is not known to be PSD; k.explain() says why"
         return np.linalg.LinAlgError(f"the covariance matrix is not positive definite: {cause}. {remedy}.")
 
     def _twin(self, row: int) -> int | None:
-        if self.covariance.call.pair.shape[0] == 1:
+        if self.covariance.bound.shape[0] == 1:
             return None
         nearest = self.covariance.search.nearest(2, Among(np.array([row])))[0]
         other = int(nearest[nearest != row][0])
         matrix = self.covariance.square(np.array([row, other]))[0]
-        return other if 0 < matrix.min() >= (1 - 2 * least_pivot) * matrix.max() else None
+        return other if 0 < matrix.min() >= (1 - 2 * min_pivot) * matrix.max() else None
 
 
 class Covariance:
-    """If it is `with_gradient`, its plans and arrays have a further output for each entry of theta."""
+    """If it is `with_gradient`, its matrices and arrays have a further output for each entry of theta."""
 
-    def __init__(self, call: Call, ridges: np.ndarray, with_gradient: bool = False) -> None:
-        """The call is that of the observed rows with themselves."""
-        self.call, self.ridges, self.with_gradient = call.in_float64(), ridges, with_gradient
-
-    @classmethod
-    def of(cls, kernel: Kernel, sample: Sample, ridges: np.ndarray, with_gradient: bool = False) -> "Covariance":
-        """It keeps nothing for later calls, since a fit tries each kernel once."""
-        side = Side(sample)
-        return cls(Call(Compiler(kernel), Pair(side, side, is_one_sample=True)), ridges, with_gradient)
+    def __init__(self, bound: BoundKernel, noise_variances: np.ndarray, with_gradient: bool = False) -> None:
+        """The kernel is bound to the observed rows, in float64."""
+        self.bound, self.noise_variances, self.with_gradient = bound, noise_variances, with_gradient
 
     @lazy
     def search(self) -> Search:
-        return Search(self.call)
+        return self.bound.search()
 
     @lazy
-    def moments(self) -> Moments:
-        """Noise affects only the diagonal, so the plan for the far more numerous other pairs leaves it out."""
-        diagonal = pairs.diagonal(self._plan(self.call.along()), warns=False)
-        diagonal[0] += self.ridges
-        if not np.isfinite(diagonal).all():
+    def between_rows(self) -> BoundKernel:
+        """Noise affects only the diagonal, so the kernel for the far more numerous other pairs leaves it out."""
+        return self._outputs(self.bound.without_noise())
+
+    @lazy
+    def marginals(self) -> Marginals:
+        diagonals = self._outputs(self.bound.paired()).diagonals()
+        diagonals[0] += self.noise_variances
+        if not np.isfinite(diagonals).all():
             raise Undefined(self)
-        return Moments(
-            self._plan(self.call.apart()), np.ascontiguousarray(diagonal.T), np.empty((diagonal.shape[1], 0))
-        )
+        return Marginals(np.ascontiguousarray(diagonals.T), np.empty((diagonals.shape[1], 0)))
 
     def variances(self) -> np.ndarray:
-        return self.moments.diagonal[:, 0]
+        return self.marginals.variances[:, 0]
 
-    def _plan(self, call: Call) -> Plan:
-        return call.plan_with_gradient() if self.with_gradient else call.plan()
+    def _outputs(self, bound: BoundKernel) -> BoundKernel:
+        return bound.with_gradient() if self.with_gradient else bound
 
     def square(self, rows: np.ndarray) -> np.ndarray:
         """The matrix of these rows, for each output."""
-        plan, diagonal, _ = self.moments
-        matrices = dense.allocate((len(plan.outputs), len(rows), len(rows)), plan.dtype, "Use fewer neighbours.")
-        if not dense.fill(plan.take(rows, rows), list(matrices)):
+        diagonals = self.marginals.variances[rows].T
+        matrices = allocate((len(diagonals), len(rows), len(rows)), diagonals.dtype, "Use fewer neighbours.")
+        if not self.between_rows.take(rows, rows).fill(matrices):
             raise Undefined(self)
-        matrices[:, np.arange(len(rows)), np.arange(len(rows))] = diagonal[rows].T
+        matrices[:, np.arange(len(rows)), np.arange(len(rows))] = diagonals
         return matrices
 
-    def condition(self, rows: np.ndarray, neighbors: np.ndarray, data: np.ndarray, keeps_weights: bool) -> Conditionals:
-        """Some observed rows, each given its neighbours."""
-        found = conditionals.condition(self.moments, self.moments, rows, neighbors, data, keeps_weights)
-        if found is None:
-            raise Undefined(self)
-        lacks_variance = ~(found.variances[:, 0] > least_pivot * np.abs(self.variances()[rows]))
-        failed = np.where(lacks_variance, rows, found.redundant)
-        if (failed >= 0).any():
-            raise Undefined(self, failed[np.argmax(failed >= 0)])
-        return found
+    def conditionals(
+        self, band: Band, data: np.ndarray, keeps_weights: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Conditionals]]:
+        """In batches: some of the band's rows, their neighbours, and the rows' distributions given those."""
+        kernel, marginals = self.between_rows, (self.marginals, self.marginals)
+        for rows, neighbors, found in kernel.conditionals(kernel, marginals, *band[:2], data, keeps_weights):
+            if found is None:
+                raise Undefined(self)
+            lacks_variance = ~(found.variances[:, 0] > min_pivot * np.abs(self.variances()[rows]))
+            failed = np.where(lacks_variance, rows, found.redundant)
+            if (failed >= 0).any():
+                raise Undefined(self, failed[np.argmax(failed >= 0)])
+            yield rows, neighbors, found
 
-    def cholesky(self, matrix: np.ndarray, rows: np.ndarray, least_share: Any = least_pivot) -> np.ndarray:
-        """The lower factor of these rows' matrix, in place. Each pivot must exceed a share of its diagonal entry."""
-        floors = least_share * np.diagonal(matrix)
+    def cholesky(self, matrix: np.ndarray, rows: np.ndarray | range, min_fraction: Any = min_pivot) -> np.ndarray:
+        """The lower factor of these rows' matrix, in place. Each pivot must exceed a fraction of its diagonal entry."""
+        floors = min_fraction * matrix.diagonal()
         with safe_for_cholesky(len(matrix)):
-            triangle, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+            cholesky_factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         done = slice(failed - 1 if failed else None)
-        lacks_variance = np.diagonal(triangle)[done] ** 2 <= floors[done]
-        if failed or lacks_variance.any():
-            raise Undefined(self, rows[np.argmax(np.append(lacks_variance, True))])
-        return triangle
+        lacks_variance = cholesky_factor.diagonal()[done] ** 2 <= floors[done]
+        if failed or np.count_nonzero(lacks_variance):
+            raise Undefined(self, rows[int(np.argmax(np.append(lacks_variance, True)))])
+        return cholesky_factor

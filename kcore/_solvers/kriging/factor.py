@@ -8,12 +8,10 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve_triangular
 
-from kcore._kernel.calls import read_rows
-from kcore._kernel.neighbors import Search
+from kcore._bound import BoundKernel, Search
 from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
-from kcore._run.conditionals import batches
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gram import check_kernel
 from kcore._solvers.kriging.covariance import Covariance, Undefined
@@ -59,8 +57,8 @@ class Factor(Versioned):
         shape = len(self.order), check_count("n", n)
         require_memory(24 * shape[0] * shape[1], f"Drawing {n:,} samples of {shape[0]:,} rows", "Draw fewer at a time.")
         noise, draws = np.random.default_rng(seed).standard_normal(shape[::-1]).T, np.empty(shape)
-        triangle = self.matrix[:, self.order][self.order].T
-        draws[self.order] = spsolve_triangular(triangle, noise, lower=True, overwrite_A=True, overwrite_b=True)
+        lower = self.matrix[:, self.order][self.order].T
+        draws[self.order] = spsolve_triangular(lower, noise, lower=True, overwrite_A=True, overwrite_b=True)
         return draws
 
 
@@ -100,10 +98,10 @@ def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Fa
     (array([1., 2.]), 6.0)
     """
     check_kernel(kernel)
-    neighbors, sample = check_count("neighbors", neighbors), read_rows(kernel, "X", X)
-    if len(sample) == 0:
+    neighbors, bound = check_count("neighbors", neighbors), BoundKernel.of(kernel, X).in_float64()
+    if (n_rows := bound.paired().shape[0]) == 0:
         raise ValueError("X has no rows")
-    covariance = Covariance.of(kernel, sample, read_ridge(ridge, len(sample)))
+    covariance = Covariance(bound, read_ridge(ridge, n_rows))
     try:
         return factor_of(covariance, neighbors, covariance.search)
     except Undefined as failure:
@@ -111,7 +109,7 @@ def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Fa
 
 
 def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
-    n_rows = len(covariance.moments.diagonal)
+    n_rows = len(covariance.variances())
     count = min(count, n_rows - 1)
     require_memory(
         BYTES_PER_ENTRY * n_rows * count,
@@ -121,13 +119,12 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
     order, head, bands = Neighborhoods.of(search, count)
     kind = np.int32 if n_rows * (count + 1) < 2**31 else np.int64
     values, indices = np.empty((n_rows, count + 1)), np.empty((n_rows, count + 1), kind)
-    triangle = covariance.cholesky(covariance.square(head)[0], head)
-    values[head], indices[head] = lapack.dtrtri(triangle, lower=True, overwrite_c=True)[0], head
+    cholesky_factor = covariance.cholesky(covariance.square(head)[0], head)
+    values[head], indices[head] = lapack.dtrtri(cholesky_factor, lower=True, overwrite_c=True)[0], head
 
     no_data = np.empty((n_rows, 0))
     for band in bands:
-        for rows, neighbors in batches(covariance.moments.plan, band.rows, band.neighbors, 0):
-            found = covariance.condition(rows, neighbors, no_data, keeps_weights=True)
+        for rows, neighbors, found in covariance.conditionals(band, no_data, keeps_weights=True):
             values[rows] = np.column_stack([-found.weights, np.ones(len(rows))]) / np.sqrt(found.variances)
             indices[rows] = np.column_stack([neighbors, rows])
 

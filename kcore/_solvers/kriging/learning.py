@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._kernel.neighbors import Search
-from kcore._run.nearest import Among
+from kcore._bound import Among, Search
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.scoring import Optimum
 
-_MOST_CHOICES = 6
+_MAX_CHOICES = 6
 _ROWS_PER_BAND = 1500
-#: Neighbours are chosen again unless at least this share of them would stay the same.
+#: Neighbours are chosen again unless at least this fraction of them would stay the same.
 _STAYING = 0.9
 #: In log-likelihood. A gain this small moves no parameter by more than a fifth of its standard error.
 _TOLERANCE = 0.02
@@ -32,7 +31,7 @@ Maximizer = Callable[[Neighborhoods, np.ndarray, float], Optimum]
 
 def sampled_neighborhoods(search: Search, count: int) -> Neighborhoods:
     """Those of a sample of the rows, in a random order. They give a cheap estimate of the likelihood."""
-    shuffled = np.random.default_rng(0).permutation(search.plan.shape[0])
+    shuffled = np.random.default_rng(0).permutation(search.shape[0])
     return Neighborhoods.of(search, count, shuffled, _ROWS_PER_BAND)
 
 
@@ -42,18 +41,18 @@ def learn(
 ) -> Learned:
     """Maximise, and choose the neighbours again until they settle."""
     search, choose = search_at(theta), sampled_neighborhoods if is_sampled else Neighborhoods.of
-    for _ in range(_MOST_CHOICES):
+    for _ in range(_MAX_CHOICES):
         chosen_at, neighborhoods = theta, choose(search, count)
         weight = max((band.weight for band in neighborhoods.bands), default=1)
         optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
         theta, search = optimum.theta, search_at(optimum.theta)
-        if _share_that_stays(search, neighborhoods) >= _STAYING:
+        if _fraction_that_stays(search, neighborhoods) >= _STAYING:
             break
     return Learned(optimum, neighborhoods, chosen_at)
 
 
-def _share_that_stays(search: Search, neighborhoods: Neighborhoods) -> float:
-    """The share of neighbours that this search would choose again, from about 200 rows of the middle band."""
+def _fraction_that_stays(search: Search, neighborhoods: Neighborhoods) -> float:
+    """The fraction of neighbours that this search would choose again, from about 200 rows of the middle band."""
     order, _, bands = neighborhoods
     if not bands:
         return 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from kcore._run.conditionals import batches
+from kcore._bound import Conditionals
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
@@ -38,8 +38,8 @@ class _Terms(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def likelihood(covariance: Covariance, observations: Observations, neighborhoods: Neighborhoods) -> Likelihood:
     """The trend is known only at the end, so the pass keeps the products that any trend's sum of squares needs."""
-    columns, n_targets, plan = observations.columns, observations.n_targets, covariance.moments.plan
-    n_outputs, n_basis = len(plan.outputs), columns.shape[1] - n_targets
+    columns, n_targets = observations.columns, observations.n_targets
+    n_outputs, n_basis = covariance.marginals.variances.shape[1], columns.shape[1] - n_targets
     squares, log_variances = np.zeros((2, n_outputs))
     with_basis, information = np.zeros((n_outputs, n_basis, columns.shape[1])), np.zeros((n_outputs - 1,) * 2)
 
@@ -54,8 +54,8 @@ def likelihood(covariance: Covariance, observations: Observations, neighborhoods
     with serial_blas():
         add(_of_head(covariance, columns, neighborhoods.head), 1)
         for band in neighborhoods.bands:
-            for rows, neighbors in batches(plan, band.rows, band.neighbors, columns.shape[1]):
-                add(_of_batch(covariance, columns, rows, neighbors), band.weight)
+            for rows, _, found in covariance.conditionals(band, columns, keeps_weights=False):
+                add(_of_batch(found, columns[rows]), band.weight)
 
     if not all(np.isfinite(sums).all() for sums in (squares, with_basis, information)):
         raise Undefined(covariance)
@@ -67,33 +67,32 @@ def likelihood(covariance: Covariance, observations: Observations, neighborhoods
     return Likelihood(value, gradient, n_targets * information, squares[0] / n_values, trend)
 
 
-def _of_batch(covariance: Covariance, columns: np.ndarray, rows: np.ndarray, neighbors: np.ndarray) -> _Terms:
-    found = covariance.condition(rows, neighbors, columns, keeps_weights=False)
+def _of_batch(found: Conditionals, values: np.ndarray) -> _Terms:
     variances, standardized = found.variances[:, :1], found.means
-    rates = found.variances[:, 1:] / variances
-    standardized[:, 0] -= columns[rows]
-    standardized[:, 1:] -= rates[:, :, None] / 2 * standardized[:, :1]
+    log_slopes = found.variances[:, 1:] / variances
+    standardized[:, 0] -= values
+    standardized[:, 1:] -= log_slopes[:, :, None] / 2 * standardized[:, :1]
     standardized *= -(variances[:, :, None] ** -0.5)
-    information = np.zeros((rates.shape[1],) * 2)
+    information = np.zeros((log_slopes.shape[1],) * 2)
     lower = np.tril_indices_from(information)
     information[lower] = information.T[lower] = found.information
-    log_variances = np.append(np.log(variances).sum(), rates.sum(axis=0))
-    return _Terms(standardized, log_variances, information + rates.T @ rates / 2)
+    log_variances = np.append(np.log(variances).sum(), log_slopes.sum(axis=0))
+    return _Terms(standardized, log_variances, information + log_slopes.T @ log_slopes / 2)
 
 
 def _of_head(covariance: Covariance, columns: np.ndarray, rows: np.ndarray) -> _Terms:
-    """The terms of the first rows, which share one Cholesky factor L.
+    """The terms of the first rows, which each one Cholesky factor L.
 
     With S = L^-1 dK L^-T, L changes by L times the lower triangle of S, with its diagonal halved.
     """
     matrix, *changes = covariance.square(rows)
-    triangle = covariance.cholesky(matrix, rows)
+    cholesky_factor = covariance.cholesky(matrix, rows)
 
     def whitened(values: np.ndarray) -> np.ndarray:
-        return linalg.solve_triangular(triangle, values, lower=True, check_finite=False)
+        return linalg.solve_triangular(cholesky_factor, values, lower=True, check_finite=False)
 
-    values, shares = whitened(columns[rows]), [whitened(whitened(change).T) for change in changes]
-    slopes = [(np.diag(np.diagonal(share) / 2) - np.tril(share)) @ values for share in shares]
-    flat = np.reshape(shares, (len(shares), matrix.size))
-    log_variances = np.array([2 * np.log(np.diagonal(triangle)).sum(), *map(np.trace, shares)])
+    values, relative_changes = whitened(columns[rows]), [whitened(whitened(change).T) for change in changes]
+    slopes = [(np.diag(np.diagonal(each) / 2) - np.tril(each)) @ values for each in relative_changes]
+    flat = np.reshape(relative_changes, (len(relative_changes), matrix.size))
+    log_variances = np.array([2 * np.log(np.diagonal(cholesky_factor)).sum(), *map(np.trace, relative_changes)])
     return _Terms(np.stack([values, *slopes], axis=1), log_variances, flat @ flat.T / 2)

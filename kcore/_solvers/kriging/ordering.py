@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._kernel.neighbors import Search
+from kcore._bound import Among, Search
 from kcore._machine import require_memory
-from kcore._run.nearest import Among
 
 _FIRST_BAND = 2048
 
@@ -18,18 +17,18 @@ def maxmin_order(search: Search) -> np.ndarray:
     It is built from its end. Each round takes out about a third of the rows, whose nearest rows all stay. In the end,
     rows are sorted by how far they were from that nearest row.
     """
-    n_rows, rng = search.plan.shape[0], np.random.default_rng(0)
-    gaps, left = np.full((2, n_rows), np.inf), np.arange(n_rows)
+    n_rows, rng = search.shape[0], np.random.default_rng(0)
+    separations, left = np.full((2, n_rows), np.inf), np.arange(n_rows)
     while len(left) > 1:
         left = rng.permutation(left)
         nearest = search.nearest(1, Among(left, left, skips_own=True))[:, 0]
         may_go = nearest < np.arange(len(left))
         goes = may_go & ~may_go[nearest]
-        gaps[:, left[goes]] = search.separations(left[goes], left[nearest[goes]])
+        separations[:, left[goes]] = search.separations(left[goes], left[nearest[goes]])
         left = left[~goes]
-    # On a grid many gaps are equal, and in their own order those rows would cover one end first.
+    # On a grid many separations are equal, and in their own order those rows would cover one end first.
     shuffled = rng.permutation(n_rows)
-    return shuffled[np.lexsort(-gaps[:, shuffled])]
+    return shuffled[np.lexsort(-separations[:, shuffled])]
 
 
 class Band(NamedTuple):
@@ -54,7 +53,7 @@ class Neighborhoods(NamedTuple):
 
         A band is as long as all earlier ones together, so its search passes over few later rows.
         """
-        n_rows, start, bands = search.plan.shape[0], count + 1, []
+        n_rows, start, bands = search.shape[0], count + 1, []
         n_bytes = 20 * n_rows * count if start < n_rows else 0
         require_memory(n_bytes, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
         order = maxmin_order(search) if order is None else order

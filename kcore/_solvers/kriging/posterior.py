@@ -4,7 +4,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from kcore._kernel.calls import Call
+from kcore._bound import BoundKernel
 from kcore._machine import require_memory
 from kcore._solvers.gram import finite_diagonal, finite_matrix, refuse_overflow
 from kcore._warnings import warn
@@ -12,32 +12,36 @@ from kcore._warnings import warn
 #: What is wanted beside the means.
 Spread = Literal["variances", "covariance"] | None
 
-_ROUNDING = 1e-12  # a negative variance gives no warning if it is within this share of the prior variance
+_ROUNDING = 1e-12  # a negative variance gives no warning if it is within this fraction of the prior variance
 
 
 class Predictor(Protocol):
-    def krige(self, call: Call, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, Any]:
-        """For the call's X: the predictions of the observed columns, and by how much they lower the prior's spread.
+    def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, Any]:
+        """For X: the predictions of the observed columns, and by how much they lower the prior's spread.
 
         Those columns are the targets minus their trend, followed by the trend's basis, which is `basis` at X.
         """
 
 
-def prior_spread(call: Call, spread: Spread) -> Any:
-    """The prior variances or covariance of the call's X, including any White part."""
+def prior_spread(bound: BoundKernel, spread: Spread) -> Any:
+    """The prior variances or covariance of X, including any White part."""
     if spread != "covariance":
-        return spread and finite_diagonal(call.along().plan())
-    plan = call.alone().plan()
-    n_rows = plan.shape[0]
+        return spread and finite_diagonal(bound.paired())
+    n_rows = bound.shape[0]
     require_memory(32 * n_rows**2, f"The covariance of {n_rows:,} rows", "Ask for fewer, or for standard deviations.")
-    return finite_matrix(plan)
+    return finite_matrix(bound.gram())
 
 
 def posterior(
-    predictor: Predictor, call: Call, spread: Spread, basis: np.ndarray, coefficients: np.ndarray, errors: np.ndarray
+    predictor: Predictor,
+    bound: BoundKernel,
+    spread: Spread,
+    basis: np.ndarray,
+    coefficients: np.ndarray,
+    errors: np.ndarray,
 ) -> tuple[np.ndarray, Any]:
     """The posterior means and spread. The trend is basis @ coefficients; `errors` is the coefficients' covariance."""
-    prior, (kriged, explained) = prior_spread(call, spread), predictor.krige(call, spread, basis)
+    prior, (kriged, explained) = prior_spread(bound, spread), predictor.krige(bound, spread, basis)
     refuse_overflow(np.isfinite(kriged).all())
     residuals, kriged_basis = np.hsplit(kriged, [coefficients.shape[1]])
     means = residuals + basis @ coefficients

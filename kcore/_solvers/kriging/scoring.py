@@ -10,8 +10,8 @@ from scipy import linalg, optimize
 from kcore._solvers.kriging.covariance import Undefined
 from kcore._solvers.kriging.likelihood import Likelihood
 
-_MOST_STEPS = 100
-_FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 1.0, 2.0, 1e-6  # in theta, which holds logarithms
+_MAX_STEPS = 100
+_FIRST_RADIUS, _MAX_RADIUS, _MIN_RADIUS = 1.0, 2.0, 1e-6  # in theta, which holds logarithms
 _ROUNDING = 1e-12  # the relative rounding error of the log-likelihood
 
 
@@ -27,14 +27,14 @@ def maximize(
     """Climb until a step's predicted gain is below the tolerance. The likelihood must be defined at the start."""
     theta, radius, last_curvatures = np.clip(start, *bounds.T), _FIRST_RADIUS, np.zeros(len(start))
     current = evaluate(theta)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         # Where the kernel's variance is far too small, the likelihood curves that much more than expected.
         curvature = current.information * max(1, current.mean_square)
         step = _best_step(current.gradient, curvature, np.clip(bounds - theta[:, None], -radius, radius))
         promise, length = step @ current.gradient - step @ curvature @ step / 2, np.abs(step).max()
         # A parameter that has next to no effect promises little, even on its way to a value where it has more.
         is_leaving_plateau = (np.abs(step) > 0.99 * radius) & (np.diagonal(curvature) > 2 * last_curvatures)
-        if (promise < tolerance and not is_leaving_plateau.any()) or radius < _LEAST_RADIUS:
+        if (promise < tolerance and not is_leaving_plateau.any()) or radius < _MIN_RADIUS:
             return Optimum(theta, current, True)
         moved, gain, last_curvatures = np.clip(theta + step, *bounds.T), -np.inf, np.diagonal(curvature)
         with suppress(Undefined):
@@ -45,7 +45,7 @@ def maximize(
         if gain < promise / 10 - _ROUNDING * abs(current.value):
             radius = length / 3
         elif gain > promise / 2:
-            radius = min(max(radius, 2 * length), _LARGEST_RADIUS)
+            radius = min(max(radius, 2 * length), _MAX_RADIUS)
     return Optimum(theta, current, False)
 
 

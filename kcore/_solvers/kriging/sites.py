@@ -4,14 +4,13 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from kcore._kernel.calls import Call, parts_of
-from kcore._kernel.compiler import Compiler
+from kcore._bound import BoundKernel
+from kcore._kernel.parts import parts_of
 from kcore._kernel.units import PartInputs
 from kcore._prepare.numbers import column_cells
 from kcore._prepare.sample import Sample
-from kcore._prepare.side import Pair, Side
-from kcore._run import pairs
 from kcore._solvers.repeats import Repeats
 from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import OnSphere
@@ -20,16 +19,16 @@ from kcore.kernels.constant import White
 
 def same_sites(kernel: Kernel, sample: Sample, basis: np.ndarray) -> Repeats:
     """They are equal in all that the kernel's parts read, and in the trend's basis."""
-    side, own = Side(sample), np.arange(len(sample))
-    if any(isinstance(part, White) and part.noise for part in parts_of(kernel).values()):
+    own = np.arange(len(sample))
+    if any(isinstance(part, White) and part.noise for part in parts_of(kernel)):
         return Repeats(own)
-    inputs = PartInputs(kernel, side)
+    inputs = PartInputs(kernel, sample)
     samples = {id(each := inputs.sample(part)): each for part in inputs.readers if not isinstance(part, OnSphere)}
     codes = [_codes_of(each) for each in samples.values()]
     repeats = Repeats(_first_equal(np.column_stack([*codes, basis.round(9)])) if codes else own)
     if repeats.is_copy.any():  # a kernel of scikit-learn's may hide its noise
-        call = Call(Compiler(kernel), Pair.along(side)).in_float64()
-        noisy, noiseless = (pairs.diagonal(each.plan(), warns=False) for each in (call, call.apart()))
+        bound = BoundKernel.of(kernel, sample, is_paired=True).in_float64()
+        noisy, noiseless = (each.diagonal(warns=False) for each in (bound, bound.without_noise()))
         if not np.allclose(noisy, noiseless, rtol=1e-12, atol=0):
             return Repeats(own)
     return repeats
@@ -41,7 +40,7 @@ def _codes_of(sample: Sample) -> np.ndarray:
         return np.column_stack([_numbered(column_cells(sample.name, each).tolist()) for each in sample.table.values()])
     if isinstance(sample.data, np.ndarray) and sample.data.dtype.kind in "biuf":
         return _first_equal(sample.data.reshape(len(sample), -1))
-    if hasattr(sample.data, "tocsr"):
+    if sparse.issparse(sample.data):
         rows = sample.points().values.tolil()
         return _numbered(zip(rows.rows, rows.data, strict=True))
     return _numbered(sample.data)

@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from kcore._graph.encodings import SAMPLE
-from kcore._kernel.calls import parts_of
-from kcore._kernel.inputs import points_of
+from kcore._kernel.parts import parts_of
 from kcore._kernel.units import PartInputs
 from kcore._machine import require_memory
-from kcore._prepare.side import Side
+from kcore._prepare.sample import Sample
 from kcore._solvers.primal import centered
 from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import OnSphere
 
-_LEAST_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
+_MIN_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
 
 #: The columns of the latitude and longitude of an `on_sphere`, and the middle of its longitudes or None.
 Sphere = tuple[int, int, float | None]
@@ -35,26 +33,26 @@ class Basis(NamedTuple):
     labels: list[Hashable] | None
 
     @classmethod
-    def of(cls, kind: str | None, kernel: Kernel, side: Side) -> "Basis":
+    def of(cls, kind: str | None, kernel: Kernel, sample: Sample) -> "Basis":
         if kind != "linear":
             return cls(kind, np.empty(0), np.empty((0, 0)), (), None)
-        numbers = _numbers_in(side)
-        spheres = _spheres_of(kernel, side, numbers)
+        numbers = _numbers_in(sample)
+        spheres = _spheres_of(kernel, sample, numbers)
         deviations, center = centered(_as_places(numbers, spheres))
         peaks = np.abs(deviations).max(axis=0)
         scales = np.divide(1, peaks, out=np.zeros(len(peaks)), where=peaks > 4 * np.finfo(float).eps * np.abs(center))
         _, spreads, directions = np.linalg.svd(np.linalg.qr(deviations * scales, mode="r"), full_matrices=False)
-        kept = spreads > _LEAST_SPREAD * spreads.max()
+        kept = spreads > _MIN_SPREAD * spreads.max()
         axes = scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept])
-        return cls(kind, center, axes, spheres, side.sample.labels)
+        return cls(kind, center, axes, spheres, sample.labels)
 
-    def at(self, side: Side) -> np.ndarray:
-        ones = np.ones((len(side.sample), 0 if self.kind is None else 1))
+    def at(self, sample: Sample, training_labels: list[Hashable] | None = None) -> np.ndarray:
+        ones = np.ones((len(sample), 0 if self.kind is None else 1))
         if self.kind != "linear":
             return ones
-        if self.labels and side.sample.table:
-            side = Side(side.sample.ordered_as(self.labels, "the training data"))
-        return np.hstack([ones, (_as_places(_numbers_in(side), self.spheres) - self.center) @ self.axes])
+        if labels := self.labels or training_labels:
+            sample = sample.ordered_as(labels, "the training data")
+        return np.hstack([ones, (_as_places(_numbers_in(sample), self.spheres) - self.center) @ self.axes])
 
     def in_columns(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The intercept and the slopes in the columns of X, for a trend plus a shift."""
@@ -62,9 +60,9 @@ class Basis(NamedTuple):
         return np.vstack([coefficients[:1] + shift - self.center @ slopes, slopes])
 
 
-def _numbers_in(side: Side) -> np.ndarray:
+def _numbers_in(sample: Sample) -> np.ndarray:
     try:
-        points = side.get(points_of(SAMPLE))
+        points = sample.points()
     except (TypeError, ValueError) as error:
         raise ValueError(
             'trend="linear" needs all the columns of X to be numbers without gaps. For a trend in some of them, use '
@@ -74,11 +72,11 @@ def _numbers_in(side: Side) -> np.ndarray:
     return points.dense().astype(np.float64, copy=False)
 
 
-def _spheres_of(kernel: Kernel, side: Side, numbers: np.ndarray) -> tuple[Sphere, ...]:
+def _spheres_of(kernel: Kernel, sample: Sample, numbers: np.ndarray) -> tuple[Sphere, ...]:
     """Longitudes have a middle if they lie within half of the globe."""
     spheres = {}
-    if parts := [part for part in parts_of(kernel).values() if isinstance(part, OnSphere)]:
-        inputs = PartInputs(kernel, side)
+    if parts := [part for part in parts_of(kernel) if isinstance(part, OnSphere)]:
+        inputs = PartInputs(kernel, sample)
         for degrees in (inputs.sample(part).points().dense() for part in parts if inputs.has(part)):
             latitude, longitude = (np.flatnonzero((numbers == own[:, None]).all(axis=0)) for own in degrees.T)
             if len(latitude) and len(longitude):
@@ -139,6 +137,8 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, observations: Observations, products: np.ndarray) -> "Estimate":
         """`products` is the basis times K^-1 times all the columns."""
+        if not len(products):
+            return cls(observations.coefficients, products[:, :0], observations.coefficients)
         with_targets, with_basis = np.hsplit(products, [observations.n_targets])
         covariance = linalg.pinvh(with_basis, check_finite=False)
         change = covariance @ with_targets
@@ -146,5 +146,5 @@ class Estimate(NamedTuple):
 
     def residuals(self, columns: np.ndarray) -> np.ndarray:
         """Given a linear map of the observations' columns, return the same map of the targets minus this trend."""
-        targets, basis = np.hsplit(columns, [self.change.shape[1]])
-        return targets - basis @ self.change
+        n_terms, n_targets = self.change.shape
+        return columns[:, :n_targets] - columns[:, n_targets:] @ self.change if n_terms else columns

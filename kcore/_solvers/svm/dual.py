@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kcore._core.native import Cancellation, Subproblem
+from kcore._core.svm import Cancellation, Subproblem
 from kcore._lazy import lazy
 from kcore._solvers.svm import interior_point, working_sets
 from kcore._solvers.svm.matrices import Matrix

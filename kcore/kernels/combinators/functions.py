@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from kcore._graph import ops
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Check
 from kcore._kernel import sides
 from kcore._kernel.distances import DistanceParts, own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, Number, source
 from kcore._kernel.parametrized import CALL, POWER
 from kcore._kernel.properties import ND, PSD, UNKNOWN, Guarantees, Interval, Traits, psd_if_all
+from kcore._prepare.side import Pair
 from kcore._prepare.support import Support
 from kcore.kernels.combinators.wrapper import Wrapper
 
@@ -23,9 +26,13 @@ _ROUNDING = 1e-12
 def _bounded_below(needed: float, wrapper: Wrapper, inputs: Inputs, check: Callable[[float], None]) -> Node:
     """Return the inner kernel's node. Unless it is known to be at least `needed`, pass its least value to `check`."""
     node = inputs.node(wrapper.kernel)
-    if wrapper.kernel._traits(inputs.width).values.low >= needed:
-        return node
-    return Decision(lambda pair, settled: check(sides.extent(pair, Graph([settled])).low), node)
+    inputs.pin(wrapper.kernel)
+    is_known = wrapper.kernel._traits(inputs.width).values.low >= needed
+    return node if is_known else Check(node, partial(_check_minimum, check))
+
+
+def _check_minimum(check: Callable[[float], None], pair: Pair, node: Node) -> None:
+    check(sides.extent(pair, Graph([node])).low)
 
 
 class Raised(Wrapper):
@@ -72,17 +79,17 @@ class Raised(Wrapper):
     def _build(self, inputs: Inputs) -> Node:
         if self.exponent % 1 == 0:
             return ops.power(inputs.node(self.kernel), self.exponent)
-        return ops.power(ops.clip(_bounded_below(0, self, inputs, self._check_least), 0, math.inf), self.exponent)
+        return ops.power(ops.clip(_bounded_below(0, self, inputs, self._check_domain), 0, math.inf), self.exponent)
 
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         if self.exponent % 1 or not 1 <= self.exponent <= 10**6 or not own_squared_distance(self.kernel, inputs):
             return None
         return DistanceParts.of(self.kernel, inputs).power(int(self.exponent)).squared_distance
 
-    def _check_least(self, least: float) -> None:
-        if least < -_ROUNDING:
+    def _check_domain(self, lowest: float) -> None:
+        if lowest < -_ROUNDING:
             raise ValueError(
-                f"{self!r} is a fractional power of values as low as {least:.6g}; they must not be negative"
+                f"{self!r} is a fractional power of values as low as {lowest:.6g}; they must not be negative"
             )
 
 
@@ -138,8 +145,8 @@ class Log1p(Wrapper):
         return True
 
     def _build(self, inputs: Inputs) -> Node:
-        return ops.log1p(_bounded_below(-1 + _ROUNDING, self, inputs, self._check_least))
+        return ops.log1p(_bounded_below(-1 + _ROUNDING, self, inputs, self._check_domain))
 
-    def _check_least(self, least: float) -> None:
-        if least <= -1:
-            raise ValueError(f"{self!r} takes the logarithm of 1 + k, but k is as low as {least:.6g}")
+    def _check_domain(self, lowest: float) -> None:
+        if lowest <= -1:
+            raise ValueError(f"{self!r} takes the logarithm of 1 + k, but k is as low as {lowest:.6g}")

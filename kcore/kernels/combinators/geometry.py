@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph import ops, precision
-from kcore._graph.encodings import SIDE, Encoding, of_lead
+from kcore._graph.encodings import SIDE, THETA, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
-from kcore._graph.nodes import Decision, Leaf, Node, Ordered, Rescalable
+from kcore._graph.nodes import Leaf, Node, Ordered, Rescalable
+from kcore._graph.pending import Deferred
 from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
 from kcore._graph.ranking import ranking
 from kcore._graph.terms import DOT, PLUS, SQUARED
@@ -67,21 +68,21 @@ class Normalized(Wrapper):
         return [node.rescaled if isinstance(node, Rescalable) else node]
 
     def _build(self, inputs: Inputs) -> Node:
-        (inner,), slots = self._rescaled(inputs), inputs.theta_indices(self)
+        (inner,), indices = self._rescaled(inputs), inputs.theta_indices(self)
         traits = self.kernel._traits(None)
         if not traits.guarantees.psd:
             self._require_psd(inputs.width)
-        graphs = sides.graphs_alone(inputs, self._rescaled)
-        tables = [Encoding(_inverse_norms, SIDE, graph, slots) for graph in graphs]
-        node = ops.multiply(inner, sides.numbers_with_changes(tables, slots).leaf(DOT))
+        graphs = sides.gram_graphs(inputs, self._rescaled)
+        tables = [Encoding(_inverse_norms, SIDE, graph, indices) for graph in graphs]
+        node = ops.multiply(inner, sides.numbers_with_derivatives(tables, indices).leaf(DOT))
         if inputs.compilation.with_points:
             # Differentiate the norms through their logarithms, whose derivatives can't overflow as the norms' own can.
-            x, y = (Encoding(_change_of_log, SIDE, graph, slots) for graph in graphs)
+            x, y = (Encoding(_change_of_log, SIDE, graph, indices) for graph in graphs)
             node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
         node = ops.clip(node, -1, 1)
         if traits.is_stationary:  # all norms are the same
             return Ordered(node, ops.affine(inputs.node(self.kernel), -1))
-        return Ordered(node, Decision(partial(_keys, node, inner, tables), None))
+        return Ordered(node, Deferred(None, partial(_keys, node, inner, tables)))
 
 
 def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pair) -> Node:
@@ -95,7 +96,7 @@ def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pa
         return ops.add(ops.keep(have_length, chords), ops.affine(have_length, -2, 2))
     norms = pair.y.get(inverse_norms[1])[0]
     ranked = inner if norms.min() == norms.max() > 0 else normalized
-    return sides.settled_on(pair, ranking(ops.affine(sides.settled_on(pair, ranked), -1)))
+    return sides.resolved_on(pair, ranking(ops.affine(sides.resolved_on(pair, ranked), -1)))
 
 
 def _are_nearly_parallel(points: Points) -> bool:
@@ -111,22 +112,22 @@ def _wide_unit_rows(values: Any) -> Any:
     return unit_rows(values.astype(np.result_type(values.dtype, float), copy=False))
 
 
-def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, slots: range) -> Iterable[tuple[Any, Any]]:
+def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, indices: range) -> Iterable[tuple[Any, Any]]:
     """log(1 / sqrt(k)) changes by -1/2 times the change of k over k."""
-    over_k = sides.numbers([Encoding(_inverse_norms, SIDE, graph, slots)] * 2).leaf(DOT)
+    over_k = sides.numbers([Encoding(_inverse_norms, SIDE, graph, indices)] * 2).leaf(DOT)
     return sides.on_diagonal(side, Graph([ops.multiply(graph.outputs[0], over_k)]), adjoint[:, 0] / -2)
 
 
 @pulled_back_by(_pull_change_of_log)
-def _change_of_log(side: Side, graph: Graph, slots: range) -> Points:
+def _change_of_log(side: Side, graph: Graph, indices: range) -> Points:
     """Return zeros that stand for the change in each row's log inverse norm. Only their derivative matters."""
     return Points(np.zeros((len(side.sample), 1)))
 
 
 @fixed
-def _inverse_norms(side: Side, graph: Graph, slots: range) -> np.ndarray:
-    """Return 1 / sqrt(k(x, x)) for each row, followed by its derivative for each entry of theta in `slots`."""
-    plan = sides.plan_on(Pair.along(side), graph, slots)
+def _inverse_norms(side: Side, graph: Graph, indices: range) -> np.ndarray:
+    """Return 1 / sqrt(k(x, x)) for each row, followed by its derivative for each entry of theta in `indices`."""
+    plan = sides.plan_on(Pair.along(side), graph, indices)
     (squares, *changes), node = sides.diagonal(plan), plan.outputs[0]
     in_range = (squares > 1e-290) & (squares < np.inf)
     if not in_range.all():  # the ratio can be in range though the norms are not; their logarithms always are
@@ -179,10 +180,10 @@ class CenteredAt(Wrapper):
             """Subtract the origin, so that inner products don't cancel. Sparse rows are skipped, to stay sparse."""
             return None if points.is_sparse else points.through(_less, Encoding(_at, origin, (points.x,)))
 
-        node, slots = moved(inputs.node(self.kernel), about_origin), inputs.theta_indices(self)
-        graphs = sides.graphs_alone(inputs, lambda own: [moved(own.apart().node(self.kernel), about_origin)])
-        tables = [Encoding(_offsets, SIDE, origin, graph, slots) for graph in graphs]
-        return ops.add(node, sides.numbers_with_changes(tables, slots).leaf(PLUS))
+        node, indices = moved(inputs.node(self.kernel), about_origin), inputs.theta_indices(self)
+        graphs = sides.gram_graphs(inputs, lambda own: [moved(own.without_noise().node(self.kernel), about_origin)])
+        tables = [Encoding(_offsets, SIDE, origin, graph, indices) for graph in graphs]
+        return ops.add(node, sides.numbers_with_derivatives(tables, indices).leaf(PLUS))
 
     def _squared_distance(self, inputs: Inputs) -> Node:
         return squared_distance(self.kernel, inputs)
@@ -212,10 +213,11 @@ def _less(points: Points, origin: Points) -> Points:
     return Points(points.values - origin.values.astype(np.result_type(origin.values, np.float64)))
 
 
-@pulled_back_by(lambda adjoint, side, origin, graph, slots: sides.against_one_row(side, origin, graph, -adjoint[0]))
-def _offsets(side: Side, origin: Side, graph: Graph, slots: range) -> np.ndarray:
-    """Return k(o, o) / 2 - k(x, o) for each row, followed by its derivative for each entry of theta in `slots`."""
-    against, at_origin = (sides.plan_on(Pair(first, origin), graph, slots) for first in (side, origin))
+@pulled_back_by(lambda adjoint, side, origin, graph, indices: sides.against_one_row(side, origin, graph, -adjoint[0]))
+def _offsets(side: Side, origin: Side, graph: Graph, indices: range) -> np.ndarray:
+    """Return k(o, o) / 2 - k(x, o) for each row, followed by its derivative for each entry of theta in `indices`."""
+    origin = origin.given({THETA: side.get(THETA)})
+    against, at_origin = (sides.plan_on(Pair(first, origin), graph, indices) for first in (side, origin))
     _require_one_row(origin)
     return (sides.matrices(at_origin) / 2 - sides.matrices(against))[:, :, 0]
 

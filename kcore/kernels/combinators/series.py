@@ -8,7 +8,8 @@ import numpy as np
 
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Deferred
 from kcore._kernel import sides
 from kcore._kernel.compiler import values
 from kcore._kernel.distances import DistanceParts, own_squared_distance
@@ -21,7 +22,7 @@ from kcore.kernels.combinators.wrapper import Wrapper
 MAX_TERMS = 10_000
 _INSPECTED_TERMS = 128
 # The highest degree that gets a distance formula without cancellation. Each degree adds ten operations to it.
-_MOST_EXPANDED = 32
+_MAX_EXPANDED = 32
 _QUIET_TERMS = 24  # a series ends after this many negligible terms in a row
 
 
@@ -72,7 +73,7 @@ class PolynomialOf(Wrapper):
 
     def _squared_distance(self, inputs: Inputs) -> Node | None:
         *lower, highest = self._numbers()
-        if not 1 <= len(lower) <= _MOST_EXPANDED or not own_squared_distance(self.kernel, inputs):
+        if not 1 <= len(lower) <= _MAX_EXPANDED or not own_squared_distance(self.kernel, inputs):
             return None
         inner = DistanceParts.of(self.kernel, inputs)
         total = inner.affine(highest, lower.pop())
@@ -122,12 +123,11 @@ class Series(Wrapper):
 
     def _build(self, inputs: Inputs) -> Node:
         node, inner = inputs.node(self.kernel), self.kernel._traits(inputs.width)
+        inputs.pin(self.kernel)
         if inner.values.peak < 0.9 * float(self.radius):
             return self._truncated(node, inner.values.peak)
-        reads = (
-            sides.diagonals(sides.graphs_alone(inputs, partial(values, self.kernel))) if inner.guarantees.psd else ()
-        )
-        return Decision(partial(self._on_values, inner.values.peak), node, reads)
+        reads = sides.diagonals(sides.gram_graphs(inputs, partial(values, self.kernel))) if inner.guarantees.psd else ()
+        return Deferred(node, partial(self._on_values, inner.values.peak), reads)
 
     def _on_values(self, peak: float, pair: Pair, *diagonals_and_node: Any) -> Node:
         """Truncate the series for this data, using the cheapest bound on |k| that lies inside the radius."""

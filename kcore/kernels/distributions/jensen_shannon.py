@@ -1,13 +1,14 @@
 """The exponential of the Jensen-Shannon divergence."""
 
 import math
-from functools import reduce
+import operator
+from functools import partial, reduce
 
 import numpy as np
 
-from kcore._core.codes import Source
 from kcore._graph import ops
 from kcore._graph.bytecode import cell
+from kcore._graph.codes import Source
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Block, Evaluator, Node
@@ -51,10 +52,11 @@ class JensenShannon(OnDistributions):
         d = vectors.n_features
         if vectors.are_moving:
             return ops.decay(_term_by_term(vectors.encoded(normalized, np.float64)), gamma / 2)
-        if gamma.value * math.log(2 * d) * math.sqrt(1 + d / 100) <= _MAX_AMPLIFICATION:
+        if (gamma * math.log(2 * d) * math.sqrt(1 + d / 100)).holds(partial(operator.ge, _MAX_AMPLIFICATION)):
             return ops.decay(vectors.leaf(DIVERGENCE), gamma / 2)
-        dtype = np.float64 if gamma.value <= _MAX_FLOAT64_GAMMA else np.longdouble
-        return ops.decay(_from_differences(vectors.encoded(normalized, dtype)), gamma / 2)
+        dtype = np.float64 if gamma.holds(partial(operator.ge, _MAX_FLOAT64_GAMMA)) else np.longdouble
+        laws = vectors.encoded(normalized, dtype)
+        return ops.decay(Block(_from_differences, (laws.x, laws.y)), gamma / 2)
 
 
 def _term_by_term(laws: Vectors) -> Node:
@@ -66,20 +68,16 @@ def _term_by_term(laws: Vectors) -> Node:
     mean = ops.add(p, q, 0.5, 0.5)
     logs = (ops.log(ops.ratio(own, mean)) for own in (p, q))
     terms = (ops.keep(own, ops.multiply(own, log)) for own, log in zip((p, q), logs, strict=True))
-    return ops.clip(Interpreted(laws, laws.n_features, reduce(ops.add, terms)), 0, math.inf)
+    return ops.clip(Interpreted.of(laws, laws.n_features, reduce(ops.add, terms)), 0, math.inf)
 
 
-def _from_differences(laws: Vectors) -> Node:
-    """Return twice the divergence, in a slower form whose terms stay accurate however close the two rows are."""
-
-    def bind(pair: Pair, x: Points, y: Points) -> Evaluator:
-        return Evaluator(
-            lambda rows, columns: _twice_divergence(x.values[rows][:, None], y.values[columns]),
-            lambda rows, columns: _twice_divergence(x.values[rows], y.values[columns]),
-            window=max(1, math.isqrt(_CELLS // laws.n_features)),
-        )
-
-    return Block(bind, (laws.x, laws.y))
+def _from_differences(pair: Pair, x: Points, y: Points) -> Evaluator:
+    """Twice the divergence, in a slower form whose terms stay accurate however close the two rows are."""
+    return Evaluator(
+        lambda rows, columns: _twice_divergence(x.values[rows][:, None], y.values[columns]),
+        lambda rows, columns: _twice_divergence(x.values[rows], y.values[columns]),
+        window=max(1, math.isqrt(_CELLS // x.n_features)),
+    )
 
 
 def _twice_divergence(p: np.ndarray, q: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class ProbabilityProduct(OnDistributions):
     """
 
     rho = Number(POSITIVE, default=0.5)
-    _reads = "objects"  # as well as vectors
+    _reads = "either"
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, NON_NEGATIVE_VALUES)

@@ -1,6 +1,7 @@
 """Compare a formula's compiled graph with its function, on a few of the pairs that it is about to run on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +42,8 @@ class _Trial(NamedTuple):
         return float(np.abs([self.function(self.x * a, self.y * b) - value for a, b in nudges]).max())
 
 
-@np.errstate(all="ignore")
-def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y: Points, node: Node) -> Node | None:
-    """Raise an error if the node disagrees with the function.
-
-    `mirrored` is the node with x and y exchanged. If it is given, symmetry is checked too, and the returned node is NaN
-    at any asymmetric pair.
-    """
-    if not all(pair.shape):
-        return None
+def _trials(function: Function, pair: Pair, x: Points, y: Points) -> tuple[list[_Trial], np.ndarray, float]:
+    """A few pairs of rows, the function's values there, and their typical size."""
     places = (_PLACES[[0, 0] if pair.is_paired else [0, 1]] * np.array(pair.shape)[:, None]).astype(np.intp)
     trials = [
         _Trial(function, (i, j), x.values[i].astype(np.float64), y.values[j].astype(np.float64))
@@ -57,15 +51,39 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
     ]
     expected = np.array([trial.value() for trial in trials])
     sizes = sorted(abs(value) for value in expected.tolist() if 0 < abs(value) < np.inf)
-    typical = sizes[(len(sizes) - 1) // 2] if sizes else 0
-    if mirrored is not None:
-        exchanged = np.array([trial.value(is_exchanged=True) for trial in trials])
-        if (at := _mismatch(trials, exchanged, expected, typical)) is not None:
-            raise ValueError(
-                f"Formula's function is not symmetric: on the rows {trials[at].rows} it gives {expected[at]}, and with "
-                f"the rows exchanged it gives {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to "
-                "get that. For the values as they are, call k(X, X.copy())."
-            )
+    return trials, expected, sizes[(len(sizes) - 1) // 2] if sizes else 0
+
+
+@np.errstate(all="ignore")
+def where_symmetric(function: Function, mirrored: Node, pair: Pair, x: Points, y: Points, node: Node) -> Node:
+    """For a formula not proved symmetric: the checked node, but NaN wherever it differs from its mirror image."""
+    if not all(pair.shape):
+        return node
+    trials, expected, typical = _trials(function, pair, x, y)
+    exchanged = np.array([trial.value(is_exchanged=True) for trial in trials])
+    if (at := _mismatch(trials, exchanged, expected, typical)) is not None:
+        raise ValueError(
+            f"Formula's function is not symmetric: on the rows {trials[at].rows} it gives {expected[at]}, and with "
+            f"the rows exchanged it gives {exchanged[at]}. A kernel needs f(x, y) = f(y, x); average the two to "
+            "get that. For the values as they are, call k(X, X.copy())."
+        )
+    check_trace(function, pair, x, y, node)
+    if pair.is_paired:
+        return node
+    mirrored = sides.resolved_on(pair, mirrored)
+    allowed = ops.affine(ops.absolute(node), _AT_ONE_PAIR, _AT_ONE_PAIR * typical)
+    is_far = ops.less(allowed, ops.absolute(ops.subtract(node, mirrored)))
+    agrees = ops.subtract(ops.same(mirrored, mirrored), is_far)  # 0 if the mirrored value is far off or NaN
+    message = "Formula's function is not symmetric, or not finite, at some pairs of rows; their values aren't finite."
+    return replace(ops.multiply(node, ops.divide(agrees, agrees)), undefined=message)
+
+
+@np.errstate(all="ignore")
+def check_trace(function: Function, pair: Pair, x: Points, y: Points, node: Node) -> None:
+    """Raise an error if the node disagrees with the function."""
+    if not all(pair.shape):
+        return
+    trials, expected, typical = _trials(function, pair, x, y)
     rows, columns = np.transpose([trial.rows for trial in trials])
     (values,) = sides.diagonal(sides.plan_on(pair, Graph([node])).take(rows, columns))
     values = np.where(abs(values - expected) <= 1e-12, expected, values)  # kcore's promised accuracy
@@ -76,28 +94,16 @@ def checked(function: Function, mirrored: Node | None, pair: Pair, x: Points, y:
             "that does the same at every call: no random numbers, state, type checks, caught errors or writes to "
             "shared arrays. Custom takes any function."
         )
-    if mirrored is None or pair.is_paired:
-        return None
-    return _only_where_equal(node, sides.plan_on(pair, Graph([mirrored])).outputs[0], typical)
 
 
 def _mismatch(trials: list[_Trial], values: np.ndarray, expected: np.ndarray, typical: float) -> int | None:
     """Return the index of a trial whose values differ by more than rounding explains, or None."""
     if (values == expected).all():
         return None
-    gaps = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
-    for tolerance, nudge, least in ((_AT_ONE_PAIR, 1e-5, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
-        suspects = np.flatnonzero(gaps > tolerance * (abs(expected) + typical))
-        unexplained = [int(at) for at in suspects if gaps[at] > 30 * trials[at].spread(nudge)]
-        if len(unexplained) >= least:
+    errors = np.where(np.isfinite(expected), np.nan_to_num(abs(values - expected), nan=np.inf), 0)
+    for tolerance, nudge, min_count in ((_AT_ONE_PAIR, 1e-5, 1), (_AT_MOST_PAIRS, 1e-14, 3)):
+        suspects = np.flatnonzero(errors > tolerance * (abs(expected) + typical))
+        unexplained = [int(at) for at in suspects if errors[at] > 30 * trials[at].spread(nudge)]
+        if len(unexplained) >= min_count:
             return unexplained[0]
     return None
-
-
-def _only_where_equal(node: Node, mirrored: Node, typical: float) -> Node:
-    """Return the node, but with NaN wherever it differs from its mirror image. For formulas not proved symmetric."""
-    allowed = ops.affine(ops.absolute(node), _AT_ONE_PAIR, _AT_ONE_PAIR * typical)
-    is_far = ops.less(allowed, ops.absolute(ops.subtract(node, mirrored)))
-    agrees = ops.subtract(ops.same(mirrored, mirrored), is_far)  # 0 if the mirrored value is far off or NaN
-    message = "Formula's function is not symmetric, or not finite, at some pairs of rows; their values aren't finite."
-    return ops.multiply(node, ops.divide(agrees, agrees)).but(undefined=message)

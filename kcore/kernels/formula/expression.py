@@ -96,10 +96,18 @@ class Expression:
         return found if found is not None and is_moderate(found[0]) else (Coefficient(1), self)
 
 
-def is_moderate(amount: Coefficient) -> bool:
-    """Return whether the amount can be moved within a product without the risk of an overflow."""
-    sizes = abs(amount.value)
-    return 1e-50 < sizes < 1e50 if amount.is_scalar else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
+def is_moderate(coefficient: Coefficient) -> bool:
+    """Return whether the coefficient can be moved within a product without the risk of an overflow."""
+    return coefficient.holds(_are_moderate)
+
+
+def _are_moderate(numbers: Any) -> bool:
+    sizes = abs(numbers)
+    return (
+        1e-50 < sizes < 1e50
+        if isinstance(sizes, float)
+        else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
+    )
 
 
 def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] | None:
@@ -113,7 +121,7 @@ def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] |
             return s.factored[0] * (1 / t.factored[0]), s.factored[1]
         case Expression("abs", (s,)):
             a, u = s.factored
-            return a.rounded(abs(a.value)), u and apply("abs", u)
+            return abs(a), u and apply("abs", u)
         case Expression("power", (s, t)) if t.constant is not None and abs(t.constant) <= 6:
             a, u = s.factored
             if t.constant % 1 and np.any(a.value < 0):
@@ -128,10 +136,15 @@ def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] |
 
 
 def number(value: Any) -> Expression:
-    amount = Coefficient.of(value)
-    slots = tuple((np.asarray(slots).tobytes(), power) for slots, power in amount.exponents)
-    width = None if amount.is_scalar else len(amount.value)
-    return Expression.of("number", (), width, amount, (np.asarray(amount.value).tobytes(), slots))
+    coefficient = Coefficient.of(value)
+    indices = tuple((np.asarray(indices).tobytes(), power) for indices, power in coefficient.exponents)
+    identity = (
+        (coefficient.recipe, id(coefficient.guards))
+        if coefficient.is_variable
+        else np.asarray(coefficient.value).tobytes()
+    )
+    width = None if coefficient.is_scalar else len(coefficient.value)
+    return Expression.of("number", (), width, coefficient, (identity, indices))
 
 
 def apply(name: str, *operands: Expression, data: Any = None) -> Expression:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Check, Deferred
 from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, Callback, Choice, Parameter, PerFeature
 from kcore._kernel.properties import Definiteness, Guarantees, Traits
-from kcore.kernels.formula.checking import checked
+from kcore.kernels.formula.checking import check_trace, where_symmetric
 from kcore.kernels.formula.exactness import exact_parts
 from kcore.kernels.formula.expression import number
 from kcore.kernels.formula.lowering import Lowering
@@ -98,17 +99,21 @@ class Formula(VectorKernel):
 
     def _formula_for(self, inputs: Inputs, vectors: Vectors) -> Callable[[Vectors], Node]:
         values = {name: _as_given(value) for name, value in (self.parameters or {}).items()}
-        amounts = {name: inputs.coefficient(self, name, np.array(value, np.float64)) for name, value in values.items()}
-        learned = {name: number(amount) for name, amount in amounts.items() if amount.exponents}
+        coefficients = {
+            name: inputs.coefficient(self, name, np.array(value, np.float64)) for name, value in values.items()
+        }
+        learned = {name: number(each) for name, each in coefficients.items() if each.exponents}
         expression = trace(self.function, vectors.n_features, _copies(values) | learned)
         needs_symmetry = inputs.may_be_mirrored and not is_symmetric(expression)
         function = partial(_on_rows, self.function, values)
 
         def formula(vectors: Vectors) -> Node:
             lowering = Lowering(vectors, inputs.theta_indices(self), exact_parts(expression))
-            mirrored = lowering.node(expression.mirrored, False) if needs_symmetry else None
-            node = with_accuracy(lowering.node(expression, False))
-            return Decision(partial(checked, function, mirrored), node, (vectors.x, vectors.y))
+            node, reads = with_accuracy(lowering.node(expression, False)), (vectors.x, vectors.y)
+            if not needs_symmetry:
+                return Check(node, partial(check_trace, function), reads)
+            inputs.pin(self)  # the function was seen to be symmetric only at these values
+            return Deferred(node, partial(where_symmetric, function, lowering.node(expression.mirrored, False)), reads)
 
         return formula
 

@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.codes import Fold, Op, Source
 from kcore._graph import ops, precision
 from kcore._graph.bytecode import Weight, cell
+from kcore._graph.codes import Fold, Op, Source
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import SIDE, Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.interpreted import Interpreted
-from kcore._graph.nodes import Node, Operation
+from kcore._graph.nodes import Leaf, Node
 from kcore._graph.pullbacks import fixed
 from kcore._graph.terms import DOT, PLUS
 from kcore._graph.vectors import Vectors
@@ -48,10 +48,12 @@ _EXACT_AT_ROUND_NUMBERS = {"exp2", "log2", "log10"}
 class Lowering:
     """Lowers expressions for pairs of rows, or, if `on_diagonal`, expressions of x alone for each row with itself."""
 
-    def __init__(self, vectors: Vectors, slots: range, exact: frozenset[Expression], on_diagonal: bool = False) -> None:
-        self.vectors, self._slots, self._exact, self._on_diagonal = vectors, slots, exact, on_diagonal
+    def __init__(
+        self, vectors: Vectors, indices: range, exact: frozenset[Expression], on_diagonal: bool = False
+    ) -> None:
+        self.vectors, self._slots, self._exact, self._on_diagonal = vectors, indices, exact, on_diagonal
         self.node = self._shared(self._node)
-        self._alone = cache(lambda points: Lowering(replace(vectors, x=points, y=points), slots, exact, True))
+        self._alone = cache(lambda points: Lowering(replace(vectors, x=points, y=points), indices, exact, True))
         self._table, self._channel = cache(self._own_table), cache(self._own_channel)
 
     def _shared(self, lower: Lower) -> Lower:
@@ -80,7 +82,7 @@ class Lowering:
         if name in EXPANSIONS:
             return lower(expanded(expression), literally)
         if name == "power" and operands[1].constant == 0.5 and expression in self._exact:
-            return ops.ieee_root(lower(operands[0], True)).but(is_singular=not operands[0].is_non_negative)
+            return ops.ieee_root(lower(operands[0], True)).singular(not operands[0].is_non_negative)
         if name == "power":
             return _power(operands[0], operands[1], literally, lower)
         return _operation(expression, literally, lower)
@@ -93,7 +95,7 @@ class Lowering:
             return getattr(np, name) if is_needed else None
         base, exponent = expression.operands
         if exponent.name == "number":
-            is_needed = literally and bool(np.any(exponent.data.value % 0.5))
+            is_needed = literally and bool(np.any(exponent.data.pinned().value % 0.5))
         else:
             is_needed = literally or not base.is_non_negative
         return expression.data if is_exact or is_needed else None
@@ -122,17 +124,19 @@ class Lowering:
                 return None
         if not (self._can_be_channel(s) and self._can_be_channel(t)):
             return None
-        return self._channel(s).with_right(self._channel(t)).leaf(DOT).but(takes_nan=True)
+        return replace(self._channel(s).with_right(self._channel(t)).leaf(DOT), takes_nan=True)
 
     def _once_per_row(self, expression: Expression) -> Node:
-        slots = self._slots if expression.reads & THETA else range(0)
+        indices = self._slots if expression.reads & THETA else range(0)
         points = self.vectors.x if expression.rows == X else self.vectors.y
-        table = self._table(_as_x(expression), points, slots)
-        node = _of_one_side(sides.numbers_with_changes([table, table], slots), expression.rows)
-        return node.but(is_singular=True, takes_nan=True)
+        table = self._table(_as_x(expression), points, indices)
+        node = _of_one_side(sides.numbers_with_derivatives([table, table], indices), expression.rows)
+        return replace(node, is_singular=True, takes_nan=True)
 
-    def _own_table(self, expression: Expression, points: Encoding, slots: range) -> Encoding:
-        return Encoding(sides.own_values, SIDE, Graph([as_in_numpy(self._alone(points).node(expression, True))]), slots)
+    def _own_table(self, expression: Expression, points: Encoding, indices: range) -> Encoding:
+        return Encoding(
+            sides.own_values, SIDE, Graph([as_in_numpy(self._alone(points).node(expression, True))]), indices
+        )
 
     def _is_channel(self, vector: Expression) -> bool:
         """Return whether this is a channel: a vector that is computed in advance, once per row."""
@@ -163,20 +167,16 @@ class Lowering:
         inputs: dict[Node, int] = {}
 
         @self._shared
-        def share(part: Expression, literally: bool) -> Node:
+        def summand(part: Expression, literally: bool) -> Node:
             if part.width is None and part.name != "number":
-                return cell(Source.INPUT, inputs.setdefault(self.node(part, literally), len(inputs))).but(
-                    is_singular=True
-                )
+                return cell(Source.INPUT, inputs.setdefault(self.node(part, literally), len(inputs))).singular()
             if self._is_channel(part):
                 source = Source.X_ROW if part.rows == X else Source.Y_ROW
-                return cell(source, channels.setdefault(_as_x(part), len(channels))).but(
-                    is_singular=bool(part.operands)
-                )
-            return self._elementwise(part, literally, share)
+                return cell(source, channels.setdefault(_as_x(part), len(channels))).singular(bool(part.operands))
+            return self._elementwise(part, literally, summand)
 
-        node, width = share(term, literally), term.width or 0
-        return Interpreted(self._side_by_side(list(channels), width), width, node, fold, list(inputs))
+        node, width = summand(term, literally), term.width or 0
+        return Interpreted.of(self._side_by_side(list(channels), width), width, node, fold, list(inputs))
 
     def _side_by_side(self, channels: list[Expression], width: int) -> Vectors:
         if len(channels) == 1:
@@ -192,10 +192,10 @@ def _as_x(expression: Expression) -> Expression:
     return expression if expression.rows == X else expression.mirrored
 
 
-def _of_one_side(numbers: Vectors, side: int) -> Node:
+def _of_one_side(numbers: Vectors, side: int) -> Leaf:
     other: dict[str, Any] = {"y" if side == X else "x": Encoding(_zeros, SIDE)}
-    changes = tuple((slot, replace(change, **other)) for slot, change in numbers.changes)
-    return replace(numbers, changes=changes, **other).leaf(PLUS)
+    derivatives = tuple((index, replace(derivative, **other)) for index, derivative in numbers.derivatives)
+    return replace(numbers, derivatives=derivatives, **other).leaf(PLUS)
 
 
 @fixed
@@ -211,12 +211,12 @@ def _joined(*channels: Points) -> Points:
     return Points(np.hstack([points.values for points in channels]))
 
 
-def _number(amount: Coefficient) -> Node:
-    node = ops.constant(amount) if amount.is_scalar else Weight(amount)
-    if is_moderate(amount) or amount.is_always(0):
+def _number(coefficient: Coefficient) -> Node:
+    node = ops.constant(coefficient) if coefficient.is_scalar else Weight(coefficient)
+    if is_moderate(coefficient) or coefficient.is_always(0):
         return node
     # NumPy holds it in float64, so no wider type is needed, even for an infinity.
-    return node.but(precision=precision.DOUBLE, is_singular=not np.isfinite(amount.value).all())
+    return replace(node, precision=precision.DOUBLE, is_singular=not np.isfinite(coefficient.value).all())
 
 
 def _times(coefficient: Coefficient, node: Node) -> Node:
@@ -228,18 +228,18 @@ def _operation(expression: Expression, literally: bool, lower: Lower) -> Node:
     has_edge = name in ("divide", "log", "log1p", "arctan2") and not operands[-1].is_non_negative
     nodes = tuple(lower(operand, literally or has_edge or name in COMPARISONS) for operand in operands)
     if name in _DIRECT:
-        return Operation(_DIRECT[name], nodes)
+        return ops.apply(_DIRECT[name], nodes)
     if name == "divide":
         return _quotient(*nodes)
     if name in ("log", "log1p"):
-        return getattr(ops, name)(*nodes).but(is_singular=True)
+        return getattr(ops, name)(*nodes).singular()
     if name in ("sin", "cos"):
         return ops.sine(nodes[0], name == "cos")
     return getattr(ops, name)(*nodes)  # add, subtract, keep or exp
 
 
 def _quotient(s: Node, t: Node) -> Node:
-    return ops.divide(s, t).but(is_singular=True, may_cancel=True)
+    return replace(ops.divide(s, t), is_singular=True, may_cancel=True)
 
 
 def _rearranged(expression: Expression, lower: Lower) -> Node | None:
@@ -268,6 +268,7 @@ def _power(base: Expression, exponent: Expression, literally: bool, lower: Lower
         if base.constant and base.constant not in (1, math.inf):
             return ops.exp(lower(exponent, literally), math.log(base.constant))
         return _by_logarithm(lower(base, literally), lower(exponent, literally))
+    known = known.pinned()
     has_edge = bool(np.any((known.value % 1 != 0) | (known.value < 0))) and not base.is_non_negative
     s = lower(base, literally or has_edge)
     if not known.is_scalar:  # a whole exponent allows a negative base
@@ -293,7 +294,7 @@ def _signed(size: Node, s: Node, exponents: np.ndarray, signs: np.ndarray) -> No
 
 
 def _by_logarithm(s: Node, exponent: Node, keeps_zero: bool = True) -> Node:
-    logarithm = ops.log(s).but(is_singular=True)
+    logarithm = ops.log(s).singular()
     product = ops.multiply(exponent, logarithm)
     if not keeps_zero:
         return ops.exp(product)
@@ -312,7 +313,7 @@ def _constant_power(s: Node, exponent: float, is_non_negative: bool) -> Node:
     if exponent % 0.5 == 0.25 and 0 < exponent < 4:  # two roots are quicker than a logarithm and an exponential
         return _constant_power(_constant_power(s, 0.5, is_non_negative), 2 * exponent, True)
     if exponent % 1 == 0.5 and exponent < 8:
-        root = Operation(Op.ROOT, (s,)).but(is_singular=not is_non_negative)
+        root = ops.apply(Op.ROOT, (s,)).singular(not is_non_negative)
         return ops.multiply(root, ops.power(s, exponent - 0.5))
     node = ops.power(s, exponent)
-    return node.but(is_singular=True) if exponent % 1 and (exponent < 0 or not is_non_negative) else node
+    return node.singular() if exponent % 1 and (exponent < 0 or not is_non_negative) else node

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from kcore._core.codes import Op
 from kcore._graph import precision, terms
+from kcore._graph.codes import Op
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Leaf, Node, Operation, running_order
+from kcore._graph.nodes import Leaf, Node, Operation, running_order
+from kcore._graph.pending import Branch
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
-from kcore._prepare.side import Pair
 from kcore.kernels.exponential import EXP_SENSITIVITY
 from kcore.kernels.formula.expression import Expression, apply, number
 
@@ -36,7 +37,7 @@ def _difference(vector: Expression | None, across: Across) -> Vectors | None:
     return across(*vector.operands) if vector and vector.name == "subtract" else None
 
 
-def _gap(vector: Expression | None, across: Across) -> Vectors | None:
+def _absolute(vector: Expression | None, across: Across) -> Vectors | None:
     return _difference(vector.operands[0], across) if vector and vector.name == "abs" else None
 
 
@@ -46,7 +47,7 @@ def _square(vector: Expression | None, across: Across) -> Vectors | None:
 
 
 def _plain_sum(weights: Coefficient, term: Expression | None, across: Across) -> Node | None:
-    if points := _gap(term, across):
+    if points := _absolute(term, across):
         return points.leaf(terms.ABSOLUTE, weights).keep_small_values()
     if (points := _square(term, across)) and np.all(weights.value >= 0):
         leaf = points.leaf(terms.SQUARED) if weights.is_always(1) else points.leaf(terms.SCALED, weights**0.5)
@@ -54,7 +55,7 @@ def _plain_sum(weights: Coefficient, term: Expression | None, across: Across) ->
     match term:
         case Expression("multiply", (s, t)):
             points = across(s if weights.is_always(1) else apply("multiply", number(weights), s), t)
-            return points.leaf(terms.DOT).but(takes_nan=True) if points else None
+            return replace(points.leaf(terms.DOT), takes_nan=True) if points else None
         case Expression("same", (s, t)) if points := across(s, t):
             return points.leaf(terms.EQUAL, weights)
     return None
@@ -64,33 +65,39 @@ def _other_sum(
     weights: Coefficient, term: Expression | None, across: Across, general: Callable[[], Node]
 ) -> Node | None:
     match term:
-        case Expression("power", (s, t)) if (p := t.constant or 0) > 0 and p % 0.5 and (points := _gap(s, across)):
+        case Expression("power", (s, t)) if (p := t.constant or 0) > 0 and p % 0.5 and (points := _absolute(s, across)):
             return points.leaf(terms.POWERED, weights, p).keep_small_values()
         case _ if not weights.is_always(1):
             return None
         case Expression("exp", (s,)) if np.all(s.factored[0].value <= 0) and (points := _square(s.factored[1], across)):
             return points.leaf(terms.GAUSSIAN, -s.factored[0])
         case Expression("minimum", (s, t)):
-            gap, cap = (s, t) if s.rows else (t, s)
-            if cap.name == "number" and not cap.reads and (points := _gap(gap, across)) and not points.are_moving:
+            distance, cap = (s, t) if s.rows else (t, s)
+            if (
+                cap.name == "number"
+                and not cap.reads
+                and (points := _absolute(distance, across))
+                and not points.are_moving
+            ):
                 return points.leaf(terms.CAPPED, 1.0, second_weights=cap.data.value)
         case Expression("divide", (s, Expression("add", sizes))):
             # These loops treat 0 / 0 as 0 and use absolute values in the denominator, so they suit only some data.
-            if _gap(s, across) and set(sizes) == {apply("abs", row) for row in s.operands[0].operands}:
-                return _unless_zeros(_gap(s, across), terms.RELATIVE, general())
+            if _absolute(s, across) and set(sizes) == {apply("abs", row) for row in s.operands[0].operands}:
+                return _unless_zeros(_absolute(s, across), terms.RELATIVE, general())
             if _square(s, across) and set(sizes) == set(s.operands[0].operands):
                 return _unless_zeros(_square(s, across), terms.CHI2, general())
     return None
 
 
 def _unless_zeros(points: Vectors | None, term: terms.Term, general: Node) -> Node:
-    def decide(pair: Pair, x: Points, y: Points, default: Node) -> Node | None:
-        has_right_signs = term is terms.RELATIVE or min(x.values.min(initial=0), y.values.min(initial=0)) >= 0
-        return leaf if has_right_signs and (x.values.all() or y.values.all()) else None
-
     assert points is not None
     leaf = points.leaf(term).keep_small_values()
-    return Decision(decide, general, leaf.reads)
+    return Branch(general, partial(_has_no_zero_sums, term), leaf.reads, alternative=leaf)
+
+
+def _has_no_zero_sums(term: terms.Term, x: Points, y: Points) -> bool:
+    has_right_signs = term is terms.RELATIVE or min(x.values.min(initial=0), y.values.min(initial=0)) >= 0
+    return has_right_signs and (x.values.all() or y.values.all())
 
 
 def _product(term: Expression, across: Across) -> Node | None:
@@ -104,9 +111,9 @@ def _product(term: Expression, across: Across) -> Node | None:
         case Expression("maximum", (s, t)) if 0 in (s.constant, t.constant):
             hinge = t if s.constant == 0 else s
             if hinge.name == "subtract" and hinge.operands[0].constant == 1:
-                slopes, rest = hinge.operands[1].factored
-                if np.all(slopes.value >= 0) and (points := _gap(rest, across)) and not points.are_moving:
-                    return points.leaf(terms.HINGE_PRODUCT, slopes)
+                scales, rest = hinge.operands[1].factored
+                if np.all(scales.value >= 0) and (points := _absolute(rest, across)) and not points.are_moving:
+                    return points.leaf(terms.HINGE_PRODUCT, scales)
     return None
 
 
@@ -116,29 +123,29 @@ def as_in_numpy(node: Node) -> Node:
         "Formula's function is not finite at some pairs of rows. Give it a value there with np.where. If it raises a "
         "negative number to a learned power, keep that exponent whole with with_bounds(name='fixed')."
     )
-    return node.at_least(precision.DOUBLE).but(undefined=message)
+    return replace(node.at_least(precision.DOUBLE), undefined=message)
 
 
 def with_accuracy(root: Node) -> Node:
     """Choose the precision. A formula that can't magnify its distances' errors may use dot products and float32."""
-    gains: dict[Node, float] = {}
+    amplifications: dict[Node, float] = {}
     for node in running_order([root]):
-        gains[node] = _gain(node, [gains[source] for source in node.inputs])
+        amplifications[node] = _amplification(node, [amplifications[source] for source in node.inputs])
     top = root
     while isinstance(top, Operation) and top.op is Op.AFFINE and not top.b.value:
         top = top.inputs[0]
     is_decay = isinstance(top, Operation) and top.op is Op.DECAY
-    sensitivity = EXP_SENSITIVITY * gains[top.inputs[0]] if is_decay else gains[top]
+    sensitivity = EXP_SENSITIVITY * amplifications[top.inputs[0]] if is_decay else amplifications[top]
     if not sensitivity <= 8:
         return as_in_numpy(root)
     return Graph([root]).rewritten(partial(_with_sensitivity, sensitivity)).outputs[0]
 
 
 def _with_sensitivity(sensitivity: float, node: Node) -> Node | None:
-    return node.but(sensitivity=sensitivity) if isinstance(node, Leaf) else None
+    return replace(node, sensitivity=sensitivity) if isinstance(node, Leaf) else None
 
 
-def _gain(node: Node, inner: list[float]) -> float:
+def _amplification(node: Node, inner: list[float]) -> float:
     """Bound the factor by which a node magnifies the distances' relative errors. It is inf if it may be negative."""
     if isinstance(node, Leaf):
         return 1 if node.term in _DISTANCES and (node.numbers is None or node.numbers.min() >= 0) else math.inf

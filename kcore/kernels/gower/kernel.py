@@ -3,16 +3,18 @@
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from kcore._bound import BoundKernel
 from kcore._graph import ops
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import SIDE, of_lead
-from kcore._graph.nodes import CustomGradient, Decision, Leaf, Node
-from kcore._kernel.calls import Call
+from kcore._graph.nodes import CustomGradient, Leaf, Node
+from kcore._graph.pending import Deferred
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_number
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
@@ -124,7 +126,7 @@ class Gower(Kernel):
         copies of it therefore have a positive dissimilarity, and can be further apart than either is from a third row,
         whereas `distance` gives them 0.
         """
-        values = Call.of(self, X, Y).matrix(_dissimilarities)
+        values = BoundKernel.of(self, X, Y).computing(_dissimilarities).dense()
         if Y is None:
             np.fill_diagonal(values, 0)
         return values
@@ -150,10 +152,12 @@ class Gower(Kernel):
         """The choice of leaves is deferred, since it depends on which gaps and intervals the two tables have."""
         if self._fitted is None and not inputs.is_square:
             raise ValueError(_NOT_FITTED)
-        ones = inputs.coefficient(self, "weights", np.ones(len(self.weights or ())))
-        learned = {label: ones[index] for index, label in enumerate(self.weights or ()) if ones[index].exponents}
+        inputs.pin(self)  # the weights are in the encoded columns
+        ones = np.ones(len(self.weights or ()))
+        factors = Coefficient(ones, inputs.coefficient(self, "weights", ones).exponents)
+        learned = {label: factors[i] for i, label in enumerate(self.weights or ()) if factors[i].exponents}
         reads = inputs.encoded(locating.locate, SIDE, of_lead(inputs.x), self)
-        return Decision(partial(_on_tables, self.missing == "skip", learned, is_similarity), None, reads)
+        return Deferred(None, partial(_on_tables, self.missing == "skip", learned, is_similarity), reads)
 
 
 def _dissimilarities(kernel: Gower, inputs: Inputs) -> list[Node]:
@@ -173,7 +177,8 @@ def _on_tables(
     sums = lowering.Sums(list(columns.values()), skips_gaps, y.kept)
     distance, weight = sums.distance(), sums.weight()
     if isinstance(weight, Leaf):  # gaps are skipped
-        weight = weight.but(undefined=_NOTHING_SHARED) if lowering.shares_nothing(weight, pair.is_paired) else weight
+        if lowering.shares_nothing(weight, pair.is_paired):
+            weight = replace(weight, undefined=_NOTHING_SHARED)
         weight = lowering.with_own_weight(weight) if x is y else weight
     elif isinstance(weight, Node):  # rows with nothing but absences have D = Q = 0, and are alike
         weight = ops.clip(weight, sys.float_info.min, math.inf)

@@ -4,25 +4,25 @@ The similarity is 1 - D / Q, where D is the weighted distance and Q is the total
 sum here is the same bit for bit when x and y are exchanged, and D is exactly 0 for equal rows of exact cells.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from kcore._chunks import row_slices
 from kcore._graph import ops
 from kcore._graph.nodes import Leaf, Node
 from kcore._graph.terms import CAPPED, DOT, EQUAL, MASKED, OVERLAP, PLUS
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
+from kcore._lazy import Cache
 from kcore._prepare.points import Points
 from kcore.kernels.gower.encoding import Encoded
 from kcore.kernels.gower.scales import Positions
 
 #: Takes one side's positions in a column, and the column itself, and returns some features.
 Features = Callable[[Positions, Encoded], Sequence[np.ndarray]]
-_PAIRS_AT_ONCE = 1 << 22
-_KEPT_POINTS = 12
 
 
 class Sums(NamedTuple):
@@ -30,7 +30,7 @@ class Sums(NamedTuple):
 
     columns: list[Encoded]
     skips_gaps: bool
-    kept: dict[Hashable, Points] | None
+    kept: Cache[Points] | None
 
     def distance(self) -> Node:
         """Return D, the weighted distance."""
@@ -74,10 +74,7 @@ class Sums(NamedTuple):
         )
         y = (kept or {}).get(key) or _points(columns, -1, features)
         if kept is not None:
-            kept.pop(key, None)
-            y = kept[key] = y.keeping()
-            for oldest in list(kept)[:-_KEPT_POINTS]:
-                kept.pop(oldest, None)
+            y = kept.keep(key, y.keeping())
         x = y if right is None and len(columns[0].sides) == 1 else _points(columns, 0, left)
         return Vectors(x, y, x.n_features)
 
@@ -158,5 +155,4 @@ def shares_nothing(shared: Leaf, is_paired: bool) -> bool:
     x_counts, y_counts, width = x.sum(axis=1), y.sum(axis=1), x.shape[1]
     x, y = x[x_counts + y_counts.min() <= width], y[y_counts + x_counts.min() <= width]
     left, right = (np.unique(rows, axis=0).astype(np.float32) for rows in (x, y))
-    step = max(1, _PAIRS_AT_ONCE // max(1, len(right)))
-    return any(not (left[start : start + step] @ right.T).all() for start in range(0, len(left), step))
+    return any(not (left[rows] @ right.T).all() for rows in row_slices(len(left), len(right)))

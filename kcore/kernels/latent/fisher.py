@@ -81,10 +81,10 @@ class Fisher(OnModel):
         scores, ridge = self._scores(inputs, model, fitted and fitted["labels"]), inputs.coefficient(self, "ridge")
         information = fitted or Encoding(_information, scores.x)
         along_axes = scores.encoded(_along_axes, information)
-        changes = tuple(
-            (slot, along_axes.encoded(_whitened, information, ridge.value, True)) for slot, _ in ridge.exponents
+        derivatives = tuple(
+            (index, along_axes.encoded(_whitened, information, ridge.recipe, True)) for index, _ in ridge.exponents
         )
-        return along_axes.encoded(_whitened, information, ridge.value, False, changes=changes).leaf(DOT)
+        return along_axes.encoded(_whitened, information, ridge.recipe, False, derivatives=derivatives).leaf(DOT)
 
 
 def _along_axes(u: np.ndarray, information: dict[str, Any]) -> np.ndarray:

@@ -13,8 +13,7 @@ from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.nodes import Node
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
-from kcore._kernel.calls import inputs_on
-from kcore._kernel.inputs import Inputs
+from kcore._kernel.inputs import Inputs, inputs_on
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.part_sums import mean_within

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._core.native import Chain
+from kcore._core.sequences import Chain
 from kcore._machine import require_memory
 from kcore._prepare.models import HiddenMarkov
 from kcore._prepare.sample import Sample

@@ -11,7 +11,8 @@ import numpy as np
 from kcore._graph import ops, precision
 from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Decision, Node
+from kcore._graph.nodes import Node
+from kcore._graph.pending import Check
 from kcore._kernel import sides
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number
@@ -193,12 +194,13 @@ class Paths(Kernel):
         if graph.topological_order(weights, self.start) is not None:
             return node.at_least(precision.DOUBLE) if len(weights) > _FLOAT32_EDGES else node
         node = node.at_least(precision.DOUBLE)
+        inputs.pin(self)
         if not (self._traits(None).guarantees.psd or self._traits(inputs.width).guarantees.psd):
-            return Decision(partial(self._check_largest_values, weights), node)
+            return Check(node, partial(self._check_largest_values, weights))
         # By Cauchy-Schwarz, no pair diverges unless some row does with itself.
-        loops = sides.graphs_alone(inputs, lambda own: walks_from(self.start, self._weights(own)).loops)
-        on_edges = sides.diagonals(sides.graphs_alone(inputs, lambda own: list(self._weights(own).values())))
-        return Decision(partial(self._check_rows, list(weights), on_edges), node, sides.diagonals(loops))
+        loops = sides.gram_graphs(inputs, lambda own: walks_from(self.start, self._weights(own)).loops)
+        on_edges = sides.diagonals(sides.gram_graphs(inputs, lambda own: list(self._weights(own).values())))
+        return Check(node, partial(self._check_rows, list(weights), on_edges), sides.diagonals(loops))
 
     def _check_rows(
         self, edges: list[Edge], on_edges: tuple[Encoding, ...], pair: Pair, x: np.ndarray, y: np.ndarray, node: Node

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from kcore._bound import BoundKernel
+from kcore._chunks import slices
 from kcore._graph import ops
 from kcore._graph.nodes import Evaluator, Index, Node
-from kcore._kernel import sides
 from kcore._kernel.properties import Interval
 from kcore._prepare.decompositions import Decompositions
-from kcore._run import driver
-from kcore._run.plan import Plan
 
 _TUPLES_AT_ONCE = 768
 _TERMS_AT_ONCE = 1 << 16
@@ -30,8 +29,8 @@ class _Chunk(NamedTuple):
     parts: list[tuple[np.ndarray, np.ndarray]]
 
 
-def sum_over_parts(x: Decompositions, y: Decompositions, factors: list[Plan]) -> Evaluator:
-    """`factors` has a plan for each position in a tuple, over the distinct parts there."""
+def sum_over_parts(x: Decompositions, y: Decompositions, factors: list[BoundKernel]) -> Evaluator:
+    """`factors` has a kernel for each position in a tuple, over the distinct parts there."""
 
     # The sink warns of an overflow, once, when it meets the values.
     @np.errstate(over="ignore", invalid="ignore")
@@ -56,17 +55,15 @@ def sum_over_parts(x: Decompositions, y: Decompositions, factors: list[Plan]) ->
         # The terms of all pairs form one sequence, which is cut into batches that may split a pair.
         starts = np.concatenate([[0], np.cumsum(np.diff(left.indptr) * widths)])
         values = np.zeros(len(rows))
-        for first in range(0, starts[-1], _TERMS_AT_ONCE):
-            numbers = np.arange(first, min(first + _TERMS_AT_ONCE, starts[-1]))
+        for some in slices(starts[-1], _TERMS_AT_ONCE):
+            numbers = np.arange(some.start, some.stop)
             owners = np.searchsorted(starts, numbers, side="right") - 1
             i, j = np.divmod(numbers - starts[owners], widths[owners])
             i, j = i + left.indptr[owners], j + right.indptr[owners]
-            terms, factor = left.data[i] * right.data[j], np.empty((1, len(numbers)))
-            for position, plan in enumerate(factors):
-                driver.run_pairs(
-                    plan, x.tuples[left.indices[i], position], y.tuples[right.indices[j], position], factor
-                )
-                terms *= factor[0]
+            terms = left.data[i] * right.data[j]
+            for position, factor in enumerate(factors):
+                parts = x.tuples[left.indices[i], position], y.tuples[right.indices[j], position]
+                terms *= factor.pairs(*parts, warns=False)
             firsts = np.flatnonzero(np.diff(owners, prepend=-1))
             values[owners[firsts]] += np.add.reduceat(terms, firsts)
         return values
@@ -78,8 +75,7 @@ def _chunks(weights: sparse.csr_array, tuples: np.ndarray) -> list[_Chunk]:
     used, columns = np.unique(weights.indices, return_inverse=True)
     by_tuple = sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used))).tocsc()
     chunks = []
-    for first in range(0, len(used), _TUPLES_AT_ONCE):
-        some = slice(first, first + _TUPLES_AT_ONCE)
+    for some in slices(len(used), _TUPLES_AT_ONCE):
         piece = by_tuple[:, some].tocsr()
         rows = np.flatnonzero(np.diff(piece.indptr))
         parts = [np.unique(numbers, return_inverse=True) for numbers in tuples[used[some]].T]
@@ -87,11 +83,12 @@ def _chunks(weights: sparse.csr_array, tuples: np.ndarray) -> list[_Chunk]:
     return chunks
 
 
-def _products(factors: list[Plan], a: _Chunk, b: _Chunk) -> np.ndarray:
+def _products(factors: list[BoundKernel], a: _Chunk, b: _Chunk) -> np.ndarray:
     """The product of the kernels, for each tuple of one chunk and each of another."""
     matrices = []
-    for plan, (rows, _), (columns, _) in zip(factors, a.parts, b.parts, strict=True):
-        matrices.append(sides.matrices(plan.take(rows, columns))[0])
+    for factor, (rows, _), (columns, _) in zip(factors, a.parts, b.parts, strict=True):
+        matrices.append(np.empty((len(rows), len(columns))))
+        factor.take(rows, columns).fill(matrices[-1])
     if len(factors) == 1:  # the tuples are the parts, in the same order
         return matrices[0]
     product = np.ones((a.weights.shape[1], b.weights.shape[1]))

@@ -1,25 +1,30 @@
 """A kernel with its second argument prepared once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._bound.kernel import BoundKernel
+from kcore._bound.neighbors import By, Neighbors
+from kcore._bound.quick import quick_matrix
 from kcore._graph.nodes import ALL
-from kcore._kernel import sides
-from kcore._kernel.calls import Call, inputs_on, learning_parts
-from kcore._kernel.compiler import Compiler
-from kcore._kernel.neighbors import By, Neighbors, nearest, sparse_matrix
+from kcore._kernel.compiler import Compiler, Request
+from kcore._kernel.definition import Definition
+from kcore._kernel.inputs import inputs_on
 from kcore._kernel.ownership import SpotValues, check_spot_values, holds_functions, spot_values
 from kcore._kernel.parametrized import as_part
+from kcore._kernel.parts import learning_parts
 from kcore._migrations import migrated, stamped
 from kcore._prepare.copies import copied, is_plain
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
-from kcore._run import dense
+
+T = TypeVar("T")
+_FEW_VALUES = 20_000
 
 
 class Reference:
@@ -56,11 +61,13 @@ class Reference:
         self._keep(kernel, side, None)
         self._spot_values = spot_values_of(self)
 
-    def _keep(self, kernel: Any, side: Side, spots: SpotValues | None) -> None:
-        self._compiler, self._side, self._spot_values = Compiler(kernel), side, spots
-        graph = self._compiler.compiled(Pair(side, side, is_paired=True)).graph
+    def _keep(self, kernel: Definition, side: Side, spots: SpotValues | None) -> None:
+        self._compiler, self._side, self._spot_values = Compiler(kernel, is_reused=True), side, spots
+        graph = self._compiler.compiled(Pair(side, side, is_paired=True), Request()).graph
         for node in graph.nodes:
             side.get(node.reads[-1] if node.reads else None)
+        #: Y, if it is so small that keeping its panels would save less than the quick path does.
+        self._few_rows = rows if type(rows := side.sample.data) is np.ndarray and rows.size <= _FEW_VALUES else None
 
     def __getstate__(self) -> dict[str, Any]:
         return stamped(
@@ -76,44 +83,47 @@ class Reference:
 
     def __call__(self, X: Any) -> np.ndarray:
         """Compute `k(X, Y)`, with one row for each row of X and one column for each row of Y."""
-        return dense.dense(self._bound(X, Call.plan))
+        is_small = self._few_rows is not None and self._spot_values is None
+        matrix = quick_matrix(self._compiler, X, self._few_rows) if is_small else None
+        return self._query(X, BoundKernel.checked).dense() if matrix is None else matrix
 
     def nearest(self, X: Any, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
         """Find the nearest rows of Y for each row of X, as `Kernel.nearest` does.
 
         If the search uses a tree on Y, the tree is built at the first such call and then kept.
         """
-        return self._bound(X, lambda call: nearest(call, neighbors, by))
+        return self._query(X, lambda bound: bound.nearest(neighbors, by))
 
     def sparse(self, X: Any, *, threshold: float | None = None, neighbors: int | None = None) -> csr_array:
         """Compute the non-zero entries of `k(X, Y)` as a sparse matrix, as `Kernel.sparse` does."""
-        return self._bound(X, lambda call: sparse_matrix(call, threshold, neighbors))
+        return self._query(X, lambda bound: bound.sparse(threshold, neighbors))
 
     def operator(self, X: Any) -> LinearOperator:
         """Return `k(X, Y)` as a linear operator, as `Kernel.operator` does.
 
         The operator may refer to X without copying it, so don't change X while it is in use.
         """
-        return self._bound(X, Call.operator)
+        return self._query(X, BoundKernel.operator)
 
-    def _bound(self, X: Any, bind: Callable[[Call], Any]) -> Any:
+    def _query(self, X: Any, ask: Callable[[BoundKernel], T]) -> T:
         try:
-            return bind(call_against(self, X))
+            return ask(bound_against(self, X))
         except (TypeError, ValueError) as error:
             own = error
         # Repeat it as k(X, Y), so that a mismatch of columns gets the same message as in a plain call.
-        Call(self._compiler, Pair.of(X, self._side.sample.data)).plan()
+        BoundKernel(self._compiler, Pair.of(X, self._side.sample.data)).checked()
         raise own
 
-    def _call(self, X: Any) -> Call:
-        return Call(self._compiler, Pair(Side(Sample("X", X), self._side), self._side))
+    def _bound(self, X: Any) -> BoundKernel:
+        return BoundKernel(self._compiler, Pair(Side(Sample.of("X", X), self._side), self._side))
 
     def _rectangle(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        call = self._call(take_rows(self._side.sample, rows, shares_objects=True))
-        return sides.matrices(call.plan().in_float64().take(ALL, columns))[0]
+        bound = self._bound(take_rows(self._side.sample, rows, shares_objects=True))
+        bound.in_float64().take(ALL, columns).fill(values := np.empty((len(rows), len(columns))))
+        return values
 
 
-def borrowing(kernel: Any, name: str, data: Any, spots: SpotValues | None = None) -> Reference:
+def borrowing(kernel: Definition, name: str, data: Any, spots: SpotValues | None = None) -> Reference:
     """A reference that copies neither the kernel nor the data, so neither may change. Errors call the data `name`."""
     reference = object.__new__(Reference)
     reference._keep(kernel, Side(Sample(name, data), is_kept=True), spots)
@@ -128,6 +138,6 @@ def spot_values_of(reference: Reference) -> SpotValues | None:
     return spot_values(reference._rectangle, len(sample), not is_plain(sample.data))
 
 
-def call_against(reference: Reference, X: Any) -> Call:
+def bound_against(reference: Reference, X: Any) -> BoundKernel:
     check_spot_values(reference._rectangle, reference._spot_values, reference._compiler.kernel)
-    return reference._call(X)
+    return reference._bound(X)
