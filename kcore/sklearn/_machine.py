@@ -28,7 +28,7 @@ from kcore._run.product import product
 from kcore._solvers import primal
 from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._solvers.svm import pairs
-from kcore._solvers.svm.dual import Settings, Solution
+from kcore._solvers.svm.dual import DualSolution, Settings
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
@@ -118,7 +118,7 @@ class SupportVectorMachine(DropIn):
         return Training(rows, partial(matrix_of, plan, cache_bytes), partial(kept_rows, kernel, sample), (given, plan))
 
     def _keep(
-        self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]
+        self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[DualSolution]
     ) -> None:
         """Set the fitted attributes. `support` has the solver's numbers of the support vectors of each class."""
         self._report(solutions)
@@ -139,7 +139,7 @@ class SupportVectorMachine(DropIn):
             self._spot_values = spot_values(rectangle, len(kept), not is_plain(vectors))
         self._keep_rows(vectors, is_empty=not len(kept))
 
-    def _keep_weights(self, given: Plan, moved: Plan, kept: np.ndarray, solutions: list[Solution]) -> None:
+    def _keep_weights(self, given: Plan, moved: Plan, kept: np.ndarray, solutions: list[DualSolution]) -> None:
         features = primal.features(moved)
         weights = self._sums(_stored_product(features[kept].T)).T
         for column, solution in zip(weights.T, solutions, strict=True):
@@ -161,7 +161,7 @@ class SupportVectorMachine(DropIn):
     def _among_vectors(self, vectors: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return _call(self._function, take(vectors, rows), take(vectors, columns), (len(rows), len(columns)))
 
-    def _report(self, solutions: list[Solution]) -> None:
+    def _report(self, solutions: list[DualSolution]) -> None:
         if self.verbose:
             for each in solutions:
                 print(f"[{type(self).__name__}] {each.n_steps} steps, violation {max(each.violation, 0):.2g}")

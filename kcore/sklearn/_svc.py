@@ -228,7 +228,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         if not len(self.probA_):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
         n_classes = len(self.classes_)
-        sign = -1 if n_classes == 2 else 1
+        sign = -1 if n_classes == 2 else 1  # the sigmoid was fitted before the one decision was negated
         return self._decide(X, lambda decisions: coupled(sign * decisions, self.probA_, self.probB_, n_classes))
 
     @available_if(_has_probabilities)

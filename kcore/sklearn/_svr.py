@@ -9,13 +9,13 @@ from sklearn.utils.validation import column_or_1d
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_number
 from kcore._solvers.arguments import read_targets
 from kcore._solvers.svm import machines
-from kcore._solvers.svm.dual import Solution
+from kcore._solvers.svm.dual import DualSolution
 from kcore.sklearn._arguments import read_weights, require_y
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, Training, scaled
 
 
 class _OneFunction(SupportVectorMachine):
-    def _keep_one(self, training: Training, solution: Solution) -> None:
+    def _keep_one(self, training: Training, solution: DualSolution) -> None:
         kept, self.n_iter_ = solution.coefficients != 0, solution.n_steps
         self._keep(training, [np.flatnonzero(kept)], solution.coefficients[None, kept], [solution])
 
@@ -90,8 +90,8 @@ class SVR(RegressorMixin, _OneFunction):
         targets = targets if targets.ndim == 1 else column_or_1d(targets, warn=True)
         bounds = scaled(self.C, read_weights(sample_weight, len(targets), drops_negative=True))
         training = self._training(sample, rows := np.flatnonzero(bounds))
-        found = machines.regression(training.matrix(1), targets[rows], bounds[rows], float(self.epsilon), settings)
-        self._keep_one(training, found)
+        solution = machines.regression(training.matrix(1), targets[rows], bounds[rows], float(self.epsilon), settings)
+        self._keep_one(training, solution)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

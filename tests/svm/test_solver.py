@@ -30,7 +30,7 @@ def routes(monkeypatch):
         return original(function, tools, *rest)
 
     def improve(solver, rows, variables, choice, original=dual._Solver.improve):
-        taken.add("waiting" if not choice.is_working_set else "whole" if len(choice.places) == len(rows) else "parts")
+        taken.add("waiting" if not choice.is_working_set else "whole" if len(choice.indices) == len(rows) else "parts")
         taken.add(type(solver.matrix).__name__)
         if solver.matrix in shares:
             taken.add("side by side")

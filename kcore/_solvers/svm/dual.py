@@ -1,4 +1,11 @@
-"""The solver: optimise a few variables on their stored matrix, then update the others' residuals by one product."""
+"""The dual problem that all three machines pose, and a decomposition method that solves it.
+
+Minimise  b' K b / 2 - t' b + epsilon |b|_1  over coefficients b that lie between their bounds and keep their sum.
+A coefficient is LIBSVM's y alpha, so the decision function is K b plus an intercept. The residuals t - K b are the
+negative gradient, give or take epsilon. As in LIBSVM, `tol` bounds the violation of the maximal violating pair.
+
+Each round optimises a working set on its stored matrix, then updates the other variables' gradient by one product.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -9,25 +16,25 @@ from kcore._core.native import Cancellation, Subproblem
 from kcore._lazy import lazy
 from kcore._solvers.svm import interior_point, working_sets
 from kcore._solvers.svm.matrices import Matrix
-from kcore._solvers.svm.variables import COEFFICIENTS, RESIDUALS, Slopes
-from kcore._solvers.svm.working_sets import FEW_VARIABLES, Choice
+from kcore._solvers.svm.working_sets import FEW_VARIABLES, Gradient, Subset
 
+#: The rows of an array of variables.
+LOWER, UPPER, COEFFICIENTS, RESIDUALS = range(4)
 _TIGHTER_ROUNDS, _MORE_STEPS = 2, 50
 
 
 @dataclass(frozen=True)
 class Settings:
     tol: float
-    most_steps: int
-    #: Whether variables that are far from violating may be set aside.
-    shrinks: bool
+    max_steps: int
+    shrinking: bool
     cancellation: Cancellation = field(default_factory=Cancellation)
 
 
 Stop = Literal["tol", "max_iter", "rounding"]
 
 
-class Solution(NamedTuple):
+class DualSolution(NamedTuple):
     coefficients: np.ndarray
     intercept: float
     #: The decision function on the problem's own rows, without the intercept.
@@ -38,7 +45,7 @@ class Solution(NamedTuple):
     #: The weights of the matrix's `features`, if it was solved on those. They are more accurate than the coefficients.
     weights: np.ndarray | None = None
 
-    def negated(self) -> "Solution":
+    def negated(self) -> "DualSolution":
         weights = None if self.weights is None else -self.weights
         return self._replace(
             coefficients=-self.coefficients, intercept=-self.intercept, values=-self.values, weights=weights
@@ -47,29 +54,30 @@ class Solution(NamedTuple):
 
 def solve(
     matrix: Matrix, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, epsilon: float, settings: Settings
-) -> Solution:
+) -> DualSolution:
     """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
     solver, total = _Solver(matrix, epsilon, settings), float(variables[COEFFICIENTS].sum())
-    has_other_method = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
-    if has_other_method:
-        solver.most_steps = min(settings.most_steps, interior_point.steps_worth_trying(len(rows), matrix.n_features))
-    slopes = solver.reduce_violation(rows, variables, settings.tol)
-    has_converged = slopes.violation <= settings.tol
+    has_primal = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
+    if has_primal:
+        solver.max_steps = min(settings.max_steps, interior_point.steps_worth_trying(len(rows), matrix.n_features))
+    gradient = solver.reduce_violation(rows, variables, settings.tol)
+    has_converged = gradient.violation <= settings.tol
     if has_converged:
-        slopes = solver.tighten(rows, variables, targets, slopes)
-    has_steps_left = solver.n_steps != settings.most_steps
+        gradient = solver.tighten(rows, variables, targets, gradient)
+    has_steps_left = solver.n_steps != settings.max_steps
 
-    may_switch = has_other_method and has_steps_left
+    may_switch = has_primal and has_steps_left
     if may_switch and (not has_converged or _has_lost_digits(matrix, variables, targets, settings.tol)):
         features = matrix.features[rows]
-        found = interior_point.solve(features, variables[:COEFFICIENTS], targets, epsilon, total)
-        values, n_steps = features @ found.weights, min(solver.n_steps + found.n_iterations, settings.most_steps)
-        stopped_by: Stop = "tol" if found.gap <= settings.tol else "rounding"
-        return Solution(found.coefficients, found.intercept, values, n_steps, found.gap, stopped_by, found.weights)
+        primal = interior_point.solve(features, variables[LOWER], variables[UPPER], targets, epsilon, total)
+        weights, intercept, coefficients, duality_gap, n_iterations = primal
+        n_steps = min(solver.n_steps + n_iterations, settings.max_steps)
+        stopped_by: Stop = "tol" if duality_gap <= settings.tol else "rounding"
+        return DualSolution(coefficients, intercept, features @ weights, n_steps, duality_gap, stopped_by, weights)
 
     coefficients, values = variables[COEFFICIENTS].copy(), targets - variables[RESIDUALS]
-    stopped_by = "tol" if slopes.violation <= settings.tol else "rounding" if has_steps_left else "max_iter"
-    return Solution(coefficients, slopes.intercept(), values, solver.n_steps, slopes.violation, stopped_by)
+    stopped_by = "tol" if gradient.violation <= settings.tol else "rounding" if has_steps_left else "max_iter"
+    return DualSolution(coefficients, gradient.intercept(), values, solver.n_steps, gradient.violation, stopped_by)
 
 
 def _has_lost_digits(matrix: Matrix, variables: np.ndarray, targets: np.ndarray, tol: float) -> bool:
@@ -81,62 +89,62 @@ def _has_lost_digits(matrix: Matrix, variables: np.ndarray, targets: np.ndarray,
 class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
-        self.most_steps = settings.most_steps
-        self.total_size = 0.0  # the largest sum of the coefficients' absolute values so far
+        self.max_steps = settings.max_steps
+        self.max_l1_norm = 0.0  # of the coefficients, so far
         self.rounding_error = 0.0  # of the residuals, as the latest working set found it
 
     @lazy
     def random(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
-    def reduce_violation(self, rows: np.ndarray, variables: np.ndarray, target: float) -> Slopes:
-        """Go on until the target is met, or no more steps can be taken. All residuals are then up to date."""
+    def reduce_violation(self, rows: np.ndarray, variables: np.ndarray, tol: float) -> Gradient:
+        """Go on until `tol` is met, or no more steps can be taken. All residuals are then up to date."""
         if len(rows) <= min(FEW_VARIABLES, self.matrix.capacity):
-            self.improve(rows, variables, Choice(np.arange(len(rows)), target))
+            self.improve(rows, variables, Subset(np.arange(len(rows)), tol))
         while True:
-            slopes, n_before = Slopes(variables, self.epsilon), self.n_steps
+            gradient, n_before = Gradient(variables, self.epsilon), self.n_steps
             # The products add errors of their own, so a violation that is a little above the rounding error may stay.
-            if slopes.violation > max(target, 4 * self.rounding_error) and self.n_steps < self.most_steps:
-                self.total_size = max(self.total_size, float(np.abs(variables[COEFFICIENTS]).sum()))
-                choice = working_sets.choose(slopes, target, self.matrix.capacity, self.settings.shrinks, self.random)
-                self.improve(rows, variables, choice)
+            if gradient.violation > max(tol, 4 * self.rounding_error) and self.n_steps < self.max_steps:
+                self.max_l1_norm = max(self.max_l1_norm, float(np.abs(variables[COEFFICIENTS]).sum()))
+                subset = working_sets.select(gradient, tol, self.matrix.capacity, self.settings.shrinking, self.random)
+                self.improve(rows, variables, subset)
             if self.n_steps == n_before:
-                return slopes
+                return gradient
 
-    def tighten(self, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, slopes: Slopes) -> Slopes:
+    def tighten(self, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, gradient: Gradient) -> Gradient:
         """LIBSVM's `tol` suits a decision function that varies by 1 or more. Scale it down for one that varies less.
 
         If the true function is a constant, its scale falls with the violation. So the rounds and steps are limited.
         """
-        self.most_steps = min(self.settings.most_steps, _MORE_STEPS * (self.n_steps + len(rows)))
+        self.max_steps = min(self.settings.max_steps, _MORE_STEPS * (self.n_steps + len(rows)))
         for _ in range(_TIGHTER_ROUNDS):
-            target = self.settings.tol * max(float(np.ptp(targets - variables[RESIDUALS])) / 2, slopes.violation)
-            if slopes.violation <= target:
+            tol = self.settings.tol * max(float(np.ptp(targets - variables[RESIDUALS])) / 2, gradient.violation)
+            if gradient.violation <= tol:
                 break
-            slopes = self.reduce_violation(rows, variables, target)
-        return slopes
+            gradient = self.reduce_violation(rows, variables, tol)
+        return gradient
 
-    def improve(self, rows: np.ndarray, variables: np.ndarray, choice: Choice) -> None:
-        places = choice.places
-        own_rows, own = rows[places], variables.take(places, axis=1)
-        if choice.is_working_set:
-            subproblem = Subproblem(
-                self.matrix.square(own_rows), own, self.epsilon, self.total_size, self.settings.shrinks
-            )
-            steps_left = self.most_steps - self.n_steps
-            n_steps, own, fresh = subproblem.solve(choice.target, steps_left, self.settings.cancellation)
+    def improve(self, rows: np.ndarray, variables: np.ndarray, subset: Subset) -> None:
+        indices = subset.indices
+        own_rows, own = rows[indices], variables.take(indices, axis=1)
+        if subset.is_working_set:
+            square = self.matrix.square(own_rows)
+            subproblem = Subproblem(square, own, self.epsilon, self.max_l1_norm, self.settings.shrinking)
+            steps_left = self.max_steps - self.n_steps
+            n_steps, own, fresh = subproblem.solve(subset.tol, steps_left, self.settings.cancellation)
             self.n_steps, self.rounding_error = self.n_steps + n_steps, subproblem.rounding_error
         else:
-            self.reduce_violation(own_rows, own, choice.target)
-            fresh = np.arange(len(places))
+            self.reduce_violation(own_rows, own, subset.tol)
+            fresh = np.arange(len(indices))
         if not np.isfinite(own[COEFFICIENTS:]).all():
             raise ValueError("The dual coefficients are not finite. Lower C or the weights, or scale the data.")
 
         if len(fresh) == len(rows):
             variables[:] = own
             return
-        changes = own[COEFFICIENTS] - variables[COEFFICIENTS, places]
-        variables[COEFFICIENTS, places], variables[RESIDUALS, places[fresh]] = own[COEFFICIENTS], own[RESIDUALS, fresh]
+        changes = own[COEFFICIENTS] - variables[COEFFICIENTS, indices]
+        variables[COEFFICIENTS, indices] = own[COEFFICIENTS]
+        variables[RESIDUALS, indices[fresh]] = own[RESIDUALS, fresh]
         if len(moved := np.flatnonzero(changes)):
-            stale = np.delete(np.arange(len(rows)), places[fresh])
+            stale = np.delete(np.arange(len(rows)), indices[fresh])
             variables[RESIDUALS, stale] -= self.matrix.product(rows[stale], own_rows[moved], changes[moved])

@@ -7,26 +7,25 @@ A coefficient that may be positive, and one that may be negative, each give a mu
 constraint: sign * (weights . x + intercept) + slack - surplus = sign * target - epsilon.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from kcore._solvers.primal import centered
-from kcore._solvers.svm.variables import LOWER, UPPER
 
 _MAX_ITERATIONS = 200
-_GAP = 1e-13  # the relative duality gap at which to stop
+_DUALITY_GAP = 1e-13  # at which to stop
 _ON_MARGIN = 1e-8  # a smaller slack or surplus, relative to the targets, counts as 0
-_TO_BOUNDARY = 0.99
+_FRACTION_TO_BOUNDARY = 0.99
 
 
-class Primal(NamedTuple):
+class PrimalSolution(NamedTuple):
     weights: np.ndarray
     intercept: float
     coefficients: np.ndarray
-    #: The relative duality gap.
-    gap: float
+    relative_duality_gap: float
     n_iterations: int
 
 
@@ -35,24 +34,25 @@ def steps_worth_trying(n_rows: int, n_columns: int) -> int:
     return 200_000 + 60 * n_rows + (n_rows + n_columns // 3) * n_columns**2 // 30
 
 
-def solve(features: np.ndarray, limits: np.ndarray, targets: np.ndarray, epsilon: float, total: float) -> Primal:
-    """The optimum among coefficients that sum to `total`. `limits` has their lower and upper bounds, all finite."""
-    rising, falling = np.flatnonzero(limits[UPPER] > 0), np.flatnonzero(limits[LOWER] < 0)
-    rows, signs = np.append(rising, falling), np.repeat([1.0, -1.0], [len(rising), len(falling)])
-    bounds, margins = np.append(limits[UPPER, rising], -limits[LOWER, falling]), signs * targets[rows] - epsilon
+def solve(
+    features: np.ndarray, lower: np.ndarray, upper: np.ndarray, targets: np.ndarray, epsilon: float, total: float
+) -> PrimalSolution:
+    """The optimum among coefficients that sum to `total`. Their bounds must be finite."""
+    positive, negative = np.flatnonzero(upper > 0), np.flatnonzero(lower < 0)
+    rows, signs = np.append(positive, negative), np.repeat([1.0, -1.0], [len(positive), len(negative)])
+    bounds, margins = np.append(upper[positive], -lower[negative]), signs * targets[rows] - epsilon
     columns, means = centered(features)
     scales = np.abs(columns).max(axis=0).clip(min=1 / np.sqrt(bounds.sum()))
     system = signs[:, None] * np.column_stack([columns / scales, np.ones(len(columns))])[rows]
     unit = float(np.abs(margins).mean()) or total * float(scales @ (scales + np.abs(means)))
-    costs = total * np.append(-means / scales, 1)
-    found, (a, room, surplus, slack), n_iterations = _iterate(
-        system, np.append(scales**-2, 0), costs, margins, bounds, unit
-    )
+    penalties, costs = np.append(scales**-2, 0), total * np.append(-means / scales, 1)
+    v, (a, room, surplus, slack), n_iterations = _iterate(system, penalties, costs, margins, bounds, unit)
 
-    gap = float((a @ surplus + room @ slack) / (unit * a.sum()))
+    duality_gap = float((a @ surplus + room @ slack) / (unit * a.sum()))
     a = np.where(surplus > _ON_MARGIN * unit, 0, np.where(slack > _ON_MARGIN * unit, bounds, a))
-    weights = found[:-1] / scales
-    return Primal(weights, float(found[-1] - means @ weights), np.bincount(rows, signs * a), gap, n_iterations)
+    weights = v[:-1] / scales
+    intercept = float(v[-1] - means @ weights)
+    return PrimalSolution(weights, intercept, np.bincount(rows, signs * a), duality_gap, n_iterations)
 
 
 def _iterate(
@@ -65,41 +65,38 @@ def _iterate(
     for iteration in range(_MAX_ITERATIONS):
         a, _, surplus, slack = point
         products = point[:2] * point[2:]
-        if products.sum() <= _GAP * unit * a.sum():
+        if products.sum() <= _DUALITY_GAP * unit * a.sum():
             return v, point, iteration
         residuals = margins - system @ v - slack + surplus, system.T @ a - penalties * v - costs
-        newton = _Newton(system, penalties, point, *residuals)
-        _, affine = newton.direction(-products)
-        ahead = point + _longest_step(point, affine) * affine
-        centering = ((ahead[:2] * ahead[2:]).sum() / products.sum()) ** 3
-        change, direction = newton.direction(centering * products.mean() - products - affine[:2] * affine[2:])
-        step = _TO_BOUNDARY * _longest_step(point, direction)
-        v, point = v + step * change, point + step * direction
+        direction = _newton_solver(system, penalties, point, *residuals)
+        _, predictor = direction(-products)
+        predicted = point + _max_step(point, predictor) * predictor
+        centering = ((predicted[:2] * predicted[2:]).sum() / products.sum()) ** 3
+        change, corrector = direction(centering * products.mean() - products - predictor[:2] * predictor[2:])
+        step = _FRACTION_TO_BOUNDARY * _max_step(point, corrector)
+        v, point = v + step * change, point + step * corrector
     return v, point, _MAX_ITERATIONS
 
 
-class _Newton:
-    """Newton's equations for the optimality conditions, reduced to one for each column."""
+def _newton_solver(
+    system: np.ndarray, penalties: np.ndarray, point: np.ndarray, primal: np.ndarray, dual: np.ndarray
+) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Factor Newton's equations for these primal and dual residuals, reduced to the normal equations."""
+    a, room, surplus, slack = point
+    row_weights = 1 / (point[2:] / point[:2]).sum(axis=0)
+    matrix = system.T @ (row_weights[:, None] * system)
+    matrix[np.diag_indices_from(matrix)] += penalties + 1e-13 * np.diagonal(matrix)  # columns may be collinear
+    cholesky_factor = linalg.cho_factor(matrix, check_finite=False)
 
-    def __init__(
-        self, system: np.ndarray, penalties: np.ndarray, point: np.ndarray, primal: np.ndarray, dual: np.ndarray
-    ) -> None:
-        self.system, self.point, self.primal, self.dual = system, point, primal, dual
-        self.row_weights = 1 / (point[2:] / point[:2]).sum(axis=0)
-        matrix = system.T @ (self.row_weights[:, None] * system)
-        matrix[np.diag_indices_from(matrix)] += penalties + 1e-13 * np.diagonal(matrix)  # columns may be collinear
-        self.factor = linalg.cho_factor(matrix, check_finite=False)
-
-    def direction(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def direction(wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The changes of v and of the point, for the wanted changes of the complementary products."""
-        a, room, surplus, slack = self.point
-        right = self.primal + wanted[0] / a - wanted[1] / room
-        change = linalg.cho_solve(
-            self.factor, self.dual + self.system.T @ (self.row_weights * right), check_finite=False
-        )
-        of_a = self.row_weights * (right - self.system @ change)
+        right = primal + wanted[0] / a - wanted[1] / room
+        change = linalg.cho_solve(cholesky_factor, dual + system.T @ (row_weights * right), check_finite=False)
+        of_a = row_weights * (right - system @ change)
         return change, np.array([of_a, -of_a, (wanted[0] - surplus * of_a) / a, (wanted[1] + slack * of_a) / room])
 
+    return direction
 
-def _longest_step(point: np.ndarray, direction: np.ndarray) -> float:
+
+def _max_step(point: np.ndarray, direction: np.ndarray) -> float:
     return 1 / max(1.0, float((-direction / point).max()))

@@ -4,7 +4,7 @@ The pairs come in the order (0, 1), (0, 2), ..., (1, 2), ..., and a positive dec
 support vectors are grouped by class. Each has a coefficient against each of the other classes, in their order.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import combinations
 
 import numpy as np
@@ -31,14 +31,14 @@ def sums_by_pair(
     if len(coefficients) == 1:
         return product(slice(None), coefficients.T).T
     n_classes, ends = len(counts), np.cumsum(counts).tolist()
-    numbers = np.zeros((n_classes, n_classes), np.intp)
-    numbers[np.triu_indices(n_classes, 1)] = np.arange(n_classes * (n_classes - 1) // 2)
+    pair_index = np.zeros((n_classes, n_classes), np.intp)
+    pair_index[np.triu_indices(n_classes, 1)] = np.arange(n_classes * (n_classes - 1) // 2)
     for i, some in enumerate(map(slice, [0, *ends], ends)):
         against_others = product(some, np.ascontiguousarray(coefficients[:, some].T)).T
         if i == 0:
-            sums = np.empty((numbers.max() + 1, against_others.shape[1]))
-        sums[numbers[:i, i]] += against_others[:i]
-        sums[numbers[i, i + 1 :]] = against_others[i:]
+            sums = np.empty((pair_index.max() + 1, against_others.shape[1]))
+        sums[pair_index[:i, i]] += against_others[:i]
+        sums[pair_index[i, i + 1 :]] = against_others[i:]
     return sums
 
 
@@ -49,23 +49,21 @@ def winners(decisions: np.ndarray, n_classes: int) -> np.ndarray:
 
 def scores(decisions: np.ndarray, n_classes: int) -> np.ndarray:
     """A column for each class: its votes, plus less than a third of a vote for how confident its decisions are."""
-    confidence = np.zeros((n_classes, decisions.shape[1]))
-    for i, own in _against_later(decisions, n_classes):
-        confidence[i] += own.sum(axis=0)
-        confidence[i + 1 :] -= own
+    confidence = _net_sums(decisions, n_classes, np.float64)
     return (_votes(decisions >= 0, n_classes) + confidence / (3 * (np.abs(confidence) + 1))).T
 
 
 def _votes(first_wins: np.ndarray, n_classes: int) -> np.ndarray:
-    votes = np.zeros((n_classes, first_wins.shape[1]), np.int32)
-    for i, wins in _against_later(first_wins, n_classes):
-        votes[i] += wins.sum(axis=0, dtype=np.int32)
-        votes[i + 1 :] += ~wins
+    votes = _net_sums(first_wins, n_classes, np.int32)
+    votes += np.arange(n_classes, dtype=np.int32)[:, None]  # class i is second in i pairs, and wins all it doesn't lose
     return votes
 
 
-def _against_later(by_pair: np.ndarray, n_classes: int) -> Iterator[tuple[int, np.ndarray]]:
-    """Each class, and the rows of the pairs in which it is the first."""
-    start = 0
+def _net_sums(by_pair: np.ndarray, n_classes: int, dtype: type) -> np.ndarray:
+    """For each class, the sum over the pairs in which it is the first, minus that over those in which it is second."""
+    sums: np.ndarray = np.zeros((n_classes, by_pair.shape[1]), dtype)
     for i in range(n_classes - 1):
-        yield i, by_pair[start : (start := start + n_classes - 1 - i)]
+        against_later, by_pair = by_pair[: n_classes - 1 - i], by_pair[n_classes - 1 - i :]
+        sums[i] += against_later.sum(axis=0, dtype=dtype)
+        sums[i + 1 :] -= against_later
+    return sums

@@ -5,8 +5,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit
 
+from kcore._chunks import row_slices
 from kcore._solvers.svm import machines
-from kcore._solvers.svm.dual import Settings, Solution
+from kcore._solvers.svm.dual import DualSolution, Settings
 from kcore._solvers.svm.matrices import Matrix
 
 _FOLDS = 5
@@ -22,7 +23,7 @@ def fit_sigmoids(
     members: list[np.ndarray],
     bounds: np.ndarray,
     weights: np.ndarray,
-    solutions: list[Solution],
+    solutions: list[DualSolution],
     settings: Settings,
     random: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -33,8 +34,8 @@ def fit_sigmoids(
     folds, pairs = _folds(_first_copies(matrix, len(bounds)), members, random), list(combinations(members, 2))
     present = [index for index, pair in enumerate(pairs) if all(map(len, pair))]
 
-    def cross_validate(own: Matrix, index: int) -> np.ndarray:
-        return _held_out_decisions(own, *pairs[index], bounds, folds, solutions[index], settings)
+    def cross_validate(view: Matrix, index: int) -> np.ndarray:
+        return _held_out_decisions(view, *pairs[index], bounds, folds, solutions[index], settings)
 
     decisions = machines.for_each_pair(cross_validate, present, matrix, members, settings)
     counts = np.array([list(map(len, pairs[index])) for index in present])
@@ -80,7 +81,7 @@ def _held_out_decisions(
     second: np.ndarray,
     bounds: np.ndarray,
     folds: np.ndarray,
-    whole: Solution,
+    whole: DualSolution,
     settings: Settings,
 ) -> np.ndarray:
     rows, decisions = np.concatenate([first, second]), whole.values + whole.intercept
@@ -119,8 +120,8 @@ def _platt(decisions: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> tu
     # Laplace's rule of succession keeps the slope finite where the classes are separated.
     targets = np.column_stack([1 - 1 / (counts[:, 0] + 2), 1 / (counts[:, 1] + 2)]).ravel().repeat(counts.ravel())
     scores = decisions - each_row(centers := mean(decisions))
-    spreads = np.maximum(np.sqrt(mean(scores**2)), 1e-12 * np.abs(centers) + 1e-100)
-    scores /= each_row(spreads)
+    deviations = np.maximum(np.sqrt(mean(scores**2)), 1e-12 * np.abs(centers) + 1e-100)
+    scores /= each_row(deviations)
 
     slopes, prior = np.zeros(len(sizes)), np.log(mean(targets) / mean(1 - targets))
     offsets, current = prior, loss(slopes, prior)
@@ -139,7 +140,7 @@ def _platt(decisions: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> tu
             step[is_worse] /= 2
         slopes, offsets, current = slopes - step[:, 0], offsets - step[:, 1], trial
 
-    slopes, offsets = np.maximum(slopes, _MIN_SLOPE) / spreads, np.where(slopes < _MIN_SLOPE, prior, offsets)
+    slopes, offsets = np.maximum(slopes, _MIN_SLOPE) / deviations, np.where(slopes < _MIN_SLOPE, prior, offsets)
     return -slopes, slopes * centers - offsets
 
 
@@ -148,8 +149,7 @@ def coupled(decisions: np.ndarray, A: np.ndarray, B: np.ndarray, n_classes: int)
     first, second = (classes[A != 0] for classes in np.triu_indices(n_classes, 1))
     wins = expit(-(A * decisions.T + B)[:, A != 0]).clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
     present, probabilities = np.union1d(first, second), np.zeros((len(wins), n_classes))
-    step = max(1, _VALUES_AT_ONCE // len(present) ** 2)
-    for rows in (slice(start, start + step) for start in range(0, len(wins), step)):
+    for rows in row_slices(len(wins), len(present) ** 2, _VALUES_AT_ONCE):
         probabilities[rows, present] = _couple(wins[rows], len(present))
     return probabilities
 
@@ -158,10 +158,11 @@ def _couple(wins: np.ndarray, n_classes: int) -> np.ndarray:
     """The p that sums to 1 and minimises p' Q p, the sum over pairs of (r_ji p_i - r_ij p_j)^2."""
     if n_classes == 2:
         return np.hstack([wins, 1 - wins])
-    r, (i, j), own = np.zeros((len(wins), n_classes, n_classes)), np.triu_indices(n_classes, 1), np.arange(n_classes)
+    r = np.zeros((len(wins), n_classes, n_classes))
+    (i, j), diagonal = np.triu_indices(n_classes, 1), np.arange(n_classes)
     r[:, i, j], r[:, j, i] = wins, 1 - wins
     Q = -r * r.transpose(0, 2, 1)
-    Q[:, own, own] = np.einsum("nij,nij->nj", r, r)
+    Q[:, diagonal, diagonal] = np.einsum("nij,nij->nj", r, r)
     # Adding 1 to each entry changes p' Q p by a constant, and makes Q regular.
     p = np.linalg.solve(Q + 1, np.ones(n_classes)).clip(min=np.finfo(float).eps)
     return p / p.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Which variables to optimise next, while the others wait.
+"""The optimality conditions, working set selection and shrinking, in the terms of Fan, Chen and Lin (2005).
 
 The numbers here affect only the speed. They were chosen by timing some forty problems, easy and ill-conditioned.
 """
@@ -7,67 +7,96 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._solvers.svm.variables import Slopes
-
 #: A problem of up to this many variables is solved in one piece.
 FEW_VARIABLES = 1500
-# A working set has this many places beside the free variables; how many depends on the number of violators.
-_LEAST_NEWCOMERS, _MOST_NEWCOMERS = 500, 1500
-_WORTH_WAITING = 1000  # fewer variables than this are not set aside
-# A variable at a bound is active unless it is this share of the violation away from violating.
+# A working set takes this many bounded variables beside the free ones; how many depends on the number of violators.
+_MIN_BOUNDED, _MAX_BOUNDED = 500, 1500
+_MIN_SHRUNK = 1000  # shrinking must remove at least this many variables
+# A bounded variable stays in the active set unless it is this fraction of the violation away from violating.
 _ACTIVE_MARGIN = 0.1
-# What share of the violation to leave in a working set, and in the active variables, before looking at the others.
-_LEFT_IN_WORKING_SET, _LEFT_IN_ACTIVE = 0.1, 0.03
-_NEAR_TARGET = 30  # within this factor of the final target, another stop on the way costs more than it saves
+# What fraction of the violation to leave in a working set, and in the active set, before looking at the others.
+_WORKING_SET_FRACTION, _ACTIVE_SET_FRACTION = 0.1, 0.03
+_NEAR_TOL = 30  # within this factor of the final tolerance, another stop on the way costs more than it saves
 
 
-class Choice(NamedTuple):
-    places: np.ndarray
+class Gradient:
+    """The objective's negative gradient, which is the paper's -y grad f.
+
+    `up` has it on I_up, the variables that can rise, and `low` on I_low, those that can fall. A variable is free if the
+    two are equal: it is not at a bound, nor at the corner that a positive epsilon makes at 0. The maximal violating
+    pair attains `max_up` and `min_low`, the paper's m and M. At the optimum, the violation m - M is at most 0.
+    """
+
+    def __init__(self, variables: np.ndarray, epsilon: float) -> None:
+        lower, upper, coefficients, residuals = variables
+        up = low = residuals
+        if epsilon:
+            up = residuals + np.where(coefficients < 0, epsilon, -epsilon)
+            low = residuals + np.where(coefficients > 0, -epsilon, epsilon)
+        self.up = np.where(coefficients < upper, up, -np.inf)
+        self.low = np.where(coefficients > lower, low, np.inf)
+        self.max_up, self.min_low = float(self.up.max()), float(self.low.min())
+        self.violation = self.max_up - self.min_low
+        self.is_free = self.up == self.low
+        self.is_support = coefficients != 0
+
+    def intercept(self) -> float:
+        """The mean over the free variables. Without any, it is the middle of the range that is optimal."""
+        if len(free := self.up[self.is_free]):
+            return float(free.sum()) / len(free)
+        ends = [end for end in (self.max_up, self.min_low) if abs(end) < np.inf]
+        return sum(ends) / len(ends)
+
+
+class Subset(NamedTuple):
+    """The variables to optimise next, while the others stay fixed."""
+
+    indices: np.ndarray
     #: The violation at which to stop.
-    target: float
-    #: If not, the chosen variables need working sets in their turn.
+    tol: float
+    #: If not, it is the active set that shrinking leaves, which needs working sets in its turn.
     is_working_set: bool = True
 
 
-def choose(slopes: Slopes, target: float, capacity: int, shrinks: bool, random: np.random.Generator) -> Choice:
-    n, n_free = len(slopes.gains), int(slopes.is_free.sum())
+def select(gradient: Gradient, tol: float, capacity: int, shrinking: bool, random: np.random.Generator) -> Subset:
+    n, n_free = len(gradient.up), int(gradient.is_free.sum())
     # By how much each variable would violate, if the intercept were final.
-    middle = np.median(slopes.gains[slopes.is_free]) if n_free else slopes.intercept()
-    rising, falling = slopes.gains - middle, middle - slopes.losses
-    excess = np.maximum(rising, falling)
+    intercept = np.median(gradient.up[gradient.is_free]) if n_free else gradient.intercept()
+    by_direction = gradient.up - intercept, intercept - gradient.low
+    violations = np.maximum(*by_direction)
 
     # At the start every variable violates, which doesn't show yet whether the problem needs many of them.
-    n_violators = int((excess[~slopes.is_free] > 0).sum()) if slopes.is_support.any() else 0
-    size = min(n_free + min(max(4 * n_violators, _LEAST_NEWCOMERS), _MOST_NEWCOMERS), capacity)
+    n_violators = int((violations[~gradient.is_free] > 0).sum()) if gradient.is_support.any() else 0
+    size = min(n_free + min(max(4 * n_violators, _MIN_BOUNDED), _MAX_BOUNDED), capacity)
     if n <= min(max(1.3 * size, FEW_VARIABLES), capacity):  # leaving so few out would only add rounds
-        return Choice(np.arange(n), target)
-    if shrinks and n > size + _WORTH_WAITING:
-        n_near = int((excess >= -_ACTIVE_MARGIN * slopes.violation).sum())
-        n_active = max(n_near, n_free + max(_LEAST_NEWCOMERS, n_free // 4))
-        if n_active < min(n / 2, n - _WORTH_WAITING):
-            return Choice(np.sort(_largest(excess, n_active)), _next_target(slopes, _LEFT_IN_ACTIVE, target), False)
-    places = _working_set(slopes, (rising, falling), size, random)
-    return Choice(places, _next_target(slopes, _LEFT_IN_WORKING_SET, target))
+        return Subset(np.arange(n), tol)
+    if shrinking and n > size + _MIN_SHRUNK:
+        n_near = int((violations >= -_ACTIVE_MARGIN * gradient.violation).sum())
+        n_active = max(n_near, n_free + max(_MIN_BOUNDED, n_free // 4))
+        if n_active < min(n / 2, n - _MIN_SHRUNK):
+            active_set = np.sort(_largest(violations, n_active))
+            return Subset(active_set, _inner_tol(gradient, _ACTIVE_SET_FRACTION, tol), is_working_set=False)
+    return Subset(_working_set(gradient, by_direction, size, random), _inner_tol(gradient, _WORKING_SET_FRACTION, tol))
 
 
 def _working_set(
-    slopes: Slopes, excesses: tuple[np.ndarray, ...], size: int, random: np.random.Generator
+    gradient: Gradient, by_direction: tuple[np.ndarray, np.ndarray], size: int, random: np.random.Generator
 ) -> np.ndarray:
     """The free variables, or some if they don't fit; then violators in each direction, and those nearest to violating.
 
-    Where most support vectors are at a bound, the worst violators resemble each other, and a random sample of violators
-    says more about the optimum. Where nearly all are free, the worst are the ones that it needs.
+    The maximal violating pair is always among them. Where most support vectors are at a bound, the worst violators
+    resemble each other, and a random sample says more about the optimum. Where nearly all are free, it needs the worst.
     """
-    is_chosen, free = slopes.is_free.copy(), np.flatnonzero(slopes.is_free)
-    if size - len(free) < min(_LEAST_NEWCOMERS, 0.15 * size):  # too little room for newcomers
+    is_chosen, free = gradient.is_free.copy(), np.flatnonzero(gradient.is_free)
+    if size - len(free) < min(_MIN_BOUNDED, 0.15 * size):  # too little room for bounded variables
         is_chosen[random.permutation(free)[size // 3 :]] = False
     count = (size - int(is_chosen.sum())) // 2
-    share_free = float(slopes.is_free[slopes.is_support].mean()) if slopes.is_support.any() else 0
-    n_worst = 1 + int(count / 2 * share_free**4)  # so only a share near 1 counts
-    for excess in excesses:
-        priority = np.where(excess > 0, random.random(len(excess)), excess)
-        worst = _largest(excess, n_worst)
-        priority[worst[excess[worst] > -np.inf]] = np.inf
+    free_fraction = float(gradient.is_free[gradient.is_support].mean()) if gradient.is_support.any() else 0
+    n_worst = 1 + int(count / 2 * free_fraction**4)  # so only a fraction near 1 counts
+    for violations in by_direction:
+        priority = np.where(violations > 0, random.random(len(violations)), violations)
+        worst = _largest(violations, n_worst)
+        priority[worst[violations[worst] > -np.inf]] = np.inf
         priority[is_chosen] = -np.inf
         best = _largest(priority, count)
         is_chosen[best[priority[best] > -np.inf]] = True
@@ -78,5 +107,5 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(values, -count)[-count:]
 
 
-def _next_target(slopes: Slopes, share: float, target: float) -> float:
-    return target if share * slopes.violation < _NEAR_TARGET * target else share * slopes.violation
+def _inner_tol(gradient: Gradient, fraction: float, tol: float) -> float:
+    return tol if fraction * gradient.violation < _NEAR_TOL * tol else fraction * gradient.violation
