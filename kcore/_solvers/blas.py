@@ -23,23 +23,11 @@ class _ProcessLimit:
         self.lock, self.n_users = threading.Lock(), 0
         self.limiter: Any = None
 
-    def enter(self) -> None:
-        with self.lock:
-            if self.n_users == 0:
-                libraries = _openblas("pthreads")
-                self.limiter = libraries.limit(limits=1)
-                # From version 3.8, threadpoolctl ignores other threads until this one has left a `with` block.
-                with libraries.limit(limits=None):
-                    pass
-            self.n_users += 1
-
-    def leave(self) -> None:
-        with self.lock:
-            self.n_users -= 1
-            if self.n_users == 0:
-                limiter, self.limiter = self.limiter, None
-                with limiter:  # leaving the block restores the old limits
-                    pass
+    def lift(self) -> None:
+        limiter, self.limiter = self.limiter, None
+        if limiter is not None:
+            with limiter:  # leaving the block restores the old limits
+                pass
 
 
 _limit = _ProcessLimit()
@@ -48,10 +36,8 @@ _limit = _ProcessLimit()
 def _start_afresh() -> None:
     """A forked child has neither the threads that held the limit, nor one that may have held its lock."""
     global _limit
-    inherited, _limit = _limit.limiter, _ProcessLimit()
-    if inherited is not None:
-        with inherited:
-            pass
+    inherited, _limit = _limit, _ProcessLimit()
+    inherited.lift()
 
 
 os.register_at_fork(after_in_child=_start_afresh)
@@ -65,11 +51,21 @@ def serial_blas() -> Iterator[None]:
     is left alone: it shares the core's threads, and its limit would be the core's too.
     """
     limit = _limit
-    limit.enter()
+    with limit.lock:
+        if limit.n_users == 0:
+            libraries = _openblas("pthreads")
+            limit.limiter = libraries.limit(limits=1)
+            # From version 3.8, threadpoolctl ignores other threads until this one has left a `with` block.
+            with libraries.limit(limits=None):
+                pass
+        limit.n_users += 1
     try:
         yield
     finally:
-        limit.leave()
+        with limit.lock:
+            limit.n_users -= 1
+            if limit.n_users == 0:
+                limit.lift()
 
 
 @contextmanager

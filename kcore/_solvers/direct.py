@@ -11,27 +11,28 @@ from kcore._solvers.blas import safe_for_cholesky
 
 
 class Attempt(NamedTuple):
-    """A solution for targets of unit length, and the length of each one's residual: inf if that isn't finite."""
+    """A solution for targets of unit length, and the norm of each one's residual: inf if that isn't finite."""
 
     found: np.ndarray
-    residuals: np.ndarray
+    residual_norms: np.ndarray
 
     @classmethod
-    def of(cls, found: np.ndarray, differences: np.ndarray) -> "Attempt":
+    def of(cls, found: np.ndarray, residuals: np.ndarray) -> "Attempt":
         with np.errstate(all="ignore"):
-            lengths = np.linalg.norm(differences, axis=0)
-        return cls(found, np.where(np.isfinite(lengths) & np.isfinite(found).all(axis=0), lengths, np.inf))
+            norms = np.linalg.norm(residuals, axis=0)
+        return cls(found, np.where(np.isfinite(norms) & np.isfinite(found).all(axis=0), norms, np.inf))
 
     @property
     def residual(self) -> float:
-        return float(self.residuals.max())
+        return float(self.residual_norms.max())
 
-    def or_better(self, other: "Attempt | None", factor: float = 1) -> "Attempt":
-        """For each target, the other's solution if its residual is below `factor` times this one's."""
+    def or_better(self, other: "Attempt | None", ratio: float = 1) -> "Attempt":
+        """For each target, the other's solution if its residual is below `ratio` times this one's."""
         if other is None:
             return self
-        wins = other.residuals < factor * self.residuals
-        return Attempt(np.where(wins, other.found, self.found), np.where(wins, other.residuals, self.residuals))
+        wins = other.residual_norms < ratio * self.residual_norms
+        norms = np.where(wins, other.residual_norms, self.residual_norms)
+        return Attempt(np.where(wins, other.found, self.found), norms)
 
 
 class StoredSystem:
@@ -40,7 +41,7 @@ class StoredSystem:
     def __init__(self, matrix: np.ndarray, ridges: np.ndarray, targets: np.ndarray) -> None:
         self.upper, self.targets, self.has_ridge = matrix.T, targets, bool(ridges.all())
         self.diagonal = np.diagonal(matrix) + ridges
-        self.noise = len(matrix) * np.finfo(float).eps
+        self.min_rcond = len(matrix) * np.finfo(float).eps
         np.fill_diagonal(self.upper, self.diagonal)
 
     def solve(self, tol: float) -> Attempt:
@@ -57,16 +58,16 @@ class StoredSystem:
             best, is_sound = self._indefinite(system)
             if best is not None and is_sound:
                 return best
-        least_norm = linalg.lstsq(system, self.targets, cond=self.noise, overwrite_a=True, check_finite=False)[0]
+        min_norm = linalg.lstsq(system, self.targets, cond=self.min_rcond, overwrite_a=True, check_finite=False)[0]
         # A factor's solution may be huge where the matrix is singular, so it has to be clearly better.
-        return self._with_residuals(least_norm).or_better(best, 0.5)
+        return self._with_residuals(min_norm).or_better(best, 0.5)
 
     def cholesky(self) -> tuple[Attempt | None, bool]:
         """The solution or None, and whether to trust it: rounding can give a singular matrix a tiny positive pivot."""
         with safe_for_cholesky(len(self.upper)):
             factor, failed = lapack.dpotrf(self.upper, lower=True, clean=False, overwrite_a=True)
         found = None if failed else linalg.cho_solve((factor, True), self.targets, check_finite=False)
-        has_pivots = not failed and bool((np.diagonal(factor) ** 2 > self.noise * self.diagonal).all())
+        has_pivots = not failed and bool((np.diagonal(factor) ** 2 > self.min_rcond * self.diagonal).all())
         np.fill_diagonal(self.upper, self.diagonal)
         if found is None:
             return None, False
@@ -77,7 +78,8 @@ class StoredSystem:
         factor, pivots, found, failed = lapack.dsysv(system, self.targets, lwork=64 * len(system))
         if failed:
             return None, False
-        return self._with_residuals(found), bool(lapack.dsycon(factor, pivots, linalg.norm(system, 1))[0] > self.noise)
+        rcond, _ = lapack.dsycon(factor, pivots, linalg.norm(system, 1))
+        return self._with_residuals(found), bool(rcond > self.min_rcond)
 
     def _with_residuals(self, found: np.ndarray) -> Attempt:
         return Attempt.of(found, self.targets - blas.dsymm(1.0, self.upper, found, lower=False))

@@ -48,14 +48,11 @@ class ConjugateGradients:
         if self._is_over():
             return
         with serial_blas(), progress_bar(progress, None, "iterations") as advance, np.errstate(all="ignore"):
-            differences = self._differences(self.best.found) if self.history else self.targets
             # The residual that the iteration tracks drifts from the true one, which a restart then reduces.
-            for restarts_left in range(_RESTARTS, -1, -1):
+            for _ in range(1 + _RESTARTS):
+                self._iterate(advance)
                 if self._is_over():
                     return
-                self._iterate(differences, advance)
-                if restarts_left and not self._is_over():
-                    differences = self._differences(self.best.found)
 
     def _is_over(self) -> bool:
         return self.best.residual <= self.tol or self.iterations >= self.most or self.saw_overflow or self._is_slow()
@@ -71,11 +68,12 @@ class ConjugateGradients:
         to_come = math.log(latest / self.tol) / rate if rate else math.inf
         return latest > self.tol and done / 2 + min(to_come, self.most - self.iterations) > self._patience
 
-    def _iterate(self, differences: np.ndarray, advance: Callable[[int], object]) -> None:
+    def _iterate(self, advance: Callable[[int], object]) -> None:
         """One run of SciPy's loop, which shows its iterates to the callback and their residuals to M."""
         start, shape = self.best.found, self.targets.shape
+        right_side = self._residuals(start) if self.history else self.targets
         last = np.zeros(shape)
-        kept, kept_residuals = last.copy(), self.best.residuals.copy()
+        kept, kept_norms = last.copy(), self.best.residual_norms.copy()
 
         def count(iterate: np.ndarray) -> None:
             nonlocal last
@@ -84,13 +82,13 @@ class ConjugateGradients:
             advance(1)
 
         def precondition(residuals: np.ndarray) -> np.ndarray:
-            lengths = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-            better = lengths < kept_residuals
+            norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
+            better = norms < kept_norms
             np.copyto(kept, last, where=better)
-            kept_residuals[better] = lengths[better]
+            kept_norms[better] = norms[better]
             if self.history:
-                self.history[-1] = float(lengths.max())
-            if not np.isfinite(lengths).all() or self._is_slow():
+                self.history[-1] = float(norms.max())
+            if not np.isfinite(norms).all() or self._is_slow():
                 raise _Stop
             return residuals.copy() if self.inverse is None else self.inverse(residuals)
 
@@ -105,13 +103,13 @@ class ConjugateGradients:
 
         with suppress(_Stop):
             limits = {"rtol": 0, "atol": self.tol, "maxiter": self.most - self.iterations}
-            cg(stacked(multiply), differences.ravel(), M=stacked(precondition), callback=count, **limits)
+            cg(stacked(multiply), right_side.ravel(), M=stacked(precondition), callback=count, **limits)
         for step in (last, kept):
             if self.best.residual > self.tol and step.any():
-                self.best = self.best.or_better(Attempt.of(start + step, self._differences(start + step)))
+                self.best = self.best.or_better(Attempt.of(start + step, self._residuals(start + step)))
 
     def _product(self, vectors: np.ndarray) -> np.ndarray:
         return self.matrix @ vectors + self.ridges * vectors
 
-    def _differences(self, found: np.ndarray) -> np.ndarray:
+    def _residuals(self, found: np.ndarray) -> np.ndarray:
         return self.targets - self._product(found)

@@ -1,6 +1,5 @@
 """The largest eigenpairs of a symmetric operator, each repeated one as often as it occurs."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,7 @@ from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
 from kcore._matrix.eigen import seeded_eigsh
 from kcore._progress import progress_bar
 from kcore._solvers.gram import refuse_overflow
-
-_Map = Callable[[np.ndarray], np.ndarray]
+from kcore._solvers.preconditioners import Map
 
 
 class Found(NamedTuple):
@@ -28,50 +26,51 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
     As long as that exceeds the nth eigenvalue, it replaces the nth pair.
     """
     n_rows, n_products, rng = matrix.shape[0], 0, np.random.default_rng(0)
+    n_vectors = max(2 * n + 1, 20)  # of the Krylov basis, as SciPy has it
 
     def scaled(vector: np.ndarray) -> np.ndarray:
         nonlocal n_products
         n_products += 1
         advance(1)
-        return matrix @ vector / size
+        return matrix @ vector / scale
 
     start = rng.standard_normal(n_rows)
-    size = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
-    refuse_overflow(np.isfinite(size))
-    if size == 0:  # ARPACK fails on a zero matrix
+    scale = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
+    refuse_overflow(np.isfinite(scale))
+    if scale == 0:  # ARPACK fails on a zero matrix
         return Found(np.zeros(n), np.eye(n_rows, n), 1)
     with progress_bar(progress, None, "products") as advance:
-        values, vectors = _arpack(scaled, start, n, max(2 * n + 1, 20), tol / 2, max_restarts)
+        values, vectors = _arpack(scaled, start, n, n_vectors, tol / 2, max_restarts)
         is_complete = len(values) == n == 1
         while len(values) == n and not is_complete:
             order = np.argsort(-values, kind="stable")
             values, vectors, peak = values[order], vectors[:, order], np.abs(values).max()
             # The shift lifts the nth eigenvalue clear of 0, where the first n - 1 now are.
             shift, basis = 2 * abs(values[-1]) + 1e-5 * peak, np.asfortranarray(vectors[:, :-1])
-            rest, start = _deflated(scaled, basis, shift), _orthogonalized(rng.standard_normal(n_rows), basis)
-            top, vector = _arpack(rest, start, 1, min(max(2 * n + 1, 20), 64), tol / 6, max_restarts)
+            start = _orthogonalized(rng.standard_normal(n_rows), basis)
+            top, vector = _arpack(_deflated(scaled, basis, shift), start, 1, min(n_vectors, 64), tol / 6, max_restarts)
             if not len(top):
                 break
             is_complete = bool(top[0] - shift <= values[-1] + tol * shift / 2 + 1e-14 * peak)
             if not is_complete:
                 values[-1], vectors[:, -1] = top[0] - shift, vector[:, 0]
-    return Found(size * values, vectors, n_products, is_complete)
+    return Found(scale * values, vectors, n_products, is_complete)
 
 
 def _orthogonalized(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return vector - basis @ (basis.T @ vector)
 
 
-def _deflated(apply: _Map, basis: np.ndarray, shift: float) -> _Map:
-    def rest(vector: np.ndarray) -> np.ndarray:
+def _deflated(apply: Map, basis: np.ndarray, shift: float) -> Map:
+    def deflated(vector: np.ndarray) -> np.ndarray:
         vector = _orthogonalized(vector, basis)
         return _orthogonalized(apply(vector) + shift * vector, basis)
 
-    return rest
+    return deflated
 
 
 def _arpack(
-    apply: _Map, start: np.ndarray, n: int, n_vectors: int, tol: float, max_restarts: int
+    apply: Map, start: np.ndarray, n: int, n_vectors: int, tol: float, max_restarts: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The n largest pairs that one run of ARPACK finds, or those of them that converged."""
     n_rows = len(start)
