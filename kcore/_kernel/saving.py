@@ -12,8 +12,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import get_pandas
 from scipy import sparse
 
+from kcore._kernel.parametrized import Parametrized
 from kcore._prepare.models import is_model
 
 _ATOMS = bool, int, float, str, type(None)
@@ -21,12 +23,12 @@ _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, by
 _RANGES = {"slice": slice, "range": range}
 
 
-def has_fit(kernel: Any) -> bool:
+def has_fit(kernel: Parametrized) -> bool:
     """Whether any part of the kernel has a fit or a model."""
     return bool(_fits(kernel))
 
 
-def fit_to_json(kernel: Any) -> str:
+def fit_to_json(kernel: Parametrized) -> str:
     return json.dumps(_Writer().written(_fits(kernel)), separators=(",", ":"))
 
 
@@ -43,7 +45,7 @@ def with_fit_from_json(kernel: Any, text: str) -> Any:
     return kernel
 
 
-def _fits(kernel: Any) -> dict[tuple[str, str], dict[str, Any]]:
+def _fits(kernel: Parametrized) -> dict[tuple[str, str], dict[str, Any]]:
     """By each part's place and class: its fit with the parameters that shape it, and its model."""
     fits = {}
     for prefix, part in kernel._walk():
@@ -73,9 +75,11 @@ class _Writer:
             return ["dict", *(self.written(item, is_in_model) for item in value.items())]
         if hasattr(kind, "__array__") and not hasattr(kind, "columns"):
             return self._array(np.asarray(value), is_in_model)
-        if kind.__name__ == "Interval" and hasattr(value, "closed"):  # a level that pandas.cut has made
-            ends = np.array([getattr(end, "asm8", end) for end in (value.left, value.right)])
-            return ["interval", self.written(ends), value.closed, getattr(value.left, "tz", None) is not None]
+        if (pd := get_pandas()) and isinstance(value, pd.Interval):  # a level that pandas.cut has made
+            left, right = value.left, value.right
+            ends = [left.asm8, right.asm8] if isinstance(left, pd.Timestamp | pd.Timedelta) else [left, right]
+            is_zoned = isinstance(left, pd.Timestamp) and left.tz is not None
+            return ["interval", self.written(np.array(ends)), value.closed, is_zoned]
         if hasattr(value, "__dict__") and not callable(value) and (is_in_model or is_model(value)):
             state = self.written(value.__getstate__() or {}, True)
             return ["instance", self._described(kind, f"the class {kind.__name__}"), state]
@@ -121,7 +125,9 @@ def _read(written: Any, objects: dict[str, list[Any]]) -> Any:
             getattr(instance, "__setstate__", vars(instance).update)(state)
             return instance
         case "described", description, position, is_optional:
-            if not (objects[description] or is_optional):
-                raise ValueError(f"the saved kernel has {description}, which can't be saved and which this one lacks")
-            return [None, *objects[description][: position + 1]][-1]
+            if candidates := objects[description]:
+                return candidates[min(position, len(candidates) - 1)]
+            if is_optional:
+                return None
+            raise ValueError(f"the saved kernel has {description}, which can't be saved and which this one lacks")
     return _RANGES[tag](*items) if tag in _RANGES else _COLLECTIONS[tag](items)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore.kernels.formula.expression import COMPARISONS, Expression, apply, indexed, number, reduced, stack
+from kcore.kernels.formula.expression import COMPARISONS, Expression, apply, number, reduced
 
 ZERO = number(0)
 
@@ -24,7 +24,7 @@ def _is_true(s: Expression) -> Expression:
     return s if s.name in COMPARISONS else _is_false(_is_false(s))
 
 
-def _at_most(s: Expression, t: Expression) -> Expression:
+def _less_equal(s: Expression, t: Expression) -> Expression:
     return apply("add", apply("less", s, t), apply("same", s, t))  # unlike "not greater", this is false for NaN
 
 
@@ -34,19 +34,8 @@ def where(condition: Expression, yes: Expression, no: Expression) -> Expression:
     return apply("add", apply("keep", condition, yes), apply("keep", _is_false(condition), no))
 
 
-def least(vector: Expression) -> Expression:
+def min_of(vector: Expression) -> Expression:
     return _negative(reduced("max", _negative(vector)))
-
-
-def dot(s: Expression, t: Expression) -> Expression:
-    if s.width is None or s.width != t.width:
-        raise ValueError(f"a dot product needs two vectors of one length, not of lengths {s.width} and {t.width}")
-    return reduced("sum", apply("multiply", s, t), is_dot=True)
-
-
-def joined(parts: list[Expression]) -> Expression:
-    elements = ([part] if part.width is None else [indexed(part, i) for i in range(part.width)] for part in parts)
-    return stack([element for some in elements for element in some])
 
 
 def _arcsinh(s: Any) -> Any:
@@ -79,20 +68,18 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
 }
 #: The functions whose last bits depend on who computes them.
 TRANSCENDENTAL = {"exp", "log", "log1p", "tanh", "sin", "cos", "arctan2", *EXPANSIONS}
+TRANSCENDENTAL_UFUNCS = {getattr(np, name) for name in TRANSCENDENTAL}
+_EXACT = "add", "subtract", "multiply", "divide", "power", "minimum", "maximum", "less", "abs"
 
 #: The ufuncs that act on expressions.
 BASIC: dict[np.ufunc, Callable[..., Expression]] = {
-    **{
-        getattr(np, name): partial(apply, name)
-        for name in ("add", "subtract", "multiply", "divide", "power", "minimum", "maximum", "less")
-    },
-    **{getattr(np, name): partial(apply, name) for name in ("abs", *sorted(TRANSCENDENTAL))},
+    **{getattr(np, name): partial(apply, name) for name in (*_EXACT, *sorted(TRANSCENDENTAL))},
     np.negative: _negative,
     np.equal: partial(apply, "same"),
     np.not_equal: lambda s, t: _is_false(apply("same", s, t)),
     np.greater: lambda s, t: apply("less", t, s),
-    np.less_equal: _at_most,
-    np.greater_equal: lambda s, t: _at_most(t, s),
+    np.less_equal: _less_equal,
+    np.greater_equal: lambda s, t: _less_equal(t, s),
     np.logical_not: _is_false,
     np.logical_and: lambda s, t: apply("multiply", _is_true(s), _is_true(t)),
     np.logical_or: lambda s, t: apply("maximum", _is_true(s), _is_true(t)),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from kcore.kernels.formula import functions
-from kcore.kernels.formula.expression import Expression, indexed, number, reduced
+from kcore.kernels.formula.expression import Expression, apply, indexed, number, reduced, stack
 
 _WAYS_OUT = "Radial takes any function of the distance, and Custom any function at all."
 _METHODS = frozenset({"sum", "mean", "prod", "max", "min", "any", "all", "var", "std", "dot", "clip"})
@@ -49,11 +49,14 @@ class Traced(NDArrayOperatorsMixin):
         if options:
             raise Untraceable(f"{ufunc.__name__} with the option {next(iter(options))}=")
         result = _PRODUCTS[ufunc](*operands) if ufunc in _PRODUCTS else _ufunc(ufunc, list(map(Traced.of, operands)))
-        if out and (out[0].shares_memory if isinstance(out[0], Traced) else out[0] is not operands[0]):
+        if not out:
+            return result
+        target = out[0]
+        if target.shares_memory if isinstance(target, Traced) else target is not operands[0]:
             raise Untraceable("a write to a slice, a sliced array or a buffer", "Give the result a new name.")
-        if out and isinstance(out[0], Traced) and out[0].ndim:  # as in `x *= 2`, which aliases of x must see
-            out[0].expression = result.expression
-            return out[0]
+        if isinstance(target, Traced) and target.ndim:  # as in `x *= 2`, which aliases of x must see
+            target.expression = result.expression
+            return target
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -145,10 +148,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         remedy = "x and y are arrays already, and np.stack makes a vector from a list of numbers."
-        raise Untraceable(
-            "a conversion to an array, by np.array, np.asarray, a function that is given a list, or another library",
-            remedy,
-        )
+        what = "a conversion to an array, by np.array, np.asarray, a function that is given a list, or another library"
+        raise Untraceable(what, remedy)
 
     @property
     def _subject(self) -> str:
@@ -164,7 +165,7 @@ def _constant(value: Any) -> np.ndarray:
 
 def _ufunc(ufunc: np.ufunc, operands: list[Traced]) -> Traced:
     if all(operand.is_bool for operand in operands):
-        if ufunc.__name__ in functions.TRANSCENDENTAL:
+        if ufunc in functions.TRANSCENDENTAL_UFUNCS:
             what = f"{ufunc.__name__} of booleans, which NumPy rounds to float16"
             raise Untraceable(what, "Convert them first, with .astype(float).")
         ufunc = functions.ON_TRUTH_VALUES.get(ufunc, ufunc)
@@ -183,7 +184,10 @@ def _dot(a: Any, b: Any) -> Traced:
     if np.ndim(a) == 2:
         return _joined([_dot(row, b) for row in _constant(a)])
     s, t = Traced.of(a), Traced.of(b)
-    product = Traced(functions.dot(s.expression, t.expression))
+    m, n = s.expression.width, t.expression.width
+    if m is None or m != n:
+        raise ValueError(f"a dot product needs two vectors of one length, not of lengths {m} and {n}")
+    product = Traced(reduced("sum", apply("multiply", s.expression, t.expression), is_dot=True))
     return product > 0 if s.is_bool and t.is_bool else product
 
 
@@ -230,7 +234,10 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 def _joined(arrays: Any) -> Traced:
     parts = list(map(Traced.of, arrays))
-    return Traced(functions.joined([part.expression for part in parts]), all(part.is_bool for part in parts))
+    elements = []
+    for part in parts:
+        elements += [indexed(part.expression, i) for i in range(len(part))] if part.ndim else [part.expression]
+    return Traced(stack(elements), all(part.is_bool for part in parts))
 
 
 def _stack(arrays: Any) -> Traced:
@@ -240,8 +247,6 @@ def _stack(arrays: Any) -> Traced:
 
 
 _PRODUCTS = {np.matmul: _dot, np.vecdot: _inner}
-_largest = _along_features(lambda a: Traced(reduced("max", a.expression), a.is_bool))
-_least = _along_features(lambda a: Traced(functions.least(a.expression), a.is_bool))
 #: The supported NumPy functions that are not ufuncs.
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.sum: _along_features(lambda a: Traced(reduced("sum", a.expression))),
@@ -253,8 +258,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.count_nonzero: _along_features(lambda a: (a != 0).sum()),
     np.any: _along_features(lambda a: (a != 0).sum() > 0),
     np.all: _along_features(lambda a: (a == 0).sum() == 0),
-    **dict.fromkeys([np.max, np.amax], _largest),
-    **dict.fromkeys([np.min, np.amin], _least),
+    **dict.fromkeys([np.max, np.amax], _along_features(lambda a: Traced(reduced("max", a.expression), a.is_bool))),
+    **dict.fromkeys([np.min, np.amin], _along_features(lambda a: Traced(functions.min_of(a.expression), a.is_bool))),
     np.dot: lambda a, b: _dot(a, b) if np.ndim(a) and np.ndim(b) else a * b,
     np.inner: lambda a, b: _inner(a, b) if np.ndim(a) and np.ndim(b) else a * b,
     np.vdot: lambda a, b: _dot(_flat(a), _flat(b)),
