@@ -26,14 +26,14 @@ Function = Callable[[np.ndarray], np.ndarray]
 LEAST_EXPONENT = -850
 #: A cell's largest error, relative to the function's size. It leaves most of the promised 1e-12 for errors in t itself.
 _TOLERANCE = 1e-13
-_MOST_CELLS = 40_000
+_MAX_CELLS = 40_000
 #: Cells always cover t from this power of 2 on, since a bump could hide between the probes of a flat stretch.
 _ALWAYS_COVERED = -40
 _COEFFICIENTS, _SPLIT_BITS = 8, 4
-_PARTS, _CELL_SHIFT, _REACH = 1 << _SPLIT_BITS, 52 - _SPLIT_BITS, 1 / 32
+_PARTS, _CELL_SHIFT, _HALF_WIDTH = 1 << _SPLIT_BITS, 52 - _SPLIT_BITS, 1 / 32
 _SLOPE_LEVELS = 6  # the levels of splits that slopes use; in narrower cells, a slope would be mostly rounding error
 #: Slopes near 0 are extrapolated down to this power of 2.
-_LEAST_SLOPE_EXPONENT = -300
+_MIN_SLOPE_EXPONENT = -300
 
 # Polynomials go through the odd ones of these Chebyshev points, and are checked at the even ones.
 _NODES = -np.cos(np.linspace(0, np.pi, 2 * _COEFFICIENTS + 1))
@@ -73,10 +73,10 @@ class PowerLaw(NamedTuple):
     value: float
     slope: float
     #: How far the function is from that value, at most, where the law holds.
-    reach: float
+    max_deviation: float
 
     def covers(self, t: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return (t <= self.edge) & (abs(values - self.value) <= self.reach)
+        return (t <= self.edge) & (abs(values - self.value) <= self.max_deviation)
 
     def slopes(self, t: np.ndarray) -> np.ndarray:
         return self.slope * (t / self.edge) ** self.exponent
@@ -104,7 +104,7 @@ def _number(t: np.ndarray, level: int) -> np.ndarray:
     return t.view(np.int64) >> _CELL_SHIFT - _SPLIT_BITS * level
 
 
-def _fitted(function: Function, numbers: np.ndarray, level: int, least_size: float) -> _Cells:
+def _fitted(function: Function, numbers: np.ndarray, level: int, min_size: float) -> _Cells:
     starts, ends = _start(numbers, level)[:, None], _start(numbers + 1, level)[:, None]
     nodes = np.minimum(starts + (ends - starts) * ((1 + _NODES) / 2), np.nextafter(ends, 0))
     values = function(nodes.ravel()).reshape(nodes.shape)
@@ -112,10 +112,10 @@ def _fitted(function: Function, numbers: np.ndarray, level: int, least_size: flo
     changes = values - values[:, _COEFFICIENTS, None]
     coefficients = np.einsum("ij,kj->ik", changes[:, 1::2], _FIT)
     misses = np.einsum("ij,kj->ik", coefficients, _AT_CHECKS) - changes[:, ::2]
-    errors = (abs(misses) / np.maximum(least_size, abs(values[:, ::2]))).max(axis=1)
+    errors = (abs(misses) / np.maximum(min_size, abs(values[:, ::2]))).max(axis=1)
     coefficients[:, 0] += values[:, _COEFFICIENTS]
-    offsets = (starts / (ends - starts) + 0.5)[:, 0] * (2 * _REACH)
-    return _Cells(coefficients / _REACH**_POWERS, values, errors, offsets)
+    offsets = (starts / (ends - starts) + 0.5)[:, 0] * (2 * _HALF_WIDTH)
+    return _Cells(coefficients / _HALF_WIDTH**_POWERS, values, errors, offsets)
 
 
 @np.errstate(all="ignore")
@@ -141,7 +141,7 @@ def tabulate(function: Function, top: int, covered_from: int = _ALWAYS_COVERED) 
     has_jump = _has_jump(levels[0], numbers, size)
     while (is_split := levels[-1].errors > _TOLERANCE).any():
         numbers = (numbers[is_split, None] * _PARTS + np.arange(_PARTS)).ravel()
-        if sum(len(cells.errors) for cells in levels) + len(numbers) > _MOST_CELLS:
+        if sum(len(cells.errors) for cells in levels) + len(numbers) > _MAX_CELLS:
             return None
         levels.append(_fitted(function, numbers, len(levels), size))
         has_jump |= _has_jump(levels[-1], numbers, size)
@@ -177,15 +177,17 @@ def _has_jump(cells: _Cells, numbers: np.ndarray, size: float) -> bool:
 def _rows(span: np.ndarray, levels: list[_Cells], coefficients: list[np.ndarray]) -> np.ndarray:
     """The table's rows, aligned to cache lines. A split cell of the last level has no parts, and is set to 0."""
     n_cells = sum(map(len, coefficients))
-    room = np.zeros((n_cells + 2) * _COEFFICIENTS)
-    rows = room[-room.ctypes.data % 64 // 8 :][: (n_cells + 1) * _COEFFICIENTS].reshape(-1, _COEFFICIENTS)
+    buffer = np.zeros((n_cells + 2) * _COEFFICIENTS)
+    aligned = buffer[-buffer.ctypes.data % 64 // 8 :]
+    rows = aligned[: (n_cells + 1) * _COEFFICIENTS].reshape(-1, _COEFFICIENTS)
     rows[0, :2], cells = span, rows[1:]
     np.concatenate(coefficients, out=cells)
     cells[abs(cells) < 1e-290] = 0  # subnormal numbers are slow
     split = np.flatnonzero(np.concatenate([level.errors for level in levels]) > _TOLERANCE)
     parts = len(coefficients[0]) + _PARTS * np.arange(len(split))
     cells[split] = 0
-    cells[split[parts < n_cells], 0], cells[split[parts < n_cells], 1] = np.nan, parts[parts < n_cells]
+    has_parts = parts < n_cells
+    cells[split[has_parts], 0], cells[split[has_parts], 1] = np.nan, parts[has_parts]
     return rows
 
 
@@ -195,8 +197,8 @@ def _slope_rows(span: np.ndarray, levels: list[_Cells], law: PowerLaw | None) ->
     if law is None:
         return _rows(span, levels, slopes)
     # The function is flat below the table's start, but f'(t) is not small there, so the slopes get more cells.
-    (first, last), (least, one) = _number(span, 0), _number(np.ldexp(1.0, [_LEAST_SLOPE_EXPONENT, 0]), 0)
-    numbers = np.arange(min(first, least), last + 1)
+    (first, last), (lowest, one) = _number(span, 0), _number(np.ldexp(1.0, [_MIN_SLOPE_EXPONENT, 0]), 0)
+    numbers = np.arange(min(first, lowest), last + 1)
     added = len(numbers) - len(slopes[0]), 0
     slopes[0] = np.pad(slopes[0], (added, (0, 0)))
     is_covered = law.covers(_start(numbers + 1, 0), np.pad(levels[0].coefficients[:, 0], added, "edge"))
@@ -211,7 +213,7 @@ def _slope_rows(span: np.ndarray, levels: list[_Cells], law: PowerLaw | None) ->
 @np.errstate(all="ignore")
 def power_law(function: Function, top: float) -> PowerLaw | None:
     """The function's law near 0, from its values below `top`."""
-    t = np.append(0, np.ldexp(1.0, np.arange(_LEAST_SLOPE_EXPONENT // 2, min(np.frexp(top)[1], 100))))
+    t = np.append(0, np.ldexp(1.0, np.arange(_MIN_SLOPE_EXPONENT // 2, min(np.frexp(top)[1], 100))))
     values = function(t)
     return _power_law(t[1:], values[1:], size_of(values[0], values))
 
@@ -234,14 +236,14 @@ def _power_law(t: np.ndarray, values: np.ndarray, size: float) -> PowerLaw | Non
 
 
 def _sensitivity(cells: _Cells, size: float) -> float:
-    slopes = (abs(cells.slopes()) * _REACH**_POWERS).sum(axis=1) / np.maximum(size, abs(cells.values).min(axis=1))
-    return float(slopes.max())
+    max_slopes = (abs(cells.slopes()) * _HALF_WIDTH**_POWERS).sum(axis=1)
+    return float((max_slopes / np.maximum(size, abs(cells.values).min(axis=1))).max())
 
 
 @np.errstate(all="ignore")
 def slopes_at(function: Function, points: np.ndarray, values: np.ndarray, law: PowerLaw | None) -> np.ndarray:
     """t f'(t) without a table, from just the cells that hold these points. It is 0 at a jump, and at 0."""
-    slopes, least_errors = np.zeros(len(points)), np.full(len(points), 1e-3)
+    slopes, min_errors = np.zeros(len(points)), np.full(len(points), 1e-3)
     is_pending = (points > 1e-290) & (points < 1e300)
     if law is not None and (is_covered := is_pending & law.covers(points, values)).any():
         slopes[is_covered], is_pending[is_covered] = law.slopes(points[is_covered]), False
@@ -254,18 +256,18 @@ def slopes_at(function: Function, points: np.ndarray, values: np.ndarray, law: P
         numbers, which = np.unique(_number(points[pending], level), return_inverse=True)
         cells = _fitted(function, numbers, level, size)
         starts, ends = _start(numbers, level)[which], _start(numbers + 1, level)[which]
-        u = ((points[pending] - starts) / (ends - starts) - 0.5) * (2 * _REACH)
+        u = ((points[pending] - starts) / (ends - starts) - 0.5) * (2 * _HALF_WIDTH)
         # A narrow feature can lie between a cell's nodes, so the polynomial is checked at the point too.
         fitted, own = polynomial.polyval(u, cells.coefficients[which].T, tensor=False), values[pending]
         misses = np.maximum(cells.errors[which], abs(fitted - own) / np.maximum(size, abs(own)))
         # Splitting helps near a kink, but only magnifies a function's own rounding errors.
-        errors = misses * cells.offsets[which] / _REACH
-        is_better = errors < least_errors[pending]
+        errors = misses * cells.offsets[which] / _HALF_WIDTH
+        is_better = errors < min_errors[pending]
         if level and len(flat := np.flatnonzero(~cells.coefficients[which, 1:].any(axis=1))):
             is_better[flat] &= _is_flat_nearby(function, points[pending[flat]])
         better = pending[is_better]
         slopes[better] = polynomial.polyval(u[is_better], cells.slopes()[which[is_better]].T, tensor=False)
-        least_errors[better] = errors[is_better]
+        min_errors[better] = errors[is_better]
         pending = pending[~(misses <= _TOLERANCE)]
     return slopes
 

@@ -19,7 +19,7 @@ def _brief(kernel: Any) -> str:
 
 def explain(kernel: Any, n_features: int | None) -> str:
     definiteness = kernel.definiteness(n_features)
-    on = "for any number of features" if n_features is None else f"on {n_features} feature{'s' * (n_features != 1)}"
+    on = {None: "for any number of features", 1: "on 1 feature"}.get(n_features, f"on {n_features} features")
     traits = {
         "stationary": kernel.is_stationary(),
         "radial": kernel.is_radial(),
@@ -39,7 +39,8 @@ def explain(kernel: Any, n_features: int | None) -> str:
 
 def _culprit(kernel: Any, n_features: int | None, path: str) -> tuple[str, Any]:
     """The innermost part whose guarantee is already as weak as that of the whole kernel, and its path."""
-    as_weak = {Definiteness.UNKNOWN} if kernel.definiteness(n_features) == "unknown" else set(Definiteness) - {"psd"}
+    is_unknown = kernel.definiteness(n_features) == Definiteness.UNKNOWN
+    as_weak = {Definiteness.UNKNOWN} if is_unknown else set(Definiteness) - {Definiteness.PSD}
     width = kernel._parts_width(n_features)
     for name, part in kernel._parts().items():
         if part.definiteness(width) in as_weak:

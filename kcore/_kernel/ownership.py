@@ -43,8 +43,9 @@ def spot_values(rectangle: Rectangle, n_rows: int, shares_rows: bool) -> SpotVal
     """Values that show a change. If the object `shares_rows` with the caller, they involve every row."""
     if not n_rows:
         return None
-    rows, columns = np.unique([0] if shares_rows else [0, n_rows // 2, n_rows - 1]), np.arange(n_rows)
+    rows, columns = np.array([0]), np.arange(n_rows)
     if not shares_rows:
+        rows = np.unique([0, n_rows // 2, n_rows - 1])
         # Under a narrow kernel only the largest values aren't 0, so the ranks crowd towards those.
         ranks = np.geomspace(1, n_rows, 10).astype(int) - 1
         columns = np.unique(np.argsort(-np.abs(rectangle(rows, columns)))[:, ranks])
@@ -64,5 +65,5 @@ def check_spot_values(rectangle: Rectangle, spots: SpotValues | None, subject: A
 
 
 def _are_alike(found: np.ndarray, values: np.ndarray) -> bool:
-    slack = _TOLERANCE * np.abs(values[np.isfinite(values)]).max(initial=0)
-    return np.array_equal(found, values) or np.allclose(found, values, rtol=0, atol=slack, equal_nan=True)
+    atol = _TOLERANCE * np.abs(values[np.isfinite(values)]).max(initial=0)
+    return np.array_equal(found, values) or np.allclose(found, values, rtol=0, atol=atol, equal_nan=True)

@@ -39,14 +39,14 @@ def lbfgs(
 ) -> Peak:
     """Climb from the start. The objective returns a value, which is -inf where it is undefined, and its gradient."""
     start = start.clip(*bounds.T)
-    first, slope = objective(start)
-    if not (np.isfinite(first) and np.isfinite(slope).all()):
+    first, first_gradient = objective(start)
+    if not (np.isfinite(first) and np.isfinite(first_gradient).all()):
         return Peak(start, first if np.isfinite(first) else -np.inf, 0, 2)
     # The first step is as long as the gradient. In these units it is at most 1 in theta, and doesn't leap to a plateau.
-    unit = math.sqrt(max(1.0, np.abs(slope).max()))
+    unit = math.sqrt(max(1.0, np.abs(first_gradient).max()))
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(start + step / unit) if step.any() else (first, slope)
+        value, gradient = objective(start + step / unit) if step.any() else (first, first_gradient)
         # After an infinite loss L-BFGS stops, and reports success. After a high one it takes a shorter step.
         is_defined = np.isfinite(value) and np.isfinite(gradient).all()
         return (-value, -gradient / unit) if is_defined else (-first + 1 + abs(first), 0 * step)
@@ -74,14 +74,16 @@ def _best_start(scales: Scales, evaluate: Evaluate) -> Point:
             points[theta.tobytes()] = evaluate(theta.clip(*scales.bounds.T))
         return points[theta.tobytes()].value
 
-    best, quiet = scales.natural, _LESS_NOISE * scales.noise
-    for scan in scales.scans or [np.zeros((1, len(best)))]:
+    best, less_noise = scales.natural, _LESS_NOISE * scales.noise
+    scans = scales.scans or [np.zeros((1, len(best)))]
+    for scan in scans:
         others = np.where(scan.any(axis=0) | (scales.noise != 0), scales.natural, best)
         # Short scales, which come last, can explain what long ones leave as noise.
-        tried = [others + row + quiet * (index >= min(len(scan) / 2, 2)) for index, row in enumerate(scan)]
+        n_long = min(len(scan) / 2, 2)
+        tried = [others + row if index < n_long else others + row + less_noise for index, row in enumerate(scan)]
         best = max([*tried, best] if points else tried, key=value)
-    is_quiet = (best != scales.natural)[scales.noise != 0].any()
-    best = max(best, best - quiet if is_quiet else best + quiet, key=value)
+    has_less_noise = (best != scales.natural)[scales.noise != 0].any()
+    best = max(best, best - less_noise if has_less_noise else best + less_noise, key=value)
     return points[best.tobytes()]
 
 

@@ -32,11 +32,11 @@ def centered_targets(y: Any, n_rows: int, target: Target) -> np.ndarray:
         raise ValueError(_ALL_THE_SAME)
     cells = cells.reshape(n_rows, -1)
     # Masked cells turn into None here.
-    gaps = np.array([any(map(is_missing, row)) for row in cells.tolist()], bool)
+    missing = np.array([any(map(is_missing, row)) for row in cells.tolist()], bool)
     if isinstance(column, nw.Series):  # whose array may show another value at a null
-        gaps |= column.is_null().to_numpy()
-    if gaps.any():
-        raise ValueError(f"y is missing at row {np.argmax(gaps)}; drop the rows without a target")
+        missing |= column.is_null().to_numpy()
+    if missing.any():
+        raise ValueError(f"y is missing at row {np.argmax(missing)}; drop the rows without a target")
     cells = np.asarray(cells)
 
     if target == "auto":

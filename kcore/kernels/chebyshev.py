@@ -71,9 +71,9 @@ def _weighted_sum(vectors: Vectors, degree: int) -> Node:
     """Return sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) written as a sum of parts that can't cancel."""
     squared = vectors.distance(SQUARED)
     headroom = _headroom_of_one if vectors.n_features == 1 else _headroom
-    gap = ops.add(vectors.encoded(headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
+    radicand = ops.add(vectors.encoded(headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
     width = degree // 2 + 1 + (degree + 1) // 2 * vectors.n_features
-    return ops.divide(vectors.encoded(_polynomials, degree, n_features=width).leaf(DOT), ops.sqrt(gap))
+    return ops.divide(vectors.encoded(_polynomials, degree, n_features=width).leaf(DOT), ops.sqrt(radicand))
 
 
 class Chebyshev(VectorKernel):

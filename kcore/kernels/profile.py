@@ -13,7 +13,7 @@ from kcore._graph.piecewise import power_law, slopes_at
 
 #: Distances at which the function is tested for being element-wise, as fractions of the largest. The second set has
 #: another order, length, range, mean and median.
-_PROBES, _SOME = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.6, 1]), slice(-2, 2, -1)
+_PROBES, _SECOND_PROBES = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.6, 1]), slice(-2, 2, -1)
 _THREE_DIGITS = np.arange(100.0, 1000)
 
 
@@ -25,11 +25,11 @@ class Profile:
     is_compact: bool
 
     def __call__(self, distances: np.ndarray) -> np.ndarray:
-        return self._by(self._call, distances)
+        return self._on_support(self._call, distances)
 
     def checked(self, distances: np.ndarray) -> np.ndarray:
         """Return the values at distances that the data has, or raise an error that says what is wrong with them."""
-        values = self._by(self._call_and_test, distances.ravel()).reshape(distances.shape)
+        values = self._on_support(self._call_and_test, distances.ravel()).reshape(distances.shape)
         if np.isnan(values).any():
             distance = float(distances[np.isnan(values)].min())
             remedy = "np.where(r == 0, its limit, ...)" if distance == 0 else "np.where, or set compact=True"
@@ -49,7 +49,7 @@ class Profile:
         return self(np.sqrt(squares))
 
     @np.errstate(all="ignore")
-    def _by(self, call: Callable[[np.ndarray], np.ndarray], distances: np.ndarray) -> np.ndarray:
+    def _on_support(self, call: Callable[[np.ndarray], np.ndarray], distances: np.ndarray) -> np.ndarray:
         if not self.is_compact:
             return call(np.minimum(distances, sys.float_info.max)).astype(np.float64, copy=False)
         values, is_inside = np.zeros(len(distances)), distances < 1
@@ -94,7 +94,7 @@ class Profile:
         together = self._call(probes)
         if together.dtype.kind in "iu":
             return _mismatch(probes, together, np.array([self._call(one)[0] for one in probes[:, None]]))
-        return _mismatch(probes[_SOME], together[_SOME], self._call(probes[_SOME]))
+        return _mismatch(probes[_SECOND_PROBES], together[_SECOND_PROBES], self._call(probes[_SECOND_PROBES]))
 
 
 def _mismatch(distances: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, float] | None:
@@ -113,20 +113,21 @@ def _described(distances: np.ndarray) -> str:
     return f"an array of {len(distances):,} distances, from {distances.min():.6g} to {distances.max():.6g}"
 
 
-def round_numbers(reach: float) -> np.ndarray:
-    """Return 0, `reach`, and the numbers of three digits in some decades below it, where people put features."""
-    top = math.floor(math.log10(max(reach, 1e-15)))
+def round_numbers(limit: float) -> np.ndarray:
+    """Return 0, `limit`, and the numbers of three digits in some decades below it, where people put features."""
+    top = math.floor(math.log10(max(limit, 1e-15)))
     exponents = range(min(top, 1) - 5, top - 1)[-12:]
     decades = [_THREE_DIGITS * 10.0**n if n >= 0 else _THREE_DIGITS / 10.0**-n for n in exponents]
     numbers = np.concatenate([[0], *decades])
-    return np.append(numbers[numbers < reach], reach)
+    return np.append(numbers[numbers < limit], limit)
 
 
-def multiples(sample: np.ndarray, reach: float, most: int) -> np.ndarray:
-    """If a sorted sample of distinct numbers holds only multiples of a step, return the first `most` up to `reach`."""
-    gaps = np.diff(sample)
-    gaps = gaps[gaps > 1e-10 * sample[-1]]  # narrower ones are rounding errors
-    if not len(gaps) or np.any(abs((ratios := gaps / gaps.min()) - ratios.round()) > 1e-3):
+def multiples(sample: np.ndarray, limit: float, max_count: int) -> np.ndarray:
+    """If a sorted sample of distinct numbers holds only multiples of a step, return its multiples up to `limit`."""
+    differences = np.diff(sample)
+    differences = differences[differences > 1e-10 * sample[-1]]  # smaller ones are rounding errors
+    ratios = differences / differences.min(initial=np.inf)
+    if not len(ratios) or np.any(abs(ratios - ratios.round()) > 1e-3):
         return np.empty(0)
     step = (sample[-1] - sample[0]) / ratios.round().sum()
-    return step * np.arange(min(most, reach / step + 1e-3))
+    return step * np.arange(min(max_count, limit / step + 1e-3))

@@ -18,13 +18,13 @@ def gamma_by_scale(X: Any, is_stationary: bool) -> float:
     swamp the rest, as in map coordinates, the kernel would be a constant. They are then left out.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        spread = X.shape[1] * float(_variance(X, is_stationary))
-    if not math.isfinite(spread):
+        total_variance = X.shape[1] * float(_variance(X, is_stationary))
+    if not math.isfinite(total_variance):
         raise ValueError("gamma='scale' needs the variance of X, which overflows. Scale the data.")
-    return 1 / spread if spread > 0 else 1.0
+    return 1 / total_variance if total_variance > 0 else 1.0
 
 
-def _variance(X: Any, is_stationary: bool) -> Any:
+def _variance(X: Any, is_stationary: bool) -> float:
     if isinstance(X, np.ndarray) and X.dtype == np.float64:
         variance = X.var()
         is_mostly_means = X.mean(axis=0).var() > variance / 2
@@ -35,12 +35,13 @@ def _variance(X: Any, is_stationary: bool) -> Any:
     return within if is_stationary and variance > _FLAT * within > 0 else variance
 
 
-def _moments(sample: Sample) -> tuple[np.ndarray, Any]:
+def _moments(sample: Sample) -> tuple[np.ndarray, float]:
     """The columns' means, and their mean variance. It comes from deviations, which don't cancel far from 0."""
     values, n_rows = sample.shifted_points().values, len(sample)
     if not sparse.issparse(values):
         deviations = values - values[0]  # so that a constant column has no variance at all
-        deviations -= (offsets := deviations.mean(axis=0))
+        offsets = deviations.mean(axis=0)
+        deviations -= offsets
         return sample.floats().values[0] + offsets, np.einsum("ij,ij->", deviations, deviations) / values.size
     means = values.sum(axis=0) / n_rows
     n_zeros = n_rows - np.bincount(values.indices, minlength=len(means))

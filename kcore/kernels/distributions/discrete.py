@@ -34,8 +34,9 @@ def pull_normalized(adjoint: np.ndarray, rows: np.ndarray, dtype: type, by: np.u
 
     A row's maximum is treated as a constant, since only normalised kernels divide by it, and they ignore a row's scale.
     """
-    laws, scales = normalized(rows, dtype, by), by.reduce(rows, axis=1, keepdims=True, dtype=np.longdouble)
-    return (adjoint - (adjoint * laws).sum(axis=1, keepdims=True) if by is np.add else adjoint) / scales
+    if by is np.add:
+        adjoint = adjoint - (adjoint * normalized(rows, dtype)).sum(axis=1, keepdims=True)
+    return adjoint / by.reduce(rows, axis=1, keepdims=True, dtype=np.longdouble)
 
 
 @pulled_back_by(pull_normalized)

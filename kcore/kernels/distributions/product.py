@@ -77,8 +77,8 @@ class ProbabilityProduct(OnDistributions):
 
 def _pull_powers(adjoint: np.ndarray, rows: np.ndarray, rho: float, by: np.ufunc) -> np.ndarray:
     """Carry a derivative back through `_powers`. For rho < 1, the infinite slope at 0 counts as 0."""
-    laws = normalized(rows, np.longdouble, by)
-    slopes = rho * np.power(laws, rho - 1, out=np.zeros_like(laws), where=(laws > 0) | (rho >= 1))
+    p = normalized(rows, np.longdouble, by)
+    slopes = rho * np.power(p, rho - 1, out=np.zeros_like(p), where=(p > 0) | (rho >= 1))
     return pull_normalized(adjoint * slopes, rows, np.float64, by)
 
 
@@ -86,10 +86,10 @@ def _pull_powers(adjoint: np.ndarray, rows: np.ndarray, rho: float, by: np.ufunc
 def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
     # A high power magnifies rounding errors, and a low one makes even values that underflow float64 matter.
     dtype = np.float64 if 0.05 <= rho <= 100 else np.longdouble
-    laws = normalized(rows, dtype, by)
-    cells = laws.data if sparse.issparse(laws) else laws
+    p = normalized(rows, dtype, by)
+    cells = p.data if sparse.issparse(p) else p
     cells **= dtype(rho)
-    return laws.astype(np.float64, copy=False)
+    return p.astype(np.float64, copy=False)
 
 
 def _has_models(x: Sample, y: Sample) -> bool:
@@ -98,7 +98,7 @@ def _has_models(x: Sample, y: Sample) -> bool:
         if set(sample.labels or ()) == {"mean", "covariance"} and not sample.is_records:
             raise TypeError(f"{sample.name} must be a list with one dict per Gaussian, not one dict or table")
     firsts = [_first_cells(x), _first_cells(y)]
-    return any(is_model(cell) for cells in firsts for cell in cells or ()) or firsts == [[], []]
+    return firsts == [[], []] or any(is_model(cells[0]) for cells in firsts if cells)
 
 
 def _first_cells(sample: Sample) -> list[Any] | None:
@@ -110,7 +110,6 @@ def _first_cells(sample: Sample) -> list[Any] | None:
     elif sparse.issparse(sample.data):
         is_list = False
     else:
-        is_list = (
-            sample.is_column or isinstance(sample.data, list | tuple) or len(getattr(sample.data, "shape", ())) == 1
-        )
+        is_sequence = sample.is_column or isinstance(sample.data, list | tuple)
+        is_list = is_sequence or len(getattr(sample.data, "shape", ())) == 1
     return sample.objects()[:1] if is_list else None

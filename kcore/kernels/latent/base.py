@@ -1,7 +1,7 @@
 """Code shared by the kernels that hold a generative model."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from kcore._prepare.sample import Sample
 from kcore.kernels.base import Kernel
 from kcore.kernels.latent.markov import MarkovView
 from kcore.kernels.latent.mixture import MixtureView
+
+#: The method of MarkovView or MixtureView that gives the features.
+_Method = Literal["scores", "marginal_features", "posterior"]
 
 
 class Model(Parameter):
@@ -61,18 +64,18 @@ class OnModel(Kernel):
     __hash__ = Kernel.__hash__
 
 
-def seen_through(inputs: Inputs, model: Mixture | HiddenMarkov, alphabet: Any, what: str) -> Vectors:
-    """Return each side's features under the model. `what` names the method of MarkovView or MixtureView to call."""
+def seen_through(inputs: Inputs, model: Mixture | HiddenMarkov, alphabet: Any, method: _Method) -> Vectors:
+    """Return each side's features under the model."""
     if isinstance(model, HiddenMarkov):
-        return Vectors(*inputs.encoded(_of_sequences, model, alphabet, what))
+        return Vectors(*inputs.encoded(_of_sequences, model, alphabet, method))
     inputs.vectors()  # this checks X against Y, and settles the result's dtype
-    x, y = (Encoding(_of_rows, sample, of_lead(sample), model, what) for sample in (inputs.x, inputs.y))
+    x, y = (Encoding(_of_rows, sample, of_lead(sample), model, method) for sample in (inputs.x, inputs.y))
     return Vectors(x, y)
 
 
-def _of_sequences(sample: Sample, model: HiddenMarkov, alphabet: Any, what: str) -> Points:
-    return Points(getattr(MarkovView(model, alphabet, sample), what)())
+def _of_sequences(sample: Sample, model: HiddenMarkov, alphabet: Any, method: _Method) -> Points:
+    return Points(getattr(MarkovView(model, alphabet, sample), method)())
 
 
-def _of_rows(sample: Sample, lead: Sample, model: Mixture, what: str) -> Points:
-    return Points(getattr(MixtureView(model, lead.labels, sample), what)())
+def _of_rows(sample: Sample, lead: Sample, model: Mixture, method: _Method) -> Points:
+    return Points(getattr(MixtureView(model, lead.labels, sample), method)())

@@ -116,11 +116,10 @@ class Marginalized(OnModel):
         if self.joint is not None:
             mean = reduce(ops.add, self._terms(inputs))
             return mean_within(mean, self.joint._traits(None).values) if self._parts() else mean
-        features = (
-            self._posteriors(inputs)
-            if model is None
-            else seen_through(inputs, model, self.alphabet, "marginal_features")
-        )
+        if model is None:
+            features = self._posteriors(inputs)
+        else:
+            features = seen_through(inputs, model, self.alphabet, "marginal_features")
         # Except for a mixture, whose features include the points, the features are probabilities.
         return features.leaf(DOT) if isinstance(model, Mixture) else ops.clip(features.leaf(DOT), 0, 1)
 

@@ -19,13 +19,14 @@ class MarkovView:
         n, n_symbols = len(sequences), model.emissions.shape[1]
         n_bytes = 16 * n * sum(array.size for array in model)
         require_memory(n_bytes, f"The expected counts of {n:,} sequences", "Use fewer rows, or a smaller model.")
-        self.first, self.moves, self.counts = (np.zeros((n, *array.shape)) for array in model)
+        #: For each sequence, the expected counts that match each of the model's arrays.
+        self.counts = starts, transitions, emissions = [np.zeros((n, *array.shape)) for array in model]
         self.lengths = np.zeros(n)
         codes = {symbol: code for code, symbol in enumerate(range(n_symbols) if alphabet is None else alphabet)}
         for row, sequence in enumerate(sequences):
             subject = f"{sample.name}'s row {row}"
             symbols = _encode(subject, sequence, codes, is_numbered=alphabet is None)
-            position = chain.expect(symbols, self.first[row], self.moves[row], self.counts[row])
+            position = chain.expect(symbols, starts[row], transitions[row], emissions[row])
             if position >= 0:
                 raise ValueError(
                     f"{subject} has probability 0 under the model from position {position} on, so it has no "
@@ -34,16 +35,12 @@ class MarkovView:
             self.lengths[row] = len(symbols)
 
     def marginal_features(self) -> np.ndarray:
-        return _flat(self.counts) / np.maximum(self.lengths, 1)[:, None]
+        return _flat(self.counts[-1]) / np.maximum(self.lengths, 1)[:, None]
 
     def scores(self) -> np.ndarray:
         """Return the gradient of log p in each distribution's logits: the counts, minus what their total predicts."""
-        return np.hstack(
-            [
-                _flat(counts - law * counts.sum(axis=-1, keepdims=True))
-                for counts, law in zip((self.first, self.moves, self.counts), self.model, strict=True)
-            ]
-        )
+        pairs = zip(self.counts, self.model, strict=True)
+        return np.hstack([_flat(counts - p * counts.sum(axis=-1, keepdims=True)) for counts, p in pairs])
 
 
 def _flat(stack: np.ndarray) -> np.ndarray:
@@ -65,7 +62,6 @@ def _encode(subject: str, sequence: Any, codes: dict[Any, int], is_numbered: boo
         return np.fromiter(map(codes.__getitem__, sequence), np.intp, len(sequence))
     except (KeyError, TypeError):
         at = next(i for i, symbol in enumerate(sequence) if not isinstance(symbol, Hashable) or symbol not in codes)
-        known = (
-            f"0 to {len(codes) - 1}; to use other symbols, pass alphabet=" if is_numbered else "those of the alphabet"
-        )
+        numbers = f"0 to {len(codes) - 1}; to use other symbols, pass alphabet="
+        known = numbers if is_numbered else "those of the alphabet"
         raise ValueError(f"{subject} has {sequence[at]!r} at position {at}, but the symbols are {known}") from None

@@ -39,25 +39,22 @@ class MixtureView:
             return softmax(np.log(self.model.weights) + log_scales - squared / 2, axis=1)
 
     def marginal_features(self) -> np.ndarray:
-        return np.hstack(
-            [r[:, None] * _apply(w, self.rows) for r, w in zip(self.posterior().T, self.whiteners, strict=True)]
-        )
+        whitened = (_apply(whitener, self.rows) for whitener in self.whiteners)
+        return np.hstack([r[:, None] * z for r, z in zip(self.posterior().T, whitened, strict=True)])
 
     def scores(self) -> np.ndarray:
         """The gradient of log p in the weights' logits, the means and the logarithms of the deviations."""
         (n_components, d), kind = self.model.means.shape, self.model.covariance_type
         width = n_components * (1 + d + (d * (d + 1) // 2 if kind in ("full", "tied") else d))
-        remedy = 'Use fewer rows, or a model with covariance_type="diag".'
-        require_memory(
-            16 * len(self.rows) * width, f"{width:,} Fisher scores for each of {len(self.rows):,} rows", remedy
-        )
-        means, spreads, posterior = [], [], self.posterior()
+        task = f"{width:,} Fisher scores for each of {len(self.rows):,} rows"
+        require_memory(16 * len(self.rows) * width, task, 'Use fewer rows, or a model with covariance_type="diag".')
+        means, covariances, posterior = [], [], self.posterior()
         for r, whitener, z in zip(posterior.T, self.whiteners, self._standardized(), strict=True):
             means.append(r[:, None] * _apply(whitener.T, z))
-            spreads.append(r[:, None] * _spread_scores(z, kind))
+            covariances.append(r[:, None] * _covariance_scores(z, kind))
         if kind == "tied":
-            spreads = [np.sum(spreads, axis=0)]
-        return np.hstack([posterior - self.model.weights, *means, *spreads])
+            covariances = [np.sum(covariances, axis=0)]
+        return np.hstack([posterior - self.model.weights, *means, *covariances])
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
@@ -71,16 +68,16 @@ def _apply(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
 
 
-def _spread_scores(z: np.ndarray, kind: str) -> np.ndarray:
+def _covariance_scores(z: np.ndarray, kind: str) -> np.ndarray:
     """Return the gradient of log p at S = 0, for the covariance L exp(2 S) L' with a symmetric S.
 
     For a diagonal covariance, this is the gradient in the logarithms of the standard deviations.
     """
-    own = z * z - 1
+    diagonal = z * z - 1
     if kind == "spherical":
-        return own.sum(axis=1, keepdims=True)
+        return diagonal.sum(axis=1, keepdims=True)
     if kind == "diag":
-        return own
+        return diagonal
     # In an orthonormal basis of the symmetric matrices, dot products don't depend on the order of the features.
     i, j = np.triu_indices(z.shape[1], 1)
-    return np.hstack([own, math.sqrt(2) * z[:, i] * z[:, j]])
+    return np.hstack([diagonal, math.sqrt(2) * z[:, i] * z[:, j]])

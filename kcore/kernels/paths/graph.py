@@ -38,9 +38,9 @@ def topological_order(edges: Iterable[Edge], start: Hashable) -> list[Hashable] 
 
 
 def elimination_order(edges: list[Edge], start: Hashable) -> list[Hashable]:
-    """An order in which bypassing each vertex adds few edges."""
-    leaving, entering = Counter(u for u, _ in edges), Counter(v for _, v in edges)
-    return topological_order(edges, start) or sorted(leaving | entering, key=lambda v: leaving[v] * entering[v])
+    """An order in which eliminating each vertex adds few edges: Markowitz's, if there are cycles."""
+    out_degree, in_degree = Counter(u for u, _ in edges), Counter(v for _, v in edges)
+    return topological_order(edges, start) or sorted(out_degree | in_degree, key=lambda v: out_degree[v] * in_degree[v])
 
 
 def is_networkx(value: Any) -> bool:

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcore._chunks import row_slices
 from kcore._graph import ops
 from kcore._graph.nodes import Node
 from kcore.kernels.paths.graph import Edge, elimination_order
 
 MAX_BYPASSES = 100_000
 _OUTSIDE = object()  # a vertex before the start
-_CELLS = 1 << 20
+_VALUES_AT_ONCE = 1 << 20
 _EIGENVALUE_WORK = 2e9  # the limit on the number of matrices times the number of vertices cubed
 
 
@@ -31,9 +32,10 @@ class Walks(NamedTuple):
 def walks_from(start: Hashable, weights: dict[Edge, Node]) -> Walks:
     order = elimination_order(list(weights), start)
     into: dict[Hashable, dict[Hashable, Node]] = {v: {} for v in order}
-    successors: dict[Hashable, dict[Hashable, None]] = {v: {} for v in [_OUTSIDE, *order]}
+    successors: dict[Hashable, dict[Hashable, None]] = {v: {} for v in [_OUTSIDE, *order]}  # ordered sets
     for (u, v), weight in {(_OUTSIDE, start): ops.constant(1), **weights}.items():
-        into[v][u], successors[u][v] = weight, None
+        into[v][u] = weight
+        successors[u][v] = None
 
     loops, budget = [], MAX_BYPASSES + len(weights)
     for v in order:
@@ -54,7 +56,8 @@ def walks_from(start: Hashable, weights: dict[Edge, Node]) -> Walks:
             onward = into[w].pop(v)
             for u, weight in into[v].items():
                 bypass = ops.multiply(weight, onward)
-                into[w][u], successors[u][w] = ops.add(into[w][u], bypass) if u in into[w] else bypass, None
+                into[w][u] = ops.add(into[w][u], bypass) if u in into[w] else bypass
+                successors[u][w] = None
 
     totals = {_OUTSIDE: ops.constant(1)}
     for v in reversed(order):
@@ -74,9 +77,9 @@ def spectral_radii(edges: list[Edge], weights: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(index), weights.shape[1]))
         np.add.at(sums, rows, abs(weights))
         return sums.max(axis=0)
-    step, radii = max(1, _CELLS // len(index) ** 2), []
-    for first in range(0, len(distinct), step):
-        some = distinct[first : first + step]
+    radii = []
+    for chunk in row_slices(len(distinct), len(index) ** 2, _VALUES_AT_ONCE):
+        some = distinct[chunk]
         matrices = np.zeros((len(some), len(index), len(index)))
         matrices[:, rows, columns] = some
         radii.append(abs(np.linalg.eigvals(matrices)).max(axis=1))

@@ -16,7 +16,7 @@ from kcore._prepare.graphs import Graph
 
 _TOLERANCE = 1e-15
 _MAX_STEPS = 20_000
-# The most vertices in a group of small graphs. The limit is lower for a list of pairs, which uses only the diagonal.
+# The maximum number of vertices in a group of small graphs. A list of pairs uses only the diagonal, so it has fewer.
 _GROUP, _PAIRED_GROUP = 256, 96
 
 
@@ -43,7 +43,8 @@ def common_walks(x: np.ndarray, y: np.ndarray, symmetric: bool) -> np.ndarray:
     across = down if symmetric else [(columns, _Union(y[columns])) for columns in _groups([y], _GROUP)]
     values = np.empty((len(x), len(y)))
     for index, (rows, left) in enumerate(down):
-        for columns, right in across[: index + 1] if symmetric else across:
+        n_groups = index + 1 if symmetric else len(across)
+        for columns, right in across[:n_groups]:
             values[np.ix_(rows, columns)] = sums = _Product(left, right).sums()
             if symmetric:
                 values[np.ix_(columns, rows)] = sums.T
@@ -109,21 +110,25 @@ class _Product:
     def sums(self) -> np.ndarray:
         is_undirected = self.left.is_undirected and self.right.is_undirected
         values = np.zeros((len(self.left.sizes), len(self.right.sizes)))
-        for count, gain in enumerate(self._conjugate_gradients(values) if is_undirected else self._series(values)):
+        increments = self._conjugate_gradients(values) if is_undirected else self._series(values)
+        for count, increment in enumerate(increments):
             if count > _MAX_STEPS:
                 raise ValueError(
                     f"RandomWalk's series has not converged in {_MAX_STEPS:,} steps, as the damping is so close to its "
                     "limit. Lower it by 1% or more."
                 )
-            values += gain
+            values += increment
         return values
 
     def _series(self, values: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the sums over the walks of each length in turn, until the rest are negligible beside `values`."""
         ends, onward = self.matches, np.outer(self.left.reach, self.right.reach)
-        is_open = np.ones(values.shape, bool)
-        while (is_open := is_open & (self._totals(abs(ends) * onward) > _TOLERANCE * np.maximum(1, values))).any():
-            yield self._totals(ends) * is_open
+        is_active = np.ones(values.shape, bool)
+        while True:
+            is_active &= self._totals(abs(ends) * onward) > _TOLERANCE * np.maximum(1, values)
+            if not is_active.any():
+                return
+            yield self._totals(ends) * is_active
             ends = self._step(ends)
 
     def _conjugate_gradients(self, values: np.ndarray) -> Iterator[np.ndarray]:
@@ -134,14 +139,14 @@ class _Product:
         condition = np.maximum.outer(self.left.largest_reach, self.right.largest_reach)
         residual, direction = self.matches.copy(), self.matches.copy()
         squares = self._totals(residual)
-        while (is_open := squares * condition > _TOLERANCE * np.maximum(1, values)).any():
+        while (is_active := squares * condition > _TOLERANCE * np.maximum(1, values)).any():
             image = direction - self._step(direction)
-            stride = np.divide(squares, self._totals(direction * image), out=np.zeros_like(squares), where=is_open)
-            yield stride * squares
-            image *= self._spread(stride)
+            alpha = np.divide(squares, self._totals(direction * image), out=np.zeros_like(squares), where=is_active)
+            yield alpha * squares
+            image *= self._broadcast(alpha)
             residual -= image
             before, squares = squares, self._totals(residual * residual)
-            direction *= self._spread(np.divide(squares, before, out=np.zeros_like(squares), where=is_open))
+            direction *= self._broadcast(np.divide(squares, before, out=np.zeros_like(squares), where=is_active))
             direction += residual
 
     def _step(self, ends: np.ndarray) -> np.ndarray:
@@ -156,6 +161,6 @@ class _Product:
         """The sum for each pair of graphs."""
         return (self.right.members @ (self.left.members @ cells).T).T
 
-    def _spread(self, values: np.ndarray) -> np.ndarray:
+    def _broadcast(self, values: np.ndarray) -> np.ndarray:
         """Repeat the value for each pair of graphs over all their pairs of vertices."""
         return values.repeat(self.right.sizes, axis=1).repeat(self.left.sizes, axis=0)
