@@ -21,7 +21,7 @@ from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
 from kcore._solvers.gram import finite_matrix, refuse_overflow
 from kcore._solvers.svm import pairs
-from kcore._solvers.svm.dual import Settings, Solution
+from kcore._solvers.svm.dual import DualSolution, Settings
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
@@ -112,7 +112,7 @@ class SupportVectorMachine(DropIn):
         )
 
     def _keep(
-        self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[Solution]
+        self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[DualSolution]
     ) -> None:
         """Set the fitted attributes. `support` has the solver's numbers of the support vectors of each class."""
         self._report(solutions)
@@ -134,7 +134,7 @@ class SupportVectorMachine(DropIn):
         self._keep_rows(vectors, is_empty=not len(kept))
 
     def _keep_weights(
-        self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, solutions: list[Solution]
+        self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, solutions: list[DualSolution]
     ) -> None:
         about_origin, about_middle = given.features(), moved.features()
         assert about_origin is not None and about_middle is not None
@@ -159,7 +159,7 @@ class SupportVectorMachine(DropIn):
     def _among_vectors(self, vectors: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return _call(self._function, take(vectors, rows), take(vectors, columns), (len(rows), len(columns)))
 
-    def _report(self, solutions: list[Solution]) -> None:
+    def _report(self, solutions: list[DualSolution]) -> None:
         if self.verbose:
             for each in solutions:
                 print(f"[{type(self).__name__}] {each.n_steps} steps, violation {max(each.violation, 0):.2g}")
