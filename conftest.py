@@ -1,7 +1,20 @@
+import inspect
+
 import numpy as np
 import pytest
 
 import kcore
+
+
+def pytest_collectstart(collector: pytest.Collector) -> None:
+    """List the methods of public classes for doctest, which skips those whose `__module__` isn't their class's."""
+    if isinstance(collector, pytest.Module) and collector.nodeid in ("kcore/__init__.py", "kcore/sklearn/__init__.py"):
+        collector.obj.__test__ = {
+            f"{cls.__name__}.{name}": method
+            for _, cls in inspect.getmembers(collector.obj, inspect.isclass)
+            for name, method in vars(cls).items()
+            if inspect.isroutine(method)
+        }
 
 
 @pytest.fixture(autouse=True, scope="session")
