@@ -1,4 +1,4 @@
-"""Warnings that point at the user's line however deep they arise, and finding which estimator called kcore."""
+"""Warnings that point at the user's line however deep they arise."""
 
 import inspect
 import warnings
@@ -12,14 +12,3 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def calling_estimator() -> str | None:
-    """The class name of the innermost scikit-learn estimator on the call stack, or None if there is none."""
-    frame = inspect.currentframe()
-    while frame:
-        owner = type(frame.f_locals.get("self"))
-        if owner.__module__.startswith("sklearn.") and hasattr(owner, "fit") and not owner.__name__.endswith("CV"):
-            return owner.__name__
-        frame = frame.f_back
-    return None

@@ -11,7 +11,6 @@ from kcore._graph.vectors import scattered
 from kcore._prepare.headers import advice_on_separator, separator_in
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import select_columns
-from kcore._warnings import calling_estimator
 
 
 class Selection(NamedTuple):
@@ -73,27 +72,17 @@ def _position(item: Any, labels: Sequence[Hashable] | None, width: int, owner: s
             raise ValueError(f"{owner} has {width} columns, so there is none at position {item}{hint}.{advice}")
         return int(item) % width
     if labels is None:
-        raise ValueError(f"{owner} has no column names to find {item!r} among{_how_to_get_names()}")
+        raise ValueError(
+            f"{owner} has no column names to find {item!r} among; pass a table, or use positions. If one of "
+            "scikit-learn's estimators got a table, it dropped the names before the kernel saw it: call k.fit(table) "
+            "first, so that the kernel remembers them. In a Pipeline, if an earlier step dropped its names, call "
+            'set_output(transform="pandas") on that step.'
+        )
     if item not in labels:
         raise ValueError(
             f"{owner} has no column {item!r}, only {list(labels)}.{advice_on_separator(separator_in(labels))}"
         )
     return labels.index(item)
-
-
-def _how_to_get_names() -> str:
-    estimator = calling_estimator()
-    if estimator is None:
-        return "; pass a table, fit on one, or use positions"
-    if estimator == "Pipeline":
-        return (
-            ". If the Pipeline got a table, an earlier step dropped its names: "
-            'call set_output(transform="pandas") on that step, or use positions.'
-        )
-    return (
-        f". If scikit-learn's {estimator} got a table, it dropped the names before the kernel saw it. "
-        "Call k.fit(table) first, so that the kernel remembers them, or use positions."
-    )
 
 
 def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:

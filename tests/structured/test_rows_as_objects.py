@@ -95,9 +95,7 @@ def test_white_and_constant_alone_take_any_rows(X):
 
 def test_the_error_says_who_dropped_the_names():
     frame, k = pd.DataFrame({"age": [1.0, 2, 3], "dose": [1.0, 2, 4]}), kc.RBF(1).on(["dose"])
-    with pytest.raises(
-        ValueError, match=r"GaussianProcessRegressor got a table, it dropped the names.*k\.fit\(table\)"
-    ):
+    with pytest.raises(ValueError, match=r"got a table, it dropped the names.*k\.fit\(table\)"):
         GaussianProcessRegressor(k).fit(frame, frame.age)
     with pytest.raises(ValueError, match=r"an earlier step dropped its names.*set_output"):
         make_pipeline(StandardScaler(), KernelRidge(k)).fit(frame, frame.age)
