@@ -57,7 +57,7 @@ plugins:
             allow_inspection: false
             docstring_style: numpy
             docstring_options: {warn_missing_types: false}
-            extensions: [docs/scripts/site_signatures.py]
+            extensions: [docs/scripts/site_hooks.py]
             heading_level: 3
             members_order: alphabetical
             show_root_heading: true

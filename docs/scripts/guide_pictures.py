@@ -49,7 +49,8 @@ def pytorch(figure: Figure, example: SimpleNamespace) -> None:
 
 
 if __name__ == "__main__":
-    for draw, width in [(neighbors, 6), (tables, 5), (own_kernel, 8.5), (pytorch, 5.5)]:
-        guide, figure = draw.__name__.replace("_", "-"), Figure(figsize=(width, 3.6), dpi=80, layout="constrained")
+    guides = {"neighbors": neighbors, "tables": tables, "own-kernel": own_kernel, "pytorch": pytorch}
+    for (guide, draw), width in zip(guides.items(), [6, 5, 8.5, 5.5], strict=True):
+        figure = Figure(figsize=(width, 3.6), dpi=80, layout="constrained")
         draw(figure, first_example(guide))
         figure.savefig(DOCS / "images" / f"{guide}.png")

@@ -1,10 +1,12 @@
-"""MkDocs hooks: they bring the pages and examples outside docs/ into the site, and check the API reference."""
+"""MkDocs hooks: they bring the pages and examples outside docs/ into the site, and complete and check the reference."""
 
+import inspect
 import json
 import logging
 import re
 from pathlib import Path
 
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
@@ -44,3 +46,18 @@ def fields_of(name: str) -> set[str]:
     """The fields of a public dataclass, or the members of an enum."""
     cls = getattr(kcore, name.removeprefix("kcore."), None)
     return {*getattr(cls, "__dataclass_fields__", ()), *getattr(cls, "__members__", ())}
+
+
+class KernelSignatures(griffe.Extension):
+    """A kernel has no __init__ in its source: its signature is made from its declared parameters at import."""
+
+    def on_class_members(self, *, cls: griffe.Class, **_: object) -> None:
+        signature = getattr(getattr(kcore, cls.name, None), "__signature__", None)
+        if signature is not None:
+            parameters = griffe.Parameters(griffe.Parameter("self"), *map(described, signature.parameters.values()))
+            cls.set_member("__init__", griffe.Function("__init__", parameters=parameters))
+
+
+def described(parameter: inspect.Parameter) -> griffe.Parameter:
+    default = None if parameter.default is parameter.empty else repr(parameter.default)
+    return griffe.Parameter(parameter.name, kind=griffe.ParameterKind[parameter.kind.name.lower()], default=default)
