@@ -6,18 +6,10 @@ from kcore._kernel.properties import Definiteness
 from kcore._kernel.reference import Reference
 from kcore._learning.alignment import alignment, learn_parameters, learn_weights
 from kcore._learning.gradients import contract_gradient
-from kcore._matrix import (
-    Embedding,
-    MatrixCheck,
-    center,
-    check_cpd,
-    check_psd,
-    embed,
-    from_distances,
-    is_euclidean,
-    repair,
-    sqrt_psd,
-)
+from kcore._matrix.centering import center
+from kcore._matrix.checks import MatrixCheck, check_cpd, check_psd
+from kcore._matrix.distances import Embedding, embed, from_distances, is_euclidean
+from kcore._matrix.repairing import repair, sqrt_psd
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._scales import median_gamma, radius_for
 from kcore._solvers import Eigenpairs, Factor, Nystrom, Solution, eigenpairs, factor, nystrom, solve

@@ -74,7 +74,7 @@ def usable_memory() -> int:
     return min(physical, memory_limit(CGROUP_ROOT, CGROUP_MEMBERSHIP) or physical)
 
 
-def format_bytes(count: float) -> str:
+def _format_bytes(count: float) -> str:
     for unit in ("bytes", "kB", "MB", "GB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -86,6 +86,6 @@ def require_memory(n_bytes: float, what: str, way_out: str) -> None:
     """Raise before allocating too much. The operating system would grant it, and later freeze or kill the process."""
     if n_bytes > usable_memory():
         raise MemoryError(
-            f"{what} takes {format_bytes(n_bytes)}, and this process has {format_bytes(usable_memory())} "
+            f"{what} takes {_format_bytes(n_bytes)}, and this process has {_format_bytes(usable_memory())} "
             f"at most. {way_out}"
         )

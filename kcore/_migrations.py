@@ -40,6 +40,7 @@ def migrated(cls: type, state: State) -> State:
             f"formats up to {FORMAT}. Upgrade kcore to open it."
         )
     for version in range(stored, FORMAT):
+        # A format knows a class by its public name, as a pickle does. Importing it could need an optional library.
         _STEPS[version]({base.__name__ for base in cls.__mro__ if base.__module__.startswith("kcore")}, state)
     return state
 
@@ -65,15 +66,17 @@ def _from_1(classes: set[str], state: State) -> None:
 
 
 def _from_2(classes: set[str], state: State) -> None:
+    from kcore._kernel.learnable import Learnable  # which imports this module
+
     if classes & {"Reference", "Nystrom"}:
         _add(state, _spot_values=None)
     if "SVC" in classes and "_calibrated" in state:
         # It is None or a CalibratedClassifierCV, whose probabilities no sigmoids of pairs would reproduce.
         _add(state, _calibrator=state.pop("_calibrated"), probA_=np.empty(0), probB_=np.empty(0))
-    kernel: Any = state.get("kernel_", state.get("_kernel", state.get("kernel")))
+    kernel = state.get("kernel_", state.get("_kernel", state.get("kernel")))
     labels = None
     for name in ("X_fit_", "X_train_", "support_vectors_", "_landmarks", "Y"):
-        if name in state and hasattr(kernel, "fit"):
+        if name in state and isinstance(kernel, Learnable):
             labels = _keep_stored_index(kernel, state[name])
             if kernel.requires_vector_input:  # Gower and the kernels on tokens kept every digit
                 state[name] = _rounded(state[name])

@@ -12,7 +12,7 @@ from kcore.kernels.compact import Triangular
 from kcore.kernels.radial import Power
 
 _SAMPLED_ROWS = 2000
-_MOST_SAMPLED_ENTRIES = 4_000_000
+_MAX_SAMPLED_ENTRIES = 4_000_000
 
 
 def radius_for(X: Any, *, neighbors: float = 50) -> float:
@@ -39,11 +39,11 @@ def radius_for(X: Any, *, neighbors: float = 50) -> float:
     1.5
     """
     check_number("neighbors", neighbors, AT_LEAST_ONE)
-    points, neighbors = Sample("X", X).shifted_points().values.astype(np.float64, copy=False), float(neighbors)
-    n = points.shape[0]
+    points = Sample("X", X).shifted_points().values.astype(np.float64, copy=False)
+    n, neighbors = points.shape[0], float(neighbors)
     if neighbors > n:
         raise ValueError(f"neighbors must be at most the number of rows of X, {n}, not {neighbors:g}")
-    queries = points[sample_indices(n, min(_SAMPLED_ROWS, 1 + int(_MOST_SAMPLED_ENTRIES / neighbors)), seed=0)]
+    queries = points[sample_indices(n, min(_SAMPLED_ROWS, 1 + int(_MAX_SAMPLED_ENTRIES / neighbors)), seed=0)]
     distances = -Power()(queries, points[sample_indices(n, _SAMPLED_ROWS, seed=1)]).ravel()
 
     # Use the sample to choose a radius that is almost surely too large, then find all distances within it.
@@ -112,8 +112,7 @@ def _sampled_squares(points: Any) -> tuple[np.ndarray, np.ndarray | None]:
     chosen = others[sample_indices(len(others), _SAMPLED_ROWS, seed=0)]
     rows, columns = np.triu_indices(1 + len(chosen), 1)
     squares = -Power(2)(points[np.append(usual, chosen)].astype(np.float64))[rows, columns]
-    share = len(others) / len(chosen)
-    weights = np.where(rows == 0, n - len(others), share)[squares > 0]
+    weights = np.where(rows == 0, n - len(others), len(others) / len(chosen))[squares > 0]
     if n <= _SAMPLED_ROWS:  # all pairs are there, and each weight is a count
         return squares[squares > 0].repeat(weights.astype(int)), None
     return squares[squares > 0], weights

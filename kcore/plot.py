@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from kcore._matrix.reading import read, read_symmetric
+from kcore._matrix.reading import Matrix, read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._prepare.cells import is_missing
 
@@ -26,7 +26,7 @@ __all__ = ["gram", "profile", "sparsity", "spectrum"]
 
 # Show users' labels as plain text, even if they contain dollar signs.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-_MOST_LABELS = 30
+_MAX_LABELS = 30
 
 
 def gram(K: Any, *, labels: Iterable | None = None, ax: Axes | None = None) -> Axes:
@@ -47,7 +47,7 @@ def gram(K: Any, *, labels: Iterable | None = None, ax: Axes | None = None) -> A
     Axes
         The Axes that hold the plot.
     """
-    values = _read_cells(K)
+    values = _not_empty(read(K, "K")).values
     n, m = values.shape
     groups = {} if labels is None else _groups(labels, n, m)
     order = np.concatenate(list(groups.values())) if groups else None
@@ -80,8 +80,7 @@ def spectrum(K: Any, *, ax: Axes | None = None) -> Axes:
     Axes
         The Axes that hold the plot.
     """
-    matrix = read_symmetric(K, "K")
-    _check_not_empty(matrix.values)
+    matrix = _not_empty(read_symmetric(K, "K"))
     values = linalg.eigvalsh(matrix.dense(), check_finite=False)[::-1]
     tol = verdict_tolerance(matrix.values, matrix.dtype)
     rank = np.arange(1, len(values) + 1)
@@ -116,7 +115,6 @@ def profile(
 
     The curve is `k(o + t e, o)` against t, where o is `origin` and e is the unit vector along `feature`. Calls with the
     same `ax` overlay their curves.
-
 
     Parameters
     ----------
@@ -170,8 +168,8 @@ def sparsity(K: Any, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     K : matrix, dense or sparse
-        The kernel matrix. Above 250 rows or columns, each pixel shows the share of non-zeros in a block, and is blank
-        only if there are none. The cost grows with the number of non-zeros.
+        The kernel matrix. Above 250 rows or columns, each pixel shows the fraction of non-zeros in a block, and is
+        blank only if there are none. The cost grows with the number of non-zeros.
     ax : Axes, optional
         Where to draw. The default is a new figure.
 
@@ -180,19 +178,19 @@ def sparsity(K: Any, *, ax: Axes | None = None) -> Axes:
     Axes
         The Axes that hold the plot.
     """
-    pattern = _read_cells(K) != 0
+    pattern = _not_empty(read(K, "K")).values != 0
     n, m = pattern.shape
     count = int(pattern.sum())
     # Few enough pixels that a figure of the usual size drops none of them.
-    shares = np.ma.masked_equal(_block_means(pattern, 250), 0)
+    fractions = np.ma.masked_equal(_block_means(pattern, 250), 0)
 
     ax = _axes(ax)
-    if count and shares.shape != pattern.shape:
-        norm = LogNorm(min(shares.min(), shares.max() / 10), shares.max())
-        image = _show(ax, shares, (n, m), cmap="viridis_r", norm=norm, interpolation="nearest")
-        ax.figure.colorbar(image, ax=ax, label="share of non-zeros")
+    if count and fractions.shape != pattern.shape:
+        norm = LogNorm(min(fractions.min(), fractions.max() / 10), fractions.max())
+        image = _show(ax, fractions, (n, m), cmap="viridis_r", norm=norm, interpolation="nearest")
+        ax.figure.colorbar(image, ax=ax, label="fraction of non-zeros")
     else:
-        _show(ax, shares, (n, m), cmap="Greys", vmin=0, vmax=1, interpolation="nearest")
+        _show(ax, fractions, (n, m), cmap="Greys", vmin=0, vmax=1, interpolation="nearest")
     ax.set_title(f"{count:,} non-zeros ({100 * count / (n * m):.3g}%)")
     return ax
 
@@ -206,15 +204,10 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _read_cells(K: Any) -> Any:
-    values = read(K, "K").values
-    _check_not_empty(values)
-    return values
-
-
-def _check_not_empty(values: Any) -> None:
-    if 0 in values.shape:
-        raise ValueError(f"K is empty, with shape {values.shape}: there is nothing to draw.")
+def _not_empty(matrix: Matrix) -> Matrix:
+    if 0 in matrix.values.shape:
+        raise ValueError(f"K is empty, with shape {matrix.values.shape}: there is nothing to draw.")
+    return matrix
 
 
 def _block_means(K: Any, pixels: int, order: np.ndarray | None = None) -> np.ndarray:
@@ -264,7 +257,7 @@ def _sort_key(label: Any) -> tuple[int, Any]:
 def _mark_groups(ax: Axes, groups: dict[Any, list[int]]) -> None:
     sizes = np.array([len(rows) for rows in groups.values()])
     ends = np.cumsum(sizes) - 0.5
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LABELS])
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_LABELS])
     labels = list(groups)
     names = ["(missing)" if labels[i] is None else _shortened(str(labels[i]), 24) for i in shown]
     middles = (ends - sizes / 2)[shown]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcore._matrix.eigen import least_eigenpair
+from kcore._matrix.eigen import smallest_eigenpair
 from kcore._matrix.reading import Matrix, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._migrations import Versioned
@@ -108,11 +108,11 @@ def check_cpd(K: Any, *, tol: float | None = None) -> MatrixCheck:
 def check(matrix: Matrix, tol: float | None, *, zero_sum: bool) -> MatrixCheck:
     """Check a symmetric matrix that has already been read: for CPD if `zero_sum`, and otherwise for PSD."""
     tol = verdict_tolerance(matrix.values, matrix.dtype, tol)
-    least = least_eigenpair(matrix.values, tol, zero_sum=zero_sum)
-    if not least.converged and least.floor < -tol <= least.value:
+    pair = smallest_eigenpair(matrix.values, tol, zero_sum=zero_sum)
+    if not pair.converged and pair.lower_bound < -tol <= pair.value:
         raise RuntimeError(
             f"The check is undecided: the iteration did not converge, and only places the least eigenvalue "
-            f"between {least.floor:.3g} and {least.value:.3g}. Check a block K[rows][:, rows] of nearby "
+            f"between {pair.lower_bound:.3g} and {pair.value:.3g}. Check a block K[rows][:, rows] of nearby "
             "points, or K.toarray() if that fits in memory."
         )
-    return MatrixCheck(least.value, tol, least.vector, least.converged)
+    return MatrixCheck(pair.value, tol, pair.vector, pair.converged)

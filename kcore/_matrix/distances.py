@@ -76,7 +76,7 @@ def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> n
         known = new = _read_square(D, "D")
     else:
         known = _read_square(train, "train")
-        new = _read_new(D, len(known.values), known.columns)
+        new = _half_squares(read_rows(D, "D", width=len(known.values), columns=known.columns))
 
     if origin is not None:
         n = len(known.values)
@@ -126,7 +126,7 @@ class Embedding(Versioned):
         ndarray
             The coordinates, with one row per new point and one column per axis.
         """
-        new = _read_new(D, len(self.points), self._columns)
+        new = _half_squares(read_rows(D, "D", width=len(self.points), columns=self._columns))
         placed = center_rows(new.values, self._means) @ self._projection
         return placed.astype(np.result_type(new.dtype, self.points.dtype), copy=False)
 
@@ -202,12 +202,8 @@ def _read_square(D: Any, name: str) -> Matrix:
     return matrix
 
 
-def _read_new(D: Any, width: int, columns: tuple | None) -> Matrix:
-    """-(D * D) / 2 for the distances from new points to the training points."""
-    return _half_squares(read_rows(D, "D", width=width, columns=columns))
-
-
 def _half_squares(matrix: Matrix) -> Matrix:
+    """-(D * D) / 2 for the distances D."""
     D, name = matrix.values, matrix.name
     if sparse.issparse(D):
         raise TypeError(

@@ -1,4 +1,4 @@
-"""Eigenpairs of symmetric matrices: all those of a dense one, and the least of a large sparse one."""
+"""Eigenpairs of symmetric matrices: all those of a dense one, and the smallest of a large sparse one."""
 
 import inspect
 import math
@@ -21,20 +21,18 @@ _LARGEST_BAND = 2**25
 # The residual that counts as converged, relative to the norm. It is too far below any default tolerance to matter.
 _RESIDUAL = 1e-13
 
-_Map = Callable[[np.ndarray], np.ndarray]
-
 #: From SciPy 1.17, ARPACK takes the vectors for its own restarts from a generator, which is unseeded by default.
 seeded_eigsh = partial(eigsh, rng=0) if "rng" in inspect.signature(eigsh).parameters else eigsh
 
 
 @dataclass(frozen=True)
-class LeastEigenpair:
-    """Bounds floor <= least eigenvalue <= value, where value = vector' K vector. If converged, `value` is exact."""
+class SmallestEigenpair:
+    """The smallest eigenvalue lies from `lower_bound` to `value` = vector' K vector. If converged, it is `value`."""
 
     value: float
     vector: np.ndarray
     converged: bool = True
-    floor: float = -math.inf
+    lower_bound: float = -math.inf
 
 
 def eigenpairs(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,52 +41,48 @@ def eigenpairs(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return linalg.eigh(K, driver="evd", check_finite=False)
 
 
-def assemble(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """U diag(values) U', symmetric bit for bit."""
-    used = values != 0
-    result = (vectors[:, used] * values[used]) @ vectors[:, used].T
-    return (result + result.T) / 2
-
-
-def least_eigenpair(K: Any, tol: float, *, zero_sum: bool = False) -> LeastEigenpair:
+def smallest_eigenpair(K: Any, tol: float, *, zero_sum: bool = False) -> SmallestEigenpair:
     """The minimum of c'Kc over unit vectors c, or over those that sum to zero.
 
     For a large sparse matrix, the main aim is to decide whether the minimum is above or below -tol.
     """
     n = K.shape[0]
     if n <= (1 if zero_sum else 0):
-        return LeastEigenpair(math.inf, np.zeros(n))
+        return SmallestEigenpair(math.inf, np.zeros(n))
     norm = row_sum_norm(K) or 1.0
     if sparse.issparse(K):
         if n * n > SMALL:
             pair = _sparse_eigenpair(K / norm, tol / norm, zero_sum)
-            return LeastEigenpair(pair.value * norm, pair.vector, pair.converged, pair.floor * norm)
+            return SmallestEigenpair(pair.value * norm, pair.vector, pair.converged, pair.lower_bound * norm)
         K = K.toarray()
     # Centring gives the vector of ones the eigenvalue 0. Lift it above all others, out of the way.
     searched = center_square(K) + 2 * norm / n if zero_sum else K
     vector = _unit(eigenpairs(searched)[1][:, 0], zero_sum)
-    return LeastEigenpair(float(vector @ K @ vector), vector)
+    return SmallestEigenpair(float(vector @ K @ vector), vector)
+
+
+def _projected(vector: np.ndarray, zero_sum: bool) -> np.ndarray:
+    return vector - vector.mean() if zero_sum else vector
 
 
 def _unit(vector: np.ndarray, zero_sum: bool) -> np.ndarray:
-    if zero_sum:
-        vector = vector - vector.mean()
+    vector = _projected(vector, zero_sum)
     return vector / np.linalg.norm(vector)
 
 
-def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> LeastEigenpair:
-    """The least eigenpair of K, which has norm 1, by Lanczos on an operator that makes it the largest."""
+def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> SmallestEigenpair:
+    """The smallest eigenpair of K, which has norm 1, by Lanczos on an operator that makes it the largest."""
     n = K.shape[0]
     diagonal = K.diagonal()
-    floor = float((diagonal + abs(diagonal) - abs(K).sum(axis=1)).min())  # Gershgorin
+    lower_bound = float((diagonal + abs(diagonal) - abs(K).sum(axis=1)).min())  # Gershgorin
     band = _Band(K)
     if band.cells <= _LARGEST_BAND:
         # A kernel's eigenvalues crowd towards zero, where Lanczos stalls. Inverting spreads them out.
-        shift = band.least_shift(tol)
-        floor = max(floor, -shift)
+        shift = band.min_shift(tol)
+        lower_bound = max(lower_bound, -shift)
         apply = band.inverse(shift, zero_sum)
     else:
-        apply = _reflection(K, zero_sum)
+        apply = partial(_reflected, K, zero_sum)
 
     operator = LinearOperator((n, n), matvec=apply, dtype=np.float64)
     vector = _unit(np.random.default_rng(0).standard_normal(n), zero_sum)
@@ -103,18 +97,13 @@ def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> LeastE
     image = K @ vector
     value = float(vector @ image)
     residual = image - value * vector - (image.mean() if zero_sum else 0.0)
-    return LeastEigenpair(value, vector, bool(np.linalg.norm(residual) <= _RESIDUAL), floor)
+    return SmallestEigenpair(value, vector, bool(np.linalg.norm(residual) <= _RESIDUAL), lower_bound)
 
 
-def _reflection(K: sparse.csr_array, zero_sum: bool) -> _Map:
-    """x -> (2 I - K) x. With eigenvalues near 1, ARPACK's relative tolerance acts as an absolute one."""
-
-    def apply(x: np.ndarray) -> np.ndarray:
-        x = x - x.mean() if zero_sum else x
-        y = 2 * x - K @ x
-        return y - y.mean() if zero_sum else y
-
-    return apply
+def _reflected(K: sparse.csr_array, zero_sum: bool, x: np.ndarray) -> np.ndarray:
+    """(2 I - K) x. With eigenvalues near 1, ARPACK's relative tolerance acts as an absolute one."""
+    x = _projected(x, zero_sum)
+    return _projected(2 * x - K @ x, zero_sum)
 
 
 class _Band:
@@ -125,15 +114,15 @@ class _Band:
         self.position = np.argsort(self.order)
         lower = sparse.tril(K, format="coo")
         rows, columns = self.position[lower.row], self.position[lower.col]
-        self.places = abs(rows - columns), np.minimum(rows, columns)
+        self.indices = abs(rows - columns), np.minimum(rows, columns)
         self.entries = lower.data
-        self.shape = int(self.places[0].max(initial=0)) + 1, K.shape[0]
+        self.shape = int(self.indices[0].max(initial=0)) + 1, K.shape[0]
         self.cells = math.prod(self.shape)
 
     def factor(self, shift: float) -> np.ndarray:
         """The Cholesky factor of K + shift I. Raises LinAlgError unless that is positive definite."""
         band = np.zeros(self.shape, order="F")
-        band[self.places] = self.entries
+        band[self.indices] = self.entries
         band[0] += shift
         return linalg.cholesky_banded(band, lower=True, overwrite_ab=True, check_finite=False)
 
@@ -144,8 +133,8 @@ class _Band:
             return False
         return True
 
-    def least_shift(self, tol: float) -> float:
-        """A shift that makes K positive definite: about `tol` if that does, else within 4% of the least."""
+    def min_shift(self, tol: float) -> float:
+        """A shift that makes K positive definite: about `tol` if that does, else within 4% of the smallest."""
         low, high = min(max(tol / 2, 1e-15), 2.0), 2.0
         if self.is_definite(low):
             return low
@@ -154,7 +143,7 @@ class _Band:
             low, high = (low, middle) if self.is_definite(middle) else (middle, high)
         return high
 
-    def inverse(self, shift: float, zero_sum: bool) -> _Map:
+    def inverse(self, shift: float, zero_sum: bool) -> Callable[[np.ndarray], np.ndarray]:
         """x -> (K + shift I)^-1 x, or the inverse within the vectors that sum to zero."""
         factor = self.factor(shift)
 

@@ -78,14 +78,14 @@ def symmetrized(matrix: Matrix) -> Matrix:
         raise ValueError(f"{name} must be square, got shape {K.shape}. Pass the matrix of one sample against itself.")
     if K.shape[0] == 0:
         return matrix
-    gap = abs(K - K.T)
-    if gap.max() > 10 * entry_error(matrix.dtype) * max(K.max(), -K.min()):
-        i, j = divmod(int(gap.argmax()), K.shape[1])
+    difference = abs(K - K.T)
+    if difference.max() > 10 * entry_error(matrix.dtype) * max(K.max(), -K.min()):
+        i, j = divmod(int(difference.argmax()), K.shape[1])
         raise ValueError(
             f"{name} is not symmetric: {name}[{i}, {j}] differs from {name}[{j}, {i}]. "
             f"Pass ({name} + {name}.T) / 2 if that is what you mean."
         )
-    del gap
+    del difference
     return replace(matrix, values=(K + K.T) / 2)
 
 

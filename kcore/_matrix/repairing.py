@@ -1,11 +1,11 @@
-"""Making an indefinite matrix PSD, and transforming new rows to match."""
+"""Functions of a matrix's eigenvalues: making it PSD, transforming new rows to match, and its square root."""
 
 from typing import Any, Literal, get_args
 
 import numpy as np
 from scipy import sparse
 
-from kcore._matrix.eigen import assemble, eigenpairs, least_eigenpair
+from kcore._matrix.eigen import eigenpairs, smallest_eigenpair
 from kcore._matrix.reading import Matrix, read_rows, read_symmetric
 from kcore._matrix.tolerances import noise_floor, verdict_tolerance
 
@@ -79,6 +79,50 @@ def fit_repair(K: Any, method: Method) -> tuple[Any, np.ndarray | None]:
     return _repaired(matrix, method, values, vectors), _row_map(matrix, method, values, vectors)
 
 
+def sqrt_psd(K: Any, *, tol: float | None = None) -> np.ndarray:
+    """Compute the square root of a positive semi-definite (PSD) matrix: the unique PSD matrix S with `S @ S = K`.
+
+    With the eigendecomposition `K = U L U'`, it is `U L^(1/2) U'`. Unlike a Cholesky factor, it exists for a singular
+    matrix too.
+
+    Parameters
+    ----------
+    K : matrix of shape (n, n)
+        A symmetric PSD matrix. The result is dense, so a sparse matrix of more than 2,000 rows is refused.
+    tol : float, optional
+        Eigenvalues from -tol to zero count as zero, and a lower one raises a ValueError. The default is that of
+        `check_psd`.
+
+    Returns
+    -------
+    ndarray
+        The square root, with the shape of `K`.
+
+    Examples
+    --------
+    >>> import kcore as kc
+    >>> kc.sqrt_psd([[5, 4], [4, 5]])
+    array([[2., 1.],
+           [1., 2.]])
+    """
+    matrix = read_symmetric(K, "K")
+    tol = verdict_tolerance(matrix.values, matrix.dtype, tol)
+    values, vectors = eigenpairs(matrix.dense())
+    if values.min(initial=0) < -tol:
+        raise ValueError(
+            f"K is not PSD: its least eigenvalue is {values[0]:.6g}, and the tolerance is {tol:.2g}. "
+            "Use kcore.repair(K) first."
+        )
+    return _assemble(np.sqrt(np.maximum(values, 0)), vectors).astype(matrix.dtype, copy=False)
+
+
+def _assemble(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """U diag(values) U', symmetric bit for bit."""
+    used = values != 0
+    result = (vectors[:, used] * values[used]) @ vectors[:, used].T
+    return (result + result.T) / 2
+
+
 def _check_method(method: Any) -> None:
     if not isinstance(method, str) or method not in get_args(Method):
         raise ValueError(f"The method of repair must be 'clip', 'flip' or 'shift', got {method!r}.")
@@ -89,25 +133,25 @@ def _repaired(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.nd
         return matrix.dense().astype(matrix.dtype, copy=False)
     # Rebuild the matrix, since subtracting a large negative part would leave that part's rounding errors behind.
     mended = np.maximum(values, 0) if method == "clip" else abs(values)
-    return assemble(mended, vectors).astype(matrix.dtype, copy=False)
+    return _assemble(mended, vectors).astype(matrix.dtype, copy=False)
 
 
 def _row_map(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     signs = np.sign(values) * (abs(values) > noise_floor(matrix.values, matrix.dtype))
-    return assemble(np.maximum(signs, 0) if method == "clip" else signs, vectors)
+    return _assemble(np.maximum(signs, 0) if method == "clip" else signs, vectors)
 
 
 def _shifted(matrix: Matrix) -> Any:
     K = matrix.values
     tol = verdict_tolerance(K, matrix.dtype)
-    least = least_eigenpair(K, tol)
-    if not least.converged and least.floor < -tol:
+    pair = smallest_eigenpair(K, tol)
+    if not pair.converged and pair.lower_bound < -tol:
         raise RuntimeError(
             f"The shift is unknown: the iteration did not converge, and only places the least eigenvalue "
-            f"between {least.floor:.6g} and {least.value:.6g}. Adding {-least.floor:.6g} to the diagonal "
+            f"between {pair.lower_bound:.6g} and {pair.value:.6g}. Adding {-pair.lower_bound:.6g} to the diagonal "
             "is enough, but may be more than is needed."
         )
-    shift = max(-least.value, 0.0)
+    shift = max(-pair.value, 0.0)
     if sparse.issparse(K):
         K = K + shift * sparse.eye_array(K.shape[0], format="csr")
     else:
