@@ -14,6 +14,7 @@ from scipy import linalg, sparse
 from kcore._matrix.reading import Matrix, read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._prepare.cells import is_missing
+from kcore._prepare.libraries import plain_list
 
 try:
     from matplotlib.axes import Axes
@@ -236,10 +237,10 @@ def _groups(labels: Any, n: int, m: int) -> dict[Any, list[int]]:
     """The rows of each label, in the order to draw them. None stands for every kind of missing label."""
     if n != m:
         raise ValueError(f"labels need a square K, got shape {(n, m)}.")
-    if isinstance(labels, str) or not isinstance(labels, Iterable) or len(getattr(labels, "shape", "1")) != 1:
+    if isinstance(labels, str) or not isinstance(labels, Iterable) or len(getattr(labels, "shape", [n])) != 1:
         raise TypeError("labels must be one-dimensional, with one label for each row of K.")
-    # Not through an array, which would turn a mixed list into text. Arrow's cells need unwrapping.
-    cells = labels.to_pylist() if hasattr(labels, "to_pylist") else list(labels)
+    # Not through an array, which would turn a mixed list into text.
+    cells = plain_list(labels)
     if len(cells) != n:
         raise ValueError(f"There are {len(cells)} labels for the {n} rows of K.")
     groups: dict[Any, list[int]] = {}

@@ -13,7 +13,7 @@ from kcore._matrix.eigen import eigenpairs
 from kcore._matrix.reading import Matrix, read, read_rows, symmetrized
 from kcore._matrix.tolerances import entry_error, noise_floor
 from kcore._migrations import Versioned
-from kcore._prepare.numbers import place
+from kcore._prepare.numbers import InputName
 
 
 def is_euclidean(D: Any, *, tol: float | None = None) -> MatrixCheck:
@@ -212,7 +212,7 @@ def _half_squares(matrix: Matrix) -> Matrix:
         )
     if D.min(initial=0) < 0:
         row, column = divmod(int((D < 0).argmax()), D.shape[1])
-        where = place(row, column, matrix.columns)
+        where = InputName(name, matrix.columns).at(row, column)
         raise ValueError(f"{name} has a negative distance at {where}. Clip it to 0 if it is rounding error.")
     largest = D.max(initial=0)
     if largest > 1e145 or 0 < largest < 1e-145:

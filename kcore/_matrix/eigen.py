@@ -16,7 +16,7 @@ from kcore._matrix.centering import center_square
 from kcore._matrix.reading import SMALL
 from kcore._matrix.tolerances import row_sum_norm
 
-# The most cells (256 MB) that the Cholesky factor of a sparse matrix may take.
+# The maximum number of cells (256 MB) that the Cholesky factor of a sparse matrix may take.
 _LARGEST_BAND = 2**25
 # The residual that counts as converged, relative to the norm. It is too far below any default tolerance to matter.
 _RESIDUAL = 1e-13

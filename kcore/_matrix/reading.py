@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._matrix.tolerances import entry_error
-from kcore._prepare.numbers import InputName, as_array, finite_points, place
+from kcore._prepare.numbers import InputName, as_array, finite_points
 from kcore._prepare.tables import as_table
 
 # A sparse matrix with no more cells than this (32 MB) is made dense without asking.
@@ -44,10 +44,11 @@ def read(data: Any, name: str) -> Matrix:
     if table is None:
         data = _two_dimensional(data, name)
     columns = None if table is None else tuple(table)
-    points = finite_points(InputName(name, columns), data, table)
+    source = InputName(name, columns)
+    points = finite_points(source, data, table)
     if points.largest > _LARGEST:
         row, column, value = points.first_where(lambda cells: np.abs(cells) > _LARGEST)
-        raise ValueError(f"{name} has {value:g} at {place(row, column, columns)}, too large to sum. Rescale it.")
+        raise ValueError(f"{name} has {value:g} at {source.at(row, column)}, too large to sum. Rescale it.")
     values = points.values.astype(np.float64, copy=True)
     if points.is_sparse:
         values.eliminate_zeros()

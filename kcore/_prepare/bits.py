@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcore._prepare.numbers import InputName
+from kcore._chunks import row_slices
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 
@@ -18,27 +18,32 @@ def read_bits(sample: Sample, lead: Sample, is_packed: bool) -> Any:
     """A checked array or CSR array of 0s and 1s, or of packed integers, with its columns in the order of `lead`."""
     if lead.labels is not None:
         sample = sample.ordered_as(lead.labels, lead.name)
-    data = sample.grid() if sample.table is None else None
-    is_array = isinstance(data, np.ndarray) and not np.ma.isMaskedArray(data) and data.shape[1]
-    cells = np.asarray(data) if is_array and np.asarray(data).dtype.kind in "biu" else sample.points().values
-    values, most = np.asarray(cells.data) if sparse.issparse(cells) else cells, 255 if is_packed else 1
+    grid = sample.grid() if sample.table is None else None
+    if isinstance(grid, np.ndarray) and not np.ma.isMaskedArray(grid) and grid.shape[1] and grid.dtype.kind in "biu":
+        cells: Any = np.asarray(grid)
+    else:
+        cells = sample.points().values
+    values = cells.data if sparse.issparse(cells) else cells
+    max_value = 255 if is_packed else 1
     if values.dtype.kind == "b" or (is_packed and values.dtype.kind == "u"):
         return cells
     is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
-    if is_whole and values.min(initial=0) >= 0 and values.max(initial=0) <= most:
+    if is_whole and values.min(initial=0) >= 0 and values.max(initial=0) <= max_value:
         return cells
-    row, column, value = sample.points().first_where(lambda each: (each < 0) | (each > most) | (each % 1 != 0))
+    row, column, value = sample.points().first_where(lambda each: (each < 0) | (each > max_value) | (each % 1 != 0))
     need = "0 or 1. Use packed=True for the bytes of numpy.packbits, or MinMax for counts"
     if is_packed:
         need = "bytes from 0 to 255. Pass longer words as a NumPy array of unsigned integers"
-    where = InputName(sample.name, sample.labels).at(row, column)
+    where = sample.source.at(row, column)
     raise ValueError(
         f"{sample.name} has {str(value).removesuffix('.0')} at {where}, but Tanimoto(packed={is_packed}) needs {need}."
     )
 
 
 def bits_per_cell(cells: Any, is_packed: bool) -> int:
-    return 1 if not is_packed else 8 * cells.dtype.itemsize if cells.dtype.kind == "u" else 8
+    if not is_packed:
+        return 1
+    return 8 * cells.dtype.itemsize if cells.dtype.kind == "u" else 8
 
 
 def count_words(n_bits: int) -> int:
@@ -48,18 +53,17 @@ def count_words(n_bits: int) -> int:
 def as_words(cells: Any, is_packed: bool) -> Points:
     """Pack the rows for the SHARED_BITS term. An empty row gets an extra bit, which only empty rows share."""
     (n_rows, width), size = cells.shape, bits_per_cell(cells, is_packed)
-    n_words, height = count_words(width * size), max(1, _CELLS_AT_ONCE // width)
+    n_words = count_words(width * size)
     words = np.full((n_rows, n_words, 8), _TOP_BYTE, np.uint8)
-    for top in range(0, n_rows, height):
-        some = cells[top : top + height]
-        some = some.toarray() if sparse.issparse(some) else some
+    for rows in row_slices(n_rows, width, _CELLS_AT_ONCE):
+        chunk = cells[rows].toarray() if sparse.issparse(cells) else cells[rows]
         if is_packed:
-            given = some.astype(f"<u{size // 8}", order="C").view(np.uint8)
+            given = chunk.astype(f"<u{size // 8}", order="C").view(np.uint8)
         else:
-            given = np.packbits(some.astype(bool, copy=False), axis=1)
+            given = np.packbits(chunk.astype(bool, copy=False), axis=1)
         padded = np.zeros((len(given), 7 * n_words), np.uint8)
         padded[:, : given.shape[1]], padded[:, -1] = given, ~given.any(axis=1)
-        words[top : top + height, :, :7] = padded.reshape(-1, n_words, 7)
+        words[rows, :, :7] = padded.reshape(-1, n_words, 7)
     return Points(words.view("<f8")[:, :, 0].astype(np.float64, copy=False))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kcore._migrations import Versioned
+from kcore._prepare.libraries import is_instance
 from kcore._prepare.long_integers import EXACT_LIMIT
 from kcore._prepare.numbers import is_number
 from kcore._prepare.text import date_in, number_in
@@ -30,7 +31,7 @@ class _NotApplicable:
 
 
 NOT_APPLICABLE = _NotApplicable()
-"""A cell for `Gower` that says that the column does not apply to the row. Unlike a gap, it matches only itself."""
+"""A cell for `Gower` whose column does not apply to the row. Unlike a missing value, it matches only itself."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,10 +45,15 @@ class Instant:
 
 
 def is_missing(cell: Any) -> bool:
-    """None, NaN, NaT, pandas' NA and NumPy's masked."""
-    if cell is None or cell is np.ma.masked or type(cell).__name__ in ("NAType", "NaTType"):
+    """None, NaN, NaT, pandas' NA or a masked cell."""
+    if isinstance(cell, np.ndarray) and cell.size == 0:  # before 2.2, NumPy only warns of its truth value
+        return False
+    try:
+        return cell is None or cell is np.ma.masked or bool(cell != cell)
+    except TypeError:  # NA is neither true nor false
         return True
-    return isinstance(cell, float | np.generic | Decimal) and bool(cell != cell)
+    except ValueError:  # an array
+        return False
 
 
 def nanoseconds(times: np.ndarray) -> np.ndarray:
@@ -79,7 +85,7 @@ def quantity(cell: Any) -> tuple[str, int | float] | None:
             return DATE, size
         size, offset = size + _since_midnight(cell), cell.utcoffset()
         return (DATE, size) if offset is None else (ZONED_DATE, size - round(offset.total_seconds()) * 10**9)
-    return quantity(cell.start_time) if type(cell).__name__ == "Period" else None
+    return quantity(cell.start_time) if is_instance(cell, "pandas", "Period") else None
 
 
 def spelled_quantity(cell: Any) -> tuple[str, int | float] | None:
@@ -112,11 +118,7 @@ class Span(Versioned):
 
     def __post_init__(self) -> None:
         if any(map(is_missing, vars(self).values())):
-            raise ValueError(f"{self!r} has a missing part; use Below or Above for an open end, and None for a gap")
-        self._check()
-
-    def _check(self) -> None:
-        """Raise if the parts contradict each other. On an ordinal column, only its levels can tell."""
+            raise ValueError(f"{self!r} has a missing part; use Below or Above for an open end, and None if unknown")
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,9 @@ class Between(Span):
     low: Any
     high: Any
 
-    def _check(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # On an ordinal column, only its levels can tell whether the ends are in order.
         low, high = quantity(self.low), quantity(self.high)
         if low and high and (low[0] != high[0] or low[1] > high[1]):
             raise ValueError(f"{self!r} needs two ends of one kind, the lower first")
@@ -164,7 +168,8 @@ class About(Span):
     value: Any
     tolerance: Any
 
-    def _check(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         centre, margin = spelled_quantity(self.value), quantity(self.tolerance)
         unit = NUMBER if centre is None or centre[0] == NUMBER else DURATION
         if margin is None or margin[0] != unit or not 0 <= margin[1] < math.inf:
@@ -205,7 +210,9 @@ class OneOf(Versioned):
 
 def as_span(cell: Any) -> Span | None:
     """The cell if it is a span. A pandas Interval is one, whichever of its ends are closed."""
-    if type(cell).__name__ == "Interval" and hasattr(cell, "closed"):
+    if type(cell) is str:  # most cells that get here
+        return None
+    if is_instance(cell, "pandas", "Interval"):
         return Between(cell.left, cell.right)
     return cell if isinstance(cell, Span) else None
 

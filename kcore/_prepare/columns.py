@@ -1,6 +1,6 @@
 """Picking columns by position, name or slice."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.vectors import scattered
-from kcore._prepare.headers import advice_on_separator, separator_in
+from kcore._prepare.headers import advice_on_labels
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import select_columns
 
@@ -36,7 +36,10 @@ def labels_for(columns: Any, sample: Sample) -> list[Hashable] | None:
 
 
 def _listed(columns: Any) -> Any:
-    return [] if isinstance(columns, slice) else [columns] if is_one_column(columns) else columns
+    """The positions and names that `columns` spells out."""
+    if isinstance(columns, slice):
+        return []
+    return [columns] if is_one_column(columns) else columns
 
 
 def check_columns(subject: str, columns: Any) -> None:
@@ -44,8 +47,8 @@ def check_columns(subject: str, columns: Any) -> None:
         if not all(end is None or isinstance(end, Integral) for end in (columns.start, columns.stop, columns.step)):
             raise TypeError(f"{subject} may be a slice of positions only; list names one by one, not as {columns}")
         return
-    is_listed = np.iterable(columns) and hasattr(columns, "__len__") and not isinstance(columns, set | frozenset | dict)
-    items = list(columns) if is_listed and not isinstance(columns, str) else [columns]
+    is_listed = np.iterable(columns) and isinstance(columns, Sized)
+    items = list(columns) if is_listed and not isinstance(columns, str | set | frozenset | dict) else [columns]
     if not items or not all(is_one_column(item) and not isinstance(item, bool) for item in items):
         raise TypeError(f"{subject} must be a position, a name, a non-empty list of those or a slice, not {columns!r}")
 
@@ -55,9 +58,7 @@ def resolve(columns: Any, labels: Sequence[Hashable] | None, width: int, owner: 
     if isinstance(columns, slice):
         positions = list(range(width)[columns])
     else:
-        positions = [
-            _position(item, labels, width, owner) for item in ([columns] if is_one_column(columns) else columns)
-        ]
+        positions = [_position(item, labels, width, owner) for item in _listed(columns)]
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"{columns!r} must pick at least one of {owner}'s {width} columns, and each only once")
     picked = None if labels is None else tuple(labels[position] for position in positions)
@@ -68,7 +69,7 @@ def _position(item: Any, labels: Sequence[Hashable] | None, width: int, owner: s
     if not isinstance(item, str):
         if not -width <= item < width:
             hint = "; integers are positions, even where they are labels too" if item in set(labels or ()) else ""
-            advice = advice_on_separator(separator_in(labels))
+            advice = advice_on_labels(labels)
             raise ValueError(f"{owner} has {width} columns, so there is none at position {item}{hint}.{advice}")
         return int(item) % width
     if labels is None:
@@ -79,17 +80,15 @@ def _position(item: Any, labels: Sequence[Hashable] | None, width: int, owner: s
             'set_output(transform="pandas") on that step.'
         )
     if item not in labels:
-        raise ValueError(
-            f"{owner} has no column {item!r}, only {list(labels)}.{advice_on_separator(separator_in(labels))}"
-        )
+        raise ValueError(f"{owner} has no column {item!r}, only {list(labels)}.{advice_on_labels(labels)}")
     return labels.index(item)
 
 
 def mistaken_for_labels(columns: Any, selection: Selection, labels: Sequence[Hashable]) -> str:
     """The text of a warning if integers pick different columns as positions than as labels, and otherwise ""."""
-    pairs = zip(_listed(columns), selection.labels or (), strict=False)
-    for item, label in ((int(item), label) for item, label in pairs if not isinstance(item, str)):
-        if item not in {label} and item in set(labels):
+    for item, label in zip(_listed(columns), selection.labels or (), strict=False):
+        # Sets compare by hash first, which spares a comparison with a label such as pandas' NA.
+        if not isinstance(item, str) and int(item) not in {label} and int(item) in set(labels):
             return (
                 f"on() takes {item} as a position, which is the column labelled {label!r}, though X also has a column "
                 f"labelled {item}. To pick by label, rename the columns to strings; to keep the positions without this "
@@ -115,11 +114,9 @@ def on_labels(adjoint: np.ndarray, own: Sequence[Hashable], labels: Sequence[Has
 def select(sample: Sample, selection: Selection) -> Sample:
     """A table's columns by name, and an array's by position."""
     if sample.table is not None and selection.labels is not None:
-        absent = [label for label in selection.labels if label not in sample.table]
-        if absent:
-            raise ValueError(
-                f"{sample.name} lacks the columns {absent}; it has {sample.labels}.{sample.advice_on_separator}"
-            )
+        if absent := [label for label in selection.labels if label not in sample.table]:
+            advice = advice_on_labels(sample.labels)
+            raise ValueError(f"{sample.name} lacks the columns {absent}; it has {sample.labels}.{advice}")
         is_selection = sample.is_selection or len(selection.labels) < len(sample.table)
         return Sample(sample.name, select_columns(sample.table, selection.labels), selection.is_column, is_selection)
     grid = sample.grid()

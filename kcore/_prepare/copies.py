@@ -10,7 +10,8 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 
-from kcore._prepare.tables import as_frame_or_series
+from kcore._prepare.libraries import is_array_like
+from kcore._prepare.tables import as_frame_or_series, is_dict
 
 _SCALARS = frozenset({float, int, bool, str, bytes, type(None), *np.sctypeDict.values()} - {np.void})
 
@@ -32,7 +33,7 @@ def copied(value: Any, is_data: bool = False) -> Any:
         for key, item in value.items():
             twin[key] = copied(item, is_data)
         return twin
-    if is_data and isinstance(value, Mapping) and not sparse.issparse(value):
+    if is_data and is_dict(value):
         return copied(dict(value), is_data)
     if is_pandas_series(value) and value.dtype == object:
         return kind(copied(value.to_numpy()), value.index, object, value.name)
@@ -43,7 +44,7 @@ def copied(value: Any, is_data: bool = False) -> Any:
         return twin
     if kind is np.ndarray and value.dtype == object:
         return np.fromiter(map(copied, value.flat), object, value.size).reshape(value.shape)
-    if hasattr(kind, "get_params") and hasattr(value, "__dict__"):
+    if hasattr(kind, "get_params") and hasattr(value, "__dict__"):  # a kernel, or a model in scikit-learn's style
         twin = object.__new__(kind)
         # A kernel's fit is never changed in place, so it can be shared.
         twin.__dict__ = {name: item if name == "_fitted" else copied(item) for name, item in vars(value).items()}
@@ -55,15 +56,18 @@ def copied(value: Any, is_data: bool = False) -> Any:
     # Other libraries' tables and arrays can be views of a NumPy array too.
     if isinstance(frame := as_frame_or_series(value), nw.DataFrame | nw.Series):
         return frame[np.arange(len(frame))].to_native()
-    return np.asanyarray(value).copy() if is_data and hasattr(value, "__array__") else value
+    return np.asanyarray(value).copy() if is_data and is_array_like(value) else value
 
 
 def is_plain(data: Any) -> bool:
     """Whether an argument holds only numbers and text, alone or in sequences. Those are always copied."""
     if sparse.issparse(data):
         return True
-    if isinstance(data, dict) or isinstance(data := as_frame_or_series(data), nw.DataFrame):
-        return all(map(is_plain, data.values() if isinstance(data, dict) else data.iter_columns()))
+    if isinstance(data, dict):
+        return all(map(is_plain, data.values()))
+    data = as_frame_or_series(data)
+    if isinstance(data, nw.DataFrame):
+        return all(map(is_plain, data.iter_columns()))
     if isinstance(data, nw.Series):
         return data.dtype != nw.Object or _is_plain_cell(data.to_list())
     return _is_plain_cell(data)

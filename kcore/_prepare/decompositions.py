@@ -1,17 +1,19 @@
 """Objects as weighted sums of tuples of parts, with each distinct part kept once."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from kcore._prepare.libraries import is_frame
 from kcore._prepare.numbers import is_number
 from kcore._prepare.sample import Sample
 from kcore._prepare.sequences import refuse_if_missing, sequence_rows
 
-#: The most tuples that a user's function may yield for one object, in case it never stops.
+#: The maximum number of tuples that a user's function may yield for one object, in case it never stops.
 MAX_TUPLES = 1_000_000
 
 
@@ -37,15 +39,13 @@ def as_sample(name: str, parts: list[Any]) -> Sample:
 
 def decomposed(sample: Sample, decompose: Any, n_parts: int) -> Decompositions:
     """`decompose` is a function, "sum", "mean" or ("substrings", length)."""
-    read: Callable[[Sample], list[Any]] = Sample.objects
     bags = _Bags()
     if isinstance(decompose, str):
-        split: Callable[[str, Any], Iterable[Any]] = bags.items
+        found = _collect(sample.name, sample.objects(), bags.items, n_parts)
     elif callable(decompose):
-        split = lambda where, whole: _call(where, decompose, whole)  # noqa: E731
+        found = _collect(sample.name, sample.objects(), partial(_call, decompose), n_parts)
     else:
-        read, split = sequence_rows, lambda _, sequence: _substrings(sequence, int(decompose[1]))
-    found = _collect(sample.name, read(sample), split, n_parts)
+        found = _collect(sample.name, sequence_rows(sample), partial(_substrings, int(decompose[1])), n_parts)
     if decompose == "mean":
         found.weights.data /= np.repeat(found.weights.sum(axis=1), np.diff(found.weights.indptr))
     return found._replace(frame=bags.frame)
@@ -102,7 +102,7 @@ def _key(part: Any) -> tuple[Any, ...]:
     return type(part), part
 
 
-def _call(where: str, decompose: Callable[[Any], Iterable[Any]], whole: Any) -> Iterator[Any]:
+def _call(decompose: Callable[[Any], Iterable[Any]], where: str, whole: Any) -> Iterator[Any]:
     try:
         tuples = iter(decompose(whole))
         yield from islice(tuples, MAX_TUPLES)
@@ -117,7 +117,7 @@ def _call(where: str, decompose: Callable[[Any], Iterable[Any]], whole: Any) -> 
         )
 
 
-def _substrings(sequence: Any, length: int) -> Iterator[tuple[Any]]:
+def _substrings(length: int, where: str, sequence: Any) -> Iterator[tuple[Any]]:
     return ((sequence[start : start + length],) for start in range(len(sequence) - length + 1))
 
 
@@ -132,7 +132,7 @@ class _Bags:
                 f"{where} must be a bag: a list, set, array or data frame of items, not the {type(bag).__name__} "
                 f"{bag!r:.60}"
             )
-        if sparse.issparse(bag) or hasattr(bag, "columns"):
+        if sparse.issparse(bag) or is_frame(bag):
             sample = Sample(where, bag)
             frame = None if sample.labels is None else (where, sample.labels)
             require_same_columns(self.frame, frame)

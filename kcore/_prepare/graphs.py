@@ -8,14 +8,16 @@ import numpy as np
 from scipy import sparse
 
 from kcore._prepare import numbers
+from kcore._prepare.cells import is_missing
+from kcore._prepare.libraries import is_instance
 from kcore._prepare.sample import Sample
-from kcore._prepare.sequences import as_sequence, is_missing, refuse_if_missing, symbol_codes, translation
+from kcore._prepare.sequences import as_sequence, refuse_if_missing, symbol_codes, translation
 from kcore._warnings import warn
 
 UNLABELLED = -1
 
 
-class Graph(NamedTuple):
+class EdgeList(NamedTuple):
     """An undirected edge is listed in both directions. Equal labels have equal numbers."""
 
     where: str
@@ -30,11 +32,13 @@ class Graph(NamedTuple):
         return len(self.vertex_labels)
 
     def is_undirected(self) -> bool:
-        forward = np.lexsort((self.weights, self.edge_labels, self.targets, self.sources))
-        backward = np.lexsort((self.weights, self.edge_labels, self.sources, self.targets))
-        twins = [(self.sources, self.targets), (self.targets, self.sources)]
-        twins += [(self.weights, self.weights), (self.edge_labels, self.edge_labels)]
-        return all((a[forward] == b[backward]).all() for a, b in twins)
+        edges = self.weights, self.edge_labels, self.targets, self.sources
+        reverses = self.weights, self.edge_labels, self.sources, self.targets
+        forward, backward = np.lexsort(edges), np.lexsort(reverses)
+        return all((a[forward] == b[backward]).all() for a, b in zip(edges, reverses, strict=True))
+
+
+Graph = EdgeList
 
 
 class Graphs:
@@ -48,7 +52,7 @@ class Graphs:
         self._first: dict[tuple[str, bool], str] = {}
         #: For vertices and for edges: the names of the networkx attributes that hold single values.
         self._found: dict[str, set[Hashable]] = {"vertex": set(), "edge": set()}
-        if _is_networkx(sample.data):
+        if is_instance(sample.data, "networkx", "Graph"):
             raise TypeError(f"{sample.name} must be a list of graphs, not one graph; pass [{sample.name}]")
         self.rows = [self._graph(f"{sample.name}'s row {row}", cell) for row, cell in enumerate(sample.objects())]
         self._warn_of_unread_attributes(sample.name)
@@ -70,7 +74,7 @@ class Graphs:
                 f"{sorted(self._found['edge'], key=str)}. Name the one that holds the weights, or pass weight=None."
             )
 
-    def relabelling(self, other: "Graphs") -> Callable[[Graph], Graph]:
+    def relabelling(self, other: "Graphs") -> Callable[[EdgeList], EdgeList]:
         """A function that renumbers the labels of one of these graphs to match the other side's numbering."""
         _require_all_or_none(other._first | self._first)
         codes = np.append(translation(self._alphabet, other._alphabet), UNLABELLED)
@@ -78,14 +82,14 @@ class Graphs:
             vertex_labels=codes[graph.vertex_labels], edge_labels=codes[graph.edge_labels]
         )
 
-    def _graph(self, where: str, cell: Any) -> Graph:
-        if _is_networkx(cell):
+    def _graph(self, where: str, cell: Any) -> EdgeList:
+        if is_instance(cell, "networkx", "Graph"):
             return self._from_networkx(where, cell)
         refuse_if_missing(where, cell)
         has_labels = isinstance(cell, tuple | list) and len(cell) in (2, 3) and _is_matrix(cell[0])
         return self._from_adjacency(where, *(cell if has_labels else [cell]))
 
-    def _from_networkx(self, where: str, graph: Any) -> Graph:
+    def _from_networkx(self, where: str, graph: Any) -> EdgeList:
         position = {vertex: index for index, vertex in enumerate(graph.nodes)}
         edges = list(graph.edges(data=True))
         if not graph.is_directed():
@@ -98,14 +102,11 @@ class Graphs:
                 )
         vertex_labels = self._attribute(where, "vertex", list(graph.nodes(data=True)))
         edge_labels = self._attribute(where, "edge", [((u, v), data) for u, v, data in edges])
-        return Graph(
-            where,
-            self._numbered(where, "vertex", vertex_labels, len(position)),
-            np.array([position[u] for u, _, _ in edges], int),
-            np.array([position[v] for _, v, _ in edges], int),
-            np.array(weights, np.float64),
-            self._numbered(where, "edge", edge_labels, len(edges)),
-        )
+        sources = np.array([position[u] for u, _, _ in edges], int)
+        targets = np.array([position[v] for _, v, _ in edges], int)
+        vertex_codes = self._numbered(where, "vertex", vertex_labels, len(position))
+        edge_codes = self._numbered(where, "edge", edge_labels, len(edges))
+        return EdgeList(where, vertex_codes, sources, targets, np.array(weights, np.float64), edge_codes)
 
     def _attribute(self, where: str, kind: str, items: list[tuple[Any, Mapping[str, Any]]]) -> list[Any] | None:
         """The label of each vertex or edge, or None if none has one. A name other than the default must be present."""
@@ -120,7 +121,9 @@ class Graphs:
                 )
         return [data[name] for _, data in items]
 
-    def _from_adjacency(self, where: str, adjacency: Any, vertex_labels: Any = None, edge_labels: Any = None) -> Graph:
+    def _from_adjacency(
+        self, where: str, adjacency: Any, vertex_labels: Any = None, edge_labels: Any = None
+    ) -> EdgeList:
         matrix = adjacency if sparse.issparse(adjacency) else numbers.as_array(where, adjacency)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise ValueError(
@@ -142,14 +145,9 @@ class Graphs:
             if grid.shape != matrix.shape:
                 raise ValueError(f"{where} needs a matrix of edge labels of shape {matrix.shape}, not {grid.shape}")
             edge_labels = grid[sources, targets].tolist() if len(sources) else []
-        return Graph(
-            where,
-            self._numbered(where, "vertex", vertex_labels, size),
-            sources,
-            targets,
-            weights,
-            self._numbered(where, "edge", edge_labels, len(sources)),
-        )
+        vertex_codes = self._numbered(where, "vertex", vertex_labels, size)
+        edge_codes = self._numbered(where, "edge", edge_labels, len(sources))
+        return EdgeList(where, vertex_codes, sources, targets, weights, edge_codes)
 
     def _numbered(self, where: str, kind: str, labels: Any, count: int) -> np.ndarray:
         if count == 0 or self._attributes[kind] is None:
@@ -174,10 +172,6 @@ def _require_all_or_none(first: dict[tuple[str, bool], str]) -> None:
 def _is_single(value: Any) -> bool:
     """Whether the value could be a label. Positions and other vectors are not."""
     return isinstance(value, str | int | float | bytes | np.generic | Enum)
-
-
-def _is_networkx(value: Any) -> bool:
-    return hasattr(type(value), "is_directed") and hasattr(type(value), "nodes")
 
 
 def _is_matrix(value: Any) -> bool:

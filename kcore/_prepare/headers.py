@@ -18,10 +18,13 @@ def separator_in(labels: Sequence[Hashable] | None) -> str | None:
     return max((each for each in ";\t|," if each in name), key=name.count, default=None)
 
 
-def advice_on_separator(separator: str | None) -> str:
-    """Sentences to append to a message, or "" if there is no separator."""
-    if separator is None:
-        return ""
+def advice_on_labels(labels: Sequence[Hashable] | None) -> str:
+    """Sentences to append to a message if the table's only label is a whole header, and otherwise ""."""
+    separator = separator_in(labels)
+    return "" if separator is None else advice_on_separator(separator)
+
+
+def advice_on_separator(separator: str) -> str:
     return (
         f" The table seems to be a file whose fields are separated by {SEPARATORS[separator]}, but wasn't split there. "
         f"Read it with sep={separator!r} (pandas) or separator={separator!r} (polars)."

@@ -27,13 +27,8 @@ def as_written(data: Any, array: np.ndarray) -> np.ndarray:
 
 def warn_if_rounded(source: InputName, data: Any, table: Table | None) -> None:
     """Warn of the first integer that float64 rounds. The data must already have been read as finite numbers."""
-    if sparse.issparse(data):
-        stored = data.tocoo()
-        found = [(stored.row[at], stored.col[at], stored.data[at]) for at in _rounded(stored.data, np.float64)[:1]]
-    else:
-        columns = enumerate(_columns(source, data, table))
-        found = [(row, index, cells[row]) for index, cells in columns for row in _rounded(cells, np.float64)[:1]]
-    for row, column, cell in found[:1]:
+    if (found := _first_rounded(source, data, table)) is not None:
+        row, column, cell = found
         warn(
             f"{source.name} has {int(cell)} at {source.at(row, column)}, which float64 rounds to {float(cell):.0f}, so "
             "rows that differ may be taken as equal. Subtract a common origin from such integers, or use Gower, which "
@@ -42,14 +37,23 @@ def warn_if_rounded(source: InputName, data: Any, table: Table | None) -> None:
         )
 
 
+def _first_rounded(source: InputName, data: Any, table: Table | None) -> tuple[int, int, Any] | None:
+    """The row, column and value of the first integer that float64 rounds."""
+    if sparse.issparse(data):
+        stored = data.tocoo()
+        return next(((stored.row[at], stored.col[at], stored.data[at]) for at in _rounded(stored.data)), None)
+    columns = enumerate(_columns(source, data, table))
+    return next(((row, index, cells[row]) for index, cells in columns for row in _rounded(cells)), None)
+
+
 def unrounded(data: Any, floats: Any) -> Any:
     """`floats`, an array or CSR matrix made from `data`, or one of integers or objects if it has rounded any."""
     if sparse.issparse(data):
-        return as_csr(data) if len(_rounded(as_csr(data).data, np.float64)) else floats
+        return as_csr(data) if len(_rounded(as_csr(data).data)) else floats
     if not EXACT_LIMIT <= max(floats.max(initial=0), -floats.min(initial=0)) < np.inf:
         return floats
     columns = _columns(InputName("X"), data, as_table("X", data))
-    if not any(len(_rounded(cells, np.float64)) for cells in columns):
+    if not any(len(_rounded(cells)) for cells in columns):
         return floats
     return np.stack(columns, axis=1, dtype=None if len({cells.dtype for cells in columns}) == 1 else object)
 
@@ -93,8 +97,7 @@ def rounding_errors(points: Points) -> np.ndarray:
     """For each feature of dense points, a bound on the change that converting them to float64 makes."""
 
     def measure() -> np.ndarray:
-        errors = abs(points.values - points.values.astype(np.float64)).max(axis=0, initial=0)
-        return errors.astype(np.float64)
+        return abs(points.values - points.values.astype(np.float64)).max(axis=0, initial=0).astype(np.float64)
 
     return points.remembered("rounding errors", 0, measure)
 
@@ -135,11 +138,8 @@ def _minus(cells: np.ndarray, origin: int) -> np.ndarray:
         return cells
     if cells.dtype.kind in "iu" and max(origin - int(cells.min()), int(cells.max()) - origin) < 2**63:
         return (cells.astype(np.uint64) - np.uint64(origin % 2**64)).view(np.int64)  # any wrap-around cancels
-    return np.array([(int(cell) if _is_whole(cell) else float(cell)) - origin for cell in cells.tolist()], object)
-
-
-def _is_whole(cell: Any) -> bool:
-    return is_number(cell) and cell == int(cell)
+    exact = (int(cell) if is_number(cell) and cell == int(cell) else float(cell) for cell in cells.tolist())
+    return np.array([value - origin for value in exact], object)
 
 
 def _exact_type(source: InputName, data: Any, table: Table | None, columns: list[np.ndarray]) -> type:
@@ -151,7 +151,7 @@ def _exact_type(source: InputName, data: Any, table: Table | None, columns: list
     return np.float64
 
 
-def _rounded(cells: np.ndarray, dtype: type) -> np.ndarray:
+def _rounded(cells: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """The indices of the integers that this float type would change."""
     if cells.dtype.kind not in "iuO":
         return np.empty(0, np.intp)

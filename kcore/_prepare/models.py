@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcore._prepare.tables import is_dict
+
 _SLACK = 1e-4  # for sums and symmetry: models fitted in float32 are this far off
 
 
@@ -52,7 +54,7 @@ def read_model(subject: str, model: Any) -> Mixture | HiddenMarkov:
 
 def is_model(value: Any) -> bool:
     """Whether the value is meant as a model, valid or not, rather than as a row of numbers."""
-    return _has(value, "fit") or _has(value, "logpdf") or (isinstance(value, Mapping) and not _has(value, "shape"))
+    return _has(value, "fit") or _has(value, "logpdf") or is_dict(value)
 
 
 def read_probabilities(subject: str, value: Any, ndim: int) -> np.ndarray:
@@ -70,6 +72,7 @@ def read_probabilities(subject: str, value: Any, ndim: int) -> np.ndarray:
 
 
 def _has(model: Any, *names: str) -> bool:
+    """Models are known by their documented attributes, whichever library or class they come from."""
     return all(hasattr(model, name) for name in names)
 
 

@@ -4,44 +4,38 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
 from kcore._core.native import is_canonical
-from kcore._prepare.headers import advice_on_separator, separator_in
+from kcore._prepare.headers import advice_on_labels
 from kcore._prepare.plain_frames import as_floats
 from kcore._prepare.points import Points
 from kcore._prepare.tables import Frame, Table, as_table
-
-Labels = Sequence[Hashable] | None
 
 
 class InputName(NamedTuple):
     """How error messages refer to an argument and its columns."""
 
     name: str
-    labels: Labels = None
+    labels: Sequence[Hashable] | None = None
     #: Whether errors should suggest Gower. They do for a kernel's X and Y, which Gower could take unchanged.
     suggests_gower: bool = False
 
     def at(self, row: int, column: int) -> str:
-        return place(row, column, self.labels)
+        return f"row {row}, column {column}" + ("" if self.labels is None else f" ({self.labels[column]!r})")
 
     @property
-    def advice_on_gaps(self) -> str:
-        return "Drop or fill in such cells" + (", or use Gower, which takes gaps." if self.suggests_gower else ".")
+    def advice_on_missing(self) -> str:
+        return "Drop or fill in such cells" + (", or use Gower, which allows them." if self.suggests_gower else ".")
 
     @property
     def advice_on_type(self) -> str:
         other = "use Gower, which takes mixed tables" if self.suggests_gower else "drop it"
-        return advice_on_separator(separator_in(self.labels)).lstrip() or f"Convert it to numbers, or {other}."
-
-
-def place(row: int, column: int, labels: Labels) -> str:
-    return f"row {row}, column {column}" + ("" if labels is None else f" ({labels[column]!r})")
+        return advice_on_labels(self.labels).lstrip() or f"Convert it to numbers, or {other}."
 
 
 def is_number(cell: Any) -> bool:
@@ -80,7 +74,7 @@ def finite_points(source: InputName, data: Any, table: Table | None) -> Points:
     if points.largest == math.inf:
         row, column, value = points.first_where(lambda cells: ~np.isfinite(cells))
         found = "NaN, or a missing value," if math.isnan(value) else value
-        raise ValueError(f"{source.name} has {found} at {source.at(row, column)}. {source.advice_on_gaps}")
+        raise ValueError(f"{source.name} has {found} at {source.at(row, column)}. {source.advice_on_missing}")
     return points
 
 
@@ -138,7 +132,7 @@ def _floats(source: InputName, array: np.ndarray, first_column: int = 0) -> np.n
         if np.ma.is_masked(array):
             row, column = np.argwhere(np.ma.getmaskarray(array))[0]
             where = source.at(row, first_column + column)
-            raise ValueError(f"{source.name} is masked at {where}. {source.advice_on_gaps}")
+            raise ValueError(f"{source.name} is masked at {where}. {source.advice_on_missing}")
         array = np.asarray(array)
     is_beyond_float64 = array.dtype.char == "g" and np.abs(array).max(initial=0) > np.finfo(np.float64).max
     if array.dtype.kind in "OUST" or is_beyond_float64:
@@ -154,7 +148,7 @@ def _check_cell(source: InputName, cell: Any, row: int, column: int) -> None:
     """Refuse what `astype` would parse, cut short or overflow on."""
     if isinstance(cell, float):
         return
-    if not is_number(cell) and (isinstance(cell, np.generic | np.ndarray) or not hasattr(cell, "__float__")):
+    if not is_number(cell) and (isinstance(cell, np.generic | np.ndarray) or not issubclass(type(cell), SupportsFloat)):
         found = f"the text {str(cell)!r}" if isinstance(cell, str) else repr(cell)
         raise TypeError(
             f"{source.name} has {found} at {source.at(row, column)}, which is not a real number. "

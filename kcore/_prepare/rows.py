@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._prepare.copies import copied
+from kcore._prepare.libraries import is_array_like
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import as_frame_or_series
@@ -38,7 +39,7 @@ def take(data: Any, rows: np.ndarray) -> Any:
     frame = as_frame_or_series(data)
     if isinstance(frame, nw.DataFrame | nw.Series):
         return frame[rows].to_native()
-    if hasattr(data, "__array__"):
+    if is_array_like(data):
         return np.asanyarray(data)[rows]
     items = data if isinstance(data, list | tuple) else list(data)
     return [items[row] for row in rows.tolist()]

@@ -1,6 +1,6 @@
 """One argument of a kernel."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from typing import Any
 
 import narwhals as nw
@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from kcore._prepare import long_integers, numbers
-from kcore._prepare.headers import advice_on_separator, separator_in, warnings_about
+from kcore._prepare.headers import advice_on_labels, warnings_about
+from kcore._prepare.libraries import plain_list
 from kcore._prepare.long_integers import EXACT_LIMIT, may_be_rounded
 from kcore._prepare.points import Points
 from kcore._prepare.tables import Frame, LazyTable, Records, as_column, as_table, select_columns
@@ -168,15 +169,13 @@ class Sample:
             if len(self.table) != 1:
                 raise ValueError(f"{self.name} has the columns {self.labels}; pick one with k.on(name)")
             (cells,) = self.table.values()
-        elif isinstance(self.data, str | bytes | set | frozenset) or not hasattr(self.data, "__len__"):
+        elif isinstance(self.data, str | bytes | set | frozenset) or not isinstance(self.data, Sized):
             raise TypeError(f"{self.name} must be a list with one item per row, not a {type(self.data).__name__}")
         elif sparse.issparse(self.data):
             raise TypeError(f"{self.name} must be a list with one item per row, not a sparse matrix")
         else:
             cells = self.grid()[:, 0] if self.is_column else as_column(self.data)
-        if hasattr(cells, "to_pylist"):  # an Arrow array, whose own items are wrappers
-            return list(cells.to_pylist())
-        return cells.to_list() if isinstance(cells, nw.Series) else list(cells)
+        return cells.to_list() if isinstance(cells, nw.Series) else plain_list(cells)
 
     def split(self, count: int) -> list["Sample"]:
         """The members of a tuple of `count` arguments with the same rows."""
@@ -199,7 +198,7 @@ class Sample:
             extra = [label for label in self.table if label not in labels]
             raise ValueError(
                 f"{self.name} must have the same column names as {owner}, but it lacks {absent} and adds {extra}. "
-                f"Rename or select columns, or pass arrays to match them by position.{self.advice_on_separator}"
+                f"Rename or select columns, or pass arrays to match them by position.{advice_on_labels(self.labels)}"
             )
         return Sample(self.name, select_columns(self.table, labels))
 
@@ -215,7 +214,3 @@ class Sample:
         else:
             ordered.data = {label: self.data[label] for label in labels}
         return ordered
-
-    @property
-    def advice_on_separator(self) -> str:
-        return advice_on_separator(separator_in(self.labels))

@@ -1,12 +1,13 @@
 """Strings and sequences of tokens, as integer codes."""
 
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Hashable, Mapping, Set, Sized
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcore._machine import require_memory
+from kcore._prepare.cells import is_missing
 from kcore._prepare.sample import Sample
 
 
@@ -31,7 +32,8 @@ class Sequences(NamedTuple):
 
 
 def read_sequences(sample: Sample) -> Sequences:
-    cells, kinds = sequence_rows(sample), dict[str, str]()
+    cells = sequence_rows(sample)
+    kinds: dict[str, str] = {}
     for row, cell in enumerate(cells):
         kind = "a string" if isinstance(cell, str) else "bytes" if isinstance(cell, bytes) else "a list of tokens"
         if kind not in kinds:
@@ -50,20 +52,8 @@ def translation(own: dict[Hashable, int], other: dict[Hashable, int]) -> np.ndar
     return codes
 
 
-def is_missing(cell: Any) -> bool:
-    """None, NaN, NaT, pandas' NA or a masked cell."""
-    if isinstance(cell, np.ndarray) and cell.size == 0:  # before 2.2, NumPy only warns of its truth value
-        return False
-    try:
-        return cell is None or cell is np.ma.masked or bool(cell != cell)
-    except TypeError:  # NA is neither true nor false
-        return True
-    except ValueError:  # an array
-        return False
-
-
 def refuse_if_missing(where: str, cell: Any) -> None:
-    if not hasattr(cell, "__len__") and is_missing(cell):
+    if not isinstance(cell, Sized) and is_missing(cell):
         raise ValueError(f"{where} is missing. Drop the row, or fill it in.")
 
 
@@ -73,7 +63,8 @@ def as_sequence(where: str, cell: Any) -> Any:
         return cell
     if is_missing(cell):
         raise ValueError(f"{where} is missing. Drop the row, or fill it in with an empty sequence.")
-    if isinstance(cell, Set | Mapping) or not hasattr(cell, "__len__") or len(getattr(cell, "shape", [0])) != 1:
+    is_ordered = isinstance(cell, Sized) and not isinstance(cell, Set | Mapping)
+    if not is_ordered or len(getattr(cell, "shape", [0])) != 1:
         raise TypeError(f"{where} must be a string or a list of tokens, not the {type(cell).__name__} {cell!r:.60}")
     return cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
 
@@ -102,10 +93,8 @@ def require_room(n_tokens: int, bytes_each: int) -> None:
 def _require_one_kind(kinds: dict[str, str]) -> None:
     """Refuse a mix of text, bytes and tokens, which would silently score 0 against each other."""
     if len(kinds) > 1:
-        found = " but ".join(
-            f"{place} is {kind}" for kind, place in sorted(kinds.items(), key=lambda item: item[1][:1])
-        )
-        raise TypeError(f"{found}; split or decode all rows in the same way")
+        places = [f"{kinds[kind]} is {kind}" for kind in sorted(kinds, key=lambda kind: kinds[kind][:1])]
+        raise TypeError(f"{' but '.join(places)}; split or decode all rows in the same way")
 
 
 def _character_codes(strings: list[str]) -> tuple[np.ndarray, dict[Hashable, int]]:

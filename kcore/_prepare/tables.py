@@ -1,14 +1,16 @@
 """Data frames, dicts and lists of records, as columns by name."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from kcore._lazy import lazy
 from kcore._prepare.headers import STORED_INDEX
+from kcore._prepare.libraries import is_frame, is_instance
 from kcore._prepare.plain_frames import column_names, is_plain_frame, number_types
 
 #: Each column is a narwhals Series, a list, or whatever sequence the user put in a dict.
@@ -66,7 +68,7 @@ class Columns(LazyTable):
 
 
 class Records(LazyTable):
-    """A list of dicts. A key that some record lacks is a gap in that row."""
+    """A list of dicts. A key that some record lacks is missing in that row."""
 
     def _column(self, label: Hashable) -> list[Any]:
         return [record.get(label) for record in self.source]
@@ -99,7 +101,7 @@ def as_column(values: Any) -> Any:
 def as_frame_or_series(data: Any) -> Any:
     """Wrapped by narwhals if it is one, and otherwise as it is."""
     # A batch that repeats a name stays an array, whose columns go by position.
-    if type(data).__name__ == "RecordBatch" and len(set(data.schema.names)) == data.num_columns:
+    if is_instance(data, "pyarrow", "RecordBatch") and len(set(data.schema.names)) == data.num_columns:
         return nw.from_arrow(data, backend="pyarrow")
     return nw.from_native(data, pass_through=True, allow_series=True)
 
@@ -108,11 +110,11 @@ def as_table(name: str, data: Any) -> LazyTable | None:
     """The columns of a frame, a dict or a list of dicts. None for anything else."""
     if isinstance(data, LazyTable):
         return data
-    if _is_dict(data):
+    if is_dict(data):
         return _dict_columns(name, data)
     if isinstance(data, list | np.ndarray):  # scikit-learn turns a list of dicts into an array
         is_flat = isinstance(data, list) or (data.ndim == 1 and data.dtype == object)
-        is_records = is_flat and len(data) > 0 and all(map(_is_dict, data))
+        is_records = is_flat and len(data) > 0 and all(map(is_dict, data))
         return Records(data, list(dict.fromkeys(chain.from_iterable(data))), STORED_INDEX) if is_records else None
     if is_plain_frame(data):  # narwhals' own check of the names is slow on a wide frame
         return Frame(data, column_names(data), STORED_INDEX)
@@ -124,19 +126,17 @@ def as_table(name: str, data: Any) -> LazyTable | None:
         raise TypeError(f"{name} is a lazy frame; collect it first")
     if not isinstance(frame, nw.DataFrame):
         return None
-    return Frame(frame.to_native(), list(frame.columns), STORED_INDEX | _named_index(data))
-
-
-def _named_index(frame: Any) -> set[Hashable]:
-    """The columns of an Arrow table that were a pandas index. A range of row numbers is described, but not stored."""
-    metadata = getattr(getattr(frame, "schema", None), "pandas_metadata", None) or {}
-    return {level for level in metadata.get("index_columns", ()) if isinstance(level, str)}
+    is_arrow = is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch")
+    metadata = (data.schema.pandas_metadata or {}) if is_arrow else {}
+    # The columns that were a pandas index. A range of row numbers is described here too, but isn't stored.
+    index = {level for level in metadata.get("index_columns", ()) if isinstance(level, str)}
+    return Frame(frame.to_native(), list(frame.columns), STORED_INDEX | index)
 
 
 def without_stored_index(data: Any) -> Any:
     """The data without a stored pandas index, for code that hands a frame to NumPy or scikit-learn."""
     try:
-        table = as_table("X", data) if hasattr(data, "columns") else None
+        table = as_table("X", data) if is_frame(data) else None
     except ValueError:  # its names repeat
         return data
     return table.select(table.labels).source if isinstance(table, Frame) and table.index else data
@@ -148,13 +148,14 @@ def select_columns(table: Table, labels: Sequence[Hashable]) -> LazyTable:
     return Columns({label: table[label] for label in labels}, list(labels))
 
 
-def _is_dict(data: Any) -> bool:
-    return isinstance(data, Mapping) and not hasattr(data, "shape")  # SciPy's DOK matrices are dicts too
+def is_dict(data: Any) -> bool:
+    """Whether it is any mapping but a sparse matrix: SciPy's DOK matrices are dicts too."""
+    return type(data) is dict or (isinstance(data, Mapping) and not sparse.issparse(data))
 
 
 def _dict_columns(name: str, data: Mapping[Hashable, Any]) -> Columns:
     for label, column in data.items():
-        if isinstance(column, str | bytes | Mapping | set) or not hasattr(column, "__len__"):
+        if isinstance(column, (str, bytes, Mapping, set)) or not isinstance(column, Sized):
             raise TypeError(f"{name}'s column {label!r} must be a list or array of cells, not {column!r}")
     lengths = {label: len(column) for label, column in data.items()}
     if len(set(lengths.values())) > 1:

@@ -1,6 +1,6 @@
 """The columns of a mixed table, in one form whichever library held them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -10,23 +10,25 @@ from scipy import sparse
 
 from kcore._lazy import lazy
 from kcore._prepare import cells
+from kcore._prepare.libraries import is_arrow_array, is_instance
 from kcore._prepare.long_integers import EXACT_LIMIT, as_written
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.plain_frames import plain_column
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import Frame, Table, as_column
+from kcore._prepare.text import cleaned
 
 _UNITS = {"f": cells.NUMBER, "i": cells.NUMBER, "u": cells.NUMBER, "M": cells.DATE, "m": cells.DURATION}
 
 
 @dataclass
 class TypedColumn:
-    """Either an array of quantities in one `unit`, with a mask `gaps` of missing cells, or a list of any cells."""
+    """Either an array of quantities in one `unit`, with a mask of the `missing` cells, or a list of any cells."""
 
     subject: str
     values: Any
     unit: str | None = None
-    gaps: Any = None
+    missing: Any = None
     is_categorical: bool = False
     #: The categories, if their dtype orders them.
     levels: list[Any] | None = None
@@ -38,7 +40,7 @@ class TypedColumn:
 
     @property
     def codes(self) -> np.ndarray:
-        """Each row's index in `distinct`, or -1 at a gap."""
+        """Each row's index in `distinct`, or -1 where it is missing."""
         return self._coded[1]
 
     @lazy
@@ -49,7 +51,7 @@ class TypedColumn:
     def _coded(self) -> tuple[list[Any], np.ndarray]:
         if self.unit is not None:
             codes = np.full(len(self.values), -1)
-            unique, codes[~self.gaps] = np.unique(self.values[~self.gaps], return_inverse=True)
+            unique, codes[~self.missing] = np.unique(self.values[~self.missing], return_inverse=True)
             if self.unit == cells.ZONED_DATE:
                 return list(map(cells.Instant, unique)), codes
             return unique.tolist() if self.unit == cells.NUMBER else list(unique), codes
@@ -69,30 +71,37 @@ class TypedColumn:
         index.update(zip(distinct, range(len(distinct)), strict=True))
         return list(distinct.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
 
+    def exact_values(self, splits_intervals: bool = True) -> Iterator[tuple[int, Any]]:
+        """Each exact value that the column mentions, cleaned, with the code of its cell."""
+        for code, cell in enumerate(self.distinct):
+            is_whole = not splits_intervals and cells.as_span(cell)
+            for value in map(cleaned, (cell,) if is_whole else cells.named_values(cell)):
+                if value is not None:
+                    yield code, value
+
+    def categories(self) -> Iterator[tuple[int, Any]]:
+        """Like `exact_values`, but an interval is one value instead of its ends."""
+        return self.exact_values(splits_intervals=False)
+
     def sizes(self) -> np.ndarray:
-        """For a column with a unit: floats that keep every digit, with NaN at the gaps."""
+        """For a column with a unit: floats that keep every digit, with NaN for missing cells."""
         if self.unit != cells.NUMBER:
             sizes = cells.nanoseconds(self.values)
         else:
             is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= EXACT_LIMIT
             sizes = self.values.astype(np.longdouble if is_long else np.float64)
-        sizes[self.gaps] = np.nan
+        sizes[self.missing] = np.nan
         if np.isinf(sizes).any():
-            self.refuse_row(int(np.isinf(sizes).argmax()), "which is not finite; use None, Above or Below")
+            self.refuse(self.codes[np.isinf(sizes).argmax()], "which is not finite; use None, Above or Below")
         return sizes
 
     def shown(self, code: int) -> str:
         """A cell and its place, for a message."""
-        return self._shown_row(int((self.codes == code).argmax()))
-
-    def _shown_row(self, row: int) -> str:
+        row = int((self.codes == code).argmax())
         return f"{self.values[row] if self.unit is not None else repr(self.values[row])} at row {row}"
 
     def refuse(self, code: int, reason: str) -> NoReturn:
         raise ValueError(f"{self.subject} has {self.shown(code)}, {reason}")
-
-    def refuse_row(self, row: int, reason: str) -> NoReturn:
-        raise ValueError(f"{self.subject} has {self._shown_row(row)}, {reason}")
 
 
 def raw_columns(sample: Sample, labels: Sequence[Hashable] | None = None) -> Table:
@@ -126,30 +135,29 @@ def read_column(owner: str, label: Hashable, column: Any) -> TypedColumn:
         return _from_series(subject, column)
     if isinstance(column, np.ndarray):
         return _from_array(subject, column)
-    if hasattr(column, "to_pylist"):
-        return _from_list(subject, arrow_cells(column), column)
-    return _from_list(subject, list(column), column)
+    return _from_list(subject, _arrow_cells(column) if is_arrow_array(column) else list(column), column)
 
 
 def _from_series(subject: str, series: nw.Series) -> TypedColumn:
-    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):  # pandas on Arrow
+    if _is_pandas_on_arrow(series.to_native()):
         series = as_column(series.to_native().array.__arrow_array__())
     dtype = series.dtype
     if dtype.is_float():
         return _from_array(subject, series.to_numpy())
     if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
-        gaps = series.is_null().to_numpy()
+        missing = series.is_null().to_numpy()
         # With nulls, integers would come as floats, and long ones would lose digits.
-        return TypedColumn(subject, (series.fill_null(0) if gaps.any() else series).to_numpy(), cells.NUMBER, gaps)
-    is_naive = dtype.is_temporal() and dtype != nw.Time and getattr(dtype, "time_zone", None) is None
-    if is_naive and (times := series.to_numpy()).dtype.kind in "Mm":
-        return _from_array(subject, times)
+        return TypedColumn(
+            subject, (series.fill_null(0) if missing.any() else series).to_numpy(), cells.NUMBER, missing
+        )
     if getattr(dtype, "time_zone", None) is not None:
         times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         if times.dtype.kind == "M":
             return TypedColumn(subject, times, cells.ZONED_DATE, np.isnat(times))
+    elif dtype.is_temporal() and dtype != nw.Time and (times := series.to_numpy()).dtype.kind in "Mm":
+        return _from_array(subject, times)
     native = series.to_native()
-    return _from_list(subject, arrow_cells(native) if hasattr(native, "to_pylist") else series.to_list(), native)
+    return _from_list(subject, _arrow_cells(native) if is_arrow_array(native) else series.to_list(), native)
 
 
 def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
@@ -162,24 +170,31 @@ def _from_array(subject: str, array: np.ndarray) -> TypedColumn:
 
 
 def _from_list(subject: str, values: list[Any], native: Any = None) -> TypedColumn:
-    has_categories, levels = _categories(native)
+    is_list = isinstance(native, (list, tuple))
+    has_categories, levels = (False, None) if is_list or native is None else _categories(native)
     if not has_categories and all(isinstance(cell, float) or cell is None for cell in values):
         return _from_array(subject, np.array(values, np.float64))
-    if isinstance(native, list | tuple):  # list(masked_array) leaves these, which can't be hashed
+    if is_list:  # list(masked_array) leaves these, which can't be hashed
         values = [None if cell is np.ma.masked else cell for cell in values]
     return TypedColumn(subject, values, is_categorical=has_categories, levels=levels)
 
 
-def arrow_cells(array: Any) -> list[Any]:
+def _arrow_cells(array: Any) -> list[Any]:
     """An Arrow array's cells as a list. pandas' intervals and periods are restored from their stored form."""
-    if hasattr(array, "chunks"):
-        return [cell for chunk in array.chunks for cell in arrow_cells(chunk)]
-    if hasattr(array, "dictionary"):
-        levels = arrow_cells(array.dictionary)
+    if is_instance(array, "pyarrow", "ChunkedArray"):
+        return [cell for chunk in array.chunks for cell in _arrow_cells(chunk)]
+    if is_instance(array, "pyarrow", "DictionaryArray"):
+        levels = _arrow_cells(array.dictionary)
         return [None if index is None else levels[index] for index in array.indices.to_pylist()]
     if getattr(array.type, "extension_name", "").startswith("pandas."):
         return list(array.type.to_pandas_dtype().__from_arrow__(array))
-    return list(array.to_pylist())
+    return array.to_pylist()
+
+
+def _is_pandas_on_arrow(column: Any) -> bool:
+    """Whether it is a pandas Series or Index that keeps its cells in an Arrow array."""
+    is_on_arrow = is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype")
+    return is_on_arrow and not is_instance(column, "pandas.arrays", "ArrowExtensionArray")
 
 
 def is_categorical(column: Any) -> bool:
@@ -188,13 +203,16 @@ def is_categorical(column: Any) -> bool:
 
 def _categories(native: Any) -> tuple[bool, list[Any] | None]:
     """Whether a library's column is categorical, and its levels if they are ordered."""
-    if hasattr(getattr(native, "type", None), "ordered"):  # Arrow, where each chunk has its own dictionary
-        chunks = getattr(native, "chunks", [native])
-        levels = [level for chunk in chunks for level in arrow_cells(chunk.dictionary)]
+    if _is_pandas_on_arrow(native):
+        native = native.array.__arrow_array__()
+    if is_arrow_array(native) and is_instance(native.type, "pyarrow", "DictionaryType"):
+        chunks = getattr(native, "chunks", [native])  # each has its own dictionary
+        levels = [level for chunk in chunks for level in _arrow_cells(chunk.dictionary)]
         is_ordered = native.type.ordered and all(isinstance(level, Hashable) for level in levels)
         return True, list(dict.fromkeys(levels)) if is_ordered else None
     dtype: Any = getattr(native, "dtype", None)
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _categories(native.array.__arrow_array__()) if hasattr(native, "array") else (False, None)
-    is_ordered = type(dtype).__name__ == "Enum" or getattr(dtype, "ordered", False)
-    return is_ordered or type(dtype).__name__.startswith("Categorical"), list(dtype.categories) if is_ordered else None
+    if is_instance(dtype, "pandas", "CategoricalDtype") or is_instance(dtype, "cudf", "CategoricalDtype"):
+        return True, list(dtype.categories) if dtype.ordered else None
+    if is_instance(dtype, "polars", "Enum"):
+        return True, list(dtype.categories)
+    return is_instance(dtype, "polars", "Categorical"), None

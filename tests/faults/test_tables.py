@@ -212,7 +212,7 @@ def test_an_unseen_name_does_not_clean_all_the_levels_again(monkeypatch):
     k = kc.Gower({"c": "nominal"}).fit({"c": [f"town {n}" for n in range(500)]})
     k({"c": ["Nowhere"]})
     seen = []
-    monkeypatch.setattr("kcore.kernels.gower.levels.cleaned", lambda text: seen.append(text) or text)
+    monkeypatch.setattr("kcore.kernels.gower.scales.cleaned", lambda text: seen.append(text) or text)
     close(k({"c": ["Elsewhere", "TOWN 7"]}, {"c": ["town 7"]}), [[0], [1]])
     assert 0 < len(seen) < 10
 

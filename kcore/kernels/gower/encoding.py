@@ -1,9 +1,9 @@
 """Encode one column of X and Y as arrays, from which any pair's expected distance is a short sum.
 
-A gap or a OneOf is a mixture of *atoms*, each of which is the column's marginal distribution or a single candidate. A
-mixture lies at the position UNKNOWN, where min(|x - y|, 1) is 1 against other cells and 0 against another mixture. The
-expected distance is that value plus H(x).P(y) + P(x).H(y). P holds a cell's shares of the atoms, which are 0 unless it
-is a mixture. H holds its offsets: the distance to each atom minus 1 or, for a mixture, half that distance.
+A missing cell or a OneOf is a mixture of *atoms*, each of which is the column's marginal distribution or a single
+candidate. A mixture lies at the position UNKNOWN, where min(|x - y|, 1) is 1 against other cells and 0 against another
+mixture. The expected distance is that value plus H(x).P(y) + P(x).H(y). P holds a mixture's probabilities of the atoms,
+and 0 for other cells. H holds the offsets: the distance to each atom minus 1 or, for a mixture, half the distance.
 """
 
 from collections.abc import Hashable
@@ -34,11 +34,35 @@ class Encoded:
     def shares_and_offsets(self, side: Positions) -> tuple[np.ndarray, np.ndarray]:
         """Return P and H, which the module's docstring defines."""
         if id(side) not in self._mixtures:
-            self._mixtures[id(side)] = _mixture(side, self.marginal, self.candidates, self.fills_gaps)
+            self._mixtures[id(side)] = self._mixture(side)
         return self._mixtures[id(side)]
 
+    def _mixture(self, side: Positions) -> tuple[np.ndarray, np.ndarray]:
+        candidates = self.candidates
+        probabilities = np.zeros((len(side.centers), len(candidates) + self.fills_gaps))
+        for rows, points in side.choices:
+            frequencies = self.marginal.probability(points)
+            odds = frequencies if frequencies.any() else np.ones(len(points))
+            probabilities[np.ix_(rows, np.searchsorted(candidates, points))] = odds / odds.sum()
+        offsets = self._to_atoms(side.centers, side.half_widths) - 1
+        among = self._to_atoms(candidates, np.zeros(len(candidates))) if len(candidates) else np.empty((0, 1))
+        if self.fills_gaps:
+            probabilities[:, -1] = side.gaps
+            among = np.vstack([among, [*among[:, -1], self.marginal.spread]])
+        mixtures = np.flatnonzero(side.centers == UNKNOWN)  # a skipped cell has no atoms, and so gets no offsets
+        offsets[mixtures] = probabilities[mixtures] @ among / 2
+        return probabilities, offsets
 
-def encode(x: Table, y: Table, label: Hashable, skips_gaps: bool) -> Encoded:
+    def _to_atoms(self, centers: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+        """E min(|U - atom|, 1) for each U that is uniform on center +- half_width, with a column for each atom."""
+        distances, radii = np.abs(centers[:, None] - self.candidates).clip(max=1), half_widths[:, None]
+        distances = distances + (radii - distances).clip(min=0) ** 2 / np.where(radii, 2 * radii, 1)
+        if self.fills_gaps:
+            return np.column_stack([distances, self.marginal.distance(centers, half_widths)])
+        return distances
+
+
+def encode(x: Table, y: Table, label: Hashable, skips_missing: bool) -> Encoded:
     (scale, marginal, weight), left, right = y.columns[label], x.located[label], y.located[label]
     if x is y:
         sides = [right.positions]
@@ -54,38 +78,6 @@ def encode(x: Table, y: Table, label: Hashable, skips_gaps: bool) -> Encoded:
             f"The {len(candidates):,} different candidates in {left.cells.subject}",
             "Use Between for runs of values, or None for cells with many candidates.",
         )
-    presence = float(marginal.share(np.ones(1))[0]) if scale.fitted["type"] == "asymmetric" else None
-    return Encoded(
-        sides, marginal, weight, candidates, not skips_gaps and any(side.has_gaps for side in sides), presence
-    )
-
-
-def _mixture(
-    positions: Positions, marginal: Marginal, candidates: np.ndarray, fills_gaps: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    centers, half_widths, gaps = positions.centers, positions.half_widths, positions.gaps
-    shares = np.zeros((len(centers), len(candidates) + fills_gaps))
-    for rows, points in positions.choices:
-        frequencies = marginal.share(points)
-        odds = frequencies if frequencies.any() else np.ones(len(points))
-        shares[np.ix_(rows, np.searchsorted(candidates, points))] = odds / odds.sum()
-
-    def to_atoms(centers: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
-        distances = _to_points(centers[:, None], half_widths[:, None], candidates)
-        return np.column_stack([distances, marginal.distance(centers, half_widths)]) if fills_gaps else distances
-
-    offsets = to_atoms(centers, half_widths) - 1
-    if fills_gaps:
-        shares[:, -1] = gaps
-    among = to_atoms(candidates, np.zeros(len(candidates))) if len(candidates) else np.empty((0, 1))
-    if fills_gaps:
-        among = np.vstack([among, [*among[:, -1], marginal.spread]])
-    mixtures = np.flatnonzero(centers == UNKNOWN)  # a skipped gap has no shares, and so gets no offsets
-    offsets[mixtures] = shares[mixtures] @ among / 2
-    return shares, offsets
-
-
-def _to_points(centers: np.ndarray, half_widths: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """E min(|U - point|, 1) for U uniform on center +- half_width."""
-    distances = np.abs(centers - points).clip(max=1)
-    return distances + (half_widths - distances).clip(min=0) ** 2 / np.where(half_widths, 2 * half_widths, 1)
+    presence = float(marginal.probability(np.ones(1))[0]) if scale.fitted["type"] == "asymmetric" else None
+    fills_gaps = not skips_missing and any(side.has_gaps for side in sides)
+    return Encoded(sides, marginal, weight, candidates, fills_gaps, presence)

@@ -1,7 +1,7 @@
 """What Gower learns from a table, as plain data.
 
-Each column becomes a dict with its `type`, a `range` or `levels` or both, its number of `gaps`, and its marginal:
-the `points` where its values lie, with their `counts`. A column without values becomes None.
+Each column becomes a dict with its `type`, a `range` or `levels` or both, its number of missing values (`gaps`), and
+its marginal: the `points` where its values lie, with their `counts`. A column without values becomes None.
 """
 
 import math
@@ -15,7 +15,7 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.text import cleaned
 from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower import mistakes
-from kcore.kernels.gower.inference import categories, exact_values, inferred_type, is_measured
+from kcore.kernels.gower.inference import inferred_type, is_measured
 from kcore.kernels.gower.scales import SCALES, Numeric, Positions, UnfitCell, ends, measure
 
 
@@ -43,20 +43,13 @@ def fit_table(
     if empty:
         warn(f"Gower leaves out {sample.name}'s columns {empty}, which have no value at all")
     for label, found in fitted.items():
-        if found is not None and (message := _mistakes_in(columns[label], found, label in types)):
+        if found is not None and (message := mistakes.in_fitted_column(columns[label], found, label in types)):
             warn(message)
     return {"labels": list(fitted), "columns": list(fitted.values()), "has_names": sample.table is not None}
 
 
-def _mistakes_in(column: TypedColumn, fitted: dict[str, Any], is_typed: bool) -> str:
-    if fitted["type"] == "nominal":
-        return mistakes.in_training_column(column, list(categories(column)), fitted["counts"], is_typed)
-    is_ordered = fitted["type"] == "ordinal" and column.levels is not None
-    return mistakes.in_ordered_column(column, list(categories(column))) if is_ordered else ""
-
-
-def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -> dict[str, Any] | None:
-    is_empty = column.gaps.all() if column.unit else not any(categories(column))
+def _fit_column(column: TypedColumn, given_type: str | None, limits: Any) -> dict[str, Any] | None:
+    is_empty = column.missing.all() if column.unit else not any(column.categories())
     if is_empty:
         return None
     kind = given_type or inferred_type(column)
@@ -66,13 +59,11 @@ def _fit_column(column: TypedColumn, given_type: str | None, given_range: Any) -
     elif kind == "ordinal":
         fitted |= _ordered_levels(column)
     elif kind == "nominal":
-        fitted["levels"] = list(dict.fromkeys(cells.label(value) for _, value in categories(column)))
+        fitted["levels"] = list(dict.fromkeys(cells.label(value) for _, value in column.categories()))
     scale = SCALES[kind](fitted)
     if isinstance(scale, Numeric):
-        fitted["range"] = (
-            _seen_range(column, scale) if given_range is None else _given_range(column, scale, given_range)
-        )
-    elif given_range is not None:
+        fitted["range"] = _seen_range(column, scale) if limits is None else _given_range(column, scale, limits)
+    elif limits is not None:
         raise ValueError(f"Gower's ranges has an entry for {column.subject}, which is {kind} and so has no range")
     positions = scale.locate(column)
     fitted["points"], fitted["counts"] = np.unique(_observed(positions), return_counts=True)
@@ -92,7 +83,7 @@ def _observed(positions: Positions) -> np.ndarray:
 
 def _measured(column: TypedColumn) -> list[tuple[str, int | float]]:
     measured = []
-    for code, value in exact_values(column):
+    for code, value in column.exact_values():
         try:
             measured.append(measure(value))
         except UnfitCell as reason:
@@ -104,12 +95,9 @@ def _measured(column: TypedColumn) -> list[tuple[str, int | float]]:
 
 def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
     if column.levels is not None:
-        return {
-            "levels": list(
-                dict.fromkeys(cells.label(level) for level in map(cleaned, column.levels) if level is not None)
-            )
-        }
-    for code, value in exact_values(column):
+        labels = (cells.label(level) for level in map(cleaned, column.levels) if level is not None)
+        return {"levels": list(dict.fromkeys(labels))}
+    for code, value in column.exact_values():
         if not is_measured(value):
             column.refuse(code, "whose place in the order is unknown; use an ordered categorical, or numbers")
     measured = sorted(set(_measured(column)))
@@ -118,7 +106,7 @@ def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
 
 
 def _seen_range(column: TypedColumn, scale: Numeric) -> list[int | float]:
-    """Return the least and the greatest of the column's values and its intervals' finite ends."""
+    """Return the minimum and the maximum of the column's values and its intervals' finite ends."""
     if scale.fitted["type"] == "numeric" and column.unit is not None:
         array = column.sizes()
         plain = float if array.dtype == np.float64 else int

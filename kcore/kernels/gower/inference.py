@@ -1,13 +1,12 @@
 """Infer a column's type from its cells."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from kcore._prepare import cells
-from kcore._prepare.text import cleaned, date_in, number_in
+from kcore._prepare.text import date_in, number_in
 from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower import mistakes
 
@@ -19,19 +18,6 @@ _FRACTION = re.compile(r"[.,]\d*[1-9]|[eE]-")
 #: A category that continues a count, as in "3+" children, grade "K" or chromosome "X".
 _RANK = re.compile(r"[A-Z]{1,2}|\d+\+")
 _VERSION = re.compile(r"\d{4}\.\d\d?\.\d")
-
-
-def exact_values(column: TypedColumn) -> Iterator[tuple[int, Any]]:
-    """Each exact value that the column mentions, cleaned, with the code of its cell."""
-    for code, cell in enumerate(column.distinct):
-        yield from ((code, value) for value in map(cleaned, cells.named_values(cell)) if value is not None)
-
-
-def categories(column: TypedColumn) -> Iterator[tuple[int, Any]]:
-    """Like `exact_values`, but yield an interval as one value instead of its ends."""
-    for code, cell in enumerate(column.distinct):
-        values = (cell,) if cells.as_span(cell) else cells.named_values(cell)
-        yield from ((code, value) for value in map(cleaned, values) if value is not None)
 
 
 def is_measured(value: Any) -> bool:
@@ -48,7 +34,7 @@ def inferred_type(column: TypedColumn) -> str:
         return "numeric"
     if column.is_categorical:
         return "nominal" if column.levels is None else "ordinal"
-    values = list(exact_values(column))
+    values = list(column.exact_values())
     if any(cells.quantity(value) is not None and not isinstance(value, bool | np.bool_) for _, value in values):
         for code, value in values:
             if not is_measured(value):
@@ -73,7 +59,7 @@ def _type_of_text(column: TypedColumn, values: mistakes.Values) -> str:
         if (dates or numbers) and _SPREADSHEET_ERROR.fullmatch(text):
             column.refuse(code, f"which is a spreadsheet's error, among numbers or dates. {_REMEDY}")
     strays = [(code, value) for code, value in values if code not in dates and code not in numbers]
-    words = [value for _, value in strays if not mistakes.is_gap_marker(value)]
+    words = [value for _, value in strays if not mistakes.is_missing_marker(value)]
     if mistakes.is_mostly(column, list(dates), len(values)) and 2 * len(words) < len(dates):
         stray = next(code for code, value in values if not _is_date(value))
         column.refuse(stray, f"among dates that start with their year. {_REMEDY}")

@@ -5,14 +5,13 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from kcore._graph.encodings import Encoding
-from kcore._prepare.headers import warnings_about
+from kcore._prepare.headers import advice_on_labels, warnings_about
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._prepare.typed import TypedColumn, raw_columns, typed_column
 from kcore.kernels.gower import mistakes
 from kcore.kernels.gower.fitting import check_names, fit_table
-from kcore.kernels.gower.inference import categories
 from kcore.kernels.gower.marginal import Marginal
 from kcore.kernels.gower.scales import SCALES, Positions, Scale
 
@@ -81,7 +80,7 @@ def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | Non
     for label, column in columns.items():
         cells, scale = typed_column(sample, raw, label), column.scale.fork()
         located[label] = Located(cells, scale, scale.locate(cells))
-        if scale.unseen and (message := mistakes.in_new_column(cells, list(categories(cells)), scale)):
+        if scale.unseen and (message := mistakes.in_new_column(cells, scale)):
             side.warn(message, key=(id(scale.fitted), label))
     return Table(columns, located, {} if side.is_kept else None)
 
@@ -93,8 +92,8 @@ def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[
     if not fitted["has_names"]:
         return raw_columns(sample.ordered_as(lead.labels or list(sample.table), lead.name), fitted["labels"])
     if absent := [label for label in needed if label not in sample.table]:
-        hint = ". Where no record has a value, give None." if sample.is_records else f".{sample.advice_on_separator}"
+        hint = " Where no record has a value, give None." if sample.is_records else advice_on_labels(sample.labels)
         raise ValueError(
-            f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}{hint}"
+            f"{sample.name} lacks the columns {absent}, which Gower was fitted on; it has {sample.labels}.{hint}"
         )
     return sample.table

@@ -14,23 +14,23 @@ class Marginal:
     """The distribution of a column's fitted value V, as sorted positions and their frequencies."""
 
     def __init__(self, fitted: dict[str, Any]) -> None:
-        self.points, self.shares = fitted["points"], fitted["counts"] / fitted["counts"].sum()
+        self.points, self.frequencies = fitted["points"], fitted["counts"] / fitted["counts"].sum()
         self.is_ordered = fitted["type"] in ("numeric", "ordinal")
 
-    def share(self, points: np.ndarray) -> np.ndarray:
+    def probability(self, points: np.ndarray) -> np.ndarray:
         """P(V = point)"""
         index = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
-        return np.where(self.points[index] == points, self.shares[index], 0)
+        return np.where(self.points[index] == points, self.frequencies[index], 0)
 
     @lazy
     def spread(self) -> float:
         """The expected distance between two independent draws."""
-        return float(np.sum(self.shares * self.distance(self.points)))
+        return float(np.sum(self.frequencies * self.distance(self.points)))
 
     def distance(self, centers: np.ndarray, half_widths: np.ndarray | None = None) -> np.ndarray:
         """E min(|U - V|, 1) for each U that is uniform on center +- half_width."""
         if not self.is_ordered:
-            return 1 - self.share(centers)
+            return 1 - self.probability(centers)
         mass, moment = self._mass_and_moment
         below = np.searchsorted(self.points, centers)
         distances = centers * (2 * mass[below] - 1) + (moment[-1] - 2 * moment[below])
@@ -43,7 +43,7 @@ class Marginal:
         return [self._prefix_sums(power).astype(np.float64) for power in (0, 1)]
 
     def _prefix_sums(self, power: int) -> np.ndarray:
-        terms = self.shares.astype(np.longdouble)
+        terms = self.frequencies.astype(np.longdouble)
         for _ in range(power):
             terms *= self.points
         return np.concatenate([[0], np.cumsum(terms)])
@@ -61,5 +61,5 @@ class Marginal:
         total = squares_about(m - p, first, middle) + squares_about(m + p, middle, last)
         for cell in np.flatnonzero(half_widths < _NARROW):
             window = slice(first[cell], last[cell])
-            total[cell] = self.shares[window] @ (p[cell] - np.abs(self.points[window] - m[cell])).clip(min=0) ** 2
+            total[cell] = self.frequencies[window] @ (p[cell] - np.abs(self.points[window] - m[cell])).clip(min=0) ** 2
         return (total / (2 * p)).astype(np.float64)

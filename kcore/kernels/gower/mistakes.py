@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,38 +14,18 @@ from kcore._prepare.text import number_in
 from kcore._prepare.typed import TypedColumn
 from kcore.kernels.gower.scales import Scale
 
-# A nominal column looks like an id if it has at least this many values, and at least this share of them are distinct.
-_ID_COUNT, _ID_SHARE = 20, 0.9
-# With fewer cells than this, a high share of new categories is no evidence of a mistake.
+# A nominal column looks like an id if it has at least this many values, of which this fraction or more are distinct.
+_ID_COUNT, _ID_FRACTION = 20, 0.9
+# With fewer cells than this, a high fraction of new categories is no evidence of a mistake.
 _MANY_CELLS = 10
 
 # "None", "unknown" and "missing" are not here, since they are often real answers. "Nan" and "Na" are names.
-_GAP_MARKERS = {
-    "?",
-    "??",
-    "???",
-    ".",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "\\n",
-}
+_MISSING_WORDS = {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"}
+_MISSING_MARKERS = _MISSING_WORDS | {"?", "??", "???", ".", "-", "--", "\u2013", "\u2014"}
 _NAMES = {"Nan", "Na", "Nat"}
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
 #: A name with one of these words is a phrase, and no list of names.
 _LINKS = {"of", "and", "or", "the", "in", "at", "on", "for", "to", "per"}
-_MAKE_MISSING = (
-    "replace them with None, or list them in na_values (pandas) or null_values (polars) as you read the file"
-)
 
 _MONTH, _DAY = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?", r"[0-3]?\d"
 _CLOCK, _YEAR = r"[0-2]?\d:[0-5]\d(:[\d.]+)? ?([a-z]{1,4}|[+-][\d:]+)?", r"(1[5-9]|2[0-2])\d\d"
@@ -61,8 +41,8 @@ _YEAR_SPAN = re.compile(r"(\d{4})[-/](\d\d)")
 Values = Sequence[tuple[int, Any]]
 
 
-def is_gap_marker(value: Any) -> bool:
-    return isinstance(value, str) and value.lower() in _GAP_MARKERS and value not in _NAMES
+def is_missing_marker(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() in _MISSING_MARKERS and value not in _NAMES
 
 
 def spells_number(text: str) -> bool:
@@ -113,9 +93,18 @@ def _is_header(label: str, separator: str, lines: list[str], counts: set[int]) -
     return separator in label and max(counts) > 1 and not (separator == "," and is_phrase)
 
 
-def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, is_typed: bool) -> str:
-    """The warning for a nominal column whose levels have these counts, or an empty string."""
-    texts = [(code, value) for code, value in values if isinstance(value, str) and not is_gap_marker(value)]
+def in_fitted_column(column: TypedColumn, fitted: dict[str, Any], is_typed: bool) -> str:
+    """The warning for a column of the training table, or an empty string."""
+    if fitted["type"] == "nominal":
+        return _in_nominal_column(column, list(column.categories()), fitted["counts"], is_typed)
+    if fitted["type"] != "ordinal" or column.levels is None:
+        return ""
+    values = list(column.categories())
+    return _joined(column, _missing_marker(column, values, [value for _, value in values]), _twins(column, values))
+
+
+def _in_nominal_column(column: TypedColumn, values: Values, counts: np.ndarray, is_typed: bool) -> str:
+    texts = [(code, value) for code, value in values if isinstance(value, str) and not is_missing_marker(value)]
     keep = "or give its type as 'nominal' to keep it without this warning."
     tried = texts[:: 1 + len(texts) // 200]
     dates = [code for code, text in tried if _DATE.fullmatch(text)]
@@ -131,17 +120,11 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
             f"read as dates. Parse them, as pandas.to_datetime does, {keep}"
         )
     if _is_like_id(counts):
-        return (
-            ""
-            if is_typed
-            else (
-                f"{column.subject} has {len(counts)} distinct values in {counts.sum()}, like an id or free text, so it "
-                f"hardly ever matches. Drop it, {keep}"
-            )
-        )
+        found = f"{column.subject} has {len(counts)} distinct values in {counts.sum()}, like an id or free text"
+        return "" if is_typed else f"{found}, so it hardly ever matches. Drop it, {keep}"
     # A missing-value marker among numbers is an error unless a type is given, so a user who gave one knows of it.
-    findings = list(_gap_markers(column, values, [text for _, text in texts])) if texts or not is_typed else []
-    findings += _twins(column, values)
+    marker = _missing_marker(column, values, [text for _, text in texts]) if texts or not is_typed else ""
+    findings = [marker, _twins(column, values)]
     spelled = [code for code, text in texts if spells_number(text)]
     if not is_typed and len(spelled) < len(texts) and is_mostly(column, spelled, len(values)):
         stray = next(code for code, text in texts if not spells_number(text))
@@ -149,63 +132,63 @@ def in_training_column(column: TypedColumn, values: Values, counts: np.ndarray, 
             f"mostly numbers as text, but also {column.shown(stray)}, so all count as categories. "
             f"Correct such cells and convert the column to numbers, {keep}"
         )
-    return _joined(column, findings)
+    return _joined(column, *findings)
 
 
-def in_ordered_column(column: TypedColumn, values: Values) -> str:
-    return _joined(column, [*_gap_markers(column, values, [value for _, value in values]), *_twins(column, values)])
-
-
-def in_new_column(column: TypedColumn, values: Values, scale: Scale) -> str:
+def in_new_column(column: TypedColumn, scale: Scale) -> str:
     """The warning for values that match none of the fitted levels, or an empty string."""
     # `unseen` decides, since a value may equal a level as it was given, and no longer once it is cleaned.
+    values = column.categories()
     new = [(code, value) for code, value in values if cells.label(value) in scale.unseen and not cells.as_span(value)]
     if not new:
         return ""
-    findings = list(_gap_markers(column, new, scale.fitted["levels"]))
-    new = [(code, value) for code, value in new if not is_gap_marker(value)]
-    cause = next(_causes_of_no_match(column, new, scale.fitted), "")
-    return _joined(column, [*findings, cause] if cause else findings)
+    marker = _missing_marker(column, new, scale.fitted["levels"])
+    new = [(code, value) for code, value in new if not is_missing_marker(value)]
+    return _joined(column, marker, _cause_of_no_match(column, new, scale.fitted))
 
 
 def _is_like_id(counts: np.ndarray) -> bool:
-    return bool(counts.sum() >= _ID_COUNT and len(counts) >= _ID_SHARE * counts.sum())
+    return bool(counts.sum() >= _ID_COUNT and len(counts) >= _ID_FRACTION * counts.sum())
 
 
-def _joined(column: TypedColumn, findings: list[str]) -> str:
-    return f"{column.subject} has {' It also has '.join(findings)}" if findings else ""
+def _joined(column: TypedColumn, *findings: str) -> str:
+    return f"{column.subject} has {' It also has '.join(filter(None, findings))}" if any(findings) else ""
 
 
-def _gap_markers(column: TypedColumn, values: Values, levels: list[Any]) -> Iterator[str]:
-    markers = [(code, value) for code, value in values if is_gap_marker(value)]
-    others = (
-        {level.strip() for level in levels if isinstance(level, str) and not is_gap_marker(level)} if markers else set()
-    )
+def _missing_marker(column: TypedColumn, values: Values, levels: list[Any]) -> str:
+    markers = [(code, value) for code, value in values if is_missing_marker(value)]
+    if not markers:
+        return ""
+    others = {level.strip() for level in levels if isinstance(level, str) and not is_missing_marker(level)}
     # Beside "+", "-" is a sign; and beside "EU" and "AS", "NA" is a place.
     are_codes = len(others) >= 2 and all(len(level) == 2 and level.isupper() for level in others)
     are_codes |= not _REGIONS.isdisjoint(others)
     meant = ({"-", "--"} if "+" in others else set()) | ({"NA"} if are_codes else set())
-    for code in [code for code, marker in markers if marker not in meant][:1]:
-        yield (
-            f"{column.shown(code)}, which looks like the mark of a gap (a missing value) but counts as a category. "
-            f"To make such cells missing, {_MAKE_MISSING}."
-        )
+    for code, marker in markers:
+        if marker not in meant:
+            return (
+                f"{column.shown(code)}, which looks like the mark of a gap (a missing value) but counts as a category. "
+                "To make such cells missing, replace them with None, or list them in na_values (pandas) or "
+                "null_values (polars) as you read the file."
+            )
+    return ""
 
 
-def _twins(column: TypedColumn, values: Values) -> Iterator[str]:
+def _twins(column: TypedColumn, values: Values) -> str:
     spellings = _Spellings()
     for code, value in values:
-        if not is_gap_marker(value) and (twin := spellings.twin_of(value)) is not None:
-            yield (
-                f"both {twin!r} and {column.shown(code)}, which differ only in {_difference(twin, value)} but count "
-                f"as two categories. {_remedy(twin, value)}."
+        if not is_missing_marker(value) and (twin := spellings.twin_of(value)) is not None:
+            difference, remedy = _difference(twin, value)
+            return (
+                f"both {twin!r} and {column.shown(code)}, which differ only in {difference} but count as two "
+                f"categories. {remedy}."
             )
-            return
         spellings.add(value)
+    return ""
 
 
-def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]) -> Iterator[str]:
-    """Yield reasons why values match no fitted level, the likeliest first. A few new categories yield none."""
+def _cause_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]) -> str:
+    """The likeliest reason why values match no fitted level. A few new categories need none."""
     levels, counts, spellings = fitted["levels"], fitted["counts"], _Spellings()
     exact = [code for code, _ in new if not isinstance(column.distinct[code], cells.OneOf)]
     n_cells = column.counts[exact].sum()
@@ -215,22 +198,23 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
             spellings.add(level)
     for code, value in new:
         if (twin := spellings.twin_of(value)) is not None:
-            yield (
-                f"{column.shown(code)}, which differs from the fitted level {twin!r} only in "
-                f"{_difference(twin, value)}, and so does not match it. {tally} {_remedy(twin, value)} in both tables."
+            difference, remedy = _difference(twin, value)
+            return (
+                f"{column.shown(code)}, which differs from the fitted level {twin!r} only in {difference}, and so does "
+                f"not match it. {tally} {remedy} in both tables."
             )
     dates = [(code, value) for code, value in new if _layout_of_date(value)]
     layouts = set(map(_layout_of_date, levels[:: 1 + len(levels) // 200])) - {""} if dates else set()
     for code, value in dates:
         if layouts and _layout_of_date(value) not in layouts:
-            yield (
+            return (
                 f"{column.shown(code)}, a date that is written unlike the fitted levels, which are dates as text. "
                 f"{tally} Parse the dates in both tables, as pandas.to_datetime does."
             )
     kinds = set(map(_kind, levels))
     for code, value in new:
         if _kind(value) not in kinds:
-            yield (
+            return (
                 f"{column.shown(code)}, which is {_kind(value)}, unlike the fitted levels. "
                 f"{tally} Give the column one type in both tables."
             )
@@ -238,10 +222,11 @@ def _causes_of_no_match(column: TypedColumn, new: Values, fitted: dict[str, Any]
     has_rare_levels = counts.sum() >= _ID_COUNT and 4 * (counts == 1).sum() > counts.sum()
     is_most = column.counts.sum() >= _MANY_CELLS and 2 * n_cells > column.counts.sum()
     if is_most and len(exact) >= max(2, len(levels) / 2) and not has_rare_levels:
-        yield (
+        return (
             f"{column.shown(exact[0])}, which is not among the fitted levels. {tally} "
             "Check that both tables spell or code the column alike, or fit on rows that have these levels."
         )
+    return ""
 
 
 class _Spellings:
@@ -294,14 +279,12 @@ def _kind(value: Any) -> str:
     return "a number" if cells.is_number(value) else "neither text nor a number"
 
 
-def _difference(a: Any, b: Any) -> str:
+def _difference(a: Any, b: Any) -> tuple[str, str]:
+    """What two spellings of one value differ in, and the remedy."""
     if not (isinstance(a, str) and isinstance(b, str)):
-        return "type"
+        return "type", "Convert the column to one type"
     if a.split() == b.split():
-        return "spaces"
-    return "letter case" if a.casefold() == b.casefold() else "spelling (spaces, letter case or punctuation)"
-
-
-def _remedy(a: Any, b: Any) -> str:
-    remedies = {"type": "Convert the column to one type", "letter case": "Use one case"}
-    return remedies.get(_difference(a, b), "Spell them alike")
+        return "spaces", "Spell them alike"
+    if a.casefold() == b.casefold():
+        return "letter case", "Use one case"
+    return "spelling (spaces, letter case or punctuation)", "Spell them alike"

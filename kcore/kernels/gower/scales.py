@@ -5,7 +5,9 @@ at least 1 away from all of them.
 """
 
 import math
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,10 @@ from kcore._lazy import lazy
 from kcore._prepare import cells
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf, Span
 from kcore._prepare.long_integers import EXACT_LIMIT
-from kcore._prepare.text import number_in
+from kcore._prepare.text import cleaned, date_in, number_in
 from kcore._prepare.typed import TypedColumn
-from kcore.kernels.gower.levels import Levels
 
-#: Where gaps and OneOf cells lie. `encoding` corrects their distances.
+#: Where missing cells and OneOf cells lie. `encoding` corrects their distances.
 UNKNOWN = -2.0
 INAPPLICABLE = -4.0
 
@@ -69,6 +70,42 @@ def ends(span: Span, size: Any) -> tuple[Any, Any]:
     return size(span.value) - margin, size(span.value) + margin
 
 
+class Levels:
+    """A column's levels, with their positions."""
+
+    def __init__(self, levels: Iterable[Hashable]) -> None:
+        self.codes = {level: code for code, level in enumerate(levels)}
+        self._groups: dict[Callable[[str], Hashable], dict[Hashable, list[str]]] = {}
+
+    def key(self, cell: Any) -> Any:
+        """The level that the cell matches or, if there is none, its own label.
+
+        An exact match wins. Other text matches the one level that is the same once both are cleaned or, failing
+        that, the one that differs only in letter case or in how a date is written.
+        """
+        key = cells.label(cell)
+        if key in self.codes or not isinstance(key, str) or (key := cleaned(key)) is None or key in self.codes:
+            return key
+        found = self._alike(key, date_in if date_in(key) else str.casefold)
+        found = [level for level in found if cleaned(level) == key] or found
+        return found[0] if len(found) == 1 else key
+
+    def _alike(self, text: str, key: Callable[[str], Hashable]) -> list[str]:
+        """The levels that have the same key as the text."""
+        if key not in self._groups:
+            self._groups[key] = _grouped(tuple(self.codes), key)
+        return self._groups[key].get(key(text), [])
+
+
+@lru_cache(64)  # each call of a kernel makes its Levels anew
+def _grouped(levels: tuple[Hashable, ...], key: Callable[[str], Hashable]) -> dict[Hashable, list[str]]:
+    groups: dict[Hashable, list[str]] = {}
+    for level in levels:
+        if isinstance(level, str) and (text := cleaned(level)):
+            groups.setdefault(key(text), []).append(level)
+    return groups
+
+
 class Scale:
     """One fitted column, and the positions that it has given to categories that the fit never saw."""
 
@@ -90,15 +127,15 @@ class Scale:
         raise UnfitCell(f"but the column is {self.fitted['type']}, so it has no order; use OneOf, or change its type")
 
     def locate(self, column: TypedColumn) -> Positions:
-        # The last entry is for the gaps, whose code is -1.
+        # The last entry is for missing cells, whose code is -1.
         centers, half_widths = np.full(len(column.distinct) + 1, UNKNOWN), np.zeros(len(column.distinct) + 1)
-        choices, are_gaps = [], np.arange(len(centers)) == len(column.distinct)
+        choices, are_missing = [], np.arange(len(centers)) == len(column.distinct)
         for code, cell in enumerate(column.distinct):
             try:
                 if cell is NOT_APPLICABLE:
                     centers[code] = INAPPLICABLE
                 elif isinstance(cell, str) and not cell.strip() and cell not in self.levels.codes:
-                    are_gaps[code] = True
+                    are_missing[code] = True
                 elif isinstance(cell, OneOf):
                     choices.append((np.flatnonzero(column.codes == code), self.candidates(cell)))
                 elif (span := cells.as_span(cell)) is not None:
@@ -107,7 +144,7 @@ class Scale:
                     centers[code] = self.point(cell)
             except UnfitCell as reason:
                 column.refuse(code, str(reason))
-        return Positions(centers[column.codes], half_widths[column.codes], are_gaps[column.codes], choices)
+        return Positions(centers[column.codes], half_widths[column.codes], are_missing[column.codes], choices)
 
     def candidates(self, cell: OneOf) -> np.ndarray:
         return np.unique([self.point(candidate) for candidate in cell.candidates])
@@ -118,7 +155,10 @@ class Nominal(Scale):
         key, codes = self.levels.key(cell), self.levels.codes
         if key in codes:
             return codes[key]
-        twin = number_in(key) if isinstance(key, str) else f"{key:.15g}" if cells.is_number(key) else None
+        if isinstance(key, str):
+            twin: Any = number_in(key)
+        else:
+            twin = f"{key:.15g}" if cells.is_number(key) else None
         if twin is not None and twin in codes:
             raise UnfitCell(f"but the fitted table had {twin!r}; hold it as text in both, or as a number in both")
         return self.unseen.setdefault(key, len(codes) + len(self.unseen))
@@ -141,12 +181,9 @@ class Asymmetric(Scale):
 class Numeric(Scale):
     def size(self, cell: Any) -> Any:
         unit, size = measure(cell)
-        self.check_unit(unit)
-        return size
-
-    def check_unit(self, unit: str) -> None:
         if unit != self.fitted["unit"]:
             raise UnfitCell(f"but the column holds {self.fitted['unit']}, not {unit}")
+        return size
 
     def scaled(self, sizes: Any) -> Any:
         low, high = self.fitted["range"]
@@ -172,19 +209,19 @@ class Numeric(Scale):
     def locate(self, column: TypedColumn) -> Positions:
         if column.unit is None or column.unit != self.fitted["unit"]:
             return super().locate(column)
-        centers = np.where(column.gaps, UNKNOWN, self.scaled(column.sizes()))
-        return Positions(centers, np.zeros(len(centers)), column.gaps)
+        centers = np.where(column.missing, UNKNOWN, self.scaled(column.sizes()))
+        return Positions(centers, np.zeros(len(centers)), column.missing)
 
 
 class Ordinal(Numeric):
     """Numeric in the levels' positions. If the levels were found by sorting, new values fall between them."""
 
     def size(self, cell: Any) -> Any:
-        if (code := self.levels.code(cell)) is not None:
+        if (code := self.levels.codes.get(self.levels.key(cell))) is not None:
             return code
         if "sizes" not in self.fitted:
             raise UnfitCell(f"but {cell!r} is not one of the column's levels, {self.fitted['levels']}")
-        return float(np.interp(super().size(cell), self.fitted["sizes"], np.arange(len(self.levels))))
+        return float(np.interp(super().size(cell), self.fitted["sizes"], np.arange(len(self.levels.codes))))
 
     def point(self, cell: Any) -> float:
         key = self.levels.key(cell)

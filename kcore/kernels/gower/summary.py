@@ -16,9 +16,8 @@ def summarize(fitted: dict[str, Any], weights: Mapping[Hashable, float]) -> str:
         if column is None:
             rows.append((str(label), "left out", "", "", "none"))
         else:
-            rows.append(
-                (str(label), column["type"], f"{weights.get(label, 1):g}", str(column["gaps"]), _values(column))
-            )
+            weight = f"{weights.get(label, 1):g}"
+            rows.append((str(label), column["type"], weight, str(column["gaps"]), _values(column)))
     widths = [max(map(len, texts)) for texts in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
