@@ -165,7 +165,7 @@ def _dissimilarities(kernel: Gower, inputs: Inputs) -> list[Node]:
 
 
 def _on_tables(
-    skips_gaps: bool, learned: dict[Hashable, Coefficient], is_similarity: bool, pair: Pair, x: Any, y: Any
+    skips_missing: bool, learned: dict[Hashable, Coefficient], is_similarity: bool, pair: Pair, x: Any, y: Any
 ) -> Node:
     """Return the similarity 1 - D / Q, or the dissimilarity D / Q, with D and Q as in `lowering`.
 
@@ -173,8 +173,8 @@ def _on_tables(
     """
     if x is None:
         return ops.constant(0)
-    columns = {label: encode(x, y, label, skips_gaps) for label in y.columns}
-    sums = lowering.Sums(list(columns.values()), skips_gaps, y.kept)
+    columns = {label: encode(x, y, label, skips_missing) for label in y.columns}
+    sums = lowering.Sums(list(columns.values()), skips_missing, y.kept)
     distance, weight = sums.distance(), sums.weight()
     if isinstance(weight, Leaf):  # gaps are skipped
         if lowering.shares_nothing(weight, pair.is_paired):

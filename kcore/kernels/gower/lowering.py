@@ -29,19 +29,19 @@ class Sums(NamedTuple):
     """Builds D and Q over some columns. If Y is reused across queries, `kept` caches its points."""
 
     columns: list[Encoded]
-    skips_gaps: bool
+    skips_missing: bool
     kept: Cache[Points] | None
 
     def distance(self) -> Node:
         """Return D, the weighted distance."""
         columns = self.columns
-        if self.skips_gaps and any(side.has_gaps for column in columns for side in column.sides):
+        if self.skips_missing and any(side.has_missing for column in columns for side in column.sides):
             nodes: list[Node] = [self._vectors(columns, _centers_and_masks).leaf(MASKED, _weights(columns).repeat(2))]
         else:
             nodes = [self._vectors(columns, _centers).leaf(CAPPED, _weights(columns), second_weights=1.0)]
         if wide := [column for column in columns if any(side.has_intervals for side in column.sides)]:
             nodes.append(self._vectors(wide, _intervals).leaf(OVERLAP, _weights(wide).repeat(2)))
-        if gapped := [column for column in columns if column.fills_gaps and not len(column.candidates)]:
+        if gapped := [column for column in columns if column.fills_missing and not len(column.candidates)]:
             # With shares of 0 or 1, one of a column's two products is 0 or they are equal, so any order will do.
             nodes.append(self._vectors(gapped, _offsets_and_shares, _shares_and_offsets).leaf(DOT))
         total = reduce(ops.add, nodes)
@@ -55,7 +55,7 @@ class Sums(NamedTuple):
 
         Unless gaps are skipped, an asymmetric column adds b + b' - b b', the probability that either row has presence.
         """
-        if self.skips_gaps:  # no term is negative, so it is exactly 0 where nothing can be compared
+        if self.skips_missing:  # no term is negative, so it is exactly 0 where nothing can be compared
             return self._vectors(self.columns, _comparable_from_left, _comparable_from_right).leaf(DOT)
         always = float(sum(column.weight for column in self.columns if column.presence is None))
         asymmetric = [column for column in self.columns if column.presence is not None]
@@ -70,7 +70,7 @@ class Sums(NamedTuple):
         atoms = features in (_offsets, _shares, _shares_and_offsets)
         key = (
             features,
-            *((id(each.sides[-1]), atoms and (each.fills_gaps, each.candidates.tobytes())) for each in columns),
+            *((id(each.sides[-1]), atoms and (each.fills_missing, each.candidates.tobytes())) for each in columns),
         )
         y = (kept or {}).get(key) or _points(columns, -1, features)
         if kept is not None:
@@ -94,7 +94,7 @@ def _centers(side: Positions, column: Encoded) -> list[np.ndarray]:
 
 
 def _centers_and_masks(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return [side.centers, ~side.gaps]
+    return [side.centers, ~side.missing]
 
 
 def _intervals(side: Positions, column: Encoded) -> list[np.ndarray]:
@@ -102,11 +102,11 @@ def _intervals(side: Positions, column: Encoded) -> list[np.ndarray]:
 
 
 def _offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return [column.weight * column.shares_and_offsets(side)[1]]
+    return [column.weight * column.probabilities_and_offsets(side)[1]]
 
 
 def _shares(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return [column.shares_and_offsets(side)[0]]
+    return [column.probabilities_and_offsets(side)[0]]
 
 
 def _offsets_and_shares(side: Positions, column: Encoded) -> list[np.ndarray]:
@@ -118,7 +118,7 @@ def _shares_and_offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
 
 
 def _presence(side: Positions, column: Encoded) -> np.ndarray:
-    return np.where(side.gaps, column.presence or 0, side.centers != 0)
+    return np.where(side.missing, column.presence or 0, side.centers != 0)
 
 
 def _rooted_presence(side: Positions, column: Encoded) -> list[np.ndarray]:
@@ -127,12 +127,12 @@ def _rooted_presence(side: Positions, column: Encoded) -> list[np.ndarray]:
 
 def _comparable_from_left(side: Positions, column: Encoded) -> list[np.ndarray]:
     if column.presence is None:
-        return [column.weight * ~side.gaps]
-    return [column.weight * (~side.gaps & (side.centers != 0)), column.weight * (side.centers == 0)]
+        return [column.weight * ~side.missing]
+    return [column.weight * (~side.missing & (side.centers != 0)), column.weight * (side.centers == 0)]
 
 
 def _comparable_from_right(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return [~side.gaps] if column.presence is None else [~side.gaps, ~side.gaps & (side.centers != 0)]
+    return [~side.missing] if column.presence is None else [~side.missing, ~side.missing & (side.centers != 0)]
 
 
 def with_own_weight(shared: Leaf) -> Node:

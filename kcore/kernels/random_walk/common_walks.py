@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._machine import require_memory
-from kcore._prepare.graphs import Graph
+from kcore._prepare.graphs import EdgeList
 
 _TOLERANCE = 1e-15
 _MAX_STEPS = 20_000
@@ -23,14 +23,14 @@ _GROUP, _PAIRED_GROUP = 256, 96
 @dataclass(frozen=True)
 class DampedGraph:
     #: The graph, with its weights multiplied by the square root of the damping.
-    graph: Graph
+    graph: EdgeList
     #: For each vertex, the total absolute weight of the walks from it. The product of two of these bounds the weight of
     #: the common walks from a pair of vertices.
     reach: np.ndarray
     is_undirected: bool
 
 
-def require_room(x: list[Graph], y: list[Graph]) -> None:
+def require_room(x: list[EdgeList], y: list[EdgeList]) -> None:
     """Check that there is memory for a step, which holds up to eight vectors on the product of two groups."""
     n, m = (max((graph.size for graph in side), default=0) for side in (x, y))
     rows, columns = (max(size, min(_GROUP, size * len(side))) for size, side in ((n, x), (m, y)))

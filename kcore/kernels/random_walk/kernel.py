@@ -14,7 +14,7 @@ from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import POSITIVE, Number, Parameter
 from kcore._kernel.properties import PSD, Traits
-from kcore._prepare.graphs import Graph, Graphs
+from kcore._prepare.graphs import EdgeList, Graphs
 from kcore._prepare.side import Pair
 from kcore.kernels.base import Kernel
 from kcore.kernels.random_walk.common_walks import DampedGraph, common_walks, paired_walks, require_room
@@ -99,7 +99,7 @@ def _all_damped(graphs: Graphs, damping: float) -> np.ndarray:
     return np.fromiter((_damped(graph, damping) for graph in graphs.rows), object, len(graphs.rows))
 
 
-def _damped(graph: Graph, damping: float) -> DampedGraph | None:
+def _damped(graph: EdgeList, damping: float) -> DampedGraph | None:
     """The graph with its share of the damping in its weights, or None if its series may diverge.
 
     For B >= 0, the solution of (I - B) u = 1 is positive just when B's spectral radius is below 1.
@@ -136,14 +136,14 @@ def _sparse_reach(steps: sparse.csc_array) -> np.ndarray:
     return splu(sparse.eye_array(len(ones), format="csc") - steps).solve(ones)
 
 
-def _absolute_adjacency(graph: Graph) -> Any:
+def _absolute_adjacency(graph: EdgeList) -> Any:
     size, weights = graph.size, abs(graph.weights)
     if size > _DENSE_VERTICES:
         return sparse.csc_array((weights, (graph.sources, graph.targets)), (size, size))
     return np.bincount(graph.sources * size + graph.targets, weights, size * size).reshape(size, size)
 
 
-def _radius_bound(graph: Graph) -> float:
+def _radius_bound(graph: EdgeList) -> float:
     """Return an upper bound on the spectral radius.
 
     For any positive v, the largest (B v)_i / v_i is such a bound, and power iterations on v tighten it.
