@@ -5,7 +5,8 @@ import gc
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kcore._core import dispatch, native
+from kcore._core import dispatch
+from tests.support import scheduler
 
 # Seeded and without a database, so that every run sees the same examples.
 settings.register_profile(
@@ -42,7 +43,7 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture
 def openmp():
     """For a test that counts threads."""
-    if not native.has_openmp:
+    if not scheduler.has_openmp:
         pytest.skip("built without OpenMP")
 
 

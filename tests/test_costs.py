@@ -1,7 +1,6 @@
 """Work and memory stay in proportion to the task. Work is counted, never timed."""
 
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,19 +9,17 @@ from scipy import sparse
 
 import kcore as kc
 import kcore.dask
-from kcore._kernel.calls import Call
 from kcore._kernel.parametrized import NumberedParts
 from kcore._prepare import numbers
 from kcore._run import contraction, driver, product, search
 from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, wendland
 from tests.support.cases import ON_ARRAYS, each
+from tests.support.csr import route
+from tests.support.plans import support_of
+from tests.support.spies import spy
 
 POINTS = np.random.default_rng(0).random((20_000, 4))
-
-
-def spy(owner, name):
-    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
 
 def peak_bytes(call):
@@ -50,10 +47,9 @@ SUMS = {
 
 
 @pytest.mark.parametrize("k", SUMS.values(), ids=SUMS)
-def test_pairs_in_several_regions_count_once(k, monkeypatch):
-    monkeypatch.setattr(search, "PATIENCE", np.inf)
+def test_pairs_in_several_regions_count_once(k):
     X, Y, v = np.round(POINTS[:300] * 16) / 16, POINTS[200:400], normal(300, 2)  # many pairs lie on boundaries
-    with spy(product, "multiply") as over_all_pairs:
+    with route("search"), spy(product, "multiply") as over_all_pairs:
         assert_allclose(k.operator(X) @ v, k(X) @ v, atol=1e-12)
         assert_allclose(k.operator(X, Y).T @ v, k(Y, X) @ v, atol=1e-12)
     assert not over_all_pairs.called
@@ -85,8 +81,7 @@ def test_a_sparse_w_is_visited_entry_by_entry(k):
 def test_a_product_of_compact_kernels_searches_all_its_factors(second):
     first, X = kc.Wendland(0.1).on([0, 1]), POINTS[:5000]
     k, expected = first * second, first.sparse(X).multiply(second.sparse(X))
-    plan, support, _ = Call.of(k, X).for_sparse(None)
-    assert search.pattern(support, plan.shape).ends[-1] < 1.5 * expected.nnz
+    assert search.pattern(support_of(k, X), expected.shape).ends[-1] < 1.5 * expected.nnz
     assert abs(k.sparse(X) - expected).max() < 1e-15
     assert_allclose(k.operator(X) @ X[:, 0], expected @ X[:, 0])
 

@@ -23,6 +23,7 @@ from kcore._prepare import numbers, typed
 from kcore._run import search
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 from tests.support.csr import route
+from tests.support.spies import spy
 
 X, Y = np.split(np.random.default_rng(0).random((330, 3)), [30])
 TABLE = pd.DataFrame({"age": [20, 30, 60, None], "city": ["Oslo", "Lima", "Oslo", "Pune"]})
@@ -30,10 +31,6 @@ TABLE = pd.DataFrame({"age": [20, 30, 60, None], "city": ["Oslo", "Lima", "Oslo"
 
 def gaussian(A, B, gamma=1):
     return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
-
-
-def spy(owner, name):
-    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
 
 
 @pytest.mark.parametrize(

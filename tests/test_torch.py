@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 import kcore as kc
 import kcore.torch
-from kcore._core import native
+from tests.support import scheduler
 from tests.support.cases.formula import cauchy
 from tests.support.forked import run_forked
 from tests.support.process import run_python
@@ -150,14 +150,14 @@ def test_refusals():
         K.sum().backward()
 
 
-@pytest.mark.skipif(not native.has_openmp, reason="the build has no threads")
+@pytest.mark.skipif(not scheduler.has_openmp, reason="the build has no threads")
 @pytest.mark.parametrize("limit", [1, 2])
 def test_it_keeps_to_pytorchs_threads(limit):
     with kc.threads(3), mock.patch.object(torch, "get_num_threads", return_value=limit):
         K = kcore.torch.Kernel(kc.ANOVA(1.0))(normal(600, 16))
-        assert native.threads_used() == limit
+        assert scheduler.threads_used() == limit
         K.sum().backward()
-        assert native.threads_used() == limit
+        assert scheduler.threads_used() == limit
 
 
 def test_importing_kcore_does_not_load_it():

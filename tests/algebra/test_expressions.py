@@ -12,10 +12,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 
 import kcore as kc
-from kcore._core.native import Neighbors
-from kcore._kernel.calls import Call
-from kcore._run import search
-from tests.support.csr import assert_keeps
+from tests.support.csr import assert_keeps, with_route
+from tests.support.plans import terms_of
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(12, 3)), rng.normal(size=(7, 3))
@@ -24,7 +22,7 @@ SHUFFLED = pl.DataFrame({"c": Y[:, 2], "a": Y[:, 0], "b": Y[:, 1]})
 
 
 def count_leaves(k):
-    return len(Call.of(k, X, Y).plan().leaves())
+    return len(terms_of(k, X, Y))
 
 
 def test_leaves_share_reductions():
@@ -176,9 +174,9 @@ def test_tuples_are_checked():
 )
 def test_support_propagates_to_one_search(k, threshold):
     points = np.random.default_rng(1).random((8000, 3))
-    plan, support, cut = Call.of(k, points).for_sparse(threshold)
-    assert isinstance(search.choose_sink(plan, plan.program(), support, cut), Neighbors)
-    assert_keeps(k.sparse(points, threshold=threshold)[:200, :1500], k(points[:1500])[:200], cut)
+    K, taken = with_route(k, points, threshold=threshold)
+    assert taken == "Neighbors"
+    assert_keeps(K[:200, :1500], k(points[:1500])[:200], threshold or 0)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.support.allocator import run_with_failure
-from tests.support.sinks import NEAR, SINKS, K, by
+from tests.support.csr import by
+from tests.support.sinks import NEAR, SINKS, K
 
 
 def arrays_held():

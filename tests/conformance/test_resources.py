@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import kcore as kc
-from kcore._core import native
+from tests.support import scheduler
 from tests.support.cases import ALL, each
 from tests.support.forked import run_forked
 from tests.support.samples import sample
@@ -99,7 +99,7 @@ def test_default_thread_count_honours_threadpoolctl():
     before = kc.get_num_threads()
     with threadpool_limits(1):
         kc.ANOVA()(sample("normal", 900, 24))
-        assert kc.get_num_threads() == native.threads_used() == 1
+        assert kc.get_num_threads() == scheduler.threads_used() == 1
     assert kc.get_num_threads() == before
 
 
@@ -108,13 +108,13 @@ def test_small_inputs_start_no_threads():
     run_forked("""
         import os
         import numpy as np, kcore as kc
-        from kcore._core import native
+        from tests.support import scheduler
 
         kc.set_num_threads(4)
         before = os.listdir("/proc/self/task")
         for k in kc.RBF(), kc.Linear(), kc.ANOVA():
             k(np.ones((20, 16)), np.ones((5, 16)))
-            assert native.threads_used() <= 1
+            assert scheduler.threads_used() <= 1
         assert os.listdir("/proc/self/task") == before
     """)
 
@@ -124,7 +124,7 @@ def test_small_inputs_start_no_threads():
 def test_tall_wide_and_one_row_shapes_use_every_thread(n, m):
     with kc.threads(4):
         kc.ANOVA()(np.ones((n, 32)), np.ones((m, 32)))
-        assert native.threads_used() == 4
+        assert scheduler.threads_used() == 4
 
 
 @pytest.mark.usefixtures("openmp")

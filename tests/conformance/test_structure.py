@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kcore as kc
-from kcore._core import native
+from tests.support import scheduler
 from tests.support.accuracy import DTYPES, evaluate
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
@@ -64,7 +64,7 @@ def test_thread_count_changes_no_bit(case, expanding_early):
                 serial = evaluate(k, *arguments)
             with on_threads(3):
                 assert_same_bits(evaluate(k, *arguments), serial)
-                assert native.threads_used() == 3  # the last job is the one that writes the matrix
+                assert scheduler.threads_used() == 3  # the last job is the one that writes the matrix
     assert expanding_early or not can_expand(case)
 
 
@@ -86,8 +86,8 @@ def test_thread_count_changes_no_bit_of_large_and_thin_matrices(k, n, m):
         Y = None if m is None else sample("near_duplicates", m, 24, dtype)
         with kc.threads(1):
             serial = k(X, Y)
-            assert native.threads_used() == 1
+            assert scheduler.threads_used() == 1
         for count in (2, 5):
             with kc.threads(count):
                 assert_same_bits(k(X, Y), serial)
-                assert native.threads_used() > 1
+                assert scheduler.threads_used() > 1

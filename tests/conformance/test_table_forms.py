@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kcore as kc
-from kcore._kernel.compiler import Compiler
 from kcore.pairwise import rbf_kernel
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 from tests.scale.inputs import normal, rbf
 from tests.support.cases import ON_ARRAYS, each
+from tests.support.plans import by_shortcut
 from tests.support.problem import problem
 
 FORMS = {"records": lambda columns: pd.DataFrame(columns).to_dict("records"), "batch": pa.record_batch}
@@ -81,7 +81,7 @@ def test_small_frames_take_the_shortcut_unless_there_is_something_to_say(library
     k, a = kc.RBF(1), np.array([0.5, 2])
     for column in (a, a.astype(np.float32), np.array([1, 3]), np.array([True, False])):
         frame, array = library({"a": column, "b": column}), np.column_stack([column, column])
-        assert_array_equal(Compiler.of(k).on_plain_input(frame, frame[:1]), k(array, array[:1]), strict=True)
+        assert_array_equal(by_shortcut(k, frame, frame[:1]), k(array, array[:1]), strict=True)
     assert k(library({"a": a, "b": a.astype(np.float32)})).dtype == np.float64
     with pytest.warns(RuntimeWarning, match="float64 rounds"):
         kc.Linear()(library({"a": a, "id": np.array([1, 2**60 + 1])}))

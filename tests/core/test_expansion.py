@@ -4,15 +4,9 @@ import numpy as np
 import pytest
 
 import kcore as kc
-from kcore._kernel.calls import Call
+from tests.support.plans import expands
 
 pytestmark = pytest.mark.usefixtures("instruction_set", "expanding_early")
-
-
-def expansion_of(kernel, X, Y):
-    plan = Call.of(kernel, X, Y).plan()
-    ((leaf, _, _),) = plan.leaves()
-    return plan.expansion(leaf, plan.program().dtype)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
@@ -25,11 +19,11 @@ def test_pairs_on_both_sides_of_the_bound(dtype, tolerance, d):
     squared = np.square(X.astype(np.longdouble) - Y).sum(axis=1)
     for gamma in np.geomspace(0.3, 1e8, 12) / d:
         kernel = kc.RBF(float(gamma))
-        assert expansion_of(kernel, X, Y) is not None
+        assert expands(kernel, X, Y)
         assert abs(np.diag(kernel(X, Y)) - np.exp(-gamma * squared)).max() <= tolerance
 
 
 def test_distant_clusters_use_differences():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 20)) + 1e6 * rng.integers(2, size=(300, 1))
-    assert expansion_of(kc.RBF(), X, None) is None
+    assert not expands(kc.RBF(), X)

@@ -9,30 +9,10 @@ from sklearn.metrics.pairwise import chi2_kernel
 
 import kcore as kc
 from kcore._graph.terms import VERY_WIDE
-from kcore._kernel.calls import Call
-from kcore._run import dense
 from tests.support.accuracy import DTYPES, TOLERANCE
+from tests.support.plans import on_thin_loops
 
 pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", DTYPES)]
-
-
-@pytest.fixture
-def on_thin_loops(monkeypatch):
-    """A function that computes a matrix, and checks that these loops did it."""
-    routes = []
-
-    def write(program, matrices, original=dense.write_dense):
-        routes.append(program.is_thin)
-        return original(program, matrices)
-
-    def compute(k, X, Y):
-        routes.clear()
-        K = Call.of(k, X, Y).matrix()
-        assert routes == [True]
-        return K
-
-    monkeypatch.setattr(dense, "write_dense", write)
-    return compute
 
 
 def distance_kernels(d):
@@ -46,7 +26,7 @@ def distance_kernels(d):
 
 
 @pytest.mark.parametrize("d", [16, 17, 31, 33, 255, 257, 513, 1023, 1025, 2049])
-def test_a_row_or_two_against_many(on_thin_loops, d, dtype):
+def test_a_row_or_two_against_many(d, dtype):
     Z = (100 + np.random.default_rng(d).normal(size=(803, d))).astype(dtype)
     for k, formula in distance_kernels(d):
         for X, Y in [(Z[:1], Z), (Z[:2], Z[:35]), (Z[:301], Z[:2])]:
@@ -57,7 +37,7 @@ def test_a_row_or_two_against_many(on_thin_loops, d, dtype):
 
 
 @pytest.mark.parametrize("d", [16, 19, 513, VERY_WIDE + 37])
-def test_fractions_of_a_row_or_two(on_thin_loops, d, dtype):
+def test_fractions_of_a_row_or_two(d, dtype):
     rng = np.random.default_rng(d)
     Z = (rng.normal(size=(83, d)) * (rng.random((83, d)) < 0.6)).astype(dtype)
     w, counts = np.linspace(0.5, 1, d), abs(Z)
@@ -74,7 +54,7 @@ def test_fractions_of_a_row_or_two(on_thin_loops, d, dtype):
 
 
 @pytest.mark.parametrize(("n", "m"), [(1, 1), (3, 19), (16, 53), (53, 16)])
-def test_few_very_wide_rows(on_thin_loops, n, m, dtype):
+def test_few_very_wide_rows(n, m, dtype):
     d = VERY_WIDE + 37
     X, Y = np.split(np.random.default_rng(n).normal(size=(n + m, d)).astype(dtype), [n])
     for k, formula in distance_kernels(d):
@@ -91,7 +71,7 @@ def test_equal_rows_are_at_distance_zero(n_rows, d, dtype):
         assert not k.distance(Z[:n_rows].copy(), Z).diagonal().any(), k
 
 
-def test_a_long_sum_of_equal_terms_does_not_drift(on_thin_loops, dtype):
+def test_a_long_sum_of_equal_terms_does_not_drift(dtype):
     """Every addition then rounds the same way."""
     X = np.full((2, 1_000_003), 0.1, dtype)
     expected = X.shape[1] * float(X[0, 0]) ** 2
@@ -100,7 +80,7 @@ def test_a_long_sum_of_equal_terms_does_not_drift(on_thin_loops, dtype):
 
 
 @pytest.mark.parametrize("index", [np.int32, np.int64])
-def test_one_sparse_row_against_many(on_thin_loops, index, dtype):
+def test_one_sparse_row_against_many(index, dtype):
     rng = np.random.default_rng(0)
     Z = (rng.normal(size=(1601, 90)) * (rng.random((1601, 90)) < 0.2)).astype(dtype)
     Z[5] = 0

@@ -9,9 +9,9 @@ from scipy import integrate, interpolate, sparse, special, stats
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._kernel.calls import Call
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
+from tests.support.plans import leaves_of
 from tests.support.radial import opaque, route_of
 
 ROWS = np.random.default_rng(0).normal(size=(400, 2))
@@ -383,6 +383,6 @@ def test_the_sign_of_a_wave_needs_no_loop_of_numpys(instruction_set):
     X = np.vstack([quarters, np.nextafter(quarters[:40], 0), np.nextafter(quarters[:40], -99)])
     function = function_of("np.sum(1.0 * (np.cos(x - y) > 0) + 2.0 * (np.sin(x - y) > 0))")
     assert_as_in_numpy(function, X, quarters[38:43])
-    leaves = Call.of(kc.Formula(function), np.hstack([X, X])).plan().leaves()
-    parts = [part for leaf, _, _ in leaves for part in leaf.parts]
+    leaves = leaves_of(kc.Formula(function), np.hstack([X, X]))
+    parts = [part for leaf, _ in leaves for part in leaf.parts]
     assert parts and not any(hasattr(part, "ufunc") for part in parts)

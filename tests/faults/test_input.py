@@ -14,14 +14,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._graph import precision
-from kcore._kernel.calls import Call, complete_fit
-from kcore._kernel.compiler import Compiler
-from kcore._kernel.neighbors import Search
-from kcore._run import nearest, search
 from kcore.pairwise import laplacian_kernel, pairwise_distances_argmin, pairwise_kernels, rbf_kernel
 from kcore.sklearn import SVR, GaussianProcessRegressor, KernelRidge
 from tests.support.cases import ON_ARRAYS, each
+from tests.support.csr import route
+from tests.support.neighbors import dtypes_of_searches, earlier_nearest
+from tests.support.plans import by_shortcut, leaves_of
 
 A, B = np.random.default_rng(0).random((2, 6, 2))
 MIXTURE = {"weights": [0.5, 0.5], "means": [[0, 1], [2, 0]], "covariances": [np.eye(2), np.diag([1, 3])]}
@@ -72,8 +70,8 @@ def test_every_kernel_reads_a_table_in_its_fitted_order(case):
     assert_allclose(pickle.loads(pickle.dumps(k))(table(X, "cab"), X), expected, atol=1e-12 * abs(expected).max())
 
 
-def test_the_fitted_order_in_gradients_features_and_searches(monkeypatch):
-    monkeypatch.setattr(search, "PATIENCE", np.inf)
+@route("search")
+def test_the_fitted_order_in_gradients_features_and_searches():
     X, Y, W = table(A, "ba"), table(B, "ab"), A @ B.T
     for k in (kc.RBF([1, 5]), kc.RBF(1).on_sphere(radius=60)):
         expected = kc.contract_gradient(k, W, A, B, wrt="X")[:, ::-1]
@@ -108,8 +106,9 @@ def test_an_order_is_no_fit_of_the_other_parts():
     k = kc.RBF([1, 5]).fit(table(B, "ab")) * kc.Gower()
     expected = kc.RBF([1, 5])(A, B) * kc.Gower().fit(B)(A, B)
     close(k.against(table(B, "ba"))(table(A, "ab")), expected)
-    kc.nystrom(k, table(B, "ab"), 3).transform(table(A, "ab"))
-    close(complete_fit(k, table(B, "ba"))(table(A, "ba"), table(B, "ba")), expected)
+    for order in ("ab", "ba"):
+        low = kc.nystrom(k, table(B, order), len(B))  # at full rank, it is exact against its own rows
+        assert_allclose(low.transform(table(A, order)) @ low.features.T, expected, rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("estimator", [KernelRidge, SVR, GaussianProcessRegressor])
@@ -119,9 +118,9 @@ def test_an_estimators_kernel_keeps_the_order(estimator):
 
 
 def test_small_frames_in_the_fitted_order_take_the_shortcut():
-    compiler = Compiler.of(kc.RBF([1, 5]).fit(table(B, "ab")))
+    k = kc.RBF([1, 5]).fit(table(B, "ab"))
     for X in (A, table(A, "ab"), table(A, "ab", pl.DataFrame)):
-        close(compiler.on_plain_input(X, None), kc.RBF([1, 5])(A))
+        close(by_shortcut(k, X), kc.RBF([1, 5])(A))
 
 
 NOW = 1_700_000_000_000_000_001
@@ -191,8 +190,8 @@ def test_pairwise_functions_keep_long_integers():
 
 @needs_long_double
 @pytest.mark.parametrize("starts", [(0, NOW), (NOW, NOW + 10**17), (-(2**63), 2**63 - 300)], ids=str)
-def test_long_integers_in_distant_clusters(starts, monkeypatch):
-    monkeypatch.setattr(search, "PATIENCE", np.inf)
+@route("search")
+def test_long_integers_in_distant_clusters(starts):
     X, gaps = np.concatenate([start + STEPS for start in starts])[:, None], abs(STEPS[:, None] - STEPS)
     for rows in (X, X.tolist(), sparse.csr_array(X)):
         close(kc.RBF(1e-4)(rows), np.kron(np.eye(2), EXPECTED))
@@ -212,7 +211,7 @@ def test_a_column_is_split_only_where_the_kernel_needs_it(length_scale, width):
     rng = np.random.default_rng(0)
     times = NOW + rng.integers(0, 3 * 10**16, (20, 1)) + rng.integers(0, length_scale, (20, 5))
     X, k = times.reshape(-1, 1), kc.Matern(length_scale=length_scale, nu=0.5)
-    assert [(x.values.dtype, x.n_features) for _, x, _ in Call.of(k, X).plan().leaves()] == [(np.float64, width)]
+    assert [(x.values.dtype, x.n_features) for _, x in leaves_of(k, X)] == [(np.float64, width)]
     close(k(X), np.exp(-abs(X - X.T) / length_scale))
     close(kc.Triangular(length_scale).sparse(X).toarray(), (1 - abs(X - X.T) / length_scale).clip(min=0))
 
@@ -235,20 +234,15 @@ def test_every_stationary_kernel_and_its_gradients_on_a_split_column(case):
 def test_the_nearest_of_long_integers(burst, monkeypatch):
     rng = np.random.default_rng(0)
     times = NOW + rng.integers(0, 10**18, (2000 // burst, 1)) + rng.integers(0, 90, (2000 // burst, burst))
-    X, gaps, scanned = times.reshape(-1, 1), abs(times.reshape(-1, 1) - times.ravel()), []
-    search_in = nearest._search
-    monkeypatch.setattr(
-        nearest, "_search", lambda plan, *rest: scanned.append(plan.precision) or search_in(plan, *rest)
-    )
+    X, gaps, scanned = times.reshape(-1, 1), abs(times.reshape(-1, 1) - times.ravel()), dtypes_of_searches(monkeypatch)
     assert_array_equal(pairwise_distances_argmin(X, X[::2]), gaps[:, ::2].argmin(axis=1))
-    limits = np.arange(3, len(X))
-    found = Search(Call.of(kc.Matern(nu=0.5), X)).nearest(3, nearest.Among(limits, limits=limits))
+    found = earlier_nearest(kc.Matern(nu=0.5), X, 3)
     earlier = np.where(np.tri(len(X), k=-1, dtype=bool), gaps, 2**62)[3:]
     close(np.take_along_axis(earlier, found, 1), np.sort(earlier, axis=1)[:, :3])
     np.fill_diagonal(gaps, 2**62)
     expected = gaps.argsort(axis=1, kind="stable")[:, :3]
     assert_array_equal(kc.Matern(length_scale=3600e9).nearest(X, neighbors=3).indices, expected)
-    assert burst > 6 or set(scanned) == {precision.DOUBLE}
+    assert burst > 6 or set(scanned) == {np.dtype(float)}
 
 
 def test_a_warning_remains_where_no_type_holds_the_differences():
@@ -306,7 +300,7 @@ def test_weights_positions_and_further_attributes_are_no_labels():
 def test_polars_without_a_default_for_get_column(monkeypatch):
     get_column = pl.DataFrame.get_column
     monkeypatch.setattr(pl.DataFrame, "get_column", lambda frame, name: get_column(frame, name))
-    close(Compiler.of(kc.Linear()).on_plain_input(table(A, "ab", pl.DataFrame), None), A @ A.T)
+    close(by_shortcut(kc.Linear(), table(A, "ab", pl.DataFrame)), A @ A.T)
 
 
 @pytest.mark.parametrize("form", ["int64", "list with floats", "pandas"])

@@ -10,9 +10,9 @@ from sklearn.metrics import pairwise as theirs
 
 import kcore as kc
 from kcore import pairwise as ours
-from kcore._core import native
 from kcore.pairwise import _cosine
 from kcore.sklearn import NeighborsTransformer
+from tests.support import scheduler
 
 #: Each dtype with a relative difference between rows at which 1 - cos has no digit left.
 NOISES = pytest.mark.parametrize(("dtype", "noise"), [(np.float32, 3e-4), (np.float32, 1e-6), (np.float64, 1e-9)])
@@ -106,9 +106,9 @@ def test_metric_kwargs_may_hold_the_options_of_the_chunked_function(metric, opti
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_n_jobs_in_metric_kwargs_sets_the_threads(n_jobs):
     X = np.random.default_rng(0).random((1000, 40))
-    native.take_largest_team()
+    scheduler.take_largest_team()
     ours.pairwise_distances_argmin(X, X[::-1], metric_kwargs={"n_jobs": n_jobs})
-    assert native.take_largest_team() == n_jobs
+    assert scheduler.take_largest_team() == n_jobs
 
 
 def test_other_keywords_that_scikit_learn_takes():

@@ -15,12 +15,13 @@ import numpy as np, scipy.sparse.linalg, scipy.spatial
 
 def work():
     import kcore as kc
+    from tests.support.scheduler import threads_used
 
     X = np.random.default_rng(0).random((400, 30))
     with kc.threads(2):
         K = kc.ANOVA(1)(X)
     assert np.allclose(K[-1], np.exp(-((X - X[-1]) ** 2)).sum(axis=1))
-    assert kc._core.native.threads_used() == 2
+    assert threads_used() == 2
 
 def in_child(*steps):
     if (child := os.fork()) == 0:
@@ -74,7 +75,8 @@ def test_a_thread_that_outlives_the_main_script_can_use_every_sink():
     code = """
         import threading
         import numpy as np, kcore as kc
-        from tests.support.sinks import SINKS, by
+        from tests.support.csr import by
+        from tests.support.sinks import SINKS
 
         def work():
             threading.main_thread().join()

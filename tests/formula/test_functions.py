@@ -6,9 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
-from kcore._graph import precision
-from kcore._kernel.calls import Call
 from kcore.kernels.formula import functions
+from tests.support import plans
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
 
@@ -24,7 +23,7 @@ def function_of(text, **names):
 
 
 def terms_of(k, X=X, Y=Y):
-    return [leaf.term.name for leaf, _, _ in Call.of(k, X, Y).plan().leaves()]
+    return plans.terms_of(k, X, Y)
 
 
 @pytest.mark.filterwarnings("ignore:.*not finite")
@@ -132,7 +131,7 @@ def test_the_loops_that_a_formula_runs_on(text, terms):
 
 def test_what_depends_on_one_row_is_not_in_the_loop_over_pairs():
     k = kc.Formula(lambda x, y: np.sum(np.minimum(np.exp(x) / np.exp(x).sum(), np.exp(y) / np.exp(y).sum())))
-    ((leaf, _, _),) = Call.of(k, X, Y).plan().leaves()
+    ((leaf, _),) = plans.leaves_of(k, X, Y)
     assert [step.kind[0] for step in leaf.bytecode.steps] == ["MINIMUM"]
 
 
@@ -200,6 +199,6 @@ def test_what_is_nan_in_numpy_is_nan_with_a_warning(text, instruction_set):
 def test_rows_with_undefined_parts_stay_in_float64(text):
     function, A, B = function_of(text, c=0), np.maximum(X, -1e-3), abs(Y)
     k = kc.Formula(function, parameters={"c": 2})
-    assert Call.of(k, A, B).plan().precision == precision.DOUBLE
+    assert plans.working_dtype(k, A, B) == np.float64
     assert_allclose(k(A, B), by_loop(function, A, B, c=2), rtol=1e-13)
     assert_gradient_is_right(k, A, B)

@@ -15,10 +15,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 import kcore as kc
-from kcore._kernel.calls import Call
 from tests.support.cases.formula import cauchy, gaussian
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
+from tests.support.plans import warning_for_nan
 
 X, Y = np.random.default_rng(0).normal(size=(2, 40, 3))
 
@@ -269,7 +269,7 @@ def test_one_row_that_breaks_the_symmetry_is_found():
 )
 def test_symmetry_is_checked_at_each_pair_only_without_a_proof(function, is_proved):
     k = kc.Formula(function)
-    assert ("symmetric" in Call.of(k, X).plan().graph.undefined) != is_proved
+    assert ("symmetric" in warning_for_nan(k, X)) != is_proved
     assert_allclose(k(X), by_loop(function, X), rtol=1e-12, atol=1e-13)
     assert_array_equal(k(X), k(X).T)
 

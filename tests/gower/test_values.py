@@ -13,8 +13,8 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 import kcore as kc
-from kcore._run.plan import Plan
 from tests.support.cases import gower as cases
+from tests.support.plans import passes_of_the_core
 from tests.support.shared import load_data, load_reference
 
 NA = kc.NOT_APPLICABLE
@@ -127,13 +127,11 @@ def test_more_columns_than_the_core_sums_at_once():
         close(kc.Gower(missing=missing).fit(train)(X), expected(X, X))
 
 
-def test_pairs_that_share_nothing_get_one_warning_and_one_pass(monkeypatch):
+def test_pairs_that_share_nothing_get_one_warning_and_one_pass():
     X, k = [[1, None], [None, 2], [3, 4], [None, None]], kc.Gower(missing="skip")
-    programs, program = [], Plan.program
-    monkeypatch.setattr(Plan, "program", lambda *args: programs.append(args) or program(*args))
-    with pytest.warns(RuntimeWarning, match="share no column") as caught:
+    with passes_of_the_core() as passes, pytest.warns(RuntimeWarning, match="share no column") as caught:
         K = (2 * k)(X)
-    assert len(caught) == len(programs) == 1
+    assert len(caught) == passes.call_count == 1
     n = np.nan
     assert_array_equal(K, [[2, n, 0, n], [n, 2, 0, n], [0, 0, 2, n], [n, n, n, 2]])
     assert_array_equal(k.diag(X), 1)

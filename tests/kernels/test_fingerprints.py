@@ -8,19 +8,14 @@ from rdkit import DataStructs
 from scipy import sparse
 
 import kcore as kc
-from kcore._graph.terms import ABSOLUTE, DOT, SHARED_BITS
-from kcore._kernel.calls import Call
 from tests.support.cases.fingerprints import min_over_max
 from tests.support.molecules import MORGAN, molecules
 from tests.support.neighbors import first
+from tests.support.plans import terms_of
 
 
 def by_rdkit(fingerprints):
     return np.array([DataStructs.BulkTanimotoSimilarity(each, fingerprints) for each in fingerprints])
-
-
-def terms_of(k, X):
-    return {leaf.term for leaf, *_ in Call.of(k, X).plan().leaves()}
 
 
 def test_bits_against_rdkit(instruction_set):
@@ -39,7 +34,7 @@ def test_bits_against_rdkit(instruction_set):
         sparse.csr_array(packed),
     ):
         assert_array_equal(kc.Tanimoto(packed=True)(form), expected)
-    assert SHARED_BITS in terms_of(kc.Tanimoto(), X)
+    assert "SHARED_BITS" in terms_of(kc.Tanimoto(), X)
     assert_array_equal(kc.Tanimoto().nearest(X, neighbors=9).indices, first(-expected, 9, skips_own=True))
 
 
@@ -47,9 +42,9 @@ def test_counts_against_rdkit(instruction_set):
     expected = by_rdkit(list(map(MORGAN.GetCountFingerprint, molecules(200))))
     X = np.array(list(map(MORGAN.GetCountFingerprintAsNumPy, molecules(200))))
     for form in (X, sparse.csr_array(X)):
-        assert ABSOLUTE not in terms_of(kc.MinMax(), form)
+        assert "ABSOLUTE" not in terms_of(kc.MinMax(), form)
         assert_array_equal(kc.MinMax()(form), expected)
-        assert ABSOLUTE in terms_of(kc.MinMax(), form / 3)
+        assert "ABSOLUTE" in terms_of(kc.MinMax(), form / 3)
         K = kc.MinMax()(form / 3)
         assert_allclose(K, expected, atol=1e-12)
         assert_array_equal(K == 0, expected == 0)
@@ -62,7 +57,7 @@ def test_unfolded_fingerprints_stay_sparse():
     rows, columns, counts = np.transpose(cells)
     X = sparse.csr_array((counts, (rows, columns)), (60, 2**32))
     assert_array_equal(kc.MinMax()(X), by_rdkit(fingerprints))
-    assert DOT in terms_of(kc.Tanimoto(), X > 0)
+    assert "DOT" in terms_of(kc.Tanimoto(), X > 0)
     assert_array_equal(kc.Tanimoto()(X > 0), by_rdkit(list(map(MORGAN.GetSparseFingerprint, molecules(60)))))
 
 

@@ -11,8 +11,8 @@ from scipy.interpolate import interp1d
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._kernel.calls import Call
 from kcore.kernels import matern, radial_function
+from tests.support.plans import working_dtype
 from tests.support.radial import opaque, route_of
 from tests.support.sinks import by
 
@@ -266,7 +266,7 @@ def test_sparse_rows_and_a_reference():
 def test_in_a_graph_that_runs_in_long_double():
     k = kc.Radial(special.j0) + 1e-60 * kc.Constant(1e60)
     assert uses_table(k, X, Y)
-    assert Call.of(k, X, Y).plan().program().dtype == np.longdouble
+    assert working_dtype(k, X, Y) == np.longdouble
     assert_close(k(X, Y), special.j0(R) + 1)
 
 

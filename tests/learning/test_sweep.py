@@ -4,8 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import kcore as kc
-from kcore._kernel.calls import Call
-from kcore._run import dense
+from tests.support.plans import terms_with_gradient
 
 
 def test_a_root_of_a_value_that_cancels_to_zero():
@@ -21,6 +20,6 @@ def test_a_low_power_of_a_tiny_value():
 
 
 def test_one_weight_for_all_subsets_needs_no_leaf_for_each_feature():
-    call = Call.of(kc.AllSubsets(0.5, degree=2), np.ones((1, 50)))
-    assert len(call.plan_with_gradient().leaves()) == 1
-    assert_allclose(dense.dense_with_gradient(call.plan_with_gradient(), None)[1], 2 * 0.25 * 50 * 49 / 2)
+    k, X = kc.AllSubsets(0.5, degree=2), np.ones((1, 50))
+    assert len(terms_with_gradient(k, X)) == 1
+    assert_allclose(k(X, eval_gradient=True)[1], 2 * 0.25 * 50 * 49 / 2)

@@ -14,6 +14,7 @@ from kcore._core import native
 from kcore._run import nearest
 from tests.support.accuracy import DTYPES
 from tests.support.neighbors import first, route, squared_distances
+from tests.support.plans import plan_of
 from tests.support.shared import load_data
 from tests.support.teams import on_threads
 
@@ -97,7 +98,7 @@ def test_the_tree_is_used_where_it_wins(monkeypatch, n, d, expected):
 def test_equal_rows_do_not_all_visit_each_other():
     X = np.zeros((20_000, 2))
     tree, keys, columns = native.Tree(X, np.ones(2), lambda: 1), np.empty((len(X), 3)), np.empty((len(X), 3), np.int64)
-    plan = kc._kernel.calls.Call.of(kc.RBF(), X).plan()
+    plan = plan_of(kc.RBF(), X)
     distance = plan.of([plan.leaves()[0][0]]).program()
     assert native.NearestByTree(distance, tree, tree, keys, columns, True, None).search(len(X) ** 2 / 100)
     assert_array_equal(columns[2:5], [[0, 1, 3], [0, 1, 2], [0, 1, 2]])

@@ -9,12 +9,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._core import native
-from kcore._core.native import Scan
-from kcore._kernel.calls import Call
-from kcore._run import search, sizing
+from kcore._run import sizing
+from tests.support import scheduler
 from tests.support.accuracy import DTYPES
-from tests.support.csr import ROUTES, assert_canonical, assert_identical, assert_keeps, route
+from tests.support.csr import ROUTES, assert_canonical, assert_identical, assert_keeps, route, with_route
 from tests.support.samples import KINDS, sample
 from tests.support.shared import load_data
 
@@ -81,10 +79,8 @@ def layouts(n, d):
 @pytest.mark.parametrize("layout", ["uniform", "sorted", "clustered", "duplicated", "outlier"])
 def test_large_inputs_are_pruned(layout, d):
     X, radius = layouts(40_000, d)[layout], {1: 1e-4, 2: 5e-3}.get(d, 0.01)
-    k = kc.Triangular(radius)
-    plan, support, _ = Call.of(k, X).for_sparse(None)
-    assert not isinstance(search.choose_sink(plan, plan.program(), support, 0), Scan)
-    K = k.sparse(X)
+    K, taken = with_route(kc.Triangular(radius), X)
+    assert taken != "Scan"
     assert_canonical(K)
     rows = np.arange(0, len(X), 400)
     np.testing.assert_allclose(K[rows].toarray(), np.maximum(1 - cdist(X[rows], X) / radius, 0), rtol=0, atol=1e-12)
@@ -92,8 +88,7 @@ def test_large_inputs_are_pruned(layout, d):
 
 def test_what_cannot_be_pruned_is_scanned():
     X = np.random.default_rng(0).normal(size=(3000, 40))
-    plan, support, _ = Call.of(kc.Wendland(6), X).for_sparse(None)
-    assert isinstance(search.choose_sink(plan, plan.program(), support, 0), Scan)
+    assert with_route(kc.Wendland(6), X)[1] == "Scan"
 
 
 @pytest.mark.parametrize(
@@ -103,9 +98,9 @@ def test_what_cannot_be_pruned_is_scanned():
 )
 def test_thresholds_become_radii(k):
     X = np.random.default_rng(0).random((6000, 2))
-    plan, support, _ = Call.of(k, X).for_sparse(1e-3)
-    assert not isinstance(search.choose_sink(plan, plan.program(), support, 1e-3), Scan)
-    assert_keeps(k.sparse(X, threshold=1e-3)[:300], k(X[:300], X), 1e-3)
+    K, taken = with_route(k, X, threshold=1e-3)
+    assert taken != "Scan"
+    assert_keeps(K[:300], k(X[:300], X), 1e-3)
 
 
 @pytest.mark.usefixtures("instruction_set")
@@ -118,7 +113,7 @@ def test_same_bits_for_any_thread_count_and_symmetric(k, name):
     for n_threads in (1, 3):
         with route(name), kc.threads(n_threads):
             results.append(k.sparse(X, threshold=None if k.is_stationary() and type(k) is not kc.RBF else 0.5))
-        assert native.threads_used() == n_threads
+        assert scheduler.threads_used() == n_threads
     assert_identical(*results)
     assert_identical(results[0], sparse.csr_array(results[0].T))
 

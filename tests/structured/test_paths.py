@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import kcore as kc
-from kcore._kernel.calls import Call
 from tests.support.cases.paths import walk_sum
+from tests.support.plans import steps_of
 
 X, Y = np.random.default_rng(0).normal(size=(2, 6, 3))
 ONE = kc.Constant(1)
@@ -65,7 +65,7 @@ def test_a_ladder_of_a_billion_paths_needs_one_leaf_and_few_registers():
     k = kc.Paths({e: kc.RBF(0.01) for a, b in itertools.pairwise(stages) for e in itertools.product(a, b)}, "s", "f")
     assert_allclose(k(X, Y), 2**30 * gaussian(0.31), rtol=1e-12)
     assert_allclose(k(X.astype("f"), Y.astype("f")), 2**30 * gaussian(0.31), rtol=1e-5)
-    steps = Call.of(k, X, Y).plan().graph.steps
+    steps = steps_of(k, X, Y)
     assert sum(node.kind == "leaf" for node, _ in steps) == 1
     last_read = {source: at for at, (_, inputs) in enumerate(steps) for source in inputs}
     assert max(sum(last_read.get(step, 0) > at for step in range(at + 1)) for at in range(len(steps))) <= 8

@@ -23,6 +23,34 @@ def route(name):
         yield
 
 
+def by(route, call, *arguments, **options):
+    """Make a call that must find its entries by this route, even on input too small for that to pay."""
+    sink, made = getattr(search, route), []
+
+    def make(*parts):
+        made.append(route)
+        return sink(*parts)
+
+    with mock.patch.multiple(search, PATIENCE=np.inf, **{route: make}):
+        result = call(*arguments, **options)
+    assert made, f"{route} was not used"
+    return result
+
+
+def with_route(k, X, **options):
+    """`k.sparse(X)`, and the route that it chose by itself: "Neighbors", "Merge" or "Scan"."""
+    chosen = []
+
+    def choose(*arguments, original=search.choose_sink):
+        chosen.append(original(*arguments))
+        return chosen[-1]
+
+    with mock.patch.object(search, "choose_sink", choose):
+        K = k.sparse(X, **options)
+    (name,) = {type(sink).__name__ for sink in chosen}
+    return K, name
+
+
 def assert_canonical(K, index_type=np.int32):
     assert type(K) is sparse.csr_array
     assert K.indices.dtype == K.indptr.dtype == index_type

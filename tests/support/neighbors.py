@@ -5,6 +5,9 @@ from unittest import mock
 
 import numpy as np
 
+from kcore._graph import precision
+from kcore._kernel.calls import Call
+from kcore._kernel.neighbors import Search
 from kcore._run import nearest
 
 
@@ -19,6 +22,24 @@ def first(keys, count, skips_own=False):
 def squared_distances(X, Y, weights=1):
     X, Y = np.asarray(X, np.longdouble), np.asarray(Y, np.longdouble)
     return np.array([(weights * (x - Y) ** 2).sum(axis=1) for x in X])
+
+
+def earlier_nearest(k, X, count):
+    """For each row with that many before it, the nearest of those."""
+    rows = np.arange(count, len(X))
+    return Search(Call.of(k, X)).nearest(count, nearest.Among(rows, limits=rows))
+
+
+def dtypes_of_searches(monkeypatch):
+    """A list, to which each later search adds the type that it works in."""
+    dtypes = []
+
+    def search(plan, *others, original=nearest._search):
+        dtypes.append(precision.DTYPES[plan.precision])
+        return original(plan, *others)
+
+    monkeypatch.setattr(nearest, "_search", search)
+    return dtypes
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 import kcore
-from kcore._core import native
+from tests.support import scheduler
 
 
 def run_python(code, timeout=60, **environment):
@@ -36,17 +36,17 @@ def interrupt(call, least_left=3):
     runs = itertools.count(1)
 
     def handler(*_):
-        if native.tasks_left() >= least_left and next(runs) == 20:
+        if scheduler.tasks_left() >= least_left and next(runs) == 20:
             raise KeyboardInterrupt
 
     kcore.RBF()([[0]])  # a job that finishes, so that an earlier one's count is gone
-    native.set_poll_seconds(0)
+    scheduler.set_poll_seconds(0)
     signal.signal(signal.SIGPROF, handler)
     signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
     try:
         call()
     except KeyboardInterrupt:
-        return native.tasks_left()
+        return scheduler.tasks_left()
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     raise AssertionError("the call ended without running signal handlers while it had work left")

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kcore._core.codes import Op
-from kcore._kernel.calls import Call
+from tests.support.plans import steps_of
 
 
 def opaque(function):
@@ -13,7 +12,7 @@ def opaque(function):
 
 def route_of(k, X, Y=None, **options):
     """Whether the values come from a "call" of the function, a "table" or a "trace"."""
-    graph = Call.of(k, X, Y).plan(**options).graph
-    if any(node.kind == "block" for node in graph.nodes):
+    nodes = [node for node, _ in steps_of(k, X, Y, **options)]
+    if any(node.kind == "block" for node in nodes):
         return "call"
-    return "table" if any(getattr(node, "op", None) is Op.PIECEWISE for node in graph.nodes) else "trace"
+    return "table" if any(node.kind == "operation" and node.op.name == "PIECEWISE" for node in nodes) else "trace"

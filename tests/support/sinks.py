@@ -1,28 +1,13 @@
 """One call of each sink of the core, for the tests of what they all promise."""
 
 from functools import cache, partial
-from unittest import mock
 
 import numpy as np
 
 import kcore as kc
-from kcore._core import native
-from kcore._run import search
+from tests.support import scheduler
+from tests.support.csr import by
 from tests.support.neighbors import route as nearest_route
-
-
-def by(route, call, *arguments, **options):
-    """Make a call that must find its entries by this route, even on input too small for that to pay."""
-    sink, made = getattr(search, route), []
-
-    def make(*parts):
-        made.append(route)
-        return sink(*parts)
-
-    with mock.patch.multiple(search, PATIENCE=np.inf, **{route: make}):
-        result = call(*arguments, **options)
-    assert made, f"{route} was not used"
-    return result
 
 
 def nearest_by_tree(X):
@@ -85,5 +70,5 @@ def run_on_enough_for_threads(name):
     """The sink's result, and the most threads that any of its jobs took."""
     n_rows = 20_000 if name == "pairs" else 2000 if name.endswith("tree") else 500
     X = np.random.default_rng(0).random((n_rows, 30))
-    native.take_largest_team()
-    return SINKS[name](X), native.take_largest_team()
+    scheduler.take_largest_team()
+    return SINKS[name](X), scheduler.take_largest_team()

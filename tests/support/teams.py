@@ -5,19 +5,19 @@ from contextlib import contextmanager
 import pytest
 
 import kcore as kc
-from kcore._core import native
+from tests.support import scheduler
 
 
 @contextmanager
 def on_threads(count):
     """Give even small jobs this many threads, and check that one of those that ended inside the block took several."""
-    if not native.has_openmp:
+    if not scheduler.has_openmp:
         pytest.skip("built without OpenMP")
-    native.take_largest_team()
-    usual = native.swap_nanoseconds_worth_a_thread(1)
+    scheduler.take_largest_team()
+    usual = scheduler.swap_nanoseconds_worth_a_thread(1)
     try:
         with kc.threads(count):
             yield
     finally:
-        native.swap_nanoseconds_worth_a_thread(usual)
-    assert min(2, count) <= native.take_largest_team() <= count
+        scheduler.swap_nanoseconds_worth_a_thread(usual)
+    assert min(2, count) <= scheduler.take_largest_team() <= count

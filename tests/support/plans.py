@@ -1,0 +1,74 @@
+"""How a call is computed, for tests that are about one route. Other tests need not know how a kernel is compiled."""
+
+from unittest import mock
+
+from kcore._kernel.calls import Call
+from kcore._kernel.compiler import Compiler
+from kcore._run import dense
+from kcore._run.plan import Plan
+from tests.support.spies import spy
+
+
+def plan_of(k, X, Y=None, **options):
+    return Call.of(k, X, Y).plan(**options)
+
+
+def steps_of(k, X, Y=None, **options):
+    """The nodes in running order, each with the positions of its inputs."""
+    return plan_of(k, X, Y, **options).graph.steps
+
+
+def leaves_of(k, X, Y=None):
+    """Each with the points that it reads from X."""
+    return [(leaf, x) for leaf, x, _ in plan_of(k, X, Y).leaves()]
+
+
+def terms_of(k, X, Y=None):
+    """The name of each leaf's term."""
+    return [leaf.term.name for leaf, _ in leaves_of(k, X, Y)]
+
+
+def terms_with_gradient(k, X):
+    return [leaf.term.name for leaf, _, _ in Call.of(k, X).plan_with_gradient().leaves()]
+
+
+def working_dtype(k, X, Y=None):
+    """The type in which the core first tries the call."""
+    return plan_of(k, X, Y).program().dtype
+
+
+def expands(k, X, Y=None):
+    """Whether the kernel's only leaf takes its distances from dot products."""
+    plan = plan_of(k, X, Y)
+    ((leaf, _, _),) = plan.leaves()
+    return plan.expansion(leaf, plan.program().dtype) is not None
+
+
+def support_of(k, X):
+    return Call.of(k, X).for_sparse(None)[1]
+
+
+def warning_for_nan(k, X):
+    """What the graph would say of a NaN in k(X), or "" if it allows none."""
+    return plan_of(k, X).graph.undefined
+
+
+def passes_of_the_core():
+    """A spy that is called once for each pass."""
+    return spy(Plan, "program")
+
+
+def by_shortcut(k, X, Y=None):
+    """k(X, Y), which must be computed without preparing the rows."""
+    with spy(Call, "plan") as plans:
+        K = k(X, Y)
+    assert not plans.called
+    return K
+
+
+def on_thin_loops(k, X, Y):
+    """k(X, Y) without the shortcut, which must be computed by the loops for a few rows."""
+    with mock.patch.object(Compiler, "on_plain_input", return_value=None), spy(dense, "write_dense") as writes:
+        K = k(X, Y)
+    assert [call.args[0].is_thin for call in writes.call_args_list] == [True]
+    return K
