@@ -27,7 +27,8 @@ def pytest_sessionstart():
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc):
     # As the last parameter it varies fastest, so each case finds its graphs and exact values still in the caches.
-    if "instruction_set" in metafunc.fixturenames:
+    is_given = any("instruction_set" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if "instruction_set" in metafunc.fixturenames and not is_given:
         metafunc.parametrize("instruction_set", dispatch.available(), indirect=True)
 
 

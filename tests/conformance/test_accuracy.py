@@ -11,8 +11,9 @@ from hypothesis.extra.numpy import arrays
 
 from tests.support.accuracy import DTYPES, evaluate, exact, with_noise
 from tests.support.case import take
-from tests.support.cases import ALL, ON_ARRAYS, each
+from tests.support.cases import ALL, ON_ARRAYS
 from tests.support.problem import Problem, problem
+from tests.support.representatives import cases_on, on_each_set
 from tests.support.samples import KINDS
 from tests.support.terms import can_expand
 
@@ -22,12 +23,12 @@ pytestmark = pytest.mark.usefixtures("instruction_set")
 SHAPES = [(1, 1), (1, 97), (97, 1), (2, 193), (193, 3), (7, 47), (8, 48), (9, 49), (95, 17), (96, 96)]
 
 
-@each(ALL)
+@on_each_set(ALL)
 def test_ordinary_data(case):
     problem(case, 9, 4).check()
 
 
-@each(ON_ARRAYS)
+@on_each_set(ON_ARRAYS)
 def test_hard_data(case, expanding_early):
     for kind, dtype in product(KINDS, DTYPES):
         problem(case, 6, 3, kind=kind, dtype=dtype).check(label=kind)
@@ -39,14 +40,14 @@ def test_hard_data(case, expanding_early):
         expanding_early.clear()
 
 
-@each(ON_ARRAYS)
+@on_each_set(ON_ARRAYS)
 def test_widths(case):
     for dtype in DTYPES:
         for d in (1, 2, 7, 8, 17, 32, 33, 65, 257, 800):
             problem(case, 9, d, kind="near_duplicates", dtype=dtype, checked=3).check()
 
 
-@each(ON_ARRAYS)
+@on_each_set(ON_ARRAYS)
 def test_long_sums_of_equal_terms(case):
     """Equal terms round the same way, so their errors add up instead of averaging out."""
     for dtype in DTYPES:
@@ -59,7 +60,7 @@ def constant_rows(case, dtype, d=4099):
     return Problem(case, case.domain(Z), 2, d, dtype, checked=2)
 
 
-@each(ALL)
+@on_each_set(ALL)
 def test_every_entry_of_ragged_shapes(case):
     """Rows are drawn from a small pool, whose exact matrix then gives every entry of a large one."""
     rng = np.random.default_rng(0)
@@ -91,9 +92,9 @@ def finite_arrays(draw):
 
 @settings(max_examples=40)
 @given(finite_arrays())
-def test_any_finite_input(cells):
+def test_any_finite_input(instruction_set, cells):
     # Drawing an example costs more than evaluating it, so each one serves all the cases.
-    for case in ON_ARRAYS:
+    for case in cases_on(instruction_set, ON_ARRAYS):
         Z = case.domain(cells)
         result = evaluate(case.kernel(Z.shape[1]), Z, Z.copy())
         exact(case, Z, Z.dtype.type).check(result, case.name)

@@ -1,6 +1,7 @@
 """Promise 4: every form of input gives the same result, untouched; bad input gives an error that helps."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from tests.support.accuracy import DTYPES, evaluate, exact
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS, each
 from tests.support.problem import problem
+from tests.support.representatives import READERS
 from tests.support.samples import sample
 
 ERRORS = (ValueError, TypeError)
@@ -77,16 +79,21 @@ def contents(data):
     return np.asarray(data).tobytes()
 
 
-@each(ON_ARRAYS)
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_every_form_gives_the_same_result_and_is_untouched(case, dtype):
+def check_forms(case, dtype, names):
     k, p = case.kernel(6), problem(case, 7, 6, kind="zeros", dtype=dtype)
-    for name, form in FORMS.items():
-        X, Y = map(form, p.inputs())
+    for name in names:
+        X, Y = map(FORMS[name], p.inputs())
         before = contents(X), contents(Y)
         p.cross.check(k(X, Y), name)
         p.gram.check(k(X), name)
         assert (contents(X), contents(Y)) == before, name
+
+
+@each(ON_ARRAYS)
+def test_every_form_gives_the_same_result_and_is_untouched(case):
+    """A kernel that reads its input as another does needs only an array, a table and a sparse matrix."""
+    for dtype in DTYPES:
+        check_forms(case, dtype, FORMS if case in READERS else ["negative strides", "pandas", "untidy csr"])
 
 
 @pytest.mark.parametrize("first", ["C order", "pandas", "polars", "csr_array"])
@@ -101,13 +108,12 @@ def test_forms_mix(first, second):
 
 
 @each(ON_ARRAYS)
-@pytest.mark.parametrize("kind", ["zeros", "far_from_origin", "near_duplicates", "mixed_magnitudes"])
-def test_sparse_input_is_as_accurate_as_dense(case, kind):
-    for dtype in DTYPES:
-        problem(case, 104, 14, kind=kind, dtype=dtype).check(sparse.csr_array)
+def test_sparse_input_is_as_accurate_as_dense(case):
+    for kind, dtype in product(["zeros", "far_from_origin", "near_duplicates", "mixed_magnitudes"], DTYPES):
+        problem(case, 104, 14, kind=kind, dtype=dtype).check(sparse.csr_array, kind)
 
 
-@each(ON_ARRAYS)
+@each(READERS)
 def test_lists_and_memory_maps(case, tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "input.npy"
     k, p = case.kernel(4), problem(case, 9, 4)
@@ -140,7 +146,7 @@ def test_tables_are_matched_by_name(case):
     k, p = case.kernel(4), problem(case, 9, 4)
     X, Y = p.inputs()
     shuffled = {name: columns(Y)[name] for name in ("c2", "c0", "c3", "c1")}
-    for table in (pd.DataFrame, pl.DataFrame, pa.table):
+    for table in (pd.DataFrame, pl.DataFrame, pa.table) if case in READERS else [pl.DataFrame]:
         p.cross.check(k(TABLES["pandas"](X), table(shuffled)))
         p.cross[np.diag_indices(9)].check(k.paired(TABLES["polars"](X), table(shuffled)))
 

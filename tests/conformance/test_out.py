@@ -9,11 +9,12 @@ from scipy import sparse
 
 import kcore as kc
 from tests.support.accuracy import DTYPES
-from tests.support.cases import ALL, ON_ARRAYS, each
+from tests.support.cases import ALL, ON_ARRAYS
+from tests.support.representatives import on_each_set
 from tests.support.samples import sample
 
 
-@each(ALL)
+@on_each_set(ALL)
 def test_out_is_filled_to_its_edges_and_no_further(case, instruction_set):
     k = case.kernel(3)
     for dtype in DTYPES if case in ON_ARRAYS else [np.float64]:

@@ -10,6 +10,7 @@ from kcore._kernel.calls import parts_on_objects
 from kcore._learning.gradients import gradients
 from tests.support.cases import ALL, each
 from tests.support.gradients import in_points
+from tests.support.representatives import on_each_set
 
 HAVE_ONE = [case for case in ALL if not parts_on_objects(case.kernel(3)) and isinstance(case.data(2, 3), np.ndarray)]
 ON_OBJECTS = [case for case in ALL if parts_on_objects(case.kernel(3))]
@@ -42,7 +43,7 @@ def test_against_finite_differences(case):
         assert_allclose(found, expected, rtol=1e-6, atol=1e-7 * max(1, abs(expected).max()))
 
 
-@each(HAVE_ONE)
+@on_each_set(HAVE_ONE)
 def test_tiles_agree_with_a_list_of_pairs(case, instruction_set):
     """A sparse W takes another loop. Here rows repeat and have zeros, which must give finite slopes."""
     k, rng = case.kernel(3), np.random.default_rng(0)

@@ -7,13 +7,14 @@ from scipy import sparse
 import kcore as kc
 from kcore.pairwise import cosine_similarity
 from tests.support.accuracy import DTYPES
-from tests.support.cases import ALL, ON_ARRAYS, each
+from tests.support.cases import ALL, ON_ARRAYS
+from tests.support.representatives import on_each_set
 from tests.support.samples import sample
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
-@each([case for case in ALL if case.kernel(3)._traits(3).values.peak <= 1])
+@on_each_set([case for case in ALL if case.kernel(3)._traits(3).values.peak <= 1])
 def test_values_stay_between_0_or_minus_1_and_1(case):
     for d, dtype in [(d, dtype) for d in (1, 3, 7) for dtype in DTYPES] if case in ON_ARRAYS else [(3, np.float64)]:
         k = case.kernel(d)

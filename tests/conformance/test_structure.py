@@ -8,7 +8,8 @@ import kcore as kc
 from tests.support import scheduler
 from tests.support.accuracy import DTYPES, evaluate
 from tests.support.case import take
-from tests.support.cases import ALL, ON_ARRAYS, each
+from tests.support.cases import ALL, ON_ARRAYS
+from tests.support.representatives import on_each_set
 from tests.support.samples import sample
 from tests.support.sinks import SINKS
 from tests.support.teams import on_threads
@@ -31,7 +32,7 @@ def assert_same_bits(a, b):
     assert_array_equal(a.view(bits), b.view(bits), strict=True)
 
 
-@each(ALL)
+@on_each_set(ALL)
 def test_gram_matrix_is_symmetric(case, expanding_early):
     for d, X in datasets(case):
         K = evaluate(case.kernel(d), X)
@@ -39,7 +40,7 @@ def test_gram_matrix_is_symmetric(case, expanding_early):
     assert expanding_early or not can_expand(case)
 
 
-@each([case for case in ALL if case.noise is None and case.kernel(3).is_stationary()])
+@on_each_set([case for case in ALL if case.noise is None and case.kernel(3).is_stationary()])
 def test_equal_rows_score_exactly_the_diagonal(case, expanding_early):
     rows = np.arange(109) % 100
     i, j = np.nonzero(rows[:, None] == rows)
@@ -53,7 +54,7 @@ def test_equal_rows_score_exactly_the_diagonal(case, expanding_early):
     assert expanding_early or not can_expand(case)
 
 
-@each(ALL)
+@on_each_set(ALL)
 def test_thread_count_changes_no_bit(case, expanding_early):
     k = case.kernel(13)
     for dtype in DTYPES if case in ON_ARRAYS else [np.float64]:

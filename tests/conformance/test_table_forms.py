@@ -12,14 +12,15 @@ import kcore as kc
 from kcore.pairwise import rbf_kernel
 from kcore.sklearn import GramTransformer, KernelPCA, KernelRidge
 from tests.scale.inputs import normal, rbf
-from tests.support.cases import ON_ARRAYS, each
+from tests.support.cases import each
 from tests.support.plans import by_shortcut
 from tests.support.problem import problem
+from tests.support.representatives import READERS
 
 FORMS = {"records": lambda columns: pd.DataFrame(columns).to_dict("records"), "batch": pa.record_batch}
 
 
-@each([case for case in ON_ARRAYS if case.portable])
+@each([case for case in READERS if case.portable])
 def test_columns_are_matched_by_name(case):
     k, p = case.kernel(4), problem(case, 9, 4)
     X, Y = (dict(zip("abcd", data.T, strict=True)) for data in p.inputs())

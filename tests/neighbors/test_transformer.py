@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import NeighborsTransformer
-from tests.support.sinks import by
+from tests.support.csr import by
 
 X, LABELS = make_blobs(150, 3, cluster_std=3, random_state=0)
 NEW = X[:30] + 0.5

@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+from kcore._graph.encodings import Encoding
 from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._run import dense
@@ -72,3 +73,28 @@ def on_thin_loops(k, X, Y):
         K = k(X, Y)
     assert [call.args[0].is_thin for call in writes.call_args_list] == [True]
     return K
+
+
+def code_run_by(k, X):
+    """The parts of the compiled core that k(X) runs, each with the type that it works in."""
+    plan, parts = plan_of(k, X), set()
+    for node, _ in plan.graph.steps:
+        if node.kind == "operation":
+            parts.add(("operation", node.op.name))
+        elif node.kind == "leaf":
+            parts.add(("term", node.term.name, node.is_exact, node.numbers is None))
+            parts.update(("step", *step.kind) for step in (node.bytecode.steps if node.bytecode else ()))
+        else:  # Python code, which may call loops of its own
+            parts.add(("block", type(k).__name__))
+    return {(*part, plan.precision) for part in parts}
+
+
+def readers_of(k, X):
+    """The functions, with their options, that turn the argument of k(X) into what the core or a block reads."""
+    left, found = [each for node, _ in steps_of(k, X) for each in node.reads], set()
+    while left:
+        if isinstance(encoding := left.pop(), Encoding):
+            name = getattr(encoding.function, "__qualname__", type(encoding.function).__name__)
+            found.add(("reader", name, *(each for each in encoding.arguments if isinstance(each, bool | str))))
+            left += encoding.arguments
+    return found
