@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kcore as kc
 import kcore.dask
 from tests.support.cases.algebra import chords, places
+from tests.support.csr import by
 from tests.support.neighbors import first, route
-from tests.support.sinks import by
 
 X = places(np.random.default_rng(0), 400)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kcore as kc
 from kcore._machine import usable_memory
 from tests.support.cases import ON_ARRAYS, each
-from tests.support.sinks import by
+from tests.support.csr import by
 
 
 @pytest.mark.skipif(usable_memory() >= 320e9, reason="the results would fit in this machine")

@@ -12,9 +12,9 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore.kernels import matern, radial_function
+from tests.support.csr import by
 from tests.support.plans import working_dtype
 from tests.support.radial import opaque, route_of
-from tests.support.sinks import by
 
 X, Y = np.random.default_rng(0).normal(size=(2, 200, 3))
 R = cdist(X, Y)
