@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support.allocator import run_with_failure
+from tests.support.allocator import distinct_allocations, run_with_failure
 from tests.support.csr import by
 from tests.support.sinks import NEAR, SINKS, K
 
@@ -33,11 +33,11 @@ def test_each_allocation_fails_in_turn(sink, request):
     # Enough rows for several tiles, so that panels are packed ahead. The last two sinks allocate for each row.
     X = np.random.default_rng(0).random((3 if sink in ("subsequence", "forward-backward") else 100, 3))
     expected = SINKS[sink](X)
-    n_allocations = run_with_failure(lambda: SINKS[sink](X), None)
-    assert n_allocations >= 4
+    allocations = distinct_allocations(lambda: SINKS[sink](X))
+    assert len(allocations) >= 4
 
     request.getfixturevalue("tracing")
-    for index in range(n_allocations):
+    for index in allocations:
         with pytest.raises(MemoryError):
             run_with_failure(lambda: SINKS[sink](X), index)
     assert arrays_held() == []

@@ -2,7 +2,11 @@
 
 import contextvars
 import ctypes
+import sys
+import traceback
+from collections import Counter
 from ctypes import PYFUNCTYPE, c_char_p, c_size_t, c_void_p, py_object
+from itertools import groupby
 
 from numpy._core._multiarray_umath import _ARRAY_API
 from numpy.lib import tracemalloc_domain
@@ -32,13 +36,15 @@ _api = ctypes.cast(_unwrap(_ARRAY_API, None), ctypes.POINTER(c_void_p))
 # Places in NumPy's table are part of its ABI.
 _set_handler, _get_handler = PYFUNCTYPE(py_object, py_object)(_api[304]), PYFUNCTYPE(py_object)(_api[305])
 
-_allocations, _failing = 0, None
+_allocations, _failing, _places = 0, None, None
 
 
 def _fallible(function):
     def allocate(*arguments):
         global _allocations
         _allocations += 1
+        if _places is not None:
+            _places.append(tuple((frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(sys._getframe())))
         return None if _allocations - 1 == _failing else function(*arguments)
 
     return type(function)(allocate)
@@ -63,3 +69,22 @@ def run_with_failure(call, index):
     finally:  # NumPy reports even the null pointer of a failed allocation to tracemalloc
         ctypes.pythonapi.PyTraceMalloc_Untrack(ctypes.c_uint(tracemalloc_domain), c_size_t(0))
     return _allocations
+
+
+def distinct_allocations(call):
+    """The numbers of the call's allocations, except where a loop in Python repeats them for a third time or more.
+
+    One call of the core makes several from the same stack. A later round is left out only if it makes just as many.
+    """
+    global _places
+    _places = places = []
+    try:
+        run_with_failure(call, None)
+    finally:
+        _places = None
+    seen, chosen = Counter(), []
+    for place, run in groupby(range(len(places)), places.__getitem__):
+        indices = list(run)
+        seen[place, len(indices)] += 1
+        chosen += indices if seen[place, len(indices)] <= 2 else []
+    return chosen
