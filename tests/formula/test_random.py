@@ -1,6 +1,7 @@
 """Seeded random formulas against a plain loop, and their gradients against finite differences of that loop."""
 
 import random
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from numpy.testing import assert_allclose
 import kcore as kc
 from tests.support.gradients import finite_differences, in_points
 from tests.support.plain_loop import by_loop
+from tests.support.plans import code_run_by
+from tests.support.representatives import USUAL_SET
 
-D = 5
+D, SEEDS = 5, range(200)
 pieces = str.split
 PARAMETERS = {"a": 0.7, "b": 1.3, "w": np.linspace(0.5, 1.5, D)}
 CONSTANTS = {"np": np, "v": np.cos(np.arange(D)), "M": np.sin(np.arange(D * D)).reshape(D, D) / 3}
@@ -53,12 +56,30 @@ def random_function(seed):
     return eval(f"lambda x, y, a, b, w: {source}", dict(CONSTANTS))
 
 
-@pytest.mark.parametrize("seeds", np.arange(200).reshape(10, -1).tolist(), ids=lambda seeds: seeds[0])
+@cache
+def example(seed):
+    function, rng = random_function(seed), np.random.default_rng(seed)
+    X, Y = rng.normal(size=(14, D)), rng.normal(size=(9, D))
+    return kc.Formula(function, parameters=PARAMETERS), X, Y, by_loop(function, X, Y, **PARAMETERS)
+
+
+@cache
+def seeds_with_new_code():
+    """Those whose formula runs an operation, a term or a step of the interpreter that no earlier one does."""
+    met, chosen = set(), set()
+    for seed in SEEDS:
+        k, X, Y, _ = example(seed)
+        if not (code := code_run_by(k, X, Y)) <= met:
+            met |= code
+            chosen.add(seed)
+    return chosen
+
+
+@pytest.mark.parametrize("seeds", np.reshape(SEEDS, (10, -1)).tolist(), ids=lambda seeds: seeds[0])
 def test_values(seeds, instruction_set):
-    for seed in seeds:
-        function, rng = random_function(seed), np.random.default_rng(seed)
-        k, X, Y = kc.Formula(function, parameters=PARAMETERS), rng.normal(size=(14, D)), rng.normal(size=(9, D))
-        expected = by_loop(function, X, Y, **PARAMETERS)
+    for seed in seeds if instruction_set == USUAL_SET else sorted(seeds_with_new_code().intersection(seeds)):
+        print("seed", seed)
+        k, X, Y, expected = example(seed)
         close = {"rtol": 1e-12, "atol": 1e-12}
         assert_allclose(k(X, Y), expected, **close)
         assert_allclose(k(X, Y[:1]), expected[:, :1], **close)  # which is computed as its transpose

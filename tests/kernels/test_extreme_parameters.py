@@ -7,7 +7,9 @@ import pytest
 
 from tests.support.accuracy import DTYPES
 from tests.support.cases import each
+from tests.support.plans import working_dtype
 from tests.support.problem import problem
+from tests.support.representatives import on_each_set
 from tests.support.vector_case import vector_case
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -99,13 +101,20 @@ def in_units_of(unit):
     ]
 
 
-@each([c for unit in (1e-300, 1e-160, 1e-150, 1e153, 1e160, 1e300) for c in in_units_of(unit)])
+def each_in_units(units, dtype):
+    """The loops in long double are the same for every instruction set, so a case that needs them runs once."""
+    cases = [case for unit in units for case in in_units_of(unit)]
+    narrow = [case for case in cases if working_dtype(case.kernel(3), case.data(12, 3, dtype=dtype)) != np.longdouble]
+    return on_each_set(cases, repeated=narrow)
+
+
+@each_in_units([1e-300, 1e-160, 1e-150, 1e153, 1e160, 1e300], np.float64)
 def test_extreme_units_in_float64(case):
     problem(case, 6, 3).check()
     problem(case, 104, 14, checked=6).check()
 
 
-@each([c for unit in (1e-30, 1e30) for c in in_units_of(unit)])
+@each_in_units([1e-30, 1e30], np.float32)
 def test_extreme_units_in_float32(case):
     problem(case, 6, 3, dtype=np.float32).check()
     problem(case, 104, 14, dtype=np.float32, checked=6).check()

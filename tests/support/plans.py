@@ -75,9 +75,9 @@ def on_thin_loops(k, X, Y):
     return K
 
 
-def code_run_by(k, X):
-    """The parts of the compiled core that k(X) runs, each with the type that it works in."""
-    plan, parts = plan_of(k, X), set()
+def code_run_by(k, X, Y=None):
+    """The parts of the compiled core that k(X, Y) runs, each with the type that it works in."""
+    plan, parts = plan_of(k, X, Y), set()
     for node, _ in plan.graph.steps:
         if node.kind == "operation":
             parts.add(("operation", node.op.name))

@@ -66,12 +66,13 @@ def _covering_the_code(cases):
     return covering(cases, code_of)
 
 
-def on_each_set(cases):
-    """Parametrise `case` and the instruction set, as `cases_on` pairs them."""
+def on_each_set(cases, repeated=None):
+    """Parametrise `case` and the instruction set. The other sets get those `repeated`, or else what `cases_on` says."""
+    repeated = _covering_the_code(tuple(cases)) if repeated is None else repeated
     pairs = [
         pytest.param(case, name, id=f"{case.name}-{name}")
         for case in cases
         for name in dispatch.available()
-        if case in cases_on(name, cases)
+        if name == USUAL_SET or case in repeated
     ]
     return pytest.mark.parametrize(("case", "instruction_set"), pairs, indirect=["instruction_set"])
