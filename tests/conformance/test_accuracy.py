@@ -57,7 +57,10 @@ def test_long_sums_of_equal_terms(case):
 @cache
 def constant_rows(case, dtype, d=4099):
     Z = np.repeat(np.array([[0.1], [0.7], [0.9], [1.01]], dtype), d, axis=1)
-    return Problem(case, case.domain(Z), 2, d, dtype, checked=2)
+    found = Problem(case, case.domain(Z), 2, d, dtype, checked=2)
+    # Values that all overflow show no rounding error, and `test_widths` has a product that does.
+    is_blind = d > 513 and all((abs(each.value) > np.finfo(float).max).all() for each in (found.cross, found.gram))
+    return constant_rows(case, dtype, 513) if is_blind else found
 
 
 @on_each_set(ALL)

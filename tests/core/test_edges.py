@@ -53,14 +53,14 @@ def pool(case, d, dtype):
     return case.kernel(d), Z, exact(case, Z, dtype)
 
 
-def check_sinks(case, n, m, d, dtype, form=np.asarray):
+def check_sinks(case, n, m, d, dtype, form=np.asarray, threshold=1e-30):
     k, Z, expected = pool(case, d, dtype)
     rows, columns = np.split(np.random.default_rng([n, m]).integers(DISTINCT, size=n + m), [n])
     X, Y, cross, label = form(Z[rows]), form(Z[columns]), expected.block(rows, columns), f"{n} x {m} x {d}"
     cross.check(k(X, Y), label)
     expected.block(rows, rows).check(k(X), label)
     expected[rows, rows].check(k.diag(X), label)
-    cross.check(k.sparse(X, Y, threshold=1e-30).toarray(), label)
+    cross.check(k.sparse(X, Y, threshold=threshold).toarray(), label)
     assert np.all(abs(k.operator(X, Y) @ np.ones(m, dtype) - cross.value.sum(1)) <= cross.allowed.sum(1)), label
 
     # A frame of marked cells shows a write past the result's edge.
@@ -73,7 +73,8 @@ def check_sinks(case, n, m, d, dtype, form=np.asarray):
 @each(list(dict.fromkeys(CASE_OF.values())))
 def test_widths(case, dtype):
     for d in WIDTHS:
-        check_sinks(case, (1, 2, 5, 49)[d % 4], 51, d, dtype)
+        # A threshold takes long to turn into a radius, and then the same loop runs over the features.
+        check_sinks(case, (1, 2, 5, 49)[d % 4], 51, d, dtype, threshold=1e-30 if d in (3, 17, 64, 769) else 0)
 
 
 def excess(gap, p, q):
