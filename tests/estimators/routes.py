@@ -35,7 +35,7 @@ def as_tokens(points):
     return [[f"{j}/{width}/{x // width}" for j, x in enumerate(row) for width in (0.5, 1, 2)] for row in points]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Route:
     estimator: str
     name: str

@@ -1,5 +1,7 @@
 """What every estimator promises, on each of its routes: order, units, weights and copies, and honest uncertainty."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
@@ -9,6 +11,16 @@ from tests.estimators.routes import ESTIMATORS, NOISE, ROUTES, assert_same, each
 
 POINTS, NEW = points_of(120), points_of(40, seed=1)
 MANY_NEW = points_of(1000, seed=2)
+
+
+@cache
+def usual_model(route):
+    return route.fit(POINTS, route.targets(POINTS))
+
+
+@cache
+def usual_answer(route):
+    return route.answer(usual_model(route), NEW)
 
 
 def is_sampled(route):
@@ -32,7 +44,7 @@ def test_every_estimator_has_routes():
 )
 def test_the_order_of_the_rows_changes_nothing(route):
     y = route.targets(POINTS)
-    expected = route.answer(route.fit(POINTS, y), NEW)
+    expected = usual_answer(route)
     for order in (np.argsort(y, kind="stable"), np.argsort(POINTS[:, 0])):
         found = route.answer(route.fit(POINTS[order], y[order]), NEW)
         assert_same(found, expected, 0.15 if is_sampled(route) else 0.01)
@@ -56,7 +68,7 @@ HAS_AN_ORIGIN = {
 @each(ruled_out=HAS_AN_ORIGIN)
 def test_a_shift_of_the_rows_changes_nothing(route, shift):
     y = route.targets(POINTS)
-    assert_same(route.answer(route.fit(POINTS + shift, y), NEW + shift), route.answer(route.fit(POINTS, y), NEW))
+    assert_same(route.answer(route.fit(POINTS + shift, y), NEW + shift), usual_answer(route))
 
 
 def learns_scales(route):
@@ -69,7 +81,7 @@ def learns_scales(route):
 @each(learns_scales, {"the bounds of scikit-learn's kernels stay": ["theirs"]})
 def test_learned_scales_follow_the_unit_of_the_rows(route, unit):
     y = route.targets(POINTS)
-    assert_same(route.answer(route.fit(POINTS * unit, y), NEW * unit), route.answer(route.fit(POINTS, y), NEW))
+    assert_same(route.answer(route.fit(POINTS * unit, y), NEW * unit), usual_answer(route))
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e8])
@@ -78,7 +90,7 @@ def test_predictions_follow_the_unit_of_the_targets(route, unit):
     y, model = route.targets(POINTS), route.make()
     in_units_of_y = {name: value * unit for name, value in model.get_params().items() if name in ("C", "epsilon")}
     found = route.answer(route.fit(POINTS, y * unit, route.make(**in_units_of_y)), NEW)
-    assert_same(found / unit, route.answer(route.fit(POINTS, y), NEW))
+    assert_same(found / unit, usual_answer(route))
 
 
 # Weights and copies.
@@ -103,7 +115,7 @@ def test_copies_of_a_row_get_one_answer(route):
     assert np.allclose(found[0], found[1], rtol=1e-6, atol=1e-6 * np.ptp(found))
     if hasattr(model, "score"):
         test = route.form(MANY_NEW), route.targets(MANY_NEW, seed=1)
-        assert model.score(*test) > route.fit(POINTS, y).score(*test) - 0.03
+        assert model.score(*test) > usual_model(route).score(*test) - 0.03
 
 
 @pytest.mark.parametrize("copies", [1, 30])

@@ -238,9 +238,12 @@ def test_the_nearest_of_long_integers(burst, monkeypatch):
     assert_array_equal(pairwise_distances_argmin(X, X[::2]), gaps[:, ::2].argmin(axis=1))
     found = earlier_nearest(kc.Matern(nu=0.5), X, 3)
     earlier = np.where(np.tri(len(X), k=-1, dtype=bool), gaps, 2**62)[3:]
-    close(np.take_along_axis(earlier, found, 1), np.sort(earlier, axis=1)[:, :3])
+    close(np.take_along_axis(earlier, found, 1), np.sort(np.partition(earlier, 2, axis=1)[:, :3], axis=1))
     np.fill_diagonal(gaps, 2**62)
-    expected = gaps.argsort(axis=1, kind="stable")[:, :3]
+    expected = np.empty((len(X), 3), int)
+    for rank in range(3):  # far quicker than a stable sort
+        expected[:, rank] = gaps.argmin(axis=1)
+        gaps[np.arange(len(X)), expected[:, rank]] = 2**62
     assert_array_equal(kc.Matern(length_scale=3600e9).nearest(X, neighbors=3).indices, expected)
     assert burst > 6 or set(scanned) == {np.dtype(float)}
 

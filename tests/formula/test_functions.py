@@ -1,5 +1,7 @@
 """Each function that a formula may use, against NumPy or mpmath, and the routes that formulas take."""
 
+from functools import lru_cache
+
 import mpmath
 import numpy as np
 import pytest
@@ -82,15 +84,20 @@ def test_against_a_plain_loop(text):
     assert_allclose(kc.contract_gradient(k, W, X[:2], Y[:3], wrt="X"), expected, rtol=1e-6, atol=1e-6)
 
 
+@lru_cache(1)  # the instruction set varies fastest
+def folded(fold, d):
+    rng = np.random.default_rng(d)
+    A, B = rng.normal(size=(101, d)), rng.normal(size=(53, d))
+    return A, B, fold(1 + np.tanh(A[:, None] - B**2) * (A @ B.T)[..., None] / d**1.5, axis=-1)
+
+
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 127, 128, 129, 260, 1001])
 @pytest.mark.parametrize("fold", [np.sum, np.prod, np.max])
 def test_any_width_and_shape(fold, d, instruction_set):
     def function(x, y):
         return fold(1 + np.tanh(x - y**2) * (x @ y) / d**1.5, axis=-1)
 
-    rng = np.random.default_rng(d)
-    A, B = rng.normal(size=(101, d)), rng.normal(size=(53, d))
-    expected = fold(1 + np.tanh(A[:, None] - B**2) * (A @ B.T)[..., None] / d**1.5, axis=-1)
+    A, B, expected = folded(fold, d)
     for rows, columns in [(101, 53), (1, 53), (101, 2), (13, 1)]:
         assert_allclose(kc.Formula(function)(A[:rows], B[:columns]), expected[:rows, :columns], rtol=1e-12)
 

@@ -1,6 +1,7 @@
 """The neighbours route, and trends on both routes."""
 
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -40,6 +41,14 @@ def fitted(X, y, kernel=TRUE, **options):
     return model
 
 
+@cache
+def vecchia_precision(theta, alpha, order, count):
+    X, _ = field(len(order))
+    K = covariance(X, np.array(theta)) + np.diag(alpha)
+    U = formulas.vecchia(K, np.array(order), count, cdist(X / SCALES, X / SCALES))
+    return U @ U.T
+
+
 @pytest.mark.parametrize("trend", TRENDS)
 @pytest.mark.parametrize(("method", "count"), [("exact", 89), ("neighbors", 89), ("neighbors", 6)])
 @pytest.mark.usefixtures("instruction_set")
@@ -48,11 +57,10 @@ def test_the_likelihood_and_its_gradient(trend, method, count, monkeypatch):
     X, y = field(90)
     y, alpha = np.column_stack([y, 3 + X[:, 1] - y**2]), np.linspace(0, 0.1, 90)
     model = fitted(X, y, trend=trend, method=method, neighbors=count, alpha=alpha)
-    order, distances = getattr(model, "_order", np.arange(90)), cdist(X / SCALES, X / SCALES)
+    order = getattr(model, "_order", np.arange(90))
 
     def precision(theta):
-        U = formulas.vecchia(covariance(X, theta) + np.diag(alpha), order, count, distances)
-        return U @ U.T
+        return vecchia_precision(tuple(theta), tuple(alpha), tuple(order), count)
 
     def expected(theta):
         return formulas.log_likelihood(precision(theta), basis_of(trend, X), y)
@@ -188,13 +196,19 @@ def test_without_noise_it_interpolates():
     assert std.max() < 1e-6
 
 
+@cache
+def exact_optimum(n_rows):
+    exact = fitted(*field(n_rows), method="exact")
+    best = optimize.minimize(lambda t: [-each for each in exact.log_marginal_likelihood(t, True)], TRUE.theta, jac=True)
+    return exact, best
+
+
 @pytest.mark.parametrize("signs", [[1, 1, 1, 1], [-1, -1, -1, -1], [1, 1, -1, -1], [-1, -1, 1, 1]], ids=str)
 def test_learning_from_starting_values_that_are_30_times_off(signs, monkeypatch):
     monkeypatch.setattr(learning, "_ROWS_PER_BAND", 300)
     X, y = field(900)
     model = fitted(X, y, TRUE.clone_with_theta(TRUE.theta + np.log(30) * np.array(signs)), optimizer="fmin_l_bfgs_b")
-    exact = fitted(X, y, method="exact")
-    best = optimize.minimize(lambda t: [-each for each in exact.log_marginal_likelihood(t, True)], TRUE.theta, jac=True)
+    exact, best = exact_optimum(900)
     assert exact.log_marginal_likelihood(model.kernel_.theta) > -best.fun - 0.2
     assert model.log_marginal_likelihood(model.kernel_.theta) == pytest.approx(model.log_marginal_likelihood_value_)
     # The neighbours follow the learned ratio of the scales, which starts out up to 900 times off.

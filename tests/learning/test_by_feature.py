@@ -1,6 +1,6 @@
 """With one parameter for each of many features, the core adds up each feature's share of the gradient by itself."""
 
-from unittest import mock
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import kcore as kc
 from kcore._run import contraction
+from tests.support.spies import spy
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -30,16 +31,21 @@ FORMULAS = {
 }
 
 
+@lru_cache(1)  # the instruction set varies fastest
+def problem(name, n, m, d):
+    rng = np.random.default_rng(d)
+    X, g = rng.normal(size=(n, d)), rng.uniform(0.02, 0.2, d)
+    Y = None if m is None else rng.normal(size=(m, d))
+    W = rng.normal(size=(n, m or n))
+    return g, W, X, Y, np.einsum("ij,ijk->k", W, FORMULAS[name][1](g, X[:, None], X if Y is None else Y))
+
+
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize(("n", "m", "d"), [(1, 3, 8), (101, 50, 9), (130, None, 8), (130, None, 23), (1000, None, 9)])
 def test_against_the_formula(name, n, m, d, monkeypatch):
     monkeypatch.setattr("kcore._learning.gradients._WIDE", 9)  # from there on, half of k(X) is skipped
-    (make, derivatives), rng = FORMULAS[name], np.random.default_rng(d)
-    X, g = rng.normal(size=(n, d)), rng.uniform(0.02, 0.2, d)
-    Y = None if m is None else rng.normal(size=(m, d))
-    W = rng.normal(size=(n, m or n))
-    with mock.patch.object(contraction, "add_up", side_effect=contraction.add_up) as runs:
-        found = kc.contract_gradient(make(g), W, X, Y)
+    g, W, X, Y, expected = problem(name, n, m, d)
+    with spy(contraction, "add_up") as runs:
+        found = kc.contract_gradient(FORMULAS[name][0](g), W, X, Y)
     assert all(len(call.args[1]) == 2 and call.args[1][0] >= 0 for call in runs.call_args_list)  # the other sums W
-    expected = np.einsum("ij,ijk->k", W, derivatives(g, X[:, None], X if Y is None else Y))
     assert_allclose(found, expected, atol=1e-12 * n)

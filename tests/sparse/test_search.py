@@ -83,7 +83,9 @@ def test_large_inputs_are_pruned(layout, d):
     assert taken != "Scan"
     assert_canonical(K)
     rows = np.arange(0, len(X), 400)
-    np.testing.assert_allclose(K[rows].toarray(), np.maximum(1 - cdist(X[rows], X) / radius, 0), rtol=0, atol=1e-12)
+    distances = cdist(X[rows], X)
+    inside = np.nonzero(distances < radius)
+    assert abs(K[rows] - sparse.csr_array((1 - distances[inside] / radius, inside), distances.shape)).max() <= 1e-12
 
 
 def test_what_cannot_be_pruned_is_scanned():

@@ -1,7 +1,7 @@
 """The accuracy promise, as an assertion."""
 
 import warnings
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,35 +9,25 @@ TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 DTYPES = list(TOLERANCE)
 
 
-@dataclass(frozen=True)
 class Exact:
     """Exact values, and the error allowed on each."""
 
-    value: np.ndarray
-    allowed: np.ndarray
-    dtype: type
-    #: The least and the greatest result that pass. A large block takes them from the small matrix that it repeats.
-    bounds: tuple | None = None
-
-    def __post_init__(self):
-        if self.bounds is None:
-            with np.errstate(invalid="ignore", over="ignore"):
-                bounds = tuple(self._saturate(self.value + sign * self.allowed) for sign in (-1, 1))
-            object.__setattr__(self, "bounds", bounds)
+    def __init__(self, value, allowed, dtype):
+        self.value, self.allowed, self.dtype = value, allowed, dtype
+        with np.errstate(invalid="ignore", over="ignore"):
+            #: The least and the greatest result that pass. In the result's own type, they are quick to compare.
+            self.bounds = tuple(self._rounded(value + sign * allowed, inwards=-sign) for sign in (-1, 1))
 
     def __getitem__(self, index):
-        return self._part(lambda array: array[index])
+        return _Part(self, lambda array: array[index])
 
     def block(self, rows, columns):
-        return self._part(lambda array: array.take(columns, axis=1).take(rows, axis=0))
-
-    def _part(self, pick):
-        return Exact(pick(self.value), pick(self.allowed), self.dtype, tuple(map(pick, self.bounds)))
+        return _Part(self, lambda array: array.take(columns, axis=1).take(rows, axis=0))
 
     def check(self, result, label=""):
         """Assert that `result` is within the bound, and infinite just where the true value overflows."""
         assert result.dtype == self.dtype, label
-        assert result.shape == self.value.shape, label
+        assert result.shape == self.bounds[0].shape, label
         good = (self.bounds[0] <= result) & (result <= self.bounds[1])
         if good.all():
             return
@@ -50,8 +40,27 @@ class Exact:
                 f"{result[at]!r} should be within {self.allowed[at]!s} of {self.value[at]!s}"
             )
 
-    def _saturate(self, values):
-        return np.where(abs(values) > np.finfo(self.dtype).max, np.copysign(np.inf, values), values)
+    def _rounded(self, bound, inwards):
+        """It passes just the same results as the bound itself. One beyond the type's range becomes infinite."""
+        bound = np.where(abs(bound) > np.finfo(self.dtype).max, np.copysign(np.inf, bound), bound)
+        near = bound.astype(self.dtype)
+        is_outside = near < bound if inwards > 0 else near > bound
+        return np.where(is_outside, np.nextafter(near, self.dtype(inwards * np.inf)), near)
+
+
+class _Part(Exact):
+    """Entries picked from another. A large block repeats a small matrix, and seldom needs more than its bounds."""
+
+    def __init__(self, whole, pick):
+        self.whole, self.pick, self.dtype, self.bounds = whole, pick, whole.dtype, tuple(map(pick, whole.bounds))
+
+    @cached_property
+    def value(self):
+        return self.pick(self.whole.value)
+
+    @cached_property
+    def allowed(self):
+        return self.pick(self.whole.allowed)
 
 
 def exact(case, Z, dtype=np.float64):

@@ -32,6 +32,7 @@ def run(modules):
     """The outcome of each test that isn't skipped."""
     # The process is in an empty folder, away from kcore's own settings for pytest.
     options = ["-q", "--tb=no", "--assert=plain", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:logging"]
+    options += ["-k", "not test_pairwise_distances_array_api"]  # which imports PyTorch only to be skipped
     code = f"import pytest; pytest.main({[*options, '--pyargs', *modules]})"
     output = run_forked(code, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
     assert _MARK in output, output
