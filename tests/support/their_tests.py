@@ -3,8 +3,10 @@
 import functools
 import inspect
 import json
+from pathlib import Path
 from typing import NamedTuple
 
+import sklearn
 from sklearn import decomposition, gaussian_process, kernel_ridge, svm
 from sklearn.metrics import pairwise
 
@@ -32,6 +34,7 @@ def run(modules):
     """The outcome of each test that isn't skipped."""
     # The process is in an empty folder, away from kcore's own settings for pytest.
     options = ["-q", "--tb=no", "--assert=plain", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:logging"]
+    options += [f"--confcutdir={Path(sklearn.__file__).parents[1]}"]  # the environment may lie inside another checkout
     options += ["-k", "not test_pairwise_distances_array_api"]  # which imports PyTorch only to be skipped
     code = f"import pytest; pytest.main({[*options, '--pyargs', *modules]})"
     output = run_forked(code, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
