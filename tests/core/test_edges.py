@@ -44,6 +44,8 @@ def around(*edges):
 
 LENGTHS = around(2, 4, 6, 8, 12, 16, 24, 48, 64, 96, 192)
 WIDTHS = around(2, 4, 8, 12, 16, 32, 64, 96, 128, 192, 768, 1536)
+#: `sparse` and `operator` get their tiles from the same loops, so a few widths with each number of rows do for them.
+SINK_WIDTHS = [1, 2, 3, 4, 13, 16, 63, 65, 97, 129, 191, 193, 769, 1537]
 DISTINCT = 7  # rows, repeated at random to any length, so that the exact values are cheap
 
 
@@ -53,28 +55,34 @@ def pool(case, d, dtype):
     return case.kernel(d), Z, exact(case, Z, dtype)
 
 
-def check_sinks(case, n, m, d, dtype, form=np.asarray, threshold=1e-30):
+def check_loops(case, n, m, d, dtype, form=np.asarray):
+    """The loops over the features: for a rectangle, for a symmetric matrix, and for a list of pairs."""
     k, Z, expected = pool(case, d, dtype)
     rows, columns = np.split(np.random.default_rng([n, m]).integers(DISTINCT, size=n + m), [n])
     X, Y, cross, label = form(Z[rows]), form(Z[columns]), expected.block(rows, columns), f"{n} x {m} x {d}"
     cross.check(k(X, Y), label)
     expected.block(rows, rows).check(k(X), label)
     expected[rows, rows].check(k.diag(X), label)
-    cross.check(k.sparse(X, Y, threshold=threshold).toarray(), label)
-    assert np.all(abs(k.operator(X, Y) @ np.ones(m, dtype) - cross.value.sum(1)) <= cross.allowed.sum(1)), label
 
     # A frame of marked cells shows a write past the result's edge.
     framed = np.full((n + 2, m + 2), -7, dtype)
     cross.check(k(X, Y, out=framed[1:-1, 1:-1]), label)
     framed[1:-1, 1:-1] = -7
     assert np.all(framed == -7), label
+    return k, X, Y, cross, label
+
+
+def check_sinks(case, n, m, d, dtype, form=np.asarray):
+    k, X, Y, cross, label = check_loops(case, n, m, d, dtype, form)
+    cross.check(k.sparse(X, Y, threshold=1e-30).toarray(), label)
+    assert np.all(abs(k.operator(X, Y) @ np.ones(m, dtype) - cross.value.sum(1)) <= cross.allowed.sum(1)), label
 
 
 @each(list(dict.fromkeys(CASE_OF.values())))
 def test_widths(case, dtype):
     for d in WIDTHS:
-        # A threshold takes long to turn into a radius, and then the same loop runs over the features.
-        check_sinks(case, (1, 2, 5, 49)[d % 4], 51, d, dtype, threshold=1e-30 if d in (3, 17, 64, 769) else 0)
+        check = check_sinks if d in SINK_WIDTHS else check_loops
+        check(case, (1, 2, 5, 49)[d % 4], 51, d, dtype)
 
 
 def excess(gap, p, q):
