@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import sites
+from tests.support.conventions import assert_follows_conventions, each_estimator
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 each_method = pytest.mark.parametrize("method", ["exact", "neighbors"])
@@ -26,11 +26,11 @@ WORDS = ["".join(letters) for letters in np.random.default_rng(0).choice(list("a
 TABLE = pd.DataFrame({"age": [*X[:, 0], *NEW[:5, 0], None], "town": [word[0] for word in WORDS]})
 
 
-@parametrize_with_checks(
+@each_estimator(
     [GaussianProcessRegressor(), GaussianProcessRegressor(K, method="neighbors", neighbors=5, trend="linear")]
 )
-def test_estimator_checks(estimator, check):
-    check(estimator)
+def test_estimator_checks(estimator):
+    assert_follows_conventions(estimator)
 
 
 @each_method

@@ -10,18 +10,18 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer, StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import GramTransformer
+from tests.support.conventions import assert_follows_conventions, each_estimator
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(40, 3)), rng.normal(size=(7, 3))
 
 
-@parametrize_with_checks([GramTransformer(kc.RBF()), GramTransformer(kc.RBF(), center=True, repair="clip")])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+@each_estimator([GramTransformer(kc.RBF()), GramTransformer(kc.RBF(), center=True, repair="clip")])
+def test_scikit_learn_conventions(estimator):
+    assert_follows_conventions(estimator)
 
 
 def test_column_names_survive_a_scaler():

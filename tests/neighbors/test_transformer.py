@@ -10,19 +10,19 @@ from sklearn.manifold import TSNE, Isomap, trustworthiness
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import NeighborsTransformer
+from tests.support.conventions import assert_follows_conventions, each_estimator
 from tests.support.csr import by
 
 X, LABELS = make_blobs(150, 3, cluster_std=3, random_state=0)
 NEW = X[:30] + 0.5
 
 
-@parametrize_with_checks([NeighborsTransformer(kc.RBF()), NeighborsTransformer(kc.Linear(), radius=2)])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+@each_estimator([NeighborsTransformer(kc.RBF()), NeighborsTransformer(kc.Linear(), radius=2)])
+def test_scikit_learn_conventions(estimator):
+    assert_follows_conventions(estimator)
 
 
 def test_it_gives_scikit_learns_graph():

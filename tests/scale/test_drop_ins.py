@@ -13,11 +13,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import KernelPCA, KernelRidge
 from tests.scale.inputs import normal
+from tests.support.conventions import assert_follows_conventions, each_estimator
 
 X, NEW, TARGETS = abs(normal(60, 3)), abs(normal(7, 3, seed=1)), normal(60, 2, seed=2)
 
@@ -56,7 +56,7 @@ def restored(model):
     return pickle.loads(stored)
 
 
-@parametrize_with_checks(
+@each_estimator(
     [
         KernelRidge(kernel="rbf"),
         KernelRidge(kernel="precomputed"),
@@ -64,8 +64,8 @@ def restored(model):
         KernelPCA(2, kernel="poly"),
     ]
 )
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+def test_scikit_learn_conventions(estimator):
+    assert_follows_conventions(estimator)
 
 
 @pytest.mark.parametrize("theirs", [kernel_ridge.KernelRidge, decomposition.KernelPCA])

@@ -6,17 +6,17 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import decomposition, kernel_ridge, linear_model
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 from kcore.sklearn import KernelPCA, KernelRidge
 from tests.scale.inputs import letter_counts, normal, on_words, words
+from tests.support.conventions import assert_follows_conventions, each_estimator
 from tests.support.shared import load_data
 
 
-@parametrize_with_checks([KernelRidge(), KernelRidge(kc.RBF(0.05), 0.1, fit_intercept=True), KernelPCA(kc.RBF(), 2)])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+@each_estimator([KernelRidge(), KernelRidge(kc.RBF(0.05), 0.1, fit_intercept=True), KernelPCA(kc.RBF(), 2)])
+def test_scikit_learn_conventions(estimator):
+    assert_follows_conventions(estimator)
 
 
 @pytest.mark.parametrize("method", ["dense", "operator"])

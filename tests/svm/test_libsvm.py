@@ -11,12 +11,12 @@ from sklearn import svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kcore as kc
 import kcore.sklearn
 from kcore.sklearn import SVC, SVR, OneClassSVM, _machine
 from tests.support import their_tests
+from tests.support.conventions import assert_follows_conventions, each_estimator
 from tests.svm.inputs import classes, curve, decisions
 
 NEW = curve(40, seed=9)[0]
@@ -49,17 +49,16 @@ def weights_are_not_repeats(estimator):
     return dict.fromkeys((f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")), "")
 
 
-@parametrize_with_checks(
+@each_estimator(
     [
         estimator(**arguments)
         for estimator in (SVC, SVR, OneClassSVM)
         for arguments in ({}, {"gamma": 0.1, "tol": 1e-12}, {"kernel": kc.RBF(0.1), "tol": 1e-12})
     ]
-    + [SVC(kernel="precomputed"), SVR(kernel="precomputed")],
-    expected_failed_checks=weights_are_not_repeats,
+    + [SVC(kernel="precomputed"), SVR(kernel="precomputed")]
 )
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+def test_scikit_learn_conventions(estimator):
+    assert_follows_conventions(estimator, weights_are_not_repeats(estimator))
 
 
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
