@@ -168,6 +168,7 @@ def test_ten_thousand_calls_do_not_grow_the_process(calls):
             return np.array([pages * resource.getpagesize(), sys.getallocatedblocks()])
 
         gc.freeze()
+        gc.set_threshold(700)  # the usual one, or garbage that awaits collection would pass for growth
         growth = {{name: -size_after(sink, 30) + size_after(sink, {calls}) for name, sink in SINKS.items()}}
         print(json.dumps({{name: sizes.tolist() for name, sizes in growth.items()}}))
     """

@@ -4,6 +4,7 @@ Each process is forked from a server that has imported those. It imports kcore f
 It skips the interpreter's shutdown, so use `process.run_python` to test that a program ends cleanly.
 """
 
+import gc
 import multiprocessing
 import os
 import tempfile
@@ -30,6 +31,8 @@ def run_forked(code, timeout=600, **environment):
 
 
 def _run(code, folder, environment):
+    gc.freeze()  # or each collection would visit, and so copy, all that the server imported
+    gc.set_threshold(50_000)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)

@@ -16,8 +16,9 @@ def run_python(code, timeout=60, **environment):
     """What `code` prints. It must succeed. `forked.run_forked` is quicker, where it will do."""
     # Import the same kcore as this process did, whatever the working directory.
     path = [str(Path(kcore.__file__).parents[1]), *sys.path]
+    code = "import gc; gc.set_threshold(50_000)\n" + textwrap.dedent(code)  # collections slow down large imports
     result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)],
+        [sys.executable, "-c", code],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(path), **environment},
         capture_output=True,
         text=True,
