@@ -35,7 +35,9 @@ def test_page(path):
 
 @each(sorted(ROOT.glob("examples/*.py")))
 def test_example(path):
-    run_forked(f"{STRICTLY}sys.argv = [{str(path)!r}]; runpy.run_path(sys.argv[0], run_name='__main__')")
+    # The demo's pauses only steady the times that it prints.
+    hurry = "import time; time.sleep = lambda seconds: None; " if path.name == "demo.py" else ""
+    run_forked(f"{STRICTLY}{hurry}sys.argv = [{str(path)!r}]; runpy.run_path(sys.argv[0], run_name='__main__')")
 
 
 @each(PAGES)
