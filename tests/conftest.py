@@ -5,7 +5,8 @@ import gc
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kcore._core import dispatch, native
+from kcore._core import dispatch
+from tests.support import scheduler
 
 # Seeded and without a database, so that every run sees the same examples.
 settings.register_profile(
@@ -26,7 +27,8 @@ def pytest_sessionstart():
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc):
     # As the last parameter it varies fastest, so each case finds its graphs and exact values still in the caches.
-    if "instruction_set" in metafunc.fixturenames:
+    is_given = any("instruction_set" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if "instruction_set" in metafunc.fixturenames and not is_given:
         metafunc.parametrize("instruction_set", dispatch.available(), indirect=True)
 
 
@@ -42,7 +44,7 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture
 def openmp():
     """For a test that counts threads."""
-    if not native.has_openmp:
+    if not scheduler.has_openmp:
         pytest.skip("built without OpenMP")
 
 

@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from kcore._core.native import write_dense
+from kcore._core.sinks import write_dense
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
 from kcore._graph.terms import DOT, GAUSSIAN

@@ -1,14 +1,15 @@
 """Each function that a formula may use, against NumPy or mpmath, and the routes that formulas take."""
 
+from functools import lru_cache
+
 import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
-from kcore._graph import precision
-from kcore._kernel.calls import Call
 from kcore.kernels.formula import functions
+from tests.support import plans
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
 
@@ -24,7 +25,7 @@ def function_of(text, **names):
 
 
 def terms_of(k, X=X, Y=Y):
-    return [leaf.term.name for leaf, _, _ in Call.of(k, X, Y).plan().leaves()]
+    return plans.terms_of(k, X, Y)
 
 
 @pytest.mark.filterwarnings("ignore:.*not finite")
@@ -83,15 +84,20 @@ def test_against_a_plain_loop(text):
     assert_allclose(kc.contract_gradient(k, W, X[:2], Y[:3], wrt="X"), expected, rtol=1e-6, atol=1e-6)
 
 
+@lru_cache(1)  # the instruction set varies fastest
+def folded(fold, d):
+    rng = np.random.default_rng(d)
+    A, B = rng.normal(size=(101, d)), rng.normal(size=(53, d))
+    return A, B, fold(1 + np.tanh(A[:, None] - B**2) * (A @ B.T)[..., None] / d**1.5, axis=-1)
+
+
 @pytest.mark.parametrize("d", [1, 2, 3, 4, 5, 127, 128, 129, 260, 1001])
 @pytest.mark.parametrize("fold", [np.sum, np.prod, np.max])
 def test_any_width_and_shape(fold, d, instruction_set):
     def function(x, y):
         return fold(1 + np.tanh(x - y**2) * (x @ y) / d**1.5, axis=-1)
 
-    rng = np.random.default_rng(d)
-    A, B = rng.normal(size=(101, d)), rng.normal(size=(53, d))
-    expected = fold(1 + np.tanh(A[:, None] - B**2) * (A @ B.T)[..., None] / d**1.5, axis=-1)
+    A, B, expected = folded(fold, d)
     for rows, columns in [(101, 53), (1, 53), (101, 2), (13, 1)]:
         assert_allclose(kc.Formula(function)(A[:rows], B[:columns]), expected[:rows, :columns], rtol=1e-12)
 
@@ -132,7 +138,7 @@ def test_the_loops_that_a_formula_runs_on(text, terms):
 
 def test_what_depends_on_one_row_is_not_in_the_loop_over_pairs():
     k = kc.Formula(lambda x, y: np.sum(np.minimum(np.exp(x) / np.exp(x).sum(), np.exp(y) / np.exp(y).sum())))
-    ((leaf, _, _),) = Call.of(k, X, Y).plan().leaves()
+    ((leaf, _),) = plans.leaves_of(k, X, Y)
     assert [step.kind[0] for step in leaf.bytecode.steps] == ["MINIMUM"]
 
 
@@ -200,6 +206,6 @@ def test_what_is_nan_in_numpy_is_nan_with_a_warning(text, instruction_set):
 def test_rows_with_undefined_parts_stay_in_float64(text):
     function, A, B = function_of(text, c=0), np.maximum(X, -1e-3), abs(Y)
     k = kc.Formula(function, parameters={"c": 2})
-    assert Call.of(k, A, B).plan().precision == precision.DOUBLE
+    assert plans.working_dtype(k, A, B) == np.float64
     assert_allclose(k(A, B), by_loop(function, A, B, c=2), rtol=1e-13)
     assert_gradient_is_right(k, A, B)
