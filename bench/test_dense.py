@@ -150,7 +150,7 @@ def test_tabulated(bench, name):
 
     def first_call():
         matern._table.cache_clear()
-        radial_function._kept.cache_clear()
+        radial_function._tables.clear()
         return k(X, Y)
 
     case = f"{name}, building its table included: time over Matern 2.5"

@@ -10,7 +10,7 @@ import kcore as kc
 from bench.harness.agreement import assert_agree
 from bench.harness.memory import peak_memory
 from bench.harness.targets import at_least, at_most
-from kcore._learning.alignment import alignment_and_gradient
+from kcore._bound import BoundKernel
 from kcore._learning.targets import centered_targets
 from tests.support.shared import load_data
 
@@ -49,7 +49,7 @@ def test_gradient(bench):
 def test_memory_alignment(bench):
     X = np.random.default_rng(0).normal(size=(10_000, 16))
     Z = centered_targets(X[:, 0] * X[:, 1] > 0, len(X), "auto")
-    extra = peak_memory(alignment_and_gradient, kc.RBF([1 / 16] * 16), X, Z).peak
+    extra = peak_memory(lambda: BoundKernel.of(kc.RBF([1 / 16] * 16), X).alignment(Z, True)).peak
     bench.figure(
         "One alignment value and gradient, 10,000 x 16: peak extra memory", extra / 1e6, at_most(200), unit="MB"
     )

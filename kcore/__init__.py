@@ -1,9 +1,9 @@
 """Fast, accurate kernel (Gram) matrices."""
 
 from kcore import _naming, pairwise
-from kcore._kernel.neighbors import Neighbors
+from kcore._bound.neighbors import Neighbors
+from kcore._bound.reference import Reference
 from kcore._kernel.properties import Definiteness
-from kcore._kernel.reference import Reference
 from kcore._learning.alignment import alignment, learn_parameters, learn_weights
 from kcore._learning.gradients import contract_gradient
 from kcore._matrix.centering import center

@@ -106,7 +106,7 @@ def _is_long(values: Any) -> bool:
 def _keep_stored_index(kernel: Any, rows: Any) -> list[Any] | None:
     """A pandas index that Arrow had stored counted as a feature. It stays one where a fit names all the columns."""
     # These modules import this one.
-    from kcore._kernel.calls import complete_fit
+    from kcore._kernel.parts import complete_fit
     from kcore._prepare.tables import as_table, select_columns
 
     if (table := as_table("X", rows)) is None or not table.index:

@@ -65,8 +65,8 @@ def expanding_early(monkeypatch):
     """
     from kcore._run import expansion
 
-    def choose(leaf, x, y, dtype, original=expansion.choose_expansion):
-        chosen = original(leaf, x, y, dtype)
+    def choose(leaf, weights, x, y, dtype, original=expansion.choose_expansion):
+        chosen = original(leaf, weights, x, y, dtype)
         if chosen is not None and not x.is_sparse:
             expanded.append(leaf)
         return chosen

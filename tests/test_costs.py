@@ -11,7 +11,8 @@ import kcore as kc
 import kcore.dask
 from kcore._kernel.parametrized import NumberedParts
 from kcore._prepare import numbers
-from kcore._run import contraction, driver, product, search
+from kcore._run import contraction, driver, search
+from kcore._run.products import all_tiles
 from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, wendland
 from tests.support.cases import ON_ARRAYS, each
@@ -33,7 +34,7 @@ def peak_bytes(call):
 
 def test_an_operator_of_a_sum_of_compact_kernels_lists_no_pairs():
     k, v = kc.Wendland(0.05).on([0, 1]) + kc.Wendland(0.05).on([2, 3]), np.ones(len(POINTS))
-    with spy(product, "multiply") as over_all_pairs:
+    with spy(all_tiles, "multiply") as over_all_pairs:
         assert peak_bytes(lambda: k.operator(POINTS) @ v) < 1000 * len(POINTS)  # the pairs would take 4,000 a row
     assert not over_all_pairs.called
 
@@ -49,7 +50,7 @@ SUMS = {
 @pytest.mark.parametrize("k", SUMS.values(), ids=SUMS)
 def test_pairs_in_several_regions_count_once(k):
     X, Y, v = np.round(POINTS[:300] * 16) / 16, POINTS[200:400], normal(300, 2)  # many pairs lie on boundaries
-    with route("search"), spy(product, "multiply") as over_all_pairs:
+    with route("search"), spy(all_tiles, "multiply") as over_all_pairs:
         assert_allclose(k.operator(X) @ v, k(X) @ v, atol=1e-12)
         assert_allclose(k.operator(X, Y).T @ v, k(Y, X) @ v, atol=1e-12)
     assert not over_all_pairs.called

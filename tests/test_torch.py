@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import kcore as kc
 import kcore.torch
+from kcore._bound import BoundKernel
 from tests.support import scheduler
 from tests.support.cases.formula import cauchy
 from tests.support.forked import run_forked
@@ -90,7 +91,7 @@ def test_tensors_are_not_copied():
     module = kcore.torch.Kernel(kc.Custom(lambda A, B: seen.append(A) or A @ B.T))
     module(X)
     assert np.shares_memory(seen[0], X.detach().numpy())
-    with mock.patch.object(kc.Custom, "__call__", return_value=(matrix := np.ones((6, 6)))):
+    with mock.patch.object(BoundKernel, "dense", return_value=(matrix := np.ones((6, 6)))):
         assert module(X).data_ptr() == matrix.ctypes.data
 
 

@@ -3,8 +3,7 @@
 import math
 import time
 
-from kcore._core.memory import forget_spare
-from kcore._core.memory import has_spare
+from kcore._core.memory import forget_spare, has_spare
 
 BUDGET_SECONDS = 3
 MIN_ROUNDS, MAX_ROUNDS = 2, 9

@@ -51,7 +51,7 @@ def quick_matrix(compiler: Compiler, X: Any, Y: Any, out: Any = None) -> np.ndar
     n_pairs, labels = n_rows * n_columns, None
     if not (n_pairs and 0 < width == y_width <= VERY_WIDE):
         return None
-    if n_pairs > _TINY and (out is not None or is_large(n_rows, n_columns, width)):
+    if is_large(n_rows, n_columns, width) or (n_pairs > _TINY and out is not None):
         return None
     if not are_arrays:
         reads_numbers, reads_labels = compiler.shortcuts.get("frames") or _on_frames(compiler)
@@ -105,6 +105,8 @@ def _shortcut(
     max_pairs = min(
         (node.min_pairs if isinstance(node, Accelerated) else 0 for node in graph.pending), default=math.inf
     )
+    if not max_pairs or compiled.dtype != dtype:
+        return None
     picks: list[np.ndarray | None] = [None] * len(graph.steps)
     for index, node in graph.sources.items():
         if (columns := _columns_read_by(node, width, labels)) is None:
@@ -115,8 +117,8 @@ def _shortcut(
     reads_whole_rows = any(each is None for each in read) or not any(each is not None and len(each) for each in read)
     high = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
     low = 1 / high if any(leaf.keeps_small_values for leaf in graph.sources.values()) else 0
-    program = program_of(graph, Plan(graph, pair, dtype).precision) if max_pairs and compiled.dtype == dtype else None
-    return program and (_Reading(program, picks, reads_whole_rows, low, high), max_pairs)
+    program = program_of(graph, Plan(graph, pair, dtype).precision)
+    return _Reading(program, picks, reads_whole_rows, low, high), max_pairs
 
 
 def _columns_read_by(node: Node, width: int, labels: tuple[Any, ...] | None) -> list[int] | None:

@@ -54,7 +54,7 @@ cdef class Program:
     cdef readonly double cost_per_pair
 
     cdef int describe(self, object node, Instruction* instruction) except -1
-    cdef int fill_numbers(self, Py_ssize_t index, object value_of) except -1
+    cdef int fill_numbers(self, Instruction* instruction, object node, tuple inputs, object value_of) except -1
     cdef Operation operation_of(self, object node, object value_of) except *
     cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction, object value_of) except -1
     cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric)

@@ -42,7 +42,7 @@ cdef class Preparation(Job):
 
 @cython.final
 cdef class Program:
-    """A graph's instructions in one dtype. It holds no data, and never changes; `bind` gives a copy that can run.
+    """A graph's instructions in one dtype. It holds no data or nodes, and never changes; `bind` gives a copy to run.
 
     `steps` lists each node with the positions of its inputs. `allowed_threads()` returns the thread limit.
     """
@@ -51,7 +51,7 @@ cdef class Program:
         cdef Py_ssize_t index
         cdef list last_reader = [-1] * len(steps), free = []
         cdef Instruction* instruction
-        self.steps, self.dtype, self.allowed_threads, self.arrays = steps, dtype, allowed_threads, []
+        self.dtype, self.allowed_threads, self.arrays = dtype, allowed_threads, []
         self.n_instructions, self.n_outputs = len(steps), len(outputs)
         self.code = <Instruction*>self.allocate(len(steps) * sizeof(Instruction))
         self.outputs = <Py_ssize_t*>self.allocate(len(outputs) * sizeof(Py_ssize_t))
@@ -77,7 +77,7 @@ cdef class Program:
                 self.n_registers += 1
             instruction.result = free.pop()
             self.describe(node, instruction)
-            self.fill_numbers(index, nominal)
+            self.fill_numbers(instruction, node, inputs, nominal)
         for index in range(self.n_outputs):
             self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
 
@@ -100,9 +100,7 @@ cdef class Program:
             self.cost_per_pair += 1
         return 0
 
-    cdef int fill_numbers(self, Py_ssize_t index, object value_of) except -1:
-        cdef Instruction* instruction = self.code + index
-        node, inputs = self.steps[index]
+    cdef int fill_numbers(self, Instruction* instruction, object node, tuple inputs, object value_of) except -1:
         if instruction.kind == OPERATION:
             instruction.operation = self.operation_of(node, value_of)
         elif instruction.kind == LEAF and node.bytecode is not None:
@@ -153,28 +151,27 @@ cdef class Program:
     cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric):
         cdef Program copy = Program.__new__(Program)
         cdef Py_ssize_t n_bytes = self.n_instructions * sizeof(Instruction)
-        copy.steps, copy.dtype, copy.allowed_threads, copy.arrays = self.steps, self.dtype, self.allowed_threads, [self]
+        copy.dtype, copy.allowed_threads, copy.arrays = self.dtype, self.allowed_threads, [self]
         copy.n_instructions, copy.n_outputs, copy.n_registers = self.n_instructions, self.n_outputs, self.n_registers
         copy.n_rows, copy.n_columns, copy.symmetric = n_rows, n_columns, symmetric
         copy.code = <Instruction*>memcpy(copy.allocate(n_bytes), self.code, n_bytes)
         copy.outputs, copy.cost_per_pair, copy.loops = self.outputs, self.cost_per_pair, loops_for(self.dtype)
         return copy
 
-    def bind(self, list operands, shape, bint symmetric=False, expansion=None, variable=(), value_of=None) -> Program:
+    def bind(self, list steps, list operands, shape, bint symmetric=False, expansion=None, variable=(), value_of=None):
         """A copy that is bound to data, and can run.
 
         Each step's operand is a leaf's two Points, a block's matrix of values, or None. `expansion(leaf, dtype)` says
-        how to compute a leaf from dot products, or returns None. The `variable` steps get the
-        numbers that `value_of` returns for their coefficients.
+        how to compute a leaf from dot products, if at all. The `variable` steps get their numbers from `value_of`.
         """
         cdef Program copy = self.copy(shape[0], shape[1], symmetric)
         cdef Py_ssize_t index
         for index in variable:
-            copy.fill_numbers(index, value_of)
-        copy.points, copy.expansion = operands, expansion
+            copy.fill_numbers(copy.code + index, steps[index][0], steps[index][1], value_of)
+        copy.steps, copy.points, copy.expansion = steps, operands, expansion
         for index in range(self.n_instructions):
             if copy.code[index].kind == LEAF:
-                copy.bind_leaf(copy.code + index, self.steps[index][0], operands[index][0], operands[index][1])
+                copy.bind_leaf(copy.code + index, steps[index][0], operands[index][0], operands[index][1])
             elif copy.code[index].kind == VALUES:
                 copy.code[index].values = as_matrix(operands[index])
         copy.choose_tile_size()
@@ -353,8 +350,8 @@ cdef class Program:
         for index in range(self.n_instructions):
             if self.code[index].kind != LEAF or self.code[index].reduction.is_thin:
                 continue
-            leaf, reduction = self.steps[index][0], &self.code[index].reduction
-            expansion = None if self.expansion is None else self.expansion(leaf, self.dtype)
+            reduction = &self.code[index].reduction
+            expansion = None if self.expansion is None else self.expansion(self.steps[index][0], self.dtype)
             center, weights = (None, None) if expansion is None else (expansion.center, expansion.weights)
             is_sparse = reduction.x.indptr != NULL
             if is_sparse and expansion is None:
@@ -371,7 +368,7 @@ cdef class Program:
                 is_kept = kept is not None
                 # Plain panels are no larger than the points, but each centred leaf has its own.
                 is_free = is_sparse or is_kept and center is None
-                variant = None if expansion is None else leaf.key
+                variant = None if expansion is None else self.steps[index][0].key
                 here = <size_t>side.values, n_points, reduction.n_features, variant
                 if here not in packed:
                     if not is_free and (n_bytes > budget or n_others <= self.tile_size and not is_kept):

@@ -314,7 +314,7 @@ cdef class Merge(RowSink):
             runs.ends = <int64_t*>program.keep(source.ends, INT64)
             if reused_step >= 0:
                 runs.x = <double*>program.keep(source.x, FLOAT64)
-                runs.y, runs.inverse_length_scale = <double*>program.keep(source.y, FLOAT64), source.slope
+                runs.y, runs.inverse_length_scale = <double*>program.keep(source.y, FLOAT64), source.scale
             columns, runs = columns + len(source.columns), runs + 1
 
         self.candidates = <Candidates*>program.allocate(n_threads * sizeof(Candidates))

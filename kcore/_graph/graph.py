@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kcore._graph.encodings import Dependent, Encoding
+from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Leaf, Node, running_order
 from kcore._graph.pending import Pending
 from kcore._graph.sweep import derivatives
@@ -41,6 +42,11 @@ class Graph(Dependent):
     def position(self, node: Node) -> int:
         """The position of the step that computes the node's values, or -1."""
         return self._positions.get(node.key if isinstance(node, Leaf) else node, -1)
+
+    @lazy
+    def mirrored_steps(self) -> list[tuple[Any, tuple[int, ...]]]:
+        """The steps for a transposed plan, in whose interpreted terms x and y are swapped."""
+        return [(node.mirrored() if isinstance(node, Interpreted) else node, at) for node, at in self.steps]
 
     @lazy
     def recipes(self) -> dict[int, list[Encoding]]:

@@ -23,7 +23,7 @@ from numpy.polynomial import polynomial
 Function = Callable[[np.ndarray], np.ndarray]
 
 #: Tables start at this power of 2 or above it.
-LEAST_EXPONENT = -850
+MIN_EXPONENT = -850
 #: A cell's largest error, relative to the function's size. It leaves most of the promised 1e-12 for errors in t itself.
 _TOLERANCE = 1e-13
 _MAX_CELLS = 40_000
@@ -52,7 +52,7 @@ class Table:
     high: float
     #: The largest factor by which the function magnifies a relative error in t; inf unless the function is smooth.
     sensitivity: float
-    #: Whether the function equals its value at 0, within tolerance, for all t below 2^LEAST_EXPONENT.
+    #: Whether the function equals its value at 0, within tolerance, for all t below 2^MIN_EXPONENT.
     is_flat_at_zero: bool
     #: Whether the function jumps between two neighbouring numbers, so that the last bit of t matters.
     has_jump: bool
@@ -124,13 +124,13 @@ def tabulate(function: Function, top: int, covered_from: int = _ALWAYS_COVERED) 
 
     Below 2^covered_from, it is constant wherever that is within tolerance.
     """
-    exponents = np.append(np.arange(LEAST_EXPONENT, _ALWAYS_COVERED), np.arange(_ALWAYS_COVERED, top + 0.1, 0.125))
+    exponents = np.append(np.arange(MIN_EXPONENT, _ALWAYS_COVERED), np.arange(_ALWAYS_COVERED, top + 0.1, 0.125))
     probes = function(np.append(0, 2**exponents))
     at_zero, at_top, probes = probes[0], probes[-1], probes[1:]
     size = size_of(at_zero, probes)
     law = _power_law(2 ** exponents[exponents % 1 == 0], probes[exponents % 1 == 0], size)
     differs = abs(probes - at_zero) > 0.1 * _TOLERANCE * size
-    bottom = max(LEAST_EXPONENT, int(exponents[differs].min(initial=covered_from)) - 2)
+    bottom = max(MIN_EXPONENT, int(exponents[differs].min(initial=covered_from)) - 2)
     first, last = _number(np.ldexp(1.0, [bottom, top]), 0)
 
     # The cells at both ends are constant.
@@ -157,7 +157,7 @@ def tabulate(function: Function, top: int, covered_from: int = _ALWAYS_COVERED) 
         low=at_zero if values.min() == at_zero else 0 if values.min() >= 0 else -np.inf,
         high=at_zero if values.max() == at_zero else 0 if values.max() <= 0 else np.inf,
         sensitivity=_sensitivity(levels[0], size) if len(levels) == 1 and not has_jump else np.inf,
-        is_flat_at_zero=bottom > LEAST_EXPONENT,
+        is_flat_at_zero=bottom > MIN_EXPONENT,
         has_jump=has_jump,
         size=size,
     )

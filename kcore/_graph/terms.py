@@ -54,7 +54,7 @@ class Term:
 
     @property
     def splits(self) -> bool:
-        """Whether the core can add up each feature's summand by itself, which is all that a gradient of a loss needs."""
+        """Whether the core can add up each feature's summand by itself, as a gradient of a loss needs."""
         return self.degree is not None and self.reduction in ("sum", "fractions")
 
 

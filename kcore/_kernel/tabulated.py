@@ -11,7 +11,7 @@ from kcore._graph import ops
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Leaf, Node
 from kcore._graph.pending import Accelerated
-from kcore._graph.piecewise import LEAST_EXPONENT, Table
+from kcore._graph.piecewise import MIN_EXPONENT, Table
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 
@@ -42,7 +42,7 @@ def can_serve(table: Table, x: Points, y: Points, squared: Leaf, factor: Coeffic
     """Whether the table can tell rows that differ at all from equal ones, or doesn't need to."""
     min_weight = math.sqrt(factor.lower_bound) * (squared.per_feature.lower_bound if squared.per_feature else 1)
     min_difference = min(x.smallest, y.smallest) * 2.0**-53 * min(1, min_weight)
-    return table.is_flat_at_zero or bool(min_difference >= 2.0 ** (LEAST_EXPONENT / 2))
+    return table.is_flat_at_zero or bool(min_difference >= 2.0 ** (MIN_EXPONENT / 2))
 
 
 @np.errstate(all="ignore")

@@ -104,7 +104,7 @@ def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> 
             points, (low, high) = inputs.points(part), _UNIT_SPREADS
             spread = typical_length(points, False, not part.is_stationary()) / math.sqrt(2 * points.shape[1])
             if not (only_unscaled and low < spread < high):
-                part.gamma = 1 / points.shape[1]
+                part.set_params(gamma=1 / points.shape[1])
     return kernel
 
 

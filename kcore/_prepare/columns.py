@@ -112,6 +112,12 @@ def on_labels(adjoint: np.ndarray, own: Sequence[Hashable], labels: Sequence[Has
 
 @pulled_back_by(_among_all)
 def select(sample: Sample, selection: Selection) -> Sample:
+    if selection not in sample.selections:
+        sample.selections[selection] = _selected(sample, selection)
+    return sample.selections[selection]
+
+
+def _selected(sample: Sample, selection: Selection) -> Sample:
     """A table's columns by name, and an array's by position."""
     if sample.table is not None and selection.labels is not None:
         if absent := [label for label in selection.labels if label not in sample.table]:

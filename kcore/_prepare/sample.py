@@ -31,6 +31,7 @@ class Sample:
         "labels",
         "name",
         "parts",
+        "selections",
         "table",
         "typed",
     )
@@ -49,6 +50,8 @@ class Sample:
         self.parts: list[Sample] | None = None
         #: The TypedColumns that kernels have read so far, by label.
         self.typed: dict[Hashable, Any] = {}
+        #: The Samples of the columns that `on` has picked so far.
+        self.selections: dict[Hashable, Sample] = {}
         self._points: Points | None = None
         self._grid: Any = None
         self._origin: dict[int, int] | None = None

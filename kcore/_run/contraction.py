@@ -120,7 +120,7 @@ def weighted_gradient(
     own = own.transposed() if side is Source.Y_ROW else own
     by_row = [np.zeros((own.shape[0], target.slope.n_features)) for target, _ in sums.in_points]
     driver.run(own, sink := _Contraction(sums.leaves, len(sums.bins) + 1, by_row))
-    theta = np.bincount(sums.bins, sink.totals[:-1], n_dims + 1)[1:].astype(np.float64, copy=False)
+    theta = np.bincount(sums.bins, sink.totals[:-1], n_dims + 1)[1:].astype(np.float64)
     points: Adjoints = {}
     for (target, factors), found in zip(sums.in_points, by_row, strict=True):
         with np.errstate(invalid="ignore", over="ignore"):

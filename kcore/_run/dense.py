@@ -21,7 +21,7 @@ from kcore._machine import require_memory
 from kcore._progress import progress_bar
 from kcore._run import driver, pairs
 from kcore._run.driver import Sink, Submatrix
-from kcore._run.plan import Plan, program_of
+from kcore._run.plan import FLOAT64, Plan, bind
 
 _BLOCK_BYTES = 64_000_000
 _WAYS_OUT = (
@@ -88,7 +88,7 @@ def elementwise(graph: Graph, values: np.ndarray) -> np.ndarray:
     """Each output of a graph of operations, whose only source stands for these float64 values."""
     results = np.empty((len(graph.outputs), 1, values.size))
     if values.size:
-        write_dense(program_of(graph, precision.DOUBLE).bind([values.reshape(1, -1)], (1, values.size)), [*results])
+        write_dense(bind(graph, FLOAT64, [values.reshape(1, -1)], (1, values.size)), [*results])
     return results.reshape(len(results), *values.shape)
 
 

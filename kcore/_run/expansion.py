@@ -49,9 +49,11 @@ class Expansions:
         self._chosen: dict[tuple[Leaf, str], Expansion | None] = {}
 
     def __call__(self, leaf: Leaf, dtype: np.dtype) -> Expansion | None:
+        if leaf.bytecode is not None:
+            return None
         if (leaf, dtype.char) not in self._chosen:
             x, y = self._operands[self._graph.position(leaf)]
-            weights = leaf.per_feature and self._side.value_of(leaf.per_feature)
+            weights = self._side.value_of(leaf.per_feature) if leaf.per_feature else None
             self._chosen[leaf, dtype.char] = choose_expansion(leaf, weights, x, y, dtype)
         return self._chosen[leaf, dtype.char]
 

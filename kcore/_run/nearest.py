@@ -24,7 +24,7 @@ from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
 from kcore._run import driver, pairs, search
 from kcore._run.driver import Sink, Submatrix
-from kcore._run.plan import Plan, count_of, program_of
+from kcore._run.plan import FLOAT64, Plan, bind, count_of
 from kcore._threads import get_num_threads
 
 #: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
@@ -216,7 +216,7 @@ def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarr
     y_tree = y.remembered("nearest tree", scales.tobytes(), partial(_tree, y, scales))
     x_tree = y_tree if x is y else _tree(x, scales)
     no_points = Points(np.empty((0, x.n_features)))
-    distance = program_of(plan.graph, precision.DOUBLE).bind([(no_points, no_points)], (0, 0))
+    distance = bind(plan.graph, FLOAT64, [(no_points, no_points)], (0, 0))
     keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
     job = NearestByTree(distance, x_tree, y_tree, keys, columns, among.skips_own, among.limits)
     return (keys, columns) if job.search(budget) else None

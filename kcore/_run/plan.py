@@ -13,7 +13,6 @@ from kcore._core.engine import Program
 from kcore._graph import precision
 from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
-from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Evaluator, Index, Leaf, Node
 from kcore._graph.terms import DOT
 from kcore._prepare.points import Points
@@ -77,7 +76,8 @@ class Plan:
         template = program_of(self.graph, self.precision if level is None else level, self.is_mirrored)
         side = self.pair.x
         variable = () if side.base is side else self.graph.recipes
-        return template.bind(self.operands, self.shape, self.symmetric, self.expansion, variable, side.value_of)
+        steps = self.graph.mirrored_steps if self.is_mirrored else self.graph.steps
+        return template.bind(steps, self.operands, self.shape, self.symmetric, self.expansion, variable, side.value_of)
 
     def at(self, pair: Pair) -> "Plan":
         """The plan on the same rows, whose sides have other values for the variables."""
@@ -178,11 +178,14 @@ def program_of(graph: Graph, level: int, is_mirrored: bool = False) -> Program:
     """The graph's program in one precision, not yet bound to data. `is_mirrored` swaps X and Y in interpreted terms."""
     known = _programs.get(graph) or _programs.setdefault(graph, {})
     if (level, is_mirrored) not in known:
-        steps, outputs = graph.steps, list(map(graph.position, graph.outputs))
-        if is_mirrored:
-            steps = [(node.mirrored() if isinstance(node, Interpreted) else node, at) for node, at in steps]
+        steps, outputs = graph.mirrored_steps if is_mirrored else graph.steps, list(map(graph.position, graph.outputs))
         known[level, is_mirrored] = Program(steps, outputs, precision.DTYPES[level], get_num_threads)
     return known[level, is_mirrored]
+
+
+def bind(graph: Graph, dtype: np.dtype, operands: list[Any], *arguments: Any) -> Program:
+    """A program on operands that come from no pair of sides. The arguments are those of `Program.bind`."""
+    return program_of(graph, precision.OF_TYPE_CHARACTER[dtype.char]).bind(graph.steps, operands, *arguments)
 
 
 def precision_on(leaf: Leaf, x: Points, y: Points) -> int:

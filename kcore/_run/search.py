@@ -10,12 +10,11 @@ from kcore._core.search import Tree, TreeSearch
 from kcore._core.sparse import Merge, RowSink, Scan, runs_within
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Leaf
 from kcore._machine import require_memory
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._prepare.support import MARGIN, Region, Support
-from kcore._run.plan import Plan, precision_on, program_of
+from kcore._run.plan import Plan, bind, precision_on
 from kcore._threads import get_num_threads, side_by_side
 
 #: A search is used unless it is predicted to take this many times as long as a scan.
@@ -49,8 +48,8 @@ def _scan(plan: Plan, program: Program, support: Support | None, threshold: floa
         leaf, leaf_limit = region.membership_test()
         if list(sources) == [position := plan.graph.position(leaf)]:
             reused_step, limit, is_box = position, leaf_limit, region.is_box
-            alone = _alone(sources[reused_step], program)
-            tiled = alone.bind([plan.operands[reused_step]], plan.shape, plan.symmetric, plan.expansion)
+            alone, operands = Graph([sources[position]]), [plan.operands[position]]
+            tiled = bind(alone, program.dtype, operands, plan.shape, plan.symmetric, plan.expansion)
     return Scan(program, plan.dtype, threshold, SCAN_MEMORY, tiled, limit, is_box, reused_step)
 
 
@@ -106,15 +105,10 @@ def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -
         for points in set(region.points)
     }
     (x, left), (y, right) = map(trees.__getitem__, region.points)
-    region_test = _alone(leaf, program).bind([(left, right)], plan.shape)
+    region_test = bind(Graph([leaf]), program.dtype, [(left, right)], plan.shape)
     return TreeSearch(
         program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, plan.graph.position(leaf)
     )
-
-
-def _alone(leaf: Leaf, program: Program) -> Program:
-    """The program of one leaf, in the precision of another program."""
-    return program_of(Graph([leaf]), precision.OF_TYPE_CHARACTER[program.dtype.char])
 
 
 def _tree(points: Points, scales: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:

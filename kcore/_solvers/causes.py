@@ -36,7 +36,7 @@ def cause_of_failure(
 
     peak = float(np.abs(gram.bound.diagonal()).max())
     noise = gram.n_rows * np.finfo(float).eps * peak
-    if run is not None and run.iterations >= run.most and not 0 < ridges.min() < noise:
+    if run is not None and run.iterations >= run.max_iterations and not 0 < ridges.min() < noise:
         count = "1 iteration was" if run.iterations == 1 else f"{run.iterations} iterations were"
         otherwise = "" if ridges.all() else ", or else the matrix is singular"
         rank = "" if method == "sparse" else ", the rank"

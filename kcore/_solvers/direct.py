@@ -13,7 +13,7 @@ from kcore._solvers.blas import safe_for_cholesky
 class Attempt(NamedTuple):
     """A solution for targets of unit length, and the norm of each one's residual: inf if that isn't finite."""
 
-    found: np.ndarray
+    solution: np.ndarray
     residual_norms: np.ndarray
 
     @classmethod
@@ -32,7 +32,7 @@ class Attempt(NamedTuple):
             return self
         wins = other.residual_norms < ratio * self.residual_norms
         norms = np.where(wins, other.residual_norms, self.residual_norms)
-        return Attempt(np.where(wins, other.found, self.found), norms)
+        return Attempt(np.where(wins, other.solution, self.solution), norms)
 
 
 class StoredSystem:

@@ -15,7 +15,7 @@ from kcore._migrations import Versioned
 from kcore._solvers import primal
 from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram, refuse_overflow
-from kcore._solvers.lanczos import Found, largest_pairs
+from kcore._solvers.lanczos import RitzPairs, largest_pairs
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
@@ -138,7 +138,7 @@ def eigenpairs_of_gram(
     require_memory(8 * gram.n_rows * n_vectors, f"Finding {n:,} eigenpairs of {gram.n_rows:,} rows", "Ask for fewer.")
     if features is not None:
         values, vectors, _, _, residual = primal.principal_components(features, n)
-        return _reported(Found(values, vectors), n, method, residual, tol), means
+        return _reported(RitzPairs(values, vectors), n, method, residual, tol), means
 
     matrix = gram.matrix(method, progress) if operator is None else operator
     with nullcontext() if method == "dense" else serial_blas():
@@ -147,7 +147,7 @@ def eigenpairs_of_gram(
             refuse_overflow(np.isfinite(means).all())
             matrix = center_square(matrix) if is_whole else _centered(matrix)
         if is_whole:
-            found = Found(*eigen.eigenpairs(matrix))
+            found = RitzPairs(*eigen.eigenpairs(matrix))
         else:
             found = largest_pairs(matrix, n, tol, max_iterations, progress)
 
@@ -181,7 +181,9 @@ def _warn_if_swamped(gram: Gram, values: np.ndarray, noise: float, size: float) 
     return True
 
 
-def _reported(found: Found, n: int, method: str, residual: float, tol: float, is_explained: bool = False) -> Eigenpairs:
+def _reported(
+    found: RitzPairs, n: int, method: str, residual: float, tol: float, is_explained: bool = False
+) -> Eigenpairs:
     if len(found.values) < n:
         problem = f"it found {len(found.values)} of {n}. Raise max_iterations or tol."
     elif not found.is_complete:

@@ -28,10 +28,16 @@ class ConjugateGradients:
     """
 
     def __init__(
-        self, matrix: Any, ridges: np.ndarray, inverse: Map | None, targets: np.ndarray, tol: float, most: int
+        self,
+        matrix: Any,
+        ridges: np.ndarray,
+        preconditioner: Map | None,
+        targets: np.ndarray,
+        tol: float,
+        max_iterations: int,
     ) -> None:
-        self.matrix, self.ridges, self.inverse = matrix, ridges[:, None], inverse
-        self.targets, self.tol, self.most = targets, tol, most
+        self.matrix, self.ridges, self.preconditioner = matrix, ridges[:, None], preconditioner
+        self.targets, self.tol, self.max_iterations = targets, tol, max_iterations
         self.best = Attempt.of(np.zeros(targets.shape), targets)
         #: After each iteration, the largest of the targets' residuals.
         self.history: list[float] = []
@@ -55,7 +61,12 @@ class ConjugateGradients:
                     return
 
     def _is_over(self) -> bool:
-        return self.best.residual <= self.tol or self.iterations >= self.most or self.saw_overflow or self._is_slow()
+        return (
+            self.best.residual <= self.tol
+            or self.iterations >= self.max_iterations
+            or self.saw_overflow
+            or self._is_slow()
+        )
 
     def _is_slow(self) -> bool:
         """Whether this run would exceed its patience, at the rate of convergence of its latest half."""
@@ -66,11 +77,11 @@ class ConjugateGradients:
         latest, earlier = min(history[half:]), min(history[:half])
         rate = math.log(earlier / latest) / (done - half) if 0 < latest < earlier else 0
         to_come = math.log(latest / self.tol) / rate if rate else math.inf
-        return latest > self.tol and done / 2 + min(to_come, self.most - self.iterations) > self._patience
+        return latest > self.tol and done / 2 + min(to_come, self.max_iterations - self.iterations) > self._patience
 
     def _iterate(self, advance: Callable[[int], object]) -> None:
         """One run of SciPy's loop, which shows its iterates to the callback and their residuals to M."""
-        start, shape = self.best.found, self.targets.shape
+        start, shape = self.best.solution, self.targets.shape
         right_side = self._residuals(start) if self.history else self.targets
         last = np.zeros(shape)
         kept, kept_norms = last.copy(), self.best.residual_norms.copy()
@@ -90,7 +101,7 @@ class ConjugateGradients:
                 self.history[-1] = float(norms.max())
             if not np.isfinite(norms).all() or self._is_slow():
                 raise _Stop
-            return residuals.copy() if self.inverse is None else self.inverse(residuals)
+            return residuals.copy() if self.preconditioner is None else self.preconditioner(residuals)
 
         def multiply(direction: np.ndarray) -> np.ndarray:
             product = self._product(direction)
@@ -102,7 +113,7 @@ class ConjugateGradients:
             return LinearOperator((last.size,) * 2, lambda v: apply(v.reshape(shape)).ravel(), dtype=float)
 
         with suppress(_Stop):
-            limits = {"rtol": 0, "atol": self.tol, "maxiter": self.most - self.iterations}
+            limits = {"rtol": 0, "atol": self.tol, "maxiter": self.max_iterations - self.iterations}
             cg(stacked(multiply), right_side.ravel(), M=stacked(precondition), callback=count, **limits)
         for step in (last, kept):
             if self.best.residual > self.tol and step.any():

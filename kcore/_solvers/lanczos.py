@@ -11,7 +11,7 @@ from kcore._solvers.gram import refuse_overflow
 from kcore._solvers.preconditioners import Map
 
 
-class Found(NamedTuple):
+class RitzPairs(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
     n_products: int = 0
@@ -19,7 +19,7 @@ class Found(NamedTuple):
     is_complete: bool = True
 
 
-def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> Found:
+def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> RitzPairs:
     """One run of Lanczos' method sees a single direction of each eigenspace, except by the luck of rounding.
 
     So further runs, from new starts, look for the largest eigenvalue orthogonal to the first n - 1 vectors.
@@ -38,7 +38,7 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
     scale = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
     refuse_overflow(np.isfinite(scale))
     if scale == 0:  # ARPACK fails on a zero matrix
-        return Found(np.zeros(n), np.eye(n_rows, n), 1)
+        return RitzPairs(np.zeros(n), np.eye(n_rows, n), 1)
     with progress_bar(progress, None, "products") as advance:
         values, vectors = _arpack(scaled, start, n, n_vectors, tol / 2, max_restarts)
         is_complete = len(values) == n == 1
@@ -54,7 +54,7 @@ def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: 
             is_complete = bool(top[0] - shift <= values[-1] + tol * shift / 2 + 1e-14 * peak)
             if not is_complete:
                 values[-1], vectors[:, -1] = top[0] - shift, vector[:, 0]
-    return Found(scale * values, vectors, n_products, is_complete)
+    return RitzPairs(scale * values, vectors, n_products, is_complete)
 
 
 def _orthogonalized(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -143,12 +143,12 @@ def solve_gram(
         method = "dense" if run is None else method
     conflict = None
     if repeats.is_copy.any():
-        found, conflict = repeats.averaged(best.found), repeats.conflict(units, tol)
+        found, conflict = repeats.averaged(best.solution), repeats.conflict(units, tol)
         product = (gram.matrix("operator") if run is None else matrix) @ found
         best = Attempt.of(found, units - product - ridges[:, None] * found)
 
     with np.errstate(over="ignore"):
-        coefficients = (best.found * lengths * peaks).reshape(targets.shape)
+        coefficients = (best.solution * lengths * peaks).reshape(targets.shape)
     is_finite = bool(np.isfinite(coefficients).all())
     residual = best.residual if is_finite else math.inf
     if not is_finite:
@@ -182,13 +182,13 @@ class _System(NamedTuple):
     ) -> tuple[Attempt, ConjugateGradients | None]:
         """Solve by conjugate gradients. The returned run is None if Cholesky took over."""
         gram, ridges, targets, tol, progress = self
-        inverse = preconditioners.by_low_rank(gram, ridges, rank, progress) if method == "operator" else None
-        run = ConjugateGradients(matrix, ridges, inverse, targets, tol, max_iterations)
-        if (method == "sparse" or gram.is_sparse) and gram.is_psd and inverse is None and rank != 0:
+        preconditioner = preconditioners.by_low_rank(gram, ridges, rank, progress) if method == "operator" else None
+        run = ConjugateGradients(matrix, ridges, preconditioner, targets, tol, max_iterations)
+        if (method == "sparse" or gram.is_sparse) and gram.is_psd and preconditioner is None and rank != 0:
             # With a large ridge, plain iterations are done before a factor would be.
             run.run(progress, min(gram.products_per_sparse_factor, max_iterations / 4))
             if run.best.residual > tol and run.iterations < max_iterations and not run.saw_overflow:
-                run.inverse = preconditioners.by_neighbors(gram, ridges)
+                run.preconditioner = preconditioners.by_neighbors(gram, ridges)
         patience = gram.products_per_factor(method) if may_change else math.inf
         run.run(progress, patience)
         if run.best.residual > tol and patience < max_iterations and not run.saw_overflow:
@@ -196,7 +196,7 @@ class _System(NamedTuple):
             if factored is not None and factored.residual < run.best.residual:
                 return factored.or_better(run.best), None
             run.run(progress)
-        if run.best.residual > tol and run.inverse is not inverse:
+        if run.best.residual > tol and run.preconditioner is not preconditioner:
             # Where rows differ by little more than rounding, the factor magnifies what plain iterations ignore.
             plain = ConjugateGradients(matrix, ridges, None, targets, tol, max_iterations)
             plain.run(progress)

@@ -1,4 +1,4 @@
-"""The distances and similarities of `kcore.pairwise` that are no kernel of the catalogue. They are written as kernels."""
+"""The distances and similarities of `kcore.pairwise` that the catalogue lacks, written as kernels."""
 
 from dataclasses import replace
 from functools import partial

@@ -175,7 +175,7 @@ def test_tuples_are_checked():
 def test_support_propagates_to_one_search(k, threshold):
     points = np.random.default_rng(1).random((8000, 3))
     K, taken = with_route(k, points, threshold=threshold)
-    assert taken == "Neighbors"
+    assert taken == "TreeSearch"
     assert_keeps(K[:200, :1500], k(points[:1500])[:200], threshold or 0)
 
 

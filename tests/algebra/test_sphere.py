@@ -28,7 +28,7 @@ def test_the_radius_sets_the_unit():
 
 def test_searches_use_trees():
     k = 2 * kc.Wendland(900).on_sphere() + kc.White(0.1)
-    assert_array_equal(by("Neighbors", k.sparse, X).toarray() != 0, 6371.0088 * chords(X, X) < 900)
+    assert_array_equal(by("TreeSearch", k.sparse, X).toarray() != 0, 6371.0088 * chords(X, X) < 900)
     with route("tree"):
         assert_array_equal(k.nearest(X).indices, first(chords(X, X), 5, skips_own=True))
 

@@ -7,7 +7,7 @@ import pytest
 
 import kcore as kc
 from kcore import _machine
-from kcore._core import native
+from kcore._core import scheduler
 from kcore._machine import cpu_quota, memory_limit
 from tests.support.sinks import SINKS, run_on_enough_for_threads
 
@@ -91,7 +91,7 @@ def container(cgroup, monkeypatch):
     monkeypatch.setattr(_machine, "CGROUP_ROOT", root)
     monkeypatch.setattr(_machine, "CGROUP_MEMBERSHIP", membership)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(64)), raising=False)
-    monkeypatch.setattr(native, "openmp_limit", lambda: 64)
+    monkeypatch.setattr(scheduler, "openmp_limit", lambda: 64)
     remembered = _machine._container_processors, _machine.usable_memory
     for function in remembered:
         function.cache_clear()

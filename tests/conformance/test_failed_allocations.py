@@ -46,13 +46,14 @@ def test_each_allocation_fails_in_turn(sink, request):
     assert_array_equal(result, expected)
 
 
-@pytest.mark.parametrize(("k", "route"), [(K, None), (NEAR, "Neighbors")], ids=["every pair", "tree"])
+@pytest.mark.parametrize(("k", "route"), [(K, None), (NEAR, "TreeSearch")], ids=["every pair", "tree"])
 @pytest.mark.parametrize("is_first_product", [True, False])
 def test_an_operator_outlives_a_failure(k, route, is_first_product):
     X = np.random.default_rng(0).random((100, 3))
 
     def product(operator):
-        return by(route, operator.matvec, X[:, 0]) if route and not operator._searches else operator @ X[:, 0]
+        searches = route and operator._forward.strategies[0]._searches
+        return by(route, operator.matvec, X[:, 0]) if route and not searches else operator @ X[:, 0]
 
     def new_operator():
         operator = k.operator(X)

@@ -6,11 +6,16 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import kcore as kc
-from kcore._kernel.calls import parts_on_objects
-from kcore._learning.gradients import gradients
+from kcore._bound import BoundKernel
+from kcore._kernel.parts import parts_of
 from tests.support.cases import ALL, each
 from tests.support.gradients import in_points
 from tests.support.representatives import on_each_set
+
+
+def parts_on_objects(k):
+    return [part for part in parts_of(k) if part._reads == "objects"]
+
 
 HAVE_ONE = [case for case in ALL if not parts_on_objects(case.kernel(3)) and isinstance(case.data(2, 3), np.ndarray)]
 ON_OBJECTS = [case for case in ALL if parts_on_objects(case.kernel(3))]
@@ -71,7 +76,7 @@ def test_theta_can_share_a_pass_with_the_points(case):
     k, Z = case.kernel(9), case.data(12, 9)
     for Y, names in [(None, ["theta", "X"]), (Z[:5], ["theta", "X", "Y"]), (Z[:5], ["theta", "Y"])]:
         W = np.random.default_rng(0).normal(size=(12, len(Z if Y is None else Y)))
-        found = gradients(k, W, Z, Y, wanted=names)
+        found = BoundKernel.of(k, Z, Y).contract(W, names)
         for name in names:
             expected = kc.contract_gradient(k, W, Z, Y, wrt=name)
             assert_allclose(found[name], expected, atol=1e-11 * abs(expected).max(initial=1))

@@ -51,7 +51,7 @@ def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
     run_forked("""
         import signal
         import numpy as np
-        from kcore._core.native import Chain
+        from kcore._core.sequences import Chain
         from tests.support.sinks import MARKOV
 
         first, moves, counts = (np.zeros_like(each) for each in MARKOV.values())
@@ -94,7 +94,7 @@ def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
     assert list(map(float, quotients.split())) == [2.0**-1023] * 2
 
 
-@pytest.mark.parametrize("paused_in", ["kcore._run.product.multiply", "kcore._prepare.support.sample_pairs"])
+@pytest.mark.parametrize("paused_in", ["kcore._run.products.all_tiles.multiply", "kcore._prepare.support.sample_pairs"])
 def test_a_child_can_use_an_operator_that_another_thread_was_using(paused_in):
     run_forked(f"""
         import os, pkgutil, signal, threading

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import kcore as kc
 from kcore._core import dispatch
-from kcore._core.codes import Op
+from kcore._graph.codes import Op
 from kcore._graph.terms import TERMS
 from tests.core.test_edges import FORMULAS as OTHER_TERMS
 from tests.core.test_vector_math import FUNCTIONS as VECTOR_MATH

@@ -106,7 +106,7 @@ class TestBeyond32Bits:
     @pytest.mark.parametrize(
         ("route", "k", "threshold"),
         [
-            ("Neighbors", kc.Triangular(2).on([0]), None),
+            ("TreeSearch", kc.Triangular(2).on([0]), None),
             ("Merge", kc.Truncated(2), None),
             pytest.param("Scan", kc.ANOVA(np.log(2)) / 2, 0.25, marks=pytest.mark.large),
         ],

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import kcore as kc
+from kcore._bound.operator import KernelOperator
 from kcore._graph.graph import Graph
 from kcore._graph.terms import DIVIDED, EQUAL, MASKED, MASKED_SQUARE, OVERLAP, PLUS, SHARED_BITS, TERMS
 from kcore._graph.vectors import Vectors
@@ -16,7 +17,6 @@ from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._run import csr, dense, pairs
 from kcore._run.plan import Plan
-from kcore._run.product import KernelOperator
 from tests.support.accuracy import DTYPES, TOLERANCE, exact
 from tests.support.cases import ON_ARRAYS, each
 from tests.support.cases.vector import CASES

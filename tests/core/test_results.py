@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import kcore as kc
-from kcore._core.memory import forget_spare
-from kcore._core.memory import has_spare
+from kcore._core.memory import forget_spare, has_spare
 
 X = np.arange(2100.0)[:, None]  # 35 MB of results
 

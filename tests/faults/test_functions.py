@@ -9,6 +9,7 @@ from scipy import integrate, interpolate, sparse, special, stats
 from scipy.spatial.distance import cdist
 
 import kcore as kc
+from kcore._graph.nodes import running_order
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
 from tests.support.plans import leaves_of
@@ -384,5 +385,5 @@ def test_the_sign_of_a_wave_needs_no_loop_of_numpys(instruction_set):
     function = function_of("np.sum(1.0 * (np.cos(x - y) > 0) + 2.0 * (np.sin(x - y) > 0))")
     assert_as_in_numpy(function, X, quarters[38:43])
     leaves = leaves_of(kc.Formula(function), np.hstack([X, X]))
-    parts = [part for leaf, _ in leaves for part in leaf.parts]
-    assert parts and not any(hasattr(part, "ufunc") for part in parts)
+    parts = [part for leaf, _ in leaves for part in running_order([leaf.summand])]
+    assert parts and not any(getattr(part, "ufunc", None) for part in parts)

@@ -127,7 +127,7 @@ def test_compact_writes_csr_by_a_search(function, route):
     k, Z = kc.Radial(on_route(route, function), length_scale=0.3, compact=True), np.vstack([X, Y])
     assert k.is_compact()
     assert route_of(k, Z) == route
-    S, r = by("Neighbors", k.sparse, Z), cdist(Z, Z) / 0.3
+    S, r = by("TreeSearch", k.sparse, Z), cdist(Z, Z) / 0.3
     assert S.nnz == np.count_nonzero(r < 1)
     assert_close(S.toarray(), np.where(r < 1, function(r.clip(max=1)), 0))
 
@@ -163,7 +163,7 @@ def test_small_calls_build_no_table(monkeypatch):
 def test_a_table_is_cached_until_its_function_changes(monkeypatch):
     built, power, original = [], [1], radial_function.tabulate
     monkeypatch.setattr(radial_function, "tabulate", lambda *given: built.append(1) or original(*given))
-    radial_function._kept.cache_clear()
+    radial_function._tables.clear()
     k = kc.Radial(opaque(lambda r: np.exp(-(r ** power[0]))))
     assert_array_equal(k(X, Y), k(X, Y))
     assert len(built) == 1

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import kernels
 
 import kcore as kc
+from kcore._chunks import row_slices
 from kcore._prepare.sample import Sample
 from kcore._run import conditionals
 from kcore._solvers.kriging import conditioning_sets, learning, local, ordering, scoring
@@ -53,7 +54,7 @@ def vecchia_precision(theta, alpha, order, count):
 @pytest.mark.parametrize(("method", "count"), [("exact", 89), ("neighbors", 89), ("neighbors", 6)])
 @pytest.mark.usefixtures("instruction_set")
 def test_the_likelihood_and_its_gradient(trend, method, count, monkeypatch):
-    monkeypatch.setattr(conditionals, "_VALUES_AT_ONCE", 1000)
+    monkeypatch.setattr(conditionals, "row_slices", lambda n_rows, width: row_slices(n_rows, width, 1000))
     X, y = field(90)
     y, alpha = np.column_stack([y, 3 + X[:, 1] - y**2]), np.linspace(0, 0.1, 90)
     model = fitted(X, y, trend=trend, method=method, neighbors=count, alpha=alpha)
@@ -81,7 +82,7 @@ def test_the_information_is_the_sum_of_each_row_s(kernel):
     """A row's is that of its block less that of its neighbours."""
     X, y = field(50)
     fit = fitted(X, y, kernel, neighbors=5)
-    model, theta = fit._model(Sample("X", X)), kernel.theta
+    model, theta = fit._model(Sample("X", X), fit.kernel_), kernel.theta
     neighborhoods = ordering.Neighborhoods.of(model.covariance(theta).search, 5)
 
     def of_block(rows):
@@ -185,7 +186,7 @@ def test_predictions_reach_across_a_gap(monkeypatch):
     by_as_many_nearest = np.array([variance(X[np.argsort(cdist([row], X)[0])[:117]], row) for row in new])
     assert (best <= ours + 1e-9).all()
     assert ours.sum() < by_as_many_nearest.sum()
-    monkeypatch.setattr(conditioning_sets, "_LEAST_WEIGHT", np.inf)
+    monkeypatch.setattr(conditioning_sets, "_MIN_WEIGHT", np.inf)
     assert ours.sum() < np.sum(model.predict(new, return_std=True)[1] ** 2)
 
 
@@ -242,7 +243,7 @@ def test_bounds_restarts_and_an_optimizer_of_one_s_own():
 
 
 def test_running_out_of_steps_draws_a_warning(monkeypatch):
-    monkeypatch.setattr(scoring, "_MOST_STEPS", 1)
+    monkeypatch.setattr(scoring, "_MAX_STEPS", 1)
     with pytest.warns(ConvergenceWarning, match="Fisher scoring did not converge"):
         fitted(*field(100), kc.Matern(length_scale=100) + kc.White(1e3), optimizer="fmin_l_bfgs_b")
 

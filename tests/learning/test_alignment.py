@@ -11,7 +11,7 @@ from scipy import optimize, sparse
 from scipy.spatial.distance import pdist
 
 import kcore as kc
-from kcore._learning.alignment import alignment_and_gradient
+from kcore._bound import BoundKernel
 from kcore._learning.targets import centered_targets
 from tests.support.gradients import finite_differences
 
@@ -68,7 +68,7 @@ def test_value_and_gradient(extra):
     data = np.random.default_rng(1).normal(size=(1001, 2))  # more than one window
     k, y = kc.RBF([0.5, 2]) + extra, np.sin(data[:, 0])
     Z = centered_targets(y, len(y), "auto")
-    value, gradient = alignment_and_gradient(k, data, Z)
+    value, gradient = BoundKernel.of(k, data).alignment(Z, with_gradient=True)
     assert_allclose(value, kc.alignment(k(data), y))
     expected = finite_differences(lambda theta: kc.alignment(k.clone_with_theta(theta)(data), y), k.theta)
     assert_allclose(gradient, expected, atol=1e-8)

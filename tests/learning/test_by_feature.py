@@ -43,7 +43,7 @@ def problem(name, n, m, d):
 @pytest.mark.parametrize("name", FORMULAS)
 @pytest.mark.parametrize(("n", "m", "d"), [(1, 3, 8), (101, 50, 9), (130, None, 8), (130, None, 23), (1000, None, 9)])
 def test_against_the_formula(name, n, m, d, monkeypatch):
-    monkeypatch.setattr("kcore._learning.gradients._WIDE", 9)  # from there on, half of k(X) is skipped
+    monkeypatch.setattr("kcore._bound.gradients._WIDE", 9)  # from there on, half of k(X) is skipped
     g, W, X, Y, expected = problem(name, n, m, d)
     with spy(contraction, "add_up") as runs:
         found = kc.contract_gradient(FORMULAS[name][0](g), W, X, Y)

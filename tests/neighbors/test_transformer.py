@@ -59,7 +59,7 @@ def test_a_radius_keeps_zeros_and_its_boundary(k, of_square, radius, form):
 
 @pytest.mark.parametrize("k", [kc.Linear(), kc.Linear([1, 2, 0.1]), kc.RBF(0.5)], ids=repr)
 def test_a_radius_is_searched_by_a_tree(k):
-    graph = by("Neighbors", NeighborsTransformer(k, radius=1).fit_transform, X)
+    graph = by("TreeSearch", NeighborsTransformer(k, radius=1).fit_transform, X)
     assert graph.nnz == (k.distance(X) <= 1).sum() > len(X)
 
 

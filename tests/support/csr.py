@@ -38,7 +38,7 @@ def by(route, call, *arguments, **options):
 
 
 def with_route(k, X, **options):
-    """`k.sparse(X)`, and the route that it chose by itself: "Neighbors", "Merge" or "Scan"."""
+    """`k.sparse(X)`, and the route that it chose by itself: "TreeSearch", "Merge" or "Scan"."""
     chosen = []
 
     def choose(*arguments, original=search.choose_sink):

@@ -5,9 +5,8 @@ from unittest import mock
 
 import numpy as np
 
+from kcore._bound import BoundKernel
 from kcore._graph import precision
-from kcore._kernel.calls import Call
-from kcore._kernel.neighbors import Search
 from kcore._run import nearest
 
 
@@ -27,7 +26,7 @@ def squared_distances(X, Y, weights=1):
 def earlier_nearest(k, X, count):
     """For each row with that many before it, the nearest of those."""
     rows = np.arange(count, len(X))
-    return Search(Call.of(k, X)).nearest(count, nearest.Among(rows, limits=rows))
+    return BoundKernel.of(k, X).search().nearest(count, nearest.Among(rows, limits=rows))
 
 
 def dtypes_of_searches(monkeypatch):

@@ -2,16 +2,17 @@
 
 from unittest import mock
 
+from kcore._bound import BoundKernel
 from kcore._graph.encodings import Encoding
-from kcore._kernel.calls import Call
 from kcore._kernel.compiler import Compiler
 from kcore._run import dense
 from kcore._run.plan import Plan
+from kcore.kernels import base
 from tests.support.spies import spy
 
 
-def plan_of(k, X, Y=None, **options):
-    return Call.of(k, X, Y).plan(**options)
+def plan_of(k, X, Y=None, with_theta=False, with_points=False):
+    return BoundKernel.of(k, X, Y)._with_request(with_theta, with_points)._plan
 
 
 def steps_of(k, X, Y=None, **options):
@@ -30,7 +31,7 @@ def terms_of(k, X, Y=None):
 
 
 def terms_with_gradient(k, X):
-    return [leaf.term.name for leaf, _, _ in Call.of(k, X).plan_with_gradient().leaves()]
+    return [leaf.term.name for leaf, _, _ in BoundKernel.of(k, X).with_gradient()._plan.leaves()]
 
 
 def working_dtype(k, X, Y=None):
@@ -46,7 +47,7 @@ def expands(k, X, Y=None):
 
 
 def support_of(k, X):
-    return Call.of(k, X).for_sparse(None)[1]
+    return BoundKernel.of(k, X)._support
 
 
 def warning_for_nan(k, X):
@@ -59,9 +60,14 @@ def passes_of_the_core():
     return spy(Plan, "program")
 
 
+def compilations():
+    """A spy that is called once for each graph that a kernel is compiled to."""
+    return spy(Compiler, "_compile")
+
+
 def by_shortcut(k, X, Y=None):
     """k(X, Y), which must be computed without preparing the rows."""
-    with spy(Call, "plan") as plans:
+    with spy(BoundKernel, "__init__") as plans:
         K = k(X, Y)
     assert not plans.called
     return K
@@ -69,7 +75,7 @@ def by_shortcut(k, X, Y=None):
 
 def on_thin_loops(k, X, Y):
     """k(X, Y) without the shortcut, which must be computed by the loops for a few rows."""
-    with mock.patch.object(Compiler, "on_plain_input", return_value=None), spy(dense, "write_dense") as writes:
+    with mock.patch.object(base, "quick_matrix", return_value=None), spy(dense, "write_dense") as writes:
         K = k(X, Y)
     assert [call.args[0].is_thin for call in writes.call_args_list] == [True]
     return K

@@ -1,6 +1,6 @@
 """What the scheduler tells of its threads and tasks. This imports little, since subprocesses use it too."""
 
-from kcore._core.native import (
+from kcore._core.scheduler import (
     has_openmp,
     set_poll_seconds,
     swap_nanoseconds_worth_a_thread,

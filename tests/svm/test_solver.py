@@ -23,16 +23,16 @@ SMALL_CACHE = 0.1  # which leaves working sets of 256
 @pytest.fixture
 def routes(monkeypatch):
     """The names of the routes that fits have taken."""
-    taken, shares = set(), []
+    taken, views = set(), []
 
     def side_by_side(function, tools, *rest, original=machines.side_by_side):
-        shares.extend(tools)
+        views.extend(tools)
         return original(function, tools, *rest)
 
     def improve(solver, rows, variables, choice, original=dual._Solver.improve):
         taken.add("waiting" if not choice.is_working_set else "whole" if len(choice.indices) == len(rows) else "parts")
         taken.add(type(solver.matrix).__name__)
-        if solver.matrix in shares:
+        if solver.matrix in views:
             taken.add("side by side")
         original(solver, rows, variables, choice)
 
@@ -101,8 +101,8 @@ def test_pairs_side_by_side_give_the_same_bits(routes, openmp, n_rows):
 
 
 def test_the_rooms_of_all_threads_fit_in_the_cache():
-    shares = matrices.Stored(np.eye(2000), cache_bytes=2e7).shares(700, most=8)
-    rooms = [share.square(np.arange(700)) for share in shares]
+    views = matrices.Stored(np.eye(2000), cache_bytes=2e7).views(700, max_count=8)
+    rooms = [share.square(np.arange(700)) for share in views]
     assert 2e7 - rooms[0].nbytes < sum(room.nbytes for room in rooms) <= 2e7
     assert not np.shares_memory(rooms[0], rooms[1])
 

@@ -38,7 +38,7 @@ def for_each_pair(
     """The steps of one pair can't be shared among threads, so pairs are solved side by side if the cache has room."""
     largest = sum(sorted(map(len, members))[-2:])
     if matrix.is_quick and len(pairs) > 1 and largest >= _ROWS_WORTH_A_THREAD:
-        views = matrix.shares(largest, min(len(pairs), get_num_threads()))
+        views = matrix.views(largest, min(len(pairs), get_num_threads()))
         if len(views) > 1:
             return side_by_side(function, views, pairs, settings.cancellation.cancel)
     return [function(matrix, pair) for pair in pairs]

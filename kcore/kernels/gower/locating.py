@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from kcore._graph.encodings import Encoding
+from kcore._lazy import Cache
 from kcore._prepare.headers import advice_on_labels, warnings_about
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
@@ -36,7 +37,7 @@ class Table(NamedTuple):
     columns: dict[Hashable, Column]
     located: dict[Hashable, Located]
     #: If the side is reused across queries, the points that were made for the latest ones.
-    kept: dict[Hashable, Points] | None
+    kept: Cache[Points] | None
 
 
 def learn(side: Side, sample: Sample, kernel: Any) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | Non
         located[label] = Located(cells, scale, scale.locate(cells))
         if scale.unseen and (message := mistakes.in_new_column(cells, scale)):
             side.warn(message, key=(id(scale.fitted), label))
-    return Table(columns, located, {} if side.is_kept else None)
+    return Table(columns, located, Cache(12) if side.is_kept else None)
 
 
 def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[Hashable]) -> Mapping[Hashable, Any]:

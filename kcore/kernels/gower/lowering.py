@@ -72,7 +72,7 @@ class Sums(NamedTuple):
             features,
             *((id(each.sides[-1]), atoms and (each.fills_missing, each.candidates.tobytes())) for each in columns),
         )
-        y = (kept or {}).get(key) or _points(columns, -1, features)
+        y = (None if kept is None else kept.get(key)) or _points(columns, -1, features)
         if kept is not None:
             y = kept.keep(key, y.keeping())
         x = y if right is None and len(columns[0].sides) == 1 else _points(columns, 0, left)

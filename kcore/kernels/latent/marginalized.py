@@ -16,7 +16,6 @@ from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs, inputs_on
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.parametrized import as_part
-from kcore._kernel.part_sums import mean_within
 from kcore._kernel.properties import PSD, UNKNOWN, Traits
 from kcore._prepare.models import HiddenMarkov, Mixture, read_probabilities
 from kcore._prepare.points import Points
@@ -27,6 +26,7 @@ from kcore.kernels.base import Kernel
 from kcore.kernels.combinators import DirectSum, TensorProduct
 from kcore.kernels.custom import Custom
 from kcore.kernels.latent.base import Model, OnModel, seen_through
+from kcore.kernels.part_sums import mean_within
 
 MAX_JOINT_STATES = 64
 

@@ -1,5 +1,8 @@
 """Functions of the distance, called directly, traced, and from tables."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 import kcore as kc
@@ -19,10 +22,14 @@ class _AsIfLarge:
     """The suite's matrices are small enough to check in full, and so would never get a trace or a table."""
 
     def _formula(self, vectors, length_scale):
-        fading = super()._formula(vectors, length_scale)
-        (small,) = fading.inputs
-        large = small.but(least_pairs=1, decide=lambda pair, *values: small.decide(_LargePair(*pair), *values))
-        return fading.but(inputs=(large,))
+        node = super()._formula(vectors, length_scale)
+        return replace(
+            node, value=replace(node.value, min_pairs=1, function=partial(_on_large_pair, node.value.function))
+        )
+
+
+def _on_large_pair(function, pair, x, y):
+    return function(_LargePair(*pair), x, y)
 
 
 class LargeRadial(_AsIfLarge, kc.Radial):
