@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import rbf_kernel
 
 import kcore as kc
 from bench.harness.agreement import assert_agree
@@ -44,18 +45,33 @@ def test_one_gower_row_beside_the_release(bench, request, tmp_path):
     bench.figure(case, theirs / ours, at_least(30, aim=150), unit="x")
 
 
+def repeated(function, *arguments):
+    return lambda: [function(*arguments) for _ in range(1000)][-1]
+
+
 def test_a_small_expression(bench):
     X, Y = np.split(np.random.default_rng(0).normal(size=(25, 16)), [20])
     k, plain = 2 * kc.RBF() + kc.Matern(), kc.RBF()
-
-    def repeated(kernel):
-        return lambda: [kernel(X, Y) for _ in range(1000)][-1]
 
     def check(K):
         assert_agree(K, 2 * plain(X, Y) + kc.Matern()(X, Y))
 
     case = "`2 * RBF() + Matern()` on 20 x 5 pairs, 1,000 calls: time over `RBF()`'s"
-    bench.time_over(case, repeated(k), {"RBF": repeated(plain)}, at_most(2.5, aim=1.5), check=check)
+    bench.time_over(case, repeated(k, X, Y), {"RBF": repeated(plain, X, Y)}, at_most(2.5, aim=1.5), check=check)
+
+
+def test_a_small_query(bench):
+    (X, Y), k = np.split(np.random.default_rng(0).normal(size=(53, 6)), [3]), kc.RBF()
+    case = "A `Reference` query of 3 x 50 pairs, 1,000 calls: time over a plain call's"
+    ours, plain = repeated(k.against(Y), X), {"k(X, Y)": repeated(k, X, Y)}
+    bench.time_over(case, ours, plain, at_most(1.5, aim=1), check=lambda K: assert_agree(K, rbf_kernel(X, Y)))
+
+
+def test_a_small_matrix_with_noise(bench):
+    X = np.random.default_rng(0).normal(size=(10, 6))
+    case = "`RBF() + White()` on 10 rows, 1,000 calls: time over `RBF()`'s"
+    ours, plain, expected = repeated(kc.RBF() + kc.White(), X), repeated(kc.RBF(), X), rbf_kernel(X) + np.eye(10)
+    bench.time_over(case, ours, {"RBF": plain}, at_most(3, aim=1.5), check=lambda K: assert_agree(K, expected))
 
 
 def test_a_gradient_in_200_gammas(bench):

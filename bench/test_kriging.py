@@ -89,6 +89,24 @@ def test_exact_likelihood(bench):
     )
 
 
+def test_exact_likelihood_at_new_thetas(bench):
+    kernel, X, y = exact_problem(50)
+    thetas = kernel.theta + 0.1 * np.random.default_rng(0).normal(size=(11, 200, len(kernel.theta)))
+
+    def stepping(regressor):
+        """Each call takes the next 200 values of theta."""
+        likelihood, rounds = regressor(kernel, optimizer=None).fit(X, y).log_marginal_likelihood, iter(thetas)
+        return lambda: np.hstack([likelihood(theta, eval_gradient=True) for theta in next(rounds)][-1])
+
+    bench.speedup(
+        "Exact likelihood with its gradient at 200 new thetas, 50 x 6",
+        stepping(GaussianProcessRegressor),
+        {"scikit-learn": stepping(gaussian_process.GaussianProcessRegressor)},
+        at_least(2, aim=4),
+        tolerance=1e-9,
+    )
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("n_rows", [50, 1000])
 def test_exact_fit(bench, n_rows):
