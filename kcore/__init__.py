@@ -12,41 +12,37 @@ from kcore._matrix.distances import Embedding, embed, from_distances, is_euclide
 from kcore._matrix.repairing import repair, sqrt_psd
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._scales import median_gamma, radius_for
-from kcore._solvers import Eigenpairs, Factor, Nystrom, Solution, eigenpairs, factor, nystrom, solve
+from kcore._solvers.eigen import Eigenpairs, eigenpairs
+from kcore._solvers.kriging.factor import Factor, factor
+from kcore._solvers.linear import Solution, solve
+from kcore._solvers.low_rank import Nystrom, nystrom
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads
 from kcore.kernels.base import Kernel
 from kcore.kernels.chebyshev import Chebyshev, GeneralizedChebyshev
-from kcore.kernels.combinators import (
-    CenteredAt,
-    DirectSum,
-    Exp,
-    Log1p,
-    Normalized,
-    On,
-    OnSphere,
-    PolynomialOf,
-    Product,
-    Raised,
-    Series,
-    Sum,
-    TensorProduct,
-)
+from kcore.kernels.combinators.arithmetic import DirectSum, Product, Sum, TensorProduct
+from kcore.kernels.combinators.columns import On
+from kcore.kernels.combinators.functions import Exp, Log1p, Raised
+from kcore.kernels.combinators.geometry import CenteredAt, Normalized
+from kcore.kernels.combinators.series import PolynomialOf, Series
+from kcore.kernels.combinators.sphere import OnSphere
 from kcore.kernels.compact import Askey, Triangular, Truncated, TruncatedProduct, Wendland
 from kcore.kernels.constant import Constant, White
 from kcore.kernels.convolution import Convolution
 from kcore.kernels.custom import Custom
-from kcore.kernels.distributions import JensenShannon, ProbabilityProduct
+from kcore.kernels.distributions.jensen_shannon import JensenShannon
+from kcore.kernels.distributions.product import ProbabilityProduct
 from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
 from kcore.kernels.fingerprints import MinMax, Tanimoto
-from kcore.kernels.formula import Formula
-from kcore.kernels.gower import Gower
-from kcore.kernels.latent import Fisher, Marginalized
+from kcore.kernels.formula.kernel import Formula
+from kcore.kernels.gower.kernel import Gower
+from kcore.kernels.latent.fisher import Fisher
+from kcore.kernels.latent.marginalized import Marginalized
 from kcore.kernels.matern import Matern
-from kcore.kernels.paths import Paths
+from kcore.kernels.paths.kernel import Paths
 from kcore.kernels.radial import Log, Power, PoweredExponential, RationalQuadratic
 from kcore.kernels.radial_function import Radial
-from kcore.kernels.random_walk import RandomWalk
+from kcore.kernels.random_walk.kernel import RandomWalk
 from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
 from kcore.kernels.spectrum import Spectrum
 from kcore.kernels.subsequence import Subsequence

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from kcore._matrix.reading import Matrix, read, read_symmetric
+from kcore._matrix.reading import MatrixArgument, read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._prepare.cells import is_missing
 from kcore._prepare.libraries import plain_list
@@ -205,7 +205,7 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _not_empty(matrix: Matrix) -> Matrix:
+def _not_empty(matrix: MatrixArgument) -> MatrixArgument:
     if 0 in matrix.values.shape:
         raise ValueError(f"K is empty, with shape {matrix.values.shape}: there is nothing to draw.")
     return matrix

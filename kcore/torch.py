@@ -184,9 +184,8 @@ class _Call(NamedTuple):
         """The kernel on X and Y, and V. Each tensor is replaced by an array that shares its memory."""
         arrays = {path: _array(path[0], tensor) for path, tensor in zip(self.paths, tensors, strict=True)}
         found = _mapped(self.others, arrays.get)
-        return BoundKernel.of(self.kernel, found["X"], found["Y"]).at(self.theta), np.asarray(
-            found["V"]
-        ) if "V" in found else None
+        V = np.asarray(found["V"]) if "V" in found else None
+        return BoundKernel.of(self.kernel, found["X"], found["Y"]).at(self.theta), V
 
 
 class _Evaluation(torch.autograd.Function):

@@ -135,7 +135,7 @@ def test_a_list_is_converted_once_for_all_selections():
 
 def takes_any_sparse_width(case):
     k = case.kernel(3)
-    return hasattr(k, "_takes_sparse") and k._takes_sparse() and not any(map(np.ndim, k.get_params().values()))
+    return getattr(k, "_takes_sparse", False) and not any(map(np.ndim, k.get_params().values()))
 
 
 @each([case for case in ON_ARRAYS if takes_any_sparse_width(case)])

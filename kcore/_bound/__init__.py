@@ -1,5 +1,6 @@
 """A kernel bound to its data. These names are all that solvers, estimators and integrations see of the engine."""
 
+from kcore._bound.alignment import FLAT
 from kcore._bound.features import LinearFeatures
 from kcore._bound.gradients import Outer
 from kcore._bound.kernel import BoundKernel, Box, read_rows
@@ -11,7 +12,3 @@ from kcore._kernel.compiler import fingerprint
 from kcore._run.conditionals import Conditionals, Marginals
 from kcore._run.dense import allocate
 from kcore._run.nearest import Among
-
-__all__ = ["Among", "BoundKernel", "By", "Conditionals", "LinearFeatures", "Marginals", "Neighbors", "Outer"]
-__all__ += ["RealOperator", "Reference", "Search", "allocate", "borrowing", "bound_against", "quick_matrix"]
-__all__ += ["Box", "fingerprint", "read_rows", "spot_values_of"]

@@ -88,15 +88,15 @@ def _checked(W: Any, shape: tuple[int, int]) -> Any:
     return matrix
 
 
-def _over_entries(plan: Plan, W: Any, n_dims: int, side: Source | None) -> contraction.Gradient:
+def _over_entries(plan: Plan, W: Any, n_dims: int, side: Source | None) -> contraction.Contracted:
     entries, theta = array_points("W", W).values, np.zeros(0)
     if n_dims:
         theta = contraction.over_entries(plan.related(plan.graph.with_gradient(range(n_dims)), {}), entries)[1:]
     sides = () if side is None else tuple(_SIDES.values()) if plan.pair.is_one_sample else (side,)
-    return contraction.Gradient(theta, contraction.points_over_entries(plan, entries, sides) if sides else {})
+    return contraction.Contracted(theta, contraction.points_over_entries(plan, entries, sides) if sides else {})
 
 
-def _over_all_pairs(plan: Plan, W: Any, n_dims: int, side: Source | None) -> contraction.Gradient:
+def _over_all_pairs(plan: Plan, W: Any, n_dims: int, side: Source | None) -> contraction.Contracted:
     if side is None and not plan.window and sum(x.n_features for _, x, _ in plan.leaves()) < _WIDE:
         plan = plan.without_symmetry()
     # Only the symmetric part of W counts in k(X). The gradient in theta then needs only half of the matrix,

@@ -19,7 +19,7 @@ from kcore._kernel import sides
 from kcore._kernel.definition import Definition
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import Choice, check_count
+from kcore._kernel.parameters import check_choice, check_count
 from kcore._lazy import lazy
 from kcore._migrations import Versioned
 from kcore._prepare.support import Region, Support, sample_indices
@@ -62,7 +62,7 @@ class Search:
     """Ranks the pairs of a bound kernel, for repeated searches among its rows and columns."""
 
     def __init__(self, bound: "BoundKernel", by: By) -> None:
-        Choice("distance", "value", default="distance").check("by", by)
+        check_choice("by", by, ("distance", "value"))
         self._bound, self._by = bound, by
         #: Computes the values and the squared distances. No row is paired with itself, so diagonal noise is left out.
         self._plan = bound.without_noise().computing(_value_and_square)._plan

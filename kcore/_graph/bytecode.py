@@ -21,9 +21,9 @@ _OF_TWO = {Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.SAME, Op.DIVIDE, Op.L
 _OF_ONE = {Op.AFFINE, Op.ABS, Op.SQRT, Op.ROOT, Op.DECAY}
 _MIRRORED = {"X_ROW": "Y_ROW", "Y_ROW": "X_ROW"}
 #: The core has these steps for one order of their operands only.
-_COMMUTING = {"ADD", "MULTIPLY", "MINIMUM", "MAXIMUM", "SAME", "GAP", "SQUARED_GAP"}
+_COMMUTING = {"ADD", "MULTIPLY", "MINIMUM", "MAXIMUM", "SAME", "DISTANCE", "SQUARED_DIFFERENCE"}
 #: The core fuses these operations with a preceding x - y into one step.
-_AFTER_DIFFERENCE = {Op.ABS: "GAP", Op.MULTIPLY: "SQUARED_GAP"}
+_AFTER_DIFFERENCE = {Op.ABS: "DISTANCE", Op.MULTIPLY: "SQUARED_DIFFERENCE"}
 
 
 @dataclass(eq=False, repr=False)

@@ -1,8 +1,8 @@
 """Element-wise operations on nodes, each in its cheapest accurate form."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -157,11 +157,9 @@ def power(s: Node, exponent: float) -> Node:
     return node.at_least(precision.for_amplification(abs(exponent)))
 
 
-def polynomial(s: Node, coefficients: Any) -> Node:
+def polynomial(s: Node, coefficients: Coefficient | Sequence[float]) -> Node:
     """The sum of coefficients[i] s^i."""
-    constants = (
-        coefficients if isinstance(coefficients, Coefficient) else Coefficient(np.array(coefficients, np.float64))
-    )
+    constants = coefficients if isinstance(coefficients, Coefficient) else Coefficient(np.array(coefficients, float))
     if len(constants.value) == 1:
         return constant(constants[0])
     if len(constants.value) == 2:

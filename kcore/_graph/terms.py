@@ -7,7 +7,15 @@ the leaf's parameter.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from kcore._graph.coefficients import Coefficient
+    from kcore._graph.nodes import Leaf, Node
+    from kcore._graph.vectors import Vectors
 
 #: With more features than this, rows are also read unpacked in a list of pairs, or if one side has only a few.
 VERY_WIDE = 4096
@@ -40,17 +48,17 @@ class Term:
     #: Each feature's summand is proportional to this power of its weight.
     degree: int | None = None
     #: `summand(ops, feature, w)` is one feature's summand, from simpler terms on that feature alone.
-    summand: Callable[[Any, Any, Any], Any] | None = None
+    summand: "Callable[[ModuleType, Vectors, Coefficient], Node] | None" = None
     #: `partial(ops, leaf, i)` is the derivative in the logarithm of weight i, or for i = None of all at once.
-    partial: Callable[[Any, Any, int | None], Any] | None = None
+    partial: "Callable[[ModuleType, Leaf, int | None], Node] | None" = None
     #: `with_points(ops, vectors, change)` is the derivative in theta, for a term whose points can follow theta.
-    with_points: Callable[[Any, Any, Any], Any] | None = None
+    with_points: "Callable[[ModuleType, Vectors, Vectors], Node] | None" = None
 
     # The derivative in the points is given by one of these two, if there is one.
     #: `formula(ops, x, y, w, p)` is one feature's summand as a graph, which the reverse sweep differentiates.
-    formula: Callable[[Any, Any, Any, Any, float], Any] | None = None
+    formula: "Callable[[ModuleType, Node, Node, Node, float], Node] | None" = None
     #: `slope(ops, leaf, i)` is the derivative in the product of x and y on feature i, for a function of such products.
-    slope: Callable[[Any, Any, int], Any] | None = None
+    slope: "Callable[[ModuleType, Leaf, int], Node] | None" = None
 
     @property
     def splits(self) -> bool:
@@ -58,36 +66,36 @@ class Term:
         return self.degree is not None and self.reduction in ("sum", "fractions")
 
 
-def _distance(ops: Any, x: Any, y: Any) -> Any:
+def _distance(ops: ModuleType, x: "Node", y: "Node") -> "Node":
     return ops.absolute(ops.subtract(x, y))
 
 
-def _square(ops: Any, x: Any, y: Any) -> Any:
+def _square(ops: ModuleType, x: "Node", y: "Node") -> "Node":
     return ops.power(ops.subtract(x, y), 2)
 
 
-def _hinge(ops: Any, x: Any, y: Any, w: Any) -> Any:
+def _hinge(ops: ModuleType, x: "Node", y: "Node", w: "Node") -> "Node":
     rest = ops.affine(ops.multiply(w, _distance(ops, x, y)), -1, 1)
     return ops.keep(ops.less(ops.constant(0), rest), rest)
 
 
-def _relative(ops: Any, x: Any, y: Any, w: Any, p: float) -> Any:
+def _relative(ops: ModuleType, x: "Node", y: "Node", w: "Node", p: float) -> "Node":
     return ops.multiply(w, ops.ratio(_distance(ops, x, y), ops.add(ops.absolute(x), ops.absolute(y))))
 
 
-def _without(weights: Any, index: int) -> Any:
+def _without(weights: np.ndarray, index: int) -> np.ndarray:
     others = weights.copy()
     others[index] = 0
     return others
 
 
-def _subsets_slope(ops: Any, leaf: Any, index: int) -> Any:
+def _subsets_slope(ops: ModuleType, leaf: Any, index: int) -> "Node":
     others = leaf.per_feature.map(_without, index)
     lower = leaf.vectors.leaf(ELEMENTARY, others, leaf.parameter - 1) if leaf.parameter else ops.constant(0)
     return ops.affine(lower, leaf.per_feature[index])
 
 
-def _subsets_with(ops: Any, leaf: Any, index: int | None) -> Any:
+def _subsets_with(ops: ModuleType, leaf: Any, index: int | None) -> "Node":
     if index is None:
         return ops.affine(leaf, leaf.parameter)
     return ops.multiply(leaf.vectors.column(index).leaf(DOT), _subsets_slope(ops, leaf, index))

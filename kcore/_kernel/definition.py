@@ -1,7 +1,7 @@
 """What a kernel's author fills in, which is all that the compiler knows of a kernel."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 class Definition(Learnable):
     """Only `_build` is needed."""
 
+    #: A kernel whose traits depend on its parameters or on the width overrides `_traits` instead.
+    _TRAITS: ClassVar[Traits] = Traits()
+
     def _build(self, inputs: "Inputs") -> Node:
         """The graph node that computes this kernel's values. Derivatives are derived from it."""
         raise TypeError("Kernel is only a base class; use Custom to define a kernel")
 
     def _traits(self, n_features: int | None) -> Traits:
-        return Traits()
+        return self._TRAITS
 
     def _support(self, inputs: "Inputs", threshold: float) -> Support | None:
         """A set of pairs outside which |k| <= threshold, or None if larger values could be anywhere."""

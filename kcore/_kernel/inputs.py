@@ -15,6 +15,7 @@ from kcore._graph.nodes import Node
 from kcore._graph.pullbacks import fixed, pulled_back_by, unchanged
 from kcore._graph.vectors import Vectors
 from kcore._kernel.definition import Definition
+from kcore._kernel.properties import Interval
 from kcore._machine import require_memory
 from kcore._prepare.columns import Selection, labels_for, mistaken_for_labels, on_labels, resolve, select
 from kcore._prepare.long_integers import EXACT_LIMIT, rounding_errors
@@ -103,13 +104,21 @@ class Inputs:
         """The positions in theta of the parameters of the kernel and its parts."""
         return self.compilation.theta_indices.get((id(kernel), ""), range(0))
 
-    def pin(self, kernel: Definition) -> None:
-        """Say that the graph depends on the values of the kernel's and its parts' parameters, beyond `coefficient`.
+    def learned(self, kernel: Definition) -> Coefficient | None:
+        """The values of the kernel's and its parts' entries in theta, if it has any and the graph follows them."""
+        indices = np.array(self.theta_indices(kernel))
+        return Coefficient.learned(kernel._learned_values(), indices, self.compilation.guards) if len(indices) else None
 
-        It is then compiled again whenever one of them changes.
-        """
-        if indices := self.theta_indices(kernel):
-            Coefficient.learned(kernel._learned_values(), np.array(indices), self.compilation.guards).pinned()
+    def range_of(self, kernel: Definition, n_features: int | None, use: Callable[[Interval], T]) -> T:
+        """`use` of the bounds on the kernel's values. The graph then serves only a theta that gives the same answer."""
+        if learned := self.learned(kernel):
+            return learned.holds(partial(_use_range_at, kernel, n_features, use))
+        return use(kernel._traits(n_features).values)
+
+    def pin(self, kernel: Definition) -> None:
+        """Let the graph use the kernel's learned values in any way. It then serves only a theta that keeps them."""
+        if learned := self.learned(kernel):
+            learned.pinned()
 
     def ask(self, question: Callable[[Sample, Sample], T]) -> T:
         """A fact about the two Samples' form, on which the graph may depend. The function must hold no data."""
@@ -216,6 +225,10 @@ class Inputs:
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
         return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, is_shifted
+
+
+def _use_range_at(kernel: Definition, n_features: int | None, use: Callable[[Interval], T], learned: np.ndarray) -> T:
+    return use(kernel.clone_with_theta(np.log(learned))._traits(n_features).values)
 
 
 @fixed

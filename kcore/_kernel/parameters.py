@@ -2,12 +2,15 @@
 
 import math
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from inspect import Parameter as SignatureParameter
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+
+from kcore._prepare.libraries import is_array_like, is_frame
 
 REQUIRED: Any = SignatureParameter.empty
 
@@ -22,13 +25,13 @@ class Range:
 
 
 # A subnormal scale is refused, since its reciprocal overflows.
-_LEAST, _LARGEST = sys.float_info.min, sys.float_info.max
-POSITIVE = Range(_LEAST, _LARGEST, "finite and positive")
+_SMALLEST, _LARGEST = sys.float_info.min, sys.float_info.max
+POSITIVE = Range(_SMALLEST, _LARGEST, "finite and positive")
 NON_NEGATIVE = Range(0, _LARGEST, "finite and not negative")
 AT_LEAST_ONE = Range(1, _LARGEST, "finite and at least 1")
 FINITE = Range(-_LARGEST, _LARGEST, "finite")
-EXPONENT = Range(_LEAST, 2, "above 0 and at most 2")
-FRACTION = Range(_LEAST, 1, "above 0 and at most 1")
+EXPONENT = Range(_SMALLEST, 2, "above 0 and at most 2")
+FRACTION = Range(_SMALLEST, 1, "above 0 and at most 1")
 
 
 class Parameter:
@@ -94,8 +97,7 @@ class Choice(Parameter):
         self.options = options
 
     def check(self, subject: str, value: Any) -> None:
-        if not isinstance(value, str) or value not in self.options:
-            raise ValueError(f"{subject} must be one of {list(self.options)}, not {value!r}")
+        check_choice(subject, value, self.options)
 
 
 class Number(Parameter):
@@ -156,6 +158,11 @@ def check_flag(subject: str, value: Any) -> None:
         raise TypeError(f"{subject} must be True or False, not {value!r}")
 
 
+def check_choice(subject: str, value: Any, options: Collection[str | None]) -> None:
+    if not isinstance(value, str | None) or value not in options:
+        raise ValueError(f"{subject} must be one of {list(options)}, not {value!r}")
+
+
 def check_array(subject: str, value: Any) -> np.ndarray:
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or np.ma.is_masked(value):
@@ -181,14 +188,14 @@ def same_value(a: Any, b: Any) -> bool:
 
 
 def _is_ordered(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or (hasattr(value, "__array__") and np.ndim(value) > 0)
+    return isinstance(value, list | tuple | range) or (is_array_like(value) and np.ndim(value) > 0)
 
 
 def source(value: Any) -> str:
     """Python source code that evaluates to the value, without needing NumPy."""
     if isinstance(value, str):
         return repr(str(value))
-    if hasattr(value, "__array__") and not hasattr(value, "columns"):
+    if is_array_like(value) and not is_frame(value):
         value = np.asarray(value).tolist()
     if type(value) in (list, tuple):
         items = ", ".join(map(source, value))

@@ -16,6 +16,7 @@ from narwhals.dependencies import get_pandas
 from scipy import sparse
 
 from kcore._kernel.parametrized import Parametrized
+from kcore._prepare.libraries import is_array_like, is_frame
 from kcore._prepare.models import is_model
 
 _ATOMS = bool, int, float, str, type(None)
@@ -73,7 +74,7 @@ class _Writer:
             return [kind.__name__, *map(self.written, (value.start, value.stop, value.step))]
         if isinstance(value, Mapping) and not sparse.issparse(value):
             return ["dict", *(self.written(item, is_in_model) for item in value.items())]
-        if hasattr(kind, "__array__") and not hasattr(kind, "columns"):
+        if is_array_like(kind) and not is_frame(kind):
             return self._array(np.asarray(value), is_in_model)
         if (pd := get_pandas()) and isinstance(value, pd.Interval):  # a level that pandas.cut has made
             left, right = value.left, value.right

@@ -34,12 +34,8 @@ def learned_parameters(kernel: Definition) -> list[LearnedParameter]:
         for name, free in part._own_theta():
             parameter, indices = part._all_parameters()[name], np.arange(start, start := start + len(free))
             power = parameter.length_power(part) if callable(parameter.length_power) else parameter.length_power
-            has_default_bounds = name not in (part._bounds or {})
-            found.append(
-                LearnedParameter(
-                    part, name, indices, free, power, parameter.default, has_default_bounds, parameter.highest
-                )
-            )
+            default, limit, has_default_bounds = parameter.default, parameter.highest, name not in (part._bounds or {})
+            found.append(LearnedParameter(part, name, indices, free, power, default, has_default_bounds, limit))
     return found
 
 

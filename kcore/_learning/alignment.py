@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from kcore._bound import BoundKernel, read_rows
+from kcore._bound import FLAT, BoundKernel, read_rows
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
 from kcore._kernel.parts import complete_fit, each_part
@@ -19,10 +19,7 @@ from kcore._matrix.reading import read_symmetric
 from kcore._prepare.copies import copied
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import Sum
-
-#: A centred matrix this small relative to the uncentred one is only rounding error.
-_FLAT = 1e-13
+from kcore.kernels.combinators.arithmetic import Sum
 
 
 def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
@@ -61,7 +58,7 @@ def alignment(K: Any, y: Any, *, target: Target = "auto") -> float:
     else:
         matrix = center_square(matrix)
         norm = np.linalg.norm(matrix)
-        is_flat = norm <= _FLAT * len(matrix)
+        is_flat = norm <= FLAT * len(matrix)
     if is_flat:
         raise ValueError("K is zero once centred, as a constant matrix is, so its alignment is undefined")
     return float(np.clip(np.sum(Z * (matrix @ Z)) / norm, -1, 1))
@@ -101,11 +98,11 @@ def learn_weights(kernels: Sequence[Kernel], X: Any, y: Any, *, target: Target =
     norms = np.sqrt(np.diagonal(products)[:-1])
     scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > flat)
     eigenvalues, eigenvectors = linalg.eigh(products[:-1, :-1] * scales * scales[:, None])
-    kept = eigenvalues > _FLAT * len(parts)
+    kept = eigenvalues > FLAT * len(parts)
     roots, basis, weights = np.sqrt(eigenvalues[kept]), eigenvectors[:, kept].T, np.zeros(len(parts))
     if kept.any():
         weights = optimize.nnls(roots[:, None] * basis, basis @ (products[-1, :-1] * scales) / roots)[0]
-    if weights.max() <= _FLAT:
+    if weights.max() <= FLAT:
         raise ValueError("none of the kernels aligns with y")
     weights *= scales
     terms = [weight * part for weight, part in zip((weights / linalg.norm(weights)).tolist(), parts, strict=True)]

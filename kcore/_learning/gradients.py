@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from kcore._bound import BoundKernel
+from kcore._kernel.parameters import check_choice
 from kcore._kernel.parametrized import as_part
 from kcore.kernels.base import Kernel
 
@@ -44,8 +45,7 @@ def contract_gradient(
     array([[ 0.735759],
            [-0.735759]])
     """
-    if not isinstance(wrt, str) or wrt not in ("theta", "X", "Y"):
-        raise ValueError(f"wrt must be 'theta', 'X' or 'Y', not {wrt!r}")
+    check_choice("wrt", wrt, ("theta", "X", "Y"))
     if wrt == "Y" and Y is None:
         raise ValueError("wrt='Y' needs Y. Without it, wrt='X' moves the rows in both arguments.")
     return BoundKernel.of(as_part("kernel", kernel), X, Y).contract(W, [wrt])[wrt]

@@ -11,7 +11,9 @@ from kcore._kernel.units import LearnedParameter, PartInputs, learned_parameters
 from kcore._learning.lengths import spacing_of, typical_length
 from kcore._prepare.sample import Sample
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import On, OnSphere, Product, Sum
+from kcore.kernels.combinators.arithmetic import Product, Sum
+from kcore.kernels.combinators.columns import On
+from kcore.kernels.combinators.sphere import OnSphere
 from kcore.kernels.combinators.wrapper import Wrapper
 from kcore.kernels.constant import Constant, White
 
@@ -66,10 +68,8 @@ class Scales(NamedTuple):
                 scans.append(np.zeros((len(values) - 1, len(theta))))
                 scans[-1][:, each.indices] = values[1:] - values[0]
                 if each.length_power and len(values) > 1:
-                    to_spacing[each.indices] = each.length_power * np.min(
-                        scans[-1][:, each.indices] / each.length_power, axis=0
-                    )
-
+                    shortest = np.min(scans[-1][:, each.indices] / each.length_power, axis=0)
+                    to_spacing[each.indices] = each.length_power * shortest
         reach = _REACH + np.abs(np.vstack([np.zeros(len(theta)), *scans])).max(axis=0)
         for each in every:
             if not each.has_default_bounds:
@@ -82,14 +82,8 @@ class Scales(NamedTuple):
             if each.has_default_bounds:
                 ends = theta[each.indices, None] + reach[each.indices, None] * [-1, 1]
                 bounds[each.indices] = np.minimum(ends, math.log(each.limit))
-        return cls(
-            theta,
-            [scan for scan in scans if len(scan)],
-            variances.direction(kernel),
-            variances.noise,
-            bounds,
-            to_spacing,
-        )
+        scans = [scan for scan in scans if len(scan)]
+        return cls(theta, scans, variances.direction(kernel), variances.noise, bounds, to_spacing)
 
 
 def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> Kernel:

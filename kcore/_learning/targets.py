@@ -6,6 +6,7 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
+from kcore._kernel.parameters import check_choice
 from kcore._machine import require_memory
 from kcore._prepare.cells import is_missing
 from kcore._prepare.numbers import array_points, column_cells, is_number
@@ -19,8 +20,7 @@ _ALL_THE_SAME = "y is the same for every row, so no kernel aligns with it"
 
 def centered_targets(y: Any, n_rows: int, target: Target) -> np.ndarray:
     """Z, scaled so that ZZ' has a Frobenius norm of 1."""
-    if target not in ("auto", "classes", "values"):
-        raise ValueError(f"target must be 'auto', 'classes' or 'values', not {target!r}")
+    check_choice("target", target, ("auto", "classes", "values"))
     table = as_table("y", y)
     column = next(iter(table.values())) if table is not None and len(table) == 1 else as_column(y)
     if target == "auto" and is_categorical(column):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kcore._matrix.eigen import smallest_eigenpair
-from kcore._matrix.reading import Matrix, read_symmetric
+from kcore._matrix.reading import MatrixArgument, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._migrations import Versioned
 
@@ -105,7 +105,7 @@ def check_cpd(K: Any, *, tol: float | None = None) -> MatrixCheck:
     return check(read_symmetric(K, "K"), tol, zero_sum=True)
 
 
-def check(matrix: Matrix, tol: float | None, *, zero_sum: bool) -> MatrixCheck:
+def check(matrix: MatrixArgument, tol: float | None, *, zero_sum: bool) -> MatrixCheck:
     """Check a symmetric matrix that has already been read: for CPD if `zero_sum`, and otherwise for PSD."""
     tol = verdict_tolerance(matrix.values, matrix.dtype, tol)
     pair = smallest_eigenpair(matrix.values, tol, zero_sum=zero_sum)

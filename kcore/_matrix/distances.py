@@ -1,16 +1,16 @@
 """From distances to kernels and coordinates: classical scaling."""
 
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kcore._kernel.parameters import check_count
 from kcore._matrix.centering import center_rows, center_square, column_means
 from kcore._matrix.checks import MatrixCheck, check
 from kcore._matrix.eigen import eigenpairs
-from kcore._matrix.reading import Matrix, read, read_rows, symmetrized
+from kcore._matrix.reading import MatrixArgument, read, read_rows, symmetrized
 from kcore._matrix.tolerances import entry_error, noise_floor
 from kcore._migrations import Versioned
 from kcore._prepare.numbers import InputName
@@ -80,8 +80,8 @@ def from_distances(D: Any, *, origin: int | None = None, train: Any = None) -> n
 
     if origin is not None:
         n = len(known.values)
-        _check_integer(origin, "origin")
-        if not -n <= origin < n:
+        check_count("origin", origin, minimum=-n)
+        if origin >= n:
             raise ValueError(f"origin must be the position of one of the {n} points, got {origin}.")
         K = new.values - np.add.outer(new.values[:, origin], known.values[origin])
     elif train is None:
@@ -162,9 +162,7 @@ def embed(D: Any, *, n_components: int | None = None) -> Embedding:
     array([[4.]])
     """
     if n_components is not None:
-        _check_integer(n_components, "n_components")
-        if n_components < 1:
-            raise ValueError(f"n_components must be at least 1, got {n_components}.")
+        check_count("n_components", n_components)
     matrix = _read_square(D, "D")
     values, vectors = eigenpairs(center_square(matrix.values))
     values, vectors = values[::-1], vectors[:, ::-1]
@@ -186,7 +184,7 @@ def embed(D: Any, *, n_components: int | None = None) -> Embedding:
     )
 
 
-def _read_square(D: Any, name: str) -> Matrix:
+def _read_square(D: Any, name: str) -> MatrixArgument:
     """-(D * D) / 2 for the distances within one sample."""
     # Symmetry and the diagonal are judged on the squares: a root magnifies rounding near zero.
     matrix = symmetrized(_half_squares(read(D, name)))
@@ -202,7 +200,7 @@ def _read_square(D: Any, name: str) -> Matrix:
     return matrix
 
 
-def _half_squares(matrix: Matrix) -> Matrix:
+def _half_squares(matrix: MatrixArgument) -> MatrixArgument:
     """-(D * D) / 2 for the distances D."""
     D, name = matrix.values, matrix.name
     if sparse.issparse(D):
@@ -218,8 +216,3 @@ def _half_squares(matrix: Matrix) -> Matrix:
     if largest > 1e145 or 0 < largest < 1e-145:
         raise ValueError(f"The largest distance in {name}, {largest:g}, can't be squared safely. Rescale it.")
     return replace(matrix, values=D * D / -2)
-
-
-def _check_integer(value: Any, name: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer or None, got {value!r}.")

@@ -17,7 +17,7 @@ _LARGEST = 1e295
 
 
 @dataclass(frozen=True)
-class Matrix:
+class MatrixArgument:
     """A matrix argument that has been read and checked."""
 
     name: str
@@ -38,7 +38,7 @@ class Matrix:
         return self.values.toarray()
 
 
-def read(data: Any, name: str) -> Matrix:
+def read(data: Any, name: str) -> MatrixArgument:
     """Any finite, real, two-dimensional matrix."""
     table = as_table(name, data)
     if table is None:
@@ -52,7 +52,7 @@ def read(data: Any, name: str) -> Matrix:
     values = points.values.astype(np.float64, copy=True)
     if points.is_sparse:
         values.eliminate_zeros()
-    return Matrix(name, values, points.values.dtype, columns)
+    return MatrixArgument(name, values, points.values.dtype, columns)
 
 
 def _two_dimensional(data: Any, name: str) -> Any:
@@ -67,12 +67,12 @@ def _two_dimensional(data: Any, name: str) -> Any:
     return grid
 
 
-def read_symmetric(data: Any, name: str) -> Matrix:
+def read_symmetric(data: Any, name: str) -> MatrixArgument:
     """A square matrix that is symmetric up to rounding, made exactly so."""
     return symmetrized(read(data, name))
 
 
-def symmetrized(matrix: Matrix) -> Matrix:
+def symmetrized(matrix: MatrixArgument) -> MatrixArgument:
     """(K + K') / 2, provided that it changes K by no more than rounding."""
     K, name = matrix.values, matrix.name
     if K.shape[0] != K.shape[1]:
@@ -90,7 +90,7 @@ def symmetrized(matrix: Matrix) -> Matrix:
     return replace(matrix, values=(K + K.T) / 2)
 
 
-def read_rows(data: Any, name: str, *, width: int, columns: tuple | None) -> Matrix:
+def read_rows(data: Any, name: str, *, width: int, columns: tuple | None) -> MatrixArgument:
     """New rows against `width` training rows. Two tables are matched by column name."""
     matrix = read(data, name)
     if matrix.values.shape[1] != width:

@@ -5,8 +5,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy import sparse
 
+from kcore._kernel.parameters import check_choice
 from kcore._matrix.eigen import eigenpairs, smallest_eigenpair
-from kcore._matrix.reading import Matrix, read_rows, read_symmetric
+from kcore._matrix.reading import MatrixArgument, read_rows, read_symmetric
 from kcore._matrix.tolerances import noise_floor, verdict_tolerance
 
 Method = Literal["clip", "flip", "shift"]
@@ -51,7 +52,7 @@ def repair(K: Any, *, method: Method = "clip", train: Any = None) -> Any:
     >>> kc.repair([[1, 0]], train=K)
     array([[0.5, 0.5]])
     """
-    _check_method(method)
+    check_choice("the method of repair", method, get_args(Method))
     if train is None:
         matrix = read_symmetric(K, "K")
         if method == "shift":
@@ -71,7 +72,7 @@ def fit_repair(K: Any, method: Method) -> tuple[Any, np.ndarray | None]:
 
     Estimators use this because one decomposition gives both, and the state to pickle is a plain array.
     """
-    _check_method(method)
+    check_choice("the method of repair", method, get_args(Method))
     matrix = read_symmetric(K, "K")
     if method == "shift":
         return _shifted(matrix), None
@@ -123,12 +124,7 @@ def _assemble(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (result + result.T) / 2
 
 
-def _check_method(method: Any) -> None:
-    if not isinstance(method, str) or method not in get_args(Method):
-        raise ValueError(f"The method of repair must be 'clip', 'flip' or 'shift', got {method!r}.")
-
-
-def _repaired(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def _repaired(matrix: MatrixArgument, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if values.min(initial=0) >= 0:
         return matrix.dense().astype(matrix.dtype, copy=False)
     # Rebuild the matrix, since subtracting a large negative part would leave that part's rounding errors behind.
@@ -136,12 +132,12 @@ def _repaired(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.nd
     return _assemble(mended, vectors).astype(matrix.dtype, copy=False)
 
 
-def _row_map(matrix: Matrix, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def _row_map(matrix: MatrixArgument, method: Method, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     signs = np.sign(values) * (abs(values) > noise_floor(matrix.values, matrix.dtype))
     return _assemble(np.maximum(signs, 0) if method == "clip" else signs, vectors)
 
 
-def _shifted(matrix: Matrix) -> Any:
+def _shifted(matrix: MatrixArgument) -> Any:
     K = matrix.values
     tol = verdict_tolerance(K, matrix.dtype)
     pair = smallest_eigenpair(K, tol)

@@ -4,11 +4,11 @@ Errors of relative size e in the entries move no eigenvalue by more than e times
 sum. The usual bound, n eps lambda_max, has an extra factor of n, and in float32 would accept almost any matrix.
 """
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from kcore._kernel.parameters import NON_NEGATIVE, check_number
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -27,10 +27,7 @@ def verdict_tolerance(K: Any, dtype: np.dtype, tol: float | None = None) -> floa
     """How far below zero an eigenvalue of a PSD matrix may come out: the caller's `tol`, if given."""
     if tol is None:
         return max(entry_error(dtype), K.shape[0] * _EPS) * row_sum_norm(K)
-    if not isinstance(tol, Real):
-        raise TypeError(f"tol must be a number or None, got {tol!r}.")
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and not negative, got {tol!r}.")
+    check_number("tol", tol, NON_NEGATIVE)
     return float(tol)
 
 

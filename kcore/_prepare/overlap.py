@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from kcore._prepare.libraries import is_array_like
 from kcore._prepare.tables import as_column, as_table
 
 _SCALARS = (float, int, str, bytes, np.generic, type(None))
@@ -41,7 +42,7 @@ def _arrays_in(name: str, data: Any) -> Iterator[np.ndarray]:
         elif isinstance(item, list | tuple):
             if not all(issubclass(kind, _SCALARS) for kind in set(map(type, item))):
                 waiting += item
-        elif isinstance(item, memoryview) or hasattr(item, "__array__"):
+        elif isinstance(item, memoryview) or is_array_like(item):
             waiting += _views(name, item)
 
 

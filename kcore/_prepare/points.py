@@ -31,8 +31,10 @@ class Points:
     @property
     def precision(self) -> int:
         """The narrowest type that any term can read them in."""
-        least = precision.DOUBLE if self.is_sparse else precision.SINGLE
-        return max(least, precision.OF_TYPE_CHARACTER[self.values.dtype.char], precision.for_magnitude(self.largest))
+        narrowest = precision.DOUBLE if self.is_sparse else precision.SINGLE
+        return max(
+            narrowest, precision.OF_TYPE_CHARACTER[self.values.dtype.char], precision.for_magnitude(self.largest)
+        )
 
     @property
     def structure(self) -> tuple[np.ndarray, ...]:

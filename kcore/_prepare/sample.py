@@ -92,7 +92,7 @@ class Sample:
             return self._points.n_features
         try:
             known = self.data if self._grid is None else self._grid
-            shape = known.shape if hasattr(known, "shape") else np.shape(known)
+            shape = np.shape(known)
         except ValueError:  # ragged
             return None
         return int(shape[1]) if len(shape) == 2 else None

@@ -46,11 +46,8 @@ class Region:
 
     def contains(self, other: "Region") -> bool:
         fits_shape = self.is_box or not other.is_box
-        return (
-            self.points == other.points
-            and fits_shape
-            and bool(np.all(self.inverse_length_scales <= other.inverse_length_scales))
-        )
+        scales, others = self.inverse_length_scales, other.inverse_length_scales
+        return self.points == other.points and fits_shape and bool(np.all(scales <= others))
 
     def take(self, rows: Index, columns: Index) -> "Region":
         x, y = self.points[0].take(rows), self.points[1]
@@ -92,10 +89,10 @@ class Support:
         """Roughly the fraction of all pairs that a search visits."""
         if not self.is_searchable:
             return 1.0
+        if 0 in shape:
+            return 0.0
         if shape not in self._densities:
-            self._densities[shape] = (
-                float(np.mean(self.scaled_distances(*sample_pairs(shape, 1000)) < 1)) if min(shape) else 0
-            )
+            self._densities[shape] = float(np.mean(self.scaled_distances(*sample_pairs(shape, 1000)) < 1))
         return self._densities[shape]
 
     def is_thin(self, shape: tuple[int, int]) -> bool:

@@ -40,7 +40,7 @@ MATRIX = Block(_given, arguments=(WEIGHTS,))
 SYMMETRIZED = ops.add(MATRIX, Block(_given, arguments=(TRANSPOSED_WEIGHTS,)), 0.5, 0.5)
 
 
-class Gradient(NamedTuple):
+class Contracted(NamedTuple):
     theta: np.ndarray
     points: Adjoints
     #: False if the weights may not all be finite.
@@ -109,7 +109,7 @@ def _sums_of(graph: Graph, weights: Node, side: Source | None, in_theta: bool) -
 
 def weighted_gradient(
     plan: Plan, weights: Node, variables: Mapping[Encoding, Any], n_dims: int, side: Source | None = None
-) -> Gradient:
+) -> Contracted:
     """The sum of the weights times the output's derivatives: in theta, and in the points of one side.
 
     The weights read the `variables`. Without a side, they must be symmetric if the plan is.
@@ -126,7 +126,7 @@ def weighted_gradient(
         with np.errstate(invalid="ignore", over="ignore"):
             scale = math.prod(map(own.pair.x.value_of, factors), start=np.longdouble(1))
             _channel(points, target, len(found))[:] += scale * found
-    return Gradient(theta, points, math.isfinite(sink.totals[-1]))
+    return Contracted(theta, points, math.isfinite(sink.totals[-1]))
 
 
 def _by_row(target: InPoints, adjoint: Node) -> tuple[InPoints, Node, list[Coefficient]]:

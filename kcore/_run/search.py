@@ -94,24 +94,17 @@ def membership_precision(support: Support | None) -> int:
 
 
 def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> TreeSearch:
-    (leaf, limit), scales = (
-        region.membership_test(),
-        np.full(region.vectors.n_features, region.inverse_length_scales) / MARGIN,
-    )
-    trees = {
-        points: points.remembered(
-            "tree", (scales.tobytes(), program.dtype), partial(_tree, points, scales, program.dtype)
-        )
-        for points in set(region.points)
-    }
+    leaf, limit = region.membership_test()
+    scales = np.full(region.vectors.n_features, region.inverse_length_scales) / MARGIN
+    key, build = (scales.tobytes(), program.dtype), partial(_tree, scales, program.dtype)
+    trees = {points: points.remembered("tree", key, partial(build, points)) for points in set(region.points)}
     (x, left), (y, right) = map(trees.__getitem__, region.points)
     region_test = bind(Graph([leaf]), program.dtype, [(left, right)], plan.shape)
-    return TreeSearch(
-        program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, plan.graph.position(leaf)
-    )
+    reused_step = plan.graph.position(leaf)
+    return TreeSearch(program, plan.dtype, threshold, x, y, region_test, limit, region.is_box, reused_step)
 
 
-def _tree(points: Points, scales: np.ndarray, dtype: np.dtype) -> tuple[Tree, Points]:
+def _tree(scales: np.ndarray, dtype: np.dtype, points: Points) -> tuple[Tree, Points]:
     """A tree, and the points in its order."""
     tree = Tree(points.values, scales, get_num_threads)
     return tree, Points(tree.points.astype(dtype, copy=False), (points.largest, points.smallest))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._bound import BoundKernel, LinearFeatures, allocate
+from kcore._kernel.parameters import check_choice
 from kcore._kernel.parts import complete_fit
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
@@ -85,8 +86,7 @@ class Gram:
 
     def choose(self, method: str, operator: LinearOperator | None, is_hard: bool = False) -> str:
         """Check the method, and resolve "auto". A problem `is_hard` if iterations may well not converge on it."""
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+        check_choice("method", method, METHODS)
         if operator is not None:
             if method not in ("auto", "operator"):
                 raise ValueError(f"method={method!r} stores the matrix, and so can't use operator=")

@@ -11,13 +11,14 @@ from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._migrations import Versioned
 from kcore._solvers import preconditioners, primal
 from kcore._solvers.arguments import read_ridge, read_targets
-from kcore._solvers.causes import cause_of_failure
 from kcore._solvers.direct import Attempt, StoredSystem
-from kcore._solvers.gram import Gram
+from kcore._solvers.gram import NOT_FINITE, Gram
 from kcore._solvers.iterative import ConjugateGradients
 from kcore._solvers.repeats import Repeats
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
+
+_ROUNDING = 1e-13  # a relative residual below this is as good as float64 allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +155,7 @@ def solve_gram(
     if not is_finite:
         warn("solve did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
     elif residual > tol:
-        cause = cause_of_failure(gram, ridges, conflict, residual, method, run)
+        cause = _cause_of_failure(gram, ridges, conflict, residual, method, run)
         warn(
             f"solve did not converge: the relative residual is {residual:.2g}, above {tol:.2g}, since {cause}",
             RuntimeWarning,
@@ -208,3 +209,45 @@ def peak_of_each(columns: np.ndarray) -> np.ndarray:
     """What to divide each column by, so that its sums can't overflow."""
     peaks = np.abs(columns).max(axis=0)
     return np.where(peaks > 0, peaks, 1.0)
+
+
+def _cause_of_failure(
+    gram: Gram,
+    ridges: np.ndarray,
+    conflict: tuple[int, int] | None,
+    residual: float,
+    method: str,
+    run: ConjugateGradients | None,
+) -> str:
+    """Explain the failure, as a clause to follow "since" and a sentence of advice.
+
+    `conflict` holds two equal rows whose different targets prevent a solution, if there are any. `run` is None if the
+    matrix was factored.
+    """
+    if residual < _ROUNDING:
+        return "float64 allows no less. Raise tol."
+    if run is not None and run.saw_overflow:
+        return NOT_FINITE
+    if conflict is not None:
+        return (
+            f"rows {conflict[0]} and {conflict[1]} of X are duplicates to this kernel, which makes the matrix "
+            "singular, and their targets differ. Such rows are fitted to the mean of their targets. Merge them, or "
+            "raise the ridge."
+        )
+    if run is not None and run.saw_negative_curvature and not gram.is_psd:
+        return 'conjugate gradients found the matrix not positive definite. Raise the ridge, or use method="dense".'
+
+    peak = float(np.abs(gram.bound.diagonal()).max())
+    noise = gram.n_rows * np.finfo(float).eps * peak
+    if run is not None and run.iterations >= run.max_iterations and not 0 < ridges.min() < noise:
+        count = "1 iteration was" if run.iterations == 1 else f"{run.iterations} iterations were"
+        otherwise = "" if ridges.all() else ", or else the matrix is singular"
+        rank = "" if method == "sparse" else ", the rank"
+        return f"{count} too few{otherwise}. Raise the ridge{rank} or max_iterations."
+    if gram.is_psd and ridges.all():
+        return (
+            f"the kernel's values reach {peak:.2g}, and beside their rounding errors a ridge of {ridges.min():.2g} "
+            "leaves the matrix nearly singular. Raise the ridge or tol; or, if the values are large, centre and scale "
+            "the data."
+        )
+    return "the matrix is singular or nearly so. Raise the ridge."

@@ -9,7 +9,7 @@ from scipy.linalg import blas
 
 from kcore._bound import BoundKernel, Reference, borrowing, bound_against, spot_values_of
 from kcore._kernel.ownership import SpotValues, kept_rows
-from kcore._kernel.parameters import check_count
+from kcore._kernel.parameters import check_choice, check_count
 from kcore._lazy import lazy
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
@@ -102,8 +102,7 @@ def nystrom(
     array([[3.]])
     """
     rank = check_count("rank", rank)
-    if method not in ("pivoted", "uniform"):
-        raise ValueError(f'method must be "pivoted" or "uniform", not {method!r}')
+    check_choice("method", method, ("pivoted", "uniform"))
     gram = Gram(fitted_copy(kernel, X), X)
     gram.warn_unless_psd("no features may approximate it, and the trace error bounds nothing")
     features, pivots, error = partial_cholesky(gram.bound, rank, np.random.default_rng(seed), method, progress)

@@ -29,9 +29,8 @@ def narrow_features(bound: BoundKernel) -> LinearFeatures | None:
     if (features := stored_features(bound)) is None:
         return None
     n, width = features.shape
-    return (
-        features if width < n and width <= (_FEW_COLUMNS if features.is_sparse else max(n / 4, _FEW_COLUMNS)) else None
-    )
+    max_width = _FEW_COLUMNS if features.is_sparse else max(n / 4, _FEW_COLUMNS)
+    return features if width < n and width <= max_width else None
 
 
 def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -94,9 +94,7 @@ class Chebyshev(VectorKernel):
     """
 
     degree = Integer(0, 1000, default=3)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
+    _TRAITS = Traits(PSD)
 
     def _check_domain(self, points: Points, source: InputName) -> None:
         need = "values strictly between -1 and 1; scale the features to, say, [-0.9, 0.9]"
@@ -126,9 +124,7 @@ class GeneralizedChebyshev(VectorKernel):
     """
 
     degree = Integer(0, 100, default=3)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
+    _TRAITS = Traits(PSD)
 
     def _check_domain(self, points: Points, source: InputName) -> None:
         if points.is_sparse:

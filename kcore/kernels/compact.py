@@ -47,8 +47,7 @@ def reciprocal_above(value: float, is_single: bool = False) -> float:
 class _InBall(_WithRadius):
     """The base of kernels that are a function of s = |(x - y) / radius|, and are 0 for s >= 1."""
 
-    def _takes_sparse(self) -> bool:
-        return True
+    _takes_sparse = True
 
     def _falloff(self, vectors: Vectors) -> Any:
         return self._inverse_radii(vectors).value
@@ -201,9 +200,8 @@ class Truncated(_WithRadius):
         return Traits(PSD, UNIT, is_stationary=True, is_compact=n_features == 1)
 
     def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
-        value = ops.ramp(
-            self._capped_differences(vectors, radius), reciprocal_above(vectors.n_features, vectors.is_single)
-        )
+        per_feature = reciprocal_above(vectors.n_features, vectors.is_single)
+        value = ops.ramp(self._capped_differences(vectors, radius), per_feature)
         return DecreasingInDistance(value, vectors.scaled_distance(1 / radius), is_monotone=False)
 
     def _capped_differences(self, vectors: Vectors, radius: Coefficient) -> Leaf:
@@ -215,13 +213,9 @@ class Truncated(_WithRadius):
         vectors = inputs.vectors()
         if vectors.is_sparse:
             return Support((region_on(inputs, vectors, 1.0),))  # sparse input is scanned, whatever the region
-        leaf, scales = (
-            self._capped_differences(vectors, Coefficient(self._per_feature("radius", vectors))),
-            self._inverse_radii(vectors),
-        )
-        regions = (
-            region_on(inputs, vectors.column(i), scales[i].value, feature_of=leaf) for i in range(vectors.n_features)
-        )
+        leaf = self._capped_differences(vectors, Coefficient(self._per_feature("radius", vectors)))
+        scales, features = self._inverse_radii(vectors), range(vectors.n_features)
+        regions = (region_on(inputs, vectors.column(i), scales[i].value, feature_of=leaf) for i in features)
         return Support(tuple(regions), is_tight=threshold == 0)
 
 
@@ -241,8 +235,7 @@ class TruncatedProduct(_WithRadius):
     array([[0.25, 0.  ]])
     """
 
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT, is_stationary=True, is_compact=True)
+    _TRAITS = Traits(PSD, UNIT, is_stationary=True, is_compact=True)
 
     def _formula(self, vectors: Vectors, radius: Coefficient) -> Node:
         value = vectors.leaf(HINGE_PRODUCT, self._inverse_radii(vectors, radius))
@@ -250,6 +243,5 @@ class TruncatedProduct(_WithRadius):
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         vectors = inputs.vectors()
-        return Support(
-            (region_on(inputs, vectors, self._inverse_radii(vectors).value, is_box=True),), is_tight=threshold == 0
-        )
+        box = region_on(inputs, vectors, self._inverse_radii(vectors).value, is_box=True)
+        return Support((box,), is_tight=threshold == 0)

@@ -102,18 +102,18 @@ class Convolution(Kernel, NumberedParts):
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(decomposed, self.decompose, len(self.kernels))
-        inputs.pin(self)  # the parts' kernels are compiled by themselves
+        learned = tuple(each and each.recipe for each in map(inputs.learned, self.kernels))
         factors = [
             _Factor(Compiler.of(kernel), position, *map(_parts_side, (inputs.x, inputs.y), reads, [position] * 2))
             for position, kernel in enumerate(self.kernels)
         ]
         derivatives = [
-            (in_theta, Block(partial(_bind, factors, (position, index)), reads))
+            (in_theta, Block(partial(_bind, factors, (position, index)), reads, arguments=learned))
             for position, kernel in enumerate(self.kernels)
             for index, in_theta in enumerate(inputs.theta_indices(kernel))
         ]
-        total = Block(partial(_bind, factors, None), reads, derivatives)
-        return mean_within(total, self.kernels[0]._traits(None).values) if self.decompose == "mean" else total
+        total = Block(partial(_bind, factors, None), reads, derivatives, arguments=learned)
+        return mean_within(total, inputs, self.kernels[0]) if self.decompose == "mean" else total
 
 
 class _Factor(NamedTuple):
@@ -126,15 +126,25 @@ class _Factor(NamedTuple):
 
 
 def _bind(
-    factors: list[_Factor], varied: tuple[int, int] | None, pair: Pair, x: Decompositions, y: Decompositions
+    factors: list[_Factor],
+    varied: tuple[int, int] | None,
+    pair: Pair,
+    x: Decompositions,
+    y: Decompositions,
+    *learned: Any,
 ) -> Evaluator:
-    """Return the evaluator of the kernel, or of its derivative if `varied` is (position, index in its theta)."""
+    """Return the evaluator of the kernel, or of its derivative if `varied` is (position, index in its theta).
+
+    `learned` has each factor's values of its learned parameters, or None.
+    """
     require_same_columns(*pair.lead_first((x.frame, y.frame)))
     if not (len(x.tuples) and len(y.tuples)):
         return Evaluator(lambda rows, columns: np.zeros((x.weights[rows].shape[0], y.weights[columns].shape[0])))
     matrices = []
     for compiler, position, *parts in factors:
         bound = BoundKernel(compiler, Pair(*pair.read(parts))).in_float64()
+        if learned[position] is not None and not np.array_equal(learned[position], compiler.learned):
+            bound = bound.at(np.log(learned[position]))
         try:
             matrices.append(bound.with_gradient(varied[1]) if varied and varied[0] == position else bound.checked())
         except (TypeError, ValueError):

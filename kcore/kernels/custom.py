@@ -63,7 +63,7 @@ class Custom(Kernel):
         def block(rows: Index, columns: Index) -> np.ndarray:
             (left, n_rows), (right, n_columns) = _take(x, rows), _take(y, columns)
             result = self.function(left, right)
-            values = np.asarray(result.toarray() if hasattr(result, "toarray") else result)
+            values = np.asarray(result.toarray() if sparse.issparse(result) else result)
             if values.shape != (n_rows, n_columns) or values.dtype.kind not in "biuf":
                 raise ValueError(
                     f"Custom's function must return real numbers of shape {(n_rows, n_columns)}, one for each pair of "

@@ -35,14 +35,14 @@ class _Metric(Parameter):
         if A.size == 0 or A.shape not in (A.shape[:1], A.shape[:1] * 2) or A.ndim == 0:
             raise ValueError(f"{subject} must be a square matrix or a vector, not of shape {A.shape}")
         if A.ndim == 1:
-            least = A.min()
+            min_eigenvalue = A.min()
         else:
             rounding = 16 * len(A) * np.finfo(np.result_type(np.asarray(value), np.float32)).eps
             A = _balanced(A)[0]
             if np.abs(A - A.T).max() > rounding:
                 raise ValueError(f"{subject} must be symmetric")
-            least = linalg.eigvalsh(A)[0] + rounding
-        if least < 0:
+            min_eigenvalue = linalg.eigvalsh(A)[0] + rounding
+        if min_eigenvalue < 0:
             raise ValueError(f"{subject} must be positive semi-definite, but it has a negative eigenvalue")
 
 
@@ -61,12 +61,8 @@ class Linear(VectorKernel):
     """
 
     A = _Metric(default=None)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
-
-    def _takes_sparse(self) -> bool:
-        return True
+    _TRAITS = Traits(PSD)
+    _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
         return self._in_feature_space(vectors).inner_product()
@@ -127,7 +123,7 @@ class Polynomial(VectorKernel):
     Parameters
     ----------
     degree : int
-        The degree of the polynomial, at least 1.
+        The degree of the polynomial, at min_eigenvalue 1.
     gamma : float, optional
         The factor on the dot product. The default is `1 / n_features`.
     coef0 : float
@@ -142,12 +138,10 @@ class Polynomial(VectorKernel):
     degree = Integer(1, 10**6, default=3)
     gamma = Number(POSITIVE, default=None, is_learned=True).in_length(-2)
     coef0 = Number(FINITE, default=1, is_learned=True)
+    _takes_sparse = True
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD if self.coef0 >= 0 else CPD if self.degree == 1 else UNKNOWN, caveat="its coef0 is negative")
-
-    def _takes_sparse(self) -> bool:
-        return True
 
     def _formula(self, vectors: Vectors, gamma: Coefficient, coef0: Coefficient) -> Node:
         return ops.power(ops.affine(vectors.inner_product(), gamma, coef0), self.degree)
@@ -191,12 +185,23 @@ class Tanh(VectorKernel):
 
     gamma = Number(POSITIVE, default=None, is_learned=True).in_length(-2)
     coef0 = Number(FINITE, default=-1, is_learned=True)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(UNKNOWN, Interval(-1, 1), caveat="it is neither positive definite nor conditionally so")
-
-    def _takes_sparse(self) -> bool:
-        return True
+    _TRAITS = Traits(UNKNOWN, Interval(-1, 1), caveat="it is neither positive definite nor conditionally so")
+    _takes_sparse = True
 
     def _formula(self, vectors: Vectors, gamma: Coefficient, coef0: Coefficient) -> Node:
         return ops.tanh(ops.affine(vectors.leaf(DOT), gamma, coef0))
+
+
+def unit_rows(values: Any) -> Any:
+    """Divide each row by its norm; zero rows stay zero. Scaling by the largest entry first keeps squares in range."""
+    if not sparse.issparse(values):
+        peaks = np.abs(values).max(axis=1, keepdims=True)
+        scaled = values / np.where(peaks > 0, peaks, 1)
+        scaled /= np.sqrt(np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)).clip(min=1)[:, None]
+        return scaled
+    counts = np.diff(values.indptr)
+    peaks = abs(values).max(axis=1).toarray()
+    data = values.data / np.repeat(np.where(peaks > 0, peaks, 1), counts)
+    squares = np.bincount(np.repeat(np.arange(len(counts)), counts), data * data, len(counts))
+    data /= np.repeat(np.sqrt(squares).clip(min=1), counts)
+    return sparse.csr_array((data, values.indices, values.indptr), values.shape)

@@ -44,7 +44,8 @@ class RBF(VectorKernel):
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True, is_radial=bool(self.beta == 2) and is_uniform(self.gamma))
 
-    def _takes_sparse(self) -> bool:
+    @property
+    def _takes_sparse(self) -> bool:  # type: ignore[override]
         return self.beta in (1, 2)
 
     def _falloff(self, vectors: Vectors) -> Any:
@@ -125,9 +126,7 @@ class Periodic(VectorKernel):
 
     period = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
     length_scale = Number(POSITIVE, default=1, is_learned=True)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT, is_stationary=True)
+    _TRAITS = Traits(PSD, UNIT, is_stationary=True)
 
     def _formula(self, vectors: Vectors, period: Coefficient, length_scale: Coefficient) -> Node:
         # A short length scale magnifies the rounding of the coordinates.
@@ -183,9 +182,7 @@ class Wavelet(VectorKernel):
     """
 
     scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, Interval(-1, 1), is_stationary=True)
+    _TRAITS = Traits(PSD, Interval(-1, 1), is_stationary=True)
 
     def _formula(self, vectors: Vectors, scale: Coefficient) -> Node:
         squared, factor = vectors.squared_distance(1 / scale, EXP_SENSITIVITY)

@@ -22,7 +22,7 @@ from kcore.kernels.base import Kernel
 from kcore.kernels.ratio import OnHistograms
 
 #: Sparse rows with more bits than this stay sparse.
-_MOST_PACKED_BITS = 4096
+_MAX_PACKED_BITS = 4096
 
 
 class Tanimoto(Kernel):
@@ -46,9 +46,7 @@ class Tanimoto(Kernel):
     _keyword_only = True
 
     packed = Flag(default=False)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT)
+    _TRAITS = Traits(PSD, UNIT)
 
     def _build(self, inputs: Inputs) -> Node:
         is_packed = bool(self.packed)
@@ -56,7 +54,7 @@ class Tanimoto(Kernel):
         n_bits, has_sparse, is_single = inputs.ask_sides(partial(_bit_layout, cells, is_packed))
         inputs.count_read(is_single)
         given, n_words = Vectors(cells[0], cells[1]), bits.count_words(n_bits)
-        if has_sparse and not is_packed and n_bits > _MOST_PACKED_BITS:
+        if has_sparse and not is_packed and n_bits > _MAX_PACKED_BITS:
             rows = given.through(bits.as_sparse_bits, n_features=n_bits + 1, is_sparse=True)
             shared: Node = rows.leaf(DOT)
         else:
@@ -92,11 +90,8 @@ class MinMax(OnHistograms):
     array([[0.4]])
     """
 
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT)
-
-    def _takes_sparse(self) -> bool:
-        return True
+    _TRAITS = Traits(PSD, UNIT)
+    _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
         """Write the sum of maxima as minima plus |x - y|, so that equal rows score exactly 1 and disjoint rows 0."""

@@ -21,24 +21,23 @@ class InPython(Kernel):
     #: Those of the wrapped kernel's hyperparameters that are in theta.
     values = PerFeature(POSITIVE, default=None, is_learned=True).in_length(None)
     is_white = Flag(default=False)
+    _TRAITS = Traits(PSD)
 
     def __repr__(self) -> str:
         return repr(self.kernel)
 
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
-
     def _build(self, inputs: Inputs) -> Node:
-        inputs.pin(self)
-        is_current = self.values is None or np.array_equal(self.values, np.exp(self.kernel.theta))
-        reads = inputs.encoded(_Rows, self.kernel if is_current else self.kernel.clone_with_theta(np.log(self.values)))
+        values = None if self.values is None else inputs.coefficient(self, "values").recipe
+        reads = inputs.encoded(_Rows, self.kernel, values)
         bind = partial(_bind, inputs.is_one_sample, self.is_white)
         changes = [(index, Block(partial(bind, own), reads)) for own, index in enumerate(inputs.theta_indices(self))]
         return Block(partial(bind, None), reads, changes)
 
 
 class _Rows:
-    def __init__(self, sample: Sample, kernel: Any) -> None:
+    def __init__(self, sample: Sample, kernel: Any, values: np.ndarray | None) -> None:
+        if values is not None and not np.array_equal(values, np.exp(kernel.theta)):
+            kernel = kernel.clone_with_theta(np.log(values))
         self.data, self.kernel, self.numbers = sample.data, kernel, np.arange(len(sample))
         #: scikit-learn's kernels give all derivatives at once, and only for a square matrix.
         self.derivatives = lru_cache(1)(lambda rows: kernel(sample.data[list(rows)], eval_gradient=True)[1])

@@ -24,7 +24,7 @@ from kcore.kernels.vector import VectorKernel, is_uniform
 #: For these nu the kernel is exp(-z) times a polynomial in z.
 _POLYNOMIALS: dict[float, list[float]] = {0.5: [1], 1.5: [1, 1], 2.5: [1, 1, 1 / 3], 3.5: [1, 1, 2 / 5, 1 / 15]}
 #: Below this the mixture of Gaussians needs too many terms, and SciPy's Bessel function is faster.
-_LEAST_MIXTURE_NU = 0.35
+_MIN_MIXTURE_NU = 0.35
 #: Above this nu, the kernel equals the Gaussian kernel to within rounding.
 _GAUSSIAN_NU = 1e16
 #: Tables end at the argument 2**_TOP, where the tabulated function has underflowed to 0.
@@ -57,12 +57,10 @@ class Matern(VectorKernel):
 
     nu = Number(Range(POSITIVE.low, math.inf, "positive"), default=1.5)
     length_scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
+    _takes_sparse = True
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(PSD, UNIT, is_stationary=True, is_radial=is_uniform(self.length_scale))
-
-    def _takes_sparse(self) -> bool:
-        return True
 
     def _falloff(self, vectors: Vectors) -> Any:
         return 1 / self._per_feature("length_scale", vectors)
@@ -80,7 +78,7 @@ class Matern(VectorKernel):
             z = ops.affine(ops.sqrt(squared), math.sqrt(2 * nu) * scale)
             return ops.multiply_within(ops.decay(z, 1), ops.polynomial(z, _POLYNOMIALS[nu]), 0, 1)
         whole = squared.keep_small_values() if nu < 0.5 else squared
-        if nu >= _LEAST_MIXTURE_NU:
+        if nu >= _MIN_MIXTURE_NU:
             mixture = _gaussian_mixture(nu, vectors.are_moving)
             direct = ops.clip(ops.exp_mixture(ops.affine(whole, scale * scale), *mixture), 0, 1)
         else:
@@ -104,7 +102,7 @@ def _table(nu: float) -> Table | None:
 
 def _profile(nu: float, is_slope: bool, t: np.ndarray) -> np.ndarray:
     """Return the tabulated function f(t), or t f'(t) if `is_slope`."""
-    if nu < _LEAST_MIXTURE_NU:
+    if nu < _MIN_MIXTURE_NU:
         return _bessel_slope(nu, np.log(t) / 2) / 2 if is_slope else _bessel_profile(nu, np.log(t) / 2)
     weights, rates = _gaussian_mixture(nu, is_slope)
     (mean,) = sides.elementwise(lambda s: ops.exp_mixture(s, weights * rates if is_slope else weights, rates))(t)

@@ -17,8 +17,7 @@ from kcore._kernel import sides
 from kcore._kernel.parameters import Flag
 from kcore._kernel.properties import Traits
 from kcore._prepare.points import Points
-from kcore._prepare.units import unit_rows
-from kcore.kernels.dot_product import Linear
+from kcore.kernels.dot_product import Linear, unit_rows
 from kcore.kernels.ratio import AdditiveChi2, sum_of_fractions
 from kcore.kernels.vector import VectorKernel
 
@@ -51,24 +50,21 @@ def _inverse_norms(points: Points, level: int) -> Points:
 
 
 class _OfDifferences(VectorKernel):
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(is_stationary=True)
+    _TRAITS = Traits(is_stationary=True)
 
 
-class _TakingSparse(VectorKernel):
-    def _takes_sparse(self) -> bool:
-        return True
-
-
-class Euclidean(_TakingSparse, _OfDifferences):
+class Euclidean(_OfDifferences):
     squared = Flag(default=False)
+    _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
         squares = vectors.distance(SQUARED, None, 1 if self.squared else 0.5).keep_small_values()
         return squares if self.squared else ops.sqrt(squares)
 
 
-class Manhattan(_TakingSparse, _OfDifferences):
+class Manhattan(_OfDifferences):
+    _takes_sparse = True
+
     def _formula(self, vectors: Vectors) -> Node:
         return vectors.distance(ABSOLUTE, None if vectors.is_sparse else 1.0)
 
@@ -78,8 +74,10 @@ class CosineDistance(Cosine):
         return ops.affine(super()._formula(vectors), -1, 1)
 
 
-class HalfSquaredChord(_TakingSparse):
+class HalfSquaredChord(VectorKernel):
     """The cosine distance, in a form that keeps its digits for small angles. A row of zeros is at 1/2 from others."""
+
+    _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
         return ops.clip(ops.affine(vectors.encoded(unit_rows).distance(SQUARED), 0.5), 0, 2)

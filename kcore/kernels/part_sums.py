@@ -13,8 +13,9 @@ from kcore._bound import BoundKernel
 from kcore._chunks import slices
 from kcore._graph import ops
 from kcore._graph.nodes import Evaluator, Index, Node
-from kcore._kernel.properties import Interval
+from kcore._kernel.inputs import Inputs
 from kcore._prepare.decompositions import Decompositions
+from kcore.kernels.base import Kernel
 
 _TUPLES_AT_ONCE = 768
 _TERMS_AT_ONCE = 1 << 16
@@ -97,6 +98,7 @@ def _products(factors: list[BoundKernel], a: _Chunk, b: _Chunk) -> np.ndarray:
     return product
 
 
-def mean_within(mean: Node, bounds: Interval) -> Node:
-    """Clip a mean to the bounds of its values, widened to include 0, since rounding could take it past them."""
-    return ops.clip(mean, min(bounds.low, 0), max(bounds.high, 0)) if bounds.peak < math.inf else mean
+def mean_within(mean: Node, inputs: Inputs, kernel: Kernel) -> Node:
+    """Clip a mean of the kernel's values to their bounds, with 0 counted in, since rounding could take it past them."""
+    bounds = inputs.range_of(kernel, None, lambda values: values if values.peak < math.inf else None)
+    return mean if bounds is None else ops.clip(mean, min(bounds.low, 0), max(bounds.high, 0))

@@ -10,13 +10,12 @@ from kcore._kernel.properties import CPD, NON_POSITIVE_VALUES, PSD, UNIT, Traits
 from kcore.kernels.exponential import EXP_SENSITIVITY
 from kcore.kernels.vector import VectorKernel
 
+_ONLY_CPD = "it is only conditionally positive definite"
+
 
 class _OfDistancePower(VectorKernel):
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT, is_stationary=True, is_radial=True)
-
-    def _takes_sparse(self) -> bool:
-        return True
+    _TRAITS = Traits(PSD, UNIT, is_stationary=True, is_radial=True)
+    _takes_sparse = True
 
 
 def _distance_power(vectors: Vectors, beta: float, sensitivity: float = 1.0) -> Node:
@@ -96,9 +95,7 @@ class RationalQuadratic(_OfDistancePower):
 class _NegatedDistance(_OfDistancePower):
     """The base of kernels -f(r), where f(0) = 0 and f is negative definite."""
 
-    def _traits(self, n_features: int | None) -> Traits:
-        caveat = "it is only conditionally positive definite"
-        return Traits(CPD, NON_POSITIVE_VALUES, is_stationary=True, is_radial=True, caveat=caveat)
+    _TRAITS = Traits(CPD, NON_POSITIVE_VALUES, is_stationary=True, is_radial=True, caveat=_ONLY_CPD)
 
 
 class Power(_NegatedDistance):

@@ -66,6 +66,7 @@ class Radial(VectorKernel):
     length_scale = PerFeature(POSITIVE, default=1, is_learned=True).in_length()
     compact = Flag(default=False)
     declared = Choice(*map(str, Definiteness), default="unknown")
+    _takes_sparse = True
 
     def _traits(self, n_features: int | None) -> Traits:
         return Traits(
@@ -75,9 +76,6 @@ class Radial(VectorKernel):
             is_compact=bool(self.compact),
             caveat="a Radial kernel has only the guarantee that it declares",
         )
-
-    def _takes_sparse(self) -> bool:
-        return True
 
     def _support(self, inputs: Inputs, threshold: float) -> Support | None:
         if not self.compact:

@@ -39,9 +39,7 @@ class Canberra(VectorKernel):
     """
 
     gamma = PerFeature(FRACTION, default=1, is_learned=True)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT)
+    _TRAITS = Traits(PSD, UNIT)
 
     def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         if gamma.is_scalar:
@@ -96,9 +94,7 @@ class Chi2(OnHistograms):
     """
 
     gamma = Number(POSITIVE, default=1, is_learned=True).in_length(-1)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT)
+    _TRAITS = Traits(PSD, UNIT)
 
     def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         return ops.decay(sum_of_fractions(vectors, CHI2, (1 / gamma).lower_bound), gamma)
@@ -116,8 +112,7 @@ class AdditiveChi2(OnHistograms):
     array([[1.5]])
     """
 
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, NON_NEGATIVE_VALUES)
+    _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _formula(self, vectors: Vectors) -> Node:
         return sum_of_fractions(vectors, HARMONIC)

@@ -18,7 +18,7 @@ from kcore._prepare.sequences import Sequences, read_sequences, require_room
 from kcore._prepare.side import Pair
 from kcore.kernels.base import Kernel
 
-# Above this share of non-zero counts, the dense product does less work than the inverted index.
+# Above this fraction of non-zero counts, the dense product does less work than the inverted index.
 _MIN_DENSITY = 0.2
 # But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
 # memory.
@@ -46,9 +46,7 @@ class Spectrum(Kernel):
     """
 
     length = Integer(1, 1000, default=3)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, NON_NEGATIVE_VALUES)
+    _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(read_sequences)

@@ -52,6 +52,7 @@ class Subsequence(Kernel):
 
     length = Integer(1, max_length, default=3)
     decay = Number(FRACTION, default=0.5)
+    _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _check_together(self) -> None:
         if int(self.length) * math.log10(self.decay) < -_EXTENDED_ROOT_DIGITS:
@@ -59,9 +60,6 @@ class Subsequence(Kernel):
                 f"Subsequence's decay ** length must be at least 1e-{_EXTENDED_ROOT_DIGITS}, not "
                 f"{self.decay} ** {self.length}. Spectrum is the limit of a small decay."
             )
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
         return Deferred(None, self._on_rows, inputs.encoded(read_sequences))

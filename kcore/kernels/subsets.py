@@ -37,9 +37,7 @@ class AllSubsets(VectorKernel):
 
     weights = PerFeature(NON_NEGATIVE, default=1, is_learned=True).in_length(-2)
     degree = Integer(0, max_degree, default=None)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
+    _TRAITS = Traits(PSD)
 
     def _formula(self, vectors: Vectors, weights: Coefficient) -> Node:
         if self.degree is None:

@@ -36,12 +36,10 @@ class VectorKernel(Kernel):
     """A subclass gives `_formula`, which builds the kernel from leaves on the points."""
 
     _reads: ClassVar[Reads] = "vectors"
-    #: ``_formula(vectors, **learned)`` gets an Coefficient for each parameter that can be learned.
+    #: ``_formula(vectors, **learned)`` gets a Coefficient for each parameter that can be learned.
     _formula: Callable[..., Node]
-
-    def _takes_sparse(self) -> bool:
-        """Whether the formula needs only the terms that the core computes on CSR input."""
-        return False
+    #: Whether the formula needs only the terms that the core computes on CSR input.
+    _takes_sparse = False
 
     def _check_domain(self, points: Points, source: InputName) -> None:
         """Raise if the formula is not defined on these points."""
@@ -58,7 +56,7 @@ class VectorKernel(Kernel):
         vectors = self._checked(inputs)
         inputs.compilation.width = max(inputs.compilation.width, vectors.n_features)
         formula = self._formula_for(inputs, vectors)
-        if vectors.is_sparse and not self._takes_sparse():
+        if vectors.is_sparse and not self._takes_sparse:
             return _on_sparse_rows(formula(replace(vectors, is_sparse=False)), vectors, inputs.theta_indices(self))
         errors = inputs.rounding_errors() or ()
         if any(errors) and vectors.x is inputs.vectors().x and not vectors.are_moving:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from kcore._bound import BoundKernel
 from kcore._prepare.cells import is_missing
+from kcore._prepare.libraries import is_array_like, is_frame
 from kcore._prepare.long_integers import EXACT_LIMIT, unrounded
 from kcore._prepare.numbers import InputName, any_points, is_number
 from kcore._prepare.sample import Sample
@@ -66,7 +67,9 @@ def read_with_missing(X: Any, Y: Any, takes_infinity: bool = False) -> tuple[np.
             raise TypeError(f"{sample.name} is sparse, but this metric needs dense rows")
         if not takes_infinity and np.isinf(points.values).any():
             row, column, value = points.first_where(np.isinf)
-            raise ValueError(f"{sample.name} has {value} at {source.at(row, column)}; only NaN can mark a gap")
+            raise ValueError(
+                f"{sample.name} has {value} at {source.at(row, column)}; only NaN can mark a missing value"
+            )
         arrays.append(points.values)
     return arrays[0], arrays[-1]
 
@@ -111,7 +114,7 @@ def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
 
     scikit-learn converts frames with NumPy. This does the same wherever a kernel class would read them differently.
     """
-    if not (hasattr(data, "columns") and hasattr(data, "__array__")):
+    if not (is_frame(data) and is_array_like(data)):
         return data, None
     try:
         frame = as_table("X", data)

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from kcore._bound import BoundKernel
 from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
-from kcore._prepare.units import unit_rows
+from kcore._prepare.libraries import is_instance
 from kcore.kernels import metrics
 from kcore.kernels.base import Kernel
 from kcore.kernels.compact import Triangular, Truncated, Wendland
-from kcore.kernels.dot_product import Linear, Polynomial, Tanh
+from kcore.kernels.dot_product import Linear, Polynomial, Tanh, unit_rows
 from kcore.kernels.exponential import ANOVA, RBF
 from kcore.kernels.radial import RationalQuadratic
 from kcore.kernels.ratio import Canberra, Chi2
@@ -216,7 +216,7 @@ def pairwise_kernels(
                 raise TypeError(f"a kernel holds its own parameters; set {list(kwds)} on {metric!r} instead")
             return matrix_of(metric, X, X if Y is None else Y, by_position)
         if callable(metric):
-            if not hasattr(metric, "clone_with_theta"):
+            if not is_instance(metric, "sklearn.gaussian_process.kernels", "Kernel"):
                 return pair_by_pair(metric, X, Y, kwds)
             x, y = (data if sparse.issparse(data) else rows_of(data) for data in (X, X if Y is None else Y))
             # A Gaussian-process kernel, which gives a gradient only without Y.

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_random_state
 
 from kcore._bound import BoundKernel, bound_against, fingerprint, read_rows
 from kcore._kernel.ownership import kept_rows
-from kcore._kernel.parameters import check_count, check_flag
+from kcore._kernel.parameters import check_choice, check_count, check_flag
 from kcore._kernel.parts import warn_if_at_bounds
 from kcore._learning.scales import with_gammas
 from kcore._prepare.copies import copied
@@ -33,7 +33,6 @@ from kcore.sklearn._maximum import Found, Maximizer, sizes_of
 from kcore.sklearn._their_kernels import runs_in_python, translated
 from kcore.sklearn._training import KernelEstimator
 
-_OPTIONS = {"method": ("auto", "exact", "neighbors"), "trend": (None, "constant", "linear")}
 _KERNELS = Kernel, theirs.Kernel
 _JITTER = 1e-10  # the default alpha, which is not taken as noise
 _USUAL_VARIANCES = 0.01, 100
@@ -187,9 +186,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return self
 
     def _check_arguments(self) -> None:
-        for name, options in _OPTIONS.items():
-            if not isinstance(value := getattr(self, name), str | None) or value not in options:
-                raise ValueError(f"{name} must be one of {options}, not {value!r}")
+        check_choice("method", self.method, ("auto", "exact", "neighbors"))
+        check_choice("trend", self.trend, (None, "constant", "linear"))
         if not callable(self.optimizer) and self.optimizer not in (None, "fmin_l_bfgs_b"):
             raise ValueError(f'optimizer must be "fmin_l_bfgs_b", a function or None, not {self.optimizer!r}')
         check_count("neighbors", self.neighbors)

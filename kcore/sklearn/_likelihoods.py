@@ -21,12 +21,8 @@ class Model:
     """The likelihood of a kcore or scikit-learn kernel, as a function of that kernel's own theta."""
 
     def __init__(self, kernel: Any, sample: Sample, noise_variances: np.ndarray, observations: Observations) -> None:
-        self.kernel, self.sample, self.noise_variances, self.observations = (
-            kernel,
-            sample,
-            noise_variances,
-            observations,
-        )
+        self.kernel, self.sample = kernel, sample
+        self.noise_variances, self.observations = noise_variances, observations
         self._theta, self._is_own = kernel.theta, isinstance(kernel, Kernel)
         self.n_dims, self._bound = len(self._theta), self._bound_to(kernel)
 
@@ -35,9 +31,9 @@ class Model:
 
     @lazy
     def _theta_map(self) -> tuple[np.ndarray, np.ndarray]:
-        return (
-            (np.eye(self.n_dims), np.zeros(self.n_dims)) if self._is_own else theta_map(self.kernel, self.sample.width)
-        )
+        if self._is_own:
+            return np.eye(self.n_dims), np.zeros(self.n_dims)
+        return theta_map(self.kernel, self.sample.width)
 
     def kernel_at(self, theta: np.ndarray) -> Any:
         return self.kernel if np.array_equal(theta, self._theta) else self.kernel.clone_with_theta(theta)

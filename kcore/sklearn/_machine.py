@@ -204,9 +204,8 @@ class SupportVectorMachine(DropIn):
         self._check_fitted()
         results = []
         with np.errstate(over="ignore", invalid="ignore"):
-            for sums in (
-                map(self._sums, self._products(X)) if self._on_columns is None else [self._apply_to_columns(X).T]
-            ):
+            strips = map(self._sums, self._products(X)) if self._on_columns is None else [self._apply_to_columns(X).T]
+            for sums in strips:
                 decisions = sums + (self.intercept_ if self._intercept is None else self._intercept)[:, None]
                 refuse_overflow(np.isfinite(decisions).all())
                 results.append(finish(decisions))

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,7 +142,7 @@ class Maximizer:
     def _by_neighbors(self, start: np.ndarray, is_sampled: bool) -> Found:
         def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
             if not callable(self.optimizer):
-                evaluate = lambda theta: model.by_neighbors(theta, neighborhoods)  # noqa: E731
+                evaluate = partial(model.by_neighbors, neighborhoods=neighborhoods)
                 return scoring.maximize(evaluate, theta, self.scales.bounds, tolerance)
             theta = self._by_function(theta, neighborhoods).theta
             return scoring.Optimum(theta, model.by_neighbors(theta, neighborhoods, False), True)
@@ -151,7 +152,5 @@ class Maximizer:
             lambda theta: model.covariance(theta).search, start, self.n_neighbors, maximize, is_sampled
         )
         theta, likelihood, converged = learned.optimum
-        problem = (
-            "" if converged else "Fisher scoring did not converge. Try other starting values, or fewer parameters."
-        )
-        return Found(theta, likelihood.value, problem, learned)
+        problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
+        return Found(theta, likelihood.value, "" if converged else problem, learned)

@@ -8,7 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from kcore._kernel.ownership import kept_rows
-from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_count, check_flag, check_number
+from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_choice, check_count, check_flag, check_number
 from kcore._prepare.sample import Sample
 from kcore._solvers import primal
 from kcore._solvers.eigen import NEGLIGIBLE, centering_noise, eigenpairs_of_gram
@@ -160,8 +160,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         if self.tol != 0:
             check_number("tol", self.tol, FRACTION)
         check_number("alpha", self.alpha, NON_NEGATIVE)
-        if self.eigen_solver not in _EIGEN_SOLVERS:
-            raise ValueError(f"eigen_solver must be one of {_EIGEN_SOLVERS}, not {self.eigen_solver!r}")
+        check_choice("eigen_solver", self.eigen_solver, _EIGEN_SOLVERS)
         if self.eigen_solver == "dense" and self.method not in ("auto", "dense"):
             raise ValueError(f"eigen_solver='dense' stores the whole matrix, which method={self.method!r} does not")
 

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_random_state, column_or_1d
 
-from kcore._kernel.parameters import check_flag, check_number
+from kcore._kernel.parameters import check_choice, check_flag, check_number
 from kcore._machine import require_memory
 from kcore._prepare.cells import is_missing
 from kcore._solvers.svm import machines, pairs
@@ -170,8 +170,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def _check_own_arguments(self) -> None:
         check_number("C", self.C, PENALTY)
         check_flag("break_ties", self.break_ties)
-        if self.decision_function_shape not in ("ovr", "ovo"):
-            raise ValueError(f"decision_function_shape must be 'ovr' or 'ovo', not {self.decision_function_shape!r}")
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         if self.probability != "deprecated":
             check_flag("probability", self.probability)
 

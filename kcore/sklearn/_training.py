@@ -21,9 +21,9 @@ from kcore._prepare.tables import without_stored_index
 from kcore._solvers.gram import check_kernel
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import On
+from kcore.kernels.combinators.columns import On
 from kcore.kernels.dot_product import Linear
-from kcore.kernels.gower import Gower
+from kcore.kernels.gower.kernel import Gower
 from kcore.sklearn._times import counted_in, unit_of_times
 
 

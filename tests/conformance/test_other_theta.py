@@ -7,8 +7,11 @@ from scipy import sparse
 
 import kcore as kc
 from kcore._bound import BoundKernel
+from kcore._kernel.parts import parts_of
+from kcore.kernels import convolution
 from tests.support.cases import ALL, ON_ARRAYS, each
 from tests.support.plans import compilations
+from tests.support.spies import spy
 
 LEARNABLE = [case for case in ALL if case.kernel(3).n_dims]
 
@@ -35,6 +38,46 @@ def test_every_result_follows_theta(case):
         close(moved.matmul(W), K @ W)
         close(moved.dense_with_gradient(None, False)[1], gradient)
         close(moved.contract(W, ["theta"])["theta"], np.einsum("ij,ijk->k", W, gradient))
+
+
+@each([case for case in LEARNABLE if "Canberra" not in repr(case.kernel(3))])  # its gamma is at most 1
+def test_values_follow_a_theta_that_rises(case):
+    k, X = case.kernel(3), case.data(7, 3)
+    close(BoundKernel.of(k, X).at(k.theta + 0.05).dense(), k.clone_with_theta(k.theta + 0.05)(X))
+
+
+MIXTURE = {"weights": [0.5, 0.5], "means": [[0], [1]], "covariances": [1, 1], "covariance_type": "spherical"}
+
+
+@pytest.mark.parametrize(
+    ("k", "X"),
+    [
+        (kc.Marginalized(MIXTURE, joint=kc.TensorProduct(kc.Constant(1.0), kc.Constant(1.0))), [[0.0], [2.0]]),
+        (kc.Convolution("mean", kc.Constant(1.0) * kc.Constant(1.0)), [[0.0, 1.0], [2.0]]),
+    ],
+)
+def test_a_mean_is_not_clipped_to_the_range_at_an_earlier_theta(k, X):
+    close(BoundKernel.of(k, X).at(np.log([2, 3])).dense(), np.full((2, 2), 6))
+
+
+def test_nested_convolutions_do_not_double_the_work_at_each_level():
+    k = kc.Constant(1.0)
+    for _ in range(10):
+        k = kc.Convolution(lambda whole: [(whole,)], k)
+    with spy(convolution, "sum_over_parts") as sums:
+        close(BoundKernel.of(k, ["a"]).at(np.log([2])).dense_with_gradient(None, False)[1], [[[2]]])
+    assert sums.call_count < 2**9
+
+
+@each(LEARNABLE)
+def test_only_the_kernels_that_the_manual_lists_compile_again(case):
+    k = case.kernel(3)
+    (bound := BoundKernel.of(k, case.data(7, 3))).at(nearby(k, 0)).dense()
+    with compilations() as compiled:
+        bound.at(nearby(k, 1)).dense()
+    assert compiled.call_count <= any(
+        isinstance(part, kc.Radial | kc.Gower | kc.Series | kc.Paths) for part in parts_of(k)
+    )
 
 
 @each([case for case in LEARNABLE if case in ON_ARRAYS])
@@ -67,7 +110,7 @@ GUARDED = [
     (kc.JensenShannon(), [1e4], np.float64),  # the entropies' rounding errors would show
     (kc.RBF(1.0), [1e60], np.float64),
     (1.0 * kc.RBF(1.0), [1e20, 1e-3], np.float32),
-    ((kc.Tanh(1.0) + 1.5) ** 0.5, [1.0, 3.0], np.float64),  # the sum's range proved it positive
+    ((kc.Tanh(1.0) + 1.5) ** 0.5, [1.0, 0.5], np.float64),  # the sum's range proved it positive
     (kc.Formula(lambda x, y, p: np.sum((x * y) ** p), parameters={"p": 2.0}), [2.5], np.float64),
 ]
 

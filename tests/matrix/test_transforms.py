@@ -113,5 +113,5 @@ def test_results_are_symmetric_bit_for_bit(function):
 
 
 def test_unknown_method():
-    with pytest.raises(ValueError, match="'clip', 'flip' or 'shift'"):
+    with pytest.raises(ValueError, match="'clip', 'flip', 'shift'"):
         kc.repair(TANH, method="nearest")

@@ -89,21 +89,21 @@ cdef inline void allow_for_trend(const Systems* systems) noexcept nogil:
     cdef real* move = <real*>systems.terms + systems.n_terms * systems.stride
     cdef real* term
     cdef const real* earlier
-    cdef vec lacking, least, rest, inverse, is_made, zero = splat(0), cost = splat(0)
+    cdef vec lacking, minimum, rest, inverse, is_made, zero = splat(0), cost = splat(0)
     memset(move, 0, m * LANES * sizeof(real))
     for i in range(systems.n_terms):
         term = <real*>systems.terms + i * systems.stride
         solve_forward(systems, term)
         lacking = load(term + m * LANES) - dot_of(term, weights, m) - dot_of(term, move, m)
-        least = splat(1e-12) * dot_of(term, term, m)  # a smaller remainder means that it depends on earlier terms
+        minimum = splat(1e-12) * dot_of(term, term, m)  # a smaller remainder means that it depends on earlier terms
         for j in range(i):
             earlier = <real*>systems.terms + j * systems.stride
             add_multiple(term, -dot_of(term, earlier, m) * load(earlier + m * LANES), earlier, m)
         rest = dot_of(term, term, m)
-        inverse = if_less(least, rest, splat(1) / rest, zero)
+        inverse = if_less(minimum, rest, splat(1) / rest, zero)
         store(term + m * LANES, inverse)  # for the later terms
         add_multiple(move, lacking * inverse, term, m)
-        cost += lacking * lacking / vmax(least, rest)
+        cost += lacking * lacking / vmax(minimum, rest)
     is_made = if_less(splat(2) * cost, load(weights + m * LANES), splat(1), zero)
     add_multiple(weights, is_made, move, m)
     store(weights + m * LANES, load(weights + m * LANES) + is_made * dot_of(move, move, m))

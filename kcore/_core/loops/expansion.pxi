@@ -6,19 +6,19 @@ cdef real squared_distance(const Reduction* reduction, Py_ssize_t row, Py_ssize_
     cdef const real* y = <const real*>reduction.y.values + column * d
     cdef const real* weights = <const real*>reduction.weights
     cdef bint scaled = reduction.term == Term.SCALED
-    cdef vec gaps, partial, total = splat(0)
-    cdef real gap, rest = 0
+    cdef vec differences, partial, total = splat(0)
+    cdef real difference, rest = 0
     for block from 0 <= block < whole by FEATURE_BLOCK * LANES // 2:
         partial = splat(0)
         for k from block <= k < min(block + FEATURE_BLOCK * LANES // 2, whole) by LANES:
-            gaps = load(x + k) - load(y + k)
+            differences = load(x + k) - load(y + k)
             if scaled:
-                gaps = gaps * load(weights + k)
-            partial += gaps * gaps
+                differences = differences * load(weights + k)
+            partial += differences * differences
         total += partial
     for k in range(whole, d):
-        gap = (x[k] - y[k]) * (weights[k] if scaled else 1)
-        rest += gap * gap
+        difference = (x[k] - y[k]) * (weights[k] if scaled else 1)
+        rest += difference * difference
     return sum_lanes(total) + rest
 
 
@@ -57,7 +57,7 @@ cdef inline void store_distances(
     cdef const real* y_norms = panels.y_norms + column
     cdef real* out = panels.out + row * stride + column
     cdef vec across[VECTORS]
-    cdef vec least[VECTORS]
+    cdef vec minimum[VECTORS]
     cdef vec down, distance, margin, largest_down = splat(0)
     cdef int r, c
     for c in range(VECTORS):
@@ -68,10 +68,10 @@ cdef inline void store_distances(
         for c in range(VECTORS):
             distance = (down + across[c]) - splat(2) * dots[r * VECTORS + c]
             store(out + r * stride + c * LANES, distance)
-            least[c] = distance if r == 0 else vmin(least[c], distance)
+            minimum[c] = distance if r == 0 else vmin(minimum[c], distance)
     # A test of each column against the longest row is quicker than one of each pair, and misses none.
     for c in range(VECTORS):
-        distance = least[c] - splat(reduction.min_safe_fraction) * (largest_down + across[c])
+        distance = minimum[c] - splat(reduction.min_safe_fraction) * (largest_down + across[c])
         margin = distance if c == 0 else vmin(margin, distance)
     if lanes_at_most(margin, splat(DISTANCE_FLOOR)):
         recompute_doubtful(reduction, panels, row, n_rows, column, PANEL)

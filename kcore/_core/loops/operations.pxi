@@ -100,7 +100,7 @@ cdef vec piecewise_by_lane(const double* table, const real* s) noexcept nogil:
 cdef bint piecewise_rows(const Operation* operation, const Operands* operands) noexcept nogil:
     """Find the cells of a whole run first, since reading a lane of a vector that was just stored is slow."""
     cdef const double* table = operation.constants
-    cdef double least = table[0], most = table[1]
+    cdef double min_t = table[0], max_t = table[1]
     cdef Py_ssize_t n_columns = operands.n_columns, row, start, count, i
     cdef vec low = splat(operation.a), high = splat(operation.b), seen = splat(0), values
     cdef uint64_t cells[LOCATED_AT_ONCE]
@@ -113,7 +113,7 @@ cdef bint piecewise_rows(const Operation* operation, const Operands* operands) n
             out = <real*>operands.out + row * operands.out_stride + start
             count = min(<Py_ssize_t>LOCATED_AT_ONCE, n_columns - start)
             for i from 0 <= i < count by LANES:
-                store(places + i, vlocate(load(s + i), least, most, cells + i))
+                store(places + i, vlocate(load(s + i), min_t, max_t, cells + i))
             for i from 0 <= i < count by LANES:
                 values = vpiecewise(table, cells + i, load(places + i))
                 if lanes_at_most(values, values) != ALL_LANES:

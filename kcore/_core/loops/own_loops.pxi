@@ -58,16 +58,16 @@ cdef void scale_and_entropy(const real* points, Py_ssize_t d, real* scale, real*
 
     `scale` gets 1 / the point's sum, or NaN if the point is not a distribution. `own` gets its entropy term.
     """
-    cdef vec total = splat(0), least = splat(0), partial
+    cdef vec total = splat(0), minimum = splat(0), partial
     cdef Py_ssize_t block, k
     for block from 0 <= block < d by FEATURE_BLOCK:
         partial = splat(0)
         for k in range(block, min(block + FEATURE_BLOCK, d)):
-            partial, least = partial + load(points + k * PANEL), vmin(least, load(points + k * PANEL))
+            partial, minimum = partial + load(points + k * PANEL), vmin(minimum, load(points + k * PANEL))
         total += partial
     # A sum so small that it may have lost digits gives NaN too, and so is tried again in a wider type.
     total = if_less(total, splat(DISTANCE_FLOOR), splat(NAN), splat(1) / total)
-    total = if_less(least, splat(0), splat(NAN), total)
+    total = if_less(minimum, splat(0), splat(NAN), total)
     negative_entropies(1, True, points, points, d, &total, &total, &partial)
     store(scale, total)
     store(own, splat(0.5) * partial)

@@ -57,7 +57,7 @@ cdef extern from "transpose.h" nogil:
 
 cdef extern from "piecewise.h" nogil:
     double piecewise_at(const double* table, double t)
-    vec vlocate(vec t, double least, double most, uint64_t* cells)
+    vec vlocate(vec t, double min_t, double max_t, uint64_t* cells)
     vec vpiecewise(const double* table, const uint64_t* cells, vec u)
 
 cdef extern from "bits.h" nogil:

@@ -21,31 +21,31 @@ cdef inline Py_ssize_t last_largest(vec values, vec starts, double* largest) noe
     return <Py_ssize_t>chosen
 
 
-cdef inline Py_ssize_t update_and_choose_rising(Dual* dual, Py_ssize_t i, Py_ssize_t j, double step) noexcept nogil:
-    """Bring the residuals up to date with a step from j to i. Returns the variable that gains most by rising."""
+cdef inline Py_ssize_t update_and_select_i(Dual* dual, Py_ssize_t i, Py_ssize_t j, double step) noexcept nogil:
+    """Bring the residuals up to date with a step from j to i. Returns the i of the maximal violating pair."""
     cdef const real* raised = <real*>(dual.matrix + i * dual.stride)
     cdef const real* lowered = <real*>(dual.matrix + j * dual.stride)
     cdef const real* to_rise = <real*>dual.to_rise
     cdef real* residuals = <real*>dual.residuals
-    cdef vec residual, gain, steps = splat(step), best = splat(-INFINITY), chosen = splat(0), start = splat(0)
+    cdef vec residual, gradient, steps = splat(step), best = splat(-INFINITY), chosen = splat(0), start = splat(0)
     cdef Py_ssize_t k, stride = dual.stride
     for k from 0 <= k < stride by LANES:
         prefetch_near(lowered + k + ENTRIES_AHEAD)
         residual = load(residuals + k) - steps * (load(raised + k) - load(lowered + k))
         store(residuals + k, residual)
-        gain = residual + load(to_rise + k)
-        chosen, best = vmax(chosen, if_less(gain, best, splat(0), start)), vmax(best, gain)
+        gradient = residual + load(to_rise + k)
+        chosen, best = vmax(chosen, if_less(gradient, best, splat(0), start)), vmax(best, gradient)
         start += splat(LANES)
     return last_largest(best, chosen, &dual.max_gradient)
 
 
-cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
+cdef inline Py_ssize_t select_j(Dual* dual, Py_ssize_t i) noexcept nogil:
     """The partner with which i lowers the objective most. A pair lowers it by slope^2 / (2 curvature)."""
     cdef const real* row = <real*>(dual.matrix + i * dual.stride)
     cdef const real* residuals = <real*>dual.residuals
     cdef const real* to_fall = <real*>dual.to_fall
     cdef const real* diagonal = <real*>dual.diagonal
-    cdef vec gain = splat(dual.max_gradient), own = splat(dual.diagonal[i])
+    cdef vec gradient = splat(dual.max_gradient), own = splat(dual.diagonal[i])
     # A smaller curvature counts as `flat`. Slopes are in units of the last violation, so that squares can't overflow.
     cdef vec flat = splat(max(1e-12 * fabs(dual.diagonal[i]), 1e-250)), unit = splat(1 / dual.violation)
     cdef vec slope, score, steepest = splat(0), best = splat(0), chosen = splat(0), start = splat(0)
@@ -53,7 +53,7 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
     cdef double best_score
     for k from 0 <= k < stride by LANES:
         prefetch_near(row + k + ENTRIES_AHEAD)
-        slope = vmax(splat(0), gain - (load(residuals + k) + load(to_fall + k)))
+        slope = vmax(splat(0), gradient - (load(residuals + k) + load(to_fall + k)))
         steepest = vmax(steepest, slope)
         slope *= unit
         score = slope * slope / vmax(flat, own + load(diagonal + k) - splat(2) * load(row + k))
@@ -64,12 +64,12 @@ cdef inline Py_ssize_t choose_falling(Dual* dual, Py_ssize_t i) noexcept nogil:
     return k if best_score > 0 else -1
 
 
-cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
-    cdef Py_ssize_t count, best, j, i = update_and_choose_rising(dual, 0, 0, 0)
+cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t max_steps) noexcept nogil:
+    cdef Py_ssize_t count, best, j, i = update_and_select_i(dual, 0, 0, 0)
     cdef double* values = dual.coefficients
     cdef double ceiling, floor, curvature, step, room_above, room_below
-    for count in range(most):
-        j = choose_falling(dual, i) if fabs(dual.max_gradient) < INFINITY else -1
+    for count in range(max_steps):
+        j = select_j(dual, i) if fabs(dual.max_gradient) < INFINITY else -1
         if j < 0 or not dual.violation > dual.tolerance:
             return count
         # The penalty on a coefficient's size has a corner at 0, so a step stops there.
@@ -83,11 +83,11 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t most) noexcept nogil:
         set_coefficient(dual, j, floor if step == room_below else max(values[j] - step, floor))
         if not step < INFINITY:
             return count
-        best = update_and_choose_rising(dual, i, j, step)
-        # A step that met no bound leaves its two gains equal. If rounding chose between them, the last bits of the
+        best = update_and_select_i(dual, i, j, step)
+        # A step that met no bound leaves its two gradients equal. If rounding chose between them, the last bits of the
         # kernel's values would decide the path, and so the result would depend on the input's layout.
         if (best == i or best == j) and step < min(room_above, room_below):
             best = max(i, j)
             dual.max_gradient = dual.residuals[best] + dual.to_rise[best]
         i = best
-    return most
+    return max_steps

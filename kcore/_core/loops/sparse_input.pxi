@@ -43,7 +43,7 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
     cdef const PackedPoints* y = &reduction.y
     cdef int64_t i = x.indptr[row], i_end = x.indptr[row + 1], j = y.indptr[column], j_end = y.indptr[column + 1]
     cdef int64_t feature
-    cdef real a, b, gap
+    cdef real a, b, difference
     cdef long double total = 0
     while i < i_end or j < j_end:
         feature = min(feature_at(x, i) if i < i_end else INT64_MAX, feature_at(y, j) if j < j_end else INT64_MAX)
@@ -54,8 +54,11 @@ cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
         if j < j_end and feature_at(y, j) == feature:
             b = (<const real*>y.values)[j]
             j += 1
-        gap = with_weight(reduction, a - b, feature)
-        total += overlap(reduction.term, a, b) if is_overlap(reduction.term) else overlap(reduction.term, gap, gap)
+        difference = with_weight(reduction, a - b, feature)
+        if is_overlap(reduction.term):
+            total += overlap(reduction.term, a, b)
+        else:
+            total += overlap(reduction.term, difference, difference)
     return <real>total
 
 

@@ -1,4 +1,4 @@
-# Each feature's share of a sum, added up over the pairs. Here the vectors run along the features of the rows.
+# Each feature's summand of a sum, added up over the pairs. Here the vectors run along the features of the rows.
 
 cdef enum:
     SPLIT_ROWS = 4  # rows that share each load of Y
@@ -11,7 +11,7 @@ cdef inline vec split_rows(
     """The sums over a few rows of the tile, for LANES features from the `first` on."""
     cdef Py_ssize_t d = reduction.n_features, column
     cdef const real* y = <const real*>reduction.y.values + tile.column * d + first
-    cdef vec w = load(<const real*>reduction.weights + first), p = splat(reduction.parameter), share, across
+    cdef vec w = load(<const real*>reduction.weights + first), p = splat(reduction.parameter), summand, across
     cdef vec down[SPLIT_ROWS]
     cdef vec sums[SPLIT_ROWS]
     cdef int r
@@ -20,8 +20,8 @@ cdef inline vec split_rows(
     for column in range(tile.n_columns):
         across = load(y + column * d)
         for r in range(n_rows):
-            share = add_share(term, splat(0), down[r], across, w, p)
-            sums[r] += splat(factors[(row + r) * tile.stride + column]) * share
+            summand = add_summand(term, splat(0), down[r], across, w, p)
+            sums[r] += splat(factors[(row + r) * tile.stride + column]) * summand
     for r in range(1, n_rows):
         sums[0] += sums[r]
     return sums[0]

@@ -92,18 +92,18 @@ cdef inline vec term_harmonic(vec x, vec y, vec w) noexcept nogil:
 
 # A "twos" term reads the features in pairs. It gets the difference of the first ones, and each side's second one.
 
-cdef inline vec term_masked(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
-    return total + w * (x_second * y_second) * vabs_capped(gap, splat(1))
+cdef inline vec term_masked(vec total, vec difference, vec x_second, vec y_second, vec w) noexcept nogil:
+    return total + w * (x_second * y_second) * vabs_capped(difference, splat(1))
 
 
-cdef inline vec term_masked_square(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
-    return total + (x_second * gap) * (y_second * gap)
+cdef inline vec term_masked_square(vec total, vec difference, vec x_second, vec y_second, vec w) noexcept nogil:
+    return total + (x_second * difference) * (y_second * difference)
 
 
-cdef inline vec term_overlap(vec total, vec gap, vec x_second, vec y_second, vec w) noexcept nogil:
+cdef inline vec term_overlap(vec total, vec difference, vec x_second, vec y_second, vec w) noexcept nogil:
     """The intervals may be apart, overlapping or nested. Clamps choose the case without a branch."""
     cdef vec p = vmax(x_second, y_second), q = vmin(x_second, y_second)
-    cdef vec depth = p - vabs(gap)  # of the narrow interval's centre in the wide one
+    cdef vec depth = p - vabs(difference)  # of the narrow interval's centre in the wide one
     cdef vec covered = vmin(q + q, vmax(splat(0), depth + q)), inside = vmax(q, depth)
     cdef vec scale = splat(6) * vmax(splat(TINY), q)
     return total + w * (

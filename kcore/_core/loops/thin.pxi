@@ -1,6 +1,6 @@
 # Sums whose vectors run along the features of unpacked rows. Packing panels pays only if many rows share them.
 
-cdef inline vec add_share(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+cdef inline vec add_summand(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     """Add one vector of features to a sum. Here each fraction takes a division of its own."""
     if is_fraction(term):
         return total + numerator(term, x, y, w) / denominator(x, size_of(y))
@@ -15,7 +15,7 @@ cdef inline vec sums_along(
     cdef const real* weights = <const real*>reduction.weights
     cdef Py_ssize_t whole = last - (last - first) % LANES, k
     cdef vec totals[LANES]
-    cdef vec w, p = splat(reduction.parameter), share
+    cdef vec w, p = splat(reduction.parameter), summand
     cdef real positions[LANES]
     cdef int i
     for i in range(LANES):
@@ -23,13 +23,13 @@ cdef inline vec sums_along(
     for k from first <= k < whole by LANES:
         w = load(weights + k) if is_weighted(term) else p
         for i in range(LANES):
-            totals[i] = add_share(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
+            totals[i] = add_summand(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
     if whole < last:  # the last vector overlaps the one before
         k = last - LANES
         w = load(weights + k) if is_weighted(term) else p
         for i in range(LANES):
-            share = add_share(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
-            totals[i] = if_less(load(positions), splat(whole - k), totals[i], share)
+            summand = add_summand(term, totals[i], load(x[i if paired else 0] + k), load(y[i] + k), w, p)
+            totals[i] = if_less(load(positions), splat(whole - k), totals[i], summand)
     return sum_each(totals)
 
 

@@ -67,9 +67,8 @@ class Predictor(NamedTuple):
     def _local_terms(self, basis: np.ndarray) -> np.ndarray:
         """Real fields drift from a global trend, so a row with enough neighbours estimates the trend locally."""
         has_enough = _NEIGHBORS_PER_TERM * basis.shape[1] <= self.n_neighbors
-        takes_all = conditioning_sets.NEAREST * self.n_neighbors >= len(
-            self.order
-        )  # the fit's estimate is then the same
+        # With all rows as neighbours, the local estimate would be the fit's.
+        takes_all = conditioning_sets.NEAREST * self.n_neighbors >= len(self.order)
         return np.ascontiguousarray(basis if has_enough and not takes_all else basis[:, :0])
 
     def _explained_covariance(self, bound: BoundKernel, weights: sparse.csr_array) -> np.ndarray:

@@ -13,7 +13,7 @@ from kcore._prepare.numbers import column_cells
 from kcore._prepare.sample import Sample
 from kcore._solvers.repeats import Repeats
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import OnSphere
+from kcore.kernels.combinators.sphere import OnSphere
 from kcore.kernels.constant import White
 
 

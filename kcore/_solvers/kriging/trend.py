@@ -13,7 +13,7 @@ from kcore._machine import require_memory
 from kcore._prepare.sample import Sample
 from kcore._solvers.primal import centered
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import OnSphere
+from kcore.kernels.combinators.sphere import OnSphere
 
 _MIN_SPREAD = 1e-7  # of the scaled columns along an axis, relative to the largest; less may be float32's rounding
 
@@ -65,7 +65,7 @@ def _numbers_in(sample: Sample) -> np.ndarray:
         points = sample.points()
     except (TypeError, ValueError) as error:
         raise ValueError(
-            'trend="linear" needs all the columns of X to be numbers without gaps. For a trend in some of them, use '
+            'trend="linear" needs all the columns of X to be numbers, with none missing. For a trend in some, use '
             'trend="constant" and add a term such as 1 * Linear().on(columns) to the kernel.'
         ) from error
     require_memory(32 * math.prod(points.values.shape), "A linear trend in all the columns", 'Use trend="constant".')

@@ -16,7 +16,7 @@ from kcore._threads import get_num_threads, side_by_side
 _ROWS_WORTH_A_THREAD = 500  # in a pair of classes; with fewer, most of the time goes to Python
 _KERNEL_ERROR = 1e-11  # relative to a sum of kernel values, with room for the solver's own rounding
 
-Pair = TypeVar("Pair")
+ClassPair = TypeVar("ClassPair")
 Result = TypeVar("Result")
 
 
@@ -29,8 +29,8 @@ def one_against_one(
 
 
 def for_each_pair(
-    function: Callable[[Matrix, Pair], Result],
-    pairs: list[Pair],
+    function: Callable[[Matrix, ClassPair], Result],
+    pairs: list[ClassPair],
     matrix: Matrix,
     members: list[np.ndarray],
     settings: Settings,

@@ -203,13 +203,9 @@ class _OnTuples(_Several):
     def _traits(self, n_features: int | None) -> Traits:
         """Each member has its own width, so `n_features` is used only for the guarantees."""
         traits = super()._traits(None)
-        return traits._replace(
-            guarantees=traits.guarantees if n_features is None else super()._traits(n_features).guarantees,
-            is_radial=False,
-            is_compact=self._compact_if_all_are
-            and traits.is_compact
-            and all(kernel.is_compact() for kernel in self.kernels),
-        )
+        guarantees = traits.guarantees if n_features is None else super()._traits(n_features).guarantees
+        is_compact = self._compact_if_all_are and all(kernel.is_compact() for kernel in self.kernels)
+        return traits._replace(guarantees=guarantees, is_radial=False, is_compact=is_compact)
 
 
 def _require_same_rows(count: int, *samples: Sample) -> None:

@@ -35,9 +35,7 @@ class On(InputWrapper):
     """
 
     columns = _Columns()
-
-    def _expression(self) -> tuple[str, int]:
-        return self._method("on", self.columns)
+    _METHOD = "on"
 
     def _inner_inputs(self, inputs: Inputs) -> Inputs:
         return inputs.on(self.columns, self._fitted)

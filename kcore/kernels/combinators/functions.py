@@ -26,9 +26,10 @@ _ROUNDING = 1e-12
 def _bounded_below(needed: float, wrapper: Wrapper, inputs: Inputs, check: Callable[[float], None]) -> Node:
     """Return the inner kernel's node. Unless it is known to be at least `needed`, pass its least value to `check`."""
     node = inputs.node(wrapper.kernel)
-    inputs.pin(wrapper.kernel)
-    is_known = wrapper.kernel._traits(inputs.width).values.low >= needed
-    return node if is_known else Check(node, partial(_check_minimum, check))
+    if inputs.range_of(wrapper.kernel, inputs.width, lambda values: values.low >= needed):
+        return node
+    inputs.pin(wrapper.kernel)  # the check is made once
+    return Check(node, partial(_check_minimum, check))
 
 
 def _check_minimum(check: Callable[[float], None], pair: Pair, node: Node) -> None:
@@ -105,9 +106,7 @@ class Exp(Wrapper):
     """
 
     scale = Number(FINITE, default=1, is_learned=True).in_length(None)
-
-    def _expression(self) -> tuple[str, int]:
-        return self._method("exp") if self.scale == 1 else self._method("exp", self.scale)
+    _METHOD = "exp"
 
     def _traits(self, n_features: int | None) -> Traits:
         inner, scale = self.kernel._traits(n_features), float(self.scale)
@@ -129,8 +128,7 @@ class Log1p(Wrapper):
         The kernel k. Its values must be above -1.
     """
 
-    def _expression(self) -> tuple[str, int]:
-        return self._method("log1p")
+    _METHOD = "log1p"
 
     def _traits(self, n_features: int | None) -> Traits:
         inner = self.kernel._traits(n_features)

@@ -22,13 +22,14 @@ from kcore._kernel.distances import squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Parameter
 from kcore._kernel.properties import PSD, UNKNOWN, Interval, Traits, psd_if_all
+from kcore._prepare.libraries import is_frame, is_instance
 from kcore._prepare.numbers import is_number
 from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import sample_indices
-from kcore._prepare.units import unit_rows
 from kcore.kernels.combinators.wrapper import Wrapper
+from kcore.kernels.dot_product import unit_rows
 
 # Each centring evaluates its inner kernel against its origin too, so the work multiplies with each level of nesting.
 MAX_CENTERINGS = 6
@@ -43,8 +44,7 @@ class Normalized(Wrapper):
         The kernel k. It must be positive semi-definite.
     """
 
-    def _expression(self) -> tuple[str, int]:
-        return self._method("normalized")
+    _METHOD = "normalized"
 
     def _check_together(self) -> None:
         self._require_psd(1)  # a kernel that isn't PSD on one feature isn't PSD on more
@@ -158,9 +158,7 @@ class CenteredAt(Wrapper):
     """
 
     origin = Parameter()
-
-    def _expression(self) -> tuple[str, int]:
-        return self._method("centered_at", self.origin)
+    _METHOD = "centered_at"
 
     def _check_together(self) -> None:
         if _nested_centerings(self) > MAX_CENTERINGS:
@@ -234,10 +232,9 @@ def _one_row(origin: Any, like: Sample) -> Any:
         return np.full((1, like.width or 1), origin)
     if like.is_records and isinstance(origin, Mapping):
         return [origin]
-    if like.table is not None and hasattr(origin, "keys") and not hasattr(origin, "columns"):  # a dict or Series
+    if like.table is not None and (isinstance(origin, Mapping) or is_instance(origin, "pandas", "Series")):
         return {label: cell if isinstance(cell, list) else [cell] for label, cell in origin.items()}
     if sparse.issparse(origin):
         origin = origin.toarray()
-    is_table = hasattr(origin, "columns")
     is_grid = like.width is not None and not like.is_column and not isinstance(origin, str) and np.ndim(origin) == 2
-    return origin if is_table or is_grid else [origin]
+    return origin if is_frame(origin) or is_grid else [origin]

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,7 @@ class PolynomialOf(Wrapper):
     """
 
     coefficients = _Coefficients(Range(-math.inf, math.inf, "finite"), is_learned=True)
-
-    def _expression(self) -> tuple[str, int]:
-        return self._method("polynomial", self.coefficients)
+    _METHOD = "polynomial"
 
     def _traits(self, n_features: int | None) -> Traits:
         (constant, linear, *higher), inner = [*self._numbers(), 0.0], self.kernel._traits(n_features)
@@ -99,9 +98,7 @@ class Series(Wrapper):
 
     coefficient = Callback()
     radius = Number(Range(POSITIVE.low, math.inf, "positive"))
-
-    def _expression(self) -> tuple[str, int]:
-        return self._method("series", self.coefficient, self.radius)
+    _METHOD = "series"
 
     def _traits(self, n_features: int | None) -> Traits:
         inner = self.kernel._traits(n_features)
@@ -123,9 +120,9 @@ class Series(Wrapper):
 
     def _build(self, inputs: Inputs) -> Node:
         node, inner = inputs.node(self.kernel), self.kernel._traits(inputs.width)
-        inputs.pin(self.kernel)
-        if inner.values.peak < 0.9 * float(self.radius):
+        if inputs.range_of(self.kernel, inputs.width, attrgetter("peak")) < 0.9 * float(self.radius):
             return self._truncated(node, inner.values.peak)
+        inputs.pin(self.kernel)
         reads = sides.diagonals(sides.gram_graphs(inputs, partial(values, self.kernel))) if inner.guarantees.psd else ()
         return Deferred(node, partial(self._on_values, inner.values.peak), reads)
 

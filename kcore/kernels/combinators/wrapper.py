@@ -1,12 +1,12 @@
 """Base classes for kernels that wrap one other kernel."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from kcore._graph.nodes import Node
 from kcore._kernel.distances import own_squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.learnable import Reads
-from kcore._kernel.parameters import source
+from kcore._kernel.parameters import same_value, source
 from kcore._kernel.parametrized import CALL, Part
 from kcore._kernel.properties import Guarantees, Interval, Traits, shared_by
 from kcore._prepare.support import Support
@@ -16,13 +16,16 @@ from kcore.kernels.base import Kernel
 class Wrapper(Kernel):
     kernel = Part()
     _reads: ClassVar[Reads] = "nothing"
+    #: The method of Kernel that builds it.
+    _METHOD: ClassVar[str]
 
     def _parts(self) -> dict[str, Kernel]:
         return {"kernel": self.kernel}
 
-    def _method(self, name: str, *arguments: Any) -> tuple[str, int]:
-        """Return the source of the method call that builds this kernel, and its precedence."""
-        return f"{self.kernel._source(CALL)}.{name}({', '.join(map(source, arguments))})", CALL
+    def _expression(self) -> tuple[str, int]:
+        settings = [(getattr(self, name), each.default) for name, each in self._parameters.items() if name != "kernel"]
+        arguments = ", ".join(source(value) for value, default in settings if not same_value(value, default))
+        return f"{self.kernel._source(CALL)}.{self._METHOD}({arguments})", CALL
 
     def _fit(self, inputs: Inputs) -> None:
         self.kernel._fit(inputs)

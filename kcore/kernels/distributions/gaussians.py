@@ -19,7 +19,7 @@ _CELLS = 1 << 19
 _LOG_OF_NOTHING = -1e6  # finite, since sinks would mistake an infinity for an overflow
 
 
-class _Rows(NamedTuple):
+class _Mixtures(NamedTuple):
     """One side's mixtures. For error messages, `widths` and `names` map each one found to the first row with it."""
 
     mixtures: list[Mixture]
@@ -45,7 +45,9 @@ def log_product(inputs: Inputs, rho: float, is_rescaled: bool = False) -> Block:
     return Block(partial(_bind, reads, rho, is_rescaled), reads)
 
 
-def _bind(reads: tuple[Encoding, ...], rho: float, is_rescaled: bool, pair: Pair, x: _Rows, y: _Rows) -> Evaluator:
+def _bind(
+    reads: tuple[Encoding, ...], rho: float, is_rescaled: bool, pair: Pair, x: _Mixtures, y: _Mixtures
+) -> Evaluator:
     _require_same_features(y.widths | x.widths, y.names | x.names)
     d, is_diagonal = next(iter(x.widths | y.widths), 1), x.is_diagonal and y.is_diagonal
     left, right = pair.read(Encoding(_components, each, d, is_diagonal, rho, is_rescaled) for each in reads)
@@ -66,7 +68,7 @@ def _bind(reads: tuple[Encoding, ...], rho: float, is_rescaled: bool, pair: Pair
     return Evaluator(rectangle, paired, window=max(1, math.isqrt(_CELLS // (d if is_diagonal else d * d))))
 
 
-def _read(sample: Sample, rho: float) -> _Rows:
+def _read(sample: Sample, rho: float) -> _Mixtures:
     mixtures = []
     for row, cell in enumerate(sample.objects()):
         subject = f"{sample.name}'s row {row}"
@@ -83,7 +85,7 @@ def _read(sample: Sample, rho: float) -> _Rows:
     widths = {mixture.means.shape[1]: place for place, mixture in rows}
     names = {tuple(mixture.labels): place for place, mixture in rows if mixture.labels}
     _require_same_features(widths, names)
-    return _Rows(mixtures, widths, names, all(mixture.covariances.ndim == 2 for mixture in mixtures))
+    return _Mixtures(mixtures, widths, names, all(mixture.covariances.ndim == 2 for mixture in mixtures))
 
 
 def _require_same_features(*kinds: dict[Any, str]) -> None:
@@ -93,7 +95,7 @@ def _require_same_features(*kinds: dict[Any, str]) -> None:
             raise ValueError(f"all the Gaussians must have the same features, in one order, but {listed}")
 
 
-def _components(rows: _Rows, d: int, is_diagonal: bool, rho: float, is_rescaled: bool) -> _Components:
+def _components(rows: _Mixtures, d: int, is_diagonal: bool, rho: float, is_rescaled: bool) -> _Components:
     mixtures = rows.mixtures
     counts = np.array([len(mixture.weights) for mixture in mixtures], np.intp)
     weights = np.concatenate([np.empty(0), *(mixture.weights for mixture in mixtures)])
@@ -123,11 +125,11 @@ def _log_overlaps(left: _Components, i: np.ndarray, right: _Components, j: np.nd
         return left.log_factors[i] + right.log_factors[j] - log_root - rho / 4 * squared
 
 
-def _whiten(covariances: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """log |L| and L^-1 gap, for each covariance L L'."""
+def _whiten(covariances: np.ndarray, differences: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log |L| and L^-1 times the difference, for each covariance L L'."""
     if covariances.ndim == 2:
-        return np.log(covariances).sum(axis=1) / 2, gaps / np.sqrt(covariances)
-    roots, z = np.linalg.cholesky(covariances), np.empty_like(gaps)
-    for k in range(gaps.shape[1]):  # NumPy has no stacked triangular solve, and SciPy's loops in Python
-        z[:, k] = (gaps[:, k] - np.vecdot(roots[:, k, :k], z[:, :k])) / roots[:, k, k]
+        return np.log(covariances).sum(axis=1) / 2, differences / np.sqrt(covariances)
+    roots, z = np.linalg.cholesky(covariances), np.empty_like(differences)
+    for k in range(differences.shape[1]):  # NumPy has no stacked triangular solve, and SciPy's loops in Python
+        z[:, k] = (differences[:, k] - np.vecdot(roots[:, k, :k], z[:, :k])) / roots[:, k, k]
     return np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1), z

@@ -44,9 +44,7 @@ class JensenShannon(OnDistributions):
     """
 
     gamma = Number(POSITIVE, default=1, is_learned=True)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, UNIT)
+    _TRAITS = Traits(PSD, UNIT)
 
     def _formula(self, vectors: Vectors, gamma: Coefficient) -> Node:
         d = vectors.n_features

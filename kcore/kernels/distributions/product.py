@@ -48,12 +48,8 @@ class ProbabilityProduct(OnDistributions):
 
     rho = Number(POSITIVE, default=0.5)
     _reads = "either"
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD, NON_NEGATIVE_VALUES)
-
-    def _takes_sparse(self) -> bool:
-        return True
+    _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
+    _takes_sparse = True
 
     def _build(self, inputs: Inputs) -> Node:
         rho = float(self.rho)

@@ -1,5 +1,1 @@
 """A kernel from a user's NumPy function: traced into an expression, lowered to a graph, and checked against it."""
-
-from kcore.kernels.formula.kernel import Formula
-
-__all__ = ["Formula"]

@@ -103,11 +103,9 @@ def is_moderate(coefficient: Coefficient) -> bool:
 
 def _are_moderate(numbers: Any) -> bool:
     sizes = abs(numbers)
-    return (
-        1e-50 < sizes < 1e50
-        if isinstance(sizes, float)
-        else bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
-    )
+    if isinstance(sizes, float):
+        return 1e-50 < sizes < 1e50
+    return bool(((sizes == 0) | (sizes > 1e-50) & (sizes < 1e50)).all())
 
 
 def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] | None:
@@ -138,11 +136,9 @@ def _factored(expression: Expression) -> tuple[Coefficient, Expression | None] |
 def number(value: Any) -> Expression:
     coefficient = Coefficient.of(value)
     indices = tuple((np.asarray(indices).tobytes(), power) for indices, power in coefficient.exponents)
-    identity = (
-        (coefficient.recipe, id(coefficient.guards))
-        if coefficient.is_variable
-        else np.asarray(coefficient.value).tobytes()
-    )
+    identity: Hashable = np.asarray(coefficient.value).tobytes()
+    if coefficient.is_variable:
+        identity = coefficient.recipe, id(coefficient.guards)
     width = None if coefficient.is_scalar else len(coefficient.value)
     return Expression.of("number", (), width, coefficient, (identity, indices))
 

@@ -51,7 +51,7 @@ class Lowering:
     def __init__(
         self, vectors: Vectors, indices: range, exact: frozenset[Expression], on_diagonal: bool = False
     ) -> None:
-        self.vectors, self._slots, self._exact, self._on_diagonal = vectors, indices, exact, on_diagonal
+        self.vectors, self._theta_indices, self._exact, self._on_diagonal = vectors, indices, exact, on_diagonal
         self.node = self._shared(self._node)
         self._alone = cache(lambda points: Lowering(replace(vectors, x=points, y=points), indices, exact, True))
         self._table, self._channel = cache(self._own_table), cache(self._own_channel)
@@ -127,7 +127,7 @@ class Lowering:
         return replace(self._channel(s).with_right(self._channel(t)).leaf(DOT), takes_nan=True)
 
     def _once_per_row(self, expression: Expression) -> Node:
-        indices = self._slots if expression.reads & THETA else range(0)
+        indices = self._theta_indices if expression.reads & THETA else range(0)
         points = self.vectors.x if expression.rows == X else self.vectors.y
         table = self._table(_as_x(expression), points, indices)
         node = _of_one_side(sides.numbers_with_derivatives([table, table], indices), expression.rows)

@@ -73,12 +73,8 @@ def _other_sum(
             return points.leaf(terms.GAUSSIAN, -s.factored[0])
         case Expression("minimum", (s, t)):
             distance, cap = (s, t) if s.rows else (t, s)
-            if (
-                cap.name == "number"
-                and not cap.reads
-                and (points := _absolute(distance, across))
-                and not points.are_moving
-            ):
+            is_fixed = cap.name == "number" and not cap.reads
+            if is_fixed and (points := _absolute(distance, across)) and not points.are_moving:
                 return points.leaf(terms.CAPPED, 1.0, second_weights=cap.data.value)
         case Expression("divide", (s, Expression("add", sizes))):
             # These loops treat 0 / 0 as 0 and use absolute values in the denominator, so they suit only some data.

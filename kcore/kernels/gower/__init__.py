@@ -11,7 +11,3 @@ encoding   builds the arrays that correct the distances for missing and OneOf ce
 lowering   turns those arrays into leaves of the graph
 summary    describes the fit as text
 """
-
-from kcore.kernels.gower.kernel import Gower
-
-__all__ = ["Gower"]

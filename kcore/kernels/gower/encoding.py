@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kcore._machine import require_memory
-from kcore.kernels.gower.locating import Table
+from kcore.kernels.gower.locating import LocatedTable
 from kcore.kernels.gower.marginal import Marginal
 from kcore.kernels.gower.scales import UNKNOWN, Positions
 
@@ -62,7 +62,7 @@ class Encoded:
         return distances
 
 
-def encode(x: Table, y: Table, label: Hashable, skips_missing: bool) -> Encoded:
+def encode(x: LocatedTable, y: LocatedTable, label: Hashable, skips_missing: bool) -> Encoded:
     (scale, marginal, weight), left, right = y.columns[label], x.located[label], y.located[label]
     if x is y:
         sides = [right.positions]

@@ -16,7 +16,7 @@ from kcore._graph.encodings import SIDE, of_lead
 from kcore._graph.nodes import CustomGradient, Leaf, Node
 from kcore._graph.pending import Deferred
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_number
+from kcore._kernel.parameters import NON_NEGATIVE, Choice, Parameter, check_choice, check_number
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
 from kcore._prepare import cells
 from kcore._prepare.side import Pair
@@ -68,10 +68,6 @@ def _check_range(subject: str, ends: Any) -> None:
         raise ValueError(f"{subject} must be in the order (low, high), not {ends!r}")
 
 
-def _check_weight(subject: str, weight: Any) -> None:
-    check_number(subject, weight, NON_NEGATIVE)
-
-
 class Gower(Kernel):
     """Gower's similarity, for tables that mix numbers, categories and missing values.
 
@@ -114,9 +110,9 @@ class Gower(Kernel):
            [0.5  , 0.625, 1.   ]])
     """
 
-    types = _ByColumn(Choice(*SCALES, default="numeric").check, shapes_fit=True)
+    types = _ByColumn(partial(check_choice, options=SCALES), shapes_fit=True)
     ranges = _ByColumn(_check_range, shapes_fit=True)
-    weights = _ByColumn(_check_weight, is_learned=True)
+    weights = _ByColumn(partial(check_number, allowed=NON_NEGATIVE), is_learned=True)
     missing = Choice("expect", "skip", default="expect")
 
     def dissimilarity(self, X: Any, Y: Any = None) -> np.ndarray:
@@ -149,7 +145,7 @@ class Gower(Kernel):
             self._fitted = locating.learn(inputs.pair.x, inputs.pair.x.get(inputs.x), self)
 
     def _build(self, inputs: Inputs, is_similarity: bool = True) -> Node:
-        """The choice of leaves is deferred, since it depends on which gaps and intervals the two tables have."""
+        """The choice of leaves is deferred, since it depends on the two tables' missing cells and intervals."""
         if self._fitted is None and not inputs.is_square:
             raise ValueError(_NOT_FITTED)
         inputs.pin(self)  # the weights are in the encoded columns
@@ -176,7 +172,7 @@ def _on_tables(
     columns = {label: encode(x, y, label, skips_missing) for label in y.columns}
     sums = lowering.Sums(list(columns.values()), skips_missing, y.kept)
     distance, weight = sums.distance(), sums.weight()
-    if isinstance(weight, Leaf):  # gaps are skipped
+    if isinstance(weight, Leaf):  # missing cells are skipped
         if lowering.shares_nothing(weight, pair.is_paired):
             weight = replace(weight, undefined=_NOTHING_SHARED)
         weight = lowering.with_own_weight(weight) if x is y else weight

@@ -33,7 +33,7 @@ class Located(NamedTuple):
     positions: Positions
 
 
-class Table(NamedTuple):
+class LocatedTable(NamedTuple):
     columns: dict[Hashable, Column]
     located: dict[Hashable, Located]
     #: If the side is reused across queries, the points that were made for the latest ones.
@@ -68,7 +68,7 @@ def counted_columns(fitted: dict[str, Any], kernel: Any) -> dict[Hashable, Colum
     }
 
 
-def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | None:
+def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> LocatedTable | None:
     """Place the sample's columns on the scales. Return None if the kernel is unfitted and the sample has no rows."""
     if kernel._fitted is not None:
         fitted, columns = kernel._fitted, side.lead.get(Encoding(counted_columns, kernel._fitted, kernel))
@@ -83,7 +83,7 @@ def locate(sample: Sample, side: Side, lead: Sample, kernel: Any) -> Table | Non
         located[label] = Located(cells, scale, scale.locate(cells))
         if scale.unseen and (message := mistakes.in_new_column(cells, scale)):
             side.warn(message, key=(id(scale.fitted), label))
-    return Table(columns, located, Cache(12) if side.is_kept else None)
+    return LocatedTable(columns, located, Cache(12) if side.is_kept else None)
 
 
 def _matched(sample: Sample, lead: Sample, fitted: dict[str, Any], needed: list[Hashable]) -> Mapping[Hashable, Any]:

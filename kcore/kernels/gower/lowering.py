@@ -41,19 +41,22 @@ class Sums(NamedTuple):
             nodes = [self._vectors(columns, _centers).leaf(CAPPED, _weights(columns), second_weights=1.0)]
         if wide := [column for column in columns if any(side.has_intervals for side in column.sides)]:
             nodes.append(self._vectors(wide, _intervals).leaf(OVERLAP, _weights(wide).repeat(2)))
-        if gapped := [column for column in columns if column.fills_missing and not len(column.candidates)]:
-            # With shares of 0 or 1, one of a column's two products is 0 or they are equal, so any order will do.
-            nodes.append(self._vectors(gapped, _offsets_and_shares, _shares_and_offsets).leaf(DOT))
+        if filled := [column for column in columns if column.fills_missing and not len(column.candidates)]:
+            # With probabilities of 0 or 1, one of a column's two products is 0 or they are equal, so any order will do.
+            nodes.append(self._vectors(filled, _offsets_and_probabilities, _probabilities_and_offsets).leaf(DOT))
         total = reduce(ops.add, nodes)
         if chosen := [column for column in columns if len(column.candidates)]:
-            one, other = self._vectors(chosen, _offsets, _shares), self._vectors(chosen, _shares, _offsets)
+            one, other = (
+                self._vectors(chosen, _offsets, _probabilities),
+                self._vectors(chosen, _probabilities, _offsets),
+            )
             total = ops.add(total, ops.add(one.leaf(DOT), other.leaf(DOT)))
         return total
 
     def weight(self) -> Node | float:
         """Return Q, the total weight.
 
-        Unless gaps are skipped, an asymmetric column adds b + b' - b b', the probability that either row has presence.
+        Unless missing cells are skipped, an asymmetric column adds b + b' - b b': the chance of presence in either row.
         """
         if self.skips_missing:  # no term is negative, so it is exactly 0 where nothing can be compared
             return self._vectors(self.columns, _comparable_from_left, _comparable_from_right).leaf(DOT)
@@ -67,7 +70,7 @@ class Sums(NamedTuple):
 
     def _vectors(self, columns: list[Encoded], left: Features, right: Features | None = None) -> Vectors:
         features, kept = right or left, self.kept
-        atoms = features in (_offsets, _shares, _shares_and_offsets)
+        atoms = features in (_offsets, _probabilities, _probabilities_and_offsets)
         key = (
             features,
             *((id(each.sides[-1]), atoms and (each.fills_missing, each.candidates.tobytes())) for each in columns),
@@ -105,16 +108,16 @@ def _offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
     return [column.weight * column.probabilities_and_offsets(side)[1]]
 
 
-def _shares(side: Positions, column: Encoded) -> list[np.ndarray]:
+def _probabilities(side: Positions, column: Encoded) -> list[np.ndarray]:
     return [column.probabilities_and_offsets(side)[0]]
 
 
-def _offsets_and_shares(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return _offsets(side, column) + _shares(side, column)
+def _offsets_and_probabilities(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return _offsets(side, column) + _probabilities(side, column)
 
 
-def _shares_and_offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
-    return _shares(side, column) + _offsets(side, column)
+def _probabilities_and_offsets(side: Positions, column: Encoded) -> list[np.ndarray]:
+    return _probabilities(side, column) + _offsets(side, column)
 
 
 def _presence(side: Positions, column: Encoded) -> np.ndarray:
@@ -145,7 +148,7 @@ def with_own_weight(shared: Leaf) -> Node:
 
 
 def shares_nothing(shared: Leaf, is_paired: bool) -> bool:
-    """Return whether Q is 0 for some pair of rows, by comparing the distinct patterns of gaps."""
+    """Return whether Q is 0 for some pair of rows, by comparing the distinct patterns of missing cells."""
     x, y = shared.vectors.x.values > 0, shared.vectors.y.values > 0
     if is_paired:
         return len(x) == len(y) and not (x & y).any(axis=1).all()

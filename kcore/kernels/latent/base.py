@@ -20,7 +20,7 @@ from kcore.kernels.latent.mixture import MixtureView
 _Method = Literal["scores", "marginal_features", "posterior"]
 
 
-class Model(Parameter):
+class ModelParameter(Parameter):
     def check(self, subject: str, value: Any) -> None:
         read_model(subject, value)
 
@@ -35,7 +35,7 @@ class Alphabet(Parameter):
 class OnModel(Kernel):
     """The model is stored as given, and read anew whenever the kernel is compiled."""
 
-    model = Model(shapes_fit=True)
+    model = ModelParameter(shapes_fit=True)
     alphabet = Alphabet(None, shapes_fit=True)
 
     def _read(self) -> Mixture | HiddenMarkov | None:

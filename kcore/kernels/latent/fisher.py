@@ -45,9 +45,7 @@ class Fisher(OnModel):
 
     information = Choice("empirical", "identity", default="empirical", shapes_fit=True)
     ridge = Number(POSITIVE, default=1e-6, is_learned=True)
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
+    _TRAITS = Traits(PSD)
 
     def _scores(self, inputs: Inputs, model: Any, labels: Any = None) -> Vectors:
         if isinstance(model, Mixture):
@@ -109,6 +107,6 @@ def _information(points: Points) -> dict[str, np.ndarray]:
     if abs(scores).max(initial=0) > 1e150:
         row = abs(scores).max(axis=1).argmax()
         raise ValueError(f"X's row {row} is so far from Fisher's model that the information matrix overflows")
-    triangle = np.linalg.qr(scores.astype(np.float64, copy=False), mode="r")
-    _, singular, axes = np.linalg.svd(triangle, full_matrices=False)
+    R = np.linalg.qr(scores.astype(np.float64, copy=False), mode="r")
+    _, singular, axes = np.linalg.svd(R, full_matrices=False)
     return {"axes": axes, "variances": singular**2 / max(len(scores), 1)}

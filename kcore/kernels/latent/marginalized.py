@@ -23,15 +23,15 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.side import Side
 from kcore._prepare.tables import LazyTable
 from kcore.kernels.base import Kernel
-from kcore.kernels.combinators import DirectSum, TensorProduct
+from kcore.kernels.combinators.arithmetic import DirectSum, TensorProduct
 from kcore.kernels.custom import Custom
-from kcore.kernels.latent.base import Model, OnModel, seen_through
+from kcore.kernels.latent.base import ModelParameter, OnModel, seen_through
 from kcore.kernels.part_sums import mean_within
 
 MAX_JOINT_STATES = 64
 
 
-class _ModelOrFunction(Model):
+class _ModelOrFunction(ModelParameter):
     def check(self, subject: str, value: Any) -> None:
         if not callable(value):
             super().check(subject, value)
@@ -114,7 +114,7 @@ class Marginalized(OnModel):
         model = self._read()
         if self.joint is not None:
             mean = reduce(ops.add, self._terms(inputs))
-            return mean_within(mean, self.joint._traits(None).values) if self._parts() else mean
+            return mean_within(mean, inputs, self.joint) if self._parts() else mean
         if model is None:
             features = self._posteriors(inputs)
         else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kcore._core.sequences import Chain
 from kcore._machine import require_memory
+from kcore._prepare.libraries import is_array_like
 from kcore._prepare.models import HiddenMarkov
 from kcore._prepare.sample import Sample
 
@@ -48,7 +49,7 @@ def _flat(stack: np.ndarray) -> np.ndarray:
 
 
 def _encode(subject: str, sequence: Any, codes: dict[Any, int], is_numbered: bool) -> np.ndarray:
-    if hasattr(sequence, "__array__") and not np.ma.isMaskedArray(sequence):
+    if is_array_like(sequence) and not np.ma.isMaskedArray(sequence):
         sequence = np.asarray(sequence)
     if isinstance(sequence, np.ndarray):
         sequence = sequence[:, 0] if sequence.shape[1:] == (1,) else sequence  # a column, as hmmlearn has it

@@ -1,5 +1,1 @@
 """Sums over the paths of a graph of kernels."""
-
-from kcore.kernels.paths.kernel import Paths
-
-__all__ = ["Paths"]

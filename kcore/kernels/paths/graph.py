@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
+from kcore._prepare.libraries import is_instance
+
 Edge: TypeAlias = tuple[Hashable, Hashable]
 
 
@@ -44,7 +46,7 @@ def elimination_order(edges: list[Edge], start: Hashable) -> list[Hashable]:
 
 
 def is_networkx(value: Any) -> bool:
-    return all(hasattr(value, name) for name in ("nodes", "edges", "is_directed", "is_multigraph"))
+    return is_instance(value, "networkx", "Graph")
 
 
 def read_networkx(graph: Any) -> tuple[dict[Edge, Any], dict[Hashable, Any]]:

@@ -67,9 +67,7 @@ class RandomWalk(Kernel):
     vertex_label = _Attribute("label")
     edge_label = _Attribute("label")
     weight = _Attribute("weight")
-
-    def _traits(self, n_features: int | None) -> Traits:
-        return Traits(PSD)
+    _TRAITS = Traits(PSD)
 
     def _build(self, inputs: Inputs) -> Node:
         reads = inputs.encoded(Graphs, self.vertex_label, self.edge_label, self.weight)
@@ -100,7 +98,7 @@ def _all_damped(graphs: Graphs, damping: float) -> np.ndarray:
 
 
 def _damped(graph: EdgeList, damping: float) -> DampedGraph | None:
-    """The graph with its share of the damping in its weights, or None if its series may diverge.
+    """The graph with the root of the damping in its weights, or None if its series may diverge.
 
     For B >= 0, the solution of (I - B) u = 1 is positive just when B's spectral radius is below 1.
     """
