@@ -23,6 +23,8 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from kcore._bound import fingerprint
+
 try:
     import torch
 except ImportError as error:
@@ -180,11 +182,17 @@ class _Call(NamedTuple):
     paths: list[_Path]
     is_grad_enabled: bool
 
-    def bind(self, tensors: Sequence[torch.Tensor]) -> tuple[BoundKernel, np.ndarray | None]:
-        """The kernel on X and Y, and V. Each tensor is replaced by an array that shares its memory."""
+    def arguments(self, tensors: Sequence[torch.Tensor]) -> dict[str, Any]:
+        """Each tensor is replaced by an array that shares its memory."""
         arrays = {path: _array(path[0], tensor) for path, tensor in zip(self.paths, tensors, strict=True)}
-        found = _mapped(self.others, arrays.get)
+        return _mapped(self.others, arrays.get)
+
+    def bind(self, tensors: Sequence[torch.Tensor]) -> tuple[BoundKernel, np.ndarray | None]:
+        """The kernel on X and Y, and V."""
+        found = self.arguments(tensors)
         V = np.asarray(found["V"]) if "V" in found else None
+        if fingerprint(self.kernel) is None:  # it is compiled at each call, since its function or model may change
+            return BoundKernel.of(self.kernel.clone_with_theta(self.theta), found["X"], found["Y"]), V
         return BoundKernel.of(self.kernel, found["X"], found["Y"]).at(self.theta), V
 
 
@@ -197,6 +205,8 @@ class _Evaluation(torch.autograd.Function):
         context.save_for_backward(*tensors)
         # In this mode, PyTorch refuses to convert a tensor whose gradient would be lost, such as one in a list.
         with _shared_threads(), torch.set_grad_enabled(call.is_grad_enabled):
+            if not call.is_grad_enabled and "V" not in call.others:  # theta stays, so a plain call's graph serves again
+                return torch.from_numpy(call.kernel.clone_with_theta(call.theta)(**call.arguments(tensors)))
             bound, V = call.bind(tensors)
             if V is None:
                 return torch.from_numpy(bound.dense())

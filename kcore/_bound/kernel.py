@@ -29,6 +29,8 @@ from kcore._run.conditionals import Marginals
 from kcore._run.plan import Plan
 from kcore._run.products import Multiplier
 
+_FEW_PAIRS = 1 << 19  # one product on fewer takes less time than finding and searching a support
+
 
 def read_rows(kernel: Definition, name: str, data: Any) -> Sample:
     """Read and check the data as the kernel would, so that its rows can be counted and selected."""
@@ -158,7 +160,9 @@ class BoundKernel:
     def at(self, theta: np.ndarray) -> "BoundKernel":
         """The kernel at another theta. The graphs are compiled once, and again only where a guard fails."""
         assert self._source is None
-        request = self._request if self._request.with_theta else self._request._replace(with_theta=True)
+        request = self._request
+        if not request.serves_any_theta:
+            request = request._replace(with_theta=True, serves_any_theta=True)
         return BoundKernel(self._compiler, self._pair, request, np.array(theta, np.float64), self._templates)
 
     def in_float64(self) -> "BoundKernel":
@@ -248,6 +252,8 @@ class BoundKernel:
 
     def matmul(self, V: np.ndarray) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
+        if math.prod(self.shape) < _FEW_PAIRS and not self.runs_in_python:
+            return Multiplier(self._plan.in_float64(), None)(V)
         return Multiplier(self._for_products._plan.in_float64(), self._support)(V)
 
     def operator(self) -> KernelOperator:
@@ -310,7 +316,8 @@ class BoundKernel:
     @lazy
     def _plan(self) -> Plan:
         if self._theta is None:
-            return Template(self._compiler, self._pair, self._request).plan
+            compiled = self._compiler.compiled(self._pair, self._request)
+            return Plan(compiled.graph.resolved(self._pair), self._pair, compiled.dtype)
         key, learned = (self._pair, self._request), learned_at(self._compiler, self._theta)
         if learned is not None:
             template = self._templates.get(key) or self._templates.setdefault(key, Template(self._compiler, *key))
@@ -322,7 +329,8 @@ class BoundKernel:
         return template.plan
 
     def _with_request(self, with_theta: bool, with_points: bool = False) -> "BoundKernel":
-        request = Request(*self._request[:2], with_theta or self._theta is not None, with_points)
+        is_moved = self._theta is not None
+        request = Request(*self._request[:2], with_theta or is_moved, is_moved, with_points)
         return self if request == self._request else self._rebound(self._pair, request)
 
     @property
@@ -336,7 +344,9 @@ class BoundKernel:
         # New sides, or the old ones would collect each compilation's encodings.
         x = Side(self._pair.x.sample)
         pair = self._pair._replace(x=x, y=x if self._pair.y is self._pair.x else Side(self._pair.y.sample, x))
-        return BoundKernel(Compiler(self.kernel), pair, self._request._replace(with_theta=False))
+        return BoundKernel(
+            Compiler(self.kernel), pair, self._request._replace(with_theta=False, serves_any_theta=False)
+        )
 
     @property
     def _for_products(self) -> "BoundKernel":

@@ -42,7 +42,10 @@ class Coefficient:
         return value if isinstance(value, Coefficient) else Coefficient(value)
 
     @staticmethod
-    def learned(value: Numbers, indices: ThetaIndices, guards: Guards) -> "Coefficient":
+    def learned(value: Numbers, indices: ThetaIndices, guards: Guards | None) -> "Coefficient":
+        """Without `guards`, it has derivatives but keeps its value."""
+        if guards is None:
+            return Coefficient(value, ((indices, 1),))
         value = Coefficient(value).value
         select = _at_indices if np.min(indices) >= 0 else _where_learned
         return Coefficient(value, ((indices, 1),), Encoding(select, THETA, indices, value), guards)
@@ -62,7 +65,7 @@ class Coefficient:
 
     def is_always(self, number: float) -> bool:
         """Whether it equals the number for any theta, so that a special case can't lose a derivative."""
-        return self.is_scalar and self.value == number and not (self.exponents or self.is_variable)
+        return type(self.recipe) is float and self.recipe == number and not self.exponents
 
     def holds(self, condition: Callable[[Numbers], Hashable]) -> Any:
         """`condition(value)`. The graph then serves only a theta that gives the same answer."""

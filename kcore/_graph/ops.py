@@ -29,8 +29,9 @@ def constant(value: Factor) -> Node:
     return apply(Op.CONSTANT, (), value)
 
 
-def affine(s: Node, scale: Factor, shift: Factor = 0.0) -> Node:
-    if Coefficient.of(scale).is_always(1) and Coefficient.of(shift).is_always(0):
+def affine(s: Node, scale: Factor, shift: Factor = _ZERO) -> Node:
+    scale, shift = Coefficient.of(scale), Coefficient.of(shift)
+    if scale.is_always(1) and shift.is_always(0):
         return s
     source, factor = _unscaled(s, scale)
     return apply(Op.AFFINE, (source,), factor, shift)

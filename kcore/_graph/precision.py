@@ -23,7 +23,9 @@ def for_magnitude(largest: float) -> int:
 def for_constant(value: float) -> int:
     """Like `for_magnitude`, but a tiny constant also needs float64, since it could underflow in float32."""
     size = abs(float(value))
-    return DOUBLE if 0 < size < 1e-30 else for_magnitude(size)
+    if size <= LIMITS[SINGLE]:
+        return DOUBLE if 0 < size < 1e-30 else SINGLE
+    return for_magnitude(size)
 
 
 def magnitudes(values: np.ndarray) -> tuple[float, float]:

@@ -35,8 +35,9 @@ class Request(NamedTuple):
 
     purpose: Purpose = values
     stays_single: bool = True
-    #: Whether it follows theta, and so serves other values of it and has derivatives in it.
+    #: Whether it has derivatives in theta, and whether its coefficients can be filled in for other values of that.
     with_theta: bool = False
+    serves_any_theta: bool = False
     #: Whether it will be differentiated in the points.
     with_points: bool = False
 
@@ -80,6 +81,7 @@ class Compiler:
     def _compile(self, pair: Pair, request: Request) -> Compiled:
         indices = self.kernel._theta_indices() if request.with_theta else {}
         compilation = Compilation(pair, request.stays_single, indices, with_points=request.with_points)
+        compilation.guards = {} if request.serves_any_theta else None
         inputs = Inputs(compilation, pair.is_one_sample)
         outputs = request.purpose(self.kernel, inputs)
         inputs.check_rows()
@@ -87,7 +89,7 @@ class Compiler:
             again = self._compile(pair, request._replace(stays_single=False))
             return again._replace(answers=compilation.answers + again.answers)
         dtype = precision.DTYPES[precision.DOUBLE if False in compilation.reads else precision.SINGLE]
-        return Compiled(Graph(outputs), dtype, compilation.answers, compilation.guards, compilation.width)
+        return Compiled(Graph(outputs), dtype, compilation.answers, compilation.guards or {}, compilation.width)
 
     @lazy
     def learned(self) -> np.ndarray:

@@ -44,7 +44,8 @@ class Compilation:
 
     def __post_init__(self) -> None:
         self.answers: list[tuple[Question, Any]] = []
-        self.guards: Guards = {}
+        #: None if the graph serves only the kernel's own theta.
+        self.guards: Guards | None = None
         #: Holds True if some part read its input as float32, and False if some part read it as float64.
         self.reads: set[bool] = set()
         #: The most features that any vector kernel has met.

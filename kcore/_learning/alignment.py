@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize, sparse
 
+from kcore._blas import serial_blas
 from kcore._bound import FLAT, BoundKernel, read_rows
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.parametrized import as_part
@@ -147,7 +148,8 @@ def learn_parameters(kernel: Kernel, X: Any, y: Any, *, target: Target = "auto",
             return Point(theta, -np.inf)
 
     def climb(start: np.ndarray) -> Peak:
-        return lbfgs(lambda theta: bound.at(theta).alignment(Z, True), start, scales.bounds, 1e-8, max_iter)
+        with serial_blas():  # L-BFGS would leave its threads spinning while the core needs the processors
+            return lbfgs(lambda theta: bound.at(theta).alignment(Z, True), start, scales.bounds, 1e-8, max_iter)
 
     scales = Scales.of(tuned, sample)
     best = climb(tuned.theta)

@@ -101,7 +101,7 @@ class Pair(NamedTuple):
 
     @property
     def base(self) -> "Pair":
-        return Pair(self.x.base, self.y.base, self.is_one_sample, self.is_paired)
+        return self if self.x._base is None else Pair(self.x.base, self.y.base, self.is_one_sample, self.is_paired)
 
     @property
     def shape(self) -> tuple[int, int]:

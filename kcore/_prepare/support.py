@@ -72,7 +72,7 @@ class Support:
     has_diagonal: bool = False
     #: Whether nearly all of its pairs are kept, so that room can be set aside for them without evaluating any.
     is_tight: bool = True
-    _densities: dict[tuple[int, int], float] = field(default_factory=dict, init=False, compare=False)
+    _densities: dict[tuple[int, ...], float] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def is_searchable(self) -> bool:
@@ -85,15 +85,15 @@ class Support:
     def transposed(self) -> "Support":
         return replace(self, regions=tuple(replace(region, points=region.points[::-1]) for region in self.regions))
 
-    def density(self, shape: tuple[int, int]) -> float:
-        """Roughly the fraction of all pairs that a search visits."""
+    def density(self, shape: tuple[int, int], n_sampled: int = 1000) -> float:
+        """Roughly the fraction of all pairs that a search visits, from this many rows of each side."""
         if not self.is_searchable:
             return 1.0
         if 0 in shape:
             return 0.0
-        if shape not in self._densities:
-            self._densities[shape] = float(np.mean(self.scaled_distances(*sample_pairs(shape, 1000)) < 1))
-        return self._densities[shape]
+        if (key := (*shape, n_sampled)) not in self._densities:
+            self._densities[key] = float(np.mean(self.scaled_distances(*sample_pairs(shape, n_sampled)) < 1))
+        return self._densities[key]
 
     def is_thin(self, shape: tuple[int, int]) -> bool:
         """Whether it holds so few of the pairs that Python's kernels are best evaluated pair by pair on it."""

@@ -35,7 +35,7 @@ def _min_safe_fraction(depth: float, sensitivity: float, dtype: np.dtype) -> flo
     return float((depth + 10) * np.finfo(dtype).eps * sensitivity / tolerance)
 
 
-def is_large(n_rows: int, n_columns: int, n_features: int) -> bool:
+def is_large(n_rows: int, n_columns: int, n_features: int = _WIDE) -> bool:
     """Whether the pairs take so long that a look at the rows beforehand costs little."""
     is_square_enough = n_rows >= _MIN_ROWS and n_columns >= _MIN_ROWS
     return is_square_enough and n_rows * n_columns * min(n_features, _WIDE) >= _MIN_WORK

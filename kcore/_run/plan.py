@@ -17,7 +17,7 @@ from kcore._graph.nodes import Evaluator, Index, Leaf, Node
 from kcore._graph.terms import DOT
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
-from kcore._run.expansion import Expansions
+from kcore._run.expansion import Expansions, is_large
 from kcore._threads import get_num_threads
 
 FLOAT64 = precision.DTYPES[precision.DOUBLE]
@@ -39,7 +39,6 @@ class Plan:
         self.is_whole = True
         self._related: dict[tuple[Graph, np.dtype], Plan] = {}
         self._read(graph.sources)
-        self.shape = pair.shape
 
     def _read(self, positions: Iterable[int]) -> None:
         for index in positions:
@@ -52,8 +51,10 @@ class Plan:
             evaluator = self.operands[index] = node.bind(self.pair, *values, *map(self.pair.x.get, node.arguments))
             if isinstance(evaluator, Evaluator):
                 self.window = min(self.window or evaluator.window, evaluator.window)
+        self.shape = self.pair.shape
         # Its parts share this, so that they agree with the whole.
-        self.expansion = Expansions(self.graph, self.operands, self.pair.x)
+        may_expand = self.is_sparse or is_large(*self.shape)
+        self.expansion = Expansions(self.graph, self.operands, self.pair.x) if may_expand else None
 
     def copy(self) -> "Plan":
         plan = object.__new__(Plan)
@@ -192,15 +193,13 @@ def precision_on(leaf: Leaf, x: Points, y: Points) -> int:
     """The narrowest type in which the core keeps the promised accuracy for this leaf, on these points."""
     # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Other terms
     # can't count on that, since a search for neighbours packs their rows.
-    n_rows = min(x.values.shape[0], y.values.shape[0])
-    is_compensated = leaf.term is DOT and n_rows <= few_rows and not leaf.is_always_packed
-    is_long = x.n_features > leaf.term.float32_features and not is_compensated
-    return max(
-        leaf.precision,
-        *(precision.DOUBLE if leaf.takes_nan and each.values.dtype == float else each.precision for each in (x, y)),
-        precision.DOUBLE if is_long else precision.SINGLE,
-        precision.for_magnitude(1 / min(x.smallest, y.smallest)) if leaf.keeps_small_values else precision.SINGLE,
-    )
+    is_long = x.n_features > leaf.term.float32_features
+    if is_long and leaf.term is DOT and not leaf.is_always_packed:
+        is_long = min(x.values.shape[0], y.values.shape[0]) > few_rows
+    level = max(leaf.precision, precision.DOUBLE if is_long else precision.SINGLE)
+    for points in (x,) if x is y else (x, y):
+        level = max(level, precision.DOUBLE if leaf.takes_nan and points.values.dtype == float else points.precision)
+    return max(level, precision.for_magnitude(1 / min(x.smallest, y.smallest))) if leaf.keeps_small_values else level
 
 
 def count_of(index: Index, total: int) -> int:

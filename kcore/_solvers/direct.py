@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from kcore._blas import safe_for_cholesky
 from kcore._machine import require_memory, usable_memory
-from kcore._solvers.blas import safe_for_cholesky
 
 
 class Attempt(NamedTuple):

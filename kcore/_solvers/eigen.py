@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._blas import serial_blas
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
 from kcore._migrations import Versioned
 from kcore._solvers import primal
-from kcore._solvers.blas import serial_blas
 from kcore._solvers.gram import Gram, refuse_overflow
 from kcore._solvers.lanczos import RitzPairs, largest_pairs
 from kcore._warnings import warn

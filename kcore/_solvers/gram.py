@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._blas import THREADED_CHOLESKY_ROWS
 from kcore._bound import BoundKernel, LinearFeatures, allocate
 from kcore._kernel.parameters import check_choice
 from kcore._kernel.parts import complete_fit
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
 from kcore._solvers import primal
-from kcore._solvers.blas import THREADED_CHOLESKY_ROWS
 from kcore._threads import get_num_threads
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
+from kcore._blas import serial_blas
 from kcore._progress import progress_bar
-from kcore._solvers.blas import serial_blas
 from kcore._solvers.direct import Attempt
 from kcore._solvers.preconditioners import Map
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcore._blas import serial_blas
 from kcore._lazy import lazy
 from kcore._learning.scales import Scales
 from kcore._learning.search import Point, lbfgs, unclimbed_start
-from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging import exact, learning, scoring
 from kcore._solvers.kriging.covariance import Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods

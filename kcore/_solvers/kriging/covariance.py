@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from kcore._blas import safe_for_cholesky
 from kcore._bound import Among, BoundKernel, Conditionals, Marginals, Search, allocate
 from kcore._core.cpu import min_pivot
 from kcore._lazy import lazy
-from kcore._solvers.blas import safe_for_cholesky
 from kcore._solvers.gram import NOT_FINITE
 from kcore._solvers.kriging.ordering import Band
 

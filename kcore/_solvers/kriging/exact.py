@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from kcore._blas import safe_for_cholesky
 from kcore._bound import BoundKernel, allocate
 from kcore._chunks import row_slices, slices
 from kcore._core.cpu import min_pivot
-from kcore._solvers.blas import safe_for_cholesky
 from kcore._solvers.gram import finite_matrix
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.posterior import Spread

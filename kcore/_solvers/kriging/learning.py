@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcore._blas import serial_blas
 from kcore._bound import Among, Search
-from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.scoring import Optimum
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from kcore._blas import serial_blas
 from kcore._bound import Conditionals
-from kcore._solvers.blas import serial_blas
 from kcore._solvers.kriging.covariance import Covariance, Undefined
 from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore._solvers.kriging.trend import Estimate, Observations
