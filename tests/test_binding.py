@@ -12,6 +12,7 @@ import kcore as kc
 import kcore.torch
 from kcore._bound import BoundKernel
 from kcore._graph import graph
+from kcore._kernel import compiler
 from kcore._prepare import numbers
 from kcore._run import contraction, plan, products
 from kcore.sklearn import SVC, GaussianProcessRegressor
@@ -27,13 +28,19 @@ def cauchy(x, y, width):
     return np.mean(1 / (1 + ((x - y) / width) ** 2))
 
 
+PERIODIC = kc.Periodic(5.0).with_bounds(length_scale=(0.01, 100))  # a far shorter one fails a guard
 KERNELS = [
     1.0 * kc.Matern(nu=2.5, length_scale=[1.0] * 3) + kc.White(0.1),
-    1.0 * kc.Periodic(5.0).on([0]) * kc.RationalQuadratic() + kc.Polynomial(2, gamma=0.3).normalized() + kc.White(0.1),
+    1.0 * PERIODIC.on([0]) * kc.RationalQuadratic() + kc.Polynomial(2, gamma=0.3).normalized() + kc.White(0.1),
     1.0 * kc.Wendland(4.0) + kc.White(0.1),
     1.0 * kc.Formula(cauchy, parameters={"width": [1.0] * 3}, declared="psd") + kc.White(0.1),
 ]
 THEIRS = theirs.ConstantKernel() * theirs.RBF([1.0] * 3) + theirs.DotProduct() + theirs.WhiteKernel(0.1)
+
+
+@pytest.fixture(autouse=True)
+def nothing_compiled_yet():
+    compiler._compilers.clear()
 
 
 def work_of(job):
@@ -83,7 +90,8 @@ def test_the_likelihood_follows_edits_to_a_fitted_model():
 @pytest.mark.parametrize("k", KERNELS)
 def test_learning_parameters_compiles_a_few_times(k):
     n_compilations, n_sweeps, _, n_steps = work_of(lambda: kc.learn_parameters(k, X + 100, y, max_iter=1000))
-    assert n_steps > 20 and n_compilations <= 3 and n_sweeps <= 6
+    # One checks X, one serves every theta, and one measures the rows' spacing for each set of columns.
+    assert n_steps > 20 and n_compilations == 3 + (k is KERNELS[1]) and n_sweeps <= 6
 
 
 @pytest.mark.parametrize("k", KERNELS[:3])

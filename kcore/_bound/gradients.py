@@ -55,7 +55,7 @@ def contracted(bound: "BoundKernel", W: Any, wanted: Collection[str], checks_wei
     moving, kernel = [name for name in _SIDES if name in wanted], bound._compiler.kernel
     if moving and (parts := [part for part in parts_of(kernel) if part._reads == "objects"]):
         raise _no_derivative(type(parts[0]).__name__)
-    plan = bound._with_request("theta" in wanted, bool(moving))._plan
+    plan = bound._plan_for_derivatives("theta" in wanted, bool(moving))
     weights: Any = W if isinstance(W, Outer) else _checked(W, plan.shape)
     is_sparse = sparse.issparse(weights) and weights.nnz < _SPARSE_DENSITY[bool(plan.window)] * math.prod(plan.shape)
     found: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from kcore._run.conditionals import Marginals
 from kcore._run.plan import Plan
 from kcore._run.products import Multiplier
 
+_MIN_THETA = -708
 _FEW_PAIRS = 1 << 19  # one product on fewer takes less time than finding and searching a support
 
 
@@ -90,7 +92,13 @@ class BoundKernel:
     @lazy
     def kernel(self) -> Any:
         """The kernel at the current theta. It must not be changed."""
-        return self._compiler.kernel if self._theta is None else self._compiler.kernel.clone_with_theta(self._theta)
+        if self._theta is None:
+            return self._compiler.kernel
+        kernel = self._compiler.kernel.clone_with_theta(self._theta)
+        if kernel.n_dims == len(self._theta):
+            return kernel
+        # A value that underflows to 0 would leave theta, and the derivatives after it would move up.
+        return self._compiler.kernel.clone_with_theta(self._theta.clip(min=_MIN_THETA))
 
     @property
     def samples(self) -> tuple[Sample, Sample]:
@@ -201,7 +209,7 @@ class BoundKernel:
 
     def with_gradient(self, only: int | None = None) -> "BoundKernel":
         """The kernel followed by its derivative in each entry of theta, or just the derivative in entry `only`."""
-        plan = self._with_request(with_theta=True)._plan
+        plan = self._plan_for_derivatives()
         graph = plan.graph.with_gradient(range(len(self._compiler.theta)))
         return self._with(plan.related(graph if only is None else Graph([graph.outputs[1 + only]]), {}, plan.dtype))
 
@@ -288,11 +296,11 @@ class BoundKernel:
 
     def contract_symmetric(self, W: np.ndarray) -> np.ndarray:
         """The gradient in theta alone, for a symmetric matrix of float64 that needs no checks."""
-        return gradients.in_theta(self._with_request(with_theta=True)._plan, W, len(self._compiler.theta))
+        return gradients.in_theta(self._plan_for_derivatives(), W, len(self._compiler.theta))
 
     def alignment(self, Z: np.ndarray, with_gradient: bool) -> tuple[float, np.ndarray]:
         """The cosine between the centred matrix and Z Z', whose norm is 1, and its derivatives in theta."""
-        plan = (self._with_request(with_theta=True) if with_gradient else self)._plan
+        plan = self._plan_for_derivatives() if with_gradient else self._plan
         return alignment.alignment(plan, Z, len(self._compiler.theta) if with_gradient else 0)
 
     def centered_products(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -318,20 +326,29 @@ class BoundKernel:
         if self._theta is None:
             compiled = self._compiler.compiled(self._pair, self._request)
             return Plan(compiled.graph.resolved(self._pair), self._pair, compiled.dtype)
+        with suppress(Exception):  # a Formula's function may work only with plain numbers, and so have no derivative
+            return self._plan_at_theta
+        return self._specialized._plan
+
+    @lazy
+    def _plan_at_theta(self) -> Plan:
+        assert self._theta is not None
         key, learned = (self._pair, self._request), learned_at(self._compiler, self._theta)
         if learned is not None:
-            template = self._templates.get(key) or self._templates.setdefault(key, Template(self._compiler, *key))
-            if plan := template.plan_at(learned):
-                return plan
+            with suppress(ValueError):  # the kernel may be invalid on this data only at its first theta
+                template = self._templates.get(key) or self._templates.setdefault(key, Template(self._compiler, *key))
+                if plan := template.plan_at(learned):
+                    return plan
         template = Template(self._specialized._compiler, self._specialized._pair, self._request)
         if learned is not None:
             self._templates[key] = template
         return template.plan
 
-    def _with_request(self, with_theta: bool, with_points: bool = False) -> "BoundKernel":
+    def _plan_for_derivatives(self, with_theta: bool = True, with_points: bool = False) -> Plan:
         is_moved = self._theta is not None
         request = Request(*self._request[:2], with_theta or is_moved, is_moved, with_points)
-        return self if request == self._request else self._rebound(self._pair, request)
+        bound = self if request == self._request else self._rebound(self._pair, request)
+        return bound._plan_at_theta if is_moved and bound._source is None else bound._plan
 
     @property
     def _specialized(self) -> "BoundKernel":

@@ -56,7 +56,7 @@ def quick_matrix(compiler: Compiler, X: Any, Y: Any, out: Any = None) -> np.ndar
     if not are_arrays:
         reads_numbers, reads_labels = compiler.shortcuts.get("frames") or _on_frames(compiler)
         labels = tuple(column_names(X)) if reads_labels else None
-        if not reads_numbers or (arrays := as_arrays(X, Y)) is None:
+        if not reads_numbers or (arrays := as_arrays(X, Y, reads_labels)) is None:
             return None
         X, Y = arrays
     if (dtype := X.dtype) != Y.dtype:
@@ -118,6 +118,8 @@ def _shortcut(
     high = precision.LIMITS[precision.OF_TYPE_CHARACTER[dtype.char]]
     low = 1 / high if any(leaf.keeps_small_values for leaf in graph.sources.values()) else 0
     program = program_of(graph, Plan(graph, pair, dtype).precision)
+    if program.dtype != dtype and any(each is not None for each in picks):  # the core picks cells without widening them
+        return None
     return _Reading(program, picks, reads_whole_rows, low, high), max_pairs
 
 

@@ -260,6 +260,8 @@ cdef class Program:
         cdef Py_ssize_t n_rows = rows.shape[0], width = columns.shape[0], size = self.loops.real_size, row, column
         cdef char* values = self.allocate(n_rows * max(1, width) * size)
         cdef const char* source
+        if cnp.PyArray_ITEMSIZE(rows) != size:
+            raise ValueError("columns can be picked only in the program's own dtype")
         for row in range(n_rows):
             for column in range(width):
                 source = rows.data + row * rows.strides[0] + (<int64_t*>columns.data)[column] * rows.strides[1]

@@ -26,10 +26,10 @@ def column_names(frame: Any) -> list[Hashable]:
     return np.asarray(frame.columns, object).tolist() if is_pandas_dataframe(frame) else frame.columns
 
 
-def number_types(frame: Any) -> set[str]:
+def number_types(frame: Any, lists_precisions: bool = False) -> set[str]:
     """NumPy's names for the types of a frame's columns, or an empty set if `as_floats` can't read them all."""
     names = set()
-    if is_polars_dataframe(frame) and len(frame) and set(map(type, frame.row(0))) == {float}:
+    if not lists_precisions and is_polars_dataframe(frame) and len(frame) and set(map(type, frame.row(0))) == {float}:
         names = {"float"}  # of any precision: looking at one row is quicker than listing the types
     elif is_polars_dataframe(frame):
         names = {_POLARS_TYPES.get(kind.__name__, "") for kind in set(map(type, frame.dtypes))}
@@ -63,7 +63,7 @@ def plain_column(frame: Any, label: Any) -> np.ndarray | list[Any] | None:
     return column.to_list() if kind == "String" else None
 
 
-def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def as_arrays(X: Any, Y: Any, picks_columns: bool) -> tuple[np.ndarray, np.ndarray] | None:
     """Two plain frames with the same columns as arrays.
 
     None if their names or types might need more: another order, a column left out, a warning or an error.
@@ -79,7 +79,7 @@ def as_arrays(X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     arrays = []
     for frame in [X] if Y is X else [X, Y]:
-        types = number_types(frame)
+        types = number_types(frame, lists_precisions=picks_columns)
         array = as_floats(frame, types)
         if array is None or (len(types) > 1 and "float32" in types):  # kcore.pairwise may keep such a mixture float32
             return None

@@ -131,3 +131,30 @@ def test_a_guard_that_fails_compiles_again(k, values, dtype):
 def test_an_invalid_theta_gets_the_kernels_own_error(k, theta):
     with pytest.raises(ValueError, match=r"gamma must be|theta must have 1"):
         BoundKernel.of(k, [[1.0]]).at(theta).dense()
+
+
+@pytest.mark.parametrize("inner", [kc.Periodic(2.0), kc.Polynomial(gamma=0.5).normalized()], ids=repr)
+def test_an_origin_follows_theta_in_the_gradient_in_the_points(inner):
+    k, X, steps = inner.centered_at([0.3]), np.array([[0.1], [1.0]]), 1e-6 * np.eye(2)[:, :, None]
+    moved = k.clone_with_theta(k.theta + 0.4)
+    expected = [[(moved(X + step).sum() - moved(X - step).sum()) / 2e-6] for step in steps]
+    assert_allclose(BoundKernel.of(k, X).at(moved.theta).contract(np.ones((2, 2)), ["X"])["X"], expected, atol=1e-8)
+
+
+def test_a_formula_without_a_derivative_has_values_at_any_theta():
+    k = kc.Formula(lambda x, y, a: max(a, 1) * x @ y, parameters={"a": 2.0})
+    moved = BoundKernel.of(k, [[2.0]]).at(np.log([3]))
+    close(moved.dense(), [[12]])
+    with pytest.raises(TypeError, match="a parameter that is being learned"):
+        moved.contract(np.ones((1, 1)), ["theta"])
+
+
+@pytest.mark.parametrize("low", [-800, -np.inf])
+def test_a_variance_that_underflows_keeps_its_place_in_the_gradient(low):
+    moved = BoundKernel.of(2 * kc.Linear() + 3 * kc.RBF(1), [[0.0]], [[1.0]]).at([low, 0, 0])
+    close(moved.contract(np.ones((1, 1)), ["theta"])["theta"], [0, 1 / np.e, -1 / np.e])
+
+
+def test_a_first_theta_that_is_invalid_on_the_data_does_not_spoil_a_valid_one():
+    k = kc.Constant(3.0).series(lambda n: 1, radius=1)
+    close(BoundKernel.of(k, [[0.0]]).at(np.log([0.5])).contract(np.ones((1, 1)), ["theta"])["theta"], [2])

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._bound import BoundKernel
-from tests.support.accuracy import DTYPES
+from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.cases.vector import CASES
 from tests.support.plans import by_shortcut
 from tests.support.spies import spy
@@ -143,3 +143,24 @@ def test_a_call_that_fails_leaves_out_as_it_was():
     with pytest.raises(ValueError, match="NaN"):
         kc.RBF()(X, out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_picked_columns_give_the_values_of_those_columns_alone(case, dtype):
+    """Some kernels compute in a wider type than the data's."""
+    k, Z = case.kernel(3), case.data(6, 3, dtype=dtype)
+    expected = k(Z) + 0.5 * np.eye(6, dtype=dtype)
+    found = (k.on([3, 1, 2]) + kc.White(0.5))(Z[:, [1, 1, 2, 0]])
+    assert found.dtype == dtype
+    assert_allclose(found, expected, atol=TOLERANCE[dtype] * max(1, abs(expected).max()))
+
+
+def test_noise_stays_on_the_diagonal_in_long_double():
+    assert_array_equal(kc.White(1e160)(np.zeros((5, 1))), 1e160 * np.eye(5))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_picked_column_keeps_its_own_precision(frame):
+    table = frame({"a": np.float32([0, 1, 2]), "b": np.ones(3)})
+    assert [kc.RBF().on(label)(table).dtype for label in "ab"] == [np.float32, np.float64]

@@ -211,10 +211,18 @@ def _less(points: Points, origin: Points) -> Points:
     return Points(points.values - origin.values.astype(np.result_type(origin.values, np.float64)))
 
 
-@pulled_back_by(lambda adjoint, side, origin, graph, indices: sides.against_one_row(side, origin, graph, -adjoint[0]))
+def _at_theta_of(side: Side, origin: Side) -> Side:
+    return origin.given({THETA: side.get(THETA)})
+
+
+def _pull_offsets(adjoint: np.ndarray, side: Side, origin: Side, graph: Graph, indices: range) -> Iterable[Any]:
+    return sides.against_one_row(side, _at_theta_of(side, origin), graph, -adjoint[0])
+
+
+@pulled_back_by(_pull_offsets)
 def _offsets(side: Side, origin: Side, graph: Graph, indices: range) -> np.ndarray:
     """Return k(o, o) / 2 - k(x, o) for each row, followed by its derivative for each entry of theta in `indices`."""
-    origin = origin.given({THETA: side.get(THETA)})
+    origin = _at_theta_of(side, origin)
     against, at_origin = (sides.plan_on(Pair(first, origin), graph, indices) for first in (side, origin))
     _require_one_row(origin)
     return (sides.matrices(at_origin) / 2 - sides.matrices(against))[:, :, 0]
