@@ -260,9 +260,9 @@ class BoundKernel:
 
     def matmul(self, V: np.ndarray) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
-        if math.prod(self.shape) < _FEW_PAIRS and not self.runs_in_python:
-            return Multiplier(self._plan.in_float64(), None)(V)
-        return Multiplier(self._for_products._plan.in_float64(), self._support)(V)
+        if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._is_very_sparse):
+            return Multiplier(self._for_products._plan.in_float64(), self._support)(V)
+        return Multiplier(self._plan.in_float64(), None)(V)
 
     def operator(self) -> KernelOperator:
         return KernelOperator(self._for_products._plan, self._support)
@@ -379,6 +379,13 @@ class BoundKernel:
             return whole._support.take(rows, columns) if whole._support.regions else None
         support = self._support_above(0)
         return support if support is None or self._theta is None else self._specialized._support
+
+    @lazy
+    def _is_very_sparse(self) -> bool:
+        """Whether, at a glance, a search of the support would repay its trees within one product."""
+        if self._source is not None:
+            return self._source[0]._is_very_sparse
+        return self._support is not None and self._support.density(self.shape, n_sampled=100) < 0.02
 
     def _support_above(self, threshold: float) -> Support | None:
         compilation = Compilation(self._pair, stays_single=self.dtype == np.float32)

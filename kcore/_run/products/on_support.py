@@ -53,8 +53,6 @@ def _searches(plan: Plan, support: Support, level: int) -> list[RowSink]:
     parts = [*wide, Support(lines)] if wide and lines else wide or [support]
     if not support.is_searchable or (len(parts) > 1 and not plan.is_whole):
         return []
-    if support.density(plan.shape, 32) > 0.3 * search.PATIENCE:  # a glance spares the trees that would show it
-        return []
     sinks, (rest,) = [], plan.outputs
     for part in parts:
         own = rest
