@@ -12,7 +12,7 @@ from tests.support.spies import spy
 
 
 def plan_of(k, X, Y=None, with_theta=False, with_points=False):
-    return BoundKernel.of(k, X, Y)._with_request(with_theta, with_points)._plan
+    return BoundKernel.of(k, X, Y)._plan_for_derivatives(with_theta, with_points)
 
 
 def steps_of(k, X, Y=None, **options):
