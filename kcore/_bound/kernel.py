@@ -260,7 +260,7 @@ class BoundKernel:
 
     def matmul(self, V: np.ndarray) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
-        if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._is_very_sparse):
+        if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._has_thin_support):
             return Multiplier(self._for_products._plan.in_float64(), self._support)(V)
         return Multiplier(self._plan.in_float64(), None)(V)
 
@@ -324,8 +324,7 @@ class BoundKernel:
     @lazy
     def _plan(self) -> Plan:
         if self._theta is None:
-            compiled = self._compiler.compiled(self._pair, self._request)
-            return Plan(compiled.graph.resolved(self._pair), self._pair, compiled.dtype)
+            return self._compiler.compiled(self._pair, self._request).plan_on(self._pair)
         with suppress(Exception):  # a Formula's function may work only with plain numbers, and so have no derivative
             return self._plan_at_theta
         return self._specialized._plan
@@ -361,9 +360,8 @@ class BoundKernel:
         # New sides, or the old ones would collect each compilation's encodings.
         x = Side(self._pair.x.sample)
         pair = self._pair._replace(x=x, y=x if self._pair.y is self._pair.x else Side(self._pair.y.sample, x))
-        return BoundKernel(
-            Compiler(self.kernel), pair, self._request._replace(with_theta=False, serves_any_theta=False)
-        )
+        request = self._request._replace(with_theta=False, serves_any_theta=False)
+        return BoundKernel(Compiler(self.kernel), pair, request)
 
     @property
     def _for_products(self) -> "BoundKernel":
@@ -381,11 +379,11 @@ class BoundKernel:
         return support if support is None or self._theta is None else self._specialized._support
 
     @lazy
-    def _is_very_sparse(self) -> bool:
+    def _has_thin_support(self) -> bool:
         """Whether, at a glance, a search of the support would repay its trees within one product."""
         if self._source is not None:
-            return self._source[0]._is_very_sparse
-        return self._support is not None and self._support.density(self.shape, n_sampled=100) < 0.02
+            return self._source[0]._has_thin_support
+        return self._support is not None and self._support.is_thin(self.shape, n_sampled=100)
 
     def _support_above(self, threshold: float) -> Support | None:
         compilation = Compilation(self._pair, stays_single=self.dtype == np.float32)

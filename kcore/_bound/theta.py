@@ -33,7 +33,7 @@ class Template:
 
     @lazy
     def plan(self) -> Plan:
-        return Plan(self.compiled.graph.resolved(self.pair), self.pair, self.compiled.dtype)
+        return self.compiled.plan_on(self.pair)
 
     def plan_at(self, learned: np.ndarray) -> Plan | None:
         """The plan for these values of the learned parameters, or None if it would need another graph."""

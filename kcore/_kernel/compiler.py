@@ -15,6 +15,7 @@ from kcore._kernel.parametrized import Parametrized
 from kcore._lazy import Cache, lazy
 from kcore._prepare.copies import copied
 from kcore._prepare.side import Pair
+from kcore._run.plan import Plan
 
 #: What a call computes, such as values or distances: a function from a kernel and its inputs to the output nodes.
 Purpose = Callable[[Any, Inputs], list[Node]]
@@ -51,6 +52,9 @@ class Compiled(NamedTuple):
     #: The most features that any vector kernel met.
     width: int
 
+    def plan_on(self, pair: Pair) -> Plan:
+        return Plan(self.graph.resolved(pair), pair, self.dtype)
+
 
 class Compiler:
     """Makes and keeps the graphs of one kernel, which must not change afterwards."""
@@ -80,8 +84,8 @@ class Compiler:
 
     def _compile(self, pair: Pair, request: Request) -> Compiled:
         indices = self.kernel._theta_indices() if request.with_theta else {}
-        compilation = Compilation(pair, request.stays_single, indices, with_points=request.with_points)
-        compilation.guards = {} if request.serves_any_theta else None
+        guards: Guards | None = {} if request.serves_any_theta else None
+        compilation = Compilation(pair, request.stays_single, indices, guards, with_points=request.with_points)
         inputs = Inputs(compilation, pair.is_one_sample)
         outputs = request.purpose(self.kernel, inputs)
         inputs.check_rows()
@@ -89,7 +93,7 @@ class Compiler:
             again = self._compile(pair, request._replace(stays_single=False))
             return again._replace(answers=compilation.answers + again.answers)
         dtype = precision.DTYPES[precision.DOUBLE if False in compilation.reads else precision.SINGLE]
-        return Compiled(Graph(outputs), dtype, compilation.answers, compilation.guards or {}, compilation.width)
+        return Compiled(Graph(outputs), dtype, compilation.answers, guards or {}, compilation.width)
 
     @lazy
     def learned(self) -> np.ndarray:

@@ -37,6 +37,8 @@ class Compilation:
     stays_single: bool = True
     #: For a graph that follows theta: the result of `Learnable._theta_indices`.
     theta_indices: Mapping[tuple[int, str], Any] = field(default_factory=dict)
+    #: None if the graph serves only the kernel's own theta.
+    guards: Guards | None = None
     #: For a fit: whether the parts that are fitted already stay as they are.
     keeps_fits: bool = False
     #: Whether the graph will be differentiated in the points.
@@ -44,8 +46,6 @@ class Compilation:
 
     def __post_init__(self) -> None:
         self.answers: list[tuple[Question, Any]] = []
-        #: None if the graph serves only the kernel's own theta.
-        self.guards: Guards | None = None
         #: Holds True if some part read its input as float32, and False if some part read it as float64.
         self.reads: set[bool] = set()
         #: The most features that any vector kernel has met.

@@ -15,6 +15,7 @@ from kcore._prepare.points import Points
 
 #: Searches reach this much further than the support, so that rounding never loses a pair.
 MARGIN = 1 + 1e-5
+_SAMPLED_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class Support:
     def transposed(self) -> "Support":
         return replace(self, regions=tuple(replace(region, points=region.points[::-1]) for region in self.regions))
 
-    def density(self, shape: tuple[int, int], n_sampled: int = 1000) -> float:
+    def density(self, shape: tuple[int, int], n_sampled: int = _SAMPLED_ROWS) -> float:
         """Roughly the fraction of all pairs that a search visits, from this many rows of each side."""
         if not self.is_searchable:
             return 1.0
@@ -95,9 +96,9 @@ class Support:
             self._densities[key] = float(np.mean(self.scaled_distances(*sample_pairs(shape, n_sampled)) < 1))
         return self._densities[key]
 
-    def is_thin(self, shape: tuple[int, int]) -> bool:
-        """Whether it holds so few of the pairs that Python's kernels are best evaluated pair by pair on it."""
-        return self.density(shape) < 0.02
+    def is_thin(self, shape: tuple[int, int], n_sampled: int = _SAMPLED_ROWS) -> bool:
+        """Whether it holds so few of the pairs that a search pays within one pass, or for a kernel in Python."""
+        return self.density(shape, n_sampled) < 0.02
 
     def loosened(self) -> "Support":
         return replace(self, is_tight=False)

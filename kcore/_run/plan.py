@@ -99,8 +99,7 @@ class Plan:
             return known.at(pair)
         plan = Plan(graph, pair, dtype)
         known = plan.copy()  # without the variables' values, which may be large
-        known.pair, known.operands = pair.base, plan.operands.copy()
-        known._read(())
+        known.pair, known.operands, known.expansion = pair.base, plan.operands.copy(), None
         for index in graph.variable_sources:
             known.operands[index] = None
         self._related[graph, dtype] = known

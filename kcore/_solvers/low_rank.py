@@ -14,7 +14,7 @@ from kcore._lazy import lazy
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._progress import progress_bar
-from kcore._solvers.gram import Gram, fitted_copy, refuse_overflow
+from kcore._solvers.gram import Gram, finite_matrix, fitted_copy, refuse_overflow
 from kcore.kernels.base import Kernel
 
 _CANDIDATES = 160  # pivots proposed at a time
@@ -156,8 +156,7 @@ def partial_cholesky(
 
 
 def _schur_complement(bound: BoundKernel, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    block = np.empty((len(rows), len(rows)))
-    refuse_overflow(bound.take(rows, rows).fill(block))
+    block = finite_matrix(bound.take(rows, rows))
     # SciPy's BLAS throughout: NumPy has its own, whose threads would compete.
     return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
 
