@@ -13,7 +13,7 @@ from kcore._matrix.repairing import repair, sqrt_psd
 from kcore._prepare.cells import NOT_APPLICABLE, About, Above, Below, Between, OneOf
 from kcore._scales import median_gamma, radius_for
 from kcore._solvers.eigen import Eigenpairs, eigenpairs
-from kcore._solvers.kriging.factor import Factor, factor
+from kcore._solvers.gaussian_process.factor import Factor, factor
 from kcore._solvers.linear import Solution, solve
 from kcore._solvers.low_rank import Nystrom, nystrom
 from kcore._threads import get_num_threads, set_num_threads, show_config, threads

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-FORMAT = 3
+FORMAT = 4
 _KEY = "_format"
 
 State = dict[str, Any]
@@ -84,6 +84,23 @@ def _from_2(classes: set[str], state: State) -> None:
         state["_basis"] = (*state["_basis"], (), labels)  # no column was read as a longitude
 
 
+def _from_3(classes: set[str], state: State) -> None:
+    if "GaussianProcessRegressor" not in classes:
+        return
+    _add(state, rank=None, progress=False)
+    # A second fit left the first one's private attributes behind, and so did one that failed.
+    names = "_order", "_n_neighbors", "_chosen_at", "_dual_basis"
+    order, n_neighbors, chosen_at, dual_basis = (state.pop(name, None) for name in names)
+    if "X_train_" not in state:
+        return
+    if state["method_"] == "exact":
+        posterior: tuple[Any, ...] = state["L_"], state["alpha_"].reshape(len(state["L_"]), -1), dual_basis
+    else:
+        means = np.empty((0, sum(state["_coefficients"].shape)))
+        posterior = (order, n_neighbors, chosen_at, ()), np.empty(0, np.intp), means, np.empty((0, 0)), None
+    _add(state, rank_=0, _posterior=posterior)
+
+
 def _rounded(rows: Any) -> Any:
     """Integers beyond 2^53 were rounded to float64, and a fit's coefficients suit only the rounded rows."""
     frame = nw.from_native(rows, pass_through=True, eager_only=True)
@@ -116,4 +133,4 @@ def _keep_stored_index(kernel: Any, rows: Any) -> list[Any] | None:
 
 
 #: For each format, the step to the next. It gets the names of the object's classes, and changes the state in place.
-_STEPS: dict[int, Callable[[set[str], State], None]] = {1: _from_1, 2: _from_2}
+_STEPS: dict[int, Callable[[set[str], State], None]] = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -89,7 +89,7 @@ def test_imports_point_one_way():
 
 def test_solvers_estimators_and_integrations_see_only_the_bound_kernel():
     paths = [path for path, layer in modules().items() if layer in ABOVE]
-    assert any(path.parent.name == "kriging" for path in paths) and ENGINE.match("kcore._run.plan.Plan")
+    assert any(path.parent.name == "gaussian_process" for path in paths) and ENGINE.match("kcore._run.plan.Plan")
     assert [(path, name) for path in paths for name in imported_names(path) if ENGINE.match(name)] == []
 
 

@@ -4,7 +4,8 @@ from kcore._bound.alignment import FLAT
 from kcore._bound.features import LinearFeatures
 from kcore._bound.gradients import Outer
 from kcore._bound.kernel import BoundKernel, Box, read_rows
-from kcore._bound.neighbors import By, Neighbors, Search
+from kcore._bound.nearby import Nearby
+from kcore._bound.neighbors import By, Neighbors, Search, Term
 from kcore._bound.operator import RealOperator
 from kcore._bound.quick import quick_matrix
 from kcore._bound.reference import Reference, borrowing, bound_against, spot_values_of

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from kcore._bound import alignment, gradients, neighbors
 from kcore._bound.features import LinearFeatures
+from kcore._bound.nearby import Nearby
 from kcore._bound.operator import KernelOperator
 from kcore._bound.quick import quick_matrix
 from kcore._bound.theta import Template, learned_at
@@ -281,6 +282,10 @@ class BoundKernel:
     def search(self, by: neighbors.By = "distance") -> neighbors.Search:
         return neighbors.Search(self._specialized, by)
 
+    def nearby(self, term: neighbors.Term = (), among_columns: Nearby | None = None) -> Nearby:
+        """A quick search that may miss a few of the nearest rows. Unless Y is X, it needs that of Y with itself."""
+        return Nearby(self._specialized, term, among_columns)
+
     def nearest(self, count: int, by: neighbors.By = "distance") -> neighbors.Neighbors:
         return neighbors.nearest(self.search(by), count)
 
@@ -315,9 +320,11 @@ class BoundKernel:
         neighbors: np.ndarray,
         data: np.ndarray,
         keeps_weights: bool,
+        right_sides: np.ndarray | None = None,
     ) -> Iterator[conditionals.Batch]:
         """The Gaussian distributions of some rows of X, given their neighbours in Y. `among` is the kernel on Y."""
-        return conditionals.condition((self._plan, among._plan), marginals, rows, neighbors, data, keeps_weights)
+        plans = self._plan, among._plan
+        return conditionals.condition(plans, marginals, rows, neighbors, data, keeps_weights, right_sides)
 
     # Plans and supports.
 

@@ -4,7 +4,7 @@ import copy
 import math
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,6 @@ from kcore._graph.nodes import Leaf, Node
 from kcore._graph.ranking import depth_of, ranking
 from kcore._graph.terms import SCALED, SQUARED
 from kcore._kernel import sides
-from kcore._kernel.definition import Definition
 from kcore._kernel.distances import in_one_order, squared_distance
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import check_choice, check_count
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
     from kcore._bound.kernel import BoundKernel
 
 By = Literal["distance", "value"]
+#: The place of a term in nested sums. The whole kernel has the empty one.
+Term = tuple[int, ...]
 #: Up to this fraction of the pairs may belong to outliers, which are no fault of the kernel's scale.
 _OUTLIERS = 0.05
 #: exp(-r^2) needs this many length scales to underflow float32. A zero any nearer comes from another factor.
@@ -61,11 +62,11 @@ class Neighbors(Versioned):
 class Search:
     """Ranks the pairs of a bound kernel, for repeated searches among its rows and columns."""
 
-    def __init__(self, bound: "BoundKernel", by: By) -> None:
+    def __init__(self, bound: "BoundKernel", by: By, term: Term = ()) -> None:
         check_choice("by", by, ("distance", "value"))
         self._bound, self._by = bound, by
         #: Computes the values and the squared distances. No row is paired with itself, so diagonal noise is left out.
-        self._plan = bound.without_noise().computing(_value_and_square)._plan
+        self._plan = bound.without_noise().computing(_ValueAndSquare(term))._plan
         self.shape = self._plan.shape
 
     @lazy
@@ -198,8 +199,14 @@ def at_nearest(search: Search, count: int, threshold: float) -> sparse.csr_array
     return matrix
 
 
-def _value_and_square(kernel: Definition, inputs: Inputs) -> list[Node]:
-    return [*in_one_order(kernel, inputs), squared_distance(kernel, inputs)]
+@dataclass(frozen=True)
+class _ValueAndSquare:
+    term: Term
+
+    def __call__(self, kernel: Any, inputs: Inputs) -> list[Node]:
+        for index in self.term:
+            kernel = kernel.kernels[index]
+        return [*in_one_order(kernel, inputs), squared_distance(kernel, inputs)]
 
 
 def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:

@@ -8,7 +8,7 @@ from kcore._core.cpu cimport loops_for, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, checked, round_up, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
-from kcore._core.table cimport MAX_LANES, Loops, Matrix, Systems, Tile
+from kcore._core.table cimport MAX_LANES, PIECE_STRIDE, SPARE_ROWS, Loops, Matrix, Systems, Tile
 
 import numpy as np
 
@@ -20,28 +20,28 @@ cdef class Conditioning(Job):
     """Conditions each row on its neighbours. The first output is the kernel, and the others are its derivatives.
 
     `neighbors` has a list for each row, which may end in -1s. `with_own[output, row, place]` has the values between a
-    row and its neighbours. `own_diagonal[row, output]` has the row's variance, and `diagonal[neighbour, output]` the
-    neighbours' variances. Likewise, `own_terms` and `terms` hold a trend's columns for the rows and for the neighbours.
-    `data` has one row for each possible neighbour. _run/conditionals.py describes the results.
+    row and its neighbours. An output beyond those of the variances is 0 elsewhere. `own` has the rows' Marginals, and
+    `others` and `data` have one row for each possible neighbour. _run/conditionals.py describes the results.
     """
 
     cdef readonly cnp.ndarray weights, means, variances, information, redundant
-    cdef cnp.ndarray neighbors, with_own, given, own_diagonal, diagonal, data, own_terms, terms
-    cdef cnp.ndarray numbers, indices  # a row of scratch for each thread
+    cdef cnp.ndarray neighbors, with_own, given, own_diagonal, diagonal, data, own_terms, terms, own_features, features
+    cdef cnp.ndarray numbers, indices, copies  # a row of scratch for each thread
     cdef Program program
     cdef const Loops* loops
-    cdef Py_ssize_t n_rows, longest, n_outputs, n_products, lanes, rows_per_task
+    cdef Py_ssize_t n_rows, longest, n_outputs, n_computed, n_products, rank, lanes, rows_per_task
     cdef bint keeps_weights, overflowed
 
-    def __init__(self, neighbors, with_own, own_diagonal, diagonal, data, own_terms, terms, bint keeps_weights):
+    def __init__(self, neighbors, with_own, own, others, data, bint keeps_weights):
         self.neighbors, self.with_own = checked(neighbors, INT64), checked(with_own, FLOAT64)
-        self.own_diagonal, self.diagonal = checked(own_diagonal, FLOAT64), checked(diagonal, FLOAT64)
-        self.own_terms, self.terms = checked(own_terms, FLOAT64), checked(terms, FLOAT64)
+        self.own_diagonal, self.own_terms, self.own_features = [checked(each, FLOAT64) for each in own]
+        self.diagonal, self.terms, self.features = [checked(each, FLOAT64) for each in others]
         self.data, self.keeps_weights, self.loops = checked(data, FLOAT64), keeps_weights, loops_for(FLOAT64)
         self.n_outputs, self.n_rows, self.longest = with_own.shape
+        self.n_computed, self.rank = self.diagonal.shape[1], self.features.shape[1]
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
         self.rows_per_task = MAX_LANES * (1 + 8000 // (self.n_outputs * (self.longest + 4) ** 2))
-        self.weights = np.zeros((self.n_rows, self.longest if keeps_weights else 0))
+        self.weights = np.zeros((self.n_rows, self.n_outputs, self.longest if keeps_weights else 0))
         self.means = np.zeros((self.n_rows, self.n_outputs, data.shape[1]))
         self.variances = np.empty((self.n_rows, self.n_outputs))
         self.information = np.zeros((pieces(self.n_rows, self.rows_per_task), self.n_products))
@@ -62,14 +62,15 @@ cdef class Conditioning(Job):
         self.start(threads_for(self.nanoseconds(1), allowed_threads))
 
     cdef double nanoseconds(self, double per_pair) noexcept:
-        return self.n_rows * (self.longest + 1.0) ** 2 * (per_pair / 2 + self.longest / 50.0)
+        return self.n_rows * (self.longest + 1.0) ** 2 * (per_pair / 2 + (self.longest + self.rank) / 50.0)
 
     cdef int start(self, int n_threads) except -1:
-        cdef Py_ssize_t height = self.longest + 1
+        cdef Py_ssize_t height = self.longest + 1, n_copies = height + SPARE_ROWS if self.rank else 0
         cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height)
         n_vectors += (2 + self.terms.shape[1]) * height
         self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
         self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
+        self.copies = np.zeros((n_threads, n_copies * (PIECE_STRIDE + n_copies) + CACHE_LINE))
         return self.run(pieces(self.n_rows, self.rows_per_task), n_threads)
 
     cdef const int64_t* neighbors_of(self, Py_ssize_t row) noexcept nogil:
@@ -101,6 +102,8 @@ cdef class Conditioning(Job):
                 self.gather(&systems, rows[lane], lane)
             if self.program is not None:
                 self.evaluate(&systems, rows, thread)
+            for lane in range(min(self.lanes, end - first) if self.rank else 0):
+                self.subtract_low_rank(&systems, rows[lane], lane, thread)
             if self.must_stop(thread):
                 return
             self.loops.condition(&systems)
@@ -118,8 +121,15 @@ cdef class Conditioning(Job):
             triangle = systems.triangles + output * systems.triangle_stride + lane
             diagonal = systems.diagonals + output * systems.stride + lane
             for k in range(size):
-                diagonal[k * lanes] = row_of(self.diagonal, others[k])[output] if others[k] >= 0 else 0
                 triangle[(n_pairs + k) * lanes] = (<double*>cnp.PyArray_GETPTR3(self.with_own, output, row, 0))[k]
+            if output >= self.n_computed:
+                for k in range(size + 1):
+                    diagonal[k * lanes] = 0
+                for k in range(n_pairs):
+                    triangle[k * lanes] = 0
+                continue
+            for k in range(size):
+                diagonal[k * lanes] = row_of(self.diagonal, others[k])[output] if others[k] >= 0 else 0
             diagonal[size * lanes] = row_of(self.own_diagonal, row)[output]
             if self.program is None:
                 for k in range(n_pairs):
@@ -149,11 +159,28 @@ cdef class Conditioning(Job):
                 if count < PAIR_BATCH and j < systems.size - 2:
                     continue
                 self.program.run_pairs(thread, down, across, count, -1, NULL)
-                for output in range(self.n_outputs):
+                for output in range(self.n_computed):
                     tile = Tile(output, 1, done, count, count)
                     if not self.loops.write_tile(self.program.output(thread, output), &tile, &out):
                         self.overflowed = True
                 done, count = done + count, 0
+
+    cdef void subtract_low_rank(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane, int thread) noexcept nogil:
+        cdef const double** members = <const double**>(<int64_t*>self.indices.data + thread * self.indices.shape[1])
+        cdef Py_ssize_t size = systems.size, width = size + 1 + SPARE_ROWS, lanes = self.lanes, i, j
+        cdef const int64_t* others = self.neighbors_of(row)
+        cdef double* scratch = <double*>round_up(<Py_ssize_t>row_of(self.copies, thread), CACHE_LINE)
+        cdef double* products = scratch + (self.longest + 1 + SPARE_ROWS) * PIECE_STRIDE
+        cdef double* entries = systems.triangles + lane
+        for i in range(size):
+            members[i] = row_of(self.features, max(others[i], 0))
+        members[size] = row_of(self.own_features, row)
+        self.loops.inner_products(members, size + 1, self.rank, scratch, products)
+        for i in range(size + 1):
+            systems.diagonals[i * lanes + lane] -= products[i * width + i]
+            for j in range(i):
+                entries[j * lanes] -= products[i * width + j]
+            entries += i * lanes
 
     cdef void scatter(self, const Systems* systems, Py_ssize_t row, Py_ssize_t lane, double* totals) noexcept nogil:
         cdef Py_ssize_t lanes = self.lanes, n_columns = self.data.shape[1], size = 0, output, column, k
@@ -166,12 +193,12 @@ cdef class Conditioning(Job):
         for k in range(size - 1, -1, -1):
             if systems.inverses[k * lanes + lane] == 0:
                 (<int64_t*>self.redundant.data)[row] = others[k]
-            if self.keeps_weights:
-                row_of(self.weights, row)[k] = systems.weights[k * lanes + lane]
         for output in range(self.n_outputs):
             weights = systems.weights + output * systems.stride + lane
             variances[output] = weights[systems.size * lanes]
             for k in range(size):
+                if self.keeps_weights:
+                    row_of(self.weights, row)[output * self.longest + k] = weights[k * lanes]
                 for column in range(n_columns):
                     means[output * n_columns + column] += weights[k * lanes] * row_of(self.data, others[k])[column]
         for k in range(self.n_products):

@@ -15,6 +15,9 @@ cdef enum:
     MAX_SORTED = 64  # a shortlist up to this length is kept sorted, and a longer one is a heap
     MAX_LANES = 8  # the lanes in the widest vector of float64
     PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
+    PIECE = 256  # the columns of long rows that `inner_products` copies at a time
+    PIECE_STRIDE = PIECE + 8  # which spreads the copies over the cache's sets
+    SPARE_ROWS = 3  # its register tiles reach this far past the last row
     SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
@@ -252,3 +255,13 @@ cdef struct Loops:
     Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t max_steps) noexcept nogil
     # For float64 only. Factorises the systems, and fills in their inverses, weights and information.
     void (*condition)(const Systems*) noexcept nogil
+    # For float64 only. Fills the lower triangle of `products`, which has count + SPARE_ROWS rows and columns. The
+    # scratch has as many rows of PIECE_STRIDE numbers.
+    void (*inner_products)(
+        const double** rows, Py_ssize_t count, Py_ssize_t length, double* scratch, double* products
+    ) noexcept nogil
+    # For float64 only. Adds to `out` the weighted sum of some rows of a matrix.
+    void (*add_rows)(
+        const double* matrix, Py_ssize_t length, const int64_t* rows, const double* weights, Py_ssize_t count,
+        double* out,
+    ) noexcept nogil

@@ -23,10 +23,12 @@ class Marginals(NamedTuple):
     variances: np.ndarray
     #: The columns of a trend, which each row's mean then takes from its neighbours. There may be none.
     terms: np.ndarray
+    #: The rows of a matrix F. The rows are conditioned under the kernel less F F', but with the kernel's derivatives.
+    features: np.ndarray
 
 
 class Conditionals(NamedTuple):
-    #: The weight of each neighbour in the row's mean. It is empty unless `keeps_weights` was set.
+    #: Each neighbour's weight in the mean, by row, output and place. It is empty unless `keeps_weights` was set.
     weights: np.ndarray
     #: Those weights times the neighbours' data, by row, output and column.
     means: np.ndarray
@@ -49,22 +51,27 @@ def condition(
     neighbors: np.ndarray,
     data: np.ndarray,
     keeps_weights: bool,
+    right_sides: np.ndarray | None = None,
 ) -> Iterator[Batch]:
     """Condition rows on their neighbours, in batches that keep the arrays small. A list of neighbours may end in -1s.
 
     The first plan is between the rows and their possible neighbours, and the second is among those. Neither is asked
-    for a row with itself.
+    for a row with itself. `right_sides` has the shape of `neighbors`, and adds an output whose weights solve each
+    row's system of neighbours for that side.
     """
     (between, among), (own, others) = plans, marginals
     count, n_outputs = neighbors.shape[1], len(between.outputs)
-    n_bytes = 4 * max_lanes * n_outputs * count**2 * get_num_threads()
+    n_all = n_outputs + (right_sides is not None)
+    n_bytes = 4 * max_lanes * n_all * count**2 * get_num_threads()
     require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer neighbours.")
 
-    def batch(rows: np.ndarray, neighbors: np.ndarray) -> Conditionals | None:
-        present, with_own = np.maximum(neighbors, 0), np.empty((n_outputs, len(rows), count))
-        if not _values_at(between, rows[:, None], present, with_own):
+    def batch(some: slice, rows: np.ndarray, neighbors: np.ndarray) -> Conditionals | None:
+        present, with_own = np.maximum(neighbors, 0), np.empty((n_all, len(rows), count))
+        if not _values_at(between, rows[:, None], present, with_own[:n_outputs]):
             return None
-        arguments = own.variances[rows], others.variances, data, own.terms[rows], others.terms, keeps_weights
+        if right_sides is not None:
+            with_own[-1] = right_sides[some]
+        arguments = Marginals(*(each[rows] for each in own)), others, data, keeps_weights
         job = Conditioning(neighbors, with_own, *arguments)
         if not (_runs_in_core(among) and job.run_program(among.program())):
             triangles = np.empty((n_outputs, len(rows), count * (count - 1) // 2))
@@ -75,8 +82,8 @@ def condition(
         return Conditionals(job.weights, job.means, job.variances, job.information.sum(axis=0), job.redundant)
 
     per_row = count + data.shape[1] + (0 if _runs_in_core(among) else count**2 // 2)
-    for some in row_slices(len(rows), n_outputs * per_row):
-        yield rows[some], neighbors[some], batch(rows[some], np.ascontiguousarray(neighbors[some], np.int64))
+    for some in row_slices(len(rows), n_all * per_row + own.features.shape[1]):
+        yield rows[some], neighbors[some], batch(some, rows[some], np.ascontiguousarray(neighbors[some], np.int64))
 
 
 def _runs_in_core(plan: Plan) -> bool:

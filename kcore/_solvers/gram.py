@@ -41,6 +41,11 @@ def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
     return complete_fit(copied(kernel), X)
 
 
+def has_room_for_matrix(n_rows: int) -> bool:
+    """Whether to store a matrix that the user hasn't asked for. Their data and other processes need room too."""
+    return 8 * n_rows**2 <= usable_memory() / 4
+
+
 def refuse_overflow(is_finite: Any) -> None:
     if not is_finite:
         raise ValueError(NOT_FINITE)
@@ -124,7 +129,7 @@ class Gram:
 
     @property
     def _fits(self) -> bool:
-        return 8 * self.n_rows**2 <= usable_memory() / 4
+        return has_room_for_matrix(self.n_rows)
 
     def products_per_factor(self, method: str) -> float:
         """About how many products by this method take as long as Cholesky does; inf if the matrix doesn't fit."""

@@ -8,9 +8,9 @@ from scipy import linalg
 from scipy.linalg import blas
 
 from kcore._machine import usable_memory
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.gram import Gram
-from kcore._solvers.kriging.covariance import Covariance, Undefined
-from kcore._solvers.kriging.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.low_rank import partial_cholesky
 
 _PRECONDITIONER_BYTES = 1_400_000_000

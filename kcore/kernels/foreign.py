@@ -47,7 +47,9 @@ def _bind(is_one_sample: bool, is_white: bool, index: int | None, pair: Pair, x:
     def rectangle(rows: Index, columns: Index) -> np.ndarray:
         down, across = x.numbers[rows], y.numbers[columns]
         if index is not None:
-            both, places = np.unique(np.append(down, across), return_inverse=True)
+            both, places = np.append(down, across), np.arange(len(down) + len(across))
+            if is_one_sample:  # otherwise a row meets a copy of itself, and so has no noise
+                both, places = np.unique(both, return_inverse=True)
             return x.derivatives(tuple(both.tolist()))[places[: len(down), None], places[len(down) :], index]
         if is_one_sample and is_white:
             return (down[:, None] == across) * _noise_levels(x)[across]

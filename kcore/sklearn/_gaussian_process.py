@@ -1,5 +1,6 @@
 """Gaussian process regression, which is also known as kriging."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,24 +17,29 @@ from kcore._learning.scales import with_gammas
 from kcore._prepare.copies import copied
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
+from kcore._progress import progress_bar
 from kcore._solvers.arguments import read_ridge, read_targets
-from kcore._solvers.gram import SMALL
-from kcore._solvers.kriging import exact, local
-from kcore._solvers.kriging.covariance import Covariance, Undefined
-from kcore._solvers.kriging.likelihood import Likelihood
-from kcore._solvers.kriging.ordering import Neighborhoods
-from kcore._solvers.kriging.posterior import Predictor, Spread, posterior, prior_spread
-from kcore._solvers.kriging.sites import same_sites
-from kcore._solvers.kriging.trend import Basis, Estimate, Observations
+from kcore._solvers.gaussian_process import fitting
+from kcore._solvers.gaussian_process.approximate import ApproximatePosterior
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.exact import ExactPosterior
+from kcore._solvers.gaussian_process.inference import Inference, Posterior
+from kcore._solvers.gaussian_process.maximum import Found, Learning, sizes_of
+from kcore._solvers.gaussian_process.model import Model
+from kcore._solvers.gaussian_process.prediction import Predictor, Spread, posterior, prior_spread
+from kcore._solvers.gaussian_process.replicates import Measurements
+from kcore._solvers.gaussian_process.sites import has_white, own_noise, replicated_sites, same_sites
+from kcore._solvers.gaussian_process.trend import Basis, Estimate, Observations
+from kcore._solvers.gram import has_room_for_matrix
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.sklearn._arguments import require_y
-from kcore.sklearn._likelihoods import Model
-from kcore.sklearn._maximum import Found, Maximizer, sizes_of
 from kcore.sklearn._their_kernels import runs_in_python, translated
+from kcore.sklearn._their_model import TheirModel
 from kcore.sklearn._training import KernelEstimator
 
 _KERNELS = Kernel, theirs.Kernel
+_POSTERIORS: dict[str, Callable[..., Posterior]] = {"exact": ExactPosterior, "neighbors": ApproximatePosterior}
 _JITTER = 1e-10  # the default alpha, which is not taken as noise
 _USUAL_VARIANCES = 0.01, 100
 _MIN_VARIANCE = 1e-3  # of y, as a fraction of its mean square; a smaller jitter would be lost in rounding
@@ -45,7 +51,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     """Gaussian process regression (kriging), which predicts means and standard deviations.
 
     The fit chooses the kernel's parameters to maximise the marginal likelihood. This class is a drop-in replacement for
-    scikit-learn's class of the same name, and scales to millions of rows by conditioning each row on its nearest
+    scikit-learn's class of the same name, and scales to millions of rows by a low rank plus each row's nearest
     neighbours. The predicted variances include a `White` part of the kernel, but not `alpha`.
 
     Parameters
@@ -70,14 +76,20 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     random_state : int, RandomState or None
         Seeds the starting values of the restarts.
     method : {"auto", "exact", "neighbors"}
-        "exact" factors the whole matrix, and "neighbors" uses Vecchia's approximation. "auto" is exact up to 4,096
-        rows, and at any size for a kernel that only scikit-learn can compute.
+        "exact" factors the whole matrix, and "neighbors" approximates it by a low rank plus neighbours. Beyond 4,096
+        rows, "auto" approximates if it measures next to no loss on this data, or if the matrix would take more than a
+        quarter of the memory. It is exact at any size for a kernel that only scikit-learn can compute.
     neighbors : int
         For the "neighbors" method, how many rows each training row is conditioned on. A prediction uses several times
         as many.
+    rank : int, optional
+        For the "neighbors" method, the rank of the part that catches what neighbours miss. By default it is chosen
+        from the data. With 0, the method is Vecchia's approximation.
     trend : {None, "constant", "linear"}
         A mean that is estimated by generalised least squares, and whose uncertainty counts in the variances. The three
         choices give simple, ordinary and universal kriging. "linear" takes all the columns of X, which must be numbers.
+    progress : bool
+        Show a progress bar during the fit. It needs tqdm.
 
     Attributes
     ----------
@@ -85,6 +97,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         The kernel with the learned parameters.
     method_ : {"exact", "neighbors"}
         The method that was used.
+    rank_ : int
+        The rank that was used. It is below `rank` if the kernel's own is, and 0 for the "exact" method.
     log_marginal_likelihood_value_ : float
         The log marginal likelihood of the training data under `kernel_`.
     trend_coef_ : ndarray of shape (n_terms,) or (n_terms, n_targets)
@@ -95,7 +109,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     y_train_ : ndarray
         The training targets, after `normalize_y`.
     L_, alpha_ : ndarray
-        For the "exact" method only: the lower Cholesky factor of the covariance, and the dual coefficients.
+        For the "exact" method only: the lower Cholesky factor of the covariance, and the dual coefficients. If
+        a large fit has collapsed the rows at each site, `L_` has one row for each site.
 
     Examples
     --------
@@ -109,13 +124,19 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     _ROWS = "X_train_"
     _FITTED = (
         *KernelEstimator._FITTED,
-        *("method_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"),
+        *("method_", "rank_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"),
+        *("_posterior", "_sites", "_site_rows"),
     )
     X_train_: Any
     _kept: dict[str, Any]
     #: After a fit that failed, predictions must not fall back on the prior.
     _was_given_data = False
     _basis: tuple[Any, ...]
+    #: The fields of the posterior of `method_`.
+    _posterior: tuple[Any, ...]
+    #: If replicates were collapsed: the number of each row's site, and a row of X for each site.
+    _sites: np.ndarray | None = None
+    _site_rows: Any = None
     _y_train_mean: np.ndarray
     _y_train_std: np.ndarray
 
@@ -132,12 +153,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         random_state: Any = None,
         method: str = "auto",
         neighbors: int = 30,
+        rank: int | None = None,
         trend: str | None = None,
+        progress: bool = False,
     ) -> None:
         self.kernel, self.alpha, self.optimizer = kernel, alpha, optimizer
         self.n_restarts_optimizer, self.normalize_y, self.copy_X_train = n_restarts_optimizer, normalize_y, copy_X_train
         self.n_targets, self.random_state = n_targets, random_state
-        self.method, self.neighbors, self.trend = method, neighbors, trend
+        self.method, self.neighbors, self.rank, self.trend, self.progress = method, neighbors, rank, trend, progress
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,27 +185,32 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         alpha = np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
         targets, noise_variances = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
         self._basis = tuple(Basis.of(self.trend, self._own_kernel(), sample))  # a pickle names no private class
-        if np.isin(noise_variances, [0, _JITTER]).all():
+        if np.isin(noise_variances, [0, _JITTER]).all() and not has_white(self._own_kernel()):
             sample, targets, noise_variances = self._without_repeats(sample, targets, noise_variances)
         self._keep_targets(targets)
-        self._ridges, n_rows = np.array(noise_variances), len(sample)
-        suits_exact = n_rows <= SMALL or runs_in_python(self._own_kernel())
-        self.method_ = self.method if self.method != "auto" else "exact" if suits_exact else "neighbors"
-        self._n_neighbors = None if self.method_ == "exact" else min(int(self.neighbors), n_rows)
+        self._ridges, is_learning = np.array(noise_variances), self.optimizer is not None and self.kernel_.n_dims > 0
+        route = fitting.Route(
+            self.method, int(self.neighbors), None if self.rank is None else int(self.rank), self.progress
+        )
+        sites = self._one_row_for_each_site(sample, route)
+        fitting.require_room(route, len(sites), runs_in_python(self._own_kernel()), is_learning)
 
-        model = self._model(sample, self.kernel_)
+        model = self._model(sites, self.kernel_)
         try:
-            found = self._learn(model)
-            self.kernel_ = model.kernel_at(found.theta)
-            fit = self._solve_exactly(model, found) if self.method_ == "exact" else self._keep_order(model, found)
+            with progress_bar(self.progress, None, "steps") as model.advance:
+                fit = fitting.fit(model, route, self._learning(model) if is_learning else None)
         except Undefined as failure:
-            raise failure.error("alpha") from None
+            raise failure.error("alpha", self._first_rows()) from None
+        self.kernel_ = model.kernel_at(fit.found.theta)
         if self._follows_data and self.kernel is None:
             _widen_bounds(self.kernel_)
-        if self.optimizer is not None and self.kernel_.n_dims:
-            self._review(found, fit.mean_square)
-        self._keep_trend(fit.trend)
-        self._keep_rows(kept_rows(self._own_kernel(), sample, np.arange(n_rows)) if self.copy_X_train else sample.data)
+        if is_learning:
+            self._review(fit.found, fit.likelihood.mean_square)
+        self._keep_fit(fit)
+        rows = kept_rows(self._own_kernel(), sample, np.arange(len(sample))) if self.copy_X_train else sample.data
+        if self._sites is not None:
+            self._site_rows = kept_rows(self._own_kernel(), sites, np.arange(len(sites)))
+        self._keep_rows(rows)
         return self
 
     def _check_arguments(self) -> None:
@@ -192,10 +220,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             raise ValueError(f'optimizer must be "fmin_l_bfgs_b", a function or None, not {self.optimizer!r}')
         check_count("neighbors", self.neighbors)
         check_count("n_restarts_optimizer", self.n_restarts_optimizer, minimum=0)
+        if self.rank is not None:
+            check_count("rank", self.rank, minimum=0)
         if self.n_targets is not None:
             check_count("n_targets", self.n_targets)
         check_flag("normalize_y", self.normalize_y)
         check_flag("copy_X_train", self.copy_X_train)
+        check_flag("progress", self.progress)
 
     @property
     def _follows_data(self) -> bool:
@@ -232,12 +263,26 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             self._y_train_mean = np.where(np.abs(means) > _HUGE_MEAN * targets.std(axis=0), means, 0)
         self.y_train_ = (targets - self._y_train_mean) / self._y_train_std
 
-    def _observations(self, sample: Sample, coefficients: np.ndarray | None = None) -> Observations:
-        targets = self.y_train_.reshape(len(self.y_train_), -1)
-        return Observations.of(targets, Basis(*self._basis).at(sample), coefficients)
+    def _measurements(self, sites: Sample, coefficients: np.ndarray | None = None) -> Measurements:
+        targets, basis = self.y_train_.reshape(len(self.y_train_), -1), Basis(*self._basis).at(sites)
+        observations = Observations.of(targets, basis if self._sites is None else basis[self._sites], coefficients)
+        return Measurements(observations, self._ridges, self._sites)
 
-    def _model(self, sample: Sample, kernel: Any) -> Model:
-        return Model(kernel, sample, self._ridges, self._observations(sample))
+    def _model(self, sites: Sample, kernel: Any) -> Model:
+        return (Model if isinstance(kernel, Kernel) else TheirModel)(kernel, sites, self._measurements(sites))
+
+    def _one_row_for_each_site(self, sample: Sample, route: fitting.Route) -> Sample:
+        """Collapse replicates, unless the fit is to be scikit-learn's, whose `L_` has every row."""
+        kernel = self._own_kernel()
+        if route.is_exact_for(len(sample), runs_in_python(kernel)) and has_room_for_matrix(len(sample)):
+            return sample
+        self._sites = replicated_sites(kernel, sample, Basis(*self._basis).at(sample), self._ridges)
+        if (first := self._first_rows()) is None:
+            return sample
+        return read_rows(kernel, "X", take_rows(sample, first, shares_objects=True))
+
+    def _first_rows(self) -> np.ndarray | None:
+        return None if self._sites is None else np.unique(self._sites, return_index=True)[1]
 
     def _without_repeats(
         self, sample: Sample, targets: np.ndarray, noise_variances: np.ndarray
@@ -245,7 +290,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         """A model without noise has one value at each site, and a second row there would make its matrix singular."""
         kernel = self._own_kernel()
         repeats = same_sites(kernel, sample, Basis(*self._basis).at(sample))
-        if not repeats.is_copy.any():
+        if not repeats.is_copy.any() or own_noise(kernel, sample).any():
             return sample, targets, noise_variances
         differences = np.abs(targets - targets[repeats.first]).reshape(len(targets), -1)
         if (is_different := (differences > 1e-9 * np.ptp(targets, axis=0)).any(axis=1)).any():
@@ -258,10 +303,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         means = (targets[repeats.first] + repeats.averaged(targets - targets[repeats.first]))[rows]
         return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, noise_variances[rows]
 
-    def _learn(self, model: Model) -> Found:
-        if self.optimizer is None or not self.kernel_.n_dims:
-            return Found(self.kernel_.theta, np.nan)
-        size, spread = sizes_of(model.observations)
+    def _learning(self, model: Model) -> Learning:
+        size, spread = sizes_of(model.measurements.observations)
         scales = model.scales((size, spread))
         if callable(self.optimizer):
             scales = scales._replace(bounds=self.kernel_.bounds)
@@ -271,9 +314,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             if (self._ridges == _JITTER).all() and scales.variance.any():
                 # The default alpha only keeps the matrix regular, so it follows y once that is far from unit size.
                 unit = max(spread, _MIN_VARIANCE * size)
-                self._ridges = model.noise_variances = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
-        maximizer = Maximizer(model, scales, self.optimizer, self._n_neighbors)
-        return maximizer.maximum(self.n_restarts_optimizer, check_random_state(self.random_state))
+                self._ridges = self._ridges * (unit / np.clip(unit, *_USUAL_VARIANCES))
+                model.measurements = model.measurements._replace(noise_variances=self._ridges)
+        return Learning(scales, self.optimizer, self.n_restarts_optimizer, check_random_state(self.random_state))
 
     def _review(self, found: Found, mean_square: float) -> None:
         """Warn of what only the user can mend."""
@@ -291,22 +334,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
                 ConvergenceWarning,
             )
 
-    def _solve_exactly(self, model: Model, found: Found) -> exact.Solved:
-        solved = exact.solve(model.covariance(found.theta), model.observations)
-        self.log_marginal_likelihood_value_, self.L_ = solved.likelihood, solved.cholesky_factor
-        self.alpha_, self._dual_basis = solved.dual.reshape(self.y_train_.shape), solved.dual_basis
-        return solved
-
-    def _keep_order(self, model: Model, found: Found) -> Likelihood:
-        """Keep the order and theta, from which the neighbourhoods can be rebuilt. Those are too large to keep."""
-        assert self._n_neighbors is not None
-        if found.learned is None:
-            neighborhoods = Neighborhoods.of(model.covariance(found.theta).search, self._n_neighbors)
-            likelihood, self._chosen_at = model.by_neighbors(found.theta, neighborhoods, False), found.theta
-        else:
-            (_, likelihood, _), neighborhoods, self._chosen_at = found.learned
-        self.log_marginal_likelihood_value_, self._order = likelihood.value, neighborhoods.order
-        return likelihood
+    def _keep_fit(self, fit: fitting.Fit) -> None:
+        self.method_, self.rank_, self._posterior = fit.posterior.method, fit.posterior.rank, tuple(fit.posterior)
+        self.log_marginal_likelihood_value_ = fit.likelihood.value
+        self._keep_trend(fit.likelihood.trend)
+        if isinstance(fit.posterior, ExactPosterior):
+            self.L_ = fit.posterior.cholesky_factor
+            self.alpha_ = fit.observed.dual_of_all_rows(fit.posterior.dual).reshape(self.y_train_.shape)
 
     def _keep_trend(self, estimate: Estimate) -> None:
         self._coefficients, self._coefficient_covariance = estimate.coefficients, estimate.covariance
@@ -316,7 +350,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     def log_marginal_likelihood(self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True) -> Any:
         """Compute the log marginal likelihood of the training data.
 
-        A trend is estimated again at each theta. The "neighbors" method keeps the neighbours that the fit chose.
+        A trend is estimated again at each theta. The "neighbors" method keeps the fit's neighbours and landmarks.
 
         Parameters
         ----------
@@ -340,26 +374,25 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             if eval_gradient:
                 raise ValueError("Gradient can only be evaluated for theta!=None")
             return self.log_marginal_likelihood_value_
-        model, neighborhoods = self._fitted_model()
-        if np.shape(theta) != (model.n_dims,):
-            raise ValueError(f"theta must have {model.n_dims} entries, not shape {np.shape(theta)}")
+        model, inference = self._fitted_model()
+        if np.shape(theta) != model.theta.shape:
+            raise ValueError(f"theta must have {len(model.theta)} entries, not shape {np.shape(theta)}")
         if not clone_kernel:
             self.kernel_.theta = theta
             if np.isfinite(theta).all():  # the kept model still serves
                 self._kept["model"] = fingerprint(self.kernel_, _KERNELS), *self._kept["model"][1:]
-        return model.log_likelihood(theta, eval_gradient, neighborhoods)
+        return model.log_likelihood(theta, inference, eval_gradient)
 
-    def _fitted_model(self) -> tuple[Model, Neighborhoods | None]:
+    def _fitted_model(self) -> tuple[Model, Inference]:
         """It is kept for later calls, as long as the caller doesn't edit `kernel_` or replace the training data."""
         kept, key = self.__dict__.setdefault("_kept", {}), fingerprint(self.kernel_, _KERNELS)
         known, X, y, model = kept.get("model", (None,) * 4)
         if key is None or key != known or X is not self.X_train_ or y is not self.y_train_:
-            model = self._model(read_rows(self._own_kernel(), "X", self.X_train_), copied(self.kernel_))
+            model = self._model(read_rows(self._own_kernel(), "X", self._compared(self.X_train_)), copied(self.kernel_))
             kept["model"] = key, self.X_train_, self.y_train_, model
-        if self._n_neighbors is not None and "neighborhoods" not in kept:
-            search = model.covariance(self._chosen_at).search
-            kept["neighborhoods"] = Neighborhoods.of(search, self._n_neighbors, self._order)
-        return model, kept.get("neighborhoods")
+        if "inference" not in kept:
+            kept["inference"] = _POSTERIORS[self.method_](*self._posterior).inference(model.covariance)
+        return model, kept["inference"]
 
     # Predicting.
 
@@ -403,15 +436,19 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return super()._against_training(X)
         return bound_against(self._reference(), self._read_array(self.kernel_, X))
 
+    def _compared(self, rows: Any) -> Any:
+        return rows if self._sites is None else self._site_rows
+
     def _predictor(self, bound: BoundKernel) -> Predictor:
-        if self._n_neighbors is None:
-            return exact.Predictor(self.L_, np.column_stack([self.alpha_, self._dual_basis]))
-        training, known = bound.samples[1], self._kept.get("predictor")
-        if known is None or known.observed.bound.samples[1] is not training:
-            observed = Covariance(bound.gram(of_y=True), self._ridges)
-            observations = self._observations(training, self._coefficients)
-            known = self._kept["predictor"] = local.Predictor(observed, observations, self._order, self._n_neighbors)
-        return known
+        def observed() -> tuple[Covariance, Observations]:
+            found = self._measurements(sites, self._coefficients).under(bound.gram(of_y=True))
+            return found.covariance, found.observations
+
+        sites, (known, predictor) = bound.samples[1], self._kept.get("predictor", (None, None))
+        if known is not sites:
+            predictor = _POSTERIORS[self.method_](*self._posterior).predictor(observed)
+            self._kept["predictor"] = sites, predictor
+        return predictor
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
         """Draw from the posterior. The result has shape (len(X), n_samples) or (len(X), n_targets, n_samples)."""

@@ -105,16 +105,20 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _keep_rows(self, rows: Any, is_empty: bool = False) -> None:
         """End the fit: keep the rows with which new ones are compared. They must be copies already."""
         if not is_empty and hasattr(self, "kernel_") and holds_functions(kernel := self._own_kernel()):
-            self._spot_values = spot_values_of(borrowing(kernel, "the training data", rows))
+            self._spot_values = spot_values_of(borrowing(kernel, "the training data", self._compared(rows)))
             self._spot_kernel = (copy.copy if isinstance(self.kernel_, Kernel) else copied)(self.kernel_)
         setattr(self, self._ROWS, rows)
+
+    def _compared(self, rows: Any) -> Any:
+        """Those of the kept rows with which new ones are compared."""
+        return rows
 
     def _own_kernel(self) -> Kernel:
         return self.kernel_
 
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
-        known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), getattr(self, self._ROWS)
+        known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), self._compared(getattr(self, self._ROWS))
         if known is None or known[0] != self._own_kernel() or known[1] is not rows:
             kernel = copied(self._own_kernel())
             spots = self._spot_values if self._spot_kernel == self.kernel_ else None

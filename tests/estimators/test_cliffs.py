@@ -17,16 +17,8 @@ def fixed_kernel(estimator):
     return {"kernel": kc.RBF(0.1)} | ({"n_components": 2} if estimator == "KernelPCA" else {})
 
 
-def sizes_and_estimators():
-    """The numbers of rows past which some solver changes its method."""
-    changes_method = pytest.mark.xfail(strict=True, reason="past this size, neighbours replace the exact route")
-    for n_rows in (500, working_sets.FEW_VARIABLES, gram.SMALL):
-        for estimator in ESTIMATORS:
-            is_known = (n_rows, estimator) == (gram.SMALL, "GaussianProcessRegressor")
-            yield pytest.param(n_rows, estimator, marks=[changes_method] * is_known)
-
-
-@pytest.mark.parametrize(("n_rows", "estimator"), list(sizes_and_estimators()))
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("n_rows", [500, working_sets.FEW_VARIABLES, gram.SMALL])  # past which some method changes
 def test_one_more_row(n_rows, estimator):
     route = Route(estimator, "fixed", lambda: fixed_kernel(estimator))
     points, new = points_of(n_rows + 1, 8), points_of(300, 8, seed=1)

@@ -49,3 +49,15 @@ def universal_kriging(K, cross, prior, H, new_H, y):
     right = np.hstack([cross, new_H]).T
     weights = np.linalg.solve(system, right)
     return weights[: len(K)].T @ y, prior - weights.T @ right
+
+
+def low_rank_plus_neighbors(K, noiseless, landmarks, order, count, distances):
+    """The low-rank part Q, and Vecchia's approximation of the rest."""
+    cross = noiseless[:, landmarks]
+    low_rank = cross @ np.linalg.solve(cross[landmarks] * (1 + 1e-10 * np.eye(len(landmarks))), cross.T)
+    U = vecchia(K - low_rank, order, count, distances)
+    return low_rank, np.linalg.inv(U @ U.T)
+
+
+def slopes(function, theta):
+    return [(function(theta + step) - function(theta - step)) / 2e-4 for step in 1e-4 * np.eye(len(theta))]

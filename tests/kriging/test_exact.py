@@ -65,17 +65,16 @@ def test_their_kernels(kernel, is_in_python):
     expected = np.hstack(theirs.log_marginal_likelihood(theta, eval_gradient=True))
     assert_allclose(np.hstack(ours.log_marginal_likelihood(theta, eval_gradient=True)), expected, rtol=1e-9)
 
-    likelihood = (
-        GaussianProcessRegressor(kernel, optimizer=None, method="neighbors", neighbors=5)
-        .fit(X, Y)
-        .log_marginal_likelihood
-    )
-    slopes = [(likelihood(theta + step) - likelihood(theta - step)) / 2e-4 for step in 1e-4 * np.eye(len(theta))]
-    assert_allclose(likelihood(theta, eval_gradient=True)[1], slopes, rtol=1e-5)
+    for rank in (0, 4):
+        model = GaussianProcessRegressor(kernel, optimizer=None, method="neighbors", neighbors=5, rank=rank).fit(X, Y)
+        likelihood, steps = model.log_marginal_likelihood, 1e-4 * np.eye(len(theta))
+        slopes = [(likelihood(theta + step) - likelihood(theta - step)) / 2e-4 for step in steps]
+        assert model.rank_ == rank
+        assert_allclose(likelihood(theta, eval_gradient=True)[1], slopes, rtol=1e-5)
 
 
 def test_auto_keeps_a_python_kernel_exact(monkeypatch):
-    monkeypatch.setattr("kcore.sklearn._gaussian_process.SMALL", 10)
+    monkeypatch.setattr("kcore._solvers.gaussian_process.fitting.SMALL", 10)
     models = (GaussianProcessRegressor(KERNELS[name][0], optimizer=None).fit(X, Y) for name in ("RBF", "subclass"))
     assert [model.method_ for model in models] == ["neighbors", "exact"]
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._run import conditionals
-from kcore._solvers.kriging import ordering
+from kcore._solvers.gaussian_process import ordering
 from tests.kriging.formulas import matern, sites, vecchia
 from tests.support.cases import ALL, each
 from tests.support.neighbors import route

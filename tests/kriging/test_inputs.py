@@ -169,7 +169,7 @@ def test_a_parameter_at_its_bound_does_not_hide_the_remedy(method):
 
 
 def test_results_that_cannot_fit_are_refused():
-    many = np.zeros((10**6, 2))
+    many = sites(10**6)
     with pytest.raises(MemoryError, match='method="neighbors"'):
         GaussianProcessRegressor(K, method="exact").fit(many, many[:, 0])
     with pytest.raises(MemoryError, match="standard deviations"):

@@ -15,7 +15,8 @@ import kcore as kc
 from kcore._chunks import row_slices
 from kcore._prepare.sample import Sample
 from kcore._run import conditionals
-from kcore._solvers.kriging import conditioning_sets, learning, local, ordering, scoring
+from kcore._solvers.gaussian_process import conditioning_sets, learning, local, ordering, scoring
+from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import basis_of, draw, matern, sites
@@ -37,9 +38,15 @@ def field(n, seed=0):
 
 
 def fitted(X, y, kernel=TRUE, **options):
-    model = GaussianProcessRegressor(kernel, **{"method": "neighbors", "optimizer": None, "alpha": 0} | options)
+    model = GaussianProcessRegressor(
+        kernel, **{"method": "neighbors", "rank": 0, "optimizer": None, "alpha": 0} | options
+    )
     assert model.fit(X, y).method_ == model.method
     return model
+
+
+def rule_of(model):
+    return ordering.NeighborRule(*model._posterior[0])
 
 
 @cache
@@ -58,7 +65,7 @@ def test_the_likelihood_and_its_gradient(trend, method, count, monkeypatch):
     X, y = field(90)
     y, alpha = np.column_stack([y, 3 + X[:, 1] - y**2]), np.linspace(0, 0.1, 90)
     model = fitted(X, y, trend=trend, method=method, neighbors=count, alpha=alpha)
-    order = getattr(model, "_order", np.arange(90))
+    order = np.arange(90) if method == "exact" else rule_of(model).order
 
     def precision(theta):
         return vecchia_precision(tuple(theta), tuple(alpha), tuple(order), count)
@@ -93,7 +100,7 @@ def test_the_information_is_the_sum_of_each_row_s(kernel):
     ((rows, lists, _),) = neighborhoods.bands
     expected = of_block(neighborhoods.head)
     expected += sum(of_block([*each, row]) - of_block(each) for row, each in zip(rows, lists, strict=True))
-    assert_allclose(model.by_neighbors(theta, neighborhoods).information, expected, rtol=1e-7)
+    assert_allclose(model.likelihood(theta, Approximate.on(neighborhoods, 5, theta)).information, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize("trend", TRENDS)
@@ -213,7 +220,7 @@ def test_learning_from_starting_values_that_are_30_times_off(signs, monkeypatch)
     assert exact.log_marginal_likelihood(model.kernel_.theta) > -best.fun - 0.2
     assert model.log_marginal_likelihood(model.kernel_.theta) == pytest.approx(model.log_marginal_likelihood_value_)
     # The neighbours follow the learned ratio of the scales, which starts out up to 900 times off.
-    assert np.diff(model._chosen_at[1:3]) == pytest.approx(np.diff(best.x[1:3]), abs=0.3)
+    assert np.diff(rule_of(model).chosen_at[1:3]) == pytest.approx(np.diff(best.x[1:3]), abs=0.3)
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e4])

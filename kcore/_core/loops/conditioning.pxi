@@ -1,7 +1,7 @@
 # The distribution of a row given its neighbours: one small Cholesky factorisation in each lane.
 
 cdef enum:
-    ROWS_AT_ONCE = 6  # their sums are interleaved, so that no addition waits for the one before it
+    BLOCK = 4  # the columns of the factor that are found together, so that each load serves several sums
 
 
 cdef inline real* row_of(const real* triangle, Py_ssize_t row) noexcept nogil:
@@ -22,43 +22,79 @@ cdef inline void add_multiple(real* target, vec factor, const real* values, Py_s
         store(target + k, load(target + k) + factor * load(values + k))
 
 
-cdef inline void find_entries(real* triangle, Py_ssize_t first, int count, Py_ssize_t j, vec inverse) noexcept nogil:
-    """Column j of the factor, in some rows from `first` on."""
-    cdef const real* pivot_row = row_of(triangle, j)
-    cdef real* rows[ROWS_AT_ONCE]
-    cdef vec totals[ROWS_AT_ONCE]
-    cdef vec shared
+cdef inline void subtract_earlier(
+    const real* triangle, Py_ssize_t top, int height, Py_ssize_t left, int width, vec* totals
+) noexcept nogil:
+    """From a tile of the matrix, take what the factor's columns before `left` explain."""
+    cdef vec columns[BLOCK]
+    cdef vec entry
     cdef Py_ssize_t k
-    cdef int r
-    for r in range(count):
-        rows[r] = row_of(triangle, first + r)
-        totals[r] = load(rows[r] + j * LANES)
-    for k from 0 <= k < j * LANES by LANES:
-        shared = load(pivot_row + k)
-        for r in range(count):
-            totals[r] -= shared * load(rows[r] + k)
-    for r in range(count):
-        store(rows[r] + j * LANES, totals[r] * inverse)
+    cdef int r, c
+    for k from 0 <= k < left * LANES by LANES:
+        for c in range(width):
+            columns[c] = load(row_of(triangle, left + c) + k)
+        for r in range(height):
+            entry = load(row_of(triangle, top + r) + k)
+            for c in range(width):
+                totals[r * BLOCK + c] -= entry * columns[c]
 
 
-cdef inline void factorize(const Systems* systems) noexcept nogil:
+cdef inline void factor_square(const Systems* systems, Py_ssize_t left, int width) noexcept nogil:
     cdef real* triangle = <real*>systems.triangles
-    cdef Py_ssize_t end = systems.size + 1, i, j
-    cdef vec own, pivot, inverse
-    for j in range(systems.size):
-        own = load(<real*>systems.diagonals + j * LANES)
-        pivot = own - dot_of(row_of(triangle, j), row_of(triangle, j), j)
-        inverse = if_less(splat(PIVOT_ROUNDINGS * DBL_EPSILON) * vabs(own), pivot, splat(1) / vsqrt(pivot), splat(0))
-        store(<real*>systems.inverses + j * LANES, inverse)
-        i = j + 1
-        while i + ROWS_AT_ONCE <= end:
-            find_entries(triangle, i, ROWS_AT_ONCE, j, inverse)
-            i += ROWS_AT_ONCE
-        while i + 2 <= end:
-            find_entries(triangle, i, 2, j, inverse)
-            i += 2
-        if i < end:
-            find_entries(triangle, i, 1, j, inverse)
+    cdef real* diagonal = <real*>systems.diagonals + left * LANES
+    cdef vec totals[BLOCK * BLOCK]
+    cdef const real* entry
+    cdef vec floor, inverse
+    cdef int r, c, k
+    for r in range(width):
+        for c in range(width):
+            entry = row_of(triangle, left + r) + (left + c) * LANES if c < r else diagonal + r * LANES
+            totals[r * BLOCK + c] = load(entry)
+    subtract_earlier(triangle, left, width, left, width, totals)
+    for c in range(width):
+        for k in range(c):
+            for r in range(c, width):
+                totals[r * BLOCK + c] -= totals[r * BLOCK + k] * totals[c * BLOCK + k]
+        floor = splat(PIVOT_ROUNDINGS * DBL_EPSILON) * vabs(load(diagonal + c * LANES))
+        inverse = if_less(floor, totals[c * BLOCK + c], splat(1) / vsqrt(totals[c * BLOCK + c]), splat(0))
+        store(<real*>systems.inverses + (left + c) * LANES, inverse)
+        for r in range(c + 1, width):
+            totals[r * BLOCK + c] *= inverse
+            store(row_of(triangle, left + r) + (left + c) * LANES, totals[r * BLOCK + c])
+
+
+cdef inline void factor_tile(
+    const Systems* systems, Py_ssize_t top, int height, Py_ssize_t left, int width
+) noexcept nogil:
+    """For a tile below the square on the diagonal."""
+    cdef real* triangle = <real*>systems.triangles
+    cdef vec totals[BLOCK * BLOCK]
+    cdef int r, c, k
+    for r in range(height):
+        for c in range(width):
+            totals[r * BLOCK + c] = load(row_of(triangle, top + r) + (left + c) * LANES)
+    subtract_earlier(triangle, top, height, left, width, totals)
+    for c in range(width):
+        for r in range(height):
+            for k in range(c):
+                totals[r * BLOCK + c] -= totals[r * BLOCK + k] * load(row_of(triangle, left + c) + (left + k) * LANES)
+            totals[r * BLOCK + c] *= load(<real*>systems.inverses + (left + c) * LANES)
+            store(row_of(triangle, top + r) + (left + c) * LANES, totals[r * BLOCK + c])
+
+
+cdef void factorize(const Systems* systems) noexcept nogil:
+    """The odd columns come first, so that whole tiles fill the rest, down to the row itself."""
+    cdef Py_ssize_t size = systems.size, left, top
+    cdef int height = BLOCK if LANES >= 8 else BLOCK // 2  # so that the sums stay in the registers
+    for left in range(size % BLOCK):
+        factor_square(systems, left, 1)
+        for top in range(left + 1, size + 1):
+            factor_tile(systems, top, 1, left, 1)
+    for left from size % BLOCK <= left < size by BLOCK:
+        factor_square(systems, left, BLOCK)
+        for top from left + BLOCK <= top < size by height:
+            factor_tile(systems, top, height, left, BLOCK)
+        factor_tile(systems, size, 1, left, BLOCK)
 
 
 cdef void solve_forward(const Systems* systems, real* values) noexcept nogil:

@@ -7,9 +7,9 @@ from libc.string cimport memcpy, memset
 
 from codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIVOT_ROUNDINGS, SLOT_BYTES, Bytecode, Descent, Destination,
-    Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints, Products, Reduction, Shortlists, Step, Systems,
-    Tile, UfuncLoop, features_at_once, set_coefficient,
+    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS,
+    Bytecode, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints, Products, Reduction,
+    Shortlists, Step, Systems, Tile, UfuncLoop, features_at_once, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -35,6 +35,7 @@ include "shortlists.pxi"
 include "descent.pxi"
 include "smo.pxi"
 include "conditioning.pxi"
+include "long_rows.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
@@ -62,6 +63,8 @@ cdef Loops loops = Loops(
     descend=descend,
     optimize_pairs=optimize_pairs,
     condition=condition,
+    inner_products=inner_products,
+    add_rows=add_rows,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

@@ -8,21 +8,10 @@ from scipy import linalg
 
 from kcore._blas import serial_blas
 from kcore._bound import Conditionals
-from kcore._solvers.kriging.covariance import Covariance, Undefined
-from kcore._solvers.kriging.ordering import Neighborhoods
-from kcore._solvers.kriging.trend import Estimate, Observations
-
-
-class Likelihood(NamedTuple):
-    """The log-likelihood. The derivatives are empty unless the covariance is `with_gradient`."""
-
-    value: float
-    gradient: np.ndarray
-    #: The Fisher information: minus the expected second derivatives.
-    information: np.ndarray
-    #: The mean square of the standardised residuals. It is about 1 where the kernel has the scale of the targets.
-    mean_square: float
-    trend: Estimate
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.inference import Likelihood
+from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.trend import Estimate, Observations
 
 
 class _Terms(NamedTuple):

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
-from kcore._solvers.kriging.covariance import Undefined
-from kcore._solvers.kriging.likelihood import Likelihood
+from kcore._solvers.gaussian_process.covariance import Undefined
+from kcore._solvers.gaussian_process.inference import Likelihood
 
 _MAX_STEPS = 100
 _FIRST_RADIUS, _MAX_RADIUS, _MIN_RADIUS = 1.0, 2.0, 1e-6  # in theta, which holds logarithms
 _ROUNDING = 1e-12  # the relative rounding error of the log-likelihood
+
+Evaluate = Callable[[np.ndarray], Likelihood]
 
 
 class Optimum(NamedTuple):
@@ -21,14 +23,13 @@ class Optimum(NamedTuple):
     converged: bool
 
 
-def maximize(
-    evaluate: Callable[[np.ndarray], Likelihood], start: np.ndarray, bounds: np.ndarray, tolerance: float
-) -> Optimum:
+def maximize(evaluate: Evaluate, start: np.ndarray, bounds: np.ndarray, tolerance: float) -> Optimum:
     """Climb until a step's predicted gain is below the tolerance. The likelihood must be defined at the start."""
     theta, radius, last_curvatures = np.clip(start, *bounds.T), _FIRST_RADIUS, np.zeros(len(start))
     current = evaluate(theta)
     for _ in range(_MAX_STEPS):
         # Where the kernel's variance is far too small, the likelihood curves that much more than expected.
+        assert current.information is not None
         curvature = current.information * max(1, current.mean_square)
         step = _best_step(current.gradient, curvature, np.clip(bounds - theta[:, None], -radius, radius))
         promise, length = step @ current.gradient - step @ curvature @ step / 2, np.abs(step).max()
@@ -47,6 +48,35 @@ def maximize(
         elif gain > promise / 2:
             radius = min(max(radius, 2 * length), _MAX_RADIUS)
     return Optimum(theta, current, False)
+
+
+def with_secants(evaluate: Evaluate, guess: np.ndarray | None = None) -> Evaluate:
+    """Correct a rough information by the change in the gradient, as BFGS does.
+
+    A guess is corrected by all the steps. Without one, each likelihood's own information is lowered along the last
+    step, if the likelihood curved less than that there.
+    """
+    best: tuple[np.ndarray, Likelihood] | None = None
+    running = None if guess is None else guess.copy()  # shared, so that a step that is refused informs the next one too
+
+    def corrected(theta: np.ndarray) -> Likelihood:
+        nonlocal best
+        found = evaluate(theta)
+        information = found.information if running is None else running
+        assert information is not None
+        if best is not None:
+            step, change = theta - best[0], (best[1].gradient - found.gradient) / max(1, found.mean_square)
+            expected = information @ step
+            curvature, seen = step @ expected, step @ change
+            if curvature > 0 and np.isfinite(seen) and (running is not None or seen < curvature):
+                if seen < 0.2 * curvature:  # Powell's damping keeps it positive definite
+                    change = expected + (change - expected) * 0.8 * curvature / (curvature - seen)
+                information += np.outer(change, change) / (step @ change) - np.outer(expected, expected) / curvature
+        if best is None or found.value > best[1].value:
+            best = theta, found
+        return found._replace(information=information)
+
+    return corrected
 
 
 def _best_step(gradient: np.ndarray, curvature: np.ndarray, box: np.ndarray) -> np.ndarray:

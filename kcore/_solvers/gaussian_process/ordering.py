@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._bound import Among, Search
+from kcore._bound import Among, Search, Term
 from kcore._machine import require_memory
 
 _FIRST_BAND = 2048
@@ -29,6 +29,17 @@ def maxmin_order(search: Search) -> np.ndarray:
     # On a grid many separations are equal, and in their own order those rows would cover one end first.
     shuffled = rng.permutation(n_rows)
     return shuffled[np.lexsort(-separations[:, shuffled])]
+
+
+class NeighborRule(NamedTuple):
+    """What determines the neighbours of the observed rows and of new ones."""
+
+    order: np.ndarray
+    n_neighbors: int
+    #: The theta under which the observed rows' neighbours were chosen.
+    chosen_at: np.ndarray
+    #: The term of the kernel whose distance they go by.
+    term: Term = ()
 
 
 class Band(NamedTuple):

@@ -126,6 +126,11 @@ class Observations(NamedTuple):
     def basis(self) -> np.ndarray:
         return self.columns[:, self.n_targets :]
 
+    def about(self, trend: "Estimate") -> "Observations":
+        return Observations(
+            np.ascontiguousarray(np.hstack([trend.residuals(self.columns), self.basis])), trend.coefficients
+        )
+
 
 class Estimate(NamedTuple):
     coefficients: np.ndarray

@@ -7,8 +7,8 @@ import numpy as np
 
 from kcore._blas import serial_blas
 from kcore._bound import Among, Search
-from kcore._solvers.kriging.ordering import Neighborhoods
-from kcore._solvers.kriging.scoring import Optimum
+from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.scoring import Optimum
 
 _MAX_CHOICES = 6
 _ROWS_PER_BAND = 1500
@@ -46,19 +46,19 @@ def learn(
         weight = max((band.weight for band in neighborhoods.bands), default=1)
         optimum = maximize(neighborhoods, theta, _TOLERANCE * weight)
         theta, search = optimum.theta, search_at(optimum.theta)
-        if _fraction_that_stays(search, neighborhoods) >= _STAYING:
+        if have_settled(search, neighborhoods):
             break
     return Learned(optimum, neighborhoods, chosen_at)
 
 
-def _fraction_that_stays(search: Search, neighborhoods: Neighborhoods) -> float:
-    """The fraction of neighbours that this search would choose again, from about 200 rows of the middle band."""
+def have_settled(search: Search, neighborhoods: Neighborhoods) -> bool:
+    """Whether this search would choose most of the neighbours again, by about 200 rows of the middle band."""
     order, _, bands = neighborhoods
     if not bands:
-        return 1
+        return True
     rows, old, _ = bands[len(bands) // 2]
     some = slice(None, None, 1 + len(rows) // 200)
     places = np.argsort(order)[rows[some]]
     new = order[search.nearest(old.shape[1], Among(rows[some], order[: places.max()], limits=places))]
     both = np.sort(np.hstack([old[some], new]), axis=1)
-    return float((both[:, 1:] == both[:, :-1]).sum() / new.size)
+    return bool((both[:, 1:] == both[:, :-1]).sum() >= _STAYING * new.size)

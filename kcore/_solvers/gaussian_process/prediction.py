@@ -23,13 +23,17 @@ class Predictor(Protocol):
         """
 
 
-def prior_spread(bound: BoundKernel, spread: Spread) -> Any:
-    """The prior variances or covariance of X, including any White part."""
-    if spread != "covariance":
-        return spread and finite_diagonal(bound.paired())
+def prior_spread(bound: BoundKernel, spread: Spread, has_noise: bool = True) -> Any:
+    """The prior variances or covariance of X. If it `has_noise`, that includes any White part."""
+    if spread is None:
+        return None
+    own = bound.gram() if spread == "covariance" else bound.paired()
+    own = own if has_noise else own.without_noise()
+    if spread == "variances":
+        return finite_diagonal(own)
     n_rows = bound.shape[0]
     require_memory(32 * n_rows**2, f"The covariance of {n_rows:,} rows", "Ask for fewer, or for standard deviations.")
-    return finite_matrix(bound.gram())
+    return finite_matrix(own)
 
 
 def posterior(

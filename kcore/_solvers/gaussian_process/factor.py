@@ -13,9 +13,9 @@ from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._solvers.arguments import read_ridge, read_targets
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gram import check_kernel
-from kcore._solvers.kriging.covariance import Covariance, Undefined
-from kcore._solvers.kriging.ordering import Neighborhoods
 from kcore.kernels.base import Kernel
 
 #: The memory that each neighbour takes while a factor is built.
@@ -116,20 +116,27 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
         f"A factor of {n_rows:,} rows with {count:,} neighbours",
         "Use fewer neighbours.",
     )
-    order, head, bands = Neighborhoods.of(search, count)
-    kind = np.int32 if n_rows * (count + 1) < 2**31 else np.int64
-    values, indices = np.empty((n_rows, count + 1)), np.empty((n_rows, count + 1), kind)
-    cholesky_factor = covariance.cholesky(covariance.square(head)[0], head)
-    values[head], indices[head] = lapack.dtrtri(cholesky_factor, lower=True, overwrite_c=True)[0], head
-
-    no_data = np.empty((n_rows, 0))
-    for band in bands:
-        for rows, neighbors, found in covariance.conditionals(band, no_data, keeps_weights=True):
-            values[rows] = np.column_stack([-found.weights, np.ones(len(rows))]) / np.sqrt(found.variances)
-            indices[rows] = np.column_stack([neighbors, rows])
-
-    starts = np.arange(0, values.size + 1, count + 1, dtype=kind)
-    matrix = sparse.csc_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))
+    neighborhoods = Neighborhoods.of(search, count)
+    matrix = inverse_root(covariance, neighborhoods, np.empty((n_rows, 0))).T
     matrix.eliminate_zeros()
     matrix.sort_indices()
-    return Factor(matrix, order, float(-2 * np.log(matrix.diagonal()).sum()))
+    return Factor(matrix, neighborhoods.order, float(-2 * np.log(matrix.diagonal()).sum()))
+
+
+def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features: np.ndarray) -> sparse.csr_array:
+    """The transpose of U, for what these features leave of the covariance. It gives the standardised residuals."""
+    (order, head, bands), own = neighborhoods, features[neighborhoods.head]
+    n_rows, width = len(order), len(head)
+    kind = np.int32 if n_rows * width < 2**31 else np.int64
+    values, indices = np.empty((n_rows, width)), np.empty((n_rows, width), kind)
+    matrix = covariance.square(head)[0]
+    if own.size:
+        matrix -= np.einsum("ir,jr->ij", own, own)
+    values[head] = lapack.dtrtri(covariance.cholesky(matrix, head), lower=True, overwrite_c=True)[0]
+    indices[head] = head
+    for band in bands:
+        for rows, neighbors, found in covariance.conditionals(band, features[:, :0], True, features):
+            values[rows] = np.column_stack([-found.weights[:, 0], np.ones(len(rows))]) / np.sqrt(found.variances)
+            indices[rows] = np.column_stack([neighbors, rows])
+    starts = np.arange(0, values.size + 1, width, dtype=kind)
+    return sparse.csr_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))

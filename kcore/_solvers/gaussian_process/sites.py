@@ -1,4 +1,4 @@
-"""Rows that are the same site to a kernel without noise, whatever its parameters."""
+"""Rows that are the same site to a kernel, whatever its parameters."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -19,19 +19,37 @@ from kcore.kernels.constant import White
 
 def same_sites(kernel: Kernel, sample: Sample, basis: np.ndarray) -> Repeats:
     """They are equal in all that the kernel's parts read, and in the trend's basis."""
-    own = np.arange(len(sample))
-    if any(isinstance(part, White) and part.noise for part in parts_of(kernel)):
-        return Repeats(own)
     inputs = PartInputs(kernel, sample)
     samples = {id(each := inputs.sample(part)): each for part in inputs.readers if not isinstance(part, OnSphere)}
-    codes = [_codes_of(each) for each in samples.values()]
-    repeats = Repeats(_first_equal(np.column_stack([*codes, basis.round(9)])) if codes else own)
-    if repeats.is_copy.any():  # a kernel of scikit-learn's may hide its noise
-        bound = BoundKernel.of(kernel, sample, is_paired=True).in_float64()
-        noisy, noiseless = (each.diagonal(warns=False) for each in (bound, bound.without_noise()))
-        if not np.allclose(noisy, noiseless, rtol=1e-12, atol=0):
-            return Repeats(own)
-    return repeats
+    codes, own = [_codes_of(each) for each in samples.values()], np.arange(len(sample))
+    if not codes or any(np.array_equal(each, own) for each in codes):
+        return Repeats(own)
+    return Repeats(_first_equal(np.column_stack([*codes, basis.round(9)])))
+
+
+def has_white(kernel: Kernel) -> bool:
+    return any(isinstance(part, White) and part.noise for part in parts_of(kernel))
+
+
+def own_noise(kernel: Kernel, sample: Sample) -> np.ndarray:
+    """For each row, whether the kernel adds noise to it. A kernel of scikit-learn's may do so without a White."""
+    bound = BoundKernel.of(kernel, sample, is_paired=True).in_float64()
+    noisy, noiseless = (each.diagonal(warns=False) for each in (bound, bound.without_noise()))
+    return ~np.isclose(noisy, noiseless, rtol=1e-12, atol=0)
+
+
+def replicated_sites(
+    kernel: Kernel, sample: Sample, basis: np.ndarray, noise_variances: np.ndarray
+) -> np.ndarray | None:
+    """For each row the number of its site, in the order of their first rows. None if no rows can be collapsed."""
+    repeats, own = same_sites(kernel, sample, basis), np.arange(len(sample))
+    if not repeats.is_copy.any():
+        return None
+    # A row without noise has no weight in a mean, so it stays a site of its own.
+    noisy = np.flatnonzero((noise_variances > 0) | own_noise(kernel, sample))
+    first = own.copy()
+    first[noisy] = noisy[_first_equal(repeats.first[noisy, None])] if len(noisy) else noisy
+    return None if np.array_equal(first, own) else np.cumsum(first == own)[first] - 1
 
 
 def _codes_of(sample: Sample) -> np.ndarray:
@@ -48,6 +66,9 @@ def _codes_of(sample: Sample) -> np.ndarray:
 
 def _first_equal(rows: np.ndarray) -> np.ndarray:
     rows = np.ascontiguousarray(rows + 0)  # which turns -0.0 into 0.0
+    # Sorting whole rows is slow, and most data has a column without repeats.
+    if any(np.diff(np.sort(column)).all() for column in rows.T[:2] if np.isfinite(column).all()):
+        return np.arange(len(rows))
     _, first, inverse = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
     return first[inverse]
 

@@ -1,0 +1,177 @@
+"""Choosing the route of a fit, and learning the kernel's parameters on the way."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._machine import require_memory, usable_memory
+from kcore._solvers.gaussian_process import exact, loss
+from kcore._solvers.gaussian_process.approximate import Approximate
+from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
+from kcore._solvers.gaussian_process.correction import corrected
+from kcore._solvers.gaussian_process.covariance import Undefined
+from kcore._solvers.gaussian_process.inference import Inference, Likelihood, Posterior
+from kcore._solvers.gaussian_process.learning import have_settled
+from kcore._solvers.gaussian_process.low_rank_gradient import BYTES_PER_FEATURE
+from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer
+from kcore._solvers.gaussian_process.model import Model
+from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.replicates import Observed
+from kcore._solvers.gram import SMALL, has_room_for_matrix
+
+#: The most operations, rows times rank squared, for a rank that the user hasn't chosen. Learning has a dozen gradients.
+_WORK_TO_LEARN, _WORK_TO_PREDICT = 5e9, 1.05e11
+_MIN_LIMIT, _MAX_LIMIT = 128, 2048
+#: As fractions of the rows, the ranks beyond which the exact route would be as quick.
+_FRACTION_TO_LEARN, _FRACTION_TO_PREDICT = 1 / 32, 1 / 12
+#: Beyond this, the approximate likelihood takes for noise what its neighbours miss, and the variances are too large.
+_LARGE_LOSS = 0.05
+_ROWS_PER_BLOCK = 5000
+#: Conjugate gradients may compute about this many nanoseconds of kernel values, if that is enough for a few products.
+#: The second holds where the loss is negligible already. A forecast can magnify what is left of it.
+_TIME_TO_MEND, _TIME_TO_POLISH = 4e11, 1e10
+_MIN_ITERATIONS, _MAX_ITERATIONS = 4, 300
+
+
+class Route(NamedTuple):
+    """As the user asked for it."""
+
+    method: str
+    n_neighbors: int
+    rank: int | None
+    progress: bool
+
+    def is_exact_for(self, n_sites: int, is_foreign: bool) -> bool:
+        """Whether it is exact with no approximation on the way."""
+        return self.method == "exact" or (self.method == "auto" and (n_sites <= SMALL or is_foreign))
+
+
+class Fit(NamedTuple):
+    found: Found
+    observed: Observed
+    likelihood: Likelihood
+    posterior: Posterior
+
+
+def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool) -> None:
+    if route.is_exact_for(n_sites, is_foreign):
+        way_out = 'Use kcore\'s own kernels, or method="neighbors".' if is_foreign else exact.WAY_OUT
+        require_memory(8 * n_sites**2, f"An exact fit to {n_sites:,} rows", way_out)
+        return
+    count, rank = min(route.n_neighbors, n_sites), min(route.rank or 0, n_sites)
+    per_row = (BYTES_PER_FEATURE if is_learning else 8) * rank + (64 if rank else 20) * count
+    what = f"A fit to {n_sites:,} rows, with {count:,} neighbours and rank {rank:,},"
+    require_memory(n_sites * per_row + 48 * rank**2, what, "Use a lower rank, or fewer neighbours.")
+
+
+def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
+    """Without `learning`, the kernel stays as it is."""
+    if not route.is_exact_for(len(model.sample), model.is_foreign):
+        return _LargeFit(model, route, learning).run()
+    found = Found(model.theta, np.nan) if learning is None else Maximizer(model, learning, None).maximum()
+    return _fit_by(exact.Exact(model.advance), found, model.at(found.theta))
+
+
+def _fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
+    likelihood, posterior = inference.posterior(observed.covariance, observed.observations)
+    return Fit(found, observed, observed.of_all_rows(likelihood, inference), posterior)
+
+
+class _LargeFit:
+    """It starts from neighbours alone, and takes a dearer route only as long as the measured loss calls for one."""
+
+    def __init__(self, model: Model, route: Route, learning: Learning | None) -> None:
+        self.model, self.route, self.n_sites = model, route, len(model.sample)
+        self.n_neighbors = min(route.n_neighbors, self.n_sites)
+        self.maximizer = learning and Maximizer(model, learning, self.n_neighbors)
+        self.may_be_exact = route.method == "auto" and has_room_for_matrix(self.n_sites)
+
+    def run(self) -> Fit:
+        found, inference = self._by_neighbors()
+        observed, to_learn = self.model.at(found.theta), self.maximizer is not None
+        inference, lost = self._with_rank(found, observed, inference, 0, self._max_rank(to_learn))
+        if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > loss.NEGLIGIBLE):
+            inference.forget()
+            if lost > _LARGE_LOSS and not callable(self.maximizer.optimizer):
+                found = self.maximizer.on_blocks(found, self._blocks(observed))
+            elif rank:
+                found = self.maximizer.with_low_rank(found, inference)
+            observed = self.model.at(found.theta)
+            if not have_settled(observed.covariance.search_by(inference.rule.term), inference.neighborhoods):
+                inference = Approximate.by(inference.rule._replace(chosen_at=found.theta), observed.covariance)
+            inference, lost = self._with_rank(found, observed, inference, rank, self._max_rank(to_learn=False))
+        if lost > loss.NEGLIGIBLE and self.may_be_exact:
+            inference.forget()
+            try:
+                return self._exactly(found, observed)
+            except Undefined:  # for a PSD kernel that is only rounding, which the small systems withstand better
+                if not observed.covariance.bound.guarantees.psd:
+                    raise
+        return self._approximately(found, observed, inference, lost)
+
+    def _by_neighbors(self) -> tuple[Found, Approximate]:
+        if self.maximizer is None:
+            theta = self.model.theta
+            neighborhoods = Neighborhoods.of(self.model.covariance(theta).search, self.n_neighbors)
+            return Found(theta, np.nan), Approximate.on(neighborhoods, self.n_neighbors, theta)
+        found = self.maximizer.maximum()
+        assert found.learned is not None
+        return found, Approximate.on(found.learned.neighborhoods, self.n_neighbors, found.learned.chosen_at)
+
+    def _with_rank(
+        self, found: Found, observed: Observed, inference: Approximate, low: int, high: int
+    ) -> tuple[Approximate, float]:
+        """The inference at the user's rank, or else the best in this range; and its loss, if anything depends on it."""
+        rank, takes_all = self.route.rank, self.n_sites <= NEAREST * self.n_neighbors + 1
+        if takes_all or (rank is not None and self.route.method == "neighbors"):
+            return loss.at_rank(observed, inference, rank or 0), 0
+        ranks = loss.ranks_between(low, high) if rank is None else [rank]
+        return loss.lowest_rank(observed, found.theta, inference, ranks, self.model.advance)[:2]
+
+    def _max_rank(self, to_learn: bool) -> int:
+        work, fraction = (_WORK_TO_LEARN, _FRACTION_TO_LEARN) if to_learn else (_WORK_TO_PREDICT, _FRACTION_TO_PREDICT)
+        in_time = np.clip(math.sqrt(work / self.n_sites), _MIN_LIMIT, _MAX_LIMIT)
+        in_memory = usable_memory() / 4 / self.n_sites / (BYTES_PER_FEATURE if to_learn else 12)
+        return int(min(in_time, in_memory, self.n_sites * (fraction if self.may_be_exact else 1 / 4)))
+
+    def _blocks(self, observed: Observed) -> list[np.ndarray]:
+        """Some are clusters, which keep the data's density. The others are spread over all the data."""
+        # Before an exact finish, they need only give a start.
+        count, size = (2, self.n_sites // 3) if self.may_be_exact else (4, self.n_sites)
+        size = min(size, _ROWS_PER_BLOCK, math.isqrt(usable_memory() // 32))
+        if size == self.n_sites:
+            return [np.arange(size)]
+        shuffled = np.random.default_rng(0).permutation(self.n_sites)
+        clusters = observed.covariance.search.around(shuffled[: count // 2], size)
+        others = np.array_split(shuffled[: count // 2 * size], count // 2)
+        return [np.sort(each) for each in (*clusters, *others)]
+
+    def _exactly(self, found: Found, observed: Observed) -> Fit:
+        if self.maximizer is None or callable(self.maximizer.optimizer):
+            return _fit_by(exact.Exact(self.model.advance), found, observed)
+        inference = exact.WithProbes(self.model.advance)
+        found, is_latest = self.maximizer.exactly(found, inference)
+        observed = self.model.at(found.theta)
+        if is_latest and inference.latest is not None:
+            return Fit(found, observed, observed.of_all_rows(inference.latest[0], inference), inference.latest[1])
+        inference.latest = None
+        return _fit_by(inference, found, observed)
+
+    def _approximately(self, found: Found, observed: Observed, inference: Approximate, lost: float) -> Fit:
+        covariance = observed.covariance
+        if found.learned is None or len(inference.landmarks):
+            fitted = _fit_by(inference, found, observed)
+        else:  # learning has left the likelihood, which would take another pass
+            likelihood = found.learned.optimum.likelihood
+            posterior = inference.posterior_about(covariance, observed.observations.about(likelihood.trend))
+            fitted = Fit(found, observed, likelihood, posterior)
+        if self.route.method != "auto" or (lost <= loss.NEGLIGIBLE and not fitted.posterior.rank):
+            return fitted
+        allowed = _TIME_TO_MEND if lost > loss.NEGLIGIBLE else _TIME_TO_POLISH
+        per_product = self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair)
+        if (n_iterations := min(math.floor(allowed / per_product), _MAX_ITERATIONS)) < _MIN_ITERATIONS:
+            return fitted
+        observations = observed.observations.about(fitted.likelihood.trend)
+        arguments = covariance, observations, n_iterations, lost > _LARGE_LOSS, self.route.progress
+        return fitted._replace(posterior=corrected(inference, *arguments))

@@ -1,0 +1,104 @@
+"""The gradient of the likelihood under a low rank plus neighbours. Only the kernel's derivatives grow with theta.
+
+The likelihood changes by <S, dR> + <G, d(F F')>, where G is half of (dual dual' - K^-1), and S is zero outside the
+neighbourhoods. Since dR = dK - d(F F'), that is <S, dK> + <G - S, d(F F')>. The first part is a pass over the
+neighbourhoods. The second needs only (G - S) F, since F F' comes from the kernel's values at the landmarks.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
+
+from kcore._bound import BoundKernel
+from kcore._chunks import row_slices
+from kcore._machine import require_memory
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.low_rank import NUGGET, Precision, combined, times
+from kcore._solvers.gaussian_process.ordering import Band, Neighborhoods
+from kcore.kernels.dot_product import Linear
+
+#: For each row and landmark.
+BYTES_PER_FEATURE = 24
+
+
+def gradient(precision: Precision, neighborhoods: Neighborhoods, targets: np.ndarray) -> np.ndarray:
+    """The targets are taken about their trend."""
+    features, root, n_targets = precision.features, precision.root, targets.shape[1]
+    covariance, F, factor = features.covariance, features.observed, features.cholesky_factor
+    require_memory(BYTES_PER_FEATURE * F.size, f"The gradient at rank {F.shape[1]:,}", "Use a lower rank.")
+    (residuals, means), whitened = precision.whitened(targets), combined(root, F)
+    # Under the coefficients' posterior: `shifts` is minus the mean of each residual times the coefficients.
+    shifts = times(whitened, lapack.dpotrs(precision.cholesky_factor, n_targets * np.eye(len(factor)), lower=True)[0])
+    excesses = (np.square(residuals).sum(axis=1) + np.einsum("ir,ir->i", whitened, shifts) - n_targets) / 2
+    shifts = blas.dgemm(-1.0, means, residuals, 1.0, shifts.T, trans_b=True, overwrite_c=True).T
+    if not np.isfinite(excesses).all():
+        raise Undefined(covariance)
+    total, partner = _over_neighborhoods(precision, neighborhoods, targets, residuals, shifts, excesses)
+
+    # With S = (partner' root + root' partner) / 2, the `adjoint` is -2 (G - S) F, and then that over the factor.
+    combined(partner, F, onto=shifts)
+    root, partner, among_landmarks = root.T.tocsr(), partner.T.tocsr(), np.zeros(factor.shape)
+    for rows in precision.long_slices():
+        adjoint = combined(partner[rows], whitened, onto=combined(root[rows], shifts))
+        adjoint = blas.dtrsm(1.0, factor, adjoint.T, lower=True, trans_a=True, overwrite_b=True).T
+        among_landmarks += times(F[rows].T, adjoint)
+        total -= _contracted(covariance, rows, features.landmarks, adjoint)
+    among_landmarks = blas.dtrsm(0.5, factor, among_landmarks, lower=True, trans_a=True)
+    among_landmarks[np.diag_indices(len(factor))] *= 1 + NUGGET
+    return total + _contracted(covariance, features.landmarks, features.landmarks, among_landmarks)
+
+
+def _over_neighborhoods(
+    precision: Precision,
+    neighborhoods: Neighborhoods,
+    targets: np.ndarray,
+    residuals: np.ndarray,
+    shifts: np.ndarray,
+    excesses: np.ndarray,
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """<S, dK>, and the partner of the root in S. `excesses` are the derivatives in the rows' log-variances."""
+    covariance, F, (n_rows, width) = (
+        precision.features.covariance,
+        precision.features.observed,
+        (len(targets), len(neighborhoods.head)),
+    )
+    products, total = BoundKernel.of(Linear(), shifts, F), np.zeros(covariance.marginals.variances.shape[1] - 1)
+    values, indices = np.empty((n_rows, width)), np.empty((n_rows, width), np.int64)
+    in_weights = np.empty((n_rows, width - 1))
+    for band in _pieces(neighborhoods):
+        present = np.maximum(band.neighbors, 0)
+        sides = products.pairs(band.rows.repeat(width - 1), present.ravel().astype(np.int64)).reshape(present.shape)
+        sides += np.einsum("imt,it->im", targets[present], residuals[band.rows])
+        in_weights[band.rows] = sides
+        for rows, neighbors, found in covariance.conditionals(band, targets[:, :0], True, F, sides):
+            variances, weights, excess = found.variances[:, :1], found.weights, excesses[rows, None]
+            total += (excess * found.variances[:, 1:-1] / variances).sum(axis=0)
+            total += np.einsum("ikm,im->k", weights[:, 1:-1], in_weights[rows] / np.sqrt(variances))
+            own = excess / np.sqrt(variances)
+            values[rows] = np.hstack([weights[:, -1] - own * weights[:, 0], own])
+            indices[rows] = np.column_stack([np.maximum(neighbors, 0), rows])
+    starts = np.arange(0, values.size + 1, width)
+    return total, sparse.csr_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))
+
+
+def _pieces(neighborhoods: Neighborhoods) -> Iterator[Band]:
+    head = neighborhoods.head
+    yield Band(head, np.where(np.tri(len(head), len(head) - 1, -1, bool), head[:-1], -1), 1)
+    for rows, neighbors, _ in neighborhoods.bands:
+        yield from (Band(rows[some], neighbors[some], 1) for some in row_slices(*neighbors.shape))
+
+
+def _contracted(
+    covariance: Covariance, rows: slice | np.ndarray, columns: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The weighted sum of each of the kernel's derivatives, over these rows and columns."""
+    bound, n_outputs = covariance.between_rows.take(rows, columns), covariance.marginals.variances.shape[1]
+    total = np.zeros(n_outputs - 1)
+    for some in row_slices(len(weights), n_outputs * len(columns)):
+        values = np.empty((n_outputs, *weights[some].shape))
+        if not bound.take(some).fill(values):
+            raise Undefined(covariance)
+        total += np.einsum("kij,ij->k", values[1:], weights[some])
+    return total

@@ -1,0 +1,225 @@
+"""The maximum of a Gaussian process's marginal likelihood."""
+
+import math
+from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcore._blas import serial_blas
+from kcore._lazy import lazy
+from kcore._learning.scales import Scales
+from kcore._learning.search import Point, lbfgs, unclimbed_start
+from kcore._solvers.gaussian_process import learning, scoring
+from kcore._solvers.gaussian_process.approximate import Approximate
+from kcore._solvers.gaussian_process.covariance import Undefined
+from kcore._solvers.gaussian_process.exact import N_PROBES, Exact, WithProbes
+from kcore._solvers.gaussian_process.inference import Inference, Likelihood
+from kcore._solvers.gaussian_process.model import Model
+from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.trend import Observations
+from kcore.kernels.base import Kernel
+
+#: With fewer rows BLAS starts no threads. With more, they gain more than their spinning costs the core's.
+_ROWS_FOR_SERIAL_BLAS = range(128, 1300)
+_FEW = 10  # neighbours are enough to compare starts
+_RESTARTS = np.log([0.007, 20])  # the range of random starts, around the data's own scales
+_NEGLIGIBLE = 1e-3  # a noise variance, as a fraction of that of the targets
+_LITTLE_NOISE = math.log(0.05)  # relative to the natural start
+_SAME = 1e-4  # in log-likelihood
+#: Likewise, where each step is dear. Such a gain moves no parameter by more than its standard error.
+_DEAR_TOLERANCE = 0.5
+#: With very many rows, standard errors are far smaller than any change that would show in a prediction.
+_TOLERANCE_PER_ROW = 1e-4
+
+
+class Found(NamedTuple):
+    theta: np.ndarray
+    value: float
+    #: If the optimiser did not converge, the text of a warning.
+    problem: str = ""
+    #: For the "neighbors" method: the neighbourhoods on which the maximum was found.
+    learned: learning.Learned | None = None
+
+
+def sizes_of(observations: Observations) -> tuple[float, float]:
+    """The mean square and the variance of the targets, less their trend. Neither is 0."""
+    targets = observations.columns[:, : observations.n_targets]
+    with np.errstate(over="ignore"):
+        size = min(float(np.square(targets).mean()), 1e280) or 1.0
+        return size, min(float(targets.var(axis=0).mean()), size) or size
+
+
+class Learning(NamedTuple):
+    scales: Scales
+    #: A function as in scikit-learn. Anything else stands for L-BFGS or, with neighbours, Fisher scoring.
+    optimizer: Any
+    n_restarts: int
+    random: np.random.RandomState
+
+
+class Maximizer:
+    def __init__(self, model: Model, options: Learning, n_neighbors: int | None) -> None:
+        """Without neighbours, the likelihood is exact."""
+        self.model, (self.scales, self.optimizer, self.n_restarts, self.random) = model, options
+        self.is_exact, self.n_neighbors = n_neighbors is None, n_neighbors or 0
+        self._exact = Exact(model.advance)
+        #: The latest Fisher information, from which the dearer likelihoods start.
+        self._information = np.empty((0, 0))
+
+    def maximum(self) -> Found:
+        """The best of the peaks above the user's start, the random restarts, and the data's own scales."""
+        is_serial = not self.is_exact or len(self.model.sample) in _ROWS_FOR_SERIAL_BLAS
+        with serial_blas() if is_serial else nullcontext():
+            return self._maximum(self.n_restarts, self.random)
+
+    def with_low_rank(self, start: Found, inference: Approximate) -> Found:
+        """Climb on from the peak of a rougher likelihood. So do the next two."""
+        if callable(self.optimizer):
+            return self._by_function(start.theta, inference)
+        evaluate = scoring.with_secants(partial(self.model.likelihood, inference=inference), self._information)
+        tolerance = _DEAR_TOLERANCE + _TOLERANCE_PER_ROW * len(self.model.sample)
+        return self._found(scoring.maximize(evaluate, self._with_noise(start.theta), self.scales.bounds, tolerance))
+
+    def on_blocks(self, start: Found, blocks: list[np.ndarray]) -> Found:
+        """By the sum of the exact likelihoods of some sets of sites. Unlike a poor approximation, that has no bias."""
+        models = list(map(self.model.at_sites, blocks))
+
+        def evaluate(theta: np.ndarray) -> Likelihood:
+            try:
+                every = [model.likelihood(theta, WithProbes()) for model in models]
+            finally:
+                self.model.advance(1)
+            value, gradient, information, squares = map(sum, list(zip(*every, strict=True))[:4])
+            return Likelihood(value, gradient, information, squares / len(every), every[0].trend)
+
+        try:
+            return self._found(self._with_estimates(evaluate, self._with_noise(start.theta)))
+        except Undefined:  # a large matrix without noise can be singular to rounding where the small ones aren't
+            return start
+
+    def exactly(self, start: Found, inference: WithProbes) -> tuple[Found, bool]:
+        """Also returns whether the peak is the last theta that was evaluated."""
+        latest = start.theta
+
+        def evaluate(theta: np.ndarray) -> Likelihood:
+            nonlocal latest
+            return self.model.likelihood(latest := theta, inference)
+
+        optimum = self._with_estimates(evaluate, self._with_noise(start.theta))
+        return self._found(optimum), optimum.theta is latest
+
+    def _with_noise(self, theta: np.ndarray) -> np.ndarray:
+        """A rougher likelihood may not tell noise from signal. If that has vanished, no gradient brings it back."""
+        has_vanished = (self.scales.noise != 0) & (self._information.diagonal() < 1)
+        return np.where(has_vanished, np.maximum(theta, self.scales.natural + _LITTLE_NOISE), theta)
+
+    def _with_estimates(self, evaluate: scoring.Evaluate, start: np.ndarray) -> scoring.Optimum:
+        # The errors of an estimated gradient alone promise a gain of half the second term.
+        tolerance = _DEAR_TOLERANCE + len(start) * self.model.measurements.observations.n_targets / N_PROBES
+        return scoring.maximize(scoring.with_secants(evaluate), start, self.scales.bounds, tolerance)
+
+    def _found(self, optimum: scoring.Optimum, learned: learning.Learned | None = None) -> Found:
+        if optimum.likelihood.information is not None:
+            self._information = optimum.likelihood.information
+        problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
+        return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
+
+    def _maximum(self, n_restarts: int, random: np.random.RandomState) -> Found:
+        peaks, failure, is_default = [], None, not callable(self.optimizer)
+        given = self.model.kernel.theta
+        if is_default and isinstance(self.model.kernel, Kernel):
+            given = self._evaluate(given).theta
+        for start in [given, *self._restarts(n_restarts, random)]:
+            try:
+                peaks.append(self._climb(start))
+            except Undefined as error:
+                failure = failure or error
+        if is_default:
+            with suppress(ValueError):  # such as a series that diverges there
+                known = [Point(*peak[:2]) if self.is_exact else self._evaluate(peak.theta) for peak in peaks]
+                start = unclimbed_start(self.scales, self._evaluate, known)
+                peaks += [] if start is None else [self._climb(start)]
+        if failure and not peaks:
+            raise failure
+        # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
+        highest = max(peak.value for peak in peaks)
+        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
+        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
+
+    def _restarts(self, count: int, random: np.random.RandomState) -> list[np.ndarray]:
+        """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
+        bounds, natural = self.scales.bounds, self.scales.natural
+        if count and not np.isfinite(bounds).all():
+            raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
+        if isinstance(self.model.kernel, Kernel):
+            is_default = (bounds != self.model.kernel.bounds).any(axis=1, keepdims=True)
+            bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
+        return [random.uniform(*bounds.T) for _ in range(count)]
+
+    @lazy
+    def _for_starts(self) -> Inference:
+        if self.is_exact:
+            return self._exact
+        natural, count = self.scales.natural.clip(*self.scales.bounds.T), min(self.n_neighbors, _FEW)
+        return Approximate.on(
+            learning.sampled_neighborhoods(self.model.covariance(natural).search, count), count, natural
+        )
+
+    def _evaluate(self, theta: np.ndarray) -> Point:
+        """The likelihood once the whole kernel is scaled to the targets, which takes no second factorisation."""
+        model, variance, (low, high) = self.model, self.scales.variance, self.scales.bounds.T
+        try:
+            value, _, _, excess, _ = model.likelihood(theta, self._for_starts, with_gradient=False)
+        except ValueError:
+            return Point(theta, -np.inf)
+        if not (variance.any() and 0 < excess < np.inf):
+            return Point(theta, value if np.isfinite(value) else -np.inf)
+        if self._has_known_noise:  # which doesn't scale
+            return Point(theta, value)
+        moved = np.clip(theta + math.log(excess) * variance, low, high)
+        scale = math.exp(min((moved - theta)[variance > 0] / variance[variance > 0], key=abs))
+        n_values = len(model.measurements.noise_variances) * model.measurements.observations.n_targets
+        return Point(moved, value + n_values / 2 * (excess - excess / scale - math.log(scale)))
+
+    @lazy
+    def _has_known_noise(self) -> bool:
+        observations, noise_variances, _ = self.model.measurements
+        return bool(noise_variances.max() > _NEGLIGIBLE * sizes_of(observations)[1])
+
+    def _climb(self, start: np.ndarray) -> Found:
+        if not self.is_exact:
+            return self._by_neighbors(start, is_sampled=True)
+        if callable(self.optimizer):
+            return self._by_function(start, self._exact)
+        peak = lbfgs(lambda theta: self.model.log_likelihood(theta, self._exact, True), start, self.scales.bounds)
+        # kcore's own gradients are exact, so with them only rounding can hide a higher point.
+        has_failed = peak.status == 1 or (peak.status == 2 and self.model.is_foreign)
+        problem = (
+            f"L-BFGS failed to converge after {peak.n_iterations} iterations. Raise alpha, or add White to the kernel."
+        )
+        return Found(peak.theta, peak.value, problem if has_failed else "")
+
+    def _by_function(self, start: np.ndarray, inference: Inference) -> Found:
+        def loss(theta: np.ndarray, eval_gradient: bool = True) -> Any:
+            found = self.model.log_likelihood(theta, inference, eval_gradient)
+            return (-found[0], -found[1]) if eval_gradient else -found
+
+        theta, lowest = self.optimizer(loss, start, bounds=self.scales.bounds)
+        return Found(np.asarray(theta, np.float64), -float(lowest))
+
+    def _by_neighbors(self, start: np.ndarray, is_sampled: bool) -> Found:
+        def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
+            inference = Approximate.on(neighborhoods, self.n_neighbors, theta)
+            if not callable(self.optimizer):
+                evaluate = partial(model.likelihood, inference=inference)
+                return scoring.maximize(evaluate, theta, self.scales.bounds, tolerance)
+            theta = self._by_function(theta, inference).theta
+            return scoring.Optimum(theta, model.likelihood(theta, inference, with_gradient=False), True)
+
+        model = self.model
+        learned = learning.learn(
+            lambda theta: model.covariance(theta).search, start, self.n_neighbors, maximize, is_sampled
+        )
+        return self._found(learned.optimum, learned)

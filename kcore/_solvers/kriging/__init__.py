@@ -1,1 +1,0 @@
-"""Gaussian processes: exact, and with each row conditioned on its nearest neighbours."""

@@ -1,0 +1,47 @@
+"""A Gaussian process whose kernel is one of scikit-learn's, in terms of that kernel's own theta."""
+
+from typing import Any
+
+import numpy as np
+
+from kcore._bound import BoundKernel
+from kcore._lazy import lazy
+from kcore._learning.scales import Scales
+from kcore._solvers.gaussian_process.inference import Likelihood
+from kcore._solvers.gaussian_process.model import Model
+from kcore.sklearn._their_kernels import runs_in_python, theta_map, translated
+
+
+class TheirModel(Model):
+    @lazy
+    def is_foreign(self) -> bool:
+        return runs_in_python(self._bound.kernel)
+
+    @lazy
+    def _theta_map(self) -> tuple[np.ndarray, np.ndarray]:
+        return theta_map(self.kernel, self.sample.width)
+
+    def _bound_to(self, kernel: Any) -> BoundKernel:
+        return super()._bound_to(translated(kernel, self.sample.width))
+
+    def _bound_at(self, theta: np.ndarray) -> BoundKernel:
+        if np.isfinite([theta, self.theta]).all():
+            return self._bound.at(self._theta_map[0] @ theta + self._theta_map[1])
+        # An infinite length scale, for one, has a translation that isn't linear.
+        return self._bound_to(self.kernel_at(theta))
+
+    def _in_theta(self, found: Likelihood) -> Likelihood:
+        jacobian = self._theta_map[0]
+        information = None if found.information is None else jacobian.T @ found.information @ jacobian
+        return found._replace(gradient=found.gradient @ jacobian, information=information)
+
+    def scales(self, sizes: tuple[float, float]) -> Scales:
+        """The kernel gets the scales of its translation, and keeps its bounds."""
+        jacobian = self._theta_map[0]
+        bounds, back = self.kernel.bounds, np.linalg.pinv(jacobian).T
+        theta = self.kernel.theta.clip(*bounds.T)
+        own = translated(self.kernel_at(theta), self.sample.width)
+        found = Scales.of(own, self.sample, sizes, is_free=np.abs(jacobian).sum(axis=1) > 0)
+        natural, scans = theta + (found.natural - own.theta) @ back, [scan @ back for scan in found.scans]
+        variance, noise, to_spacing = np.round(np.array([found.variance, found.noise, found.to_spacing]) @ back, 9)
+        return Scales(natural, scans, variance, noise, bounds, to_spacing)
