@@ -33,6 +33,15 @@ class Field(NamedTuple):
     def with_noise(self) -> Kernel:
         return self.kernel + kc.White(self.noise**2) if self.noise else self.kernel
 
+    @property
+    def start(self) -> Kernel:
+        """With each parameter twice too high or too low, but for a period, which a user knows."""
+        kernel = self.with_noise
+        is_period = [each.name.endswith("period") for each in kernel.hyperparameters if not each.fixed]
+        return kernel.clone_with_theta(
+            kernel.theta + np.log(2) * (-1) ** np.arange(kernel.n_dims) * ~np.array(is_period)
+        )
+
     def data(self, n_rows: int, n_new: int = 2000) -> Data:
         rng = np.random.default_rng(n_rows)
         X, new = rng.random((n_rows, self.width)), rng.random((n_new, self.width))

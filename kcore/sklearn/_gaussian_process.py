@@ -63,7 +63,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         Known noise variances, which are added to the diagonal. The default only keeps the matrix regular, and
         follows the units of y if the kernel's variance is learned.
     optimizer : "fmin_l_bfgs_b", callable or None
-        The default is L-BFGS for the "exact" method, and Fisher scoring for "neighbors". A function is called as
+        The default is L-BFGS, or Fisher scoring for a fit that starts from an approximation. A function is called as
         in scikit-learn. None keeps the kernel as it is.
     n_restarts_optimizer : int
         How many random starting values to try, besides the kernel's own and those that come from the data.

@@ -25,12 +25,10 @@ _WORK_TO_LEARN, _WORK_TO_PREDICT = 5e9, 1.05e11
 _MIN_LIMIT, _MAX_LIMIT = 128, 2048
 #: As fractions of the rows, the ranks beyond which the exact route would be as quick.
 _FRACTION_TO_LEARN, _FRACTION_TO_PREDICT = 1 / 32, 1 / 12
-#: Beyond this, the approximate likelihood takes for noise what its neighbours miss, and the variances are too large.
-_LARGE_LOSS = 0.05
 _ROWS_PER_BLOCK = 5000
-#: Conjugate gradients may compute about this many nanoseconds of kernel values, if that is enough for a few products.
-#: The second holds where the loss is negligible already. A forecast can magnify what is left of it.
-_TIME_TO_MEND, _TIME_TO_POLISH = 4e11, 1e10
+#: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
+#: Even a negligible loss gets some, since it can show in a forecast.
+_TIME_PER_LOSS, _TIMES = 1e12, (4e10, 4e11)
 _MIN_ITERATIONS, _MAX_ITERATIONS = 4, 300
 
 
@@ -86,14 +84,15 @@ class _LargeFit:
         self.n_neighbors = min(route.n_neighbors, self.n_sites)
         self.maximizer = learning and Maximizer(model, learning, self.n_neighbors)
         self.may_be_exact = route.method == "auto" and has_room_for_matrix(self.n_sites)
+        self.tolerable = loss.NEGLIGIBLE if self.may_be_exact else loss.TOLERABLE
 
     def run(self) -> Fit:
         found, inference = self._by_neighbors()
         observed, to_learn = self.model.at(found.theta), self.maximizer is not None
         inference, lost = self._with_rank(found, observed, inference, 0, self._max_rank(to_learn))
-        if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > loss.NEGLIGIBLE):
+        if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > self.tolerable):
             inference.forget()
-            if lost > _LARGE_LOSS and not callable(self.maximizer.optimizer):
+            if lost > loss.LARGE and not callable(self.maximizer.optimizer):
                 found = self.maximizer.on_blocks(found, self._blocks(observed))
             elif rank:
                 found = self.maximizer.with_low_rank(found, inference)
@@ -125,9 +124,10 @@ class _LargeFit:
         """The inference at the user's rank, or else the best in this range; and its loss, if anything depends on it."""
         rank, takes_all = self.route.rank, self.n_sites <= NEAREST * self.n_neighbors + 1
         if takes_all or (rank is not None and self.route.method == "neighbors"):
-            return loss.at_rank(observed, inference, rank or 0), 0
+            return loss.at_rank(observed.covariance, inference, rank or 0), 0
         ranks = loss.ranks_between(low, high) if rank is None else [rank]
-        return loss.lowest_rank(observed, found.theta, inference, ranks, self.model.advance)[:2]
+        held_out = loss.HeldOut(observed, found.theta, inference.rule.order)
+        return loss.lowest_rank(held_out, inference, ranks, self.tolerable, self.model.advance)[:2]
 
     def _max_rank(self, to_learn: bool) -> int:
         work, fraction = (_WORK_TO_LEARN, _FRACTION_TO_LEARN) if to_learn else (_WORK_TO_PREDICT, _FRACTION_TO_PREDICT)
@@ -168,10 +168,10 @@ class _LargeFit:
             fitted = Fit(found, observed, likelihood, posterior)
         if self.route.method != "auto" or (lost <= loss.NEGLIGIBLE and not fitted.posterior.rank):
             return fitted
-        allowed = _TIME_TO_MEND if lost > loss.NEGLIGIBLE else _TIME_TO_POLISH
+        allowed = np.clip(lost * _TIME_PER_LOSS, *_TIMES)
         per_product = self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair)
         if (n_iterations := min(math.floor(allowed / per_product), _MAX_ITERATIONS)) < _MIN_ITERATIONS:
             return fitted
         observations = observed.observations.about(fitted.likelihood.trend)
-        arguments = covariance, observations, n_iterations, lost > _LARGE_LOSS, self.route.progress
+        arguments = covariance, observations, n_iterations, lost > loss.LARGE, self.route.progress
         return fitted._replace(posterior=corrected(inference, *arguments))

@@ -12,7 +12,7 @@ import numpy as np
 from kcore._bound import Term
 from kcore._kernel.parts import parts_of
 from kcore._solvers.gaussian_process.approximate import Approximate
-from kcore._solvers.gaussian_process.covariance import Undefined
+from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.local import Kriged
 from kcore._solvers.gaussian_process.low_rank import choose_landmarks
 from kcore._solvers.gaussian_process.replicates import Observed
@@ -22,12 +22,17 @@ from kcore.kernels.constant import Constant, White
 
 #: A loss is a relative excess in the mean squared error against the field without its noise.
 NEGLIGIBLE = 0.01
+#: Beyond this, the approximate likelihood takes for noise what its neighbours miss, and the variances are too large.
+LARGE = 0.08
+#: Without room for the exact route, a loss up to this doesn't repay ever higher ranks that may not help either.
+TOLERABLE = 0.25
 _MORE_NEIGHBORS = 90
-_SCATTERED = 48
+_SCATTERED = 48  # rows that are held out singly
 #: Other rows lie in a few gaps, each of a fraction of the rows. They stand for forecasts, and for holes in maps.
 _GAPS, _ROWS_PER_GAP, _GAP = 4, 4, 0.05
 #: The weight of a loss in the gaps. Predictions there are rarer, and no choice of neighbours is perfect for them.
 _GAP_WEIGHT = 0.5
+#: Of a sum with up to this many terms, one alone chooses the neighbours if that lowers the variances by this fraction.
 _MAX_TERMS, _MIN_GAIN = 8, 0.02
 _FIRST_RANK, _GROWTH = 128, 4
 
@@ -40,8 +45,8 @@ class Measured(NamedTuple):
 
 
 class HeldOut:
-    def __init__(self, observed: Observed, order: np.ndarray) -> None:
-        self.covariance, n_rows, rng = observed.covariance, len(order), np.random.default_rng(0)
+    def __init__(self, observed: Observed, theta: np.ndarray, order: np.ndarray) -> None:
+        self.covariance, self.theta, n_rows, rng = observed.covariance, theta, len(order), np.random.default_rng(0)
         self.targets = np.ascontiguousarray(observed.observations.columns[:, : observed.observations.n_targets])
         gaps = self.covariance.search.around(rng.choice(n_rows, min(_GAPS, n_rows // 4)), max(1, int(_GAP * n_rows)))
         outside = np.delete(np.arange(n_rows), gaps.ravel())
@@ -54,7 +59,7 @@ class HeldOut:
         rule = inference.rule._replace(order=self.others, **changes)
         return inference.held_out(self.covariance, self.targets, self.rows, rule)
 
-    def by_best_term(self, inference: Approximate, theta: np.ndarray) -> Approximate:
+    def by_best_term(self, inference: Approximate) -> Approximate:
         """Once the low rank has a sum's smooth terms, the neighbours serve best if they go by the roughest alone."""
         terms = [(), *_terms(self.covariance.bound.kernel)]
         if len(terms) <= 2 or len(terms) > _MAX_TERMS or not len(inference.landmarks):
@@ -64,7 +69,8 @@ class HeldOut:
         if variances[best] >= (1 - _MIN_GAIN) * variances[inference.rule.term]:
             return inference
         inference.forget()
-        return Approximate.by(inference.rule._replace(chosen_at=theta, term=best), self.covariance, inference.landmarks)
+        rule = inference.rule._replace(chosen_at=self.theta, term=best)
+        return Approximate.by(rule, self.covariance, inference.landmarks)
 
     def measure(self, inference: Approximate) -> Measured:
         usual = self._predicted(inference)
@@ -89,9 +95,9 @@ def _terms(kernel: Kernel, place: Term = ()) -> list[Term]:
     return [] if all(isinstance(part, Constant | White | Product) for part in parts_of(kernel)) else [place]
 
 
-def at_rank(observed: Observed, inference: Approximate, rank: int) -> Approximate:
+def at_rank(covariance: Covariance, inference: Approximate, rank: int) -> Approximate:
     # If all rows are each other's neighbours, nothing is left to approximate.
-    return inference.with_landmarks(choose_landmarks(observed.covariance, rank if inference.neighborhoods.bands else 0))
+    return inference.with_landmarks(choose_landmarks(covariance, rank if inference.neighborhoods.bands else 0))
 
 
 def ranks_between(low: int, high: int) -> list[int]:
@@ -103,27 +109,30 @@ def ranks_between(low: int, high: int) -> list[int]:
 
 
 def lowest_rank(
-    observed: Observed, theta: np.ndarray, start: Approximate, ranks: list[int], advance: Callable[[int], object]
+    held_out: HeldOut, start: Approximate, ranks: list[int], tolerable: float, advance: Callable[[int], object]
 ) -> Measured:
-    """The first of these ranks whose loss is negligible. Failing that, the first that is as good as any."""
-    held_out = HeldOut(observed, start.neighborhoods.order)
+    """The first of these ranks whose loss is negligible, or is tolerable while the next rank hardly helps.
+
+    Failing that, it is the first that is as good as any.
+    """
     tried: list[Measured] = []
     for rank in ranks:
-        if tried:
-            if len(tried[-1].inference.landmarks) < ranks[len(tried) - 1]:  # the kernel has no more to give
-                break
-            tried[-1].inference.forget()
+        start.forget()
         try:
-            start = held_out.by_best_term(at_rank(observed, start, rank), theta)
-            tried.append(held_out.measure(start))
+            start = held_out.by_best_term(at_rank(held_out.covariance, start, rank))
+            found = held_out.measure(start)
         except Undefined:  # rounding can swamp what a high rank leaves of a kernel without noise
-            if rank == ranks[0] and (not rank or len(ranks) == 1):
+            if not rank:
                 raise
-            if not tried:
-                tried.append(held_out.measure(at_rank(observed, start, 0)))
+            tried = tried or [held_out.measure(at_rank(held_out.covariance, start, 0))]
             break
         advance(1)
-        if tried[-1].loss <= NEGLIGIBLE:
+        if found.loss <= NEGLIGIBLE:
+            return found
+        if tried and tried[-1].loss <= tolerable and found.variances[0] > (1 - NEGLIGIBLE) * tried[-1].variances[0]:
             return tried[-1]
+        tried.append(found)
+        if len(start.landmarks) < rank:  # the kernel has no more to give
+            break
     best = np.min([each.variances for each in tried], axis=0)
     return next((each for each in tried if (each.variances <= (1 + NEGLIGIBLE) * best).all()), tried[-1])

@@ -91,8 +91,9 @@ class Maximizer:
                 every = [model.likelihood(theta, WithProbes()) for model in models]
             finally:
                 self.model.advance(1)
-            value, gradient, information, squares = map(sum, list(zip(*every, strict=True))[:4])
-            return Likelihood(value, gradient, information, squares / len(every), every[0].trend)
+            values, gradients, informations, mean_squares, trends = zip(*every, strict=True)
+            sums = sum(values), np.sum(gradients, axis=0), np.sum(informations, axis=0)
+            return Likelihood(*sums, sum(mean_squares) / len(every), trends[0])
 
         try:
             return self._found(self._with_estimates(evaluate, self._with_noise(start.theta)))
