@@ -14,7 +14,7 @@ from sklearn.gaussian_process import kernels
 
 import kcore as kc
 from bench.harness.memory import peak_memory
-from bench.harness.targets import at_least, at_most
+from bench.harness.targets import NO_TARGET, at_least, at_most
 from bench.inputs import uniform_points
 from bench.test_interrupts import seconds_to_answer
 from kcore.sklearn import GaussianProcessRegressor
@@ -117,6 +117,32 @@ def test_exact_fit(bench, n_rows):
         {"scikit-learn": lambda: gaussian_process.GaussianProcessRegressor(kernel).fit(X, y).predict(X + 0.1)},
         tolerance=1e-3,
     )
+
+
+#: nu, the length scales, and the target
+FIELDS = [
+    (1.5, [0.05, 0.5], at_most(1.03, aim=1.01)),
+    (2.5, [0.1, 0.4, 2], at_most(1.03, aim=1.01)),
+    (2.5, [0.3, 0.5, 1, 2, 5, 20], at_most(1.03, aim=1.01)),
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("nu", "scales", "target"), FIELDS, ids=["2-D", "3-D", "6-D"])
+def test_anisotropic_field(bench, nu, scales, target):
+    """The exact predictor has the true kernel. The other starts with each parameter 30 times too high or too low."""
+    rng, field = np.random.default_rng(0), 2 * kc.Matern(nu=nu, length_scale=scales)
+    X, true = rng.random((9000, len(scales))), field + kc.White(0.01)
+    latent = np.linalg.cholesky(field(X) + 1e-9 * np.eye(9000)) @ rng.standard_normal(9000)
+    y, start = latent + 0.1 * rng.standard_normal(9000), true.theta + np.log(30) * (-1) ** np.arange(true.n_dims)
+    models = (
+        GaussianProcessRegressor(true.clone_with_theta(start), method="neighbors"),
+        GaussianProcessRegressor(true, method="exact", optimizer=None),
+    )
+    ours, best = (model.fit(X[:6000], y[:6000]).predict(X[6000:]) for model in models)
+    case = f"Anisotropic field, 6,000 x {len(scales)}: RMSE over the exact predictor's"
+    for name, truth, own in ((case, y, target), ("The same, against the field without its noise", latent, NO_TARGET)):
+        bench.figure(name, np.linalg.norm(ours - truth[6000:]) / np.linalg.norm(best - truth[6000:]), own)
 
 
 def simulated(n_rows):
