@@ -94,7 +94,7 @@ def _from_3(classes: set[str], state: State) -> None:
     if "X_train_" not in state:
         return
     if state["method_"] == "exact":
-        posterior: tuple[Any, ...] = state["L_"], state["alpha_"].reshape(len(state["L_"]), -1), dual_basis
+        posterior: tuple[Any, ...] = state.pop("L_"), state["alpha_"].reshape(len(dual_basis), -1), dual_basis
     else:
         means = np.empty((0, sum(state["_coefficients"].shape)))
         posterior = (order, n_neighbors, chosen_at, ()), np.empty(0, np.intp), means, np.empty((0, 0)), None

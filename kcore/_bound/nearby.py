@@ -84,10 +84,17 @@ class Nearby(Search):
 
     def around(self, rows: np.ndarray, count: int) -> np.ndarray:
         """The very many nearest columns of a few rows, in order. Shortlists of that length would be slow."""
-        keys = np.empty((len(rows), self.shape[1]))
-        dense.fill(self._plan.of([self._keys]).take(rows, ALL), [keys])
+        keys = self._keys_of(rows)
         nearest = np.sort(np.argpartition(keys, count - 1, axis=1)[:, :count], axis=1)
         return np.take_along_axis(nearest, np.argsort(np.take_along_axis(keys, nearest, 1), axis=1, kind="stable"), 1)
+
+    def farthest(self, row: int) -> int:
+        return int(self._keys_of(np.array([row])).argmax())
+
+    def _keys_of(self, rows: np.ndarray) -> np.ndarray:
+        keys = np.empty((len(rows), self.shape[1]))
+        dense.fill(self._plan.of([self._keys]).take(rows, ALL), [keys])
+        return keys
 
     def _candidates(self, scales: np.ndarray, count: int, among: Among) -> np.ndarray:
         assert self._coordinates is not None

@@ -84,7 +84,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         as many.
     rank : int, optional
         For the "neighbors" method, the rank of the part that catches what neighbours miss. By default it is chosen
-        from the data. With 0, the method is Vecchia's approximation.
+        from the data. With 0, that method is Vecchia's approximation. "auto" may still choose the exact one.
     trend : {None, "constant", "linear"}
         A mean that is estimated by generalised least squares, and whose uncertainty counts in the variances. The three
         choices give simple, ordinary and universal kriging. "linear" takes all the columns of X, which must be numbers.
@@ -98,7 +98,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     method_ : {"exact", "neighbors"}
         The method that was used.
     rank_ : int
-        The rank that was used. It is below `rank` if the kernel's own is, and 0 for the "exact" method.
+        The rank that was used. It is below `rank` if the kernel's own is, or if rounding rules that rank out. It is 0
+        for the "exact" method.
     log_marginal_likelihood_value_ : float
         The log marginal likelihood of the training data under `kernel_`.
     trend_coef_ : ndarray of shape (n_terms,) or (n_terms, n_targets)
@@ -124,7 +125,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
     _ROWS = "X_train_"
     _FITTED = (
         *KernelEstimator._FITTED,
-        *("method_", "rank_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "L_", "alpha_"),
+        *("method_", "rank_", "log_marginal_likelihood_value_", "trend_coef_", "y_train_", "alpha_"),
         *("_posterior", "_sites", "_site_rows"),
     )
     X_train_: Any
@@ -167,6 +168,13 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         tags.requires_fit, tags.input_tags.sparse = False, isinstance(self.kernel, Kernel)
         return tags
 
+    @property
+    def L_(self) -> np.ndarray:
+        # As a second attribute, it would be stored twice by joblib.
+        if self.method_ != "exact":
+            raise AttributeError('L_ exists only if method_ is "exact"')
+        return ExactPosterior(*self._posterior).cholesky_factor
+
     # Fitting.
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -185,10 +193,11 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         alpha = np.ravel(self.alpha)[0] if np.shape(self.alpha) == (1,) else self.alpha
         targets, noise_variances = read_targets(y, len(sample)), read_ridge(alpha, len(sample), "alpha")
         self._basis = tuple(Basis.of(self.trend, self._own_kernel(), sample))  # a pickle names no private class
+        places = np.arange(len(sample))  # in X, for an error to name
         if np.isin(noise_variances, [0, _JITTER]).all() and not has_white(self._own_kernel()):
-            sample, targets, noise_variances = self._without_repeats(sample, targets, noise_variances)
+            sample, targets, places = self._without_repeats(sample, targets)
         self._keep_targets(targets)
-        self._ridges, is_learning = np.array(noise_variances), self.optimizer is not None and self.kernel_.n_dims > 0
+        self._ridges, is_learning = noise_variances[places], self.optimizer is not None and self.kernel_.n_dims > 0
         route = fitting.Route(
             self.method, int(self.neighbors), None if self.rank is None else int(self.rank), self.progress
         )
@@ -200,7 +209,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             with progress_bar(self.progress, None, "steps") as model.advance:
                 fit = fitting.fit(model, route, self._learning(model) if is_learning else None)
         except Undefined as failure:
-            raise failure.error("alpha", self._first_rows()) from None
+            raise failure.error("alpha", places[self._first_rows()]) from None
         self.kernel_ = model.kernel_at(fit.found.theta)
         if self._follows_data and self.kernel is None:
             _widen_bounds(self.kernel_)
@@ -277,21 +286,19 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if route.is_exact_for(len(sample), runs_in_python(kernel)) and has_room_for_matrix(len(sample)):
             return sample
         self._sites = replicated_sites(kernel, sample, Basis(*self._basis).at(sample), self._ridges)
-        if (first := self._first_rows()) is None:
+        if self._sites is None:
             return sample
-        return read_rows(kernel, "X", take_rows(sample, first, shares_objects=True))
+        return read_rows(kernel, "X", take_rows(sample, self._first_rows(), shares_objects=True))
 
-    def _first_rows(self) -> np.ndarray | None:
-        return None if self._sites is None else np.unique(self._sites, return_index=True)[1]
+    def _first_rows(self) -> np.ndarray:
+        return np.arange(len(self._ridges)) if self._sites is None else np.unique(self._sites, return_index=True)[1]
 
-    def _without_repeats(
-        self, sample: Sample, targets: np.ndarray, noise_variances: np.ndarray
-    ) -> tuple[Sample, np.ndarray, np.ndarray]:
+    def _without_repeats(self, sample: Sample, targets: np.ndarray) -> tuple[Sample, np.ndarray, np.ndarray]:
         """A model without noise has one value at each site, and a second row there would make its matrix singular."""
         kernel = self._own_kernel()
         repeats = same_sites(kernel, sample, Basis(*self._basis).at(sample))
         if not repeats.is_copy.any() or own_noise(kernel, sample).any():
-            return sample, targets, noise_variances
+            return sample, targets, np.arange(len(sample))
         differences = np.abs(targets - targets[repeats.first]).reshape(len(targets), -1)
         if (is_different := (differences > 1e-9 * np.ptp(targets, axis=0)).any(axis=1)).any():
             row = is_different.argmax()
@@ -301,7 +308,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             )
         rows = np.flatnonzero(~repeats.is_copy)
         means = (targets[repeats.first] + repeats.averaged(targets - targets[repeats.first]))[rows]
-        return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, noise_variances[rows]
+        return read_rows(kernel, "X", take_rows(sample, rows, shares_objects=True)), means, rows
 
     def _learning(self, model: Model) -> Learning:
         size, spread = sizes_of(model.measurements.observations)
@@ -339,7 +346,6 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         self.log_marginal_likelihood_value_ = fit.likelihood.value
         self._keep_trend(fit.likelihood.trend)
         if isinstance(fit.posterior, ExactPosterior):
-            self.L_ = fit.posterior.cholesky_factor
             self.alpha_ = fit.observed.dual_of_all_rows(fit.posterior.dual).reshape(self.y_train_.shape)
 
     def _keep_trend(self, estimate: Estimate) -> None:

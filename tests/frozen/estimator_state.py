@@ -35,7 +35,7 @@ def stored_objects():
             f"KernelPCA-{name}": (lambda step=pca: step.fit(X), lambda step: step.transform(X + 1)),
             f"GramTransformer-{name}": (lambda step=gram: step.fit(X), lambda step: step.transform(X + 1)),
         }
-    return found | of_format_2()
+    return found | of_format_2() | of_format_4()
 
 
 def of_format_2():
@@ -72,6 +72,24 @@ def of_format_2():
             lambda: ours.GaussianProcessRegressor(kc.RBF(), trend="linear").fit(indexed, y**2),
             lambda model: np.array(model.predict(indexed)),
         ),
+    }
+
+
+def of_format_4():
+    rows, repeated = np.random.default_rng(0).random((4100, 1)), np.repeat(X[:, :2], 3, axis=0)
+    kernel, wave = kc.Linear() + kc.RBF(0.5) + kc.White(0.1), np.sin(9 * rows[:, 0])
+
+    def fitted(X, y, kernel, **options):
+        return lambda: kcore.sklearn.GaussianProcessRegressor(kernel, optimizer=None, **options).fit(X, y)
+
+    def ask(model):
+        means_and_stds = model.predict(model.X_train_[:9] + 0.1, return_std=True)
+        return np.hstack([*means_and_stds, model.log_marginal_likelihood(model.kernel_.theta), model.rank_])
+
+    low_rank = fitted(repeated, np.arange(36) % 5, kernel, method="neighbors", neighbors=3, rank=4, trend="constant")
+    return {
+        "GaussianProcessRegressor-replicates": (low_rank, ask),
+        "GaussianProcessRegressor-corrected": (fitted(rows, wave, kc.RBF(20) + kc.White(1)), ask),
     }
 
 

@@ -47,6 +47,14 @@ def test_it_finds_most_of_the_nearest_rows_without_a_scan(kernel, scanned):
     assert np.mean(chosen >= np.sort(values)[:, [-20]]) > 0.85
 
 
+def test_a_row_may_be_near_by_one_term_alone():
+    X, kernel = sites(N_ROWS), kc.RBF(1e5).on([0]) + kc.RBF(1e5).on([1])
+    search = BoundKernel.of(kernel, X).nearby()
+    found, values = search.nearest(20, Among(np.arange(200))), kernel(X[:200], X)
+    assert [len(scales) for scales in search._known_scales.values()] == [3]
+    assert np.mean(np.take_along_axis(values, found, 1) >= np.sort(values)[:, [-20]]) > 0.95
+
+
 def test_fewer_rows_get_the_nearest_ones():
     X, kernel = sites(N_ROWS - 1, 3), KERNELS["space plus time"]
     found = BoundKernel.of(kernel, X).nearby().nearest(20, Among(np.arange(100)))

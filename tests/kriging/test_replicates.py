@@ -78,7 +78,8 @@ def test_many_measurements_at_few_stations():
     assert_allclose(model.predict(table[::300]), level[which[::300]], atol=0.1)
 
 
-def test_an_error_names_the_rows_of_x():
-    rows, alpha = np.array([[0.0], [0], [0], [1], [5], [5]]), [1, 1, 1, 1, 0, 0]
+@pytest.mark.parametrize("alpha", [0, [1, 1, 1, 1, 0, 0]])
+def test_an_error_names_the_rows_of_x(alpha):
+    rows = np.array([[0.0], [0], [0], [1], [5], [5 + 1e-12]])
     with pytest.raises(np.linalg.LinAlgError, match="rows 4 and 5 of X"):
-        GaussianProcessRegressor(kc.RBF(1), alpha=alpha, optimizer=None, method="neighbors").fit(rows, np.arange(6))
+        GaussianProcessRegressor(kc.RBF(1), alpha=alpha, optimizer=None, method="neighbors").fit(rows, rows[:, 0])

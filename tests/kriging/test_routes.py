@@ -3,6 +3,7 @@
 import pickle
 import sys
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -12,7 +13,7 @@ from sklearn.gaussian_process import kernels
 
 import kcore as kc
 from kcore._solvers import cholesky
-from kcore._solvers.gaussian_process import fitting, loss
+from kcore._solvers.gaussian_process import correction, fitting, loss
 from kcore._solvers.gaussian_process.approximate import ApproximatePosterior
 from kcore.sklearn import GaussianProcessRegressor
 from tests.kriging import formulas
@@ -115,25 +116,99 @@ def test_without_room_the_means_are_still_exact_and_the_variances_follow():
     assert linalg.eigvalsh(joint)[0] > 0.99e-4 and std[-1] > 0.9
 
 
+@pytest.mark.usefixtures("no_room")
+@pytest.mark.parametrize("n_iterations", [4, 15, 60])
+@pytest.mark.parametrize("noise", [1e-4, 1e-8])
+def test_a_correction_that_is_cut_short_does_no_harm(noise, n_iterations, monkeypatch):
+    """The columns are skewed, so that a few outlying rows have nearly all of the error."""
+    monkeypatch.setattr(fitting, "_MAX_ITERATIONS", n_iterations)
+    monkeypatch.setattr(correction, "_ROWS_PER_HELD_OUT", 8)
+    X, kernel = np.random.default_rng(0).lognormal(size=(1300, 6)), kc.RBF(1 / 24) + kc.White(noise)
+    y, errors = draw(kernel(X)), []
+    for method in ("neighbors", "auto"):
+        model = GaussianProcessRegressor(kernel, optimizer=None, method=method, neighbors=10, rank=30)
+        mean, std = model.fit(X[:N_ROWS], y[:N_ROWS]).predict(X[N_ROWS:], return_std=True)
+        errors.append(np.abs(mean - y[N_ROWS:]))
+    assert np.median(errors[1]) < 1.05 * np.median(errors[0]) and np.mean(errors[1] < 1.96 * std) > 0.9
+
+
+@pytest.mark.usefixtures("no_room")
+def test_ranks_stop_where_they_no_longer_help(monkeypatch):
+    monkeypatch.setattr(loss, "_FIRST_RANK", 8)
+    measured, measure = [], loss.HeldOut.measure
+    monkeypatch.setattr(loss.HeldOut, "measure", lambda *given: measured.append(measure(*given)) or measured[-1])
+    kernel = kc.Matern(nu=0.5, length_scale=0.1) + kc.White(0.3)
+    model = GaussianProcessRegressor(kernel, optimizer=None, neighbors=3).fit(*problem(kernel, 2)[:2])
+    assert model.rank_ == 0 and [len(each.landmarks) for each in measured] == [0, 8]
+    assert measured[0].loss > loss.NEGLIGIBLE
+
+
+def test_rows_that_are_held_out_reach_no_prediction():
+    X, y, _ = problem(SMOOTH, 3)
+    model = GaussianProcessRegressor(SMOOTH, optimizer=None, method="neighbors", rank=30).fit(X, y)
+    model, inference = model._fitted_model()
+    rows = np.arange(50)
+    found = inference.without(rows).held_out(model.covariance(SMOOTH.theta), np.eye(N_ROWS, 60), rows)
+    assert not found.means[:, :50].any() and found.means[:, 50:].all()
+
+
+def test_a_singular_matrix_is_an_error_at_any_size():
+    X = sites(N_ROWS, 3)
+    with pytest.raises(np.linalg.LinAlgError, match="Raise alpha"):
+        GaussianProcessRegressor(kc.RBF(1), alpha=0, optimizer=None).fit(X, np.sin(X.sum(axis=1)))
+
+
+def test_the_approximation_stands_in_where_rounding_defeats_the_exact_route():
+    X, new, kernel = sites(N_ROWS, 3), sites(50, 3, seed=1), 1e5 * kc.RBF(1)
+    with pytest.raises(np.linalg.LinAlgError):
+        GaussianProcessRegressor(kernel, optimizer=None, method="exact").fit(X, np.sin(X.sum(axis=1)))
+    model = GaussianProcessRegressor(kernel, optimizer=None, neighbors=10).fit(X, np.sin(X.sum(axis=1)))
+    assert model.method_ == "neighbors"
+    assert_allclose(model.predict(new), np.sin(new.sum(axis=1)), atol=1e-3)
+
+
+def by_scipy(loss, start, bounds):
+    found = optimize.minimize(loss, start, jac=True, bounds=bounds)
+    return found.x, found.fun
+
+
 def exact_peak(kernel, X, y):
     likelihood = gaussian_process.GaussianProcessRegressor(kernel, optimizer=None).fit(X, y).log_marginal_likelihood
     best = optimize.minimize(lambda theta: [-each for each in likelihood(theta, True)], kernel.theta, jac=True, tol=0.1)
     return likelihood, best
 
 
+@pytest.mark.parametrize("optimizer", ["fmin_l_bfgs_b", by_scipy])
 @pytest.mark.parametrize("has_room", [True, False])
-def test_learning_on_a_smooth_field_of_many_columns(has_room, monkeypatch):
+def test_learning_on_a_smooth_field_of_many_columns(has_room, optimizer, monkeypatch):
     monkeypatch.setattr(fitting, "has_room_for_matrix", lambda n_rows: has_room)
     monkeypatch.setattr(fitting, "_ROWS_PER_BLOCK", 400)
     true = 1 * kernels.RBF(1.5) + kernels.WhiteKernel(0.01)
     X, y, _ = (each[:600] for each in problem(true, 12))
-    model = GaussianProcessRegressor(1 * kernels.RBF() + kernels.WhiteKernel(), neighbors=10).fit(X, y)
+    model = GaussianProcessRegressor(1 * kernels.RBF() + kernels.WhiteKernel(0.1), neighbors=10)
+    model.set_params(optimizer=optimizer).fit(X, y)
     likelihood, best = exact_peak(true, X, y)
     assert model.method_ == ("exact" if has_room else "neighbors")
     assert likelihood(model.kernel_.theta) > -best.fun - (1 if has_room else 3)
     if has_room:
         assert model.log_marginal_likelihood_value_ == pytest.approx(likelihood(model.kernel_.theta))
         assert_allclose(model.L_ @ model.L_.T, model.kernel_(X), atol=1e-9)
+
+
+def test_learning_with_replicates_ends_at_the_exact_peak():
+    true = 1 * kernels.RBF(1.5) + kernels.WhiteKernel(0.05)
+    X = sites(300, 12)[np.arange(500) % 300]
+    y = draw(true(X))
+    model = GaussianProcessRegressor(1 * kernels.RBF() + kernels.WhiteKernel(), neighbors=10).fit(X, y)
+    likelihood, best = exact_peak(true, X, y)
+    assert model.L_.shape == (300, 300)
+    assert -best.fun - 1 < likelihood(model.kernel_.theta) == pytest.approx(model.log_marginal_likelihood_value_)
+
+
+def test_joblib_stores_the_factor_once(tmp_path):
+    model = GaussianProcessRegressor(SMOOTH, optimizer=None, method="exact").fit(*problem(SMOOTH, 2)[:2])
+    joblib.dump(model, tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 1.1 * joblib.load(tmp_path / "model").L_.nbytes
 
 
 def test_a_linear_kernel_of_theirs_has_honest_intervals():

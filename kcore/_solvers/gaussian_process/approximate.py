@@ -36,8 +36,9 @@ class ApproximatePosterior(NamedTuple):
         return len(self.landmarks)
 
     def inference(self, covariance_at: Callable[[np.ndarray], Covariance]) -> "Approximate":
-        rule = NeighborRule(*self.rule)
-        return Approximate.by(rule, covariance_at(rule.chosen_at), self.landmarks)
+        inference = Approximate(NeighborRule(*self.rule), None, self.landmarks)
+        inference.neighborhoods(covariance_at(inference.rule.chosen_at))
+        return inference
 
     def predictor(self, observed: Callable[[], tuple[Covariance, Observations]]) -> Predictor:
         covariance, observations = observed()
@@ -50,43 +51,60 @@ class ApproximatePosterior(NamedTuple):
 
 
 class Approximate:
-    def __init__(self, rule: NeighborRule, neighborhoods: Neighborhoods, landmarks: np.ndarray = NO_LANDMARKS) -> None:
-        self.rule, self.neighborhoods, self.landmarks = rule, neighborhoods, landmarks
-        self._kept: Precision | None = None
-
-    @classmethod
-    def by(cls, rule: NeighborRule, covariance: Covariance, landmarks: np.ndarray = NO_LANDMARKS) -> "Approximate":
-        """The covariance is that at the rule's theta."""
-        return cls(rule, Neighborhoods.of(covariance.search_by(rule.term), rule.n_neighbors, rule.order), landmarks)
+    def __init__(
+        self, rule: NeighborRule, neighborhoods: Neighborhoods | None, landmarks: np.ndarray = NO_LANDMARKS
+    ) -> None:
+        """Without neighbourhoods, they are found under the first covariance that needs them."""
+        self.rule, self._neighborhoods, self.landmarks = rule, neighborhoods, landmarks
+        self._features: Features | None = None
+        self._precision: Precision | None = None
 
     @classmethod
     def on(cls, neighborhoods: Neighborhoods, n_neighbors: int, chosen_at: np.ndarray) -> "Approximate":
         """At rank 0, on neighbourhoods by the whole kernel."""
         return cls(NeighborRule(neighborhoods.order, n_neighbors, chosen_at), neighborhoods)
 
+    def neighborhoods(self, covariance: Covariance) -> Neighborhoods:
+        if self._neighborhoods is None:
+            order, count, _, term = self.rule
+            self._neighborhoods = Neighborhoods.of(covariance.search_by(term), count, order)
+        return self._neighborhoods
+
     def with_landmarks(self, landmarks: np.ndarray) -> "Approximate":
-        return Approximate(self.rule, self.neighborhoods, landmarks)
+        return Approximate(self.rule, self._neighborhoods, landmarks)
+
+    def by(self, **changes: Any) -> "Approximate":
+        """With other values in its rule. It shares any features that were kept."""
+        changed = Approximate(self.rule._replace(**changes), None, self.landmarks)
+        changed._features = self._features
+        return changed
+
+    def without(self, rows: np.ndarray) -> "Approximate":
+        """It knows nothing of these rows' values."""
+        return self.by(order=self.rule.order[~np.isin(self.rule.order, rows)])
 
     def forget(self) -> None:
         """Free the features that were kept."""
-        self._kept = None
+        self._features = self._precision = None
 
     def precision(self, covariance: Covariance, keeps: bool = False) -> Precision:
-        if self._kept is not None and self._kept.features.covariance is covariance:
-            return self._kept
-        self._kept = None
-        precision = Precision(Features(covariance, self.landmarks), self.neighborhoods)
-        self._kept = precision if keeps else None
+        """If it `keeps` its work, that serves later calls with this covariance."""
+        features, precision = self._features, self._precision
+        if features is None or features.covariance is not covariance:
+            features, precision = Features(covariance, self.landmarks), None
+        precision = precision or Precision(features, self.neighborhoods(covariance))
+        if keeps:
+            self._features, self._precision = features, precision
         return precision
 
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
         if not len(self.landmarks):
-            return vecchia.likelihood(covariance, observations, self.neighborhoods)
+            return vecchia.likelihood(covariance, observations, self.neighborhoods(covariance))
         found = (precision := self.precision(covariance)).likelihood(observations)
         if not covariance.with_gradient:
             return found
         targets = found.trend.residuals(observations.columns)
-        return found._replace(gradient=low_rank_gradient.gradient(precision, self.neighborhoods, targets))
+        return found._replace(gradient=low_rank_gradient.gradient(precision, self.neighborhoods(covariance), targets))
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
         return self.precision(covariance).solve(columns)
@@ -104,12 +122,15 @@ class Approximate:
         found = self.likelihood(covariance, observations)
         return found, self.posterior_about(covariance, observations.about(found.trend))
 
-    def posterior_about(self, covariance: Covariance, observations: Observations) -> ApproximatePosterior:
+    def posterior_about(
+        self, covariance: Covariance, observations: Observations, correction: Correction | None = None
+    ) -> ApproximatePosterior:
         """For observations that are already taken about their fitted trend."""
-        coefficients = self.low_rank(covariance, observations.columns)[1]
-        return ApproximatePosterior(tuple(self.rule), self.landmarks, *coefficients)
+        coefficients = self.low_rank(covariance, correction.remainders if correction else observations.columns)[1]
+        return ApproximatePosterior(tuple(self.rule), self.landmarks, *coefficients, correction and tuple(correction))
 
-    def held_out(self, covariance: Covariance, columns: np.ndarray, rows: np.ndarray, rule: NeighborRule) -> Kriged:
-        """Predict some of the observed rows, which the rule's order must leave out."""
-        predictor, bound = LocalPredictor(*self.low_rank(covariance, columns), columns, rule), covariance.noiseless
+    def held_out(self, covariance: Covariance, columns: np.ndarray, rows: np.ndarray, **changes: Any) -> Kriged:
+        """Predict observed rows that it is `without`. Their own neighbours may follow other values in the rule."""
+        predictor = LocalPredictor(*self.low_rank(covariance, columns), columns, self.rule._replace(**changes))
+        bound = covariance.noiseless
         return predictor.at(bound, predictor.search, rows, bound.pairs(rows, rows), columns[rows, :0], "variances")

@@ -1,83 +1,97 @@
 """Conjugate gradients take an approximation's means towards the exact ones, and its variances follow.
 
-They need not converge, since the approximation then predicts whatever they leave of the observed columns.
+The approximation then predicts what they leave of the observed columns. Short of convergence that can be worse than no
+correction. So where much is at stake they leave a few rows out, whose real errors show what was gained.
 """
 
 import numpy as np
 from scipy import optimize
+from scipy.sparse.linalg import LinearOperator
 
 from kcore._prepare.support import sample_indices
-from kcore._solvers.gaussian_process.approximate import Approximate, ApproximatePosterior
+from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Covariance
+from kcore._solvers.gaussian_process.local import Correction
 from kcore._solvers.gaussian_process.trend import Observations
 from kcore._solvers.iterative import ConjugateGradients
 
-#: They stop at residuals of this size, relative to the errors of predicting each row from others.
-_TOLERANCE = 0.05
-_N_ROWS = 128  # on which the variances are compared
-_MIN_FACTOR = 0.01
+#: They stop at residuals of this size, relative to the typical error of predicting a row from others.
+_TOLERANCE = 0.07
+_MAX_HELD_OUT, _ROWS_PER_HELD_OUT = 512, 32
+_FEW = 0.015  # a smaller fraction of the rows isn't worth a second solve
+_MIN_GROUP, _MAX_GROUPS, _MIN_FACTOR = 32, 4, 0.01
+#: After convergence, a correction is kept unless the mean squared error grows by more than chance would explain.
+_CHANCE = 1.1
 
 
-def corrected(
-    inference: Approximate,
-    covariance: Covariance,
-    observations: Observations,
-    max_iterations: int,
-    shrinks_variances: bool,
-    progress: bool,
-) -> ApproximatePosterior:
-    """The observations are taken about their fitted trend."""
-    precision, columns = inference.precision(covariance, keeps=True), observations.columns
-    errors = precision.whitened(columns)[0] / precision.root.diagonal()[:, None]
-    targets = slice(observations.n_targets)
-    tolerance = _TOLERANCE * float(np.max(_norms(errors[:, targets]) / _norms(columns[:, targets])))
-    probe = _Probe(inference, covariance) if shrinks_variances else None
-    sides = columns if probe is None else np.column_stack([columns, probe.vector])
-    matrix, ridges, norms = covariance.bound.operator(), covariance.noise_variances, _norms(sides)
-    solver = ConjugateGradients(
-        matrix, ridges, precision.solve, sides / norms, min(tolerance, _TOLERANCE), max_iterations
-    )
-    solver.run(progress)
-    solution = solver.best.solution * norms
-    left = sides - matrix @ solution - ridges[:, None] * solution
-    dual, remainders = (np.ascontiguousarray(each[:, : columns.shape[1]]) for each in (solution, left))
-    posterior = inference.posterior_about(covariance, observations._replace(columns=remainders))
-    shrinkage = (1.0, 0.0) if probe is None else probe.shrinkage(solution[:, -1], left[:, -1])
-    return posterior._replace(correction=(dual, remainders, *shrinkage))
+class Corrector:
+    def __init__(self, covariance: Covariance, observations: Observations, max_iterations: int, progress: bool) -> None:
+        """The observations are taken about their fitted trend. All solves share the iterations."""
+        self.covariance, self.columns, self.n_targets = covariance, observations.columns, observations.n_targets
+        self.iterations_left, self.progress, self.matrix = max_iterations, progress, covariance.bound.operator()
+
+    def converged(self, inference: Approximate) -> Correction | None:
+        """Of the means alone."""
+        correction, has_converged = self._solved(inference)
+        return correction if has_converged else None
+
+    def checked(self, inference: Approximate) -> Correction | None:
+        """Of the means and the variances. None if it doesn't help."""
+        n_rows, targets, allowed = len(self.columns), slice(self.n_targets), self.iterations_left
+        rows = sample_indices(n_rows, min(_MAX_HELD_OUT, 1 + n_rows // _ROWS_PER_HELD_OUT), seed=0)
+        correction, has_converged = self._solved(others := inference.without(rows))
+        both = np.hstack([self.columns[:, targets], correction.remainders[:, targets]])
+        predicted, noise = others.held_out(self.covariance, both, rows), self.covariance.noise_at(rows)
+        (before, after), variances = np.hsplit(both[rows] - predicted.means, 2), predicted.variances.clip(min=0)
+        squares = np.square([before, after, before - after]).mean(axis=2)
+        with np.errstate(all="ignore"):
+            old, new, _ = np.mean(squares / (variances + noise), axis=1)
+        if not new < old * (_CHANCE if has_converged else 1):
+            return None
+        if has_converged and len(rows) > _FEW * n_rows and 2 * self.iterations_left > allowed:
+            correction = self.converged(inference) or correction
+        # Rows in the thick of the data can gain far more than outlying ones, so each range of variances has its factor.
+        groups = np.array_split(np.argsort(variances), np.clip(len(rows) // _MIN_GROUP, 1, _MAX_GROUPS))
+        levels = np.append([np.median(variances[each]) for each in groups], 2 * variances.max())
+        factors = [_shrinkage(*(each[group] for each in (*squares, variances, noise))) for group in groups]
+        return correction._replace(levels=levels, factors=np.append(factors, 1))
+
+    def _solved(self, inference: Approximate) -> tuple[Correction, bool]:
+        """On the rows that the inference knows. Also returns whether it converged."""
+        precision, ridges = inference.precision(self.covariance, keeps=True), self.covariance.noise_variances
+        inverse_stds = precision.root.diagonal()
+        is_known = inverse_stds > 0
+
+        def product(vectors: np.ndarray) -> np.ndarray:
+            return ((self.matrix @ vectors).T * is_known).T
+
+        sides = self.columns * is_known[:, None]
+        norms = np.linalg.norm(sides, axis=0)
+        sides /= np.where(norms > 0, norms, 1)
+        errors = precision.whitened(sides)[0][is_known, : self.n_targets] / inverse_stds[is_known, None]
+        tolerance = _TOLERANCE * min(1, np.median(np.abs(errors), axis=0).max() * len(errors) ** 0.5)
+        matrix = LinearOperator(self.matrix.shape, product, matmat=product, dtype=float)
+        solver = ConjugateGradients(matrix, ridges, precision.solve, sides, tolerance, self.iterations_left)
+        solver.run(self.progress)
+        self.iterations_left -= solver.iterations
+        dual = np.ascontiguousarray(solver.best.solution * norms)
+        remainders = self.columns - self.matrix @ dual - ridges[:, None] * dual
+        return Correction(dual, remainders, np.ones(1), np.ones(1)), solver.best.residual <= tolerance
 
 
-def _norms(columns: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(columns, axis=0)
-    return np.where(norms > 0, norms, 1)
+@np.errstate(all="ignore")
+def _shrinkage(
+    before: np.ndarray, after: np.ndarray, changes: np.ndarray, variances: np.ndarray, noise: np.ndarray
+) -> float:
+    """The factor on the variances that suits the squared errors after the correction."""
+    old = np.mean(before / (variances + noise))
 
+    def excess(factor: float) -> float:
+        return float(np.mean(after / (factor * variances + noise))) - min(old, 1)
 
-class _Probe:
-    """A vector b for which b' K^-1 b is a sum over a few rows, of each one's approximate variance over its exact one.
-
-    Those are its variances given the other rows. The signs are random, so that the terms between rows cancel.
-    """
-
-    def __init__(self, inference: Approximate, covariance: Covariance) -> None:
-        order = inference.rule.order
-        rows, self.vector = sample_indices(len(order), min(_N_ROWS, len(order) // 8), seed=0), np.zeros(len(order))
-        others = inference.rule._replace(order=order[~np.isin(order, rows)])
-        self.variances = inference.held_out(covariance, self.vector[:, None], rows, others).variances.clip(min=0)
-        self.noise = covariance.noise_at(rows)
-        self.vector[rows] = np.sqrt(self.variances + self.noise) * np.random.default_rng(0).choice([-1, 1], len(rows))
-
-    def shrinkage(self, solution: np.ndarray, residuals: np.ndarray) -> tuple[float, float]:
-        """The factor by which the exact variances are smaller, and the largest reduction among these rows."""
-        total = solution @ (self.vector + residuals)  # too small, if anything, for a rough solution
-
-        def excess(factor: float) -> float:
-            with np.errstate(invalid="ignore"):
-                return np.nansum((self.variances + self.noise) / (factor * self.variances + self.noise)) - total
-
-        factor = (
-            1.0
-            if excess(1) >= 0
-            else _MIN_FACTOR
-            if excess(_MIN_FACTOR) <= 0
-            else optimize.brentq(excess, _MIN_FACTOR, 1)
-        )
-        return factor, float((1 - factor) * self.variances.max())
+    # Where noise hides the errors, the size of the changes still bounds what they can have gained.
+    gains = changes / old / variances
+    low = float(np.clip(1 - gains.mean() - 2 * gains.std() / len(gains) ** 0.5, _MIN_FACTOR, 1))
+    if not (excess(1) < 0 and low < 1):
+        return 1.0
+    return optimize.brentq(excess, low, 1) if excess(low) > 0 else low

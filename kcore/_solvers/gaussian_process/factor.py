@@ -125,10 +125,10 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
 
 def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features: np.ndarray) -> sparse.csr_array:
     """The transpose of U, for what these features leave of the covariance. It gives the standardised residuals."""
-    (order, head, bands), own = neighborhoods, features[neighborhoods.head]
-    n_rows, width = len(order), len(head)
+    (_, head, bands), own = neighborhoods, features[neighborhoods.head]
+    n_rows, width = len(features), len(head)
     kind = np.int32 if n_rows * width < 2**31 else np.int64
-    values, indices = np.empty((n_rows, width)), np.empty((n_rows, width), kind)
+    values, indices = np.zeros((n_rows, width)), np.zeros((n_rows, width), kind)
     matrix = covariance.square(head)[0]
     if own.size:
         matrix -= np.einsum("ir,jr->ij", own, own)

@@ -9,15 +9,17 @@ from kcore._machine import require_memory, usable_memory
 from kcore._solvers.gaussian_process import exact, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
-from kcore._solvers.gaussian_process.correction import corrected
+from kcore._solvers.gaussian_process.correction import Corrector
 from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood, Posterior
 from kcore._solvers.gaussian_process.learning import have_settled
+from kcore._solvers.gaussian_process.low_rank import choose_landmarks
 from kcore._solvers.gaussian_process.low_rank_gradient import BYTES_PER_FEATURE
 from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer
 from kcore._solvers.gaussian_process.model import Model
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gaussian_process.replicates import Observed
+from kcore._solvers.gaussian_process.sites import has_white
 from kcore._solvers.gram import SMALL, has_room_for_matrix
 
 #: The most operations, rows times rank squared, for a rank that the user hasn't chosen. Learning has a dozen gradients.
@@ -26,10 +28,12 @@ _MIN_LIMIT, _MAX_LIMIT = 128, 2048
 #: As fractions of the rows, the ranks beyond which the exact route would be as quick.
 _FRACTION_TO_LEARN, _FRACTION_TO_PREDICT = 1 / 32, 1 / 12
 _ROWS_PER_BLOCK = 5000
+_FEW_SITES = 10  # too few to hold any out
 #: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
 #: Even a negligible loss gets some, since it can show in a forecast.
 _TIME_PER_LOSS, _TIMES = 1e12, (4e10, 4e11)
-_MIN_ITERATIONS, _MAX_ITERATIONS = 4, 300
+_MIN_ITERATIONS, _MAX_ITERATIONS = 4, 1000
+_MAX_TO_POLISH = 100  # with a small loss, more would mean that rounding is in the way
 
 
 class Route(NamedTuple):
@@ -58,7 +62,7 @@ def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool
         require_memory(8 * n_sites**2, f"An exact fit to {n_sites:,} rows", way_out)
         return
     count, rank = min(route.n_neighbors, n_sites), min(route.rank or 0, n_sites)
-    per_row = (BYTES_PER_FEATURE if is_learning else 8) * rank + (64 if rank else 20) * count
+    per_row = ((BYTES_PER_FEATURE if is_learning else 8) + 4) * rank + (64 if rank else 20) * count
     what = f"A fit to {n_sites:,} rows, with {count:,} neighbours and rank {rank:,},"
     require_memory(n_sites * per_row + 48 * rank**2, what, "Use a lower rank, or fewer neighbours.")
 
@@ -91,21 +95,22 @@ class _LargeFit:
         observed, to_learn = self.model.at(found.theta), self.maximizer is not None
         inference, lost = self._with_rank(found, observed, inference, 0, self._max_rank(to_learn))
         if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > self.tolerable):
-            inference.forget()
-            if lost > loss.LARGE and not callable(self.maximizer.optimizer):
+            if lost > loss.LARGE:
                 found = self.maximizer.on_blocks(found, self._blocks(observed))
             elif rank:
                 found = self.maximizer.with_low_rank(found, inference)
-            observed = self.model.at(found.theta)
-            if not have_settled(observed.covariance.search_by(inference.rule.term), inference.neighborhoods):
-                inference = Approximate.by(inference.rule._replace(chosen_at=found.theta), observed.covariance)
+            neighborhoods, observed = inference.neighborhoods(observed.covariance), self.model.at(found.theta)
+            if not have_settled(observed.covariance.search_by(inference.rule.term), neighborhoods):
+                inference = inference.by(chosen_at=found.theta)
             inference, lost = self._with_rank(found, observed, inference, rank, self._max_rank(to_learn=False))
         if lost > loss.NEGLIGIBLE and self.may_be_exact:
-            inference.forget()
             try:
                 return self._exactly(found, observed)
-            except Undefined:  # for a PSD kernel that is only rounding, which the small systems withstand better
-                if not observed.covariance.bound.guarantees.psd:
+            except Undefined:
+                # With a PSD kernel and some noise it is only rounding, which the small systems withstand better.
+                covariance = observed.covariance
+                has_noise = covariance.noise_variances.any() or has_white(covariance.bound.kernel)
+                if not (covariance.bound.guarantees.psd and has_noise):
                     raise
         return self._approximately(found, observed, inference, lost)
 
@@ -122,12 +127,19 @@ class _LargeFit:
         self, found: Found, observed: Observed, inference: Approximate, low: int, high: int
     ) -> tuple[Approximate, float]:
         """The inference at the user's rank, or else the best in this range; and its loss, if anything depends on it."""
-        rank, takes_all = self.route.rank, self.n_sites <= NEAREST * self.n_neighbors + 1
-        if takes_all or (rank is not None and self.route.method == "neighbors"):
-            return loss.at_rank(observed.covariance, inference, rank or 0), 0
+        rank, count = self.route.rank, self.n_neighbors
+        if self.n_sites <= count + 1:  # all rows are each other's neighbours
+            return inference, 0
+        if self.n_sites <= max(NEAREST * count, _FEW_SITES) or (rank is not None and self.route.method == "neighbors"):
+            return inference.with_landmarks(choose_landmarks(observed.covariance, rank or 0)), 0
         ranks = loss.ranks_between(low, high) if rank is None else [rank]
-        held_out = loss.HeldOut(observed, found.theta, inference.rule.order)
-        return loss.lowest_rank(held_out, inference, ranks, self.tolerable, self.model.advance)[:2]
+        landmarks, term, lost, _ = loss.lowest_rank(
+            loss.HeldOut(observed, inference), ranks, self.tolerable, self.model.advance
+        )
+        if term != inference.rule.term:
+            inference = inference.by(chosen_at=found.theta, term=term)
+            inference.neighborhoods(observed.covariance)
+        return inference.with_landmarks(landmarks), lost
 
     def _max_rank(self, to_learn: bool) -> int:
         work, fraction = (_WORK_TO_LEARN, _FRACTION_TO_LEARN) if to_learn else (_WORK_TO_PREDICT, _FRACTION_TO_PREDICT)
@@ -148,9 +160,9 @@ class _LargeFit:
         return [np.sort(each) for each in (*clusters, *others)]
 
     def _exactly(self, found: Found, observed: Observed) -> Fit:
-        if self.maximizer is None or callable(self.maximizer.optimizer):
-            return _fit_by(exact.Exact(self.model.advance), found, observed)
         inference = exact.WithProbes(self.model.advance)
+        if self.maximizer is None:
+            return _fit_by(inference, found, observed)
         found, is_latest = self.maximizer.exactly(found, inference)
         observed = self.model.at(found.theta)
         if is_latest and inference.latest is not None:
@@ -170,8 +182,10 @@ class _LargeFit:
             return fitted
         allowed = np.clip(lost * _TIME_PER_LOSS, *_TIMES)
         per_product = self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair)
-        if (n_iterations := min(math.floor(allowed / per_product), _MAX_ITERATIONS)) < _MIN_ITERATIONS:
+        most = _MAX_ITERATIONS if lost > loss.LARGE else _MAX_TO_POLISH
+        if (n_iterations := min(math.floor(allowed / per_product), most)) < _MIN_ITERATIONS:
             return fitted
         observations = observed.observations.about(fitted.likelihood.trend)
-        arguments = covariance, observations, n_iterations, lost > loss.LARGE, self.route.progress
-        return fitted._replace(posterior=corrected(inference, *arguments))
+        corrector = Corrector(covariance, observations, n_iterations, self.route.progress)
+        correction = corrector.checked(inference) if lost > loss.LARGE else corrector.converged(inference)
+        return fitted._replace(posterior=inference.posterior_about(covariance, observations, correction))

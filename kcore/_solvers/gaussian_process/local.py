@@ -151,9 +151,9 @@ class Correction(NamedTuple):
     #: What conjugate gradients found for K^-1 times the observed columns, and what K times that leaves of them.
     dual: np.ndarray
     remainders: np.ndarray
-    #: The variances shrink by this factor, but by no more than this amount: far from the data, they stay the prior's.
-    factor: float
-    max_reduction: float
+    #: Some variances in rising order, and the factors by which they shrink. The last is 1, for rows far from the data.
+    levels: np.ndarray
+    factors: np.ndarray
 
 
 class CorrectedPredictor(NamedTuple):
@@ -161,14 +161,11 @@ class CorrectedPredictor(NamedTuple):
     correction: Correction
 
     def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        (means, explained), (dual, _, factor, max_reduction) = (
-            self.of_remainders.krige(bound, spread, basis),
-            self.correction,
-        )
+        means, explained = self.of_remainders.krige(bound, spread, basis)
+        dual, _, levels, factors = self.correction
         means += bound.matmul(dual)
-        if spread is None or explained is None or factor == 1:
+        if spread is None or explained is None or (factors == 1).all():
             return means, explained
         left = prior_spread(bound, spread, has_noise=False) - explained
-        variances = (left if left.ndim == 1 else left.diagonal()).clip(min=np.finfo(float).tiny)
-        factors = np.maximum(factor, 1 - np.minimum(max_reduction, variances) / variances)
-        return means, explained + left * (1 - (factors if left.ndim == 1 else np.sqrt(np.outer(factors, factors))))
+        own = np.interp(left if left.ndim == 1 else left.diagonal(), levels, factors)
+        return means, explained + left * (1 - (own if left.ndim == 1 else np.sqrt(np.outer(own, own))))

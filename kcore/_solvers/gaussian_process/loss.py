@@ -12,7 +12,7 @@ import numpy as np
 from kcore._bound import Term
 from kcore._kernel.parts import parts_of
 from kcore._solvers.gaussian_process.approximate import Approximate
-from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.local import Kriged
 from kcore._solvers.gaussian_process.low_rank import choose_landmarks
 from kcore._solvers.gaussian_process.replicates import Observed
@@ -28,64 +28,69 @@ LARGE = 0.08
 TOLERABLE = 0.25
 _MORE_NEIGHBORS = 90
 _SCATTERED = 48  # rows that are held out singly
-#: Other rows lie in a few gaps, each of a fraction of the rows. They stand for forecasts, and for holes in maps.
-_GAPS, _ROWS_PER_GAP, _GAP = 4, 4, 0.05
-#: The weight of a loss in the gaps. Predictions there are rarer, and no choice of neighbours is perfect for them.
-_GAP_WEIGHT = 0.5
+#: Other rows lie in four gaps, each of this fraction of the rows. They stand for holes in maps, and for forecasts.
+_GAP, _ROWS_PER_GAP = 0.05, 4
+#: Those of the groups' losses. Predictions in gaps are rarer, and no choice of neighbours is perfect for them.
+#: The last is that of the change in the means, which under a wrong kernel adds more than its square to the error.
+_WEIGHTS = 1, 0.5, 0.5, 2
 #: Of a sum with up to this many terms, one alone chooses the neighbours if that lowers the variances by this fraction.
 _MAX_TERMS, _MIN_GAIN = 8, 0.02
 _FIRST_RANK, _GROWTH = 128, 4
 
 
 class Measured(NamedTuple):
-    inference: Approximate
+    landmarks: np.ndarray
+    term: Term
     loss: float
-    #: The mean variance of the errors, at the scattered rows and in the gaps.
+    #: For each group of the rows that were held out, the sum of the errors' variances.
     variances: np.ndarray
 
 
 class HeldOut:
-    def __init__(self, observed: Observed, theta: np.ndarray, order: np.ndarray) -> None:
-        self.covariance, self.theta, n_rows, rng = observed.covariance, theta, len(order), np.random.default_rng(0)
-        self.targets = np.ascontiguousarray(observed.observations.columns[:, : observed.observations.n_targets])
-        gaps = self.covariance.search.around(rng.choice(n_rows, min(_GAPS, n_rows // 4)), max(1, int(_GAP * n_rows)))
+    """Scattered rows, rows in gaps within the data, and rows in gaps at its ends."""
+
+    def __init__(self, observed: Observed, inference: Approximate) -> None:
+        self.covariance, (columns, coefficients) = observed.covariance, observed.observations
+        self.targets = np.ascontiguousarray(columns[:, : coefficients.shape[1]])
+        search, n_rows, rng = self.covariance.search, len(columns), np.random.default_rng(0)
+        centers = list(rng.choice(n_rows, 2))
+        for _ in range(2):
+            centers.append(search.farthest(centers[-1]))
+        gaps = search.around(np.array(centers), max(1, int(_GAP * n_rows)))
+        inside = gaps[:, np.linspace(0, gaps.shape[1] // 2, _ROWS_PER_GAP).astype(int)].ravel()
         outside = np.delete(np.arange(n_rows), gaps.ravel())
         scattered = rng.choice(outside, min(_SCATTERED, 1 + n_rows // 8), replace=False)
-        inside = gaps[:, np.linspace(0, gaps.shape[1] // 2, _ROWS_PER_GAP).astype(int)].ravel()
-        self.rows, self.groups = np.append(scattered, inside), np.repeat([0, 1], [len(scattered), len(inside)])
-        self.others = order[~np.isin(order, np.append(scattered, gaps))]
+        self.rows = np.append(scattered, inside)
+        self.groups = np.repeat([0, 1, 2], [len(scattered), 2 * _ROWS_PER_GAP, 2 * _ROWS_PER_GAP])
+        self._others = inference.without(np.append(scattered, gaps))
 
-    def _predicted(self, inference: Approximate, **changes: Any) -> Kriged:
-        rule = inference.rule._replace(order=self.others, **changes)
-        return inference.held_out(self.covariance, self.targets, self.rows, rule)
+    def _predicted(self, **changes: Any) -> Kriged:
+        return self._others.held_out(self.covariance, self.targets, self.rows, **changes)
 
-    def by_best_term(self, inference: Approximate) -> Approximate:
+    def _choose_term(self) -> None:
         """Once the low rank has a sum's smooth terms, the neighbours serve best if they go by the roughest alone."""
         terms = [(), *_terms(self.covariance.bound.kernel)]
-        if len(terms) <= 2 or len(terms) > _MAX_TERMS or not len(inference.landmarks):
-            return inference
-        variances = {term: self._predicted(inference, term=term).variances[self.groups == 0].sum() for term in terms}
-        best = min(terms, key=variances.__getitem__)
-        if variances[best] >= (1 - _MIN_GAIN) * variances[inference.rule.term]:
-            return inference
-        inference.forget()
-        rule = inference.rule._replace(chosen_at=self.theta, term=best)
-        return Approximate.by(rule, self.covariance, inference.landmarks)
+        if 2 < len(terms) <= _MAX_TERMS:
+            variances = {term: self._predicted(term=term).variances[self.groups == 0].sum() for term in terms}
+            best = min(terms, key=variances.__getitem__)
+            if variances[best] < (1 - _MIN_GAIN) * variances[self._others.rule.term]:
+                self._others = self._others.by(term=best)
 
-    def measure(self, inference: Approximate) -> Measured:
-        usual = self._predicted(inference)
-        wide = self._predicted(inference, n_neighbors=inference.rule.n_neighbors + _MORE_NEIGHBORS)
-        noise = self.covariance.noise_at(self.rows)
+    def measure(self, rank: int) -> Measured:
+        self._others.forget()
+        self._others = self._others.with_landmarks(choose_landmarks(self.covariance, rank))
+        if len(self._others.landmarks):
+            self._choose_term()
+        rule = self._others.rule
+        usual, wide = self._predicted(), self._predicted(n_neighbors=rule.n_neighbors + _MORE_NEIGHBORS)
         changes, errors = (np.square(wide.means - each).mean(axis=1) for each in (usual.means, self.targets[self.rows]))
-        before, after, noise, changes, errors = (
-            np.bincount(self.groups, each.clip(min=0))
-            for each in (usual.variances, wide.variances, noise, changes, errors)
-        )
+        every = usual.variances, wide.variances, self.covariance.noise_at(self.rows), changes, errors
+        before, after, noise, changes, errors = (np.bincount(self.groups, each.clip(min=0)) for each in every)
         # The kernel may be wrong about the errors' size. So the change in the means is also compared with the real
-        # errors, or rather with their part that isn't noise.
+        # errors, or rather with their part that isn't noise. A gap has too few independent errors for that.
         with np.errstate(all="ignore"):
-            losses = np.nan_to_num(np.fmax(before / after - 1, changes / errors * (1 + noise / after)))
-        return Measured(inference, float(max(losses * [1, _GAP_WEIGHT])), before)
+            losses = np.append(before / after - 1, changes[0] / errors[0] * (1 + noise[0] / after[0])) * _WEIGHTS
+        return Measured(self._others.landmarks, rule.term, float(np.nan_to_num(losses).max()), before)
 
 
 def _terms(kernel: Kernel, place: Term = ()) -> list[Term]:
@@ -93,11 +98,6 @@ def _terms(kernel: Kernel, place: Term = ()) -> list[Term]:
     if isinstance(kernel, Sum):
         return [term for index, part in enumerate(kernel.kernels) for term in _terms(part, (*place, index))]
     return [] if all(isinstance(part, Constant | White | Product) for part in parts_of(kernel)) else [place]
-
-
-def at_rank(covariance: Covariance, inference: Approximate, rank: int) -> Approximate:
-    # If all rows are each other's neighbours, nothing is left to approximate.
-    return inference.with_landmarks(choose_landmarks(covariance, rank if inference.neighborhoods.bands else 0))
 
 
 def ranks_between(low: int, high: int) -> list[int]:
@@ -108,23 +108,19 @@ def ranks_between(low: int, high: int) -> list[int]:
     return ranks
 
 
-def lowest_rank(
-    held_out: HeldOut, start: Approximate, ranks: list[int], tolerable: float, advance: Callable[[int], object]
-) -> Measured:
+def lowest_rank(held_out: HeldOut, ranks: list[int], tolerable: float, advance: Callable[[int], object]) -> Measured:
     """The first of these ranks whose loss is negligible, or is tolerable while the next rank hardly helps.
 
     Failing that, it is the first that is as good as any.
     """
     tried: list[Measured] = []
     for rank in ranks:
-        start.forget()
         try:
-            start = held_out.by_best_term(at_rank(held_out.covariance, start, rank))
-            found = held_out.measure(start)
+            found = held_out.measure(rank)
         except Undefined:  # rounding can swamp what a high rank leaves of a kernel without noise
             if not rank:
                 raise
-            tried = tried or [held_out.measure(at_rank(held_out.covariance, start, 0))]
+            tried = tried or [held_out.measure(0)]
             break
         advance(1)
         if found.loss <= NEGLIGIBLE:
@@ -132,7 +128,7 @@ def lowest_rank(
         if tried and tried[-1].loss <= tolerable and found.variances[0] > (1 - NEGLIGIBLE) * tried[-1].variances[0]:
             return tried[-1]
         tried.append(found)
-        if len(start.landmarks) < rank:  # the kernel has no more to give
+        if len(found.landmarks) < rank:  # the kernel has no more to give
             break
     best = np.min([each.variances for each in tried], axis=0)
     return next((each for each in tried if (each.variances <= (1 + NEGLIGIBLE) * best).all()), tried[-1])

@@ -76,11 +76,13 @@ class Maximizer:
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
         """Climb on from the peak of a rougher likelihood. So do the next two."""
-        if callable(self.optimizer):
-            return self._by_function(start.theta, inference)
         evaluate = scoring.with_secants(partial(self.model.likelihood, inference=inference), self._information)
         tolerance = _DEAR_TOLERANCE + _TOLERANCE_PER_ROW * len(self.model.sample)
-        return self._found(scoring.maximize(evaluate, self._with_noise(start.theta), self.scales.bounds, tolerance))
+        with suppress(Undefined):  # without noise, a dearer likelihood can be lost in rounding where the rougher wasn't
+            if callable(self.optimizer):
+                return self._by_function(start.theta, inference)
+            return self._found(scoring.maximize(evaluate, self._with_noise(start.theta), self.scales.bounds, tolerance))
+        return start
 
     def on_blocks(self, start: Found, blocks: list[np.ndarray]) -> Found:
         """By the sum of the exact likelihoods of some sets of sites. Unlike a poor approximation, that has no bias."""
@@ -95,13 +97,16 @@ class Maximizer:
             sums = sum(values), np.sum(gradients, axis=0), np.sum(informations, axis=0)
             return Likelihood(*sums, sum(mean_squares) / len(every), trends[0])
 
-        try:
+        if callable(self.optimizer):
+            return self._by_function(start.theta, self._exact, models)
+        with suppress(Undefined):
             return self._found(self._with_estimates(evaluate, self._with_noise(start.theta)))
-        except Undefined:  # a large matrix without noise can be singular to rounding where the small ones aren't
-            return start
+        return start
 
     def exactly(self, start: Found, inference: WithProbes) -> tuple[Found, bool]:
         """Also returns whether the peak is the last theta that was evaluated."""
+        if callable(self.optimizer):
+            return self._by_function(start.theta, self._exact), False
         latest = start.theta
 
         def evaluate(theta: np.ndarray) -> Likelihood:
@@ -202,10 +207,12 @@ class Maximizer:
         )
         return Found(peak.theta, peak.value, problem if has_failed else "")
 
-    def _by_function(self, start: np.ndarray, inference: Inference) -> Found:
+    def _by_function(self, start: np.ndarray, inference: Inference, parts: list[Model] | None = None) -> Found:
+        """On the model's likelihood, or else the sum of those of its parts."""
+
         def loss(theta: np.ndarray, eval_gradient: bool = True) -> Any:
-            found = self.model.log_likelihood(theta, inference, eval_gradient)
-            return (-found[0], -found[1]) if eval_gradient else -found
+            every = [model.log_likelihood(theta, inference, eval_gradient) for model in parts or [self.model]]
+            return tuple(-sum(each) for each in zip(*every, strict=True)) if eval_gradient else -sum(every)
 
         theta, lowest = self.optimizer(loss, start, bounds=self.scales.bounds)
         return Found(np.asarray(theta, np.float64), -float(lowest))

@@ -62,9 +62,10 @@ class Neighborhoods(NamedTuple):
     ) -> "Neighborhoods":
         """Find the neighbours band by band. With `rows_per_band`, each band keeps only a sample of its rows.
 
-        A band is as long as all earlier ones together, so its search passes over few later rows.
+        Rows that a given order leaves out take no part. A band is as long as all earlier ones together, so its search
+        passes over few later rows.
         """
-        n_rows, start, bands = search.shape[0], count + 1, []
+        n_rows, start, bands = search.shape[0] if order is None else len(order), count + 1, []
         n_bytes = 20 * n_rows * count if start < n_rows else 0
         require_memory(n_bytes, f"Finding {count:,} neighbours of {n_rows:,} rows", "Ask for fewer.")
         order = maxmin_order(search) if order is None else order
@@ -74,7 +75,7 @@ class Neighborhoods(NamedTuple):
             found = search.nearest(count, Among(order[places], order[:stop], limits=places))
             # Rows with the same earliest neighbour are close together, so taking them in turn reuses the cache.
             turns = np.argsort(found.min(axis=1), kind="stable")
-            neighbors = order[:stop].astype(np.min_scalar_type(-n_rows))[found][turns]
+            neighbors = order[:stop].astype(np.min_scalar_type(-search.shape[0]))[found][turns]
             bands.append(Band(order[places[turns]], neighbors, (stop - start) / len(places)))
             start = stop
         return cls(order, order[: count + 1], bands)
