@@ -195,6 +195,20 @@ def test_learning_on_a_smooth_field_of_many_columns(has_room, optimizer, monkeyp
         assert_allclose(model.L_ @ model.L_.T, model.kernel_(X), atol=1e-9)
 
 
+@pytest.mark.usefixtures("no_room")
+@pytest.mark.parametrize(("noise", "sizes"), [(0.3, [[200] * 4]), (0.003, [[200] * 4, [500]])])
+def test_a_noise_that_small_blocks_cannot_tell_gets_a_large_one(noise, sizes, monkeypatch):
+    monkeypatch.setattr(fitting, "_ROWS_PER_BLOCK", 200)
+    monkeypatch.setattr(fitting, "_ROWS_FOR_NOISE", 500)
+    monkeypatch.setattr(loss, "LARGE", 0)
+    monkeypatch.setattr(loss, "TOLERABLE", 0)
+    seen, learn = [], fitting.Maximizer.on_blocks
+    monkeypatch.setattr(fitting.Maximizer, "on_blocks", lambda *given: seen.append(given[-1]) or learn(*given))
+    kernel = 1 * kc.RBF(0.15) + kc.White(noise)
+    GaussianProcessRegressor(kernel, neighbors=10, rank=0).fit(*problem(kernel, 20)[:2])
+    assert [list(map(len, blocks)) for blocks in seen] == sizes
+
+
 def test_learning_with_replicates_ends_at_the_exact_peak():
     true = 1 * kernels.RBF(1.5) + kernels.WhiteKernel(0.05)
     X = sites(300, 12)[np.arange(500) % 300]

@@ -27,7 +27,7 @@ _WORK_TO_LEARN, _WORK_TO_PREDICT = 5e9, 1.05e11
 _MIN_LIMIT, _MAX_LIMIT = 128, 2048
 #: As fractions of the rows, the ranks beyond which the exact route would be as quick.
 _FRACTION_TO_LEARN, _FRACTION_TO_PREDICT = 1 / 32, 1 / 12
-_ROWS_PER_BLOCK = 5000
+_ROWS_PER_BLOCK, _ROWS_FOR_NOISE = 5000, 20_000
 _FEW_SITES = 10  # too few to hold any out
 #: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
 #: Even a negligible loss gets some, since it can show in a forecast.
@@ -96,7 +96,7 @@ class _LargeFit:
         inference, lost = self._with_rank(found, observed, inference, 0, self._max_rank(to_learn))
         if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > self.tolerable):
             if lost > loss.LARGE:
-                found = self.maximizer.on_blocks(found, self._blocks(observed))
+                found = self._on_blocks(self.maximizer, found, observed)
             elif rank:
                 found = self.maximizer.with_low_rank(found, inference)
             neighborhoods, observed = inference.neighborhoods(observed.covariance), self.model.at(found.theta)
@@ -146,6 +146,15 @@ class _LargeFit:
         in_time = np.clip(math.sqrt(work / self.n_sites), _MIN_LIMIT, _MAX_LIMIT)
         in_memory = usable_memory() / 4 / self.n_sites / (BYTES_PER_FEATURE if to_learn else 12)
         return int(min(in_time, in_memory, self.n_sites * (fraction if self.may_be_exact else 1 / 4)))
+
+    def _on_blocks(self, maximizer: Maximizer, found: Found, observed: Observed) -> Found:
+        found = maximizer.on_blocks(found, self._blocks(observed))
+        if self.route.method != "auto" or self.may_be_exact or not maximizer.is_unsure_of_noise:
+            return found
+        # In many columns, only very many rows tell a small noise from a rough field.
+        size = min(self.n_sites, _ROWS_FOR_NOISE, math.isqrt(usable_memory() // 32))
+        cluster = observed.covariance.search.around(np.random.default_rng(0).choice(self.n_sites, 1), size)
+        return maximizer.on_blocks(found, list(np.sort(cluster)))
 
     def _blocks(self, observed: Observed) -> list[np.ndarray]:
         """Some are clusters, which keep the data's density. The others are spread over all the data."""

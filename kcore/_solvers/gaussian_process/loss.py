@@ -25,7 +25,7 @@ NEGLIGIBLE = 0.01
 #: Beyond this, the approximate likelihood takes for noise what its neighbours miss, and the variances are too large.
 LARGE = 0.08
 #: Without room for the exact route, a loss up to this doesn't repay ever higher ranks that may not help either.
-TOLERABLE = 0.25
+TOLERABLE = 0.5
 _MORE_NEIGHBORS = 90
 _SCATTERED = 48  # rows that are held out singly
 #: Other rows lie in four gaps, each of this fraction of the rows. They stand for holes in maps, and for forecasts.

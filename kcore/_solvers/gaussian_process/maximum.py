@@ -27,6 +27,7 @@ _FEW = 10  # neighbours are enough to compare starts
 _RESTARTS = np.log([0.007, 20])  # the range of random starts, around the data's own scales
 _NEGLIGIBLE = 1e-3  # a noise variance, as a fraction of that of the targets
 _LITTLE_NOISE = math.log(0.05)  # relative to the natural start
+_SURE = 0.25  # a standard error of the noise's logarithm
 _SAME = 1e-4  # in log-likelihood
 #: Likewise, where each step is dear. Such a gain moves no parameter by more than its standard error.
 _DEAR_TOLERANCE = 0.5
@@ -115,6 +116,14 @@ class Maximizer:
 
         optimum = self._with_estimates(evaluate, self._with_noise(start.theta))
         return self._found(optimum), optimum.theta is latest
+
+    @property
+    def is_unsure_of_noise(self) -> bool:
+        """By the latest information."""
+        if callable(self.optimizer) or not self.scales.noise.any():
+            return False
+        variances = np.linalg.inv(self._information + 1e-6 * np.eye(len(self._information))).diagonal()
+        return bool(variances[self.scales.noise != 0].min() > _SURE**2)
 
     def _with_noise(self, theta: np.ndarray) -> np.ndarray:
         """A rougher likelihood may not tell noise from signal. If that has vanished, no gradient brings it back."""
