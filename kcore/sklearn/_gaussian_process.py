@@ -109,9 +109,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         The training rows. A model without noise keeps one row for each site.
     y_train_ : ndarray
         The training targets, after `normalize_y`.
-    L_, alpha_ : ndarray
-        For the "exact" method only: the lower Cholesky factor of the covariance, and the dual coefficients. If
-        a large fit has collapsed the rows at each site, `L_` has one row for each site.
+    alpha_ : ndarray
+        The dual coefficients, for the "exact" method only.
 
     Examples
     --------
@@ -170,6 +169,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
 
     @property
     def L_(self) -> np.ndarray:
+        """The lower Cholesky factor of the covariance, for the "exact" method only.
+
+        If a large fit has collapsed the rows at each site, it has one row for each site.
+        """
         # As a second attribute, it would be stored twice by joblib.
         if self.method_ != "exact":
             raise AttributeError('L_ exists only if method_ is "exact"')
