@@ -21,6 +21,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.support import sample_indices
 from kcore._run import dense, pairs
 from kcore._run.nearest import Among, shortlists
+from kcore._run.plan import count_of
 
 if TYPE_CHECKING:
     from kcore._bound.kernel import BoundKernel
@@ -65,9 +66,9 @@ class Nearby(Search):
         return _Coordinates(rows, columns, np.repeat(np.arange(len(widths)), widths))
 
     def nearest(self, count: int, among: Among) -> np.ndarray:
-        rows, columns = np.arange(self.shape[0])[among.rows], np.arange(self.shape[1])[among.columns]
-        if len(columns) <= max(FEW_COLUMNS, 16 * count) or self._coordinates is None:
+        if count_of(among.columns, self.shape[1]) <= max(FEW_COLUMNS, 16 * count) or self._coordinates is None:
             return super().nearest(count, among)
+        rows, columns = np.arange(self.shape[0])[among.rows], np.arange(self.shape[1])[among.columns]
         every = (self._among_columns or self)._scales(max(count, _MIN_COUNT), columns)
         if not every or len(every[0]) != len(self._coordinates.terms):
             return super().nearest(count, among)

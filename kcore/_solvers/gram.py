@@ -41,9 +41,13 @@ def fitted_copy(kernel: Kernel, X: Any) -> Kernel:
     return complete_fit(copied(kernel), X)
 
 
+def max_stored_rows() -> int:
+    """Of a matrix that the user hasn't asked for. It gets a quarter of the memory, since their data needs room too."""
+    return math.isqrt(usable_memory() // 4 // 8)
+
+
 def has_room_for_matrix(n_rows: int) -> bool:
-    """Whether to store a matrix that the user hasn't asked for. Their data and other processes need room too."""
-    return 8 * n_rows**2 <= usable_memory() / 4
+    return n_rows <= max_stored_rows()
 
 
 def refuse_overflow(is_finite: Any) -> None:

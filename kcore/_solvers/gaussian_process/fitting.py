@@ -17,10 +17,10 @@ from kcore._solvers.gaussian_process.low_rank import choose_landmarks
 from kcore._solvers.gaussian_process.low_rank_gradient import BYTES_PER_FEATURE
 from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer
 from kcore._solvers.gaussian_process.model import Model
-from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.ordering import NeighborRule, maxmin_order
 from kcore._solvers.gaussian_process.replicates import Observed
 from kcore._solvers.gaussian_process.sites import has_white
-from kcore._solvers.gram import SMALL, has_room_for_matrix
+from kcore._solvers.gram import SMALL, has_room_for_matrix, max_stored_rows
 
 #: The most operations, rows times rank squared, for a rank that the user hasn't chosen. Learning has a dozen gradients.
 _WORK_TO_LEARN, _WORK_TO_PREDICT = 5e9, 1.05e11
@@ -91,9 +91,11 @@ class _LargeFit:
         self.tolerable = loss.NEGLIGIBLE if self.may_be_exact else loss.TOLERABLE
 
     def run(self) -> Fit:
-        found, inference = self._by_neighbors()
+        found = Found(self.model.theta, np.nan) if self.maximizer is None else self.maximizer.maximum()
         observed, to_learn = self.model.at(found.theta), self.maximizer is not None
-        inference, lost = self._with_rank(found, observed, inference, 0, self._max_rank(to_learn))
+        inference, lost = self._with_rank(
+            found, observed, self._at_rank_0(found, observed), 0, self._max_rank(to_learn)
+        )
         if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > self.tolerable):
             if lost > loss.LARGE:
                 found = self._on_blocks(self.maximizer, found, observed)
@@ -114,14 +116,11 @@ class _LargeFit:
                     raise
         return self._approximately(found, observed, inference, lost)
 
-    def _by_neighbors(self) -> tuple[Found, Approximate]:
-        if self.maximizer is None:
-            theta = self.model.theta
-            neighborhoods = Neighborhoods.of(self.model.covariance(theta).search, self.n_neighbors)
-            return Found(theta, np.nan), Approximate.on(neighborhoods, self.n_neighbors, theta)
-        found = self.maximizer.maximum()
-        assert found.learned is not None
-        return found, Approximate.on(found.learned.neighborhoods, self.n_neighbors, found.learned.chosen_at)
+    def _at_rank_0(self, found: Found, observed: Observed) -> Approximate:
+        if found.learned is not None:
+            return Approximate.on(found.learned.neighborhoods, self.n_neighbors, found.learned.chosen_at)
+        # The neighbours are left to be found, since a fit that ends on the exact route needs none.
+        return Approximate(NeighborRule(maxmin_order(observed.covariance.search), self.n_neighbors, found.theta), None)
 
     def _with_rank(
         self, found: Found, observed: Observed, inference: Approximate, low: int, high: int
@@ -152,7 +151,7 @@ class _LargeFit:
         if self.route.method != "auto" or self.may_be_exact or not maximizer.is_unsure_of_noise:
             return found
         # In many columns, only very many rows tell a small noise from a rough field.
-        size = min(self.n_sites, _ROWS_FOR_NOISE, math.isqrt(usable_memory() // 32))
+        size = min(self.n_sites, _ROWS_FOR_NOISE, max_stored_rows())
         cluster = observed.covariance.search.around(np.random.default_rng(0).choice(self.n_sites, 1), size)
         return maximizer.on_blocks(found, list(np.sort(cluster)))
 
@@ -160,7 +159,7 @@ class _LargeFit:
         """Some are clusters, which keep the data's density. The others are spread over all the data."""
         # Before an exact finish, they need only give a start.
         count, size = (2, self.n_sites // 3) if self.may_be_exact else (4, self.n_sites)
-        size = min(size, _ROWS_PER_BLOCK, math.isqrt(usable_memory() // 32))
+        size = min(size, _ROWS_PER_BLOCK, max_stored_rows())
         if size == self.n_sites:
             return [np.arange(size)]
         shuffled = np.random.default_rng(0).permutation(self.n_sites)

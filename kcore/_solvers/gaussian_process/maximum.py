@@ -73,7 +73,7 @@ class Maximizer:
         """The best of the peaks above the user's start, the random restarts, and the data's own scales."""
         is_serial = not self.is_exact or len(self.model.sample) in _ROWS_FOR_SERIAL_BLAS
         with serial_blas() if is_serial else nullcontext():
-            return self._maximum(self.n_restarts, self.random)
+            return self._maximum()
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
         """Climb on from the peak of a rougher likelihood. So do the next two."""
@@ -141,12 +141,12 @@ class Maximizer:
         problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
         return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
 
-    def _maximum(self, n_restarts: int, random: np.random.RandomState) -> Found:
+    def _maximum(self) -> Found:
         peaks, failure, is_default = [], None, not callable(self.optimizer)
         given = self.model.kernel.theta
         if is_default and isinstance(self.model.kernel, Kernel):
             given = self._evaluate(given).theta
-        for start in [given, *self._restarts(n_restarts, random)]:
+        for start in [given, *self._restarts()]:
             try:
                 peaks.append(self._climb(start))
             except Undefined as error:
@@ -163,15 +163,15 @@ class Maximizer:
         best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
         return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
 
-    def _restarts(self, count: int, random: np.random.RandomState) -> list[np.ndarray]:
+    def _restarts(self) -> list[np.ndarray]:
         """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
         bounds, natural = self.scales.bounds, self.scales.natural
-        if count and not np.isfinite(bounds).all():
+        if self.n_restarts and not np.isfinite(bounds).all():
             raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
         if isinstance(self.model.kernel, Kernel):
             is_default = (bounds != self.model.kernel.bounds).any(axis=1, keepdims=True)
             bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
-        return [random.uniform(*bounds.T) for _ in range(count)]
+        return [self.random.uniform(*bounds.T) for _ in range(self.n_restarts)]
 
     @lazy
     def _for_starts(self) -> Inference:
