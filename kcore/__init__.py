@@ -1,6 +1,6 @@
 """Fast, accurate kernel (Gram) matrices."""
 
-from kcore import _naming, pairwise
+from kcore import _naming, pairwise, scipy
 from kcore._bound.neighbors import Neighbors
 from kcore._bound.reference import Reference
 from kcore._kernel.properties import Definiteness
@@ -138,6 +138,7 @@ __all__ = [
     "pairwise",
     "radius_for",
     "repair",
+    "scipy",
     "set_num_threads",
     "show_config",
     "solve",

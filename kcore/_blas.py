@@ -3,16 +3,27 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+from kcore._threads import threads
 
 #: OpenBLAS 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
 THREADED_CHOLESKY_ROWS = 12_000
 
 
+#: Floating-point operations: the fewest for which BLAS starts threads, and for which those are worth having.
+_THREADED_WORK, _WORK_FOR_THREADS = 5e5, 6e7
+_WORK_PER_NANOSECOND = 40
+_LONG = 2e7  # nanoseconds, beside which the two pools' waiting for each other doesn't count
+
+
+@cache
 def _openblas(threading_layer: str) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds. NumPy's and SciPy's are loaded by the time of the first call."""
     return ThreadpoolController().select(internal_api="openblas").select(threading_layer=threading_layer)
 
 
@@ -68,10 +79,22 @@ def serial_blas() -> Iterator[None]:
                 limit.lift()
 
 
+def one_pool(work: float, core_nanoseconds: float) -> AbstractContextManager[Any]:
+    """For a job that has BLAS do this much work, and the core too. Only the one that gains more from threads gets any.
+
+    The threads of one spin for milliseconds after a call, and those of the other would wait for the processors.
+    """
+    blas_nanoseconds = work / _WORK_PER_NANOSECOND
+    if work < _THREADED_WORK or min(blas_nanoseconds, core_nanoseconds) > _LONG:
+        return nullcontext()
+    return serial_blas() if work < _WORK_FOR_THREADS or blas_nanoseconds < 2 * core_nanoseconds else threads(1)
+
+
+def safe_for_cholesky(n_rows: int) -> AbstractContextManager[None]:
+    return nullcontext() if n_rows <= THREADED_CHOLESKY_ROWS else _on_one_thread()
+
+
 @contextmanager
-def safe_for_cholesky(n_rows: int) -> Iterator[None]:
-    if n_rows <= THREADED_CHOLESKY_ROWS:
-        yield
-        return
+def _on_one_thread() -> Iterator[None]:
     with serial_blas(), _openblas("openmp").limit(limits=1):
         yield

@@ -59,7 +59,7 @@ def work_of(job):
 @pytest.mark.parametrize("k", [*KERNELS, THEIRS])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_gaussian_process_compiles_a_few_times_however_long_it_climbs(k):
-    model = GaussianProcessRegressor(k, n_restarts_optimizer=2, random_state=0)
+    model = GaussianProcessRegressor(k, n_restarts_optimizer=3, random_state=0)
     n_compilations, n_sweeps, _, n_steps = work_of(lambda: model.fit(X, y))
     assert n_steps > 50 and n_compilations <= 6 and n_sweeps <= 6
 

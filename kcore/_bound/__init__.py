@@ -5,10 +5,11 @@ from kcore._bound.features import LinearFeatures
 from kcore._bound.gradients import Outer
 from kcore._bound.kernel import BoundKernel, Box, read_rows
 from kcore._bound.nearby import Nearby
-from kcore._bound.neighbors import By, Neighbors, Search, Term
+from kcore._bound.neighbors import By, Neighbors, Search, Term, as_graph, may_have_levelled_off
 from kcore._bound.operator import RealOperator
+from kcore._bound.queries import FEW_VALUES, Queries
 from kcore._bound.quick import quick_matrix
-from kcore._bound.reference import Reference, borrowing, bound_against, spot_values_of
+from kcore._bound.reference import Reference, borrowing, bound_against, queries_of, spot_values_of
 from kcore._kernel.compiler import fingerprint
 from kcore._run.conditionals import Conditionals, Marginals
 from kcore._run.dense import allocate

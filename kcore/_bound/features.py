@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcore._graph import precision
-from kcore._graph.linear import inner_products, terms_of
+from kcore._graph.linear import as_inner_products
 from kcore._graph.nodes import Leaf
 from kcore._run import origin
 from kcore._run.plan import Plan
@@ -20,9 +20,8 @@ class LinearFeatures(NamedTuple):
 
     @classmethod
     def of(cls, plan: Plan) -> "LinearFeatures | None":
-        (terms, constant), weights = terms_of(plan.outputs[0]), inner_products(plan.outputs[0])
-        is_linear = weights and len(weights) == len(terms) and min(constant, *weights.values()) >= 0
-        return cls(plan, weights, constant) if is_linear else None
+        found = as_inner_products(plan.outputs[0])
+        return cls(plan, *found) if found and min(found[1], *found[0].values()) >= 0 else None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from kcore._graph.nodes import ALL, Index
 from kcore._graph.ranking import ranking
 from kcore._kernel.compiler import Compiler, Purpose, Request
 from kcore._kernel.definition import Definition
+from kcore._kernel.distances import distances
 from kcore._kernel.inputs import Compilation, Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.properties import Guarantees
@@ -30,6 +31,7 @@ from kcore._run import conditionals, csr, dense, nearest, origin, pairs, sums
 from kcore._run.conditionals import Marginals
 from kcore._run.plan import Plan
 from kcore._run.products import Multiplier
+from kcore._warnings import warn
 
 _MIN_THETA = -708
 _FEW_PAIRS = 1 << 19  # one product on fewer takes less time than finding and searching a support
@@ -84,9 +86,9 @@ class BoundKernel:
         return cls(Compiler.of(kernel), Pair.of(X, Y, is_paired, is_kept))
 
     @staticmethod
-    def quick(kernel: Definition, X: Any, Y: Any) -> np.ndarray | None:
-        """The matrix of a small call on plain numbers, which needs no binding. None for any other call."""
-        return quick_matrix(Compiler.of(kernel), X, Y)
+    def quick(kernel: Definition, X: Any, Y: Any, *options: Any) -> np.ndarray | None:
+        """`quick_matrix`: that of a small call on plain numbers, which needs no binding. None for any other call."""
+        return quick_matrix(Compiler.of(kernel), X, Y, *options)
 
     # What it is.
 
@@ -134,6 +136,12 @@ class BoundKernel:
     def cost_per_pair(self) -> float:
         """Rough nanoseconds, or inf if Python computes the values."""
         return math.inf if self._plan.window else self._plan.program().cost_per_pair
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds that one of the core's threads would take for the whole matrix."""
+        n_pairs = math.prod(self.shape) / (2 if self.is_symmetric else 1)
+        return n_pairs if self._plan.window or n_pairs < _FEW_PAIRS / 64 else n_pairs * (1 + self.cost_per_pair / 4)
 
     @property
     def is_compact(self) -> bool:
@@ -194,6 +202,16 @@ class BoundKernel:
         """Something else than the kernel's values, such as its distances."""
         return self._rebound(self._pair, self._request._replace(purpose=purpose))
 
+    def as_metric(self) -> "BoundKernel":
+        """The distances in the kernel's feature space. It warns if their squares may be negative."""
+        bound = self.computing(distances).checked()
+        if not bound.guarantees.cpd:
+            warn(
+                f"{self.kernel!r} is not known to be PSD or CPD, so its squared distances may be negative; those give "
+                "0. Call k.explain() to see why."
+            )
+        return bound
+
     def _rebound(self, pair: Pair, request: Request) -> "BoundKernel":
         assert self._source is None
         return BoundKernel(self._compiler, pair, request, self._theta, self._templates)
@@ -227,9 +245,9 @@ class BoundKernel:
     def dense_with_gradient(self, out: np.ndarray | None, progress: bool) -> tuple[np.ndarray, np.ndarray]:
         return dense.dense_with_gradient(self.with_gradient()._plan, out, progress)
 
-    def distances(self) -> np.ndarray:
-        """`dense`, for a metric, whose values are rarely tiny."""
-        return dense.distances(self._plan)
+    def distances(self, out: np.ndarray | None = None, is_condensed: bool = False) -> np.ndarray:
+        """`dense` for a metric, or else the vector of the entries above the diagonal. `out` isn't checked."""
+        return dense.distances(self._plan, out, is_condensed)
 
     def fill(self, out: np.ndarray, progress: bool = False) -> bool:
         """Write the matrix, or each output's along a first axis. Returns whether all is finite, and doesn't warn."""

@@ -22,8 +22,8 @@ from kcore._kernel.parameters import check_choice, check_count
 from kcore._lazy import lazy
 from kcore._migrations import Versioned
 from kcore._prepare.support import Region, Support, sample_indices
-from kcore._run import csr, pairs, sizing
-from kcore._run.nearest import Among, shortlists
+from kcore._run import csr, pairs
+from kcore._run.nearest import Among, plan_for_search, shortlists
 from kcore._run.plan import Plan
 from kcore._warnings import warn
 
@@ -66,8 +66,8 @@ class Search:
         check_choice("by", by, ("distance", "value"))
         self._bound, self._by = bound, by
         #: Computes the values and the squared distances. No row is paired with itself, so diagonal noise is left out.
-        self._plan = bound.without_noise().computing(_ValueAndSquare(term))._plan
-        self.shape = self._plan.shape
+        self.source = bound.without_noise().computing(_ValueAndSquare(term))
+        self._plan, self.shape = self.source._plan, self.source.shape
 
     @lazy
     def _keys(self) -> Node:
@@ -87,6 +87,14 @@ class Search:
     def nearest(self, count: int, among: Among) -> np.ndarray:
         return shortlists(self._plan, self._keys, count, among)[1]
 
+    def plans(self) -> list[Plan]:
+        """One for the keys, and one for the values and distances."""
+        return [plan_for_search(self._plan, self._keys), self._of_results()]
+
+    def _of_results(self) -> Plan:
+        value, square = self._plan.outputs
+        return _in_float64(self._plan, [value, ops.sqrt(square)])
+
     def separations(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Two rows for `np.lexsort`: keys that still tell pairs apart where the kernel is 0, and squared distances."""
         return pairs.at_pairs(self._plan.of([self._keys, self._plan.outputs[1]]), rows, columns, warns=False)
@@ -95,12 +103,10 @@ class Search:
         """The distances to each row's nearest rows, as a sparse matrix in the same form as that of `within`."""
         plan, indices = self._plan, self._of_all_rows(count)
         (distances,) = pairs.at_columns(_in_float64(plan, [ops.sqrt(plan.outputs[1])]), indices)
-        self._check_distances(indices, distances)
-        if np.count_nonzero(distances == distances.max(initial=0)) > 2:  # they may have levelled off
+        self._check_distances(indices, in_order(indices, distances, distances, "distance").distances)
+        if may_have_levelled_off(distances):
             self._warn_of_underflow(indices, float(np.finfo(plan.dtype).eps), "their distances are all the same")
-        kind = sizing.index_type(indices.size, plan)
-        starts = count * np.arange(len(indices) + 1, dtype=kind)
-        return sparse.csr_array((distances.ravel(), indices.astype(kind).ravel(), starts), plan.shape)
+        return as_graph(indices, distances, plan.shape[1])
 
     def within(self, radius: float) -> sparse.csr_array:
         """The distances up to the radius, with zeros stored. Each row is sorted by distance, and then by column."""
@@ -144,8 +150,7 @@ class Search:
         return self.nearest(count, Among(skips_own=pair.is_one_sample)) if n_rows else np.empty((0, count), np.int64)
 
     def _check_distances(self, indices: np.ndarray, distances: np.ndarray) -> None:
-        """Put the distances in order, and warn if a 0 among them stands for a negative square."""
-        _put_in_order(distances, np.less, np.maximum)
+        """Warn if a 0 among them stands for a negative square."""
         if self._bound.guarantees.cpd or not len(rows := np.flatnonzero(distances[:, 0] == 0)):
             return
         values, squares = pairs.at_pairs(self._plan.in_float64(), rows, indices[rows, 0], warns=False)
@@ -179,13 +184,31 @@ class Search:
 
 
 def nearest(search: Search, count: int) -> Neighbors:
-    indices, (value, square) = search._of_all_rows(count), search._plan.outputs
-    values, distances = pairs.at_columns(_in_float64(search._plan, [value, ops.sqrt(square)]), indices)
+    indices = search._of_all_rows(count)
+    values, distances = pairs.at_columns(search._of_results(), indices)
+    found = in_order(indices, values, distances, search._by)
     if search._by == "distance":
-        search._check_distances(indices, distances)
-    else:
-        _put_in_order(values, np.greater, np.minimum)
+        search._check_distances(indices, found.distances)
+    return found
+
+
+def in_order(indices: np.ndarray, values: np.ndarray, distances: np.ndarray, by: By) -> Neighbors:
+    """Make each row monotone. The values round differently from the sort keys, so two may be slightly out of order."""
+    ranked, worse_of = (distances, np.maximum) if by == "distance" else (values, np.minimum)
+    is_better = np.less if by == "distance" else np.greater
+    if np.count_nonzero(is_better(ranked[:, 1:], ranked[:, :-1])):
+        worse_of.accumulate(ranked, axis=1, out=ranked)
     return Neighbors(indices, values, distances)
+
+
+def may_have_levelled_off(distances: np.ndarray) -> bool:
+    return bool(np.count_nonzero(distances == distances.max(initial=0)) > 2)
+
+
+def as_graph(indices: np.ndarray, distances: np.ndarray, n_columns: int) -> sparse.csr_array:
+    kind = np.int32 if max(indices.size, n_columns) < 2**31 else np.int64
+    starts = indices.shape[1] * np.arange(len(indices) + 1, dtype=kind)
+    return sparse.csr_array((distances.ravel(), indices.astype(kind).ravel(), starts), (len(indices), n_columns))
 
 
 def at_nearest(search: Search, count: int, threshold: float) -> sparse.csr_array:
@@ -214,9 +237,3 @@ def _in_float64(plan: Plan, outputs: list[Node]) -> Plan:
     wide = plan.of(outputs)
     wide.dtype = plan.dtype
     return wide
-
-
-def _put_in_order(ranked: np.ndarray, is_better: np.ufunc, worse_of: np.ufunc) -> None:
-    """Make each row monotone. The values round differently from the sort keys, so two may be slightly out of order."""
-    if is_better(ranked[:, 1:], ranked[:, :-1]).any():
-        worse_of.accumulate(ranked, axis=1, out=ranked)

@@ -40,8 +40,11 @@ class _Reading(NamedTuple):
     max_magnitude: float
 
 
-def quick_matrix(compiler: Compiler, X: Any, Y: Any, out: Any = None) -> np.ndarray | None:
-    """``k(X, Y)``, or None if the call is large, or its rows need preparing or validation."""
+def quick_matrix(compiler: Compiler, X: Any, Y: Any, out: Any = None, is_condensed: bool = False) -> np.ndarray | None:
+    """``k(X, Y)``, or None if the call is large, or its rows need preparing or validation.
+
+    If it `is_condensed`, Y is X, in float64, and the result is the vector of the entries above the diagonal.
+    """
     is_one_sample, Y = Y is None, X if Y is None else Y
     are_arrays = type(X) is type(Y) is np.ndarray
     are_plain = X.ndim == Y.ndim == 2 if are_arrays else is_plain_frame(X) and is_plain_frame(Y)
@@ -67,7 +70,7 @@ def quick_matrix(compiler: Compiler, X: Any, Y: Any, out: Any = None) -> np.ndar
         shortcut = compiler.shortcuts.keep(key, _shortcut(compiler, *key))
     if shortcut is None or n_pairs >= shortcut[1]:
         return None
-    shape = n_rows, n_columns
+    shape = (n_rows * (n_rows - 1) // 2,) if is_condensed else (n_rows, n_columns)
     matrix = np.empty(shape, dtype) if n_pairs <= _TINY else dense.allocate(shape, dtype)
     if not write_unvalidated(X, Y, matrix, *shortcut[0]):
         return None

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from kcore._bound.kernel import BoundKernel
 from kcore._bound.neighbors import By, Neighbors
-from kcore._bound.quick import quick_matrix
+from kcore._bound.queries import Queries
 from kcore._graph.nodes import ALL
 from kcore._kernel.compiler import Compiler, Request
 from kcore._kernel.definition import Definition
@@ -24,7 +24,6 @@ from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 
 T = TypeVar("T")
-_FEW_VALUES = 20_000
 
 
 class Reference:
@@ -66,8 +65,7 @@ class Reference:
         graph = self._compiler.compiled(Pair(side, side, is_paired=True), Request()).graph
         for node in graph.nodes:
             side.get(node.reads[-1] if node.reads else None)
-        #: Y, if it is so small that keeping its panels would save less than the quick path does.
-        self._few_rows = rows if type(rows := side.sample.data) is np.ndarray and rows.size <= _FEW_VALUES else None
+        self._queries = Queries(self._compiler, side)
 
     def __getstate__(self) -> dict[str, Any]:
         return stamped(
@@ -83,8 +81,7 @@ class Reference:
 
     def __call__(self, X: Any) -> np.ndarray:
         """Compute `k(X, Y)`, with one row for each row of X and one column for each row of Y."""
-        is_small = self._few_rows is not None and self._spot_values is None
-        matrix = quick_matrix(self._compiler, X, self._few_rows) if is_small else None
+        matrix = self._queries.values(X)
         return self._query(X, BoundKernel.checked).dense() if matrix is None else matrix
 
     def nearest(self, X: Any, *, neighbors: int = 5, by: By = "distance") -> Neighbors:
@@ -92,7 +89,8 @@ class Reference:
 
         If the search uses a tree on Y, the tree is built at the first such call and then kept.
         """
-        return self._query(X, lambda bound: bound.nearest(neighbors, by))
+        found = self._queries.nearest(X, neighbors, by)
+        return found or self._query(X, lambda bound: bound.nearest(neighbors, by))
 
     def sparse(self, X: Any, *, threshold: float | None = None, neighbors: int | None = None) -> csr_array:
         """Compute the non-zero entries of `k(X, Y)` as a sparse matrix, as `Kernel.sparse` does."""
@@ -136,6 +134,10 @@ def spot_values_of(reference: Reference) -> SpotValues | None:
         return None
     sample = reference._side.sample
     return spot_values(reference._rectangle, len(sample), not is_plain(sample.data))
+
+
+def queries_of(reference: Reference) -> Queries:
+    return reference._queries
 
 
 def bound_against(reference: Reference, X: Any) -> BoundKernel:

@@ -4,6 +4,8 @@ cpu            what this processor runs, and the loops that were chosen for it
 memory         from arrays to pointers, and the allocator that recycles results
 scheduler      the threads and Ctrl-C; the only module that uses OpenMP
 checks         quick passes over an argument
+rows           unit vectors, and small products
+combinations   the product of a sparse matrix and a dense one
 engine         the interpreter of graphs, and the one loop over tiles
 sinks          dense matrices, pairs, products, contractions, and each row's smallest values
 conditionals   the sink that conditions each row on its neighbours
@@ -11,6 +13,7 @@ sparse         sinks that keep only the pairs of a support
 search         a k-d tree, and its searches
 sequences      dynamic programmes on strings
 svm            the subproblems of a support vector machine
+decisions      its decisions and votes, from kernel values
 loops/         one source, compiled for each instruction set and dtype, on the vector types of src_c
 table.pxd      what those modules may call in the loops, with subsequence.pxd
 dispatch.py    chooses the instruction set

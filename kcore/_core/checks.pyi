@@ -1,6 +1,12 @@
 from collections.abc import Callable
+from enum import IntEnum
 
 from numpy import ndarray
 
-def is_canonical(indptr: ndarray, indices: ndarray, n_columns: int) -> bool: ...
+class Order(IntEnum):
+    UNKNOWN = 0
+    DISTINCT = 1
+    SORTED = 2
+
+def column_order(matrix: object) -> Order: ...
 def survey(values: ndarray, allowed_threads: Callable[[], int] | None = None) -> tuple[float, float]: ...

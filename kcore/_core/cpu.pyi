@@ -3,7 +3,6 @@ from types import ModuleType
 compiler: str
 instruction_sets: list[str]
 selected_loops: dict[str, ModuleType]
-few_rows: int
 max_degree: int
 max_lanes: int
 max_sorted: int

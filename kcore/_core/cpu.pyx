@@ -3,7 +3,7 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.float cimport DBL_EPSILON
 
-from kcore._core.table cimport FEW_ROWS, MAX_DEGREE, MAX_LANES, MAX_SORTED, PIVOT_ROUNDINGS, Loops
+from kcore._core.table cimport MAX_DEGREE, MAX_LANES, MAX_SORTED, PIVOT_ROUNDINGS, Loops
 
 cdef extern from "cpu.h":
     const char* COMPILER_NAME
@@ -19,7 +19,7 @@ if cpu_has_avx512():
 
 #: The module of loops for each NumPy type character. `dispatch` fills it in.
 selected_loops = {}
-max_degree, few_rows, max_sorted, max_lanes = MAX_DEGREE, FEW_ROWS, MAX_SORTED, MAX_LANES
+max_degree, max_sorted, max_lanes = MAX_DEGREE, MAX_SORTED, MAX_LANES
 min_pivot = PIVOT_ROUNDINGS * DBL_EPSILON
 
 

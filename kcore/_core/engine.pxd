@@ -21,6 +21,7 @@ cdef struct Instruction:
     Py_ssize_t result, first, second  # registers
     double cost  # per feature. All costs are rough nanoseconds, used only to choose tile sizes and threads.
     Py_ssize_t thin_from, very_wide  # as in the table of terms
+    bint sums_in_runs, is_bounded
     Reduction reduction
     Operation operation
     Matrix values
@@ -59,7 +60,8 @@ cdef class Program:
     cdef int describe_bytecode(self, object code, tuple inputs, Instruction* instruction, object value_of) except -1
     cdef Program copy(self, Py_ssize_t n_rows, Py_ssize_t n_columns, bint symmetric)
     cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1
-    cdef void choose_thin(self, Instruction* instruction, bint has_kept_panels) noexcept
+    cdef double bind_sparse(self, Reduction* reduction, object x, object y) except -1
+    cdef void choose_loops(self, Instruction* instruction, bint has_kept_panels) noexcept
     cdef Program bind_unvalidated(
         self, cnp.ndarray x, cnp.ndarray y, list picks, bint reads_all, double low, double high
     )
@@ -71,11 +73,16 @@ cdef class Program:
     cdef int threads(self, double nanoseconds) except -1
     cdef int start_tiles(self, double multiple) except -1
     cdef int prepare_leaves(self, int n_threads) except -1
-    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points) noexcept
+    cdef object kept_of(self, Py_ssize_t index, bint is_y)
+    cdef tuple key_of(self, Py_ssize_t index, bint is_y, object expansion, bint has_panels)
+    cdef int prepare_side(
+        self, Py_ssize_t index, bint is_y, object expansion, bint has_panels, dict packed, int n_threads
+    ) except -1
+    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points, bint has_panels) noexcept
     cdef object pack(
-        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads
+        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, bint has_panels, int n_threads
     )
-    cdef Py_ssize_t tile_scratch_bytes(self) noexcept
+    cdef Py_ssize_t tile_scratch_bytes(self, Py_ssize_t n_cells) noexcept
     cdef int start_pairs(self, int n_threads) except -1
     cdef int make_workspaces(self, int n_threads, Py_ssize_t capacity, Py_ssize_t scratch_bytes) except -1
     cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil

@@ -2,6 +2,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+def needs_index(x: object, y: object) -> bool: ...
+
 class Program:
     dtype: np.dtype
     cost_per_pair: float

@@ -7,12 +7,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from codes cimport Fold, Op
+from kcore._core.checks cimport has_room_for_row
 from kcore._core.cpu cimport loops_for, module_for
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, Destination, InnerLoop, Loops, Operands, Operation,
-    PackedPoints, Reduction, Step, Tile, UfuncLoop, features_at_once,
+    FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, DenseRows, Destination, InnerLoop, Loops, Operands,
+    Operation, PackedPoints, Reduction, Step, Tile, UfuncLoop, features_at_once, has_sparse_rows,
 )
 
 import numpy as np
@@ -20,10 +21,19 @@ import numpy as np
 cnp.import_array()
 
 cdef Py_ssize_t MIN_PANEL_BUDGET = 2 << 20
+cdef Py_ssize_t WIDE_PAIRS = 64  # from this many features on, packing a list of pairs takes longer than summing them
 
 
 def nominal(coefficient):
     return coefficient.value
+
+
+cpdef bint needs_index(x, y) except -1:
+    """Whether tiles must index the features of these Points. One sparse row is made dense, unless it is too wide."""
+    if not (x.is_sparse and y.is_sparse):
+        return False
+    is_query = x.stored.shape[0] == 1 or y.stored.shape[0] == 1
+    return not (is_query and has_room_for_row(x.n_features, len(x.stored.data) + len(y.stored.data)))
 
 
 @cython.final
@@ -94,7 +104,8 @@ cdef class Program:
             instruction.reduction.term, instruction.reduction.parameter = terms[term.name], node.parameter
             instruction.reduction.has_own_loop = term.reduction == "own loop"
             instruction.thin_from = 0 if node.is_always_packed else term.thin_from
-            instruction.very_wide = term.very_wide
+            instruction.very_wide, instruction.sums_in_runs = term.very_wide, term.sums_in_runs
+            instruction.is_bounded = term.is_bounded and not node.takes_nan
         else:
             instruction.kind = VALUES
             self.cost_per_pair += 1
@@ -179,47 +190,80 @@ cdef class Program:
 
     cdef int bind_leaf(self, Instruction* instruction, object leaf, object x, object y) except -1:
         cdef Reduction* reduction = &instruction.reduction
-        cdef PackedPoints* side = &reduction.x
-        cdef double entries
+        cdef bint is_sparse = x.is_sparse or y.is_sparse
+        cdef double entries = x.n_features
         reduction.n_features = x.n_features
-        n_weights = 0 if leaf.numbers is None else leaf.numbers.size
-        has_weights = n_weights == leaf.term.weights * x.n_features or (x.is_sparse and not n_weights)
-        if not has_weights or (x.n_features, x.is_sparse) != (y.n_features, y.is_sparse):
-            raise ValueError(f"the two sides of a {leaf.term.name} leaf don't match each other, or its weights")
-        if x.is_sparse and not leaf.term.takes_sparse:
+        if leaf.numbers is None and leaf.term.weights and leaf.vectors.is_sparse:
+            if not is_sparse:  # a dense side's rows with each other
+                reduction.weights = self.keep(np.ones(x.n_features), self.dtype)
+        elif (0 if leaf.numbers is None else leaf.numbers.size) != leaf.term.weights * x.n_features:
+            raise ValueError(f"the sides of a {leaf.term.name} leaf don't match its weights")
+        if x.n_features != y.n_features:
+            raise ValueError(f"the two sides of a {leaf.term.name} leaf don't match each other")
+        if is_sparse and not leaf.term.takes_sparse:
             raise ValueError(f"the term {leaf.term.name} needs dense rows")
+        if is_sparse:
+            entries = self.bind_sparse(reduction, x, y)
+        else:
+            reduction.x.values = self.keep(x.cast(self.dtype), self.dtype)
+            reduction.y.values = self.keep(y.cast(self.dtype), self.dtype)
+            self.choose_loops(instruction, y.kept is not None)
+        self.cost_per_pair += entries * instruction.cost
+        self.cost_per_point += entries
+        return 0
+
+    cdef double bind_sparse(self, Reduction* reduction, object x, object y) except -1:
+        """For one or two sparse sides. Returns about how many entries a pair takes."""
+        cdef PackedPoints* side = &reduction.x
+        cdef PackedPoints* dense
+        cdef Py_ssize_t n_dense, n_sparse, n_entries = 0
+        cdef bint are_single = False
+        self.has_sparse_input = True
         for points in (x, y):
-            values = points.cast(self.dtype)
-            side.values = self.keep(values, self.dtype)
             if points.is_sparse:
                 indptr, indices = points.structure
                 side.indptr, side.has_wide_indices = <int64_t*>self.keep(indptr, INT64), indices.dtype != INT32
                 side.indices = self.keep(indices, INT64 if side.has_wide_indices else INT32)
-                self.has_sparse_input = True
-            side = &reduction.y
-        entries = reduction.n_features if side.indptr == NULL else 1 + values.size / max(self.n_columns, 1)
-        self.cost_per_pair += entries * instruction.cost
-        self.cost_per_point += entries
-        if not x.is_sparse:
-            self.choose_thin(instruction, y.kept is not None)
-        elif self.n_columns == 1 and not n_weights:  # each tile clears the dense row, which must not outweigh its work
-            reduction.is_one_column = x.n_features * pieces(self.n_rows, MAX_TILE) <= 2 * x.values.nnz
-        return 0
+                n_entries += len(indices)
+            dtype = self.dtype if points.is_sparse or points.stored.dtype.char != "f" else points.stored.dtype
+            side.values, side = self.keep(points.cast(dtype), dtype), &reduction.y
+            are_single |= dtype.itemsize < self.loops.real_size
+        reduction.scatters = not (x.is_sparse and y.is_sparse and x.is_sorted and y.is_sorted)
+        reduction.scatters |= reduction.n_features <= n_entries
+        if needs_index(x, y):
+            return 1 + <double>reduction.y.indptr[self.n_columns] / max(self.n_columns, 1)
+
+        are_x = self.n_rows == 1 if x.is_sparse and y.is_sparse else y.is_sparse
+        dense, side = (&reduction.x, &reduction.y) if are_x else (&reduction.y, &reduction.x)
+        n_dense, n_sparse = (self.n_rows, self.n_columns) if are_x else (self.n_columns, self.n_rows)
+        reduction.dense, n_entries = DenseRows(dense.values, are_x, are_single), side.indptr[n_sparse]
+        if dense.indptr != NULL:
+            row, points = np.zeros(reduction.n_features, self.dtype), x if are_x else y
+            row[points.structure[1]] = points.cast(self.dtype)
+            reduction.dense.values = self.keep(row, self.dtype)
+        # Packing a number takes about as long as looking one up, and a panel is read seven times as quickly.
+        reduction.is_thin = n_dense == 1 or (
+            <double>n_dense * n_entries
+            <= round_up(n_dense, self.loops.panel_width) * (reduction.n_features + n_entries / 7.0)
+        )
+        return 1 + (5.0 if reduction.is_thin else 1.0) * n_entries / max(n_sparse, 1)
 
     @property
     def is_thin(self) -> bool:
-        """For tests: whether some leaf reads the dense or sparse rows of a query as they are."""
+        """For tests: whether some leaf reads dense rows as they are, and indexes no sparse ones."""
         for index in range(self.n_instructions):
-            if self.code[index].reduction.is_thin or self.code[index].reduction.is_one_column:
+            if self.code[index].reduction.is_thin:
                 return True
         return False
 
-    cdef void choose_thin(self, Instruction* instruction, bint has_kept_panels) noexcept:
+    cdef void choose_loops(self, Instruction* instruction, bint has_kept_panels) noexcept:
         cdef Reduction* reduction = &instruction.reduction
+        cdef bint is_very_wide = reduction.n_features > instruction.very_wide
+        reduction.sums_in_runs = is_very_wide and instruction.sums_in_runs and self.loops.real_size == sizeof(float)
         if not 0 < instruction.thin_from <= reduction.n_features:
             return
-        reduction.has_thin_pairs = reduction.n_features > instruction.very_wide
-        if reduction.has_thin_pairs:
+        reduction.has_thin_pairs = reduction.n_features >= WIDE_PAIRS
+        if is_very_wide:
             reduction.is_thin = min(self.n_rows, self.n_columns) <= FEW_ROWS
         else:
             reduction.is_thin = self.n_rows <= 2 and not has_kept_panels
@@ -251,7 +295,7 @@ cdef class Program:
                 reduction.y.values = reduction.x.values if y is x else copy.picked(y, columns)
             copy.cost_per_pair += reduction.n_features * copy.code[index].cost
             copy.cost_per_point += reduction.n_features
-            copy.choose_thin(copy.code + index, False)
+            copy.choose_loops(copy.code + index, False)
         copy.choose_tile_size()
         return copy
 
@@ -334,98 +378,133 @@ cdef class Program:
         cdef Py_ssize_t width = min(self.tile_size, round_up(self.n_columns, TILE_UNIT))
         if self.points is not None or max(self.n_rows, self.n_columns) > self.tile_size:  # one tile reuses nothing
             self.prepare_leaves(n_threads)
-        self.make_workspaces(n_threads, height * width, self.tile_scratch_bytes())
+        self.make_workspaces(n_threads, height * width, self.tile_scratch_bytes(height * width))
         return n_threads
 
     cdef int prepare_leaves(self, int n_threads) except -1:
         """Pack in advance the points that several tiles or calls will read, within a memory budget."""
         cdef Py_ssize_t size = self.loops.real_size, index, widest = 0, budget, n_bytes, n_points, n_others, which
-        cdef bint is_sparse, is_kept, is_free
+        cdef bint is_sparse, is_kept, has_panels
         cdef Reduction* reduction
-        cdef PackedPoints* side
-        cdef dict packed = {}, store
+        cdef dict packed = {}
         for index in range(self.n_instructions):
-            if self.code[index].reduction.x.indptr == NULL:
+            if not has_sparse_rows(&self.code[index].reduction):
                 widest = max(widest, self.code[index].reduction.n_features + 1)
         budget = max(MIN_PANEL_BUDGET, (self.n_rows + self.n_columns + 2 * TILE_UNIT) * widest * size)
 
         for index in range(self.n_instructions):
-            if self.code[index].kind != LEAF or self.code[index].reduction.is_thin:
-                continue
             reduction = &self.code[index].reduction
+            is_sparse = has_sparse_rows(reduction)
+            if self.code[index].kind != LEAF or reduction.is_thin and not is_sparse:
+                continue
             expansion = None if self.expansion is None else self.expansion(self.steps[index][0], self.dtype)
-            center, weights = (None, None) if expansion is None else (expansion.center, expansion.weights)
-            is_sparse = reduction.x.indptr != NULL
-            if is_sparse and expansion is None:
-                continue  # a dot product needs no norms
             if expansion is not None:
                 reduction.min_safe_fraction = expansion.min_safe_fraction
-            if center is not None:
-                reduction.center = self.keep(center, self.dtype)
+            if expansion is not None and expansion.center is not None:
+                reduction.center, reduction.sums_in_runs = self.keep(expansion.center, self.dtype), False
             for which in range(2):
-                side = &reduction.y if which else &reduction.x
+                has_panels = not reduction.is_thin and (reduction.y if which else reduction.x).indptr == NULL
+                if is_sparse:
+                    if has_panels or expansion is not None:  # a dot product needs no norms
+                        self.prepare_side(index, which, expansion, has_panels, packed, n_threads)
+                    continue
                 n_points, n_others = (self.n_columns, self.n_rows) if which else (self.n_rows, self.n_columns)
-                n_bytes = round_up(n_points, TILE_UNIT) * size * (1 if is_sparse else reduction.n_features + 1)
-                kept = None if self.points is None or n_points < TILE_UNIT else self.points[index][which].kept
-                is_kept = kept is not None
+                n_bytes = round_up(n_points, TILE_UNIT) * size * (reduction.n_features + 1)
+                is_kept = self.kept_of(index, which) is not None
                 # Plain panels are no larger than the points, but each centred leaf has its own.
-                is_free = is_sparse or is_kept and center is None
-                variant = None if expansion is None else self.steps[index][0].key
-                here = <size_t>side.values, n_points, reduction.n_features, variant
-                if here not in packed:
-                    if not is_free and (n_bytes > budget or n_others <= self.tile_size and not is_kept):
-                        continue
+                is_free = is_kept and expansion is None or self.key_of(index, which, expansion, True) in packed
+                if is_free or n_bytes <= budget and (is_kept or n_others > self.tile_size):
                     budget -= 0 if is_free else n_bytes
-                    store = kept if is_kept else {}
-                    entry = store.get((<size_t>self.loops, variant))
-                    if entry is None or entry[0] is not center or entry[2] != weights:
-                        entry = center, self.pack(reduction, side, n_points, n_bytes, n_threads), weights
-                        store[<size_t>self.loops, variant] = entry
-                    packed[here] = entry[1]
-                    self.arrays.append(entry[1])
-                self.point_to(packed[here], side, n_points)
+                    self.prepare_side(index, which, expansion, True, packed, n_threads)
         return 0
 
-    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points) noexcept:
+    cdef object kept_of(self, Py_ssize_t index, bint is_y):
+        is_worthwhile = (self.n_columns if is_y else self.n_rows) >= TILE_UNIT or self.has_sparse_input
+        return self.points[index][is_y].kept if self.points is not None and is_worthwhile else None
+
+    cdef tuple key_of(self, Py_ssize_t index, bint is_y, object expansion, bint has_panels):
+        """Sides with the same key share what is prepared. Its last item tells apart what kept points hold."""
+        cdef const Reduction* reduction = &self.code[index].reduction
+        variant = <size_t>self.loops, has_panels, None if expansion is None else self.steps[index][0].key
+        if is_y:
+            return <size_t>reduction.y.values, self.n_columns, reduction.n_features, variant
+        return <size_t>reduction.x.values, self.n_rows, reduction.n_features, variant
+
+    cdef int prepare_side(
+        self, Py_ssize_t index, bint is_y, object expansion, bint has_panels, dict packed, int n_threads
+    ) except -1:
+        cdef Reduction* reduction = &self.code[index].reduction
+        cdef PackedPoints* side = &reduction.y if is_y else &reduction.x
+        cdef Py_ssize_t n_points = self.n_columns if is_y else self.n_rows
+        key = self.key_of(index, is_y, expansion, has_panels)
+        if key not in packed:
+            center, weights = (None, None) if expansion is None else (expansion.center, expansion.weights)
+            store = self.kept_of(index, is_y)
+            entry = None if store is None else store.get(key[3])
+            if entry is None or entry[0] is not center or entry[2] != weights:
+                entry = center, self.pack(reduction, side, n_points, has_panels, n_threads), weights
+                if store is not None:
+                    store[key[3]] = entry
+            packed[key] = entry[1]
+            self.arrays.append(entry[1])
+        self.point_to(packed[key], side, n_points, has_panels)
+        return 0
+
+    cdef void point_to(self, cnp.ndarray packed, PackedPoints* side, Py_ssize_t n_points, bint has_panels) noexcept:
         side.norms = aligned(packed)
-        side.panels = <char*>side.norms + round_up(n_points, TILE_UNIT) * self.loops.real_size
+        side.panels = <char*>side.norms + round_up(n_points, TILE_UNIT) * self.loops.real_size if has_panels else NULL
 
     cdef object pack(
-        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, Py_ssize_t n_bytes, int n_threads
+        self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, bint has_panels, int n_threads
     ):
         cdef Preparation job = Preparation()
-        packed = np.empty(n_bytes + CACHE_LINE + SLOT_BYTES, np.uint8)
-        self.point_to(packed, side, n_points)
+        cdef Py_ssize_t n_values = round_up(n_points, TILE_UNIT) * (1 + has_panels * reduction.n_features)
+        cdef Py_ssize_t per_point = reduction.n_features
+        if side.indptr != NULL:
+            per_point = 1 + side.indptr[n_points] // max(n_points, 1)
+        packed = np.empty(n_values * self.loops.real_size + CACHE_LINE + SLOT_BYTES, np.uint8)
+        self.point_to(packed, side, n_points, has_panels)
         job.loops, job.reduction, job.side, job.n_points = self.loops, reduction, side, n_points
-        job.step = TILE_UNIT * (1 + 1000 // reduction.n_features)
+        job.step = TILE_UNIT * (1 + 1000 // per_point)
         job.run(pieces(n_points, job.step), n_threads)
         return packed
 
-    cdef Py_ssize_t tile_scratch_bytes(self) noexcept:
-        cdef Py_ssize_t max_bytes = 0, index, column, entries, n_points
+    cdef Py_ssize_t tile_scratch_bytes(self, Py_ssize_t n_cells) noexcept:
+        cdef Py_ssize_t max_bytes = 0, index, column, entries, n_points, n_bytes
         cdef const Reduction* reduction
         for index in range(self.n_instructions):
             reduction = &self.code[index].reduction
+            max_bytes = max(max_bytes, reduction.scatters * reduction.n_features * self.loops.real_size)
+            if self.code[index].kind != LEAF or reduction.is_thin or reduction.dense.values != NULL:
+                continue
             if reduction.y.indptr != NULL:
                 for column from 0 <= column < self.n_columns by self.tile_size:
                     entries = reduction.y.indptr[min(column + self.tile_size, self.n_columns)]
                     entries -= reduction.y.indptr[column]
                     max_bytes = max(max_bytes, self.loops.sparse_scratch_bytes(reduction, entries))
-            elif self.code[index].kind == LEAF and not reduction.is_thin:
-                n_points = 0
-                if reduction.x.panels == NULL:
-                    n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
-                if reduction.y.panels == NULL:
-                    n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
-                max_bytes = max(max_bytes, n_points * (features_at_once(reduction) + 1) * self.loops.real_size)
+                continue
+            n_points = 0
+            if reduction.x.panels == NULL:
+                n_points += round_up(min(self.tile_size, self.n_rows), self.loops.panel_width)
+            if reduction.y.panels == NULL:
+                n_points += round_up(min(self.tile_size, self.n_columns), self.loops.panel_width)
+            n_bytes = n_points * (features_at_once(reduction) + 1) * self.loops.real_size
+            max_bytes = max(max_bytes, n_bytes + reduction.sums_in_runs * n_cells * <Py_ssize_t>sizeof(double))
         return max_bytes
 
     cdef int start_pairs(self, int n_threads) except -1:
-        cdef Py_ssize_t widest = 0, index
+        cdef Py_ssize_t n_values = 0, n_rows, index
+        cdef const Reduction* reduction
         for index in range(self.n_instructions):
-            if self.code[index].reduction.x.indptr == NULL and not self.code[index].reduction.has_thin_pairs:
-                widest = max(widest, self.code[index].reduction.n_features)
-        return self.make_workspaces(n_threads, PAIR_BATCH, 2 * self.loops.panel_width * widest * self.loops.real_size)
+            reduction = &self.code[index].reduction
+            n_rows = 0 if reduction.has_thin_pairs else 2 * self.loops.panel_width
+            if has_sparse_rows(reduction):
+                n_rows = reduction.scatters
+            n_values = max(n_values, n_rows * reduction.n_features)
+            if (reduction.x.indptr == NULL) != (reduction.y.indptr == NULL):  # a distance needs the dense rows' norms
+                if (expansion := self.expansion(self.steps[index][0], self.dtype)) is not None:
+                    self.prepare_side(index, reduction.y.indptr == NULL, expansion, False, {}, n_threads)
+        return self.make_workspaces(n_threads, PAIR_BATCH, n_values * self.loops.real_size)
 
     cdef int make_workspaces(self, int n_threads, Py_ssize_t capacity, Py_ssize_t scratch_bytes) except -1:
         """Give each thread its registers, of `capacity` values each, followed by its scratch."""

@@ -1,4 +1,4 @@
-"""The sinks for a dense matrix, a list of pairs, a product, a contraction, and each row's smallest values."""
+"""The sinks for a dense or condensed matrix, a list of pairs, a product, a contraction, and nearest columns."""
 
 cimport cython
 cimport numpy as cnp
@@ -9,7 +9,7 @@ from kcore._core.cpu cimport loops_for
 from kcore._core.engine cimport (
     OPERATION, PAIR_BATCH, WIDE_POINTS, Area, Instruction, Program, TileSink, is_left_to_sink, nowhere,
 )
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, aligned, as_matrix
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, aligned, as_matrix, checked
 from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport TILE_UNIT, Destination, Loops, Matrix, Offers, Operands, Products, Shortlists, Tile
 
@@ -33,7 +33,7 @@ cdef class DenseSink(TileSink):
     cdef Matrix* matrices
     cdef const Loops* mirroring  # the loops for the matrices' type
     cdef Py_ssize_t run_length, runs_per_stripe
-    cdef bint in_place, is_large
+    cdef bint in_place, is_one_leaf, is_large
 
     cdef Area area(self, Py_ssize_t index) noexcept nogil:
         cdef Py_ssize_t top = index // self.runs_per_stripe * self.height
@@ -52,6 +52,8 @@ cdef class DenseSink(TileSink):
         cdef bint is_diagonal = self.tiled.symmetric and tile.row == tile.column
         if self.in_place and tile.n_columns == tile.stride and not is_diagonal:
             self.compute_in_place(thread, tile)
+        elif self.is_one_leaf and tile.n_columns == tile.stride and tile.n_rows % TILE_UNIT == 0 and not is_diagonal:
+            self.reduce_in_place(thread, tile)
         else:
             self.compute_and_copy(thread, tile, is_diagonal)
 
@@ -65,6 +67,17 @@ cdef class DenseSink(TileSink):
         self.tiled.run_first(last, thread, tile, destination)
         if not self.tiled.loops.map(&instruction.operation, &operands):
             self.overflowed = True
+        if self.has_mirror(tile):
+            self.mirroring.mirror_tile(self.matrices, tile, self.is_large)
+
+    cdef void reduce_in_place(self, int thread, const Tile* tile) noexcept nogil:
+        """The only leaf writes straight to the matrix. Its register tiles must cover this tile exactly."""
+        cdef Destination destination = self.destination(tile)
+        cdef Tile wide = Tile(tile.row, tile.n_rows, tile.column, tile.n_columns, self.matrices.row_stride)
+        self.tiled.run_first(0, thread, tile, destination)
+        self.tiled.loops.reduce_tile(
+            &self.tiled.code.reduction, &wide, self.tiled.scratch(thread), <void*>destination.cells, destination
+        )
         if self.has_mirror(tile):
             self.mirroring.mirror_tile(self.matrices, tile, self.is_large)
 
@@ -113,11 +126,20 @@ def write_dense(Program program, list matrices) -> bool:
 def write_unvalidated(
     cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, Program template, list picks, bint reads_all, double low, double high
 ) -> bool:
-    """Like `write_dense`, for one output. It also returns False if the arrays fail the checks of `bind_unvalidated`."""
+    """Like `write_dense` for one output or, if `out` is a vector, like `write_condensed`.
+
+    It also returns False if the arrays fail the checks of `bind_unvalidated`.
+    """
+    cdef Program program
+    if out.ndim == 1:
+        program = template.bind_unvalidated(x, x, picks, reads_all, low, high)
+        if reads_all:  # its tiles aren't those that inspect the rows
+            program.inspect(program.unvalidated.rows, x.shape[0] * x.shape[1])
+        return not program.needs_validation and write_condensed(program, out, x.shape[0], 0, 0)
     cdef Matrix matrix = as_matrix(out)
     if is_narrow(x.shape[0], y.shape[0]):
         x, y, matrix.row_stride, matrix.column_stride = y, x, matrix.column_stride, matrix.row_stride
-    cdef Program program = template.bind_unvalidated(x, y, picks, reads_all, low, high)
+    program = template.bind_unvalidated(x, y, picks, reads_all, low, high)
     return write_matrices(program, &matrix, out.descr) and not program.needs_validation
 
 
@@ -126,12 +148,14 @@ cdef bint write_matrices(Program program, Matrix* matrices, object dtype) except
     cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), n_tasks
     sink.start_tiles(program, 1)
     sink.matrices, sink.mirroring = matrices, program.loops if dtype is program.dtype else loops_for(dtype)
-    sink.in_place = (
-        program.n_outputs == 1
-        and program.code[program.n_instructions - 1].kind == OPERATION
-        and sink.mirroring == program.loops
-        and sink.matrices.column_stride == 1
-    )
+    if program.n_outputs == 1 and sink.mirroring == program.loops and sink.matrices.column_stride == 1:
+        sink.in_place = program.code[program.n_instructions - 1].kind == OPERATION
+        sink.is_one_leaf = (
+            program.n_instructions == 1
+            and program.code.is_bounded
+            and not (program.has_sparse_input or program.code.reduction.is_thin)
+            and program.code.reduction.n_features <= WIDE_POINTS  # so that each cell is written once
+        )
     sink.is_large = program.n_rows * program.n_columns * sink.mirroring.real_size > CACHED_RESULT_BYTES
     if sink.is_large and program.cost_per_point < WIDE_POINTS and not program.has_sparse_input:
         sink.height = TILE_UNIT  # a page is then written soon after the system has cleared it, and is still cached
@@ -144,6 +168,51 @@ cdef bint write_matrices(Program program, Matrix* matrices, object dtype) except
     else:
         n_tasks = sink.n_stripes() * sink.runs_per_stripe
     sink.run(n_tasks, sink.n_threads)
+    return not sink.overflowed
+
+
+@cython.final
+cdef class CondensedSink(TileSink):
+    """Writes the entries above the diagonal, row after row. A task is a stripe of rows."""
+
+    cdef double* values
+    cdef Py_ssize_t size, top, left
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t row = index * self.height, width = self.tiled.tile_size, column
+        cdef Py_ssize_t height = min(self.height, self.tiled.n_rows - row)
+        for column from (row if self.tiled.symmetric else 0) <= column < self.tiled.n_columns by width:
+            if self.must_stop(thread):
+                return
+            self.visit(index, thread, row, height, column, min(width, self.tiled.n_columns - column))
+
+    cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
+        cdef const char* values = <char*>self.tiled.output(thread, 0)
+        cdef Py_ssize_t left = self.left + tile.column, row, i, skipped
+        cdef Matrix out = Matrix(NULL, 0, 1, False)
+        cdef Tile run
+        for row in range(tile.n_rows):
+            i = self.top + tile.row + row
+            skipped = max(0, i + 1 - left)
+            if skipped < tile.n_columns:
+                out.values = self.values + i * self.size - i * (i + 1) // 2 + (left + skipped - i - 1)
+                run = Tile(0, 1, 0, tile.n_columns - skipped, 0)
+                if not self.tiled.loops.write_tile(
+                    values + (row * tile.stride + skipped) * self.tiled.loops.real_size, &run, &out
+                ):
+                    self.overflowed = True
+
+
+def write_condensed(Program program, cnp.ndarray out, Py_ssize_t size, Py_ssize_t top, Py_ssize_t left) -> bool:
+    """Write a part of a matrix of `size` rows to its condensed vector. Returns whether all values are finite."""
+    cdef CondensedSink sink = CondensedSink()
+    if len(out) != size * (size - 1) // 2 or max(top + program.n_rows, left + program.n_columns) > size:
+        raise ValueError("the vector doesn't match the matrix")
+    sink.start_tiles(program, 1)
+    sink.values, sink.size, sink.top, sink.left = <double*>checked(out, FLOAT64).data, size, top, left
+    if program.cost_per_point < WIDE_POINTS and not program.has_sparse_input:
+        sink.height = TILE_UNIT
+    sink.run(sink.n_stripes(), sink.n_threads)
     return not sink.overflowed
 
 

@@ -9,6 +9,7 @@ cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
     FEATURE_SPAN = 768  # every table's feature block divides it
+    FEATURE_RUN = 4 * FEATURE_SPAN  # the most features of very wide rows that are summed in float32
     FEW_ROWS = 16  # very wide rows are not packed if one side has at most this many rows
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together
@@ -29,6 +30,13 @@ cdef struct PackedPoints:
     bint has_wide_indices   # whether the indices have 64 bits rather than 32
     void* panels            # NULL when each tile packs its own
     void* norms             # the squared norms, if distances are computed from dot products
+
+
+# The rows that a leaf's sparse side looks its features up in: those of a dense side, or one sparse row made dense.
+cdef struct DenseRows:
+    const void* values  # NULL if there are none
+    bint are_x
+    bint are_single     # whether they are float32, although the loops are wider
 
 
 # The constants of the operation UFUNC: NumPy's own inner loop for float64, which needs no GIL.
@@ -69,7 +77,8 @@ cdef struct Reduction:
     bint has_own_loop
     bint is_thin            # tiles read the rows unpacked, with vectors along the features
     bint has_thin_pairs     # the same, for lists of pairs
-    bint is_one_column      # Y is one sparse row, which tiles make dense
+    bint scatters           # a pair of sparse rows is spread over a dense one in the scratch, rather than merged
+    bint sums_in_runs       # the sum over each FEATURE_RUN is added to a total in float64
     Py_ssize_t n_features
     const void* weights
     double parameter
@@ -77,7 +86,12 @@ cdef struct Reduction:
     double min_safe_fraction  # below this fraction of |x|^2 + |y|^2, such a distance is recomputed from differences
     PackedPoints x
     PackedPoints y
+    DenseRows dense
     Bytecode bytecode
+
+
+cdef inline bint has_sparse_rows(const Reduction* reduction) noexcept nogil:
+    return reduction.x.indptr != NULL or reduction.y.indptr != NULL
 
 
 cdef inline Py_ssize_t features_at_once(const Reduction* reduction) noexcept nogil:
@@ -166,10 +180,14 @@ cdef struct Descent:
     Py_ssize_t work_left  # how many more point-to-point distances it may compute
 
 
-# A support vector machine's dual problem on a stored matrix; _solvers/svm/variables.py defines the terms. The matrix's
-# rows and the vectors are padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
+# A support vector machine's dual problem; _solvers/svm/dual.py defines the terms. The matrix's rows and the vectors are
+# padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
 cdef struct Dual:
-    double* matrix
+    double** rows  # of the matrix. One that is NULL is copied out of a larger matrix, to `room`, once a step needs it.
+    double* room
+    const double* whole
+    Py_ssize_t whole_stride
+    Py_ssize_t* places  # of the variables, in that matrix
     Py_ssize_t size, stride
     double* diagonal
     double* lower
@@ -181,6 +199,19 @@ cdef struct Dual:
     double* to_fall  # inf at the lower bound, which is outside their I_low
     double epsilon, tolerance
     double max_gradient, violation  # their m and m - M, of the maximal violating pair as last seen
+
+
+cdef inline double* matrix_row(Dual* dual, Py_ssize_t i) noexcept nogil:
+    cdef const double* source
+    cdef Py_ssize_t k
+    if dual.rows[i] == NULL:
+        source = dual.whole + dual.places[i] * dual.whole_stride
+        for k in range(dual.size):
+            dual.room[k] = source[dual.places[k]]
+        for k in range(dual.size, dual.stride):
+            dual.room[k] = 0
+        dual.rows[i], dual.room = dual.room, dual.room + dual.stride
+    return dual.rows[i]
 
 
 cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcept nogil:

@@ -31,6 +31,12 @@ def inner_products(node: Node) -> dict[Leaf, float]:
     return {term: weight for term, weight in terms_of(node)[0].items() if isinstance(term, Leaf) and term.has_origin}
 
 
+def as_inner_products(node: Node) -> tuple[dict[Leaf, float], float] | None:
+    """If the node is a weighted sum of inner products and a constant: the weights, and the constant."""
+    (terms, constant), weights = terms_of(node), inner_products(node)
+    return (weights, constant) if weights and len(weights) == len(terms) else None
+
+
 def moved(node: Node, move: Callable[[Vectors], Vectors | None]) -> Node:
     """The node, with each term that is an inner product taken on `move(points)`. Its other uses don't change."""
     leaves = {leaf.key: points.inner_product() for leaf in inner_products(node) if (points := move(leaf.vectors))}

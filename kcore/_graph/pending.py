@@ -56,6 +56,10 @@ class Deferred(Pending):
         return self.function(pair, *pair.read(self.reads), *self.inputs)
 
 
+class Settled(Deferred):
+    """A deferred formula that comes out the same for any rows of one form."""
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Accelerated(Pending):
     """From `min_pairs` on, ``function(pair, x, y)`` may return a quicker form, such as a look-up in a table."""

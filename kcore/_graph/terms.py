@@ -5,6 +5,7 @@ the loops for each row, so it imports nothing of kcore's. In the comments, D is 
 the leaf's parameter.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from kcore._graph.nodes import Leaf, Node
     from kcore._graph.vectors import Vectors
 
-#: With more features than this, rows are also read unpacked in a list of pairs, or if one side has only a few.
+#: With more features than this, rows are read unpacked if one side has only a few, and float32 is summed in runs.
 VERY_WIDE = 4096
 
 
@@ -26,9 +27,9 @@ class Term:
     very_wide: ClassVar[int] = VERY_WIDE
 
     name: str
-    #: "fractions" are summed over the denominator |x| + |y|. "exponentials" are summed, and the formula gives their
-    #: exponent. "twos" are summed, and read the features in pairs, (x, x') and (y, y'), with the weight of the first.
-    reduction: Literal["sum", "product", "fractions", "exponentials", "twos", "own loop"]
+    #: "fractions" and "exponentials" are summed, and the formula gives their numerator or their exponent. "twos" are
+    #: summed, and read the features in pairs, (x, x') and (y, y'), with the weight of the first.
+    reduction: Literal["sum", "product", "maximum", "fractions", "exponentials", "twos", "own loop"]
     #: The number of weights for each feature.
     weights: int = 0
     #: Rough nanoseconds per pair and feature, used only to choose tile sizes and thread counts.
@@ -36,8 +37,10 @@ class Term:
     #: Whether it takes so few operations that loads limit its speed, so that a taller register tile pays.
     is_light: bool = False
     takes_sparse: bool = False
+    #: Whether it is finite on any points and weights that its precision admits.
+    is_bounded: bool = False
     #: The most features for which float32's rounding errors stay within its tolerance.
-    float32_features: int = VERY_WIDE
+    float32_features: float = math.inf
     #: Whether it is NaN for a row outside its kernel's domain, so a small call needs no other check.
     shows_domain: bool = False
     #: For a sum or fractions: from this many features on, a query of a row or two reads the other rows unpacked.
@@ -59,6 +62,10 @@ class Term:
     formula: "Callable[[ModuleType, Node, Node, Node, float], Node] | None" = None
     #: `slope(ops, leaf, i)` is the derivative in the product of x and y on feature i, for a function of such products.
     slope: "Callable[[ModuleType, Leaf, int], Node] | None" = None
+
+    @property
+    def sums_in_runs(self) -> bool:
+        return self.reduction not in ("product", "maximum", "own loop")
 
     @property
     def splits(self) -> bool:
@@ -105,6 +112,7 @@ def _subsets_with(ops: ModuleType, leaf: Any, index: int | None) -> "Node":
 DOT: Term = Term(
     "DOT",
     "sum",
+    is_bounded=True,
     takes_sparse=True,
     thin_from=VERY_WIDE + 1,  # narrower rows are summed in the diagonal's order, so equal rows are at distance 0
     with_points=lambda ops, at, change: ops.add(change.with_right(at).leaf(DOT), at.with_right(change).leaf(DOT)),
@@ -116,7 +124,13 @@ PLUS: Term = Term(
 )
 # sum D^2
 SQUARED = Term(
-    "SQUARED", "sum", is_light=True, takes_sparse=True, thin_from=16, formula=lambda ops, x, y, w, p: _square(ops, x, y)
+    "SQUARED",
+    "sum",
+    is_light=True,
+    takes_sparse=True,
+    thin_from=16,
+    formula=lambda ops, x, y, w, p: _square(ops, x, y),
+    is_bounded=True,
 )
 # sum (w D)^2
 SCALED = Term(
@@ -142,6 +156,7 @@ DIVIDED = Term(
 ABSOLUTE = Term(
     "ABSOLUTE",
     "sum",
+    is_bounded=True,
     weights=1,
     is_light=True,
     takes_sparse=True,
@@ -149,6 +164,10 @@ ABSOLUTE = Term(
     degree=1,
     formula=lambda ops, x, y, w, p: ops.multiply(w, _distance(ops, x, y)),
 )
+# sum w |x + y|
+ABSOLUTE_SUM = Term("ABSOLUTE_SUM", "sum", weights=1, is_light=True, thin_from=16)
+# max |D|
+LARGEST = Term("LARGEST", "maximum", is_light=True, is_bounded=True)
 # sum w |D|^p
 POWERED = Term(
     "POWERED",
@@ -179,8 +198,17 @@ CAPPED = Term(
 )
 # sum w [x = y]
 EQUAL = Term("EQUAL", "sum", weights=1, degree=1, formula=lambda ops, x, y, w, p: ops.multiply(w, ops.same(x, y)))
-# sum min(x, y), where neither is negative
-SMALLER = Term("SMALLER", "sum", is_light=True, takes_sparse=True, formula=lambda ops, x, y, w, p: ops.minimum(x, y))
+# sum w [x != y]
+UNEQUAL = Term("UNEQUAL", "sum", weights=1, is_light=True, thin_from=16)
+# sum min(x, y). On sparse rows, neither may be negative.
+SMALLER = Term(
+    "SMALLER",
+    "sum",
+    is_bounded=True,
+    is_light=True,
+    takes_sparse=True,
+    formula=lambda ops, x, y, w, p: ops.minimum(x, y),
+)
 # the number of bits that are set in both x and y, as float64 stores them
 SHARED_BITS = Term("SHARED_BITS", "sum", cost=0.3, float32_features=0)
 # twice the Jensen-Shannon divergence between x / sum x and y / sum y
@@ -197,6 +225,8 @@ CHI2 = Term(
 HARMONIC = Term(
     "HARMONIC", "fractions", formula=lambda ops, x, y, w, p: ops.ratio(ops.multiply(x, y), ops.add(x, y, 0.5, 0.5))
 )
+# sum 1 / (1 + (w D)^2), where no w D exceeds 1e35
+CAUCHY = Term("CAUCHY", "fractions", weights=1, is_bounded=True, float32_features=0)
 # product (1 - w |D|)+
 HINGE_PRODUCT = Term(
     "HINGE_PRODUCT",

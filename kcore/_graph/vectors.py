@@ -20,6 +20,7 @@ class Vectors:
     x: Any
     y: Any
     n_features: int = 1
+    #: Whether either side may be.
     is_sparse: bool = False
     is_single: bool = False
     #: Whether the graph will be differentiated in the points.

@@ -14,7 +14,7 @@ from kcore._graph import ops
 from kcore._graph.encodings import SIDE, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Leaf, Node, Ordered
-from kcore._graph.pending import Deferred
+from kcore._graph.pending import Deferred, Settled
 from kcore._graph.terms import DOT, PLUS
 from kcore._kernel import sides
 from kcore._kernel.definition import Definition
@@ -62,10 +62,8 @@ def _from_diagonals(kernel: Definition, inputs: Inputs) -> Node:
     tables = sides.diagonals(graphs)
     if kernel._traits(None).is_stationary:
         levels = tuple(Encoding(_first_value, SIDE, graph) for graph in graphs)
-    else:
-        levels = tuple(Encoding(_common_value, table) for table in tables)
-
-    return Deferred(value, partial(_from_levels, tables), levels)
+        return Settled(value, partial(_from_levels, tables), levels)
+    return Deferred(value, partial(_from_levels, tables), tuple(Encoding(_common_value, table) for table in tables))
 
 
 def _from_levels(tables: tuple[Encoding, ...], pair: Pair, x: float | None, y: float | None, value: Node) -> Node:

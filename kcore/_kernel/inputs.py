@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from kcore._graph.coefficients import Coefficient, Guards
 from kcore._graph.encodings import SAMPLE, SIDE, Encoding, of_lead
@@ -153,14 +152,13 @@ class Inputs:
     def keeps_fit_of(self, kernel: Definition) -> bool:
         return self.compilation.keeps_fits and kernel._fitted is not None
 
-    def vectors(self, as_given: bool = False) -> Vectors:
-        """Both arguments as numbers with the same columns and dtype. Unless `as_given`, both are sparse if one is."""
-        given, alike, _ = self.once(("vectors", self._is_stationary), self._read_vectors)
-        return given if as_given else alike
+    def vectors(self) -> Vectors:
+        """Both arguments as numbers with the same columns and dtype. They count as sparse if either is."""
+        return self.once(("vectors", self._is_stationary), self._read_vectors)[0]
 
     def rounding_errors(self) -> tuple[float, ...] | None:
         """If the vectors are dense and need long double: how far float64 could move a difference, in each feature."""
-        _, vectors, is_shifted = self.once(("vectors", self._is_stationary), self._read_vectors)
+        vectors, is_shifted = self.once(("vectors", self._is_stationary), self._read_vectors)
         if not is_shifted or vectors.is_sparse:
             return None
         return self.ask_sides(partial(_rounding_errors, (vectors.x, vectors.y)))
@@ -212,8 +210,8 @@ class Inputs:
         if not self._is_made:
             self.compilation.reads.add(is_single and self.compilation.stays_single)
 
-    def _read_vectors(self) -> tuple[Vectors, Vectors, bool]:
-        """The vectors as given, those in one format, and whether they are taken about an origin."""
+    def _read_vectors(self) -> tuple[Vectors, bool]:
+        """The vectors, and whether they are taken about an origin."""
         samples = _matched_of(self.x), _matched_of(self.y)
         n_features, are_single, are_sparse, is_long = self.ask_sides(partial(_form, samples))
         is_shifted = is_long and self._is_stationary  # other rows are read alike by all parts, which can share leaves
@@ -225,7 +223,7 @@ class Inputs:
             vectors = vectors.through(_as_dense, is_sparse=False)
         if any(are_single) and not is_single:
             vectors = vectors.through(_in_float64)
-        return vectors, vectors.through(_as_sparse) if vectors.is_sparse else vectors, is_shifted
+        return vectors, is_shifted
 
 
 def _use_range_at(kernel: Definition, n_features: int | None, use: Callable[[Interval], T], learned: np.ndarray) -> T:
@@ -255,6 +253,13 @@ def picks_of(points: Encoding) -> list[Selection] | None:
         sample, selection = sample.arguments
         selections.insert(0, selection)
     return selections if sample is SAMPLE else None
+
+
+def is_own_numbers(points: Any) -> bool:
+    """Whether these are all of an argument's own numbers, at most in a wider type."""
+    if type(points) is Encoding and points.function is _in_float64:
+        points = points.arguments[0]
+    return type(points) is Encoding and picks_of(points) == []
 
 
 def points_of(sample: Encoding) -> Encoding:
@@ -305,7 +310,7 @@ def _in_fitted_order(sample: Sample, order: tuple[Hashable, ...], is_needed: boo
 def _form(samples: tuple[Encoding, Encoding], pair: Pair) -> tuple[int, tuple[bool, bool], tuple[bool, bool], bool]:
     """The width, which sides are float32, which are sparse, and whether there may be long integers."""
     x, y = map(Sample.floats, pair.read(samples))
-    are_single = x.values.dtype.char == "f", y.values.dtype.char == "f"
+    are_single = x.stored.dtype.char == "f", y.stored.dtype.char == "f"
     return x.n_features, are_single, (x.is_sparse, y.is_sparse), x.largest >= EXACT_LIMIT or y.largest >= EXACT_LIMIT
 
 
@@ -317,7 +322,7 @@ def _rounding_errors(encodings: tuple[Encoding, Encoding], pair: Pair) -> tuple[
 
 @pulled_back_by(unchanged)
 def _in_float64(points: Points) -> Points:
-    return Points(points.values.astype(np.float64)) if points.values.dtype.char == "f" else points
+    return points.widened()
 
 
 @pulled_back_by(unchanged)
@@ -325,16 +330,6 @@ def _as_dense(points: Points) -> Points:
     n_bytes = 8 * math.prod(points.values.shape)
     require_memory(n_bytes, "Making sparse rows dense, for a derivative in the points,", "Pass fewer rows at a time.")
     return Points(points.dense(), (points.largest, points.smallest))
-
-
-def _as_sparse(points: Points) -> Points:
-    if points.is_sparse:
-        return points
-    # SciPy's own conversion takes longer than a query's product.
-    (n_rows, width), cells = points.values.shape, np.flatnonzero(points.values != 0)
-    indptr = cells.searchsorted(width * np.arange(n_rows + 1))
-    matrix = sparse.csr_array((points.values.take(cells), cells % width, indptr), (n_rows, width))
-    return Points(matrix, (points.largest, points.smallest))
 
 
 def _among_members(adjoint: Any, sample: Sample, index: int, count: int) -> dict[int, Any]:

@@ -85,7 +85,7 @@ def own_features(side: Side, graph: Graph) -> np.ndarray:
 
 def squared_norms(points: Points, dtype: np.dtype) -> np.ndarray:
     """A column of |x|^2, which rounds as the core's dot products do."""
-    side = Side(Sample("the rows", points.values))
+    side = Side(Sample("the rows", points.stored))
     side.values[SAMPLE] = points
     return pairs.diagonal(Plan(_SQUARED_NORMS, Pair.along(side), dtype)).T
 

@@ -49,7 +49,7 @@ def can_serve(table: Table, x: Points, y: Points, squared: Leaf, factor: Coeffic
 def farthest(x: Points, y: Points, squared: Leaf, factor: Coefficient) -> float:
     """An upper bound on factor * squared."""
     weights = np.sqrt(factor.value) * (np.ones(1) if squared.numbers is None else squared.numbers)
-    if x.is_sparse:
+    if x.is_sparse or y.is_sparse:
         return float(np.square(weights.max() * sum(each.largest * math.sqrt(each.fullest_row()) for each in (x, y))))
     (x_low, x_high), (y_low, y_high) = (each.remembered("box", 0, partial(_box, each.values)) for each in (x, y))
     return float(np.square(weights * np.maximum(x_high - y_low, y_high - x_low)).sum())

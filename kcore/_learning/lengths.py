@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kcore._bound import BoundKernel
 from kcore._prepare.support import sample_indices
 from kcore.kernels.dot_product import Linear
+from kcore.kernels.metrics import Euclidean
 
 _PAIRS, _QUERIES, _NEIGHBORS = 512, 32, 4
+_FEW_ROWS = 500  # among which sorting is quicker than a search
 
 
 def typical_length(points: Any, is_per_feature: bool, is_from_origin: bool) -> Any:
@@ -17,7 +20,9 @@ def typical_length(points: Any, is_per_feature: bool, is_from_origin: bool) -> A
     For a kernel of inner products, lengths are measured from the origin rather than between rows.
     """
     rng = np.random.default_rng(0)
-    first, second = (points[rows].astype(np.float64) for rows in rng.integers(points.shape[0], size=(2, _PAIRS)))
+    first, second = (
+        points[rows].astype(np.float64, copy=False) for rows in rng.integers(points.shape[0], size=(2, _PAIRS))
+    )
     differences, columns = abs(first if is_from_origin else first - second), np.ones(points.shape[1])
     if is_per_feature:
         columns = _medians(differences.toarray() if sparse.issparse(points) else differences)
@@ -31,7 +36,10 @@ def spacing_of(points: Any, typical: Any) -> float:
     """The distance between neighbouring rows, in units of their `typical_length`."""
     scaled = _scaled(points.astype(np.float64, copy=False), np.full(points.shape[1], typical))
     queries = scaled[sample_indices(scaled.shape[0], _QUERIES, seed=0)]
-    nearest = Linear().nearest(queries, scaled, neighbors=min(_NEIGHBORS, scaled.shape[0])).distances
+    if scaled.shape[0] <= _FEW_ROWS and (distances := BoundKernel.quick(Euclidean(), queries, scaled)) is not None:
+        nearest = np.sort(distances)[:, :_NEIGHBORS]
+    else:
+        nearest = Linear().nearest(queries, scaled, neighbors=min(_NEIGHBORS, scaled.shape[0])).distances
     return float(_medians(nearest.reshape(-1, 1))[0]) if nearest.any() else 0.1
 
 

@@ -10,7 +10,8 @@ from scipy import optimize
 from kcore._learning.scales import Scales
 
 _LESS_NOISE = math.log(0.02)
-_NEAR = 1  # in theta
+_NEAR, _BOWL = 1, 0.5  # in theta
+_ROOT = 0.25
 
 
 class Point(NamedTuple):
@@ -28,16 +29,18 @@ class Peak(NamedTuple):
 
 #: Returns the value at a theta, or at a better one that costs no more. Where it is undefined, the value is -inf.
 Evaluate = Callable[[np.ndarray], Point]
+#: Returns the value, which is -inf where it is undefined, and its gradient.
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 def lbfgs(
-    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    objective: Objective,
     start: np.ndarray,
     bounds: np.ndarray,
     gtol: float = 1e-5,
     maxiter: int = 15_000,
 ) -> Peak:
-    """Climb from the start. The objective returns a value, which is -inf where it is undefined, and its gradient."""
+    """Climb from the start."""
     start = start.clip(*bounds.T)
     first, first_gradient = objective(start)
     if not (np.isfinite(first) and np.isfinite(first_gradient).all()):
@@ -46,14 +49,55 @@ def lbfgs(
     unit = math.sqrt(max(1.0, np.abs(first_gradient).max()))
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(start + step / unit) if step.any() else (first, first_gradient)
+        value, gradient = objective(start + step / unit) if np.count_nonzero(step) else (first, first_gradient)
         # After an infinite loss L-BFGS stops, and reports success. After a high one it takes a shorter step.
-        is_defined = np.isfinite(value) and np.isfinite(gradient).all()
-        return (-value, -gradient / unit) if is_defined else (-first + 1 + abs(first), 0 * step)
+        is_defined = math.isfinite(value) and math.isfinite(gradient.sum())
+        return (-value, gradient / -unit) if is_defined else (-first + 1 + abs(first), 0 * step)
 
     box, options = (bounds - start[:, None]) * unit, {"gtol": gtol / unit, "maxiter": maxiter}
     result = optimize.minimize(loss, 0 * start, method="L-BFGS-B", jac=True, bounds=box, options=options)
     return Peak(np.clip(start + result.x / unit, *bounds.T), -result.fun, result.get("nit", 0), result.get("status", 0))
+
+
+class _Arrived(Exception):
+    """The climb is on the last slope of a peak that is known."""
+
+
+def lbfgs_beside(peaks: list[Point], depth: float, objective: Objective, start: np.ndarray, bounds: np.ndarray) -> Peak:
+    """`lbfgs` for a further start. It ends as soon as it is sure to reach one of these peaks.
+
+    Far below a peak, a likelihood falls exponentially, and the steps would be short. So the climb is on a root of any
+    distance below the highest peak that is more than about `depth`.
+    """
+    highest, best = max(peak.value for peak in peaks), Point(start, -np.inf)
+
+    def flattened(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal best
+        value, gradient = objective(theta)
+        if value > best.value:
+            best = Point(theta, value)
+            for peak in peaks:
+                if _is_in_bowl(peak, best, gradient):
+                    raise _Arrived(peak)
+        if not -np.inf < value < highest:
+            return value, gradient
+        below = 1 + (highest - value) / depth
+        return highest - depth * (below**_ROOT - 1) / _ROOT, gradient * below ** (_ROOT - 1)
+
+    try:
+        found = lbfgs(flattened, start, bounds)
+    except _Arrived as arrival:
+        return Peak(arrival.args[0].theta, arrival.args[0].value, 0, 0)
+    value = found.value
+    if -np.inf < value < highest:
+        value = highest - depth * ((1 + _ROOT * (highest - value) / depth) ** (1 / _ROOT) - 1)
+    return found._replace(value=value)
+
+
+def _is_in_bowl(peak: Point, point: Point, gradient: np.ndarray) -> bool:
+    """Whether the peak is near and higher, and the slope towards it is about that of a parabola, which has 2 here."""
+    way, rise = peak.theta - point.theta, peak.value - point.value
+    return rise >= 0 and abs(way).max() < _BOWL and 1.5 * rise <= gradient @ way <= 3 * rise
 
 
 def unclimbed_start(scales: Scales, evaluate: Evaluate, peaks: Iterable[Point | Peak]) -> np.ndarray | None:

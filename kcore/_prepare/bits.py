@@ -50,8 +50,8 @@ def count_words(n_bits: int) -> int:
     return -(-n_bits // 8) // 7 + 1  # with room for one more byte
 
 
-def as_words(cells: Any, is_packed: bool) -> Points:
-    """Pack the rows for the SHARED_BITS term. An empty row gets an extra bit, which only empty rows share."""
+def as_words(cells: Any, is_packed: bool, marks_empty_rows: bool = True) -> Points:
+    """Pack the rows for the SHARED_BITS term. The mark of an empty row is an extra bit, which only those share."""
     (n_rows, width), size = cells.shape, bits_per_cell(cells, is_packed)
     n_words = count_words(width * size)
     words = np.full((n_rows, n_words, 8), _TOP_BYTE, np.uint8)
@@ -62,7 +62,7 @@ def as_words(cells: Any, is_packed: bool) -> Points:
         else:
             given = np.packbits(chunk.astype(bool, copy=False), axis=1)
         padded = np.zeros((len(given), 7 * n_words), np.uint8)
-        padded[:, : given.shape[1]], padded[:, -1] = given, ~given.any(axis=1)
+        padded[:, : given.shape[1]], padded[:, -1] = given, marks_empty_rows and ~given.any(axis=1)
         words[rows, :, :7] = padded.reshape(-1, n_words, 7)
     return Points(words.view("<f8")[:, :, 0].astype(np.float64, copy=False))
 

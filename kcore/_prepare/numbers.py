@@ -10,11 +10,15 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from kcore._core.checks import is_canonical
+from kcore._core.checks import Order, column_order
 from kcore._prepare.headers import advice_on_labels
 from kcore._prepare.plain_frames import as_floats
-from kcore._prepare.points import Points
+from kcore._prepare.points import Points, UnsortedPoints, with_data
 from kcore._prepare.tables import Frame, Table, as_table
+
+_PLAIN_TYPES = np.ndarray, sparse.csr_array, sparse.csr_matrix
+_PLAIN_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
+_HUGE = 2.0**53  # from which other parts of a kernel look out for long integers
 
 
 class InputName(NamedTuple):
@@ -55,6 +59,27 @@ def read_points(source: InputName, data: Any, table: Table | None) -> Points:
     return points
 
 
+def plain_points(data: Any, in_float64: bool = False) -> Points | None:
+    """An array or CSR matrix of floats as it is. None for other data, or for any NaN or huge number."""
+    kind = type(data)
+    if kind not in _PLAIN_TYPES or data.ndim != 2 or data.dtype not in _PLAIN_DTYPES:
+        return None
+    if kind is np.ndarray:
+        values = np.ascontiguousarray(data, np.float64 if in_float64 else None)
+        points = Points(values) if values.flags.aligned else None
+    else:
+        points = _valid_points(data)
+    return points if points is not None and points.largest < _HUGE else None
+
+
+def _valid_points(matrix: Any) -> Points | None:
+    """One pass or two, where SciPy would take three, and sort the rows."""
+    order = column_order(matrix) if matrix.data.flags.c_contiguous and matrix.data.flags.aligned else Order.UNKNOWN
+    if order is Order.UNKNOWN:
+        return None
+    return (Points if order is Order.SORTED else UnsortedPoints)(with_data(matrix, matrix.data))
+
+
 def any_points(source: InputName, data: Any, table: Table | None) -> Points:
     """The numbers of `data`, whose columns are `table` if it has names. They may share its memory."""
     if isinstance(table, Frame) and (floats := as_floats(table.source, table.number_types)) is not None:
@@ -65,7 +90,7 @@ def any_points(source: InputName, data: Any, table: Table | None) -> Points:
     if type(data) is np.ndarray and data.ndim == 2:  # small calls are spared the checks below
         return Points(_floats(source, data))
     if sparse.issparse(data):
-        return Points(_sparse_floats(source, data))
+        return _sparse_points(source, data)
     return Points(_floats(source, as_grid(source.name, data)))
 
 
@@ -190,16 +215,17 @@ def as_csr(data: Any) -> Any:
     return data.tocsr()
 
 
-def _sparse_floats(source: InputName, data: Any) -> sparse.csr_array:
+def _sparse_points(source: InputName, data: Any) -> Points:
     dtype = _float_type(source, as_grid(source.name, data).dtype)
     given = as_csr(data)
-    matrix = sparse.csr_array((np.ascontiguousarray(given.data, dtype), given.indices, given.indptr), given.shape)
-    if is_canonical(matrix.indptr, matrix.indices, matrix.shape[1]):  # one pass, where SciPy takes three
-        return matrix
+    values: np.ndarray = np.ascontiguousarray(given.data, dtype)
+    if points := _valid_points(with_data(given, values)):
+        return points
+    matrix = sparse.csr_array((values, given.indices, given.indptr), given.shape)
     matrix.check_format()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
         if data.dtype == bool:  # True and True make True
             matrix.data.clip(max=1, out=matrix.data)
-    return matrix
+    return Points(matrix)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from kcore._core.checks import survey
 from kcore._graph import precision
 from kcore._graph.nodes import Index
+from kcore._lazy import lazy
 from kcore._threads import get_num_threads
 
 T = TypeVar("T")
@@ -16,13 +18,18 @@ T = TypeVar("T")
 class Points:
     """A C-contiguous float array or a canonical CSR array, and the range of its magnitudes."""
 
-    __slots__ = ("_cast", "_structure", "is_sparse", "kept", "largest", "n_features", "smallest", "values")
+    __slots__ = ("_cast", "_structure", "is_sparse", "kept", "largest", "n_features", "smallest", "stored", "values")
+    #: Whether the columns of each sparse row are `stored` in order.
+    is_sorted = True
 
     def __init__(self, values: Any, magnitudes: tuple[float, float] | None = None) -> None:
         self.is_sparse = not isinstance(values, np.ndarray)
-        self.values: Any = values if self.is_sparse else np.ascontiguousarray(values)
+        #: What the core reads. Its shape and dtype are those of `values`.
+        self.stored: Any = values if self.is_sparse else np.ascontiguousarray(values)
+        if self.is_sorted:
+            self.values: Any = self.stored
         self.n_features: int = values.shape[1]
-        self._cast: np.ndarray = values.data if self.is_sparse else self.values
+        self._cast: np.ndarray = values.data if self.is_sparse else self.stored
         self.largest, self.smallest = magnitudes or survey(self._cast, get_num_threads)
         #: A cache of panels, trees and the like, for points that serve many runs. None for other points.
         self.kept: dict[Hashable, Any] | None = None
@@ -33,18 +40,18 @@ class Points:
         """The narrowest type that any term can read them in."""
         narrowest = precision.DOUBLE if self.is_sparse else precision.SINGLE
         return max(
-            narrowest, precision.OF_TYPE_CHARACTER[self.values.dtype.char], precision.for_magnitude(self.largest)
+            narrowest, precision.OF_TYPE_CHARACTER[self.stored.dtype.char], precision.for_magnitude(self.largest)
         )
 
     @property
     def structure(self) -> tuple[np.ndarray, ...]:
         """The indptr of sparse rows, in 64 bits, and their indices."""
         if not self._structure:
-            self._structure = np.asarray(self.values.indptr, np.int64), self.values.indices
+            self._structure = np.asarray(self.stored.indptr, np.int64), self.stored.indices
         return self._structure
 
     def keeping(self) -> "Points":
-        points = self if self.kept is not None else Points(self.values, (self.largest, self.smallest))
+        points = self if self.kept is not None else type(self)(self.stored, (self.largest, self.smallest))
         points.kept = {} if points.kept is None else points.kept
         return points
 
@@ -60,21 +67,30 @@ class Points:
         """The stored numbers in a dtype at least as wide as theirs. Leaves share the copy."""
         cast = self._cast  # another thread may replace it
         if cast.dtype != dtype:
-            cast = self._cast = (self.values.data if self.is_sparse else self.values).astype(dtype, copy=False)
+            cast = self._cast = (self.stored.data if self.is_sparse else self.stored).astype(dtype, copy=False)
         return cast
 
+    def widened(self) -> "Points":
+        """In float64, or as they are if they are wider."""
+        if self.stored.dtype.char != "f":
+            return self
+        wide = self.cast(precision.DTYPES[precision.DOUBLE])
+        return type(self)(with_data(self.stored, wide) if self.is_sparse else wide, (self.largest, self.smallest))
+
     def fullest_row(self) -> int:
-        """The most entries that a sparse row has."""
-        return self.remembered("fullest row", 0, lambda: int(np.diff(self.values.indptr).max()))
+        """The most entries that a row has."""
+        if not self.is_sparse:
+            return self.n_features
+        return self.remembered("fullest row", 0, lambda: int((self.stored.indptr[1:] - self.stored.indptr[:-1]).max()))
 
     def dense(self) -> np.ndarray:
-        return self.values.toarray() if self.is_sparse else self.values
+        return self.stored.toarray() if self.is_sparse else self.values
 
     def take(self, rows: Index) -> "Points":
         if isinstance(rows, slice) and rows == slice(None):
             return self
         # The rows inherit the magnitudes of the whole, so that all parts of a result use the same precision.
-        return Points(self.values[rows], (self.largest, self.smallest))
+        return type(self)(self.stored[rows], (self.largest, self.smallest))
 
     def first_where(self, condition: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float]:
         """The row, column and value of the first stored cell that meets the condition."""
@@ -84,3 +100,24 @@ class Points:
             return row, int(self.values.indices[entry]), float(self.values.data[entry])
         row, column = divmod(int(np.argmax(condition(self.values))), self.n_features)
         return row, column, float(self.values[row, column])
+
+
+class UnsortedPoints(Points):
+    """Sparse rows whose columns come in any order, as those of texts usually do. Sorting takes longer than many jobs.
+
+    The core reads them as they are. Python gets a sorted copy, since SciPy would sort the caller's arrays in place.
+    """
+
+    is_sorted = False
+
+    @lazy
+    def values(self) -> sparse.csr_array:
+        return self.stored.sorted_indices()
+
+
+def with_data(matrix: Any, data: np.ndarray) -> sparse.csr_array:
+    """A CSR array with the structure of this CSR matrix. The constructor's checks would take longer than a query."""
+    twin = object.__new__(sparse.csr_array)
+    twin.__dict__ = {name: value for name, value in vars(matrix).items() if not name.startswith("_has")}
+    twin.data = data
+    return twin

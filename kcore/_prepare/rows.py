@@ -32,6 +32,8 @@ def is_numbers(data: Any) -> bool:
 
 def take(data: Any, rows: np.ndarray) -> Any:
     """These rows of one array, table or list, in a new container. Objects in it are shared."""
+    if type(data) is np.ndarray:
+        return data[rows]
     if sparse.issparse(data):
         return as_csr(data)[rows]
     if isinstance(data, Mapping):

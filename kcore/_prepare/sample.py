@@ -64,7 +64,7 @@ class Sample:
 
     def __len__(self) -> int:
         if self._points is not None:
-            return self._points.values.shape[0]
+            return self._points.stored.shape[0]
         if self.parts is not None:
             return len(self.parts[0])
         if self.table is not None:

@@ -53,7 +53,7 @@ class _Contraction(Sink):
 
     def compute(self, part: Submatrix, program: Program) -> bool:
         self.latest = add_up(program, self.leaves)
-        return all(survey(sums)[0] < math.inf for sums in self.latest)
+        return all(survey(sums)[0] < math.inf for sums in self.latest if sums.size)
 
     def keep(self, part: Submatrix) -> None:
         totals, by_row = self.latest

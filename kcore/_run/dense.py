@@ -1,4 +1,4 @@
-"""The sink that writes dense matrices."""
+"""The sink that writes dense matrices, and the one for the upper half of a matrix of distances."""
 
 import math
 import mmap
@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from kcore._chunks import slices
 from kcore._core.engine import Program
 from kcore._core.memory import recycled_empty
-from kcore._core.sinks import write_dense
+from kcore._core.sinks import write_condensed, write_dense
 from kcore._graph import precision
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import ALL, WINDOW, Leaf, Node
@@ -52,16 +52,34 @@ def dense_with_gradient(plan: Plan, out: np.ndarray | None, progress: bool = Fal
     return out, gradient.transpose(1, 2, 0)
 
 
-def distances(plan: Plan) -> np.ndarray:
-    """A matrix of distances. Tiny inputs are common but tiny distances are rare, so only those use a wider type."""
-    plain = Plan(plan.graph.derived(_without_small_squares), plan.pair, plan.dtype)
-    matrix = allocate(plan.shape, plan.dtype, "Use pairwise_distances_chunked.")
-    if not fill(plain, [matrix]):
-        driver.warn_of_overflow(plan, matrix, expects_nan=True)
+def distances(plan: Plan, out: np.ndarray | None = None, is_condensed: bool = False) -> np.ndarray:
+    """A matrix of distances, or the vector of those above its diagonal, which is in float64.
+
+    Tiny inputs are common but tiny distances are rare, so only those use a wider type.
+    """
+    plain, n_rows = plan, plan.shape[0]
+    if plan.precision > precision.SINGLE + (plan.dtype == FLOAT64):
+        plain = Plan(plan.graph.derived(_without_small_squares), plan.pair, plan.dtype)
+    if is_condensed:
+        shape, way_out = (n_rows * (n_rows - 1) // 2,), "Pass fewer rows, or a memory-mapped out=."
+        values = allocate(shape, FLOAT64, way_out) if out is None else out
+        is_finite = driver.run(plain, _Condensed(values, n_rows))
+    else:
+        values = allocate(plan.shape, plan.dtype, "Use pairwise_distances_chunked.") if out is None else out
+        is_finite = fill(plain, [values])
+    if not (is_finite or plan.outputs[0].is_singular):
+        driver.warn_of_overflow(plan, values, expects_nan=True)
     if plain.precision < plan.precision:
-        rows, columns = np.nonzero(matrix < precision.FLOORS[plain.precision] ** 0.5)
-        matrix[rows, columns] = pairs.at_pairs(plan, rows, columns, warns=False)[0]
-    return matrix
+        places = np.nonzero(values < precision.FLOORS[plain.precision] ** 0.5)
+        rows, columns = _condensed_pairs(places[0], n_rows) if is_condensed else places
+        values[places] = pairs.at_pairs(plan, rows, columns, warns=False)[0]
+    return values
+
+
+def _condensed_pairs(places: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.arange(n_rows - 1, 0, -1).cumsum()
+    rows = ends.searchsorted(places, side="right")
+    return rows, n_rows - (ends[rows] - places)
 
 
 def _without_small_squares(graph: Graph) -> Graph:
@@ -128,6 +146,20 @@ class _Dense(Sink):
             matrix[part.columns, part.rows] = matrix[part.rows, part.columns].T
         self.keep(part)
         self.keep(part._replace(rows=part.columns, columns=part.rows))
+        return True
+
+
+class _Condensed(Sink):
+    def __init__(self, values: np.ndarray, n_rows: int) -> None:
+        self.values, self.n_rows = values, n_rows
+
+    def compute(self, part: Submatrix, program: Program) -> bool:
+        if part.rows.start > part.columns.start:  # the driver's windows lie below the diagonal
+            part = Submatrix(part.plan.transposed(), part.columns, part.rows)
+            program = part.plan.program(precision.OF_TYPE_CHARACTER[program.dtype.char])
+        return write_condensed(program, self.values, self.n_rows, part.rows.start, part.columns.start)
+
+    def mirror(self, part: Submatrix) -> bool:
         return True
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._chunks import slices
-from kcore._core.engine import Program
+from kcore._core.engine import Program, needs_index
 from kcore._core.sinks import is_narrow, write_pairs
 from kcore._graph import precision
 from kcore._graph.nodes import ALL, WINDOW
@@ -112,14 +112,17 @@ def retry_wider(plan: Plan, attempt: Callable[[int], bool], narrowest: int = pre
     return True
 
 
-def _is_better_transposed(n_rows: int, n_columns: int, is_sparse: bool) -> bool:
-    if is_sparse:  # a tile indexes its columns, so they should be few
+def _is_better_transposed(plan: Plan) -> bool:
+    n_rows, n_columns = plan.shape
+    if plan.is_sparse and any(
+        needs_index(x, y) for _, x, y in plan.leaves()
+    ):  # a tile indexes its columns, so they should be few
         return 4 * n_rows < n_columns and n_rows < 500
     return is_narrow(n_rows, n_columns)
 
 
 def _run_part(part: Submatrix, sink: Sink) -> bool:
-    if sink.takes_transposes and _is_better_transposed(*part.plan.shape, part.plan.is_sparse):
+    if sink.takes_transposes and _is_better_transposed(part.plan):
         part = part._replace(plan=part.plan.transposed(), is_transposed=True)
     plan, narrowest = part.plan, search.membership_precision(part.support)
     finite = retry_wider(plan, lambda level: sink.compute(part, plan.program(level)), narrowest)

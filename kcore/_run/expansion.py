@@ -21,6 +21,7 @@ from kcore._prepare.side import Side
 _FRACTION_OF_TOLERANCE = 0.8  # the rest is for the function of the distance
 _MIN_FEATURES, _MIN_ROWS, _MIN_WORK = 12, 32, 3_000_000
 _RECOMPUTE_ALL = 4.0  # recomputes every distance, since none exceeds 2 (|x|^2 + |y|^2)
+_DEPTH_OF_NORMS = 16  # beside sparse rows
 _WIDE = 48  # beyond this width, the time to try the expansion on a sample grows as fast as that of the pairs
 
 
@@ -61,13 +62,13 @@ class Expansions:
 def choose_expansion(
     leaf: Leaf, weights: np.ndarray | None, left: Points, right: Points, dtype: np.dtype
 ) -> Expansion | None:
-    x, y, d = left.values, right.values, left.n_features
+    x, y, d = left.stored, right.stored, left.n_features
     stamp = None if weights is None else weights.tobytes()
-    if left.is_sparse:
+    if left.is_sparse or right.is_sparse:
         if leaf.term in (DOT, SMALLER):
             return None
-        shared = min(left.fullest_row(), right.fullest_row())
-        return Expansion(None, min(_min_safe_fraction(shared, leaf.sensitivity, dtype), _RECOMPUTE_ALL), stamp)
+        depth = max(_DEPTH_OF_NORMS, min(left.fullest_row(), right.fullest_row()))
+        return Expansion(None, min(_min_safe_fraction(depth, leaf.sensitivity, dtype), _RECOMPUTE_ALL), stamp)
     if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
         return None
     if leaf.term not in (SQUARED, SCALED) or leaf.is_exact or leaf.sensitivity == math.inf or dtype == np.longdouble:

@@ -31,6 +31,7 @@ from kcore._threads import get_num_threads
 _SLACK = 1e-3
 #: With fewer features than this, recomputing those distances would take as long as the dot products save.
 _WIDE = 32
+_MIN_PARTITION = 1000
 _EMPTY = np.iinfo(np.int64).max
 
 
@@ -67,11 +68,28 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
     def attempt(level: int) -> bool:
         nonlocal found, columns
         found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
-        has_overflowed = saw_nan or not (abs(found[:, [0, -1]]) < sys.float_info.max).all()
-        return not (has_overflowed or _has_underflowed(plan, level, among, found, columns))
+        return not (saw_nan or _has_overflowed(found) or _has_underflowed(plan, level, among, found, columns))
 
     driver.retry_wider(plan, attempt)
     return found, columns
+
+
+def plan_for_search(whole: Plan, keys: Node) -> Plan:
+    """The plan that `shortlists` tries first."""
+    plan = _plan_for(whole, keys)
+    return _at_level(plan, plan.precision)
+
+
+def usual_columns(plan: Plan, count: int) -> np.ndarray | None:
+    """The columns that `shortlists` gives, from such a plan on points that can't underflow. None after an overflow."""
+    if plan.precision == precision.EXTENDED:
+        return None
+    keys, columns, saw_nan = _search(plan, count, Among())
+    return None if saw_nan or _has_overflowed(keys) else columns
+
+
+def _has_overflowed(keys: np.ndarray) -> bool:
+    return not abs(keys).max() < sys.float_info.max
 
 
 def _on_rounded_points(plan: Plan) -> Plan | None:
@@ -187,12 +205,12 @@ class _Shortlists(Sink):
 
     def __init__(self, plan: Plan, count: int, among: Among) -> None:
         (n_rows, n_columns), n_partitions = plan.shape, 1
-        if not (plan.window or plan.symmetric):
+        if not (plan.window or plan.symmetric) and n_columns >= 2 * _MIN_PARTITION:
             wanted = math.ceil(4 * get_num_threads() / math.ceil(n_rows / 192))
-            n_partitions = max(1, min(wanted, n_columns // (1000 + 20 * count)))
-        self.keys = np.full((n_partitions, n_rows, count), np.inf)
-        self.columns = np.full(self.keys.shape, _EMPTY)
-        self.worst = np.full((n_partitions, n_rows), np.inf)
+            n_partitions = max(1, min(wanted, n_columns // (_MIN_PARTITION + 20 * count)))
+        self.keys, self.worst = np.empty((n_partitions, n_rows, count)), np.empty((n_partitions, n_rows))
+        self.columns = np.empty(self.keys.shape, np.int64)
+        self.keys[:], self.worst[:], self.columns[:] = np.inf, np.inf, _EMPTY
         self.among, self.saw_nan = among, False
 
     def compute(self, part: Submatrix, program: Program) -> bool:
@@ -210,8 +228,9 @@ def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarr
     x, y = plan.operands[0]
     if np.longdouble in (x.values.dtype.type, y.values.dtype.type):  # a tree would round them
         return None
-    scales, budget = np.ones(x.n_features) if leaf.numbers is None else leaf.numbers, _tree_budget(plan, count)
-    if not budget or scales.min() < 0 or max(plan.shape) > search.TREE_POINTS:
+    if not (budget := _tree_budget(plan, count)) or max(plan.shape) > search.TREE_POINTS:
+        return None
+    if (scales := np.ones(x.n_features) if leaf.numbers is None else leaf.numbers).min() < 0:
         return None
     y_tree = y.remembered("nearest tree", scales.tobytes(), partial(_tree, y, scales))
     x_tree = y_tree if x is y else _tree(x, scales)

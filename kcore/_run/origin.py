@@ -50,17 +50,26 @@ def middle_of(vectors: Vectors) -> Encoding:
 
 def middle(points: Points) -> sparse.csr_array:
     """The new origin: the midrange of each column further from 0 than it is wide. Subtracting that is exact."""
-    values, shape = points.values, (1, points.n_features)
+    values, shape = points.stored, (1, points.n_features)
     if not values.shape[0]:
         return sparse.csr_array(shape)
-    columns = values.indices[: values.indptr[1]] if points.is_sparse else np.arange(points.n_features)
-    if points.is_sparse:  # a column with any 0 doesn't move, so only those stored in the first row can
+    columns = _in_first_rows(values) if points.is_sparse else np.arange(points.n_features)
+    if not len(columns):
+        return sparse.csr_array(shape)
+    if points.is_sparse:
         low, high = (end.toarray().ravel() for end in (values[:, columns].min(axis=0), values[:, columns].max(axis=0)))
     else:
         low, high = values.min(axis=0), values.max(axis=0)
     low, high = (end.astype(np.result_type(end, np.float64)) / 2 for end in (low, high))
     is_far = np.minimum(abs(low), abs(high)) > high - low
     return sparse.csr_array(((low + high)[is_far], columns[is_far], [0, is_far.sum()]), shape)
+
+
+def _in_first_rows(values: sparse.csr_array) -> np.ndarray:
+    """A column with any 0 doesn't move, so only one that each of the first rows stores can."""
+    n_rows = min(values.shape[0], 64)
+    columns, counts = np.unique(values.indices[: values.indptr[n_rows]], return_counts=True)
+    return columns[counts == n_rows]
 
 
 def less(points: Points, origin: sparse.csr_array) -> Points:

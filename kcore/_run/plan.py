@@ -8,13 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kcore._chunks import slices
-from kcore._core.cpu import few_rows
 from kcore._core.engine import Program
 from kcore._graph import precision
 from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Evaluator, Index, Leaf, Node
-from kcore._graph.terms import DOT
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._run.expansion import Expansions, is_large
@@ -46,13 +44,16 @@ class Plan:
             values = self.operands[index] = self.pair.read(node.reads)
             if node.kind == "leaf":
                 self.precision = max(self.precision, precision_on(node, *values))
-                self.is_sparse |= values[0].is_sparse
+                self.is_sparse |= values[0].is_sparse or values[1].is_sparse
                 continue
             evaluator = self.operands[index] = node.bind(self.pair, *values, *map(self.pair.x.get, node.arguments))
             if isinstance(evaluator, Evaluator):
                 self.window = min(self.window or evaluator.window, evaluator.window)
         self.shape = self.pair.shape
-        # Its parts share this, so that they agree with the whole.
+        self._allow_expansions()
+
+    def _allow_expansions(self) -> None:
+        """Its parts share them, so that they agree with the whole."""
         may_expand = self.is_sparse or is_large(*self.shape)
         self.expansion = Expansions(self.graph, self.operands, self.pair.x) if may_expand else None
 
@@ -85,6 +86,17 @@ class Plan:
         plan = self.copy()
         plan.pair, plan.operands = pair, self.operands.copy()
         plan._read(self.graph.variable_sources)
+        return plan
+
+    def on_rows(self, points: Points) -> "Plan":
+        """The plan with these in place of the points of X, in every leaf. Its `pair` doesn't know of them."""
+        plan = self.copy()
+        operands = plan.operands = self.operands.copy()
+        for index, leaf in self.graph.sources.items():
+            y = operands[index][1]
+            operands[index], plan.precision = (points, y), max(plan.precision, precision_on(leaf, points, y))
+        plan.shape = points.stored.shape[0], self.shape[1]
+        plan._allow_expansions()
         return plan
 
     def of(self, outputs: Sequence[Node], dtype: np.dtype = FLOAT64) -> "Plan":
@@ -190,14 +202,10 @@ def bind(graph: Graph, dtype: np.dtype, operands: list[Any], *arguments: Any) ->
 
 def precision_on(leaf: Leaf, x: Points, y: Points) -> int:
     """The narrowest type in which the core keeps the promised accuracy for this leaf, on these points."""
-    # The core's `choose_thin` sends a few very wide rows to a loop that compensates for rounding. Other terms
-    # can't count on that, since a search for neighbours packs their rows.
     is_long = x.n_features > leaf.term.float32_features
-    if is_long and leaf.term is DOT and not leaf.is_always_packed:
-        is_long = min(x.values.shape[0], y.values.shape[0]) > few_rows
     level = max(leaf.precision, precision.DOUBLE if is_long else precision.SINGLE)
     for points in (x,) if x is y else (x, y):
-        level = max(level, precision.DOUBLE if leaf.takes_nan and points.values.dtype == float else points.precision)
+        level = max(level, precision.DOUBLE if leaf.takes_nan and points.stored.dtype == float else points.precision)
     return max(level, precision.for_magnitude(1 / min(x.smallest, y.smallest))) if leaf.keeps_small_values else level
 
 

@@ -10,6 +10,7 @@ from kcore._core.search import Tree, TreeSearch
 from kcore._core.sparse import Merge, RowSink, Scan, runs_within
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
+from kcore._graph.terms import VERY_WIDE
 from kcore._machine import require_memory
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -90,7 +91,9 @@ def membership_precision(support: Support | None) -> int:
     """The precision that the region's own leaf needs. A tree search computes that leaf in the program's type."""
     if support is None or len(support.regions) != 1:
         return precision.SINGLE
-    return precision_on(support.regions[0].membership_test()[0], *support.regions[0].points)
+    (region,) = support.regions
+    narrowest = precision.DOUBLE if region.vectors.n_features > VERY_WIDE else precision.SINGLE  # it sums in no runs
+    return max(narrowest, precision_on(region.membership_test()[0], *region.points))
 
 
 def _neighbors(plan: Plan, program: Program, region: Region, threshold: float) -> TreeSearch:

@@ -1,4 +1,4 @@
-"""Cholesky's factorisation of a large matrix, a panel of columns at a time."""
+"""Cholesky's factorisation, and the inverse of its factor."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 from kcore._blas import THREADED_CHOLESKY_ROWS
 from kcore._chunks import slices
 
-_PANEL = 1024
+_PANEL, _HALVED = 1024, range(80, 1000)
 
 
 def cholesky(matrix: np.ndarray, advance: Callable[[int], object]) -> tuple[np.ndarray, int]:
@@ -30,3 +30,15 @@ def cholesky(matrix: np.ndarray, advance: Callable[[int], object]) -> tuple[np.n
             matrix[below, own] = blas.dtrsm(1.0, matrix[own, own], matrix[below, own], side=1, lower=True, trans_a=True)
         advance(1)
     return matrix, 0
+
+
+def inverted(factor: np.ndarray) -> np.ndarray:
+    """The inverse of a lower factor in Fortran order, in place. On a few hundred rows, halving it beats OpenBLAS."""
+    if len(factor) not in _HALVED:
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    top, bottom = slice(len(factor) // 32 * 16), slice(len(factor) // 32 * 16, None)
+    first, second = (inverted(np.asfortranarray(factor[own, own])) for own in (top, bottom))
+    corner = blas.dtrmm(-1.0, first, factor[bottom, top], side=1, lower=True)
+    factor[bottom, top] = blas.dtrmm(1.0, second, corner, lower=True, overwrite_b=True)
+    factor[top, top], factor[bottom, bottom] = first, second
+    return factor

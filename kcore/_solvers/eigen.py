@@ -1,13 +1,12 @@
 """The largest eigenvalues of k(X), and their vectors."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._blas import serial_blas
+from kcore._blas import one_pool, serial_blas
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
@@ -15,13 +14,15 @@ from kcore._matrix.centering import center_square
 from kcore._migrations import Versioned
 from kcore._solvers import primal
 from kcore._solvers.gram import Gram, refuse_overflow
-from kcore._solvers.lanczos import RitzPairs, largest_pairs
+from kcore._solvers.lanczos import RitzPairs, largest_pairs, multiplier
+from kcore._solvers.preconditioners import Map
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
 # Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
 # Below a fraction of _VERY_MANY_PAIRS, that is done only if memory is ample.
-_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 500, 0.06, 0.2
+_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 150, 0.06, 0.2
+_WORK_PER_ENTRY = 100  # of Lanczos' method, in operations that take as long as its products
 #: An eigenvalue under this fraction of the largest is rounding error.
 NEGLIGIBLE = 1e-12
 
@@ -140,23 +141,27 @@ def eigenpairs_of_gram(
         values, vectors, _, _, residual = primal.principal_components(features, n)
         return _reported(RitzPairs(values, vectors), n, method, residual, tol), means
 
-    matrix = gram.matrix(method, progress) if operator is None else operator
-    with nullcontext() if method == "dense" else serial_blas():
+    work = gram.n_rows**2 * (10 * gram.n_rows if is_whole else _WORK_PER_ENTRY)
+    with one_pool(work, gram.bound.cost) if method == "dense" else serial_blas():
+        matrix = gram.matrix(method, progress) if operator is None else operator
+        multiply = multiplier(matrix)
         if center:
-            means = matrix @ np.full(gram.n_rows, 1 / gram.n_rows)
+            means = multiply(np.full(gram.n_rows, 1 / gram.n_rows))
             refuse_overflow(np.isfinite(means).all())
-            matrix = center_square(matrix) if is_whole else _centered(matrix)
+            matrix = center_square(matrix) if is_whole else matrix
+            multiply = multiplier(matrix) if is_whole else _centered(multiply)
         if is_whole:
             found = RitzPairs(*eigen.eigenpairs(matrix))
         else:
-            found = largest_pairs(matrix, n, tol, max_iterations, progress)
+            found = largest_pairs(multiply, gram.n_rows, n, tol, max_iterations, progress)
+        refuse_overflow(np.isfinite(found.values).all())
+        order = np.argsort(-found.values, kind="stable")[:n]
+        values, vectors = found.values[order], found.vectors[:, order]
+        vectors *= primal.signs_of_peaks(vectors)
+        residuals = multiply(vectors) - vectors * values
 
-    refuse_overflow(np.isfinite(found.values).all())
     size = np.abs(found.values).max(initial=0) or 1.0
-    order = np.argsort(-found.values, kind="stable")[:n]
-    values, vectors = found.values[order], found.vectors[:, order]
-    vectors *= primal.signs_of_peaks(vectors)
-    residual = float(np.linalg.norm((matrix @ vectors - vectors * values) / size, axis=0).max(initial=0))
+    residual = float(np.linalg.norm(residuals / size, axis=0).max(initial=0))
     is_swamped = _warn_if_swamped(gram, values, centering_noise(means), size)
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
 
@@ -197,9 +202,9 @@ def _reported(
     return Eigenpairs(found.values, found.vectors, method, found.n_products, residual, not problem)
 
 
-def _centered(matrix: Any) -> LinearOperator:
+def _centered(multiply: Map) -> Map:
     def apply(vectors: np.ndarray) -> np.ndarray:
-        product = matrix @ (vectors - vectors.mean(axis=0))
-        return product - product.mean(axis=0)
+        product = multiply(vectors - np.add.reduce(vectors) / len(vectors))
+        return product - np.add.reduce(product) / len(product)
 
-    return LinearOperator(matrix.shape, matvec=apply, matmat=apply, dtype=float)
+    return apply

@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
 
 from kcore._matrix.eigen import seeded_eigsh
 from kcore._progress import progress_bar
 from kcore._solvers.gram import refuse_overflow
 from kcore._solvers.preconditioners import Map
+
+_FEW_VECTORS = 4  # for more, BLAS's copy of the matrix pays
 
 
 class RitzPairs(NamedTuple):
@@ -19,23 +22,38 @@ class RitzPairs(NamedTuple):
     is_complete: bool = True
 
 
-def largest_pairs(matrix: Any, n: int, tol: float, max_restarts: int, progress: bool) -> RitzPairs:
+def multiplier(matrix: Any) -> Map:
+    """Of a symmetric array it reads half, with the BLAS that ARPACK uses. NumPy's has threads that would compete."""
+    if type(matrix) is not np.ndarray:
+        return lambda vectors: matrix @ vectors
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        if vectors.ndim == 1:
+            return blas.dsymv(1.0, matrix.T, vectors)
+        if vectors.shape[1] > _FEW_VECTORS:
+            return blas.dsymm(1.0, matrix.T, vectors)
+        return np.array(list(map(multiply, vectors.T))).reshape(vectors.shape[::-1]).T
+
+    return multiply
+
+
+def largest_pairs(multiply: Map, n_rows: int, n: int, tol: float, max_restarts: int, progress: bool) -> RitzPairs:
     """One run of Lanczos' method sees a single direction of each eigenspace, except by the luck of rounding.
 
     So further runs, from new starts, look for the largest eigenvalue orthogonal to the first n - 1 vectors.
     As long as that exceeds the nth eigenvalue, it replaces the nth pair.
     """
-    n_rows, n_products, rng = matrix.shape[0], 0, np.random.default_rng(0)
+    n_products, rng = 0, np.random.default_rng(0)
     n_vectors = max(2 * n + 1, 20)  # of the Krylov basis, as SciPy has it
 
     def scaled(vector: np.ndarray) -> np.ndarray:
         nonlocal n_products
         n_products += 1
         advance(1)
-        return matrix @ vector / scale
+        return multiply(vector) / scale
 
     start = rng.standard_normal(n_rows)
-    scale = np.abs(matrix @ start).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
+    scale = np.abs(multiply(start)).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
     refuse_overflow(np.isfinite(scale))
     if scale == 0:  # ARPACK fails on a zero matrix
         return RitzPairs(np.zeros(n), np.eye(n_rows, n), 1)

@@ -4,16 +4,20 @@ The Gram matrix squares the ratio of the columns' scales, so in float64 a column
 """
 
 import math
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
+from kcore._blas import serial_blas
 from kcore._bound import BoundKernel, LinearFeatures
 from kcore._machine import usable_memory
 from kcore._solvers.direct import Attempt
 
 _FEW_COLUMNS = 256
+_MIN_RCOND = 1e-4
 _EPS = np.finfo(np.float64).eps
 
 
@@ -42,6 +46,12 @@ def centered(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.
     return values, means + rest
 
 
+def without_rival_threads(features: LinearFeatures) -> AbstractContextManager[Any]:
+    """NumPy's BLAS and SciPy's take turns here, and the threads of each would wait for those of the other."""
+    n, width = features.shape
+    return serial_blas() if 2e5 < n * width * (width + 50) < 1e9 else nullcontext()
+
+
 class Components(NamedTuple):
     values: np.ndarray  # 0 where the variance is only rounding
     vectors: np.ndarray
@@ -52,9 +62,14 @@ class Components(NamedTuple):
 
 def principal_components(features: LinearFeatures, n: int | None) -> Components:
     """The n largest eigenpairs of the centred Gram matrix, or all with variance, and their axes."""
+    with without_rival_threads(features):
+        return _principal_components(features, n)
+
+
+def _principal_components(features: LinearFeatures, n: int | None) -> Components:
     given = features.dense()
     F, means = centered(given)
-    U, s, Vt = linalg.svd(F, full_matrices=False, check_finite=False)
+    U, s, Vt = _leading_svd(F, n) or linalg.svd(F, full_matrices=False, check_finite=False)
     # Columns that depend on each other leave a component as large as the rounding of their cells.
     noise = 16 * (np.abs(Vt) @ np.linalg.norm(given, axis=0) + s[0])
     has_variance = s > np.clip(1e-6 * s[0], _EPS * noise, np.finfo(features.dtype).eps * noise)
@@ -68,6 +83,29 @@ def principal_components(features: LinearFeatures, n: int | None) -> Components:
     return Components(s**2, U * signs, means, V * signs, float(residual))
 
 
+def _leading_svd(F: np.ndarray, n: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The first n singular triplets, from F' F, which is quicker. None if squaring would cost any of them digits."""
+    width = F.shape[1]
+    if n is None or 4 * n > width or not 1e-100 < np.abs(F).max() < 1e100:
+        return None
+    squares, V = linalg.eigh(F.T @ F, subset_by_index=(width - n, width - 1), driver="evx", check_finite=False)
+    if len(squares) < n or not squares[0] > 1e-3 * squares[-1]:
+        return None
+    s, V = np.sqrt(squares[::-1]), V[:, ::-1]
+    return F @ V / s, s, V.T
+
+
+def _by_normal_equations(A: np.ndarray, B: np.ndarray) -> np.ndarray | None:
+    """(A' A)^-1 B for columns of about unit length, or None unless that keeps nearly all digits. It is quick."""
+    square = A.T @ A
+    empty = np.flatnonzero(~square.any(axis=0))
+    square[empty, empty] = 1
+    factor, failed = lapack.dpotrf(square)
+    if failed or not lapack.dpocon(factor, np.abs(square).sum(axis=0).max())[0] > _MIN_RCOND:
+        return None
+    return lapack.dpotrs(factor, B)[0]
+
+
 def signs_of_peaks(vectors: np.ndarray) -> np.ndarray:
     return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])
 
@@ -77,8 +115,9 @@ def ridge_weights(F: np.ndarray, targets: np.ndarray, alpha: float) -> tuple[np.
     system = np.vstack([F, np.sqrt(alpha) * np.eye(F.shape[1])])
     scales = np.linalg.norm(system, axis=0)
     system /= scales
-    padded = np.pad(targets, ((0, F.shape[1]), (0, 0)))
-    found = linalg.lstsq(system, padded, check_finite=False)[0]
+    padded = np.concatenate([targets, np.zeros((F.shape[1], targets.shape[1]))])
+    if (found := _by_normal_equations(system, system.T @ padded)) is None:
+        found = linalg.lstsq(system, padded, check_finite=False)[0]
     residuals = np.linalg.norm(system.T @ (padded - system @ found), axis=0)
     lengths = np.linalg.norm(targets, axis=0)
     return found / scales[:, None], float((residuals / np.where(lengths > 0, lengths, 1)).max())
@@ -104,4 +143,6 @@ def matching(F: np.ndarray, weights: np.ndarray, dual: np.ndarray, ridge: float)
     differences = (weights - F.T @ dual) / scales
     if not np.isfinite(differences).all():
         return dual
-    return dual + linalg.lstsq(F.T / scales, differences, cond=1e-4, check_finite=False)[0]
+    if (multiples := _by_normal_equations(scaled := F / scales.T, differences)) is not None:
+        return dual + scaled @ multiples
+    return dual + linalg.lstsq(scaled.T, differences, cond=1e-4, check_finite=False)[0]

@@ -13,7 +13,6 @@ import kcore  # for the combinators, which are subclasses of Kernel
 from kcore._bound import BoundKernel, By, Neighbors, Reference, quick_matrix
 from kcore._kernel.compiler import Compiler
 from kcore._kernel.definition import Definition
-from kcore._kernel.distances import distances
 from kcore._kernel.explain import explain
 from kcore._kernel.parameters import Range, check_count, check_number, plain
 from kcore._kernel.parts import fit_on
@@ -21,7 +20,6 @@ from kcore._kernel.properties import Definiteness
 from kcore._prepare.overlap import check_no_overlap
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
-from kcore._warnings import warn
 
 _WIDTHS = Range(1, math.inf, "at least 1")
 EARTH_RADIUS = 6371.0088  # the mean radius, in kilometres
@@ -128,13 +126,7 @@ class Kernel(Definition):
         The kernel should be positive semi-definite (PSD) or conditionally positive definite (CPD). Any other kernel
         gives a warning, and a distance of 0 wherever the square is negative.
         """
-        bound = BoundKernel.of(self, X, Y).computing(distances)
-        matrix = bound.dense()
-        if not bound.guarantees.cpd:
-            warn(
-                f"{self!r} is not known to be PSD or CPD, so its squared distances may be negative; those give 0. "
-                "Call k.explain() to see why."
-            )
+        matrix = BoundKernel.of(self, X, Y).as_metric().dense()
         if Y is None:
             np.fill_diagonal(matrix, 0)
         return matrix

@@ -56,7 +56,7 @@ class Custom(Kernel):
         samples = inputs.x, inputs.y
         if not inputs.ask_sides(lambda pair: _are_numbers(*pair.lead_first(pair.read(samples)))):
             return Block(self._bind, inputs.encoded(_cells))
-        vectors = inputs.vectors(as_given=True)
+        vectors = inputs.vectors()
         return Block(self._bind, (vectors.x, vectors.y))
 
     def _bind(self, pair: Pair, x: Any, y: Any) -> Evaluator:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from kcore._core.rows import scaled_to_unit
 from kcore._graph import ops, precision
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import of_lead
@@ -18,7 +19,8 @@ from kcore._kernel.features import log_choose, monomials, refuse_if_too_large
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import FINITE, POSITIVE, Integer, Number, Parameter, check_array
 from kcore._kernel.properties import CPD, PSD, UNKNOWN, Interval, Traits
-from kcore._prepare.points import Points
+from kcore._prepare.points import Points, with_data
+from kcore._threads import get_num_threads
 from kcore.kernels.vector import VectorKernel, read_vectors
 
 
@@ -123,7 +125,7 @@ class Polynomial(VectorKernel):
     Parameters
     ----------
     degree : int
-        The degree of the polynomial, at min_eigenvalue 1.
+        The degree of the polynomial, at least 1.
     gamma : float, optional
         The factor on the dot product. The default is `1 / n_features`.
     coef0 : float
@@ -192,16 +194,9 @@ class Tanh(VectorKernel):
         return ops.tanh(ops.affine(vectors.leaf(DOT), gamma, coef0))
 
 
-def unit_rows(values: Any) -> Any:
-    """Divide each row by its norm; zero rows stay zero. Scaling by the largest entry first keeps squares in range."""
-    if not sparse.issparse(values):
-        peaks = np.abs(values).max(axis=1, keepdims=True)
-        scaled = values / np.where(peaks > 0, peaks, 1)
-        scaled /= np.sqrt(np.einsum("ij,ij->i", scaled, scaled, dtype=np.float64)).clip(min=1)[:, None]
-        return scaled
-    counts = np.diff(values.indptr)
-    peaks = abs(values).max(axis=1).toarray()
-    data = values.data / np.repeat(np.where(peaks > 0, peaks, 1), counts)
-    squares = np.bincount(np.repeat(np.arange(len(counts)), counts), data * data, len(counts))
-    data /= np.repeat(np.sqrt(squares).clip(min=1), counts)
-    return sparse.csr_array((data, values.indices, values.indptr), values.shape)
+def unit_rows(points: Points) -> Points:
+    """Divide each row by its norm. Rows of zeros stay as they are."""
+    rows = points.stored
+    if not points.is_sparse:
+        return Points(scaled_to_unit(rows, None, get_num_threads))
+    return type(points)(with_data(rows, scaled_to_unit(rows.data, rows.indptr, get_num_threads)))

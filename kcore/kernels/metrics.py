@@ -1,4 +1,4 @@
-"""The distances and similarities of `kcore.pairwise` that the catalogue lacks, written as kernels."""
+"""scikit-learn's distances and similarities that the catalogue lacks, written as kernels."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,12 +6,10 @@ from functools import partial
 import numpy as np
 
 from kcore._graph import ops, precision
-from kcore._graph.bytecode import cell
-from kcore._graph.codes import Fold, Op, Source
-from kcore._graph.interpreted import Interpreted
+from kcore._graph.codes import Op
 from kcore._graph.nodes import Leaf, Node
 from kcore._graph.pending import Branch
-from kcore._graph.terms import ABSOLUTE, CHI2, DOT, EQUAL, MASKED_SQUARE, RELATIVE, SQUARED
+from kcore._graph.terms import ABSOLUTE, CHI2, DOT, MASKED_SQUARE, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel import sides
 from kcore._kernel.parameters import Flag
@@ -35,7 +33,7 @@ class Cosine(Linear):
         usual = precision.SINGLE if vectors.is_single and not vectors.is_sparse else precision.DOUBLE
         plain = ops.multiply_within(dots, vectors.through(_inverse_norms, usual).leaf(DOT), -1, 1)
         # Scaling the rows to length 1 first handles extreme values without a wider type.
-        of_units = ops.clip(vectors.encoded(unit_rows).leaf(DOT), -1, 1)
+        of_units = ops.clip(vectors.through(unit_rows).leaf(DOT), -1, 1)
         return Branch(plain, partial(_are_extreme, dots, usual), dots.reads, alternative=of_units)
 
 
@@ -49,11 +47,11 @@ def _inverse_norms(points: Points, level: int) -> Points:
     return Points(np.divide(1, norms, out=norms, where=norms > 0))
 
 
-class _OfDifferences(VectorKernel):
+class OfDifferences(VectorKernel):
     _TRAITS = Traits(is_stationary=True)
 
 
-class Euclidean(_OfDifferences):
+class Euclidean(OfDifferences):
     squared = Flag(default=False)
     _takes_sparse = True
 
@@ -62,7 +60,7 @@ class Euclidean(_OfDifferences):
         return squares if self.squared else ops.sqrt(squares)
 
 
-class Manhattan(_OfDifferences):
+class Manhattan(OfDifferences):
     _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
@@ -80,7 +78,7 @@ class HalfSquaredChord(VectorKernel):
     _takes_sparse = True
 
     def _formula(self, vectors: Vectors) -> Node:
-        return ops.clip(ops.affine(vectors.encoded(unit_rows).distance(SQUARED), 0.5), 0, 2)
+        return ops.clip(ops.affine(vectors.through(unit_rows).distance(SQUARED), 0.5), 0, 2)
 
 
 class Haversine(VectorKernel):
@@ -92,23 +90,6 @@ class Haversine(VectorKernel):
         north, east = (ops.power(ops.sine(vectors.column(i).leaf(ABSOLUTE, 0.5)), 2) for i in range(2))
         haversine = ops.add(north, ops.multiply(vectors.column(0).encoded(np.cos).leaf(DOT), east))
         return ops.affine(ops.apply(Op.ANGLE, (ops.sqrt(haversine), ops.sqrt(ops.affine(haversine, -1, 1)))), 2)
-
-
-class Chebyshev(_OfDifferences):
-    def _formula(self, vectors: Vectors) -> Node:
-        distance = ops.absolute(ops.subtract(cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)))
-        return Interpreted.of(vectors, vectors.n_features, distance, Fold.GREATEST)
-
-
-class Canberra(VectorKernel):
-    def _formula(self, vectors: Vectors) -> Node:
-        return vectors.leaf(RELATIVE).keep_small_values()
-
-
-class Hamming(_OfDifferences):
-    def _formula(self, vectors: Vectors) -> Node:
-        differing = ops.affine(vectors.leaf(EQUAL, 1.0), -1, vectors.n_features)
-        return ops.divide(differing, ops.constant(vectors.n_features))
 
 
 class MaskedEuclidean(VectorKernel):

@@ -9,8 +9,9 @@ from scipy import sparse
 from kcore._bound import BoundKernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._machine import require_memory
+from kcore._prepare.sample import Sample
 from kcore.pairwise import _cosine
-from kcore.pairwise._arguments import threads_for
+from kcore.pairwise._arguments import read_pair, threads_for
 from kcore.pairwise._by_name import Metric, check_metric, chunks, is_scipy_metric, on_engine, read_for
 from kcore.pairwise._distances import distance_metrics
 
@@ -54,9 +55,7 @@ def pairwise_distances_argmin_min(
     metric, kwds, n_jobs, mebibytes = _options(metric, metric_kwargs)
     with threads_for(n_jobs):
         x, y = _rows(X, Y, axis, metric)
-        # With one sparse and one dense argument, a single pair takes as long as many pairs in a matrix.
-        is_mixed = sparse.issparse(x) != sparse.issparse(y) and metric in distance_metrics()
-        if is_mixed or not (bound := on_engine(x, y, metric, kwds)):
+        if not (bound := on_engine(x, y, metric, kwds)):
             return _by_chunks(x, y, metric, mebibytes, kwds)
         indices = _nearest(bound, metric)
         distances = bound.at_columns(indices[:, None], is_wide=metric not in ("cosine", "nan_euclidean"))[:, 0]
@@ -101,8 +100,14 @@ def _rows(X: Any, Y: Any, axis: int, metric: Metric) -> tuple[Any, Any]:
         raise ValueError(f"axis must be 0 or 1, not {axis!r}")
     if metric == "precomputed" or Y is None:
         raise ValueError("X and Y must both be rows of numbers; for a precomputed matrix, use its argmin method")
-    x, y = read_for(metric, X, Y)
-    if not (y if axis else x).shape[0]:
+    x: Any
+    y: Any
+    if isinstance(metric, str) and metric in distance_metrics() and metric != "nan_euclidean":
+        x, y = read_pair(X, Y)  # as samples, which the engine needn't read again
+        y.matched_to(x)
+    else:
+        x, y = read_for(metric, X, Y)
+    if not len(Sample.of("Y", y if axis else x)):
         raise ValueError(f"{'Y' if axis else 'X'} has no rows, so none is nearest")
     return (x, y) if axis else (y, x)
 

@@ -25,8 +25,8 @@ Samples = tuple[Sample, Sample | None]
 
 
 def _samples(X: Any, Y: Any) -> Samples:
-    x = Sample("X", X)
-    return x, None if Y is None else x if Y is X else Sample("Y", Y)
+    x = Sample.of("X", X)
+    return x, None if Y is None else x if Y is X else Sample.of("Y", Y)
 
 
 def by_position(X: Any, Y: Any) -> Samples:
@@ -114,7 +114,7 @@ def _array_if_unusual(data: Any) -> tuple[Any, Table | None]:
 
     scikit-learn converts frames with NumPy. This does the same wherever a kernel class would read them differently.
     """
-    if not (is_frame(data) and is_array_like(data)):
+    if type(data) is np.ndarray or not (is_frame(data) and is_array_like(data)):
         return data, None
     try:
         frame = as_table("X", data)

@@ -1,6 +1,5 @@
 """The distance functions that take any metric: the whole matrix, and its chunks."""
 
-import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +12,6 @@ from kcore._bound import BoundKernel
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
-from kcore.kernels.fingerprints import Tanimoto
 from kcore.pairwise import _metrics as metrics
 from kcore.pairwise._arguments import (
     as_floats,
@@ -25,12 +23,22 @@ from kcore.pairwise._arguments import (
     threads_for,
 )
 from kcore.pairwise._distances import distance_metrics
+from kcore.scipy import _metrics as scipy_metrics
 
 Metric = str | Callable[..., float]
 
 _ON_BITS = "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"
 _OF_DIFFERENCES = "euclidean", "l2", "sqeuclidean", "manhattan", "l1", "cityblock", "chebyshev", "hamming", "minkowski"
-_ON_NUMBERS = *metrics.OF_SCIPY, "braycurtis", "correlation", "mahalanobis", "matching", "seuclidean"
+_ON_NUMBERS: tuple[str, ...] = (
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "correlation",
+    "hamming",
+    "mahalanobis",
+    "matching",
+)
+_ON_NUMBERS += "minkowski", "seuclidean", "sqeuclidean"
 
 
 def pairwise_distances(
@@ -76,14 +84,14 @@ def pairwise_distances(
             return function(X, Y, **kwds)
         _require_dense(X, Y, metric)
         x, y = read_for(metric, X, Y, ensure_all_finite)
-        if ensure_all_finite is True and (bound := on_engine(x, y, metric, kwds)):
-            return bound.distances()
-        if metric == "jaccard" and not kwds:
-            similarities = Tanimoto()(x, y)
-            return np.subtract(1, similarities, out=similarities)
+        kwds = _with_statistics(x, y, metric, kwds)
+        found = scipy_metrics.on_engine(metric, _given(x, y), kwds)
+        if (matrix := None if found is None else found.distances()) is not None:
+            if x is y:
+                np.fill_diagonal(matrix, 0)
+            return matrix
         if metric in _OF_DIFFERENCES and ensure_all_finite is True:  # SciPy would round long integers in silence
             x, y = as_floats(x, y)
-        kwds = _with_statistics(x, y, metric, kwds)
         if x is y and len(x):
             return distance.squareform(distance.pdist(x, metric, **kwds))
         return distance.cdist(x, y, metric, **kwds)
@@ -114,6 +122,10 @@ def read_for(metric: Metric, X: Any, Y: Any, ensure_all_finite: bool | str = Tru
     """The rows as this metric takes them: as finite floats, as floats that may be NaN, or as booleans."""
     if metric in _OF_DIFFERENCES and ensure_all_finite is True:
         return for_differences(X, Y)
+    given = _given(X, Y)
+    are_bits = all(type(each) is np.ndarray and each.dtype == bool and each.ndim == 2 for each in given)
+    if metric in _ON_BITS and are_bits and given[0].shape[1] == given[-1].shape[1] > 0:
+        return given[0], given[-1]
     x, y = _read(X, Y, "allow-nan" if metric == "nan_euclidean" else ensure_all_finite)
     if metric not in _ON_BITS:
         return x, y
@@ -157,9 +169,8 @@ def on_engine(X: Any, Y: Any, metric: Metric, kwds: dict[str, Any]) -> BoundKern
         if kwds and "euclidean" not in metric and metric != "l2":
             raise TypeError(f"the metric {metric!r} has no parameters, but got {list(kwds)}")
         return metrics.OWN[metric](X, Y, **kwds)
-    if metric == "minkowski" and list(kwds) == ["p"] and kwds["p"] in (1, 2, math.inf):
-        return on_engine(X, Y, {1: "manhattan", 2: "minkowski", math.inf: "chebyshev"}[kwds["p"]], {})
-    return metrics.OF_SCIPY[metric](X, Y) if metric in metrics.OF_SCIPY and not kwds else None
+    found = scipy_metrics.on_engine(metric, _given(X, Y), _with_statistics(X, Y, metric, kwds))
+    return found and found.bound()
 
 
 def _with_statistics(x: Any, y: Any, metric: Metric, kwds: dict[str, Any]) -> dict[str, Any]:

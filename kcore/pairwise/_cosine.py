@@ -8,7 +8,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kcore._bound import BoundKernel, allocate
 from kcore._prepare.support import sample_indices
@@ -51,14 +50,14 @@ def matrix(bound: BoundKernel) -> np.ndarray:
 
 def _is_quicker_by_chords(bound: BoundKernel) -> bool:
     """Whether a sample has so many small distances that all should come from chords, and chords would be right."""
-    if bound.shape[0] * bound.shape[1] < _MANY_PAIRS or any(map(sparse.issparse, _rows_of(bound))):
+    if bound.shape[0] * bound.shape[1] < _MANY_PAIRS or any(each.is_sparse for each in _points_of(bound)):
         return False
     rows, columns = (sample_indices(n, 64, seed) for seed, n in enumerate(bound.shape))
     is_small = (bound.take(rows, columns).dense() < _SMALL[bound.dtype.char]) & (rows[:, None] != columns)
     if is_small.mean() < _MANY_SMALL:
         return False
     # Chords are wrong for a row of zeros. For rows that share no feature they are 1 only once rounded to float32.
-    return all((x.any(axis=1) if bound.dtype == np.float32 else x).all() for x in _rows_of(bound))
+    return all((x.values.any(axis=1) if bound.dtype == np.float32 else x.values).all() for x in _points_of(bound))
 
 
 def _refine(bound: BoundKernel, window: np.ndarray, top: int, left: int) -> bool:
@@ -99,12 +98,12 @@ def _at_pairs(bound: BoundKernel, rows: np.ndarray, columns: np.ndarray) -> np.n
     return _chords(bound, rows, columns).pairs(i, j)
 
 
-def _rows_of(bound: BoundKernel) -> tuple[Any, Any]:
+def _points_of(bound: BoundKernel) -> tuple[Any, Any]:
     x, y = bound.samples
-    return x.points().values, y.matched_to(x).points().values
+    return x.points(), y.matched_to(x).points()
 
 
 def _chords(bound: BoundKernel, rows: Any, columns: Any, is_symmetric: bool = False) -> BoundKernel:
     """The half squared chords between some rows and columns. Only those are scaled to length 1."""
-    x, y = _rows_of(bound)
+    x, y = (each.stored for each in _points_of(bound))
     return BoundKernel.of(HalfSquaredChord(), x[rows], None if is_symmetric else y[columns]).in_float64()

@@ -11,6 +11,7 @@ from scipy import sparse
 from kcore._bound import BoundKernel
 from kcore._kernel.parameters import AT_LEAST_ONE, NON_NEGATIVE, Number, check_flag
 from kcore._prepare.libraries import is_instance
+from kcore._prepare.sample import Sample
 from kcore.kernels import metrics
 from kcore.kernels.base import Kernel
 from kcore.kernels.compact import Triangular, Truncated, Wendland
@@ -79,7 +80,7 @@ def cosine_similarity(X: Any, Y: Any = None, dense_output: bool = True) -> Any:
     """Compute `x.y / (|x| |y|)`, or 0 for a row of zeros. `dense_output` is as in `linear_kernel`."""
     if not _stays_sparse(X, Y, dense_output):
         return matrix_of(metrics.Cosine(), X, Y)
-    x, y = map(unit_rows, as_floats(X, Y))
+    x, y = (unit_rows(Sample("X", each).points()).values for each in as_floats(X, Y))
     product = x @ y.T
     product.data.clip(-1, 1, out=product.data)
     return configured_csr(product)

@@ -71,11 +71,3 @@ OWN: dict[str, Callable[..., BoundKernel]] = {
     "haversine": _in_float64(metrics.Haversine()),
 }
 OWN |= {"l2": euclidean, "l1": OWN["manhattan"], "cityblock": OWN["manhattan"]}
-#: SciPy's metrics that the engine computes when they have no parameters.
-OF_SCIPY: dict[str, Callable[..., BoundKernel]] = {
-    "sqeuclidean": _in_float64(metrics.Euclidean(squared=True)),
-    "minkowski": _in_float64(metrics.Euclidean()),
-    "chebyshev": _in_float64(metrics.Chebyshev()),
-    "canberra": _in_float64(metrics.Canberra()),
-    "hamming": _in_float64(metrics.Hamming()),
-}

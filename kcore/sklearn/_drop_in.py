@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from kcore._bound import BoundKernel, bound_against, read_rows
+from kcore._bound import BoundKernel, Queries, bound_against, read_rows
 from kcore._kernel.parameters import FINITE, NON_NEGATIVE, check_number
 from kcore._kernel.parts import fit_on
 from kcore._prepare.copies import copied
@@ -112,6 +112,9 @@ class DropIn(KernelEstimator):
         X = self._read_array(X)
         is_for_objects = sparse.issparse(X) and getattr(self.kernel_, "objects", False)
         return bound_against(self._reference(), X.toarray() if is_for_objects else X)
+
+    def _queries(self, X: Any) -> Queries | None:
+        return None if self._form in ("precomputed", "function") else super()._queries(X)
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         return self._read_array(X) @ weights if self._form == "precomputed" else super()._apply(X, weights, fallback)

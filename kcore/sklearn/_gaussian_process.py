@@ -257,6 +257,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         """Read X by scikit-learn's rules, for one of its kernels."""
         if not kernel.requires_vector_input:
             return self._read_numbers(X, reset, ensure_2d=False, dtype=None)
+        if getattr(X, "dtype", None) == np.float64:
+            return self._read_numbers(X, reset, dtype=np.float64)
         return self._read_numbers(X, reset, dtype="numeric" if runs_in_python(translated(kernel, None)) else np.float64)
 
     def _keep_targets(self, targets: np.ndarray) -> None:
@@ -416,10 +418,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             raise RuntimeError("At most one of return_std or return_cov can be requested.")
         kind: Spread = "covariance" if return_cov else "variances" if return_std else None
         if self.__sklearn_is_fitted__():
-            bound, scale = self._against_training(X).in_float64().checked(), self._y_train_std
-            new, training = bound.samples
-            trend = Basis(*self._basis).at(new, training.labels), self._coefficients, self._coefficient_covariance
-            mean, spread = posterior(self._predictor(bound), bound, kind, *trend)
+            found, scale = self._krige_few(X, kind) or self._krige(X, kind), self._y_train_std
+            mean, spread = posterior(*found, self._coefficients, self._coefficient_covariance)
             mean = mean * scale + self._y_train_mean
         elif self._was_given_data:
             raise NotFittedError("the last fit failed, so there is nothing to predict from; call fit again")
@@ -430,6 +430,36 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             return _squeezed(mean)
         spread = spread[..., None] * scale**2 if return_cov else np.sqrt(spread)[..., None] * scale
         return _squeezed(mean), _squeezed(spread)
+
+    def _krige(self, X: Any, kind: Spread) -> tuple[Any, np.ndarray, Any, np.ndarray]:
+        """The first arguments of `posterior`."""
+        bound = self._against_training(X).in_float64().checked()
+        basis = Basis(*self._basis).at(bound.samples[0], bound.samples[1].labels)
+        return prior_spread(bound, kind), *self._predictor(bound).krige(bound, kind, basis), basis
+
+    def _krige_few(self, X: Any, kind: Spread) -> tuple[Any, np.ndarray, Any, np.ndarray] | None:
+        """The same for a few rows of plain numbers on the exact route, and otherwise None."""
+        if kind == "covariance" or self.method_ != "exact" or type(X) is not np.ndarray or self._basis[0] == "linear":
+            return None
+        exact = ExactPosterior(*self._posterior)
+        with exact.pool_for(len(X) if kind and X.ndim else 0, core_nanoseconds=0):
+            if (values := self._few_values(X)) is None:
+                return None
+            kriged = exact.krige_values(values, with_variances=kind is not None)
+        return kind and self._prior_variances(X), *kriged, np.ones((len(X), len(self._coefficients)))
+
+    def _prior_variances(self, X: np.ndarray) -> Any:
+        """A stationary kernel has one, which is kept with the reference that has just been used."""
+        reference, (known, variance) = self._kept["reference"][2], self._kept.get("variance", (None, None))
+        if known is reference:
+            return variance
+        variances = prior_spread(bound := bound_against(reference, X).in_float64(), "variances")
+        if bound.kernel.is_stationary():
+            self._kept["variance"] = reference, float(variances[0])
+        return variances
+
+    def _key_of_kernel(self) -> Any:
+        return fingerprint(self.kernel_, _KERNELS)
 
     def _prior_on(self, X: Any) -> BoundKernel:
         kernel = self._given_kernel()

@@ -1,9 +1,8 @@
 """What the three support vector machines share: reading the training rows, keeping a few, and deciding on new ones."""
 
-import copy
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,30 +11,34 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
-from kcore._bound import BoundKernel, read_rows
+from kcore._bound import FEW_VALUES, BoundKernel, read_rows
 from kcore._chunks import VALUES_AT_ONCE, slices
+from kcore._core.decisions import sums_by_pair
+from kcore._core.rows import products_by_group
 from kcore._kernel.ownership import check_spot_values, kept_rows, spot_values
 from kcore._kernel.parameters import NON_NEGATIVE, POSITIVE, Range, check_count, check_flag, check_number
 from kcore._prepare.copies import is_plain
 from kcore._prepare.rows import take
 from kcore._prepare.sample import Sample
 from kcore._solvers.gram import finite_matrix, refuse_overflow
-from kcore._solvers.svm import pairs
-from kcore._solvers.svm.dual import DualSolution, Settings
+from kcore._solvers.svm.dual import Settings
 from kcore._solvers.svm.matrices import Matrix, Stored, fits_whole, matrix_of
+from kcore._solvers.svm.problems import Solutions
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.dot_product import Linear
 from kcore.pairwise._arguments import configured_csr
+from kcore.sklearn._affine import Affine
 from kcore.sklearn._arguments import on_row_numbers, symmetric
 from kcore.sklearn._drop_in import DropIn
 from kcore.sklearn._gamma import gamma_by_scale
 
 PENALTY = Range(POSITIVE.low, math.inf, "positive")
 _FAR = 100  # rows are moved to their middle if that makes the kernel's values this many times smaller
-_FEW_VALUES = 1 << 16  # so few kernel values are quicker to store than to compute class by class
+_VALUES_PER_CLASS = 5000
+_MAX_WEIGHTS = 1 << 22  # of a linear kernel's columns for all pairs of classes, unless the support vectors have more
 
-#: The kernel's values between some new rows and some support vectors, times weights.
+#: The kernel's values between some rows and some of the support vectors, times weights.
 Product = Callable[[slice, np.ndarray], np.ndarray]
 
 
@@ -112,19 +115,17 @@ class SupportVectorMachine(DropIn):
         )
 
     def _keep(
-        self, training: Training, support: list[np.ndarray], coefficients: np.ndarray, solutions: list[DualSolution]
+        self, training: Training, kept: np.ndarray, counts: Any, coefficients: np.ndarray, solutions: Solutions
     ) -> None:
-        """Set the fitted attributes. `support` has the solver's numbers of the support vectors of each class."""
+        """Set the fitted attributes. `kept` has the solver's numbers of the support vectors, class by class."""
         self._report(solutions)
-        kept = np.concatenate(support)
-        self.support_ = training.rows[kept].astype(np.int32)
-        self.n_support_ = np.array(list(map(len, support)), np.int32)
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
+        self.support_, self.n_support_ = training.rows[kept].astype(np.int32), np.array(counts, np.int32)
+        self.intercept_ = solutions.intercepts.copy()
         vectors = training.take(kept)
         if sparse.issparse(vectors) and self._form == "name":
             vectors, coefficients = configured_csr(vectors), configured_csr(coefficients)
         self.dual_coef_ = coefficients
-        if training.kernels and any(solution.weights is not None for solution in solutions):
+        if training.kernels and solutions.weights:
             self._keep_weights(*training.kernels, kept, solutions)
         elif training.kernels and training.kernels[0] is not training.kernels[1] and len(kept):
             self._move_intercepts(*training.kernels, kept, vectors)
@@ -133,16 +134,13 @@ class SupportVectorMachine(DropIn):
             self._spot_values = spot_values(rectangle, len(kept), not is_plain(vectors))
         self._keep_rows(vectors, is_empty=not len(kept))
 
-    def _keep_weights(
-        self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, solutions: list[DualSolution]
-    ) -> None:
+    def _keep_weights(self, given: BoundKernel, moved: BoundKernel, kept: np.ndarray, solutions: Solutions) -> None:
         about_origin, about_middle = given.features(), moved.features()
         assert about_origin is not None and about_middle is not None
         features = about_middle.dense()
-        weights = self._sums(_stored_product(features[kept].T)).T
-        for column, solution in zip(weights.T, solutions, strict=True):
-            if solution.weights is not None:
-                column[:] = solution.weights
+        weights = self._sums(features[kept].T)
+        for problem, own in solutions.weights.items():
+            weights[:, problem] = own
         middle = about_origin.dense()[0] - features[0]
         self._on_columns, self._intercept = (middle, weights), self.intercept_
         self.intercept_ = self.intercept_ - middle @ weights
@@ -151,22 +149,21 @@ class SupportVectorMachine(DropIn):
         """The solver's origin was the middle of all rows. That of predictions is the middle of the support vectors."""
         solvers = finite_matrix(moved.take(kept[:1], kept))
         own = finite_matrix(BoundKernel.of(self.kernel_, vectors).in_float64().about_middle().take(slice(1)))
-        lost = given.lost_by_moving()[None, kept]
-        self._intercept = self.intercept_ + self._sums(_stored_product(solvers - own))[:, 0]
-        self.intercept_ = self.intercept_ - self._sums(_stored_product(lost))[:, 0]
+        self._intercept = self.intercept_ + self._sums(solvers - own)[0]
+        self.intercept_ = self.intercept_ - self._sums(given.lost_by_moving()[None, kept])[0]
         self._is_about_middle = True
 
     def _among_vectors(self, vectors: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return _call(self._function, take(vectors, rows), take(vectors, columns), (len(rows), len(columns)))
 
-    def _report(self, solutions: list[DualSolution]) -> None:
+    def _report(self, solutions: Solutions) -> None:
         if self.verbose:
-            for each in solutions:
-                print(f"[{type(self).__name__}] {each.n_steps} steps, violation {max(each.violation, 0):.2g}")
-        causes = {solution.stopped_by for solution in solutions} - {"tol"}
+            for n_steps, violation in zip(solutions.n_steps, solutions.violations, strict=True):
+                print(f"[{type(self).__name__}] {n_steps} steps, violation {max(violation, 0):.2g}")
+        causes = solutions.stopped_by - {"tol"}
         self.fit_status_ = int(bool(causes))
         if causes:
-            worst = max(solution.violation for solution in solutions)
+            worst = solutions.violations.max()
             cause = f"max_iter={self.max_iter}" if "max_iter" in causes else "rounding errors"
             remedy = "raise max_iter" if "max_iter" in causes else "lower C, or raise tol"
             warn(
@@ -186,50 +183,92 @@ class SupportVectorMachine(DropIn):
         if self._on_columns is not None:
             found = (kernel.features(np.eye(found.shape[1])) @ self._on_columns[1][:-1]).T
         elif len(self.support_):
-            plain = BoundKernel.of(copy.copy(kernel).set_params(A=None), self.support_vectors_)
-            ((rows, *_),) = self._as_fitted(plain).encoded_rows()
-            found = self._sums(lambda some, weights: rows[some].T @ weights)
+            found = self._weights_of_columns()[1].T
             if kernel.A is not None:
                 found = found * kernel.A if np.ndim(kernel.A) == 1 else found @ np.asarray(kernel.A)
         coef: Any = configured_csr(found) if sparse.issparse(self.dual_coef_) else found
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
 
-    def _sums(self, product: Product) -> np.ndarray:
-        coefficients = self.dual_coef_.toarray() if sparse.issparse(self.dual_coef_) else self.dual_coef_
-        return pairs.sums_by_pair(product, coefficients, self.n_support_)
+    def _weights_of_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Under the plain dot product: the origin of the fit, and a column of weights for each decision function."""
+        given = BoundKernel.of(Linear(), self.support_vectors_).in_float64()
+        ((rows, *_),), ((moved, *_),) = given.encoded_rows(), self._as_fitted(given).encoded_rows()
+        shift: Any = np.zeros(rows.shape[1]) if moved is rows else rows[:1] - moved[:1]
+        weights = self._sums(lambda some, weights: (moved if some == slice(None) else moved[some]).T @ weights)
+        return (shift.toarray() if sparse.issparse(shift) else shift).ravel(), weights
 
-    def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray] = np.ravel) -> np.ndarray:
-        """Decide on X in strips. `finish` gets each strip's decisions, with one row per decision function."""
+    def _function_of_vectors(self) -> Affine | None:
+        vectors = self.support_vectors_
+        n_weights, n_values = len(self.intercept_) * self.n_features_in_, getattr(vectors, "size", 0)
+        is_small = len(self.support_) and n_weights <= max(_MAX_WEIGHTS, n_values)
+        return Affine.about(*self._weights_of_columns()) if is_small else None
+
+    def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+        """`dual_coef_` and `n_support_`, as the core reads them."""
+        given, known = self.dual_coef_, self.__dict__.setdefault("_kept", {}).get("coefficients")
+        if not sparse.issparse(given):
+            return np.ascontiguousarray(given, float), self.n_support_.astype(np.intp)
+        if known is None or known[0] is not given:
+            known = self._kept["coefficients"] = given, given.toarray().astype(float, "C", copy=False)
+        return known[1], self.n_support_.astype(np.intp)
+
+    def _sums(self, values: np.ndarray | Product) -> np.ndarray:
+        """A column for each decision function, from values that have a column for each support vector."""
+        coefficients, counts = self._coefficients()
+        is_one = len(coefficients) == 1
+        if isinstance(values, np.ndarray) and values.size <= FEW_VALUES:
+            groups = np.array([values.shape[1]]) if is_one else counts
+            by_class = products_by_group(np.ascontiguousarray(values), coefficients, groups)
+            return by_class[:, 0] if is_one else sums_by_pair(by_class)
+        product = values if callable(values) else _stored_product(values)
+        if is_one:
+            return product(slice(None), coefficients.T)
+        # Each support vector is asked for once, whatever the number of pairs that it serves.
+        classes = map(slice, counts.cumsum() - counts, counts.cumsum())
+        by_class = np.stack([product(own, np.ascontiguousarray(coefficients[:, own].T)) for own in classes], axis=1)
+        return sums_by_pair(np.ascontiguousarray(by_class))
+
+    def _decide(self, X: Any, finish: Callable[[np.ndarray], np.ndarray] = np.ndarray.ravel) -> np.ndarray:
+        """Decide on X in strips. `finish` gets each strip's decisions, with one column per decision function."""
         self._check_fitted()
-        results = []
+        results, intercepts = [], self.intercept_ if self._intercept is None else self._intercept
         with np.errstate(over="ignore", invalid="ignore"):
-            strips = map(self._sums, self._products(X)) if self._on_columns is None else [self._apply_to_columns(X).T]
-            for sums in strips:
-                decisions = sums + (self.intercept_ if self._intercept is None else self._intercept)[:, None]
-                refuse_overflow(np.isfinite(decisions).all())
+            for sums in self._sums_in_strips(X):
+                decisions = np.add(sums, intercepts, order="C")
+                refuse_overflow(np.count_nonzero(np.isfinite(decisions)) == decisions.size)
                 results.append(finish(decisions))
-        return np.concatenate(results)
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
-    def _products(self, X: Any) -> Iterator[Product]:
-        """Yield a product for each strip of the rows of X."""
+    def _sums_in_strips(self, X: Any) -> Iterable[np.ndarray]:
+        if self._on_columns is not None:
+            return [self._apply_to_columns(X)]
+        if self._form in ("name", "kernel") and self._fits_plainly(X):
+            is_one_strip = len(_strips(X.shape[0], len(self.intercept_))) == 1
+            if is_one_strip and (sums := self._apply_linear(X, self.dual_coef_, self._function_of_vectors)) is not None:
+                return [sums]
+            if len(self.support_) and (values := self._few_values(X)) is not None:
+                return [self._sums(values)]
+        return map(self._sums, self._values_in_strips(X))
+
+    def _values_in_strips(self, X: Any) -> Iterator[np.ndarray | Product]:
         width = len(self.intercept_)
         if self._form == "precomputed":
             values = self._read_array(X)
             for rows in _strips(len(values), max(width, len(self.support_))):
-                yield _stored_product(values[rows, self.support_])
+                yield values[rows].take(self.support_, axis=1)
         elif self._form == "function":
             check_spot_values(partial(self._among_vectors, self.support_vectors_), self._spot_values, self._function)
             numbers, n_support = np.arange(len(Sample("X", X))), len(self.support_)
             for rows in _strips(len(numbers), max(width, n_support)):
                 own, shape = X if rows == slice(None) else take(X, numbers[rows]), (len(numbers[rows]), n_support)
-                yield _stored_product(_call(self._function, own, self.support_vectors_, shape))
+                yield _call(self._function, own, self.support_vectors_, shape)
         elif self._form == "kernel" and not len(self.support_):  # an empty list has no columns to match
-            yield _stored_product(np.zeros((len(read_rows(self.kernel_, "X", X)), 0)))
+            yield np.zeros((len(read_rows(self.kernel_, "X", X)), 0))
         else:
             bound = self._as_fitted(self._against_training(X).in_float64())
             for rows in _strips(bound.shape[0], width):
-                yield _computed_product(bound if rows == slice(None) else bound.take(rows), width)
+                yield _computed(bound if rows == slice(None) else bound.take(rows), len(self.n_support_))
 
 
 def scaled(C: float, weights: np.ndarray) -> np.ndarray:
@@ -255,10 +294,11 @@ def _stored_product(values: np.ndarray) -> Product:
     return lambda some, weights: values[:, some] @ weights
 
 
-def _computed_product(bound: BoundKernel, n_decisions: int) -> Product:
-    if n_decisions > 1 and math.prod(bound.shape) <= _FEW_VALUES:
+def _computed(bound: BoundKernel, n_classes: int) -> np.ndarray | Product:
+    """The values themselves if they are so few that a product for each class would take longer."""
+    if n_classes > 2 and math.prod(bound.shape) <= max(FEW_VALUES, _VALUES_PER_CLASS * n_classes):
         bound.fill(values := np.empty(bound.shape))
-        return _stored_product(values)
+        return values
     return lambda some, weights: (bound if some == slice(None) else bound.take(slice(None), some)).matmul(weights)
 
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from scipy import sparse
 
+from kcore._bound import as_graph, may_have_levelled_off
 from kcore._kernel.parameters import NON_NEGATIVE, check_count, check_number
 from kcore.kernels.base import Kernel
 from kcore.sklearn._training import RowsTransformer
@@ -55,10 +56,14 @@ class NeighborsTransformer(RowsTransformer):
     def transform(self, X: Any) -> sparse.csr_array:
         """Return the sparse graph of distances, with a row for each row of X and a column for each training row."""
         self._check_fitted()
-        search, count = self._against_training(X).search(), self._count()
+        count = self._count()
         if self.radius is not None:
-            return search.within(float(self.radius))
-        return search.nearest_graph(count + (count < self.n_samples_fit_))
+            return self._against_training(X).search().within(float(self.radius))
+        count, queries = count + (count < self.n_samples_fit_), self._queries(X)
+        found = None if queries is None else queries.nearest(X, count, "distance")
+        if found is None or may_have_levelled_off(found.distances):
+            return self._against_training(X).search().nearest_graph(count)
+        return as_graph(found.indices, found.distances, self.n_samples_fit_)
 
     def _count(self) -> int:
         """Check `neighbors` and `radius`, and return the number of neighbours."""

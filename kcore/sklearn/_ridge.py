@@ -1,5 +1,6 @@
 """Kernel ridge regression."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -133,7 +134,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, DropIn):
         features = gram.narrow_features(self.method) if alphas.all() else None
         fit = partial(self._fit_columns, features) if features else partial(self._fit_rows, gram)
         groups = np.hsplit(columns / peaks, 1 if alphas.min() == alphas.max() else len(alphas))
-        fits = [fit(group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
+        with primal.without_rival_threads(features) if features else nullcontext():
+            fits = [fit(group, weights[rows], float(alpha)) for group, alpha in zip(groups, alphas, strict=False)]
         dual, intercept = self._keep_fits(fits, peaks)
         if self._form == "precomputed":  # new rows come with a value for every training row
             dual, training = _with_zeros(dual, rows, len(sample)), sample.data

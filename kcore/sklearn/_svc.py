@@ -18,7 +18,7 @@ from kcore._solvers.svm.probabilities import coupled, fit_sigmoids
 from kcore.sklearn._arguments import read_weights, require_y
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
 
-_BYTES_PER_PAIR, _BYTES_PER_COEFFICIENT = 700, 32  # while training
+_BYTES_PER_PAIR, _BYTES_PER_COEFFICIENT = 150, 100  # while training
 
 
 class SVC(ClassifierMixin, SupportVectorMachine):
@@ -152,19 +152,18 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             raise ValueError("SVC needs more than one class, but all rows of positive weight belong to the same class")
 
         training = self._training(sample, rows)
-        members = np.split(codes[rows].argsort(kind="stable"), sizes.cumsum()[:-1])
-        matrix = training.matrix(n_classes)
-        solutions = machines.one_against_one(matrix, members, bounds[rows], settings)
+        matrix, class_pairs = training.matrix(n_classes), pairs.ClassPairs(codes[rows], sizes)
+        solutions = machines.one_against_one(matrix, class_pairs, bounds[rows], settings)
         self.probA_ = self.probB_ = np.empty(0)
         if self._wants_probabilities():
             random = check_random_state(0 if self.random_state is None else self.random_state)
             self.probA_, self.probB_ = fit_sigmoids(
-                matrix, members, bounds[rows], weights[rows], solutions, settings, random
+                matrix, class_pairs, bounds[rows], weights[rows], solutions, settings, random
             )
         if n_classes == 2:  # scikit-learn's one decision is positive for the second class
-            solutions = [solutions[0].negated()]
-        self.n_iter_ = np.array([solution.n_steps for solution in solutions])
-        self._keep(training, *pairs.gather(members, (solution.coefficients for solution in solutions)), solutions)
+            solutions = solutions.negated()
+        self.n_iter_ = solutions.n_steps
+        self._keep(training, *class_pairs.gather(solutions.coefficients), solutions)
         return self
 
     def _check_own_arguments(self) -> None:
@@ -199,7 +198,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         if len(self.classes_) == 2:
             return self._decide(X)
         if self.decision_function_shape == "ovo":
-            return self._decide(X, np.transpose)
+            return self._decide(X, np.asarray)
         return self._decide(X, lambda decisions: pairs.scores(decisions, len(self.classes_)))
 
     def predict(self, X: Any) -> np.ndarray:

@@ -9,15 +9,15 @@ from sklearn.utils.validation import column_or_1d
 from kcore._kernel.parameters import FRACTION, NON_NEGATIVE, check_number
 from kcore._solvers.arguments import read_targets
 from kcore._solvers.svm import machines
-from kcore._solvers.svm.dual import DualSolution
+from kcore._solvers.svm.problems import Solutions
 from kcore.sklearn._arguments import read_weights, require_y
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, Training, scaled
 
 
 class _OneFunction(SupportVectorMachine):
-    def _keep_one(self, training: Training, solution: DualSolution) -> None:
-        kept, self.n_iter_ = solution.coefficients != 0, solution.n_steps
-        self._keep(training, [np.flatnonzero(kept)], solution.coefficients[None, kept], [solution])
+    def _keep_one(self, training: Training, solution: Solutions) -> None:
+        (kept,), self.n_iter_ = solution.coefficients.nonzero(), int(solution.n_steps[0])
+        self._keep(training, kept, [len(kept)], solution.coefficients[None, kept], solution)
 
 
 class SVR(RegressorMixin, _OneFunction):

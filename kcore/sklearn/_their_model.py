@@ -1,5 +1,6 @@
 """A Gaussian process whose kernel is one of scikit-learn's, in terms of that kernel's own theta."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ class TheirModel(Model):
         return super()._bound_to(translated(kernel, self.sample.width))
 
     def _bound_at(self, theta: np.ndarray) -> BoundKernel:
-        if np.isfinite([theta, self.theta]).all():
+        if all(map(math.isfinite, [*theta.tolist(), *self.theta.tolist()])):
             return self._bound.at(self._theta_map[0] @ theta + self._theta_map[1])
         # An infinite length scale, for one, has a translation that isn't linear.
         return self._bound_to(self.kernel_at(theta))
@@ -33,7 +34,7 @@ class TheirModel(Model):
     def _in_theta(self, found: Likelihood) -> Likelihood:
         jacobian = self._theta_map[0]
         information = None if found.information is None else jacobian.T @ found.information @ jacobian
-        return found._replace(gradient=found.gradient @ jacobian, information=information)
+        return Likelihood(found.value, found.gradient @ jacobian, information, *found[3:])
 
     def scales(self, sizes: tuple[float, float]) -> Scales:
         """The kernel gets the scales of its translation, and keeps its bounds."""

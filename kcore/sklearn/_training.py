@@ -1,6 +1,7 @@
 """What the estimators share: they keep their training rows, and multiply new rows' kernel values by weights."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,25 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from kcore._bound import BoundKernel, Reference, borrowing, bound_against, read_rows, spot_values_of
+from kcore._bound import (
+    BoundKernel,
+    Queries,
+    Reference,
+    borrowing,
+    bound_against,
+    fingerprint,
+    queries_of,
+    read_rows,
+    spot_values_of,
+)
+from kcore._core.rows import products_by_group
 from kcore._kernel.ownership import SpotValues, holds_functions, kept_rows
 from kcore._kernel.parts import fit_on, parts_of
 from kcore._migrations import Versioned
 from kcore._prepare.copies import copied
 from kcore._prepare.headers import warnings_about
 from kcore._prepare.long_integers import unrounded
-from kcore._prepare.numbers import as_csr, has_masked_rows
+from kcore._prepare.numbers import as_csr, has_masked_rows, plain_points
 from kcore._prepare.sample import Sample
 from kcore._prepare.tables import without_stored_index
 from kcore._solvers.gram import check_kernel
@@ -24,7 +36,10 @@ from kcore.kernels.base import Kernel
 from kcore.kernels.combinators.columns import On
 from kcore.kernels.dot_product import Linear
 from kcore.kernels.gower.kernel import Gower
+from kcore.sklearn._affine import Affine
 from kcore.sklearn._times import counted_in, unit_of_times
+
+_FEW_COLUMNS = 64  # of weights; with more, the engine's product is quicker even for a few rows
 
 
 class KernelEstimator(Versioned, BaseEstimator):
@@ -47,7 +62,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     _spot_kernel: Any = None
 
     #: A cache of what predictions have prepared. It is a dict since predicting must not set attributes. Not pickled.
-    _kept: dict[str, tuple[Kernel, Any, Reference]]
+    _kept: dict[str, Any]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_kept"}
@@ -80,7 +95,7 @@ class KernelEstimator(Versioned, BaseEstimator):
             raise ValueError("X has no rows")
         if sample.is_objects or sample.width is None or isinstance(sample.data, dict | tuple):
             return sample
-        if not sample.is_records:
+        if not sample.is_records and sample.table is not None:
             validate_data(self, sample.data, skip_check_array=True)
         self.n_features_in_ = sample.width  # scikit-learn doesn't know every kind of table
         if sample.labels and all(isinstance(label, str) for label in sample.labels):
@@ -89,6 +104,10 @@ class KernelEstimator(Versioned, BaseEstimator):
 
     def _read_numbers(self, X: Any, reset: bool, **options: Any) -> Any:
         """Read X by scikit-learn's rules. But long integers stay whole, and times count in the unit of the fit's."""
+        if (reset or self._fits_plainly(X)) and (plain := _as_checked(X, **options)) is not None:
+            if reset:
+                self.n_features_in_, self._time_unit = X.shape[1], None
+            return plain
         refuse_masked_cells(X)
         if reset or getattr(X, "shape", ())[1:] != (getattr(self, "n_features_in_", None),):
             X = without_stored_index(X)
@@ -101,6 +120,12 @@ class KernelEstimator(Versioned, BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
             numbers = check_array(X := counted_in(self._time_unit, X), input_name="X", **options)
         return unrounded(X, numbers) if options["dtype"] is np.float64 else numbers
+
+    def _fits_plainly(self, X: Any) -> bool:
+        """Whether X is an array or sparse matrix about whose columns scikit-learn would have nothing to say."""
+        state = self.__dict__
+        has_width = (type(X) is np.ndarray or sparse.issparse(X)) and X.shape[1:] == (state.get("n_features_in_"),)
+        return has_width and "feature_names_in_" not in state and self._time_unit is None
 
     def _keep_rows(self, rows: Any, is_empty: bool = False) -> None:
         """End the fit: keep the rows with which new ones are compared. They must be copies already."""
@@ -119,12 +144,30 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _reference(self) -> Reference:
         """The training rows, prepared at the first prediction."""
         known, rows = self.__dict__.setdefault("_kept", {}).get("reference"), self._compared(getattr(self, self._ROWS))
-        if known is None or known[0] != self._own_kernel() or known[1] is not rows:
+        key = self._key_of_kernel()
+        if (
+            known is None
+            or known[1] is not rows
+            or (known[0] != self._own_kernel() if key is None else known[3] != key)
+        ):
             kernel = copied(self._own_kernel())
             spots = self._spot_values if self._spot_kernel == self.kernel_ else None
             reference = borrowing(kernel, "the training data", rows, spots)
-            known = self._kept["reference"] = kernel, rows, reference
+            known = self._kept["reference"] = kernel, rows, reference, key
         return known[2]
+
+    def _key_of_kernel(self) -> Any:
+        """It is quicker to compare than the kernel is. None if there is none."""
+        return fingerprint(self.kernel_)
+
+    def _queries(self, X: Any) -> Queries | None:
+        """What can answer X at once, if that is a few rows of plain numbers."""
+        return queries_of(self._reference()) if self._fits_plainly(X) else None
+
+    def _few_values(self, X: Any) -> np.ndarray | None:
+        """k(X, training rows) in float64, or None unless X is a few rows of plain numbers."""
+        queries = self._queries(X)
+        return None if queries is None else queries.values(X, True, self._is_about_middle)
 
     def _against_training(self, X: Any) -> BoundKernel:
         bound = bound_against(self._reference(), _checked(self.kernel_, X))
@@ -132,12 +175,18 @@ class KernelEstimator(Versioned, BaseEstimator):
         # Two tables are matched by name, and only the kernel knows whether a list's items are features.
         are_tables = training.table is not None and new.table is not None
         is_for_kernel = are_tables or isinstance(new.data, list | tuple | dict)
-        if hasattr(self, "n_features_in_") and not is_for_kernel and new.width is not None:
+        is_for_kernel = is_for_kernel or new.width is None or self._fits_plainly(new.data)
+        if hasattr(self, "n_features_in_") and not is_for_kernel:
             validate_data(self, new.data, reset=False, skip_check_array=True)
         return bound
 
     def _apply(self, X: Any, weights: np.ndarray, fallback: str) -> np.ndarray:
         """k(X, training rows) @ weights. `fallback` says what becomes of a row that no training row reaches."""
+        values = self._few_values(X) if weights.shape[1] <= _FEW_COLUMNS else None
+        if values is not None and np.count_nonzero(values[:, 0]) == len(values):  # so all rows are within a support
+            product = products_by_group(values, np.ascontiguousarray(weights.T, float), np.array([len(weights)]))[:, 0]
+            if np.isfinite(product).all():
+                return product
         bound = self._as_fitted(self._against_training(X).in_float64())
         operator = bound.operator()
         if not bound.is_compact:
@@ -155,9 +204,26 @@ class KernelEstimator(Versioned, BaseEstimator):
         return bound.about_middle() if self._is_about_middle else bound
 
     def _apply_to_columns(self, X: Any) -> np.ndarray:
+        assert self._on_columns is not None
+        if (values := self._apply_linear(X, self._on_columns, self._function_of_columns)) is not None:
+            return values
         features = self._against_training(X).features()
-        assert self._on_columns is not None and features is not None
+        assert features is not None
         return features.project(*self._on_columns)
+
+    def _function_of_columns(self) -> Affine:
+        assert self._on_columns is not None
+        means, weights = self._on_columns
+        return Affine.about(means[:-1], weights[:-1])
+
+    def _apply_linear(self, X: Any, source: Any, make: Callable[[], Affine | None]) -> np.ndarray | None:
+        """If the kernel is the dot product and X is plain: the function that `make` derives from `source`."""
+        if type(self.kernel_) is not Linear or self.kernel_.A is not None or not self._fits_plainly(X):
+            return None
+        known = self.__dict__.setdefault("_kept", {}).get("linear")
+        if known is None or known[0] is not source or known[1] is not getattr(self, self._ROWS):
+            known = self._kept["linear"] = source, getattr(self, self._ROWS), make()
+        return known[2] and known[2].at(X)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -202,12 +268,25 @@ def refuse_masked_cells(X: Any) -> None:
         Sample("X", X).points()  # called only to raise its error
 
 
+def _as_checked(X: Any, dtype: Any = "numeric", accept_sparse: Any = False, order: Any = None, **others: Any) -> Any:
+    """What `check_array` would return, if X is plain floats, and otherwise None. That takes longer than a small job."""
+    if others or (points := plain_points(X, dtype is np.float64)) is None or 0 in X.shape:
+        return None
+    if points.is_sparse:
+        if not accept_sparse:
+            return None
+        return type(X)(points.widened().stored) if dtype is np.float64 and X.dtype != float else X
+    return points.values
+
+
 def _checked(kernel: Kernel, X: Any) -> Sample:
     """Apply scikit-learn's conversions and checks, if the kernel reads one plain array of numbers."""
     # Under `on`, the other columns may hold anything; a tuple may be one input for each part.
     sample = Sample("X", X)
     is_plain = sample.table is None and not has_masks(X) and not isinstance(X, tuple)
     if not is_plain or not kernel.requires_vector_input or any(isinstance(part, On) for part in parts_of(kernel)):
+        return sample
+    if _as_checked(X, accept_sparse="csr") is X:
         return sample
     try:
         checked = check_array(as_csr(X) if sparse.issparse(X) else X, accept_sparse="csr", ensure_all_finite=False)

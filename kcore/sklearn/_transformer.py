@@ -82,10 +82,11 @@ class GramTransformer(RowsTransformer):
     def transform(self, X: Any) -> Any:
         """Return K(X, X_train), centred and repaired as the training matrix was."""
         self._check_fitted()
-        bound = self._against_training(X)
         if self.sparse:
-            return bound.sparse()
-        K = rows = self._as_fitted(bound).dense()
+            return self._against_training(X).sparse()
+        queries = self._queries(X)
+        K = None if queries is None else queries.values(X, about_middle=self._is_about_middle)
+        K = rows = self._as_fitted(self._against_training(X)).dense() if K is None else K
         if self.means_ is not None:
             rows = center_rows(rows, self._means)
         if self.row_map_ is not None:

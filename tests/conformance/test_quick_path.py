@@ -131,6 +131,7 @@ def test_columns_of_frames_are_found_by_name(frame):
 def test_a_small_reference_and_out():
     Z, out = np.random.default_rng(0).normal(size=(53, 6)), np.zeros((50, 3)).T
     reference = kc.RBF().against(Z[3:])
+    reference(Z[3:5])  # the first query of each form binds
     with spy(BoundKernel, "__init__") as bindings:
         assert_allclose(reference(Z[:3]), gaussian(Z[:3], Z[3:]), atol=1e-14)
         assert kc.RBF()(Z[:3], Z[3:], out=out) is out

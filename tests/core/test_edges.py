@@ -11,7 +11,19 @@ from scipy.spatial.distance import cdist
 import kcore as kc
 from kcore._bound.operator import KernelOperator
 from kcore._graph.graph import Graph
-from kcore._graph.terms import DIVIDED, EQUAL, MASKED, MASKED_SQUARE, OVERLAP, PLUS, SHARED_BITS, TERMS
+from kcore._graph.terms import (
+    ABSOLUTE_SUM,
+    DIVIDED,
+    EQUAL,
+    LARGEST,
+    MASKED,
+    MASKED_SQUARE,
+    OVERLAP,
+    PLUS,
+    SHARED_BITS,
+    TERMS,
+    UNEQUAL,
+)
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
@@ -98,6 +110,9 @@ FORMULAS = {
     MASKED: (True, lambda x, y, w, p, q: w * p * q * np.minimum(abs(x - y), 1)),
     MASKED_SQUARE: (True, lambda x, y, w, p, q: p * q * (x - y) ** 2),
     SHARED_BITS: (False, lambda x, y, w: np.bitwise_count(x.view(np.uint64) & y.view(np.uint64))),
+    ABSOLUTE_SUM: (False, lambda x, y, w: w * abs(x + y)),
+    LARGEST: (False, lambda x, y, w: abs(x - y).max(axis=2, keepdims=True)),
+    UNEQUAL: (False, lambda x, y, w: w * (x != y)),
     OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
 }
 

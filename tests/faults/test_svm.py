@@ -149,6 +149,7 @@ def test_uneven_weights_on_huge_columns():
 @pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
 def test_the_interior_point_method_finds_libsvms_optimum(monkeypatch, name):
     monkeypatch.setattr("kcore._solvers.svm.interior_point.steps_worth_trying", lambda *sizes: 0)
+    monkeypatch.setattr("kcore._solvers.svm.problems.FEW_VARIABLES", 0)
     X, weights = normal(80, 3) + 2, 1 + np.arange(80) % 3
     y = np.digitize(X[:, 0] + normal(80, seed=1), [2])
     ours = {"SVC": SVC, "SVR": SVR, "OneClassSVM": OneClassSVM}[name](kernel="linear", tol=1e-6).fit(X, y, weights)

@@ -123,7 +123,12 @@ def test_any_width_and_shape(fold, d, instruction_set):
         ("np.prod(np.cos(w * (x - y)))", ["COSINE_PRODUCT"]),
         ("np.prod(1 + w * x * y)", ["SUBSETS"]),
         ("np.linalg.norm(x - y, c)", ["INTERPRETED"]),
-        ("np.sum(np.minimum(x, y))", ["INTERPRETED"]),
+        ("np.sum(np.minimum(x, y))", ["SMALLER"]),
+        ("np.sum(np.minimum(x * x, y * y))", ["INTERPRETED"]),
+        ("np.sum(1 / (1 + ((x - y) / w) ** 2))", ["CAUCHY"]),
+        ("np.sum(3 / (w * (x - y) ** 2 + 2))", ["CAUCHY"]),
+        ("np.sum((1 + (x - y) ** 2) ** -1)", ["CAUCHY"]),
+        ("np.sum(1 / (w + (x - y) ** 2))", ["INTERPRETED"]),
         ("x @ y / np.sqrt((x @ x) * (y @ y))", ["DOT", "PLUS", "PLUS"]),
     ],
 )

@@ -22,7 +22,7 @@ from tests.support.cases.formula import cauchy
 from tests.support.cases.latent import MIXTURE
 
 FOLDER = Path(__file__).parent
-MODULES = kcore, kcore.pairwise, kcore.sklearn, kcore.dask, kcore.plot, kcore.torch
+MODULES = kcore, kcore.pairwise, kcore.scipy, kcore.sklearn, kcore.dask, kcore.plot, kcore.torch
 X = np.random.default_rng(0).normal(size=(12, 3))
 
 

@@ -156,8 +156,10 @@ def test_prediction_in_strips(monkeypatch, kernel):
     X, new = (rbf_kernel(X), rbf_kernel(new, X)) if kernel == "precomputed" else (X, new)
     ours, theirs = both("SVC", X, y, kernel=kernel, decision_function_shape="ovo")
     monkeypatch.setattr(_machine, "VALUES_AT_ONCE", 1)
-    monkeypatch.setattr(_machine, "_FEW_VALUES", 0)
-    assert len(list(ours._products(new))) == 3
+    monkeypatch.setattr(_machine, "FEW_VALUES", 0)
+    monkeypatch.setattr(_machine, "_VALUES_PER_CLASS", 0)
+    monkeypatch.setattr("kcore._bound.queries.FEW_VALUES", 0)
+    assert len(list(ours._sums_in_strips(new))) == 3
     assert_allclose(ours.decision_function(new), theirs.decision_function(new), atol=1e-3)
 
 

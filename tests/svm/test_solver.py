@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 
 import kcore as kc
-from kcore._solvers.svm import dual, machines, matrices
+from kcore._core.scheduler import threads_used
+from kcore._solvers.svm import dual, matrices, problems
 from kcore.sklearn import SVC, SVR, OneClassSVM
 from tests.support.forked import run_forked
 from tests.support.process import run_python
@@ -25,8 +26,8 @@ def routes(monkeypatch):
     """The names of the routes that fits have taken."""
     taken, views = set(), []
 
-    def side_by_side(function, tools, *rest, original=machines.side_by_side):
-        views.extend(tools)
+    def side_by_side(function, tools, *rest, original=problems.side_by_side):
+        views.extend(tools if len(tools) > 1 else [])
         return original(function, tools, *rest)
 
     def improve(solver, rows, variables, choice, original=dual._Solver.improve):
@@ -43,8 +44,22 @@ def routes(monkeypatch):
                 taken.add("dropping")
             return n_steps, variables, fresh
 
+    class SmallProblems:
+        def __init__(self, *arguments, original=problems.SmallProblems):
+            self.job = original(*arguments)
+
+        def __getattr__(self, name):
+            return getattr(self.job, name)
+
+        def solve(self, chosen, matrix, *rest):
+            self.job.solve(chosen, matrix, *rest)
+            if self.job.is_solved.any():
+                taken.add("in the core" if len(chosen) == len(self.job.is_solved) else "in groups")
+                taken.update(["on threads"] * (threads_used() > 1))
+
     monkeypatch.setattr(dual._Solver, "improve", improve)
-    monkeypatch.setattr(machines, "side_by_side", side_by_side)
+    monkeypatch.setattr(problems, "side_by_side", side_by_side)
+    monkeypatch.setattr(problems, "SmallProblems", SmallProblems)
     monkeypatch.setattr(dual, "Subproblem", Subproblem)
     return taken
 
@@ -78,7 +93,7 @@ def test_working_sets_of_the_other_machines(routes, name, precomputed):
     assert_allclose(decisions(ours, X[:99]), decisions(theirs, X[:99]), atol=1e-3)
 
 
-@pytest.mark.parametrize(("cache_size", "route"), [(200, "Stored"), (SMALL_CACHE, "Computed")])
+@pytest.mark.parametrize(("cache_size", "route"), [(200, "in the core"), (SMALL_CACHE, "Computed")])
 @pytest.mark.parametrize("kernel", [rbf_kernel, kc.Custom(rbf_kernel)], ids=["function", "Custom"])
 def test_python_kernels_are_stored_if_they_fit(routes, kernel, cache_size, route):
     X, y = classes(500)
@@ -87,22 +102,44 @@ def test_python_kernels_are_stored_if_they_fit(routes, kernel, cache_size, route
     assert worst_breach(model, rbf_kernel(X), y, 1) <= 1e-6
 
 
-@pytest.mark.parametrize("n_rows", [900, 1800], ids=["stored", "computed"])
-def test_pairs_side_by_side_give_the_same_bits(routes, openmp, n_rows):
+@pytest.mark.parametrize(
+    ("n_rows", "C", "expected"),
+    [
+        (900, 1, {"in the core", "on threads"}),
+        (900, 1e4, {"Stored", "side by side"}),
+        (1800, 1, {"Computed", "side by side"}),
+    ],
+    ids=["small", "small but hard", "computed"],
+)
+def test_pairs_side_by_side_give_the_same_bits(routes, openmp, n_rows, C, expected):
     X, y = classes(n_rows, n_classes=3)
     with kc.threads(1):
-        alone = SVC().fit(X, y)
-    assert "side by side" not in routes
+        alone = SVC(C=C, gamma=0.05).fit(X, y)
+    assert not routes & {"side by side", "on threads"}
     with kc.threads(3):
-        together = SVC().fit(X, y)
-    assert routes >= {"side by side", "Stored" if n_rows == 900 else "Computed"}
+        together = SVC(C=C, gamma=0.05).fit(X, y)
+    assert routes >= expected
     assert_array_equal(together.dual_coef_, alone.dual_coef_)
     assert_array_equal(together.intercept_, alone.intercept_)
 
 
+@pytest.mark.parametrize(("cache_size", "route"), [(200, "in the core"), (SMALL_CACHE, "in groups")])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_many_small_classes(routes, kernel, cache_size, route):
+    """One class is too large for any group, and two have no weight."""
+    (X, _), y = curve(400), np.minimum(np.arange(400) // 6, 50)[np.random.default_rng(0).permutation(400)]
+    kept = (y != 7) & (y != 8)
+    options = {"kernel": kernel, "gamma": 0.3, "tol": 1e-5, "decision_function_shape": "ovo"}
+    ours, theirs = SVC(cache_size=cache_size, **options).fit(X, y, kept), svm.SVC(**options).fit(X[kept], y[kept])
+    assert route in routes
+    has_weight = ~np.isin(np.triu_indices(51, 1), [7, 8]).any(axis=0)
+    assert_allclose(ours.decision_function(X[:40])[:, has_weight], theirs.decision_function(X[:40]), atol=1e-3)
+    assert not np.isin(ours.predict(X), [7, 8]).any()
+
+
 def test_the_rooms_of_all_threads_fit_in_the_cache():
     views = matrices.Stored(np.eye(2000), cache_bytes=2e7).views(700, max_count=8)
-    rooms = [share.square(np.arange(700)) for share in views]
+    rooms = [share.square(np.arange(700))[0] for share in views]
     assert 2e7 - rooms[0].nbytes < sum(room.nbytes for room in rooms) <= 2e7
     assert not np.shares_memory(rooms[0], rooms[1])
 
@@ -110,12 +147,12 @@ def test_the_rooms_of_all_threads_fit_in_the_cache():
 def test_an_error_in_one_pair_stops_the_others(monkeypatch, openmp):
     """The other pairs can't be separated, so with an infinite C they would never end."""
 
-    def fail_first(matrix, first, second, *rest, original=machines.two_classes):
-        if first[0] == 0 and second[0] == 1:
+    def fail_first(matrix, rows, *rest, original=dual.solve):
+        if set(rows % 3) == {0, 1}:
             raise KeyboardInterrupt
-        return original(matrix, first, second, *rest)
+        return original(matrix, rows, *rest)
 
-    monkeypatch.setattr(machines, "two_classes", fail_first)
+    monkeypatch.setattr(dual, "solve", fail_first)
     with kc.threads(3), pytest.raises(KeyboardInterrupt):
         SVC(kernel="linear", C=np.inf).fit(curve(900)[0], np.arange(900) % 3)
 
@@ -130,7 +167,7 @@ def test_pairs_side_by_side_in_a_thread_that_outlives_the_script(openmp):
         def work():
             threading.main_thread().join()
             with kc.threads(2):
-                print(len(SVC().fit(*classes(900, n_classes=3)).intercept_))
+                print(len(SVC().fit(*classes(1800, n_classes=3)).intercept_))
 
         threading.Thread(target=work).start()
     """

@@ -6,7 +6,8 @@ cdef real squared_distance(const Reduction* reduction, Py_ssize_t row, Py_ssize_
     cdef const real* y = <const real*>reduction.y.values + column * d
     cdef const real* weights = <const real*>reduction.weights
     cdef bint scaled = reduction.term == Term.SCALED
-    cdef vec differences, partial, total = splat(0)
+    cdef vec differences, partial, run = splat(0)
+    cdef double total = 0
     cdef real difference, rest = 0
     for block from 0 <= block < whole by FEATURE_BLOCK * LANES // 2:
         partial = splat(0)
@@ -15,11 +16,13 @@ cdef real squared_distance(const Reduction* reduction, Py_ssize_t row, Py_ssize_
             if scaled:
                 differences = differences * load(weights + k)
             partial += differences * differences
-        total += partial
+        run += partial
+        if sizeof(real) == sizeof(float) and block % FEATURE_RUN == 0 and block:
+            total, run = total + sum_lanes(run), splat(0)
     for k in range(whole, d):
         difference = (x[k] - y[k]) * (weights[k] if scaled else 1)
         rest += difference * difference
-    return sum_lanes(total) + rest
+    return <real>(total + sum_lanes(run) + rest)
 
 
 cdef void recompute_doubtful(
@@ -42,10 +45,10 @@ cdef void recompute_doubtful(
                 doubtful &= doubtful - 1
                 if column >= panels.n_columns:
                     cells[column] = 0
-                elif reduction.x.indptr == NULL:
+                elif not has_sparse_rows(reduction):
                     cells[column] = squared_distance(reduction, down + row, across + column)
                 else:
-                    cells[column] = sparse_pair(reduction, down + row, across + column)
+                    cells[column] = sparse_pair(reduction, down + row, across + column, panels.scratch)
 
 
 cdef inline void store_distances(

@@ -7,9 +7,10 @@ from libc.string cimport memcpy, memset
 
 from codes cimport Fold, Op
 from kcore._core.table cimport (
-    FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS,
-    Bytecode, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints, Products, Reduction,
-    Shortlists, Step, Systems, Tile, UfuncLoop, features_at_once, set_coefficient,
+    FEATURE_RUN, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES,
+    SPARE_ROWS, Bytecode, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints,
+    Products, Reduction, Shortlists, Step, Systems, Tile, UfuncLoop, features_at_once, has_sparse_rows, matrix_row,
+    set_coefficient,
 )
 
 include "primitives.pxi"
@@ -19,6 +20,7 @@ include "terms.pxi"
 include "own_loops.pxi"
 include "dispatch.pxi"
 include "sparse_input.pxi"
+include "mixed_input.pxi"
 include "expansion.pxi"
 include "register_tile.pxi"
 include "thin.pxi"

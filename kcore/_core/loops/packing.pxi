@@ -6,6 +6,7 @@ cdef struct Panels:
     const real* y
     Py_ssize_t x_width, y_width  # the features that each panel holds
     Py_ssize_t first, last
+    Py_ssize_t restart  # the feature at which `out` starts from nothing
     const real* x_norms
     const real* y_norms
     Py_ssize_t n_rows, n_columns

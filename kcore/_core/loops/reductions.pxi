@@ -3,11 +3,15 @@
 cdef void prepare(
     const Reduction* reduction, const PackedPoints* side, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
-    if side.indptr != NULL:
-        sparse_norms(reduction, side, first, count)
+    if has_sparse_rows(reduction) and not is_overlap(reduction.term):
+        find_norms(reduction, side, first, count)
+    if side.panels == NULL:
         return
     cdef real* panels = <real*>side.panels + first * reduction.n_features
-    pack(reduction, side, NULL, first, count, panels)
+    if reduction.dense.are_single:
+        pack_widened(<const float*>side.values, reduction.n_features, first, count, panels)
+    else:
+        pack(reduction, side, NULL, first, count, panels)
     if reduction.center != NULL:
         center_panels(reduction, count, panels, <real*>side.norms + first)
 
@@ -33,7 +37,7 @@ cdef inline Panels panels_of(
     const Reduction* reduction, const Tile* tile, void* scratch, void* out, Destination destination
 ) noexcept nogil:
     return Panels(
-        NULL, NULL, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
+        NULL, NULL, 0, 0, 0, 0, 0, <real*>reduction.x.norms + tile.row, <real*>reduction.y.norms + tile.column,
         tile.n_rows, tile.n_columns, False, <real*>out, tile.stride, tile, destination, <char*>scratch,
     )
 
@@ -50,12 +54,36 @@ cdef inline void next_span(const Reduction* reduction, Panels* panels) noexcept 
     )
 
 
+cdef inline void end_run(Panels* panels, double* sums, Py_ssize_t count) noexcept nogil:
+    """Add a run's sums to those of the runs before it. `out` gets the totals, which the next run overwrites."""
+    cdef Py_ssize_t i
+    if not panels.restart:
+        memset(sums, 0, count * sizeof(double))
+    for i in range(count):
+        sums[i] += panels.out[i]
+        panels.out[i] = <real>sums[i]
+    panels.restart = panels.last
+
+
+cdef void reduce_in_runs(const Reduction* reduction, Panels pairs) noexcept nogil:
+    cdef double sums[PANEL]
+    while pairs.restart < reduction.n_features:
+        pairs.first, pairs.last = pairs.restart, min(pairs.restart + FEATURE_RUN, reduction.n_features)
+        reduce_panels(reduction, &pairs)
+        end_run(&pairs, sums, PANEL)
+        pairs.x, pairs.y = pairs.x + FEATURE_RUN * PANEL, pairs.y + FEATURE_RUN * PANEL
+
+
 cdef void reduce_tile(
     const Reduction* reduction, const Tile* tile, void* scratch, void* out, Destination destination
 ) noexcept nogil:
-    cdef Panels panels = panels_of(reduction, tile, scratch, out, destination)
-    if reduction.x.indptr != NULL:
-        sparse_overlaps(reduction, tile, scratch, <real*>out)
+    cdef Py_ssize_t n_sums = tile.n_rows * tile.stride if reduction.sums_in_runs else 0
+    cdef Panels panels = panels_of(reduction, tile, <double*>scratch + n_sums, out, destination)
+    if has_sparse_rows(reduction):
+        if reduction.dense.values == NULL:
+            indexed_overlaps(reduction, tile, scratch, <real*>out)
+        else:
+            mixed_overlaps(reduction, tile, <real*>out)
         if not is_overlap(reduction.term):
             overlaps_to_distances(reduction, &panels)
         return
@@ -68,13 +96,15 @@ cdef void reduce_tile(
             reduce_panels(reduction, &panels)
         else:
             sweep_dot(reduction, &panels)
+        if reduction.sums_in_runs and (panels.last % FEATURE_RUN == 0 or panels.last == reduction.n_features):
+            end_run(&panels, <double*>scratch, n_sums)
 
 
 cdef inline Panels panels_of_pairs(const Reduction* reduction, void* scratch) noexcept nogil:
     cdef Py_ssize_t d = reduction.n_features
     cdef real* x = <real*>(<char*>scratch + reduction.bytecode.scratch_bytes)
     return Panels(
-        x, x + PANEL * d, d, d, 0, d, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, Destination(NULL, 0), <char*>scratch
+        x, x + PANEL * d, d, d, 0, d, 0, NULL, NULL, 1, PANEL, True, NULL, 0, NULL, Destination(NULL, 0), <char*>scratch
     )
 
 
@@ -99,9 +129,9 @@ cdef void reduce_pairs(
     const Reduction* reduction, const int64_t* rows, const int64_t* columns, Py_ssize_t count, void* scratch, void* out
 ) noexcept nogil:
     cdef Py_ssize_t start
-    if reduction.x.indptr != NULL:
+    if has_sparse_rows(reduction):
         for start in range(count):
-            (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start])
+            (<real*>out)[start] = sparse_pair(reduction, rows[start], columns[start], scratch)
         return
     if reduction.has_thin_pairs:
         reduce_thin_pairs(reduction, rows, columns, count, <real*>out)
@@ -109,4 +139,7 @@ cdef void reduce_pairs(
     cdef Panels panels = panels_of_pairs(reduction, scratch)
     for start from 0 <= start < count by PANEL:
         pack_pairs(reduction, rows, columns, start, count, &panels, <real*>out)
-        reduce_panels(reduction, &panels)
+        if reduction.sums_in_runs:
+            reduce_in_runs(reduction, panels)
+        else:
+            reduce_panels(reduction, &panels)

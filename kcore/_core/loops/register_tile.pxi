@@ -52,15 +52,16 @@ cdef inline void add_fractions(
     const real* weights, vec* total,
 ) noexcept nogil:
     """Add `count` features with one division, over their common denominator."""
-    cdef vec a, w, top, bottom, above, below
+    cdef vec a, b, w, top, bottom, above, below
     cdef int r, c, k
     for r in range(n_rows):
         for c in range(VECTORS):
             above, below = splat(0), splat(1)
             for k in range(count):
                 a, w = left(x + k * PANEL, paired, r, c), splat(weights[k] if is_weighted(term) else 1)
-                top = numerator(term, a, load(y + k * PANEL + c * LANES), w)
-                bottom = denominator(a, load(y_sizes + k * PANEL + c * LANES))
+                b = load(y + k * PANEL + c * LANES)
+                top = numerator(term, a, b, w)
+                bottom = denominator(term, a, b, load(y_sizes + k * PANEL + c * LANES), w)
                 if k == 0:
                     above, below = top, bottom
                 else:
@@ -125,12 +126,14 @@ cdef inline void register_tile(
         for k in range(start, last):
             add_feature(term, n_rows, paired, reduction, x, y, k, total)
 
-    if first > 0:
+    if first > panels.restart:
         for r in range(n_rows):
             for c in range(VECTORS):
                 earlier = load(out + r * stride + c * LANES)
                 if is_product(term):
                     total[r * VECTORS + c] *= earlier
+                elif is_maximum(term):
+                    total[r * VECTORS + c] = vmax(earlier, total[r * VECTORS + c])
                 else:
                     total[r * VECTORS + c] += earlier
     if term == Term.DOT and not paired and last == d and reduction.center != NULL:

@@ -23,8 +23,8 @@ cdef inline Py_ssize_t last_largest(vec values, vec starts, double* largest) noe
 
 cdef inline Py_ssize_t update_and_select_i(Dual* dual, Py_ssize_t i, Py_ssize_t j, double step) noexcept nogil:
     """Bring the residuals up to date with a step from j to i. Returns the i of the maximal violating pair."""
-    cdef const real* raised = <real*>(dual.matrix + i * dual.stride)
-    cdef const real* lowered = <real*>(dual.matrix + j * dual.stride)
+    cdef const real* raised = <real*>matrix_row(dual, i)
+    cdef const real* lowered = <real*>matrix_row(dual, j)
     cdef const real* to_rise = <real*>dual.to_rise
     cdef real* residuals = <real*>dual.residuals
     cdef vec residual, gradient, steps = splat(step), best = splat(-INFINITY), chosen = splat(0), start = splat(0)
@@ -41,7 +41,7 @@ cdef inline Py_ssize_t update_and_select_i(Dual* dual, Py_ssize_t i, Py_ssize_t 
 
 cdef inline Py_ssize_t select_j(Dual* dual, Py_ssize_t i) noexcept nogil:
     """The partner with which i lowers the objective most. A pair lowers it by slope^2 / (2 curvature)."""
-    cdef const real* row = <real*>(dual.matrix + i * dual.stride)
+    cdef const real* row = <real*>matrix_row(dual, i)
     cdef const real* residuals = <real*>dual.residuals
     cdef const real* to_fall = <real*>dual.to_fall
     cdef const real* diagonal = <real*>dual.diagonal
@@ -75,7 +75,7 @@ cdef Py_ssize_t optimize_pairs(Dual* dual, Py_ssize_t max_steps) noexcept nogil:
         # The penalty on a coefficient's size has a corner at 0, so a step stops there.
         ceiling, floor = 0 if values[i] < 0 else dual.upper[i], 0 if values[j] > 0 else dual.lower[j]
         room_above, room_below = ceiling - values[i], values[j] - floor
-        curvature = dual.diagonal[i] + dual.diagonal[j] - 2 * dual.matrix[i * dual.stride + j]
+        curvature = dual.diagonal[i] + dual.diagonal[j] - 2 * dual.rows[i][j]
         step = min(room_above, room_below)
         if curvature > 0:
             step = min(step, (dual.max_gradient - (dual.residuals[j] + dual.to_fall[j])) / curvature)

@@ -22,44 +22,131 @@ cdef inline real overlap(int term, real x, real y) noexcept nogil:
     return max(min(x, y), 0) - min(max(x, y), 0)
 
 
-cdef void sparse_norms(
+cdef inline vec overlaps(int term, vec x, vec y) noexcept nogil:
+    if term != Term.ABSOLUTE and term != Term.SMALLER:
+        return x * y
+    return vmax(vmin(x, y), splat(0)) - vmin(vmax(x, y), splat(0))
+
+
+cdef inline real cell_at(const void* values, bint is_single, Py_ssize_t k) noexcept nogil:
+    return (<const float*>values)[k] if is_single else (<const real*>values)[k]
+
+
+cdef inline vec cells_from(const void* values, bint is_single, Py_ssize_t k) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef int lane
+    if not is_single:
+        return load(<const real*>values + k)
+    for lane in range(LANES):
+        lanes[lane] = (<const float*>values)[k + lane]
+    return load(lanes)
+
+
+cdef inline long double plain_norm(
+    Term term, const void* values, bint is_single, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """No value goes through more than 16 additions in the loops' own type."""
+    cdef Py_ssize_t whole = last - (last - first) % LANES, block, k
+    cdef long double total = 0
+    cdef real value, rest = 0
+    cdef vec partial, cells
+    for block from first <= block < whole by 8 * LANES:
+        partial = splat(0)
+        for k from block <= k < min(block + 8 * LANES, whole) by LANES:
+            cells = cells_from(values, is_single, k)
+            partial += vabs(cells) if term == Term.ABSOLUTE else cells * cells
+        total += sum_lanes(partial)
+    for k in range(whole, last):
+        value = cell_at(values, is_single, k)
+        rest += max(value, -value) if term == Term.ABSOLUTE else value * value
+    return total + rest
+
+
+cdef long double norm_of(
+    const Reduction* reduction, const PackedPoints* side, bint is_single, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
+    """The distance from 0 over some of a side's stored values: a dense row, or some entries of a sparse one."""
+    cdef Py_ssize_t k
+    cdef long double total = 0
+    cdef real value
+    if reduction.weights != NULL:
+        for k in range(first, last):
+            value = cell_at(side.values, is_single, k)
+            value = with_weight(reduction, value, k - first if side.indptr == NULL else feature_at(side, k))
+            total += overlap(reduction.term, value, value)
+        return total
+    if reduction.term == Term.ABSOLUTE:
+        return plain_norm(Term.ABSOLUTE, side.values, is_single, first, last)
+    return plain_norm(Term.SQUARED, side.values, is_single, first, last)
+
+
+cdef void find_norms(
     const Reduction* reduction, const PackedPoints* side, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t point, entry
-    cdef long double total
-    cdef real value
-    memset(<real*>side.norms + first, 0, (count + PANEL - 1) // PANEL * PANEL * sizeof(real))
+    cdef Py_ssize_t d = reduction.n_features, point
+    cdef real* norms = <real*>side.norms
+    memset(norms + first, 0, (count + PANEL - 1) // PANEL * PANEL * sizeof(real))
     for point in range(first, first + count):
-        total = 0
-        for entry in range(side.indptr[point], side.indptr[point + 1]):
-            value = with_weight(reduction, (<const real*>side.values)[entry], feature_at(side, entry))
-            total += overlap(reduction.term, value, value)
-        (<real*>side.norms)[point] = <real>total
+        if side.indptr == NULL:
+            norms[point] = <real>norm_of(reduction, side, reduction.dense.are_single, point * d, (point + 1) * d)
+        else:
+            norms[point] = <real>norm_of(reduction, side, False, side.indptr[point], side.indptr[point + 1])
 
 
-cdef real sparse_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+cdef real merged_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """One pair from its differences, by merging the two sorted rows."""
     cdef const PackedPoints* x = &reduction.x
     cdef const PackedPoints* y = &reduction.y
     cdef int64_t i = x.indptr[row], i_end = x.indptr[row + 1], j = y.indptr[column], j_end = y.indptr[column + 1]
-    cdef int64_t feature
-    cdef real a, b, difference
+    cdef int64_t left, right
+    cdef real a, b, partial = 0
     cdef long double total = 0
-    while i < i_end or j < j_end:
-        feature = min(feature_at(x, i) if i < i_end else INT64_MAX, feature_at(y, j) if j < j_end else INT64_MAX)
-        a = b = 0
-        if i < i_end and feature_at(x, i) == feature:
-            a = (<const real*>x.values)[i]
-            i += 1
-        if j < j_end and feature_at(y, j) == feature:
-            b = (<const real*>y.values)[j]
-            j += 1
-        difference = with_weight(reduction, a - b, feature)
-        if is_overlap(reduction.term):
-            total += overlap(reduction.term, a, b)
-        else:
-            total += overlap(reduction.term, difference, difference)
-    return <real>total
+    cdef int n_added = 0
+    while i < i_end and j < j_end:  # without a branch on which row is behind, since that can't be predicted
+        left, right = feature_at(x, i), feature_at(y, j)
+        a, b = (<const real*>x.values)[i] * (left <= right), (<const real*>y.values)[j] * (right <= left)
+        i, j = i + (left <= right), j + (right <= left)
+        if not is_overlap(reduction.term):
+            a = b = with_weight(reduction, a - b, min(left, right))
+        partial, n_added = partial + overlap(reduction.term, a, b), n_added + 1
+        if n_added == 16:
+            total, partial, n_added = total + partial, 0, 0
+    if not is_overlap(reduction.term):
+        total += norm_of(reduction, x, False, i, i_end) + norm_of(reduction, y, False, j, j_end)
+    return <real>(total + partial)
+
+
+cdef real scattered_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column, real* spread) noexcept nogil:
+    """The same for entries in any order. Only the two rows' own features of `spread` are touched."""
+    cdef PackedPoints x = reduction.x, y = reduction.y
+    cdef Py_ssize_t entry
+    for entry in range(x.indptr[row], x.indptr[row + 1]):
+        spread[feature_at(&x, entry)] = 0
+    for entry in range(y.indptr[column], y.indptr[column + 1]):
+        spread[feature_at(&y, entry)] = (<const real*>y.values)[entry]
+    if is_overlap(reduction.term):
+        return <real>take_from(reduction, &x, row, 1, spread)
+    return <real>(take_from(reduction, &x, row, 1, spread) + take_from(reduction, &y, column, 0, spread))
+
+
+cdef inline long double take_from(
+    const Reduction* reduction, const PackedPoints* side, Py_ssize_t row, real factor, real* spread
+) noexcept nogil:
+    """Sum the terms of a dense row and a multiple of a sparse one at the latter's features, and clear those."""
+    cdef Py_ssize_t last = side.indptr[row + 1], block, entry
+    cdef long double total = 0
+    cdef int64_t feature
+    cdef real a, b, partial
+    for block from side.indptr[row] <= block < last by 16:
+        partial = 0
+        for entry in range(block, min(block + 16, last)):
+            feature = feature_at(side, entry)
+            a, b, spread[feature] = factor * (<const real*>side.values)[entry], spread[feature], 0
+            if not is_overlap(reduction.term):
+                a = b = with_weight(reduction, a - b, feature)
+            partial += overlap(reduction.term, a, b)
+        total += partial
+    return total
 
 
 # The rows of Y in a tile, by feature. A feature that a quarter of them have is kept as a dense row.
@@ -84,8 +171,6 @@ cdef Py_ssize_t count_slots(const Reduction* reduction, Py_ssize_t n_entries) no
 
 
 cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_entries) noexcept nogil:
-    if reduction.is_one_column:
-        return reduction.n_features * sizeof(real)
     return count_slots(reduction, n_entries) * sizeof(Posting) + 4 * n_entries * (sizeof(real) + sizeof(int32_t))
 
 
@@ -159,35 +244,9 @@ cdef inline void join_rows(
                 cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
 
 
-cdef inline void join_one_column(
-    Term term, const Reduction* reduction, const Tile* tile, real* spread, real* out
-) noexcept nogil:
-    """For a query of one row. That row is made dense, so that no feature has to be looked up."""
-    cdef PackedPoints x = reduction.x, y = reduction.y
-    cdef Py_ssize_t row, entry
-    cdef real total
-    memset(spread, 0, reduction.n_features * sizeof(real))
-    for entry in range(y.indptr[0], y.indptr[1]):
-        spread[feature_at(&y, entry)] = (<const real*>y.values)[entry]
-    memset(out, 0, tile.n_rows * tile.stride * sizeof(real))
-    for row in range(tile.n_rows):
-        total = 0
-        for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
-            total += overlap(term, (<const real*>x.values)[entry], spread[feature_at(&x, entry)])
-        out[row * tile.stride] = total
-
-
-cdef inline void join(Term term, const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
-    cdef InvertedIndex index
-    if reduction.is_one_column:
-        join_one_column(term, reduction, tile, <real*>scratch, out)
-    else:
-        index = invert(reduction, tile, scratch)
-        join_rows(term, reduction, tile, &index, out)
-
-
-cdef void sparse_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
+cdef void indexed_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
+    cdef InvertedIndex index = invert(reduction, tile, scratch)
     if reduction.term == Term.ABSOLUTE or reduction.term == Term.SMALLER:
-        join(Term.ABSOLUTE, reduction, tile, scratch, out)
+        join_rows(Term.ABSOLUTE, reduction, tile, &index, out)
     else:
-        join(Term.DOT, reduction, tile, scratch, out)
+        join_rows(Term.DOT, reduction, tile, &index, out)

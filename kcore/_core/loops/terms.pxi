@@ -1,6 +1,6 @@
 # The formula of each row of kcore/_graph/terms.py. w is the feature's weight, and p the leaf's parameter.
 
-# A sum or a product folds one feature into its total.
+# A sum, a product or a maximum folds one feature into its total.
 
 cdef inline vec term_dot(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + x * y
@@ -22,6 +22,14 @@ cdef inline vec term_absolute(vec total, vec x, vec y, vec w, vec p) noexcept no
     return total + w * vabs(x - y)
 
 
+cdef inline vec term_absolute_sum(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + w * vabs(x + y)
+
+
+cdef inline vec term_largest(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return vabs_floored(x - y, total)
+
+
 cdef inline vec term_powered(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + w * if_equal(x - y, splat(0), splat(0), vexp(p * vlog_normal(vabs(x - y))))
 
@@ -32,6 +40,10 @@ cdef inline vec term_capped(vec total, vec x, vec y, vec w, vec cap) noexcept no
 
 cdef inline vec term_equal(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     return total + if_equal(x, y, w, splat(0))
+
+
+cdef inline vec term_unequal(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
+    return total + if_equal(x, y, splat(0), w)
 
 
 cdef inline vec term_smaller(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
@@ -70,8 +82,12 @@ cdef inline vec size_of(vec y) noexcept nogil:
     return vabs_floored(y, splat(2 * TINY))
 
 
-cdef inline vec denominator(vec x, vec y_size) noexcept nogil:
-    return vabs(x) + y_size
+cdef inline vec denominator(Term term, vec x, vec y, vec y_size, vec w) noexcept nogil:
+    return splat(1) + (w * (x - y)) * (w * (x - y)) if term == Term.CAUCHY else vabs(x) + y_size
+
+
+cdef inline vec term_cauchy(vec x, vec y, vec w) noexcept nogil:
+    return splat(1)
 
 
 cdef inline vec term_canberra(vec x, vec y, vec w) noexcept nogil:

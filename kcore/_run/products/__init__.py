@@ -8,6 +8,7 @@ import numpy as np
 from kcore._prepare.support import Support
 from kcore._run.plan import Plan
 from kcore._run.products.all_tiles import AllTiles
+from kcore._run.products.by_features import ByFeatures
 from kcore._run.products.on_support import OnSupport
 
 
@@ -19,7 +20,7 @@ class Strategy(Protocol):
 
 
 #: In the order in which they are tried. The last takes any plan.
-STRATEGIES: list[Callable[[Plan, Support | None], Strategy]] = [OnSupport, AllTiles]
+STRATEGIES: list[Callable[[Plan, Support | None], Strategy]] = [OnSupport, ByFeatures, AllTiles]
 
 
 class Multiplier:

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from kcore._blas import safe_for_cholesky
+from kcore._blas import one_pool, safe_for_cholesky
 from kcore._bound import BoundKernel, allocate
 from kcore._chunks import row_slices, slices
 from kcore._core.cpu import min_pivot
+from kcore._core.rows import products_by_group
+from kcore._solvers.cholesky import inverted
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.inference import Likelihood
 from kcore._solvers.gaussian_process.prediction import Spread
@@ -19,7 +21,7 @@ from kcore._solvers.gaussian_process.trend import Estimate, Observations
 from kcore._solvers.gram import finite_matrix
 
 WAY_OUT = 'Use method="auto" or method="neighbors".'
-_STRIPE = 128
+_STRIPE, _FEW_ROWS = 128, 2
 _VALUES_AT_ONCE = 1 << 23
 _MIN_ROWS_AT_ONCE = 1024  # fewer would spend their time on reading a large factor
 #: With this many random vectors, an estimate of the gradient is off by a quarter of the parameters' standard errors.
@@ -47,21 +49,37 @@ class ExactPosterior(NamedTuple):
         return self
 
     def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        means = bound.matmul(np.ascontiguousarray(np.column_stack([self.dual, self.dual_basis])))
-        if spread == "covariance":
-            whitened = self._whitened(bound)
-            return means, whitened.T @ whitened
+        duals, (n_rows, n_observed) = np.ascontiguousarray(np.column_stack([self.dual, self.dual_basis])), bound.shape
         if spread is None:
-            return means, None
-        explained, n_observed = np.empty(len(means)), len(self.dual)
-        for rows in row_slices(len(means), n_observed, max(_VALUES_AT_ONCE, _MIN_ROWS_AT_ONCE * n_observed)):
-            whitened = self._whitened(bound.take(rows))
-            explained[rows] = np.einsum("ij,ij->j", whitened, whitened)
+            return bound.matmul(duals), None
+        with self.pool_for(n_rows, bound.cost):
+            if spread == "covariance":
+                whitened = self._whitened(finite_matrix(bound))
+                return bound.matmul(duals), whitened.T @ whitened
+            means, explained = np.empty((n_rows, duals.shape[1])), np.empty(n_rows)
+            for rows in row_slices(n_rows, n_observed, max(_VALUES_AT_ONCE, _MIN_ROWS_AT_ONCE * n_observed)):
+                means[rows], explained[rows] = self.krige_values(finite_matrix(bound.take(rows)), with_variances=True)
         return means, explained
 
-    def _whitened(self, bound: BoundKernel) -> np.ndarray:
-        cross = finite_matrix(bound).T
-        return linalg.solve_triangular(self.cholesky_factor, cross, lower=True, overwrite_b=True, check_finite=False)
+    def pool_for(self, n_rows: int, core_nanoseconds: float) -> AbstractContextManager[Any]:
+        """A triangular solve starts threads for fewer operations than other routines do."""
+        work = n_rows * len(self.dual) * max(len(self.dual), 500) if n_rows > _FEW_ROWS else 0
+        return one_pool(work, core_nanoseconds)
+
+    def krige_values(self, values: np.ndarray, with_variances: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """`krige`, from the kernel's values at the new rows, which it overwrites."""
+        duals = np.concatenate([self.dual.T, self.dual_basis.T]) if self.dual_basis.size else self.dual.T
+        means = products_by_group(values, np.ascontiguousarray(duals), np.array([len(self.dual)]))[:, 0]
+        if not with_variances:
+            return means, None
+        whitened = self._whitened(values)
+        return means, np.einsum("ij,ij->j", whitened, whitened)
+
+    def _whitened(self, values: np.ndarray) -> np.ndarray:
+        factor = self.cholesky_factor
+        if len(values) <= _FEW_ROWS:  # the solver for many would first copy the factor
+            return np.array([blas.dtrsv(factor, row, lower=True) for row in values]).reshape(values.shape).T
+        return blas.dtrsm(1.0, factor, values.T, lower=True, overwrite_b=True)
 
 
 class Exact:
@@ -70,20 +88,32 @@ class Exact:
         self._advance = advance
 
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
-        found, posterior = self.posterior(covariance, observations)
-        return found._replace(gradient=_gradient(covariance, posterior)) if covariance.with_gradient else found
+        with pool_for(covariance, covariance.with_gradient):
+            found, posterior = self._posterior(covariance, observations)
+            return (
+                Likelihood(found[0], _gradient(covariance, posterior), *found[2:])
+                if covariance.with_gradient
+                else found
+            )
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
         return lapack.dpotrs(self._factor(covariance), columns, lower=True)[0]
 
     def posterior(self, covariance: Covariance, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
+        with pool_for(covariance, covariance.with_gradient):
+            return self._posterior(covariance, observations)
+
+    def _posterior(self, covariance: Covariance, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
         columns, n_targets, cholesky_factor = observations.columns, observations.n_targets, self._factor(covariance)
         solved = lapack.dpotrs(cholesky_factor, columns, lower=True)[0]
         # SciPy's BLAS or none: NumPy has its own, whose threads would compete.
-        trend = Estimate.of(observations, np.einsum("ih,ic->hc", observations.basis, solved))
+        has_trend = columns.shape[1] > n_targets
+        trend = Estimate.of(
+            observations, np.einsum("ih,ic->hc", observations.basis, solved) if has_trend else solved[:0]
+        )
         dual = trend.residuals(solved)
-        per_target = np.log(cholesky_factor.diagonal()).sum() + len(columns) / 2 * math.log(2 * math.pi)
-        squares = np.einsum("it,it->", trend.residuals(columns), dual)
+        per_target = np.add.reduce(np.log(cholesky_factor.diagonal())) + len(columns) / 2 * math.log(2 * math.pi)
+        squares = np.add.reduce(trend.residuals(columns) * dual, None)
         found = Likelihood(-squares / 2 - n_targets * per_target, np.empty(0), None, squares / dual.size, trend)
         return found, ExactPosterior(cholesky_factor, dual, solved[:, n_targets:])
 
@@ -132,20 +162,30 @@ class WithProbes(Exact):
         return lapack.dpotrs(self.latest[1].cholesky_factor, columns, lower=True)[0]
 
 
+def pool_for(covariance: Covariance, with_gradient: bool) -> AbstractContextManager[Any]:
+    if (n := len(covariance.noise_variances)) < _STRIPE:  # BLAS starts no threads
+        return nullcontext()
+    multiple = 3 if with_gradient else 1
+    return one_pool(multiple * n**3 / 3, multiple * covariance.bound.cost)
+
+
 def _gradient(covariance: Covariance, posterior: ExactPosterior) -> np.ndarray:
     """Half of dual dual' - K^-1, contracted with K's derivatives. It overwrites the Cholesky factor."""
     cholesky_factor, dual, _ = posterior
     with safe_for_cholesky(len(dual)):
-        inverse = lapack.dpotri(cholesky_factor, lower=True, overwrite_c=True)[0]
+        inverse = lapack.dlauum(inverted(cholesky_factor), lower=True, overwrite_c=True)[0]
         weights = blas.dsyrk(0.5, dual, -0.5 * dual.shape[1], inverse, lower=True, overwrite_c=True)
-    _mirror_lower(weights)
+    weights = _mirrored(weights)
     gradient = covariance.bound.contract_symmetric(weights.T)
     return gradient if covariance.noise_slopes is None else gradient + weights.diagonal() @ covariance.noise_slopes
 
 
-def _mirror_lower(matrix: np.ndarray) -> None:
-    """The matrix is 0 above its diagonal."""
+def _mirrored(matrix: np.ndarray) -> np.ndarray:
+    """The symmetric matrix, from one that is 0 above its diagonal. A large one is overwritten."""
+    if len(matrix) <= _STRIPE:
+        square = np.add(matrix, matrix.T, order="F")
+        square.T.ravel()[:: len(square) + 1] = matrix.diagonal()
+        return square
     for own in slices(len(matrix), _STRIPE):
-        square = matrix[own, own] + matrix[own, own].T
-        square.ravel("K")[:: len(square) + 1] /= 2
-        matrix[own, own], matrix[own, own.stop :] = square, matrix[own.stop :, own].T
+        matrix[own, own], matrix[own, own.stop :] = _mirrored(matrix[own, own]), matrix[own.stop :, own].T
+    return matrix

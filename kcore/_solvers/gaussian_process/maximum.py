@@ -1,7 +1,7 @@
 """The maximum of a Gaussian process's marginal likelihood."""
 
 import math
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,19 +10,18 @@ import numpy as np
 from kcore._blas import serial_blas
 from kcore._lazy import lazy
 from kcore._learning.scales import Scales
-from kcore._learning.search import Point, lbfgs, unclimbed_start
+from kcore._learning.search import Point, lbfgs, lbfgs_beside, unclimbed_start
 from kcore._solvers.gaussian_process import learning, scoring
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Undefined
-from kcore._solvers.gaussian_process.exact import N_PROBES, Exact, WithProbes
+from kcore._solvers.gaussian_process.exact import N_PROBES, Exact, WithProbes, pool_for
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood
 from kcore._solvers.gaussian_process.model import Model
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gaussian_process.trend import Observations
 from kcore.kernels.base import Kernel
 
-#: With fewer rows BLAS starts no threads. With more, they gain more than their spinning costs the core's.
-_ROWS_FOR_SERIAL_BLAS = range(128, 1300)
+_ROWS_FOR_THREADS = 400
 _FEW = 10  # neighbours are enough to compare starts
 _RESTARTS = np.log([0.007, 20])  # the range of random starts, around the data's own scales
 _NEGLIGIBLE = 1e-3  # a noise variance, as a fraction of that of the targets
@@ -70,9 +69,10 @@ class Maximizer:
         self._information = np.empty((0, 0))
 
     def maximum(self) -> Found:
-        """The best of the peaks above the user's start, the random restarts, and the data's own scales."""
-        is_serial = not self.is_exact or len(self.model.sample) in _ROWS_FOR_SERIAL_BLAS
-        with serial_blas() if is_serial else nullcontext():
+        """The best of the peaks above the user's start, the data's own scales, and the random restarts."""
+        # L-BFGS calls BLAS too, which starts threads for the smallest triangular systems.
+        is_large = self.is_exact and len(self.model.sample) >= _ROWS_FOR_THREADS
+        with pool_for(self.model.covariance(self.model.theta), with_gradient=True) if is_large else serial_blas():
             return self._maximum()
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
@@ -142,26 +142,30 @@ class Maximizer:
         return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
 
     def _maximum(self) -> Found:
-        peaks, failure, is_default = [], None, not callable(self.optimizer)
+        peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
         given = self.model.kernel.theta
         if is_default and isinstance(self.model.kernel, Kernel):
             given = self._evaluate(given).theta
         for start in [given, *self._restarts()]:
             try:
-                peaks.append(self._climb(start))
+                peaks.append(self._climb(start, peaks))
             except Undefined as error:
                 failure = failure or error
-        if is_default:
-            with suppress(ValueError):  # such as a series that diverges there
-                known = [Point(*peak[:2]) if self.is_exact else self._evaluate(peak.theta) for peak in peaks]
-                start = unclimbed_start(self.scales, self._evaluate, known)
-                peaks += [] if start is None else [self._climb(start)]
+            if is_default and start is given:  # before the restarts, so that more of those can only gain
+                peaks += self._from_own_scales(peaks)
         if failure and not peaks:
             raise failure
         # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
         highest = max(peak.value for peak in peaks)
         best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
         return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
+
+    def _from_own_scales(self, peaks: list[Found]) -> list[Found]:
+        with suppress(ValueError):  # such as a series that diverges there
+            known = [Point(*peak[:2]) if self.is_exact else self._evaluate(peak.theta) for peak in peaks]
+            if (start := unclimbed_start(self.scales, self._evaluate, known)) is not None:
+                return [self._climb(start, [])]
+        return []
 
     def _restarts(self) -> list[np.ndarray]:
         """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
@@ -203,12 +207,19 @@ class Maximizer:
         observations, noise_variances, _ = self.model.measurements
         return bool(noise_variances.max() > _NEGLIGIBLE * sizes_of(observations)[1])
 
-    def _climb(self, start: np.ndarray) -> Found:
+    def _climb(self, start: np.ndarray, peaks: list[Found]) -> Found:
         if not self.is_exact:
             return self._by_neighbors(start, is_sampled=True)
         if callable(self.optimizer):
             return self._by_function(start, self._exact)
-        peak = lbfgs(lambda theta: self.model.log_likelihood(theta, self._exact, True), start, self.scales.bounds)
+        objective = partial(self.model.log_likelihood, inference=self._exact, with_gradient=True)
+        known = [Point(*peak[:2]) for peak in peaks if not peak.problem and peak.value > -np.inf]
+        if known:
+            peak = lbfgs_beside(
+                known, self.model.measurements.observations.columns.size, objective, start, self.scales.bounds
+            )
+        else:
+            peak = lbfgs(objective, start, self.scales.bounds)
         # kcore's own gradients are exact, so with them only rounding can hide a higher point.
         has_failed = peak.status == 1 or (peak.status == 2 and self.model.is_foreign)
         problem = (

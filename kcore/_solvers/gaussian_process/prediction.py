@@ -37,25 +37,27 @@ def prior_spread(bound: BoundKernel, spread: Spread, has_noise: bool = True) -> 
 
 
 def posterior(
-    predictor: Predictor,
-    bound: BoundKernel,
-    spread: Spread,
+    prior: Any,
+    kriged: np.ndarray,
+    explained: Any,
     basis: np.ndarray,
     coefficients: np.ndarray,
     errors: np.ndarray,
 ) -> tuple[np.ndarray, Any]:
-    """The posterior means and spread. The trend is basis @ coefficients; `errors` is the coefficients' covariance."""
-    prior, (kriged, explained) = prior_spread(bound, spread), predictor.krige(bound, spread, basis)
-    refuse_overflow(np.isfinite(kriged).all())
-    residuals, kriged_basis = np.hsplit(kriged, [coefficients.shape[1]])
-    means = residuals + basis @ coefficients
-    if spread is None:
-        return means, None
-    # An error in the trend counts as far as kriging the residuals doesn't make up for it.
-    exposed = basis - kriged_basis
-    if spread == "covariance":
-        return means, prior - explained + exposed @ errors @ exposed.T
-    variances = prior - explained + np.einsum("ih,ih->i", exposed @ errors, exposed)
-    if (variances < -_ROUNDING * prior).any():
+    """The posterior means and spread, from the prior spread and what `Predictor.krige` returns.
+
+    The trend is basis @ coefficients, and `errors` is the coefficients' covariance.
+    """
+    refuse_overflow(np.count_nonzero(np.isfinite(kriged)) == kriged.size)
+    means, spread = kriged, None if prior is None else prior - explained
+    if basis.shape[1]:
+        means = kriged[:, : coefficients.shape[1]] + basis @ coefficients
+    if spread is not None and basis.shape[1]:
+        # An error in the trend counts as far as kriging the residuals doesn't make up for it.
+        exposed = basis - kriged[:, coefficients.shape[1] :]
+        spread += exposed @ errors @ exposed.T if spread.ndim == 2 else np.einsum("ih,ih->i", exposed @ errors, exposed)
+    if spread is None or spread.ndim == 2:
+        return means, spread
+    if np.count_nonzero(spread < -_ROUNDING * prior):
         warn("Predicted variances smaller than 0. Setting those variances to 0.")
-    return means, variances.clip(min=0)
+    return means, np.maximum(spread, 0)

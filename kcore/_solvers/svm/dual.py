@@ -8,11 +8,11 @@ Each round optimises a working set on its stored matrix, then updates the other 
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kcore._core.svm import Cancellation, Subproblem
+from kcore._core.svm import TIGHTER_ROUNDS, Cancellation, Subproblem, tighter
 from kcore._lazy import lazy
 from kcore._solvers.svm import interior_point, working_sets
 from kcore._solvers.svm.matrices import Matrix
@@ -20,7 +20,7 @@ from kcore._solvers.svm.working_sets import FEW_VARIABLES, Gradient, Subset
 
 #: The rows of an array of variables.
 LOWER, UPPER, COEFFICIENTS, RESIDUALS = range(4)
-_TIGHTER_ROUNDS, _MORE_STEPS = 2, 50
+_MORE_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,12 @@ class DualSolution(NamedTuple):
     #: The weights of the matrix's `features`, if it was solved on those. They are more accurate than the coefficients.
     weights: np.ndarray | None = None
 
-    def negated(self) -> "DualSolution":
-        weights = None if self.weights is None else -self.weights
-        return self._replace(
-            coefficients=-self.coefficients, intercept=-self.intercept, values=-self.values, weights=weights
-        )
-
 
 def solve(
     matrix: Matrix, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, epsilon: float, settings: Settings
 ) -> DualSolution:
     """The variables belong to these rows of the matrix. They must be feasible, and are overwritten."""
+    _refuse_overflow(variables)
     solver, total = _Solver(matrix, epsilon, settings), float(variables[COEFFICIENTS].sum())
     has_primal = matrix.n_features and np.isfinite(variables[:COEFFICIENTS]).all()
     if has_primal:
@@ -67,7 +62,7 @@ def solve(
     has_steps_left = solver.n_steps != settings.max_steps
 
     may_switch = has_primal and has_steps_left
-    if may_switch and (not has_converged or _has_lost_digits(matrix, variables, targets, settings.tol)):
+    if may_switch and (not has_converged or has_lost_digits(matrix, variables, targets, settings.tol, [0])[0]):
         features = matrix.features[rows]
         primal = interior_point.solve(features, variables[LOWER], variables[UPPER], targets, epsilon, total)
         weights, intercept, coefficients, duality_gap, n_iterations = primal
@@ -80,10 +75,22 @@ def solve(
     return DualSolution(coefficients, gradient.intercept(), values, solver.n_steps, gradient.violation, stopped_by)
 
 
-def _has_lost_digits(matrix: Matrix, variables: np.ndarray, targets: np.ndarray, tol: float) -> bool:
-    """On huge columns, the digits of the coefficients that carry the weights can round away unnoticed."""
-    rounding = np.finfo(float).eps * np.abs(variables[COEFFICIENTS]).sum() * matrix.largest_value
-    return bool(rounding > tol * float(np.ptp(targets) / 2 or np.ptp(variables[RESIDUALS])))
+def _refuse_overflow(variables: np.ndarray) -> None:
+    if not np.isfinite(variables[COEFFICIENTS:]).all():
+        raise ValueError("The dual coefficients are not finite. Lower C or the weights, or scale the data.")
+
+
+def has_lost_digits(matrix: Matrix, variables: np.ndarray, targets: np.ndarray, tol: float, starts: Any) -> np.ndarray:
+    """On huge columns, the digits of the coefficients that carry the weights can round away unnoticed.
+
+    There is an answer for the variables from each of the `starts` to the next.
+    """
+    rounding = np.finfo(float).eps * matrix.largest_value * np.add.reduceat(np.abs(variables[COEFFICIENTS]), starts)
+    of_targets, of_residuals = (
+        np.maximum.reduceat(each, starts) - np.minimum.reduceat(each, starts)
+        for each in (targets, variables[RESIDUALS])
+    )
+    return rounding > tol * np.where(of_targets, of_targets / 2, of_residuals)
 
 
 class _Solver:
@@ -112,13 +119,13 @@ class _Solver:
                 return gradient
 
     def tighten(self, rows: np.ndarray, variables: np.ndarray, targets: np.ndarray, gradient: Gradient) -> Gradient:
-        """LIBSVM's `tol` suits a decision function that varies by 1 or more. Scale it down for one that varies less.
+        """Go on to a tolerance that suits the decision function's scale.
 
         If the true function is a constant, its scale falls with the violation. So the rounds and steps are limited.
         """
         self.max_steps = min(self.settings.max_steps, _MORE_STEPS * (self.n_steps + len(rows)))
-        for _ in range(_TIGHTER_ROUNDS):
-            tol = self.settings.tol * max(float(np.ptp(targets - variables[RESIDUALS])) / 2, gradient.violation)
+        for _ in range(TIGHTER_ROUNDS):
+            tol = tighter(self.settings.tol, np.ptp(targets - variables[RESIDUALS]), gradient.violation)
             if gradient.violation <= tol:
                 break
             gradient = self.reduce_violation(rows, variables, tol)
@@ -128,16 +135,15 @@ class _Solver:
         indices = subset.indices
         own_rows, own = rows[indices], variables.take(indices, axis=1)
         if subset.is_working_set:
-            square = self.matrix.square(own_rows)
-            subproblem = Subproblem(square, own, self.epsilon, self.max_l1_norm, self.settings.shrinking)
+            square, stored = self.matrix.square(own_rows)
+            subproblem = Subproblem(square, stored, own, self.epsilon, self.max_l1_norm, self.settings.shrinking)
             steps_left = self.max_steps - self.n_steps
             n_steps, own, fresh = subproblem.solve(subset.tol, steps_left, self.settings.cancellation)
             self.n_steps, self.rounding_error = self.n_steps + n_steps, subproblem.rounding_error
         else:
             self.reduce_violation(own_rows, own, subset.tol)
             fresh = np.arange(len(indices))
-        if not np.isfinite(own[COEFFICIENTS:]).all():
-            raise ValueError("The dual coefficients are not finite. Lower C or the weights, or scale the data.")
+        _refuse_overflow(own)
 
         if len(fresh) == len(rows):
             variables[:] = own

@@ -52,7 +52,7 @@ def solve(
     a = np.where(surplus > _ON_MARGIN * unit, 0, np.where(slack > _ON_MARGIN * unit, bounds, a))
     weights = v[:-1] / scales
     intercept = float(v[-1] - means @ weights)
-    return PrimalSolution(weights, intercept, np.bincount(rows, signs * a), duality_gap, n_iterations)
+    return PrimalSolution(weights, intercept, np.bincount(rows, signs * a, len(features)), duality_gap, n_iterations)
 
 
 def _iterate(

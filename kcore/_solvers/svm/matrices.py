@@ -7,7 +7,7 @@ import numpy as np
 
 from kcore._bound import BoundKernel, LinearFeatures, allocate
 from kcore._core.cpu import max_lanes
-from kcore._core.svm import StoredBlock
+from kcore._core.svm import weighted_sum
 from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._solvers import primal
@@ -19,6 +19,7 @@ _MIN_CAPACITY = 256
 _FRACTION_FOR_WHOLE = 0.8  # of the cache; the rest holds the working set
 _SLOW_NANOSECONDS = 20  # a kernel that takes longer for a pair is better computed only once
 _FEW_ROWS_PER_CLASS = 500
+_FEW_ROWS = 300  # up to which a single problem is quicker on a stored matrix too
 _MAX_FEATURES = 2000  # solving on the columns takes time in proportion to the cube of their number
 
 
@@ -36,7 +37,7 @@ class Matrix:
         self.capacity = min(n_rows, max(fitting, _MIN_CAPACITY))
 
     @lazy
-    def _buffer(self) -> np.ndarray:
+    def room(self) -> np.ndarray:
         """Only the pages that get used take memory."""
         return allocate((self.capacity * _padded(self.capacity),), np.dtype(np.float64))
 
@@ -49,23 +50,19 @@ class Matrix:
         return float(self._linear[0].diagonal(warns=False).max())
 
     def views(self, capacity: int, max_count: int) -> list["Matrix"]:
-        """Up to `max_count` views of the same values, each with its own buffer. Together they fit in this one's."""
+        """Up to `max_count` views of the same values, each with its own room. Together they fit in this one's."""
         views = [copy.copy(self) for _ in range(min(max_count, self.capacity**2 // capacity**2))]
         for view in views:
             view.capacity = capacity
-            vars(view).pop("_buffer", None)
+            vars(view).pop("room", None)
         return views
 
-    def square(self, rows: np.ndarray) -> np.ndarray:
-        """The matrix of these rows, with its padding. The next call overwrites it."""
-        size = len(rows)
-        square = self._buffer[: size * _padded(size)].reshape(size, -1)
-        square[:, size:] = 0
-        self._write(rows, square[:, :size])
-        return square
-
-    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
+    def square(self, rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
+        """The first two arguments of `Subproblem`, for these rows. The next call overwrites them."""
         raise NotImplementedError
+
+    def _room_for(self, size: int) -> np.ndarray:
+        return self.room[: size * _padded(size)].reshape(size, -1)
 
     def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -76,8 +73,11 @@ class Computed(Matrix):
         super().__init__(bound.shape[0], cache_bytes)
         self._bound, self.is_quick = bound, bound.cost_per_pair <= _SLOW_NANOSECONDS
 
-    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
-        refuse_overflow(self._bound.take(rows, rows).fill(out))
+    def square(self, rows: np.ndarray) -> tuple[np.ndarray, None]:
+        square = self._room_for(len(rows))
+        square[:, len(rows) :] = 0
+        refuse_overflow(self._bound.take(rows, rows).fill(square[:, : len(rows)]))
+        return square, None
 
     def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         sums = self._bound.take(rows, columns).matmul(weights[:, None])[:, 0]
@@ -90,13 +90,14 @@ class Stored(Matrix):
 
     def __init__(self, values: np.ndarray, cache_bytes: float) -> None:
         super().__init__(len(values), cache_bytes)
-        self._values = values
+        self.values = values
 
-    def _write(self, rows: np.ndarray, out: np.ndarray) -> None:
-        StoredBlock(self._values, rows, rows, get_num_threads).copy_to(out)
+    def square(self, rows: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """Only the rows that the steps reach are copied."""
+        return self._room_for(len(rows)), (self.values, rows)
 
     def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return StoredBlock(self._values, columns, rows, get_num_threads).weighted_sum(weights)
+        return weighted_sum(self.values, columns, rows, weights, get_num_threads)
 
 
 def fits_whole(n_rows: int, cache_bytes: float) -> bool:
@@ -104,10 +105,10 @@ def fits_whole(n_rows: int, cache_bytes: float) -> bool:
 
 
 def matrix_of(bound: BoundKernel, cache_bytes: float, n_classes: int = 1) -> Matrix:
-    """The whole matrix is stored if it fits, and the kernel is slow or many small pairs of classes share it."""
+    """The whole matrix is stored if it fits, and the kernel is slow or each problem on it is small."""
     n_rows = bound.shape[0]
-    is_shared = n_classes > 2 and n_rows <= _FEW_ROWS_PER_CLASS * n_classes
-    if fits_whole(n_rows, cache_bytes) and (is_shared or bound.cost_per_pair > _SLOW_NANOSECONDS):
+    is_small = n_rows <= (_FEW_ROWS_PER_CLASS * n_classes if n_classes > 2 else _FEW_ROWS)
+    if fits_whole(n_rows, cache_bytes) and (is_small or bound.cost_per_pair > _SLOW_NANOSECONDS):
         values = finite_matrix(bound)
         matrix: Matrix = Stored(values, cache_bytes - values.nbytes)
     else:

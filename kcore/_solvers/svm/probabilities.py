@@ -1,14 +1,15 @@
 """Class probabilities: a sigmoid for each pair of classes (Platt 1999), and their coupling (Wu, Lin and Weng 2004)."""
 
-from itertools import combinations
-
 import numpy as np
 from scipy.special import expit
 
 from kcore._chunks import row_slices
+from kcore._core.decisions import coupling_matrices
 from kcore._solvers.svm import machines
-from kcore._solvers.svm.dual import DualSolution, Settings
+from kcore._solvers.svm.dual import Settings
 from kcore._solvers.svm.matrices import Matrix
+from kcore._solvers.svm.pairs import ClassPairs, pairs_of
+from kcore._solvers.svm.problems import Solutions
 
 _FOLDS = 5
 _PROBES, _FEW_VALUES, _MAX_COPIES = 256, 30, 10  # for finding copies of rows
@@ -20,10 +21,10 @@ _VALUES_AT_ONCE = 1 << 18
 
 def fit_sigmoids(
     matrix: Matrix,
-    members: list[np.ndarray],
+    pairs: ClassPairs,
     bounds: np.ndarray,
     weights: np.ndarray,
-    solutions: list[DualSolution],
+    solutions: Solutions,
     settings: Settings,
     random: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -31,17 +32,13 @@ def fit_sigmoids(
 
     They are fitted to cross-validated decisions. A pair with an empty class gets zeros.
     """
-    folds, pairs = _folds(_first_copies(matrix, len(bounds)), members, random), list(combinations(members, 2))
-    present = [index for index, pair in enumerate(pairs) if all(map(len, pair))]
-
-    def cross_validate(view: Matrix, index: int) -> np.ndarray:
-        return _held_out_decisions(view, *pairs[index], bounds, folds, solutions[index], settings)
-
-    decisions = machines.for_each_pair(cross_validate, present, matrix, members, settings)
-    counts = np.array([list(map(len, pairs[index])) for index in present])
-    weights = weights[np.concatenate([rows for index in present for rows in pairs[index]])]
-    A, B = np.zeros((2, len(pairs)))
-    A[present], B[present] = _platt(np.concatenate(decisions), counts, weights / weights.max())
+    folds = _folds(_first_copies(matrix, len(bounds)), pairs, random)
+    decisions = _held_out_decisions(matrix, pairs, bounds, folds, solutions, settings)
+    is_present = pairs.counts.all(axis=1)
+    is_used = is_present.repeat(np.diff(pairs.starts))
+    weights = weights[pairs.rows[is_used]]
+    A, B = np.zeros((2, len(is_present)))
+    A[is_present], B[is_present] = _platt(decisions[is_used], pairs.counts[is_present], weights / weights.max())
     return A, B
 
 
@@ -62,9 +59,9 @@ def _first_copies(matrix: Matrix, n_rows: int) -> np.ndarray:
     return own
 
 
-def _folds(first_copies: np.ndarray, members: list[np.ndarray], random: np.random.RandomState) -> np.ndarray:
+def _folds(first_copies: np.ndarray, pairs: ClassPairs, random: np.random.RandomState) -> np.ndarray:
     """Each row's fold, stratified by class. It is -1 if its class would otherwise have no row to train on."""
-    folds = np.empty(len(first_copies), int)
+    folds, members = np.empty(len(first_copies), int), np.split(pairs.by_class, pairs.sizes.cumsum()[:-1])
     for rows in members:
         originals = rows[first_copies[rows] == rows]
         folds[originals] = random.permutation(len(originals)) % _FOLDS
@@ -76,28 +73,18 @@ def _folds(first_copies: np.ndarray, members: list[np.ndarray], random: np.rando
 
 
 def _held_out_decisions(
-    matrix: Matrix,
-    first: np.ndarray,
-    second: np.ndarray,
-    bounds: np.ndarray,
-    folds: np.ndarray,
-    whole: DualSolution,
-    settings: Settings,
+    matrix: Matrix, pairs: ClassPairs, bounds: np.ndarray, folds: np.ndarray, whole: Solutions, settings: Settings
 ) -> np.ndarray:
-    rows, decisions = np.concatenate([first, second]), whole.values + whole.intercept
-    for fold in range(_FOLDS):
-        is_held = folds[rows] == fold
-        if is_held.any():
-            training = first[folds[first] != fold], second[folds[second] != fold]
-            part = machines.two_classes(matrix, *training, bounds, settings)
-            support = np.flatnonzero(part.coefficients)
-            # With a small C, a fold's own intercept jumps with the classes' sizes by more than its decisions vary.
-            intercept = whole.intercept + (whole.values[~is_held] - part.values).mean()
-            decisions[is_held] = intercept
-            if part.weights is not None:
-                decisions[is_held] += matrix.features[rows[is_held]] @ part.weights
-            elif len(support):
-                decisions[is_held] += matrix.product(rows[is_held], rows[~is_held][support], part.coefficients[support])
+    n_pairs, of_entries = len(pairs.counts), folds[pairs.rows]
+    owners = np.arange(n_pairs).repeat(np.diff(pairs.starts))
+    decisions = whole.values + whole.intercepts[owners]
+    for fold in range(folds.max() + 1):
+        part = machines.one_against_one(matrix, pairs, np.where(folds == fold, 0, bounds), settings)
+        is_held = of_entries == fold
+        # With a small C, a fold's own intercept jumps with the classes' sizes by more than its decisions vary.
+        shifts = np.bincount(owners, (whole.values - part.values) * ~is_held, n_pairs)
+        intercepts = whole.intercepts + shifts / np.maximum(np.bincount(owners, ~is_held, n_pairs), 1)
+        np.copyto(decisions, part.values + intercepts[owners], where=is_held)
     return decisions
 
 
@@ -128,41 +115,38 @@ def _platt(decisions: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> tu
     for _ in range(_NEWTON_STEPS):
         fitted = expit(each_row(slopes) * scores + each_row(offsets))
         errors, variances = fitted - targets, fitted * (1 - fitted)
-        gradient = np.column_stack([mean(errors * scores), mean(errors)])
-        hessian = np.column_stack([mean(variances * scores**power) for power in (2, 1, 1, 0)]).reshape(-1, 2, 2)
-        step = np.linalg.solve(hessian + 1e-12 * np.eye(2), gradient[:, :, None])[:, :, 0]
-        if (step * gradient).sum(axis=1).max() < 1e-12:
+        gradient = np.array([mean(errors * scores), mean(errors)])
+        a, b, c = mean(variances * scores**2) + 1e-12, mean(variances * scores), mean(variances) + 1e-12  # the Hessian
+        step = np.array([c * gradient[0] - b * gradient[1], a * gradient[1] - b * gradient[0]]) / (a * c - b * b)
+        if (step * gradient).sum(axis=0).max() < 1e-12:
             break
         for _ in range(_HALVINGS):
-            trial = loss(slopes - step[:, 0], offsets - step[:, 1])
-            if not (is_worse := trial > current + 1e-14).any():
+            trial = loss(slopes - step[0], offsets - step[1])
+            if not np.count_nonzero(is_worse := trial > current + 1e-14):
                 break
-            step[is_worse] /= 2
-        slopes, offsets, current = slopes - step[:, 0], offsets - step[:, 1], trial
+            step[:, is_worse] /= 2
+        slopes, offsets, current = slopes - step[0], offsets - step[1], trial
 
     slopes, offsets = np.maximum(slopes, _MIN_SLOPE) / deviations, np.where(slopes < _MIN_SLOPE, prior, offsets)
     return -slopes, slopes * centers - offsets
 
 
 def coupled(decisions: np.ndarray, A: np.ndarray, B: np.ndarray, n_classes: int) -> np.ndarray:
-    """A column for each class, from a row of decisions for each pair. A class that had no rows gets 0."""
-    first, second = (classes[A != 0] for classes in np.triu_indices(n_classes, 1))
-    wins = expit(-(A * decisions.T + B)[:, A != 0]).clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
-    present, probabilities = np.union1d(first, second), np.zeros((len(wins), n_classes))
-    for rows in row_slices(len(wins), len(present) ** 2, _VALUES_AT_ONCE):
-        probabilities[rows, present] = _couple(wins[rows], len(present))
+    """A column for each class, from a column of decisions for each pair. A class that had no rows gets 0."""
+    wins = np.minimum(np.maximum(expit(-(A * decisions + B)), _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
+    if np.count_nonzero(A) == len(A):
+        return _couple(wins, n_classes)
+    present, probabilities = np.unique(pairs_of(n_classes)[A != 0]), np.zeros((len(wins), n_classes))
+    probabilities[:, present] = _couple(wins[:, A != 0], len(present))
     return probabilities
 
 
 def _couple(wins: np.ndarray, n_classes: int) -> np.ndarray:
     """The p that sums to 1 and minimises p' Q p, the sum over pairs of (r_ji p_i - r_ij p_j)^2."""
     if n_classes == 2:
-        return np.hstack([wins, 1 - wins])
-    r = np.zeros((len(wins), n_classes, n_classes))
-    (i, j), diagonal = np.triu_indices(n_classes, 1), np.arange(n_classes)
-    r[:, i, j], r[:, j, i] = wins, 1 - wins
-    Q = -r * r.transpose(0, 2, 1)
-    Q[:, diagonal, diagonal] = np.einsum("nij,nij->nj", r, r)
-    # Adding 1 to each entry changes p' Q p by a constant, and makes Q regular.
-    p = np.linalg.solve(Q + 1, np.ones(n_classes)).clip(min=np.finfo(float).eps)
+        return np.concatenate([wins, 1 - wins], axis=1)
+    p = np.empty((len(wins), n_classes))
+    for rows in row_slices(len(wins), n_classes**2, _VALUES_AT_ONCE):
+        p[rows] = np.linalg.solve(coupling_matrices(np.ascontiguousarray(wins[rows]), n_classes), np.ones(n_classes))
+    p = np.maximum(p, np.finfo(float).eps)
     return p / p.sum(axis=1, keepdims=True)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcore._core.svm import intercept_from
+
 #: A problem of up to this many variables is solved in one piece.
 FEW_VARIABLES = 1500
 # A working set takes this many bounded variables beside the free ones; how many depends on the number of violators.
@@ -41,11 +43,8 @@ class Gradient:
         self.is_support = coefficients != 0
 
     def intercept(self) -> float:
-        """The mean over the free variables. Without any, it is the middle of the range that is optimal."""
-        if len(free := self.up[self.is_free]):
-            return float(free.sum()) / len(free)
-        ends = [end for end in (self.max_up, self.min_low) if abs(end) < np.inf]
-        return sum(ends) / len(ends)
+        free = self.up[self.is_free]
+        return intercept_from(free.sum(), len(free), self.max_up, self.min_low)
 
 
 class Subset(NamedTuple):

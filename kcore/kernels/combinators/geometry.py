@@ -88,7 +88,7 @@ class Normalized(Wrapper):
 def _keys(normalized: Node, inner: Node, inverse_norms: list[Encoding], pair: Pair) -> Node:
     """Return keys that rank each row's pairs as the normalised kernel does. The best pair has the smallest key."""
     if isinstance(inner, Leaf) and inner.has_origin and _are_nearly_parallel(pair.y.get(inner.vectors.y)):
-        chords = inner.vectors.encoded(_wide_unit_rows).distance(SQUARED)
+        chords = inner.vectors.through(_wide_unit_rows).distance(SQUARED)
         if all(each.all() for each in pair.read(inverse_norms)):
             return chords
         # A row of zeros is at right angles to every row.
@@ -104,12 +104,12 @@ def _are_nearly_parallel(points: Points) -> bool:
 
     Chords then keep digits that cosines lose. Otherwise cosines are better, since they tie exactly at right angles.
     """
-    units = _wide_unit_rows(points.values[sample_indices(points.values.shape[0], 64, seed=0)])
+    units = _wide_unit_rows(points.take(sample_indices(points.stored.shape[0], 64, seed=0))).values
     return bool(((units @ units.T > 0.99).sum(axis=1) > 1).mean() > 0.5)
 
 
-def _wide_unit_rows(values: Any) -> Any:
-    return unit_rows(values.astype(np.result_type(values.dtype, float), copy=False))
+def _wide_unit_rows(points: Points) -> Points:
+    return unit_rows(points.widened())
 
 
 def _pull_change_of_log(adjoint: np.ndarray, side: Side, graph: Graph, indices: range) -> Iterable[tuple[Any, Any]]:

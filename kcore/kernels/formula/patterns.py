@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from kcore._graph import precision, terms
+from kcore._graph import ops, precision, terms
 from kcore._graph.codes import Op
 from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import Leaf, Node, Operation, running_order
+from kcore._graph.nodes import CustomGradient, Leaf, Node, Operation, running_order
 from kcore._graph.pending import Branch
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
@@ -71,6 +72,14 @@ def _other_sum(
             return None
         case Expression("exp", (s,)) if np.all(s.factored[0].value <= 0) and (points := _square(s.factored[1], across)):
             return points.leaf(terms.GAUSSIAN, -s.factored[0])
+        case Expression("minimum", (s, t)) if not (s.operands or t.operands) and (points := across(s, t)):
+            return points.leaf(terms.SMALLER)
+        case Expression("divide", (s, t)) if s.constant is not None and (
+            node := _cauchy(s.constant, t, across, general)
+        ):
+            return node
+        case Expression("power", (s, t)) if t.constant == -1 and (node := _cauchy(1, s, across, general)):
+            return node
         case Expression("minimum", (s, t)):
             distance, cap = (s, t) if s.rows else (t, s)
             is_fixed = cap.name == "number" and not cap.reads
@@ -83,6 +92,29 @@ def _other_sum(
             if _square(s, across) and set(sizes) == set(s.operands[0].operands):
                 return _unless_zeros(_square(s, across), terms.CHI2, general())
     return None
+
+
+def _cauchy(numerator: float, divisor: Expression, across: Across, general: Callable[[], Node]) -> Node | None:
+    """For a sum of numerator / (a + b (x - y)^2). Several features share one division, so none may be huge."""
+    if divisor.name != "add":
+        return None
+    shift, square = sorted(divisor.operands, key=lambda each: each.rows)
+    (a, other), (b, rest) = shift.factored, square.factored
+    if other or not a.is_scalar or not (points := _square(rest, across)) or points.are_moving:
+        return None
+    if not (a.holds(_is_usual) and b.holds(_is_usual) and 1e-50 < abs(numerator) < 1e50):
+        return None
+    plain, leaf = general(), points.leaf(terms.CAUCHY, ((b * (1 / a)) ** 0.5).detached)
+    quick = CustomGradient(ops.affine(leaf, (numerator / a).detached), plain)
+    return Branch(plain, _are_moderate, leaf.reads, alternative=quick)
+
+
+def _is_usual(numbers: Any) -> bool:
+    return bool(np.all((numbers > 1e-15) & (numbers < 1e15)))
+
+
+def _are_moderate(x: Points, y: Points) -> bool:
+    return max(x.largest, y.largest) < 1e19
 
 
 def _unless_zeros(points: Vectors | None, term: terms.Term, general: Node) -> Node:

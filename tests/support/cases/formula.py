@@ -16,6 +16,10 @@ def cauchy(x, y, width):
     return np.mean(1 / (1 + ((x - y) / width) ** 2), axis=-1)
 
 
+def inverse_square(x, y, width):
+    return np.mean(1 / (1 + ((x - y) / width) ** 2) ** 2, axis=-1)
+
+
 def squashed(x, y, gain):
     """It has a part for each row, a maximum and a product."""
     u, v = np.tanh(gain * x), np.tanh(gain * y)
@@ -37,6 +41,7 @@ def formula(name, function, declared="unknown", **parameters):
 
 CASES = [
     formula("Formula-tuned", gaussian, "psd", gamma=scaled(1, -1)),
-    formula("Formula-interpreted", cauchy, "psd", width=per_feature(2)),
+    formula("Formula-fractions", cauchy, "psd", width=per_feature(2)),
+    formula("Formula-interpreted", inverse_square, "psd", width=per_feature(2)),
     formula("Formula-by-row", squashed, gain=lambda d: 0.7),
 ]

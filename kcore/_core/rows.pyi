@@ -1,0 +1,9 @@
+from collections.abc import Callable
+
+from numpy import ndarray
+
+def scaled_to_unit(values: ndarray, indptr: ndarray | None, allowed_threads: Callable[[], int]) -> ndarray: ...
+def directions(
+    values: ndarray, shares: ndarray | None, roots: ndarray | None, allowed_threads: Callable[[], int]
+) -> tuple[ndarray, bool, bool]: ...
+def products_by_group(values: ndarray, weights: ndarray, counts: ndarray) -> ndarray: ...
