@@ -19,6 +19,8 @@ class Definition(Learnable):
 
     #: A kernel whose traits depend on its parameters or on the width overrides `_traits` instead.
     _TRAITS: ClassVar[Traits] = Traits()
+    #: Whether its parts get the very rows that it gets.
+    _passes_inputs_on: ClassVar[bool] = False
 
     def _build(self, inputs: "Inputs") -> Node:
         """The graph node that computes this kernel's values. Derivatives are derived from it."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcore._graph.encodings import SAMPLE
 from kcore._graph.graph import Graph
 from kcore._kernel import sides
 from kcore._kernel.definition import Definition
@@ -44,11 +45,15 @@ class PartInputs:
 
     def __init__(self, kernel: Definition, sample: Sample) -> None:
         self._side = Side(sample)
-        inputs = inputs_on(self._side)
-        inputs.node(kernel)
-        self._inputs = inputs.compilation.parts
+        parts = [part for _, part in kernel._walk()]
+        if all(part._column_order is None and (part._passes_inputs_on or not part._parts()) for part in parts):
+            self._inputs = dict.fromkeys(map(id, parts), SAMPLE)
+        else:
+            inputs = inputs_on(self._side)
+            inputs.node(kernel)
+            self._inputs = inputs.compilation.parts
         #: The parts that read rows themselves.
-        self.readers = [part for _, part in kernel._walk() if part._reads != "nothing" and self.has(part)]
+        self.readers = [part for part in parts if part._reads != "nothing" and self.has(part)]
 
     def has(self, part: Any) -> bool:
         """The parts of a `Convolution`, for example, never see X's own rows."""

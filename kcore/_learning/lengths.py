@@ -10,7 +10,7 @@ from kcore._prepare.support import sample_indices
 from kcore.kernels.dot_product import Linear
 from kcore.kernels.metrics import Euclidean
 
-_PAIRS, _QUERIES, _NEIGHBORS = 512, 32, 4
+_PAIRS, _QUERIES, _NEIGHBORS = np.random.default_rng(0).integers(2**62, size=(2, 512)), 32, 4
 _FEW_ROWS = 500  # among which sorting is quicker than a search
 
 
@@ -19,10 +19,7 @@ def typical_length(points: Any, is_per_feature: bool, is_from_origin: bool) -> A
 
     For a kernel of inner products, lengths are measured from the origin rather than between rows.
     """
-    rng = np.random.default_rng(0)
-    first, second = (
-        points[rows].astype(np.float64, copy=False) for rows in rng.integers(points.shape[0], size=(2, _PAIRS))
-    )
+    first, second = (points[rows].astype(np.float64, copy=False) for rows in _PAIRS % points.shape[0])
     differences, columns = abs(first if is_from_origin else first - second), np.ones(points.shape[1])
     if is_per_feature:
         columns = _medians(differences.toarray() if sparse.issparse(points) else differences)

@@ -52,9 +52,9 @@ class Scales(NamedTuple):
         Entries of theta that aren't `is_free` stay as they are.
         """
         kernel, scans = copy.copy(kernel), []
-        theta, bounds, inputs = kernel.theta, kernel.bounds, PartInputs(kernel, sample)
-        to_spacing = np.zeros(len(theta))
-        every = learned_parameters(kernel)
+        theta, inputs, every = kernel.theta, PartInputs(kernel, sample), learned_parameters(kernel)
+        to_spacing, has_own_bounds = np.zeros(len(theta)), not all(each.has_default_bounds for each in every)
+        bounds = kernel.bounds if has_own_bounds else np.empty((len(theta), 2))
         size, spread = sizes or [float(np.clip(inputs.mean_diagonal(kernel) or 1, 1e-100, 1e100))] * 2
         longest = _LONGEST * (size / spread) ** 0.25  # a variance that must cover y's mean goes with longer scales
         learned = [each for each in every if is_free is None or is_free[each.indices].any()]

@@ -54,9 +54,9 @@ def lbfgs(
         is_defined = math.isfinite(value) and math.isfinite(gradient.sum())
         return (-value, gradient / -unit) if is_defined else (-first + 1 + abs(first), 0 * step)
 
-    box, options = (bounds - start[:, None]) * unit, {"gtol": gtol / unit, "maxiter": maxiter}
-    result = optimize.minimize(loss, 0 * start, method="L-BFGS-B", jac=True, bounds=box, options=options)
-    return Peak(np.clip(start + result.x / unit, *bounds.T), -result.fun, result.get("nit", 0), result.get("status", 0))
+    box = ((bounds - start[:, None]) * unit).tolist()
+    step, lowest, report = optimize.fmin_l_bfgs_b(loss, 0 * start, bounds=box, pgtol=gtol / unit, maxiter=maxiter)
+    return Peak((start + step / unit).clip(*bounds.T), -lowest, report["nit"], report["warnflag"])
 
 
 class _Arrived(Exception):

@@ -55,13 +55,13 @@ class _Contraction(Sink):
         self.latest = add_up(program, self.leaves)
         return all(survey(sums)[0] < math.inf for sums in self.latest if sums.size)
 
+    @np.errstate(invalid="ignore", over="ignore")
     def keep(self, part: Submatrix) -> None:
         totals, by_row = self.latest
-        with np.errstate(invalid="ignore", over="ignore"):
-            self.totals += totals
-            for own in (sums[part.rows] for sums in self.by_row):
-                own += by_row[: own.size].reshape(own.shape)
-                by_row = by_row[own.size :]
+        self.totals += totals
+        for own in [sums[part.rows] for sums in self.by_row]:
+            own += by_row[: own.size].reshape(own.shape)
+            by_row = by_row[own.size :]
 
     def mirror(self, part: Submatrix) -> bool:
         self.keep(part)

@@ -34,7 +34,7 @@ from kcore._solvers.gram import has_room_for_matrix
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.sklearn._arguments import require_y
-from kcore.sklearn._their_kernels import runs_in_python, translated
+from kcore.sklearn._their_kernels import Translation, runs_in_python, translated
 from kcore.sklearn._their_model import TheirModel
 from kcore.sklearn._training import KernelEstimator
 
@@ -200,7 +200,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if np.isin(noise_variances, [0, _JITTER]).all() and not has_white(self._own_kernel()):
             sample, targets, places = self._without_repeats(sample, targets)
         self._keep_targets(targets)
-        self._ridges, is_learning = noise_variances[places], self.optimizer is not None and self.kernel_.n_dims > 0
+        self._ridges, is_learning = noise_variances[places], self.optimizer is not None and self._has_theta()
         route = fitting.Route(
             self.method, int(self.neighbors), None if self.rank is None else int(self.rank), self.progress
         )
@@ -217,7 +217,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if self._follows_data and self.kernel is None:
             _widen_bounds(self.kernel_)
         if is_learning:
-            self._review(fit.found, fit.likelihood.mean_square)
+            self._review(
+                fit.found, fit.likelihood.mean_square, self.kernel_.bounds if self.kernel is None else model.bounds
+            )
         self._keep_fit(fit)
         rows = kept_rows(self._own_kernel(), sample, np.arange(len(sample))) if self.copy_X_train else sample.data
         if self._sites is not None:
@@ -253,6 +255,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
             )
         return theirs.ConstantKernel() * theirs.RBF() if self.kernel is None else self.kernel
 
+    def _has_theta(self) -> bool:
+        kernel, width = self.kernel_, getattr(self, "n_features_in_", None)
+        return bool(kernel.n_dims if isinstance(kernel, Kernel) else len(Translation.of(kernel, width).theta))
+
     def _read_array(self, kernel: Any, X: Any, reset: bool = False) -> np.ndarray:
         """Read X by scikit-learn's rules, for one of its kernels."""
         if not kernel.requires_vector_input:
@@ -272,7 +278,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         if self.normalize_y:
             self._y_train_mean, spread = targets.mean(axis=0), targets.std(axis=0)
             self._y_train_std = np.where(spread > 10 * np.finfo(float).eps * np.abs(self._y_train_mean), spread, 1.0)
-        elif self._follows_data and self.trend is None and self.kernel_.n_dims and np.ptp(targets, axis=0).any():
+        elif self._follows_data and self.trend is None and self._has_theta() and np.ptp(targets, axis=0).any():
             means = targets.mean(axis=0)
             self._y_train_mean = np.where(np.abs(means) > _HUGE_MEAN * targets.std(axis=0), means, 0)
         self.y_train_ = (targets - self._y_train_mean) / self._y_train_std
@@ -330,12 +336,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
                 model.measurements = model.measurements._replace(noise_variances=self._ridges)
         return Learning(scales, self.optimizer, self.n_restarts_optimizer, check_random_state(self.random_state))
 
-    def _review(self, found: Found, mean_square: float) -> None:
+    def _review(self, found: Found, mean_square: float, bounds: np.ndarray) -> None:
         """Warn of what only the user can mend."""
         if found.problem:
             warn(found.problem, ConvergenceWarning)
         kernel = self.kernel_
-        is_at_bounds = np.isclose(kernel.bounds, kernel.theta[:, None]).any()
+        is_at_bounds = (
+            abs(bounds - found.theta[:, None]) <= 1e-8 + 1e-5 * abs(found.theta[:, None])
+        ).any()  # as np.isclose
         if is_at_bounds:
             warn_if_at_bounds(kernel)
         # A scikit-learn kernel at its bounds gets just the warnings that scikit-learn gives for that.
@@ -468,7 +476,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         return BoundKernel.of(translated(kernel, Sample("X", X).width), X).in_float64()
 
     def _own_kernel(self) -> Kernel:
-        return translated(self.kernel_, getattr(self, "n_features_in_", None))
+        kernel, width = self.kernel_, getattr(self, "n_features_in_", None)
+        return kernel if isinstance(kernel, Kernel) else Translation.of(kernel, width).kernel
 
     def _against_training(self, X: Any) -> BoundKernel:
         if isinstance(self.kernel_, Kernel):

@@ -1,11 +1,14 @@
 """Translating the kernels of sklearn.gaussian_process into kcore's."""
 
+import copy
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
+from kcore._bound import fingerprint
 from kcore._kernel.parts import parts_of
+from kcore._lazy import Cache, lazy
 from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant, White
 from kcore.kernels.dot_product import Linear
@@ -13,6 +16,44 @@ from kcore.kernels.exponential import Periodic
 from kcore.kernels.foreign import InPython
 from kcore.kernels.matern import Matern
 from kcore.kernels.radial import RationalQuadratic
+
+_translations: "Cache[Translation]" = Cache(32)
+
+
+class Translation:
+    """One of scikit-learn's kernels as kcore's, with what a fit needs to know of it. None of this may be changed."""
+
+    def __init__(self, given: Any, n_features: int | None) -> None:
+        self._given, self._n_features, self.kernel = given, n_features, translated(given, n_features)
+        self.runs_in_python = runs_in_python(self.kernel)
+
+    @staticmethod
+    def of(kernel: Any, n_features: int | None) -> "Translation":
+        """It is kept for the next fit, since reading scikit-learn's kernels takes as long as a small fit does."""
+        key = fingerprint(kernel, theirs.Kernel), n_features
+        if (known := _translations.get(key)) is not None:
+            return known
+        found = Translation(kernel, n_features)
+        if key[0] is None or found.runs_in_python:
+            return found
+        found._given = copy.deepcopy(kernel)
+        return _translations.keep(key, found)
+
+    @lazy
+    def theta(self) -> np.ndarray:
+        return self._given.theta
+
+    @lazy
+    def bounds(self) -> np.ndarray:
+        return self._given.bounds
+
+    @lazy
+    def theta_map(self) -> tuple[np.ndarray, np.ndarray]:
+        return _theta_map(self._given, self._n_features)
+
+    @lazy
+    def inverse_jacobian(self) -> np.ndarray:
+        return np.linalg.pinv(self.theta_map[0])
 
 
 def translated(kernel: Any, n_features: int | None) -> Kernel:
@@ -49,7 +90,7 @@ def runs_in_python(kernel: Kernel) -> bool:
     return any(isinstance(part, InPython) for part in parts_of(kernel))
 
 
-def theta_map(kernel: Any, n_features: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _theta_map(kernel: Any, n_features: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The translation's theta is J @ theta + offset. Returns J, whose entries are whole numbers, and the offset."""
     origin = np.zeros(kernel.n_dims)
     offset, *others = (

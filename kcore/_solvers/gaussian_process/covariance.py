@@ -145,10 +145,12 @@ class Covariance:
         advance: Callable[[int], object] = lambda count: None,
     ) -> np.ndarray:
         """The lower factor of these rows' matrix, in place. Each pivot must exceed a fraction of its diagonal entry."""
-        floors = min_fraction * matrix.diagonal()
+        floors = None if min_fraction is None else min_fraction * matrix.diagonal()
         cholesky_factor, failed = cholesky(matrix.T, advance)
-        done = slice(failed - 1 if failed else None)
-        lacks_variance = cholesky_factor.diagonal()[done] ** 2 <= floors[done]
-        if failed or np.count_nonzero(lacks_variance):
-            raise Undefined(self, rows[int(np.argmax(np.append(lacks_variance, True)))])
+        if floors is not None:
+            done = slice(failed - 1 if failed else None)
+            if np.count_nonzero(lacks_variance := cholesky_factor.diagonal()[done] ** 2 <= floors[done]):
+                failed = 1 + int(lacks_variance.argmax())
+        if failed:
+            raise Undefined(self, rows[failed - 1])
         return cholesky_factor

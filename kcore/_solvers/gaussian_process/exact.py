@@ -62,8 +62,8 @@ class ExactPosterior(NamedTuple):
         return means, explained
 
     def pool_for(self, n_rows: int, core_nanoseconds: float) -> AbstractContextManager[Any]:
-        """A triangular solve starts threads for fewer operations than other routines do."""
-        work = n_rows * len(self.dual) * max(len(self.dual), 500) if n_rows > _FEW_ROWS else 0
+        """A triangular solve starts threads early, and with few rows its time goes to reading the factor."""
+        work = max(n_rows, 16) * len(self.dual) * max(len(self.dual), 500) if n_rows > _FEW_ROWS else 0
         return one_pool(work, core_nanoseconds)
 
     def krige_values(self, values: np.ndarray, with_variances: bool) -> tuple[np.ndarray, np.ndarray | None]:
@@ -90,11 +90,8 @@ class Exact:
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
         with pool_for(covariance, covariance.with_gradient):
             found, posterior = self._posterior(covariance, observations)
-            return (
-                Likelihood(found[0], _gradient(covariance, posterior), *found[2:])
-                if covariance.with_gradient
-                else found
-            )
+            gradient = _gradient(covariance, posterior) if covariance.with_gradient else found.gradient
+        return Likelihood(found.value, gradient, *found[2:])
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
         return lapack.dpotrs(self._factor(covariance), columns, lower=True)[0]
@@ -107,10 +104,8 @@ class Exact:
         columns, n_targets, cholesky_factor = observations.columns, observations.n_targets, self._factor(covariance)
         solved = lapack.dpotrs(cholesky_factor, columns, lower=True)[0]
         # SciPy's BLAS or none: NumPy has its own, whose threads would compete.
-        has_trend = columns.shape[1] > n_targets
-        trend = Estimate.of(
-            observations, np.einsum("ih,ic->hc", observations.basis, solved) if has_trend else solved[:0]
-        )
+        products = np.einsum("ih,ic->hc", observations.basis, solved) if columns.shape[1] > n_targets else solved[:0]
+        trend = Estimate.of(observations, products)
         dual = trend.residuals(solved)
         per_target = np.add.reduce(np.log(cholesky_factor.diagonal())) + len(columns) / 2 * math.log(2 * math.pi)
         squares = np.add.reduce(trend.residuals(columns) * dual, None)
@@ -124,7 +119,8 @@ class Exact:
             raise Undefined(covariance)
         matrix.ravel()[:: n + 1] += noise_variances
         # As in scikit-learn, any positive pivot will do; but without noise, a tiny one is only rounding.
-        return covariance.cholesky(matrix, range(n), min_pivot * (noise_variances == 0), self._advance)
+        floors = None if np.count_nonzero(noise_variances) == n else min_pivot * (noise_variances == 0)
+        return covariance.cholesky(matrix, range(n), floors, self._advance)
 
 
 class WithProbes(Exact):

@@ -143,7 +143,7 @@ class Maximizer:
 
     def _maximum(self) -> Found:
         peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
-        given = self.model.kernel.theta
+        given = self.model.theta.copy()
         if is_default and isinstance(self.model.kernel, Kernel):
             given = self._evaluate(given).theta
         for start in [given, *self._restarts()]:
@@ -169,11 +169,13 @@ class Maximizer:
 
     def _restarts(self) -> list[np.ndarray]:
         """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
+        if not self.n_restarts:
+            return []
         bounds, natural = self.scales.bounds, self.scales.natural
-        if self.n_restarts and not np.isfinite(bounds).all():
+        if not np.isfinite(bounds).all():
             raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
         if isinstance(self.model.kernel, Kernel):
-            is_default = (bounds != self.model.kernel.bounds).any(axis=1, keepdims=True)
+            is_default = (bounds != self.model.bounds).any(axis=1, keepdims=True)
             bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
         return [self.random.uniform(*bounds.T) for _ in range(self.n_restarts)]
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from kcore._bound import BoundKernel, read_rows
+from kcore._lazy import lazy
 from kcore._learning.scales import Scales
 from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
@@ -21,9 +22,17 @@ class Model:
     def __init__(self, kernel: Any, sample: Sample, measurements: Measurements) -> None:
         """The sample has a row for each site."""
         self.kernel, self.sample, self.measurements = kernel, sample, measurements
-        self.theta, self._bound = kernel.theta, self._bound_to(kernel)
+        self._bound = self._bound_to(kernel)
         #: It is called after each long step of a fit, to advance a progress bar.
         self.advance: Callable[[int], object] = lambda count: None
+
+    @lazy
+    def theta(self) -> np.ndarray:
+        return self.kernel.theta
+
+    @lazy
+    def bounds(self) -> np.ndarray:
+        return self.kernel.bounds
 
     def _bound_to(self, kernel: Any) -> BoundKernel:
         return BoundKernel.of(kernel, self.sample, is_kept=True).in_float64()

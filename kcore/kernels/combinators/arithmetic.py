@@ -25,6 +25,7 @@ class _Several(Kernel, NumberedParts):
 
     kernels: tuple[Kernel, ...]
     _reads = "nothing"
+    _passes_inputs_on = True
 
     def __init__(self, *kernels: Kernel, **numbered: Kernel) -> None:
         # The keywords are those of get_params, for tools that rebuild an object from it.
@@ -185,6 +186,8 @@ class Product(_Several):
 
 class _OnTuples(_Several):
     """Each kernel gets its own member of a tuple."""
+
+    _passes_inputs_on = False
 
     _compact_if_all_are: ClassVar[bool]
 
