@@ -27,7 +27,7 @@ sanitize: .venv/with-test
 	scripts/check_platform.sh sanitize
 
 bench: .venv/built .venv/with-bench
-	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)")
+	$(BIN)/python -m pytest bench -q --benchmark-quiet $(if $(ROWS),-k "$(ROWS)") $(if $(SEED),--seed $(SEED))
 
 # auditwheel copies the OpenMP library into the wheel, so that it runs on a machine without a compiler.
 wheel: .venv/with-package

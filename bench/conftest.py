@@ -14,6 +14,7 @@ ROWS = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--peer", default="", help="time only the peers whose name contains this text")
+    parser.addoption("--seed", type=int, default=0, help="draws the shapes in the sweep of whole jobs")
     parser.addoption("--release", default="", help="a built checkout of an earlier release, to time beside this one")
 
 

@@ -46,6 +46,14 @@ def test_letter_nearest_in_float32(bench):
     )
 
 
+def test_normal_nearest(bench):
+    """No tree helps on these."""
+    (X,) = normal_pair(19, rows=(17_000,))
+    peers = {"scikit-learn": lambda: NearestNeighbors(n_neighbors=10, algorithm="brute").fit(X).kneighbors()[0]}
+    case = "10 neighbours of each of 17,000 x 19 normal rows"
+    bench.speedup(case, lambda: EUCLIDEAN.nearest(X, neighbors=10).distances, peers, at_least(4, aim=6))
+
+
 def test_wide_nearest(bench):
     X, Y = normal_pair(384, np.float32, rows=(5000, 100_000))
     case, peers = "10 neighbours, 5,000 x 100,000 x 384, float32", {"faiss": lambda: by_faiss(X, Y, 10)}

@@ -48,20 +48,33 @@ class Bench:
 
     def sweep(self, name, library, cases, target, *, check):
         """The worst speed-up over many cases, each a label, our function and the library's."""
+
+        def checked():
+            for label, ours, theirs in cases:
+                check(ours(), theirs())
+                yield label, ours, theirs
+
+        self.worst_and_median(name, library, self.ratios(checked()), target)
+
+    def ratios(self, cases, min_seconds=0):
+        """Each case's speed-up, label and two times, worst first. Those that take both sides less are left out."""
         rows = []
         for label, ours, theirs in cases:
-            check(ours(), theirs())
             seconds, peer_seconds = sprint(ours, theirs)
-            rows.append((peer_seconds / seconds, label, seconds, peer_seconds))
-            print(f"{name}: {label}: {seconds * 1e6:,.0f} us, {peer_seconds / seconds:.2f}x")
-        ratios = [row[0] for row in rows]
-        worst, label, seconds, peer_seconds = min(rows)
-        summary = (
-            f"median {statistics.median(ratios):.1f}x, slower in {sum(ratio < 1 for ratio in ratios)} of {len(rows)}"
-        )
-        self._rows.append(
-            Row(f"{name}: {summary}; worst is {label}", worst, target, "x", seconds, {library: peer_seconds})
-        )
+            if peer_seconds < 1.5 * seconds:  # a close call gets more turns, on both sides
+                seconds, peer_seconds = map(min, zip((seconds, peer_seconds), sprint(ours, theirs, 0.05), strict=True))
+            if max(seconds, peer_seconds) > min_seconds:
+                rows.append((peer_seconds / seconds, label, seconds, peer_seconds))
+                print(f"{rows[-1][0]:7.2f}x  {seconds * 1e6:10,.0f} us  {label}")
+        return sorted(rows)
+
+    def worst_and_median(self, name, library, rows, worst, median=NO_TARGET, *, listed=1):
+        """Report the result of `ratios`."""
+        for place, (ratio, label, seconds, peer_seconds) in enumerate(rows[:listed]):
+            case, target = (f"{name}, worst", worst) if place == 0 else (f"{name}, next", NO_TARGET)
+            self._rows.append(Row(f"{case}: {label}", ratio, target, "x", seconds, {library: peer_seconds}))
+        case = f"{name}, median of {len(rows)}, with {sum(row[0] < 1 for row in rows)} slower"
+        self.figure(case, statistics.median(row[0] for row in rows), median, unit="x")
 
     def memory(self, case, function, args, target=NO_TARGET):
         """(Peak resident size - that before `function(*args)`) / the result's bytes."""

@@ -70,6 +70,16 @@ def sprint(ours, theirs, seconds=0.015):
     return best[ours], best[theirs]
 
 
+def on_new_pages(function):
+    """For `sprint`, whose calls would otherwise reuse the pages of the last result."""
+
+    def call():
+        forget_spare()
+        return function()
+
+    return call
+
+
 def _contenders(times):
     fastest = min(map(min, times.values()), default=0)
     return [

@@ -1,10 +1,11 @@
 """One quick pass over an argument, to see that the loops can read it."""
 
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport UINT16_MAX, int32_t, int64_t, uint16_t
+from libc.string cimport memset
 
 from kcore._core.cpu cimport loops_for
-from kcore._core.memory cimport INT32, INT64
+from kcore._core.memory cimport CACHE_LINE, INT32, INT64, round_up, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport Loops
 
@@ -58,51 +59,73 @@ cpdef enum Order:
 
 cdef Order order_of(
     const sparse_index* indptr, Py_ssize_t n_rows, const sparse_index* indices, Py_ssize_t count, Py_ssize_t n_columns,
-    int32_t* latest_rows,
+    uint16_t* marks,
 ) noexcept nogil:
-    """Only with `latest_rows`, which has a 0 for each column, does it go on past a row that doesn't ascend."""
+    """Only with `marks`, which has room for each column, does it go on past a row that doesn't ascend."""
     cdef Py_ssize_t row, entry, start, end
     cdef int is_out_of_order = 0, repeats = 0
+    cdef uint16_t mark = UINT16_MAX
+    cdef size_t column
     for row in range(n_rows):
         start, end = indptr[row], indptr[row + 1]
         if not 0 <= start <= end <= count:
             return UNKNOWN
-        if latest_rows == NULL:
+        if marks == NULL:
             for entry in range(start + 1, end):
                 is_out_of_order |= indices[entry] <= indices[entry - 1]
             if is_out_of_order or (start < end and (indices[start] < 0 or indices[end - 1] >= n_columns)):
                 return UNKNOWN
             continue
+        if mark == UINT16_MAX:
+            memset(marks, 0, n_columns * sizeof(mark))
+            mark = 0
+        mark += 1
         for entry in range(start, end):
-            if <size_t>indices[entry] >= <size_t>n_columns:
+            column = indices[entry]
+            if column >= <size_t>n_columns:
                 return UNKNOWN
-            repeats |= latest_rows[indices[entry]] == row + 1
-            latest_rows[indices[entry]] = row + 1
-    return SORTED if latest_rows == NULL else UNKNOWN if repeats else DISTINCT
+            repeats |= marks[column] == mark
+            marks[column] = mark
+    return SORTED if marks == NULL else UNKNOWN if repeats else DISTINCT
 
 
-cdef Order order_of_arrays(cnp.ndarray indptr, cnp.ndarray indices, Py_ssize_t n_columns, int32_t* latest_rows):
-    cdef Py_ssize_t n_rows = len(indptr) - 1, count = len(indices), size = cnp.PyArray_ITEMSIZE(indices)
-    with nogil:
-        if size == sizeof(int32_t):
-            return order_of(<int32_t*>indptr.data, n_rows, <int32_t*>indices.data, count, n_columns, latest_rows)
-        return order_of(<int64_t*>indptr.data, n_rows, <int64_t*>indices.data, count, n_columns, latest_rows)
+cdef class Ordering(Job):
+    """Each task takes some rows."""
+
+    cdef cnp.ndarray indptr, indices, marks
+    cdef Py_ssize_t n_rows, n_columns, step
+    cdef bint has_int32, has_unsorted, has_unknown
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        if self.order(index, NULL) != SORTED:
+            self.has_unsorted = True
+            if not self.marks.shape[1] or self.order(index, <uint16_t*>row_of(self.marks, thread)) != DISTINCT:
+                self.has_unknown = True
+
+    cdef Order order(self, Py_ssize_t index, uint16_t* marks) noexcept nogil:
+        cdef Py_ssize_t first = index * self.step, n_rows = min(self.step, self.n_rows - first)
+        cdef Py_ssize_t count = self.indices.shape[0], d = self.n_columns
+        if self.has_int32:
+            return order_of(<int32_t*>self.indptr.data + first, n_rows, <int32_t*>self.indices.data, count, d, marks)
+        return order_of(<int64_t*>self.indptr.data + first, n_rows, <int64_t*>self.indices.data, count, d, marks)
 
 
-def column_order(matrix) -> Order:
+def column_order(matrix, allowed_threads) -> Order:
     """What one or two quick passes show of the rows of a CSR matrix."""
-    cdef cnp.ndarray indptr = matrix.indptr, indices = matrix.indices, latest_rows
-    cdef Py_ssize_t n_rows, n_columns
-    n_rows, n_columns = matrix.shape
+    cdef Ordering job = Ordering()
+    cdef cnp.ndarray indptr = matrix.indptr, indices = matrix.indices
+    cdef Py_ssize_t count = len(indices)
+    job.indptr, job.indices, (job.n_rows, job.n_columns) = indptr, indices, matrix.shape
     if not (cnp.PyArray_ISCARRAY_RO(indptr) and cnp.PyArray_ISCARRAY_RO(indices)):
         return UNKNOWN
     if indptr.dtype != indices.dtype or not (indices.dtype == INT32 or indices.dtype == INT64):
         return UNKNOWN
-    if len(indptr) != n_rows + 1 or indptr[0] != 0 or not indptr[n_rows] == len(indices) == len(matrix.data):
+    if len(indptr) != job.n_rows + 1 or indptr[0] != 0 or not indptr[job.n_rows] == count == len(matrix.data):
         return UNKNOWN
-    if order_of_arrays(indptr, indices, n_columns, NULL) == SORTED:
-        return SORTED
-    if n_rows >= INT32_MAX or not has_room_for_row(n_columns, len(indices)):
-        return UNKNOWN
-    latest_rows = np.zeros(n_columns + 1, INT32)
-    return order_of_arrays(indptr, indices, n_columns, <int32_t*>latest_rows.data)
+    job.has_int32 = indices.dtype == INT32
+    cdef int n_threads = threads_for(0.6 * count, allowed_threads)
+    cdef bint has_room = has_room_for_row(job.n_columns, count)
+    job.marks = np.empty((n_threads, round_up(job.n_columns, CACHE_LINE) if has_room else 0), np.uint16)
+    job.step = max(1, pieces(job.n_rows, 4 * n_threads if n_threads > 1 else 1))
+    job.run(pieces(job.n_rows, job.step), n_threads)
+    return UNKNOWN if job.has_unknown else DISTINCT if job.has_unsorted else SORTED

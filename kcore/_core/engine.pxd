@@ -48,7 +48,7 @@ cdef class Program:
     cdef char* workspaces
     cdef list steps, arrays, points
     cdef object allowed_threads, expansion
-    cdef bint symmetric, has_sparse_input
+    cdef bint symmetric, has_sparse_input, is_serial
     cdef Unvalidated unvalidated
     cdef bint needs_validation
     cdef readonly object dtype

@@ -246,6 +246,9 @@ cdef class Program:
             <double>n_dense * n_entries
             <= round_up(n_dense, self.loops.panel_width) * (reduction.n_features + n_entries / 7.0)
         )
+        # Fetching a few wide panels from another processor's cache takes longer than these entries do.
+        if not reduction.is_thin and n_dense <= TILE_UNIT:
+            self.is_serial |= n_entries < min(30 * reduction.n_features, 1_000_000)
         return 1 + (5.0 if reduction.is_thin else 1.0) * n_entries / max(n_sparse, 1)
 
     @property
@@ -366,7 +369,7 @@ cdef class Program:
         self.tile_size = size
 
     cdef int threads(self, double nanoseconds) except -1:
-        return threads_for(nanoseconds, self.allowed_threads)
+        return 1 if self.is_serial else threads_for(nanoseconds, self.allowed_threads)
 
     cdef int start_tiles(self, double multiple) except -1:
         """Get ready for `multiple` times the work of computing all the tiles. Returns the number of threads to use."""
@@ -458,8 +461,9 @@ cdef class Program:
         self, Reduction* reduction, PackedPoints* side, Py_ssize_t n_points, bint has_panels, int n_threads
     ):
         cdef Preparation job = Preparation()
-        cdef Py_ssize_t n_values = round_up(n_points, TILE_UNIT) * (1 + has_panels * reduction.n_features)
-        cdef Py_ssize_t per_point = reduction.n_features
+        cdef Py_ssize_t n_values = round_up(n_points, TILE_UNIT), per_point = reduction.n_features
+        if has_panels:
+            n_values += round_up(n_points, self.loops.panel_width) * reduction.n_features
         if side.indptr != NULL:
             per_point = 1 + side.indptr[n_points] // max(n_points, 1)
         packed = np.empty(n_values * self.loops.real_size + CACHE_LINE + SLOT_BYTES, np.uint8)

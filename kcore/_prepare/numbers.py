@@ -15,6 +15,7 @@ from kcore._prepare.headers import advice_on_labels
 from kcore._prepare.plain_frames import as_floats
 from kcore._prepare.points import Points, UnsortedPoints, with_data
 from kcore._prepare.tables import Frame, Table, as_table
+from kcore._threads import get_num_threads
 
 _PLAIN_TYPES = np.ndarray, sparse.csr_array, sparse.csr_matrix
 _PLAIN_DTYPES = np.dtype(np.float64), np.dtype(np.float32)
@@ -74,7 +75,8 @@ def plain_points(data: Any, in_float64: bool = False) -> Points | None:
 
 def _valid_points(matrix: Any) -> Points | None:
     """One pass or two, where SciPy would take three, and sort the rows."""
-    order = column_order(matrix) if matrix.data.flags.c_contiguous and matrix.data.flags.aligned else Order.UNKNOWN
+    is_readable = matrix.data.flags.c_contiguous and matrix.data.flags.aligned
+    order = column_order(matrix, get_num_threads) if is_readable else Order.UNKNOWN
     if order is Order.UNKNOWN:
         return None
     return (Points if order is Order.SORTED else UnsortedPoints)(with_data(matrix, matrix.data))

@@ -4,6 +4,9 @@ If the points are far from the origin, centring x.y after the product loses digi
 products among its terms, the centred matrix is the same about any origin, so the points can be moved first.
 """
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -14,6 +17,8 @@ from kcore._graph.nodes import Leaf
 from kcore._graph.vectors import Vectors
 from kcore._prepare.points import Points
 from kcore._run.plan import Plan
+
+_FEW_ROWS = 32
 
 
 def about_middle(plan: Plan) -> Plan:
@@ -51,25 +56,33 @@ def middle_of(vectors: Vectors) -> Encoding:
 def middle(points: Points) -> sparse.csr_array:
     """The new origin: the midrange of each column further from 0 than it is wide. Subtracting that is exact."""
     values, shape = points.stored, (1, points.n_features)
-    if not values.shape[0]:
-        return sparse.csr_array(shape)
-    columns = _in_first_rows(values) if points.is_sparse else np.arange(points.n_features)
+    columns = _candidates(values) if values.shape[0] else ()
     if not len(columns):
-        return sparse.csr_array(shape)
-    if points.is_sparse:
-        low, high = (end.toarray().ravel() for end in (values[:, columns].min(axis=0), values[:, columns].max(axis=0)))
-    else:
-        low, high = values.min(axis=0), values.max(axis=0)
+        return _origin(points.n_features)
+    values = values if len(columns) == points.n_features and not points.is_sparse else values[:, columns]
+    low, high = values.min(axis=0), values.max(axis=0)
+    is_far, middles = _are_far(*(end.toarray().ravel() if points.is_sparse else end for end in (low, high)))
+    return sparse.csr_array((middles[is_far], columns[is_far], [0, is_far.sum()]), shape)
+
+
+def _are_far(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = (end.astype(np.result_type(end, np.float64)) / 2 for end in (low, high))
-    is_far = np.minimum(abs(low), abs(high)) > high - low
-    return sparse.csr_array(((low + high)[is_far], columns[is_far], [0, is_far.sum()]), shape)
+    return np.minimum(abs(low), abs(high)) > high - low, low + high
 
 
-def _in_first_rows(values: sparse.csr_array) -> np.ndarray:
-    """A column with any 0 doesn't move, so only one that each of the first rows stores can."""
-    n_rows = min(values.shape[0], 64)
+def _candidates(values: Any) -> Any:
+    """The columns that a few rows don't rule out. One with any 0 doesn't move."""
+    if isinstance(values, np.ndarray):
+        few = values[:: 1 + len(values) // _FEW_ROWS]
+        return _are_far(few.min(axis=0), few.max(axis=0))[0].nonzero()[0]
+    n_rows = min(values.shape[0], _FEW_ROWS)
     columns, counts = np.unique(values.indices[: values.indptr[n_rows]], return_counts=True)
     return columns[counts == n_rows]
+
+
+@lru_cache(8)
+def _origin(width: int) -> sparse.csr_array:
+    return sparse.csr_array((1, width))
 
 
 def less(points: Points, origin: sparse.csr_array) -> Points:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.utils.validation import check_array
 
+from kcore._blas import serial_blas
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant
@@ -56,7 +58,8 @@ def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) 
 def symmetric(values: np.ndarray) -> np.ndarray:
     """The matrix, made symmetric if need be. One product from each side tests for symmetry without a copy."""
     probe = np.cos(np.arange(len(values)) ** 2, dtype=values.dtype) / len(values)
-    right, left = values @ probe, probe @ values
+    with serial_blas() if values.size > 9000 else nullcontext():  # its threads would hinder the core's
+        right, left = values @ probe, probe @ values
     if np.abs(right - left).max() <= _ASYMMETRY * np.abs(right).max():
         return values
     warn("The kernel matrix is not symmetric, so the fit uses the mean of it and its transpose.")

@@ -13,20 +13,26 @@ cdef struct Crossing:
 
 
 cdef inline real weighted_entry(
-    Term term, const Reduction* reduction, const PackedPoints* side, Py_ssize_t entry, real* factor
+    Term term, bint is_plain, const Reduction* reduction, const PackedPoints* side, Py_ssize_t entry,
+    int64_t* feature, real* factor,
 ) noexcept nogil:
-    """The overlap of the result with a dense value, times `factor`, is that of the two weighted values."""
+    """The overlap of the result with a dense value, times `factor`, is that of the two weighted values.
+
+    If the leaf `is_plain`, it has no weights, and its indices have 32 bits.
+    """
     cdef real value = (<const real*>side.values)[entry]
-    cdef int64_t feature = feature_at(side, entry)
+    feature[0], factor[0] = (<const int32_t*>side.indices)[entry] if is_plain else feature_at(side, entry), 1
+    if is_plain:
+        return value
     if term == Term.DOT:
-        factor[0] = 1
-        return with_weight(reduction, with_weight(reduction, value, feature), feature)
-    factor[0] = with_weight(reduction, 1, feature)
+        return with_weight(reduction, with_weight(reduction, value, feature[0]), feature[0])
+    factor[0] = with_weight(reduction, 1, feature[0])
     return value
 
 
 cdef inline void cross_panel(
-    Term term, const Reduction* reduction, const Crossing* tile, const real* panel, Py_ssize_t count, real* out
+    Term term, bint is_plain, const Reduction* reduction, const Crossing* tile, const real* panel, Py_ssize_t count,
+    real* out,
 ) noexcept nogil:
     cdef PackedPoints sparse = tile.sparse[0]
     cdef Py_ssize_t row, entry, lane
@@ -34,13 +40,14 @@ cdef inline void cross_panel(
     cdef vec totals[VECTORS]
     cdef real lanes[PANEL]
     cdef real value, factor
+    cdef int64_t feature
     cdef int c
     for row in range(tile.n_sparse):
         for c in range(VECTORS):
             totals[c] = splat(0)
         for entry in range(sparse.indptr[tile.first_sparse + row], sparse.indptr[tile.first_sparse + row + 1]):
-            value = weighted_entry(term, reduction, &sparse, entry, &factor)
-            cells = panel + feature_at(&sparse, entry) * PANEL
+            value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
+            cells = panel + feature * PANEL
             for c in range(VECTORS):
                 totals[c] += splat(factor) * overlaps(term, splat(value), load(cells + c * LANES))
         for c in range(VECTORS):
@@ -50,27 +57,39 @@ cdef inline void cross_panel(
 
 
 cdef inline void cross_rows(
-    Term term, int count, bint is_single, const Reduction* reduction, const Crossing* tile, Py_ssize_t first, real* out
+    Term term, bint is_plain, int count, bint is_single, const Reduction* reduction, const Crossing* tile,
+    Py_ssize_t first, real* out,
 ) noexcept nogil:
     cdef PackedPoints sparse = tile.sparse[0]
     cdef const void* dense = reduction.dense.values
-    cdef Py_ssize_t d = reduction.n_features, row, entry, place
+    cdef Py_ssize_t d = reduction.n_features, row, entry, last
     cdef real totals[GATHERED_ROWS]
     cdef real value, factor
-    cdef int i
+    cdef int64_t feature
+    cdef int n_chains = GATHERED_ROWS // count, chain, i
     for row in range(tile.n_sparse):
-        for i in range(count):
+        entry, last = sparse.indptr[tile.first_sparse + row], sparse.indptr[tile.first_sparse + row + 1]
+        for i in range(GATHERED_ROWS):
             totals[i] = 0
-        for entry in range(sparse.indptr[tile.first_sparse + row], sparse.indptr[tile.first_sparse + row + 1]):
-            value = weighted_entry(term, reduction, &sparse, entry, &factor)
-            place = first * d + feature_at(&sparse, entry)
-            for i in range(count):
-                totals[i] += factor * overlap(term, value, cell_at(dense, is_single, place + i * d))
+        while entry < last:
+            for chain in range(n_chains):  # with one sum, each addition would wait for the last
+                if chain and entry == last:
+                    break
+                value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
+                for i in range(count):
+                    totals[chain + i] += factor * overlap(
+                        term, value, cell_at(dense, is_single, (first + i) * d + feature)
+                    )
+                entry += 1
+        for chain in range(1, n_chains):
+            totals[0] += totals[chain]
         for i in range(count):
             out[row * tile.sparse_stride + i * tile.dense_stride] = totals[i]
 
 
-cdef inline void cross(Term term, const Reduction* reduction, const Crossing* tile, real* out) noexcept nogil:
+cdef inline void cross(
+    Term term, bint is_plain, const Reduction* reduction, const Crossing* tile, real* out
+) noexcept nogil:
     cdef const real* panels = <real*>(reduction.x.panels if reduction.dense.are_x else reduction.y.panels)
     cdef Py_ssize_t done = 0, first, count
     cdef real* cells
@@ -78,13 +97,13 @@ cdef inline void cross(Term term, const Reduction* reduction, const Crossing* ti
         first, count, cells = tile.first_dense + done, tile.n_dense - done, out + done * tile.dense_stride
         if not reduction.is_thin:
             count = min(count, <Py_ssize_t>PANEL)
-            cross_panel(term, reduction, tile, panels + first * reduction.n_features, count, cells)
+            cross_panel(term, is_plain, reduction, tile, panels + first * reduction.n_features, count, cells)
         elif count >= GATHERED_ROWS:
             count = GATHERED_ROWS
-            cross_rows(term, GATHERED_ROWS, reduction.dense.are_single, reduction, tile, first, cells)
+            cross_rows(term, is_plain, GATHERED_ROWS, reduction.dense.are_single, reduction, tile, first, cells)
         else:
             count = 1
-            cross_rows(term, 1, reduction.dense.are_single, reduction, tile, first, cells)
+            cross_rows(term, is_plain, 1, reduction.dense.are_single, reduction, tile, first, cells)
         done += count
 
 
@@ -94,9 +113,11 @@ cdef void mixed_overlaps(const Reduction* reduction, const Tile* tile, real* out
         crossing = Crossing(&reduction.y, tile.column, tile.n_columns, 1, tile.row, tile.n_rows, tile.stride)
     memset(out, 0, tile.n_rows * tile.stride * sizeof(real))  # the padding must be finite
     if reduction.term == Term.ABSOLUTE or reduction.term == Term.SMALLER:
-        cross(Term.ABSOLUTE, reduction, &crossing, out)
+        cross(Term.ABSOLUTE, False, reduction, &crossing, out)
+    elif reduction.weights == NULL and not crossing.sparse.has_wide_indices:
+        cross(Term.DOT, True, reduction, &crossing, out)
     else:
-        cross(Term.DOT, reduction, &crossing, out)
+        cross(Term.DOT, False, reduction, &crossing, out)
 
 
 cdef void pack_widened(

@@ -20,7 +20,7 @@ from kcore._solvers.svm.working_sets import FEW_VARIABLES, Gradient, Subset
 
 #: The rows of an array of variables.
 LOWER, UPPER, COEFFICIENTS, RESIDUALS = range(4)
-_MORE_STEPS = 50
+_MORE_STEPS, _MAX_TRIALS = 50, 5
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,7 @@ class _Solver:
     def __init__(self, matrix: Matrix, epsilon: float, settings: Settings) -> None:
         self.matrix, self.epsilon, self.settings, self.n_steps = matrix, epsilon, settings, 0
         self.max_steps = settings.max_steps
+        self.n_trials = 0  # how many more working sets may be small ones
         self.max_l1_norm = 0.0  # of the coefficients, so far
         self.rounding_error = 0.0  # of the residuals, as the latest working set found it
 
@@ -106,14 +107,17 @@ class _Solver:
 
     def reduce_violation(self, rows: np.ndarray, variables: np.ndarray, tol: float) -> Gradient:
         """Go on until `tol` is met, or no more steps can be taken. All residuals are then up to date."""
-        if len(rows) <= min(FEW_VARIABLES, self.matrix.capacity):
+        if not self.n_steps and self.matrix.is_worth_a_trial(len(rows)):
+            self.n_trials = _MAX_TRIALS
+        elif len(rows) <= min(FEW_VARIABLES, self.matrix.capacity):
             self.improve(rows, variables, Subset(np.arange(len(rows)), tol))
         while True:
             gradient, n_before = Gradient(variables, self.epsilon), self.n_steps
             # The products add errors of their own, so a violation that is a little above the rounding error may stay.
             if gradient.violation > max(tol, 4 * self.rounding_error) and self.n_steps < self.max_steps:
                 self.max_l1_norm = max(self.max_l1_norm, float(np.abs(variables[COEFFICIENTS]).sum()))
-                subset = working_sets.select(gradient, tol, self.matrix.capacity, self.settings.shrinking, self.random)
+                options = self.matrix.capacity, self.settings.shrinking, self.n_trials > 0
+                subset, self.n_trials = working_sets.select(gradient, tol, *options, self.random), self.n_trials - 1
                 self.improve(rows, variables, subset)
             if self.n_steps == n_before:
                 return gradient
@@ -133,6 +137,8 @@ class _Solver:
 
     def improve(self, rows: np.ndarray, variables: np.ndarray, subset: Subset) -> None:
         indices = subset.indices
+        if not subset.is_trial:
+            self.matrix, self.n_trials = self.matrix.for_many_rounds(), 0
         own_rows, own = rows[indices], variables.take(indices, axis=1)
         if subset.is_working_set:
             square, stored = self.matrix.square(own_rows)

@@ -20,6 +20,8 @@ _FRACTION_FOR_WHOLE = 0.8  # of the cache; the rest holds the working set
 _SLOW_NANOSECONDS = 20  # a kernel that takes longer for a pair is better computed only once
 _FEW_ROWS_PER_CLASS = 500
 _FEW_ROWS = 300  # up to which a single problem is quicker on a stored matrix too
+_TRIAL_WORK = 3e6
+_NEARLY_ALL = 0.7
 _MAX_FEATURES = 2000  # solving on the columns takes time in proportion to the cube of their number
 
 
@@ -61,6 +63,13 @@ class Matrix:
         """The first two arguments of `Subproblem`, for these rows. The next call overwrites them."""
         raise NotImplementedError
 
+    def is_worth_a_trial(self, n_rows: int) -> bool:
+        """Whether the square of so many rows takes longer than a few small ones, and their products."""
+        return False
+
+    def for_many_rounds(self) -> "Matrix":
+        return self
+
     def _room_for(self, size: int) -> np.ndarray:
         return self.room[: size * _padded(size)].reshape(size, -1)
 
@@ -72,6 +81,26 @@ class Computed(Matrix):
     def __init__(self, bound: BoundKernel, cache_bytes: float) -> None:
         super().__init__(bound.shape[0], cache_bytes)
         self._bound, self.is_quick = bound, bound.cost_per_pair <= _SLOW_NANOSECONDS
+        self._cache_bytes = cache_bytes
+
+    def for_many_rounds(self) -> Matrix:
+        """A slow kernel is computed only once, if the whole matrix fits."""
+        return self if self.is_quick or not fits_whole(self._bound.shape[0], self._cache_bytes) else self.stored
+
+    @lazy
+    def stored(self) -> "Stored":
+        values = finite_matrix(self._bound)
+        matrix = Stored(values, self._cache_bytes - values.nbytes)
+        if self.n_features:
+            matrix.n_features, matrix._linear = self.n_features, self._linear
+        return matrix
+
+    def is_worth_a_trial(self, n_rows: int) -> bool:
+        return (
+            "stored" not in vars(self)
+            and n_rows > _FEW_ROWS
+            and n_rows**2 * (2 + self._bound.cost_per_pair) > _TRIAL_WORK
+        )
 
     def square(self, rows: np.ndarray) -> tuple[np.ndarray, None]:
         square = self._room_for(len(rows))
@@ -80,7 +109,10 @@ class Computed(Matrix):
         return square, None
 
     def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sums = self._bound.take(rows, columns).matmul(weights[:, None])[:, 0]
+        if len(rows) < _NEARLY_ALL * self._bound.shape[0] or len(columns) > _FEW_ROWS:
+            sums = self._bound.take(rows, columns).matmul(weights[:, None])[:, 0]
+        else:  # copying the rows would take longer than the others' values do
+            sums = self._bound.take(slice(None), columns).matmul(weights[:, None])[rows, 0]
         refuse_overflow(np.isfinite(sums).all())
         return sums
 
@@ -105,17 +137,14 @@ def fits_whole(n_rows: int, cache_bytes: float) -> bool:
 
 
 def matrix_of(bound: BoundKernel, cache_bytes: float, n_classes: int = 1) -> Matrix:
-    """The whole matrix is stored if it fits, and the kernel is slow or each problem on it is small."""
-    n_rows = bound.shape[0]
-    is_small = n_rows <= (_FEW_ROWS_PER_CLASS * n_classes if n_classes > 2 else _FEW_ROWS)
-    if fits_whole(n_rows, cache_bytes) and (is_small or bound.cost_per_pair > _SLOW_NANOSECONDS):
-        values = finite_matrix(bound)
-        matrix: Matrix = Stored(values, cache_bytes - values.nbytes)
-    else:
-        matrix = Computed(bound, cache_bytes)
+    """The whole matrix is stored at once if it fits, and each problem on it is small or Python computes it."""
+    n_rows, matrix = bound.shape[0], Computed(bound, cache_bytes)
     if (features := primal.stored_features(bound)) and features.shape[1] <= _MAX_FEATURES:
         matrix.n_features, matrix._linear = features.shape[1], (bound, features)
-    return matrix
+    is_small = n_rows <= (_FEW_ROWS_PER_CLASS * n_classes if n_classes > 2 else _FEW_ROWS)
+    if fits_whole(n_rows, cache_bytes) and (is_small or bound.runs_in_python):
+        return matrix.stored
+    return matrix if n_classes <= 2 and matrix.is_worth_a_trial(n_rows) else matrix.for_many_rounds()
 
 
 def _padded(size: int) -> int:

@@ -13,6 +13,9 @@ from kcore._core.svm import intercept_from
 FEW_VARIABLES = 1500
 # A working set takes this many bounded variables beside the free ones; how many depends on the number of violators.
 _MIN_BOUNDED, _MAX_BOUNDED = 500, 1500
+# Where classes are well apart, a few rows settle the problem. So the first working set has this many variables, and
+# the next ones too, as long as there are fewer support vectors, and few of those are at a bound.
+_TRIAL = 128
 _MIN_SHRUNK = 1000  # shrinking must remove at least this many variables
 # A bounded variable stays in the active set unless it is this fraction of the violation away from violating.
 _ACTIVE_MARGIN = 0.1
@@ -55,18 +58,26 @@ class Subset(NamedTuple):
     tol: float
     #: If not, it is the active set that shrinking leaves, which needs working sets in its turn.
     is_working_set: bool = True
+    #: Whether it is small, in the hope that a few rows settle the problem.
+    is_trial: bool = False
 
 
-def select(gradient: Gradient, tol: float, capacity: int, shrinking: bool, random: np.random.Generator) -> Subset:
+def select(
+    gradient: Gradient, tol: float, capacity: int, shrinking: bool, is_trial: bool, random: np.random.Generator
+) -> Subset:
     n, n_free = len(gradient.up), int(gradient.is_free.sum())
     # By how much each variable would violate, if the intercept were final.
-    intercept = np.median(gradient.up[gradient.is_free]) if n_free else gradient.intercept()
+    intercept = _median(gradient.up[gradient.is_free]) if n_free else gradient.intercept()
     by_direction = gradient.up - intercept, intercept - gradient.low
     violations = np.maximum(*by_direction)
 
     # At the start every variable violates, which doesn't show yet whether the problem needs many of them.
     n_violators = int((violations[~gradient.is_free] > 0).sum()) if gradient.is_support.any() else 0
     size = min(n_free + min(max(4 * n_violators, _MIN_BOUNDED), _MAX_BOUNDED), capacity)
+    n_support = int(np.count_nonzero(gradient.is_support))
+    if is_trial and n_support <= 0.85 * _TRIAL and n_support - n_free <= 0.3 * n_support + 4:
+        size = min(n_support + min(max(2 * n_violators, _TRIAL // (2 if n_support else 1)), 2 * _TRIAL), capacity)
+        return Subset(_few(gradient, by_direction, size, random), tol, is_trial=True)
     if n <= min(max(1.3 * size, FEW_VARIABLES), capacity):  # leaving so few out would only add rounds
         return Subset(np.arange(n), tol)
     if shrinking and n > size + _MIN_SHRUNK:
@@ -102,8 +113,27 @@ def _working_set(
     return np.flatnonzero(is_chosen)
 
 
+def _few(
+    gradient: Gradient, by_direction: tuple[np.ndarray, np.ndarray], size: int, random: np.random.Generator
+) -> np.ndarray:
+    """The support vectors, and the worst violators in each direction. At the start, where all tie, it is a sample."""
+    is_chosen = gradient.is_support.copy()
+    count = (size - int(np.count_nonzero(is_chosen))) // 2
+    for violations in by_direction:
+        noise = 0 if gradient.is_support.any() else 1e-9 * gradient.violation * random.random(len(violations))
+        worst = _largest(violations + noise, count)
+        is_chosen[worst[violations[worst] > -np.inf]] = True
+    return np.flatnonzero(is_chosen)
+
+
 def _largest(values: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(values, -count)[-count:]
+
+
+def _median(values: np.ndarray) -> float:
+    """np.median takes several times as long on a few."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
 
 
 def _inner_tol(gradient: Gradient, fraction: float, tol: float) -> float:
