@@ -53,7 +53,7 @@ def test_whole_jobs(bench, request):
 
 
 def test_slow_cases(bench):
-    script = runpy.run_path(str(shared.find("slow_cases.py")))
+    script = runpy.run_path(str(shared.find(".", "slow_cases.py")))
     cases = (case for group in ("svm_cases", "distance_cases") for case in script[group]())
     rows = bench.ratios((label, ours, theirs) for label, theirs, ours in cases if "other method" not in label)
     bench.worst_and_median("Everyday SVMs and distances", "scikit-learn", rows, at_least(1, aim=2), listed=5)

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from kcore._core.cpu cimport prefetch
 from kcore._core.engine cimport Program, nowhere
 from kcore._core.memory cimport INT64, round_up
-from kcore._core.scheduler cimport Job, counter_add, pieces, threads_for
+from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
 from kcore._core.sparse cimport Mode, RowSink, sort_keys
 from kcore._core.table cimport PACKET, TILE_UNIT, Descent, Nodes, Reduction, Shortlists, Tile
 
@@ -205,6 +205,7 @@ cdef class NearestByTree(Job):
     cdef Descent* descents
     cdef Shortlists results
     cdef Py_ssize_t step, packets_per_task, max_work, work, n_cut_short
+    cdef double allowed  # the work at which a trial has failed
     cdef int n_threads
     cdef bint skips_own
     cdef const int64_t* limits
@@ -240,10 +241,12 @@ cdef class NearestByTree(Job):
         """
         cdef Py_ssize_t n_packets = <Py_ssize_t>1 << self.x.depth
         cdef double allowed = min(nanoseconds / (0.3 + 0.05 * self.x.n_features), 1e18)
+        self.allowed = allowed
         self.search_every(max(1, n_packets // 16) | 1, <Py_ssize_t>(allowed * min(1, 4.0 / n_packets)))
         if self.work * self.step >= allowed:
             return False
         if self.step > 1 or self.n_cut_short:
+            self.allowed = INFINITY
             self.search_every(1, INT64_MAX)
         return True
 
@@ -256,7 +259,7 @@ cdef class NearestByTree(Job):
         cdef Py_ssize_t n_packets = (<Py_ssize_t>1 << self.x.depth) // self.step, packet, work = 0
         cdef Descent descent = self.descents[thread]
         for packet in range(index * self.packets_per_task, min((index + 1) * self.packets_per_task, n_packets)):
-            if self.must_stop(thread):
+            if self.must_stop(thread) or <double>counter_read(&self.work) * self.step >= self.allowed:
                 return
             descent.work_left = self.max_work
             self.search_packet(&descent, packet * self.step + self.step // 2)

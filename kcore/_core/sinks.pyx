@@ -295,12 +295,12 @@ cdef class BlockSink(TileSink):
         cdef Py_ssize_t top = (self.n_stripes() - 1 - index // self.n_chunks) * self.height
         return Area(top, top + 1, index % self.n_chunks * self.span, (index % self.n_chunks + 1) * self.span)
 
-    cdef int run_rounds(self, Py_ssize_t first_round) except -1:
+    cdef int run_rounds(self, Py_ssize_t first_round, Py_ssize_t n_parts) except -1:
         """For a symmetric matrix, whose block (i, j) writes to the parts i and j of the result.
 
         Round r takes the blocks with i + j = r modulo the number of parts, so no two of them write to the same part.
         """
-        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), 2 * ENOUGH_TASKS))
+        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), n_parts))
         self.n_chunks, self.round = pieces(self.tiled.n_rows, self.span), first_round
         while self.round < self.n_chunks:
             self.run(self.n_chunks, self.n_threads)
@@ -371,7 +371,7 @@ def multiply(Program program, cnp.ndarray factor):
     cdef cnp.ndarray sums = sink.zeros(1 if program.symmetric else sink.n_chunks, program.n_rows)
     sink.products.results = sums.data
     if program.symmetric:
-        sink.run_rounds(0)
+        sink.run_rounds(0, 2 * ENOUGH_TASKS)
     else:
         sink.run(n_tasks, sink.n_threads)
     with np.errstate(all="ignore"):
@@ -536,7 +536,7 @@ def offer_all(
     )
     sink.n_partitions, sink.n_lists = keys.shape[0], keys.shape[1]
     if program.symmetric:
-        sink.run_rounds(-1)
+        sink.run_rounds(-1, 10 * sink.n_threads)  # few, since each round moves the lists to other threads
     else:
         n_stripes = pieces(program.n_columns if is_transposed else program.n_rows, sink.height)
         sink.run(n_stripes * sink.n_partitions, sink.n_threads)

@@ -225,8 +225,10 @@ CHI2 = Term(
 HARMONIC = Term(
     "HARMONIC", "fractions", formula=lambda ops, x, y, w, p: ops.ratio(ops.multiply(x, y), ops.add(x, y, 0.5, 0.5))
 )
-# sum 1 / (1 + (w D)^2), where no w D exceeds 1e35
-CAUCHY = Term("CAUCHY", "fractions", weights=1, is_bounded=True, float32_features=0)
+# sum p / (p + D^2), for p of at least 1e-70 and no denominator above 1e70
+CAUCHY = Term("CAUCHY", "fractions", is_bounded=True, float32_features=0)
+# sum 1 / (1 + (w D)^2), likewise
+SCALED_CAUCHY = Term("SCALED_CAUCHY", "fractions", weights=1, is_bounded=True, float32_features=0)
 # product (1 - w |D|)+
 HINGE_PRODUCT = Term(
     "HINGE_PRODUCT",

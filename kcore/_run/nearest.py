@@ -4,7 +4,7 @@ import math
 import sys
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
 from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
+from kcore._prepare.support import sample_indices
 from kcore._run import driver, pairs, search
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import FLOAT64, Plan, bind, count_of
@@ -31,6 +32,9 @@ from kcore._threads import get_num_threads
 _SLACK = 1e-3
 #: With fewer features than this, recomputing those distances would take as long as the dot products save.
 _WIDE = 32
+#: Below these sizes, the exact values of the candidates would take as long as float32 saves.
+_MIN_SCREENED_ROWS, _MIN_SCREENED_WIDTH, _CELLS_PER_CANDIDATE = 400, 10, 12_000
+_TRIED_ROWS = 48
 _MIN_PARTITION = 1000
 _EMPTY = np.iinfo(np.int64).max
 
@@ -185,17 +189,80 @@ def _search(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarra
     """Returns the keys, their columns, and whether any key was NaN."""
     if (found := _by_tree(plan, count, among)) is not None:
         return *_in_order(*found, count, is_sorted=count <= max_sorted), False
+    if (found := _screened(plan, count, among)) is not None:
+        return *found, False
+    return _scan(plan, count, among)
+
+
+def _scan(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
     sink = _Shortlists(plan, count, among)
     driver.run(plan, sink)
     keys, columns = (np.hstack(list(each)) if len(each) > 1 else each[0] for each in (sink.keys, sink.columns))
     return *_in_order(keys, columns, count, is_sorted=keys.shape[1] == count <= max_sorted), sink.saw_nan
 
 
+def _screened(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
+    """For a large scan in float64: find candidates in float32, which is twice as quick, and rank those exactly.
+
+    A row is settled if its last candidate is further than its neighbours by more than rounding can explain. The others
+    are scanned in float64. If a sample shows many such, as among whole numbers, the result is None.
+    """
+    (leaf,), (n_rows, n_columns) = plan.outputs, plan.shape
+    is_plain = is_distance(leaf) and not plan.is_sparse and plan.precision == precision.DOUBLE and among.limits is None
+    if not is_plain or leaf.term is ABSOLUTE or min(n_rows, n_columns / (count + 3)) < _MIN_SCREENED_ROWS:
+        return None
+    x, y = plan.operands[0]
+    if x.n_features < _MIN_SCREENED_WIDTH or n_columns * x.n_features < _CELLS_PER_CANDIDATE * (count + 1):
+        return None
+    center, scales = np.median(y.values[:: 1 + n_columns // 100], axis=0), 1 if leaf.numbers is None else leaf.numbers
+    x32, y32 = map(cache(lambda points: _in_float32(points, center, scales)), (x, y))
+    if max(x32.precision, y32.precision) > precision.SINGLE:
+        return None
+    keys = Vectors(x32, y32, x.n_features).distance(SQUARED)
+    rough = _at_level(Plan(Graph([keys]), plan.pair, precision.DTYPES[precision.SINGLE]), precision.SINGLE)
+    rough.shape, rough.symmetric, exact = plan.shape, plan.symmetric, plan.in_float64()
+    rough.allow_expansions()
+
+    def ranked(rows: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        own = rows.repeat(candidates.shape[1])
+        values = pairs.at_pairs(exact, own, candidates.ravel(), warns=False).reshape(candidates.shape)
+        values[(candidates == rows[:, None]) & among.skips_own] = np.inf
+        return _in_order(values, candidates, count, is_sorted=False)
+
+    def screen(rows: np.ndarray, part: Plan, skips_own: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bounds, candidates, _ = _scan(part, count + 1 + (among.skips_own and not skips_own), Among(skips_own=skips_own))
+        found, columns = ranked(rows, candidates)
+        # Rounding moves a point by 6e-8 of its length, and no rival is longer than the row plus their distance.
+        lengths = np.sqrt(np.einsum("ij,ij->i", *[x32.values[rows] if part is not rough else x32.values] * 2))
+        nearest_rival = np.sqrt(bounds[:, -1]) * (1 - precision.TOLERANCES[precision.SINGLE]) - 2e-7 * lengths - 1e-30
+        return found, columns, np.flatnonzero(~(np.sqrt(found[:, -1]) < nearest_rival))
+
+    sample = sample_indices(n_rows, _TRIED_ROWS, seed=0)
+    if len(screen(sample, rough.take(sample, ALL), False)[2]) > _TRIED_ROWS / 10:
+        return None
+    found, columns, unsettled = screen(np.arange(n_rows), rough, among.skips_own)
+    if len(unsettled):
+        candidates = _scan(plan.take(unsettled, ALL), count + among.skips_own, Among())[1]
+        found[unsettled], columns[unsettled] = ranked(unsettled, candidates)
+    return found, columns
+
+
+@np.errstate(over="ignore")
+def _in_float32(points: Points, center: np.ndarray, scales: Any) -> Points:
+    rounded = np.empty(points.values.shape, np.float32)
+    for rows in row_slices(*rounded.shape, 1 << 15):
+        rounded[rows] = (points.values[rows] - center) * scales
+    return Points(rounded)
+
+
 def _in_order(keys: np.ndarray, columns: np.ndarray, count: int, is_sorted: bool) -> tuple[np.ndarray, np.ndarray]:
     if is_sorted:
         return keys, columns
-    order = np.lexsort((columns, keys))[:, :count]
-    return np.take_along_axis(keys, order, 1), np.take_along_axis(columns, order, 1)
+    (mixed,) = (~(keys[:, 1:] > keys[:, :-1]).all(axis=1)).nonzero()
+    order = np.lexsort((columns[mixed], keys[mixed]))[:, :count]
+    first_keys, first_columns = keys[:, :count].copy(), columns[:, :count].copy()
+    first_keys[mixed], first_columns[mixed] = (np.take_along_axis(each[mixed], order, 1) for each in (keys, columns))
+    return first_keys, first_columns
 
 
 class _Shortlists(Sink):

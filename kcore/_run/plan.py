@@ -50,9 +50,9 @@ class Plan:
             if isinstance(evaluator, Evaluator):
                 self.window = min(self.window or evaluator.window, evaluator.window)
         self.shape = self.pair.shape
-        self._allow_expansions()
+        self.allow_expansions()
 
-    def _allow_expansions(self) -> None:
+    def allow_expansions(self) -> None:
         """Its parts share them, so that they agree with the whole."""
         may_expand = self.is_sparse or is_large(*self.shape)
         self.expansion = Expansions(self.graph, self.operands, self.pair.x) if may_expand else None
@@ -96,7 +96,7 @@ class Plan:
             y = operands[index][1]
             operands[index], plan.precision = (points, y), max(plan.precision, precision_on(leaf, points, y))
         plan.shape = points.stored.shape[0], self.shape[1]
-        plan._allow_expansions()
+        plan.allow_expansions()
         return plan
 
     def of(self, outputs: Sequence[Node], dtype: np.dtype = FLOAT64) -> "Plan":

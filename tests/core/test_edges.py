@@ -13,6 +13,7 @@ from kcore._bound.operator import KernelOperator
 from kcore._graph.graph import Graph
 from kcore._graph.terms import (
     ABSOLUTE_SUM,
+    CAUCHY,
     DIVIDED,
     EQUAL,
     LARGEST,
@@ -112,6 +113,7 @@ FORMULAS = {
     SHARED_BITS: (False, lambda x, y, w: np.bitwise_count(x.view(np.uint64) & y.view(np.uint64))),
     ABSOLUTE_SUM: (False, lambda x, y, w: w * abs(x + y)),
     LARGEST: (False, lambda x, y, w: abs(x - y).max(axis=2, keepdims=True)),
+    CAUCHY: (False, lambda x, y, w: 0.5 / (0.5 + (x - y) ** 2)),
     UNEQUAL: (False, lambda x, y, w: w * (x != y)),
     OVERLAP: (True, lambda x, y, w, p, q: w * excess(x - y, p, q)),
 }
@@ -129,7 +131,7 @@ def test_widths_of_the_other_terms(term, dtype):
         rows, columns = rng.integers(DISTINCT, size=(1, 2, 5, 49)[d % 4]), rng.integers(DISTINCT, size=51)
         expected = shares.sum(axis=2)[np.ix_(rows, columns)]
         vectors = Vectors(Points(Z[rows].astype(dtype)), Points(Z[columns].astype(dtype)), Z.shape[1])
-        leaf = vectors.leaf(term, w.repeat(1 + in_twos) if term.weights else None)
+        leaf = vectors.leaf(term, w.repeat(1 + in_twos) if term.weights else None, 0.5 * (term is CAUCHY))
         plan, close = (
             Plan(Graph([leaf]), Pair.of(rows, columns), np.dtype(dtype)),
             partial(assert_allclose, rtol=TOLERANCE[dtype], atol=TOLERANCE[dtype]),

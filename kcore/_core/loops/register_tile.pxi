@@ -49,7 +49,7 @@ cdef inline void add_two_features(
 
 cdef inline void add_fractions(
     Term term, int n_rows, bint paired, int count, const real* x, const real* y, const real* y_sizes,
-    const real* weights, vec* total,
+    const real* weights, vec p, vec* total,
 ) noexcept nogil:
     """Add `count` features with one division, over their common denominator."""
     cdef vec a, b, w, top, bottom, above, below
@@ -61,12 +61,12 @@ cdef inline void add_fractions(
                 a, w = left(x + k * PANEL, paired, r, c), splat(weights[k] if is_weighted(term) else 1)
                 b = load(y + k * PANEL + c * LANES)
                 top = numerator(term, a, b, w)
-                bottom = denominator(term, a, b, load(y_sizes + k * PANEL + c * LANES), w)
+                bottom = denominator(term, a, b, load(y_sizes + k * PANEL + c * LANES), w, p)
                 if k == 0:
                     above, below = top, bottom
                 else:
                     above, below = above * bottom + top * below, below * bottom
-            total[r * VECTORS + c] += above / below
+            total[r * VECTORS + c] += (p if term == Term.CAUCHY else splat(1)) * (above / below)
 
 
 cdef inline void find_sizes(const real* y, Py_ssize_t n_features, real* sizes) noexcept nogil:
@@ -98,12 +98,13 @@ cdef inline void register_tile(
         while start + FRACTION_GROUP <= last:
             add_fractions(
                 term, n_rows, paired, FRACTION_GROUP, x + start * PANEL, y + start * PANEL,
-                y_sizes + (start - first) * PANEL, weights + start, total,
+                y_sizes + (start - first) * PANEL, weights + start, splat(reduction.parameter), total,
             )
             start += FRACTION_GROUP
         for k in range(start, last):
             add_fractions(
-                term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, y_sizes + (k - first) * PANEL, weights + k, total
+                term, n_rows, paired, 1, x + k * PANEL, y + k * PANEL, y_sizes + (k - first) * PANEL, weights + k,
+                splat(reduction.parameter), total,
             )
     elif is_exponential(term):
         for k in range(first, last):

@@ -1,5 +1,15 @@
 # Keeping each point's nearest others. The order is total, so the lists don't depend on the order of the offers.
 
+cdef enum:
+    MAX_WAITING = 16  # panels' rows with values to offer, beyond those of one more row of the tile
+    MAX_COUNTED = 16  # in a list up to this length, counting finds an entry's place sooner than a search
+
+# The values of a tile's row that may enter a list, as bits from a column on.
+cdef struct Waiting:
+    uint64_t passed
+    int32_t row, column
+
+
 cdef inline bint is_before(double key, int64_t index, double other_key, int64_t other_index) noexcept nogil:
     return (key < other_key) | ((key == other_key) & (index < other_index))
 
@@ -11,7 +21,12 @@ cdef inline void offer(const Shortlists* lists, Py_ssize_t point, double key, in
     cdef int64_t* indices = lists.indices + (point + 1) * length - 1
     if not is_before(key, index, keys[0], indices[0]):
         return
-    if length <= MAX_SORTED:
+    if length <= MAX_COUNTED:
+        for child in range(1, length):
+            place += is_before(key, index, keys[-child], indices[-child])
+        for child in range(length - 1):
+            keys[-child], indices[-child] = keys[-child - (child < place)], indices[-child - (child < place)]
+    elif length <= MAX_SORTED:
         while place + 1 < length and is_before(key, index, keys[-place - 1], indices[-place - 1]):
             keys[-place], indices[-place] = keys[-place - 1], indices[-place - 1]
             place += 1
@@ -44,42 +59,76 @@ cdef void offer_pair(const Offers* offers, Py_ssize_t row, Py_ssize_t column, do
         key, offers.saw_nan[0] = INFINITY, True
     elif key > DBL_MAX:  # so that it comes before a NaN
         key = DBL_MAX
-    if offers.to_rows and key <= offers.lists.worst[down]:
-        offer(&offers.lists, down, key, across)
-    if offers.to_columns and key <= offers.lists.worst[across]:
+    # Which of the two lists takes it can't be predicted, so that is no branch.
+    cdef Py_ssize_t to_row = offers.to_rows and key <= offers.lists.worst[down]
+    cdef Py_ssize_t to_column = offers.to_columns and key <= offers.lists.worst[across]
+    cdef Py_ssize_t point = across + (-to_row & (down - across))
+    if to_row | to_column:
+        offer(&offers.lists, point, key, down + across - point)
+    if to_row & to_column:
         offer(&offers.lists, across, key, down)
 
 
+cdef inline void fetch_list(const Shortlists* lists, Py_ssize_t point) noexcept nogil:
+    cdef Py_ssize_t last = (point + 1) * lists.length - 1, before = min(lists.length - 1, 8)
+    prefetch_near(lists.keys + last)
+    prefetch_near(lists.indices + last)
+    prefetch_near(lists.keys + last - before)
+    prefetch_near(lists.indices + last - before)
+
+
+cdef void offer_waiting(
+    const real* values, const Tile* tile, const Offers* offers, const Waiting* waiting, int count, real* column_bounds
+) noexcept nogil:
+    cdef Py_ssize_t top = offers.top + tile.row, left = offers.left + tile.column, row, column
+    cdef uint64_t passed
+    cdef real value
+    cdef int i
+    for i in range(count if offers.to_rows and offers.to_columns else 0):  # another thread had these lists last
+        fetch_list(&offers.lists, top + waiting[i].row)
+        column = min(waiting[i].column + lowest_bit(waiting[i].passed), tile.n_columns - 1)
+        fetch_list(&offers.lists, left + column)
+    for i in range(count):
+        row, passed = waiting[i].row, waiting[i].passed
+        while passed:
+            column = waiting[i].column + lowest_bit(passed)
+            passed &= passed - 1
+            if column >= tile.n_columns:
+                break
+            value = values[row * tile.stride + column]
+            if value > max(column_bounds[column], bound_of(offers, top + row) if offers.to_rows else -INFINITY):
+                continue
+            offer_pair(offers, tile.row + row, tile.column + column, <double>value)
+            if offers.to_columns:
+                column_bounds[column] = bound_of(offers, left + column)
+
+
 cdef void offer_tile(const void* array, const Tile* tile, const Offers* offers) noexcept nogil:
-    """Whole vectors are compared with the lists' worst keys, and few values get past that."""
+    """Whole vectors are compared with the lists' worst keys. The few that get past are noted without a branch."""
     cdef const real* values = <const real*>array
     cdef Py_ssize_t top = offers.top + tile.row, left = offers.left + tile.column, row, start, column
     cdef real column_bounds[MAX_TILE]
-    cdef real row_bound = -INFINITY
+    cdef vec row_bound = splat(-INFINITY)
+    cdef Waiting waiting[MAX_WAITING + MAX_TILE]
     cdef uint64_t beyond, passed
-    cdef int c
+    cdef int n_waiting = 0, c
     for column in range(tile.stride):
         column_bounds[column] = -INFINITY
     for column in range(tile.n_columns if offers.to_columns else 0):
         column_bounds[column] = bound_of(offers, left + column)
     for row in range(tile.n_rows):
         if offers.to_rows:
-            row_bound = bound_of(offers, top + row)
+            row_bound = splat(bound_of(offers, top + row))
         for start from 0 <= start < tile.n_columns by PANEL:
             beyond = 0
             for c in range(VECTORS):
                 beyond |= <uint64_t>lanes_below(
-                    vmax(splat(row_bound), load(column_bounds + start + c * LANES)), load(values + start + c * LANES)
+                    vmax(row_bound, load(column_bounds + start + c * LANES)), load(values + start + c * LANES)
                 ) << c * LANES
             passed = beyond ^ ((<uint64_t>1 << PANEL) - 1)
-            while passed:
-                column = start + lowest_bit(passed)
-                passed &= passed - 1
-                if column >= tile.n_columns or values[column] > max(row_bound, column_bounds[column]):
-                    continue
-                offer_pair(offers, tile.row + row, tile.column + column, <double>values[column])
-                if offers.to_rows:
-                    row_bound = bound_of(offers, top + row)
-                if offers.to_columns:
-                    column_bounds[column] = bound_of(offers, left + column)
+            waiting[n_waiting] = Waiting(passed, <int32_t>row, <int32_t>start)
+            n_waiting += passed != 0
         values += tile.stride
+        if n_waiting >= MAX_WAITING or row == tile.n_rows - 1:
+            offer_waiting(<const real*>array, tile, offers, waiting, n_waiting, column_bounds)
+            n_waiting = 0

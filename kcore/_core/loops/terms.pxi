@@ -47,7 +47,8 @@ cdef inline vec term_unequal(vec total, vec x, vec y, vec w, vec p) noexcept nog
 
 
 cdef inline vec term_smaller(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
-    return total + vmin(x, y)
+    # p is 0. On AMD's processors a sum would compete with the minimum for a unit, and a multiply-add doesn't.
+    return total + (splat(1) + p) * vmin(x, y)
 
 
 cdef inline vec term_shared_bits(vec total, vec x, vec y, vec w, vec p) noexcept nogil:
@@ -82,11 +83,17 @@ cdef inline vec size_of(vec y) noexcept nogil:
     return vabs_floored(y, splat(2 * TINY))
 
 
-cdef inline vec denominator(Term term, vec x, vec y, vec y_size, vec w) noexcept nogil:
-    return splat(1) + (w * (x - y)) * (w * (x - y)) if term == Term.CAUCHY else vabs(x) + y_size
+cdef inline vec denominator(Term term, vec x, vec y, vec y_size, vec w, vec p) noexcept nogil:
+    if term == Term.CAUCHY:
+        return p + (x - y) * (x - y)
+    return splat(1) + (w * (x - y)) * (w * (x - y)) if term == Term.SCALED_CAUCHY else vabs(x) + y_size
 
 
 cdef inline vec term_cauchy(vec x, vec y, vec w) noexcept nogil:
+    return splat(1)
+
+
+cdef inline vec term_scaled_cauchy(vec x, vec y, vec w) noexcept nogil:
     return splat(1)
 
 

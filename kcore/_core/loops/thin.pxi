@@ -3,7 +3,7 @@
 cdef inline vec add_summand(Term term, vec total, vec x, vec y, vec w, vec p) noexcept nogil:
     """Add one vector of features to a sum. Here each fraction takes a division of its own."""
     if is_fraction(term):
-        return total + numerator(term, x, y, w) / denominator(term, x, y, size_of(y), w)
+        return total + numerator(term, x, y, w) / denominator(term, x, y, size_of(y), w, p)
     return accumulate(term, total, x, y, w, p)
 
 

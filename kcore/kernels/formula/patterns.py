@@ -104,7 +104,11 @@ def _cauchy(numerator: float, divisor: Expression, across: Across, general: Call
         return None
     if not (a.holds(_is_usual) and b.holds(_is_usual) and 1e-50 < abs(numerator) < 1e50):
         return None
-    plain, leaf = general(), points.leaf(terms.CAUCHY, ((b * (1 / a)) ** 0.5).detached)
+    plain, rates = general(), b * (1 / a)
+    if rates.is_scalar and not rates.is_variable:  # a leaf's parameter can't follow theta
+        leaf = points.leaf(terms.CAUCHY, None, 1 / rates.value)
+    else:
+        leaf = points.leaf(terms.SCALED_CAUCHY, (rates**0.5).detached)
     quick = CustomGradient(ops.affine(leaf, (numerator / a).detached), plain)
     return Branch(plain, _are_moderate, leaf.reads, alternative=quick)
 
