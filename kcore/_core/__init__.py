@@ -4,7 +4,7 @@ cpu            what this processor runs, and the loops that were chosen for it
 memory         from arrays to pointers, and the allocator that recycles results
 scheduler      the threads and Ctrl-C; the only module that uses OpenMP
 checks         quick passes over an argument
-rows           unit vectors, and small products
+rows           lengths, unit vectors, and small products
 combinations   the product of a sparse matrix and a dense one
 engine         the interpreter of graphs, and the one loop over tiles
 sinks          dense matrices, pairs, products, contractions, and each row's smallest values

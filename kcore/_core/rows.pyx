@@ -184,6 +184,20 @@ def directions(values, shares, roots, allowed_threads) -> tuple:
     return job.out, job.has_zero_cells, job.has_zero_rows
 
 
+def squared_lengths(values):
+    """|x|^2 for each row of floats, in float64."""
+    cdef cnp.ndarray rows = np.require(values, None if values.dtype == np.float32 else FLOAT64, "CA")
+    cdef cnp.ndarray out = np.empty(len(rows))
+    cdef Py_ssize_t d = rows.shape[1], size = cnp.PyArray_ITEMSIZE(rows), i
+    with nogil:
+        for i in range(rows.shape[0]):
+            if size == sizeof(float):
+                (<double*>out.data)[i] = dot(<float*>rows.data + i * d, <float*>rows.data + i * d, d)
+            else:
+                (<double*>out.data)[i] = dot(row_of(rows, i), row_of(rows, i), d)
+    return out
+
+
 def products_by_group(values, weights, counts):
     """out[i, g] is values[i, own] @ weights[:, own].T, where `own` is group g's columns. It needs no BLAS threads."""
     cdef cnp.ndarray left = checked(values, FLOAT64), right = checked(weights, FLOAT64), sizes = checked(counts, INTP)

@@ -1,13 +1,20 @@
 """Kernels built from Chebyshev polynomials."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import reduce
+from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
+from kcore._core.rows import squared_lengths
 from kcore._graph import ops
+from kcore._graph.bytecode import cell
+from kcore._graph.codes import Fold, Source
+from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import Node
-from kcore._graph.pullbacks import pullback_of, pulled_back_by
+from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import DOT, PLUS, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._kernel.parameters import Integer
@@ -16,64 +23,86 @@ from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore.kernels.vector import VectorKernel
 
+_MAX_DEGREE_IN_FLOAT64 = 10  # rounding errors grow as the degree squared
 
-def _terms(values: np.ndarray, degree: int) -> list[np.ndarray]:
-    """Return T_0 to T_degree, and at least to T_1. An even one has one column, and an odd one has d columns."""
-    x = values.astype(np.float64 if degree <= 10 else np.longdouble)  # rounding errors grow as the degree squared
-    terms = [np.ones((len(x), 1), x.dtype), x]
-    for j in range(2, degree + 1):
-        product = x * terms[-1] if j % 2 else (x * terms[-1]).sum(axis=1, keepdims=True)
-        terms.append(2 * product - terms[-2])
-    return terms
+
+def _recurrence(first: Any, factors: tuple[Any, Any], degree: int) -> list[Any]:
+    """Return c_0 = 1, c_1 = `first` and c_j = f c_{j-1} - c_{j-2}, where f is each of the factors in turn."""
+    terms = [1, first]
+    for factor in islice(cycle(factors), max(0, degree - 1)):
+        terms.append(factor * terms[-1] - terms[-2])
+    return terms[: degree + 1]
+
+
+def _slopes(terms: list[Any], first: Any, factors: tuple[Any, Any], slopes: tuple[Any, Any]) -> Iterator[Any]:
+    """Yield the derivatives of c_1 onwards, given those of c_1 and of the factors."""
+    before, last = 0, first
+    for term, factor, slope in zip(terms[1:], cycle(factors), cycle(slopes)):
+        yield last
+        before, last = last, slope * term + factor * last - before
+
+
+def _wide_enough(values: np.ndarray, degree: int) -> np.ndarray:
+    return values.astype(np.float64 if degree <= _MAX_DEGREE_IN_FLOAT64 else np.longdouble, copy=False)
 
 
 def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> np.ndarray:
-    """Differentiate `_polynomials` by running its recurrence backwards."""
-    terms = _terms(values, degree)
-    x, ends = terms[1], np.cumsum([term.shape[1] for term in terms[: degree + 1]])
-    adjoints = np.hsplit(adjoint.astype(x.dtype), ends[:-1])
-    total = np.zeros_like(x)
-    for j in range(degree, 1, -1):
-        total += 2 * adjoints[j] * terms[j - 1]
-        adjoints[j - 1] += 2 * ((x * adjoints[j]).sum(axis=1, keepdims=True) if j % 2 else x * adjoints[j])
-        adjoints[j - 2] -= adjoints[j]
-    return total + adjoints[1] if degree else total
+    factors = (2 * (x := _wide_enough(values, degree)),) * 2
+    slopes = _slopes(_recurrence(x, factors, degree), 1, factors, (2, 2))
+    return sum(map(np.multiply, np.hsplit(adjoint, degree), slopes))
 
 
 @pulled_back_by(_pull_polynomials)
 def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
-    features = np.hstack(_terms(values, degree)[: degree + 1])
-    return features.astype(np.float64, copy=False) if degree <= 10 or abs(features).max(initial=0) < 1e300 else features
+    """Return T_1 to T_degree of each cell, side by side."""
+    x = _wide_enough(values, degree)
+    return np.hstack(_recurrence(x, (2 * x,) * 2, degree)[1:], dtype=np.float64)
+
+
+@pulled_back_by(lambda adjoint, values, degree: 2 * adjoint * values)
+def _squares(values: np.ndarray, degree: int) -> np.ndarray:
+    if degree <= _MAX_DEGREE_IN_FLOAT64:
+        return squared_lengths(values)[:, None]
+    return np.square(values, dtype=np.longdouble).sum(axis=1, keepdims=True)
+
+
+def _pull_coefficients(adjoint: np.ndarray, squares: np.ndarray, degree: int, parity: int) -> np.ndarray:
+    factors = 2 * squares, 2
+    slopes = [0, *_slopes(_recurrence(1, factors, degree), 0, factors, (2, 0))][parity::2]
+    return sum(map(np.multiply, np.hsplit(adjoint, len(slopes)), slopes))
+
+
+@pulled_back_by(_pull_coefficients)
+def _coefficients(squares: np.ndarray, degree: int, parity: int) -> np.ndarray:
+    """The generalised T_j is a number c_j for even j, and c_j x for odd j. Return the even or odd c_j, from |x|^2."""
+    terms = _recurrence(1, (2 * squares[:, 0], 2), degree)[parity::2]
+    features = np.empty((len(squares), len(terms)), squares.dtype)
+    for column, term in zip(features.T, terms, strict=True):
+        column[:] = term
+    return features if features.dtype == np.float64 or abs(features).max(initial=0) > 1e300 else features.astype(float)
 
 
 @pulled_back_by(lambda adjoint, values: -2 * adjoint * values)
 def _headroom(values: np.ndarray) -> np.ndarray:
     """Return d - |x|^2 as a column. Near the kernel's pole it cancels, so it is computed more precisely there."""
-    d = values.shape[1]
-    with np.errstate(over="ignore"):
-        headroom = d - np.square(values, dtype=np.float64).sum(axis=1)
-    near = np.abs(headroom) < 0.05 * d
-    x = values[near].astype(np.longdouble)
-    headroom[near] = ((1 - x) * (1 + x)).sum(axis=1)
-    for row in np.flatnonzero(np.abs(headroom) < 1e-4 * d):
-        headroom[row] = float(d - sum(Fraction(value) ** 2 for value in values[row].tolist()))
-    return headroom.clip(min=-1)[:, None]
+    if (d := values.shape[1]) == 1:
+        x = values.clip(-2, 2).astype(np.float64, copy=False)
+        return (1 - x) * (1 + x)
+    headroom = d - squared_lengths(values)
+    if headroom.min(initial=d) < 0.05 * d:
+        near = np.abs(headroom) < 0.05 * d
+        x = values[near].astype(np.longdouble)
+        headroom[near] = ((1 - x) * (1 + x)).sum(axis=1)
+        for row in np.flatnonzero(np.abs(headroom) < 1e-4 * d):
+            headroom[row] = float(d - sum(Fraction(value) ** 2 for value in values[row].tolist()))
+        headroom = headroom.clip(min=-1)
+    return headroom[:, None]
 
 
-@pulled_back_by(pullback_of(_headroom))
-def _headroom_of_one(values: np.ndarray) -> np.ndarray:
-    """Return `_headroom` for a single column that is inside the domain. In this form it can't cancel."""
-    x = values.astype(np.float64, copy=False)
-    return (1 - x) * (1 + x)
-
-
-def _weighted_sum(vectors: Vectors, degree: int) -> Node:
-    """Return sum_j T_j(x).T_j(y) / sqrt(d - x.y), with 2 (d - x.y) written as a sum of parts that can't cancel."""
-    squared = vectors.distance(SQUARED)
-    headroom = _headroom_of_one if vectors.n_features == 1 else _headroom
-    radicand = ops.add(vectors.encoded(headroom, n_features=1).leaf(PLUS), squared, 0.5, 0.5)
-    width = degree // 2 + 1 + (degree + 1) // 2 * vectors.n_features
-    return ops.divide(vectors.encoded(_polynomials, degree, n_features=width).leaf(DOT), ops.sqrt(radicand))
+def _over_root(total: Node, vectors: Vectors) -> Node:
+    """Divide by sqrt(d - x.y), which is written as a sum of parts that can't cancel."""
+    radicand = ops.add(vectors.encoded(_headroom, n_features=1).leaf(PLUS), vectors.distance(SQUARED), 0.5, 0.5)
+    return ops.divide(total, ops.sqrt(radicand))
 
 
 class Chebyshev(VectorKernel):
@@ -98,11 +127,20 @@ class Chebyshev(VectorKernel):
 
     def _check_domain(self, points: Points, source: InputName) -> None:
         need = "values strictly between -1 and 1; scale the features to, say, [-0.9, 0.9]"
-        self._refuse_cells(points, source, lambda cells: np.abs(cells) >= 1, need)
+        if points.largest >= 1:
+            self._refuse_cells(points, source, lambda cells: np.abs(cells) >= 1, need)
 
     def _formula(self, vectors: Vectors) -> Node:
-        factors = (_weighted_sum(vectors.column(index), int(self.degree)) for index in range(vectors.n_features))
-        return reduce(ops.multiply, factors)
+        degree, d = int(self.degree), vectors.n_features
+        points = vectors.encoded(_polynomials, degree, n_features=degree * d) if degree > 1 else vectors
+        if d == 1:  # the interpreter needs several features to pay for its set-up
+            return _over_root(ops.affine(points.leaf(DOT), 1, 1) if degree else ops.constant(1), vectors)
+        x, y = cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)
+        # 1 - x y, as a sum of parts that can't cancel
+        halves = (ops.multiply(ops.affine(s, -0.5, 0.5), ops.affine(t, 1, 1)) for s, t in ((x, y), (y, x)))
+        products = [ops.multiply(cell(Source.X_ROW, j), cell(Source.Y_ROW, j)) for j in range(degree)]
+        total = ops.affine(reduce(ops.add, products), 1, 1) if degree else ops.constant(1)
+        return Interpreted.of(points, d, ops.divide(total, ops.sqrt(ops.add(*halves))), Fold.PRODUCT)
 
 
 class GeneralizedChebyshev(VectorKernel):
@@ -139,4 +177,9 @@ class GeneralizedChebyshev(VectorKernel):
             )
 
     def _formula(self, vectors: Vectors) -> Node:
-        return _weighted_sum(vectors, int(self.degree))
+        degree, squares = int(self.degree), vectors.encoded(_squares, int(self.degree), n_features=1)
+        total: Node = squares.encoded(_coefficients, degree, 0, n_features=degree // 2 + 1).leaf(DOT)
+        if degree:
+            odd = squares.encoded(_coefficients, degree, 1, n_features=(degree + 1) // 2).leaf(DOT)
+            total = ops.add(total, ops.multiply(odd, vectors.leaf(DOT)))
+        return _over_root(total, vectors)

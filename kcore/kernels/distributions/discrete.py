@@ -14,6 +14,8 @@ class OnDistributions(VectorKernel):
     """The base of kernels that treat each row as a distribution, by dividing it by its sum."""
 
     def _check_domain(self, points: Points, source: InputName) -> None:
+        if not points.is_sparse and points.values.min(initial=1) > 0:
+            return
         self._refuse_cells(points, source, lambda cells: cells < 0, "probabilities or counts, not below 0")
         is_empty = ((points.values > 0).sum(axis=1) if points.is_sparse else _row_sums(points.values)) == 0
         if is_empty.any():
@@ -42,10 +44,10 @@ def pull_normalized(adjoint: np.ndarray, rows: np.ndarray, dtype: type, by: np.u
 @pulled_back_by(pull_normalized)
 def normalized(rows: Any, dtype: type, by: np.ufunc = np.add) -> Any:
     """Divide dense or CSR rows by their sums or maxima. An exact scaling by a power of two keeps the sums finite."""
-    rows = rows.astype(dtype)
+    given, rows = rows, rows.astype(dtype, copy=not isinstance(rows, np.ndarray))
     if isinstance(rows, np.ndarray):
         if by is np.add and np.isfinite(sums := _row_sums(rows)).all():
-            return np.divide(rows, sums[:, None], out=rows)
+            return np.divide(rows, sums[:, None], out=None if rows is given else rows)
         rows = np.ldexp(rows, -np.frexp(rows.max(axis=1, keepdims=True))[1])
         return rows / by.reduce(rows, axis=1, keepdims=True)
     starts, lengths = rows.indptr[:-1], np.diff(rows.indptr)
