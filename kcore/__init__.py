@@ -1,6 +1,7 @@
 """Fast, accurate kernel (Gram) matrices."""
 
-from kcore import _naming, pairwise, scipy
+from kcore import _naming, pairwise
+from kcore import scipy as scipy  # not in __all__, where it would replace a user's own `scipy`
 from kcore._bound.neighbors import Neighbors
 from kcore._bound.reference import Reference
 from kcore._kernel.properties import Definiteness
@@ -138,7 +139,6 @@ __all__ = [
     "pairwise",
     "radius_for",
     "repair",
-    "scipy",
     "set_num_threads",
     "show_config",
     "solve",

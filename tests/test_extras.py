@@ -20,3 +20,9 @@ def test_a_missing_dependency_names_the_extra():
         "ImportError: kcore.dask needs Dask: pip install 'kcore[dask]'",
         "ImportError: kcore.torch needs PyTorch: pip install 'kcore[torch]'",
     ]
+
+
+def test_importing_everything_leaves_scipy_alone():
+    names = {}
+    exec("import scipy; from kcore import *", names)
+    assert names["scipy"].__name__ == "scipy"
