@@ -68,17 +68,18 @@ class Metric(NamedTuple):
 
 def on_engine(name: str, rows: Rows, options: dict[str, Any]) -> Metric | None:
     """The rows are 2-D arrays or sparse matrices of one width."""
-    name, options = _ALIASES.get(name, name), {key: value for key, value in options.items() if value is not None}
+    name = _ALIASES.get(name, name)
     types = _NUMBERS + "O" * (name in _OF_DIFFERENCES)  # objects hold long integers beside floats
     if name not in _BY_NAME or not all(each.dtype.char in types and all(each.shape) for each in rows):
         return None
     make, takes = _BY_NAME[name]
     if not options.keys() <= takes or (any(map(sparse.issparse, rows)) and name not in _TAKE_SPARSE):
         return None
-    if "w" in options:
+    if options.get("w") is not None:
         if (w := _numbers(options["w"], rows[0].shape[1:])) is None or w.min() < 0 or not 1e-100 < w.max() < 1e100:
             return None
-        options["w"], rows = (w, rows) if w.all() else (w[w > 0], [each[:, w > 0] for each in rows])
+        w, rows = (w, rows) if w.all() else (w[w > 0], [each[:, w > 0] for each in rows])
+        options = options | {"w": w}
     return make(rows, **options)
 
 

@@ -1,16 +1,19 @@
-"""Runs the installed scikit-learn's own tests on kcore's stand-ins. It is a pytest plugin too."""
+"""Runs the installed scikit-learn's and SciPy's own tests on kcore's stand-ins. It is a pytest plugin too."""
 
 import functools
 import inspect
 import json
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import sklearn
+from scipy.spatial import distance
 from sklearn import decomposition, gaussian_process, kernel_ridge, svm
 from sklearn.metrics import pairwise
 
 import kcore.pairwise
+import kcore.scipy
 import kcore.sklearn
 from tests.support.forked import run_forked
 
@@ -18,6 +21,7 @@ PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
 SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
 RIDGE_AND_PCA = ["sklearn.tests.test_kernel_ridge", "sklearn.decomposition.tests.test_kernel_pca"]
 GAUSSIAN_PROCESS = ["sklearn.gaussian_process.tests.test_gpr"]
+DISTANCE = ["scipy.spatial.tests.test_distance"]
 
 _MARK = "kcore's outcomes: "
 _outcomes, _calls = [], []
@@ -35,7 +39,8 @@ def run(modules):
     # The process is in an empty folder, away from kcore's own settings for pytest.
     options = ["-q", "--tb=no", "--assert=plain", "-p", __name__, "-p", "no:cacheprovider", "-p", "no:logging"]
     options += [f"--confcutdir={Path(sklearn.__file__).parents[1]}"]  # the environment may lie inside another checkout
-    options += ["-k", "not test_pairwise_distances_array_api"]  # which imports PyTorch only to be skipped
+    # The first imports PyTorch only to be skipped. The others spend seconds in SciPy's functions of a single pair.
+    options += ["-k", "not test_pairwise_distances_array_api and not iris_nonC"]
     code = f"import pytest; pytest.main({[*options, '--pyargs', *modules]})"
     output = run_forked(code, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
     assert _MARK in output, output
@@ -67,8 +72,19 @@ def _replace_estimators():
             setattr(module, name, ours)
 
 
+def _replace_distances():
+    kcore.scipy._distances.distance = SimpleNamespace(**vars(distance))  # kcore leaves some calls to the originals
+    kcore.scipy._metrics._TINY = 0  # and would leave them the tests' few rows of booleans
+    vars(distance).update({name: _counted(getattr(kcore.scipy, name)) for name in kcore.scipy.__all__})
+
+
 def pytest_configure(config):
-    _replace_functions() if config.args == PAIRWISE else _replace_estimators()
+    if config.args == PAIRWISE:
+        _replace_functions()
+    elif config.args == DISTANCE:
+        _replace_distances()
+    else:
+        _replace_estimators()
 
 
 def pytest_runtest_logreport(report):
