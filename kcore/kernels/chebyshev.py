@@ -49,7 +49,7 @@ def _wide_enough(values: np.ndarray, degree: int) -> np.ndarray:
 def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> np.ndarray:
     factors = (2 * (x := _wide_enough(values, degree)),) * 2
     slopes = _slopes(_recurrence(x, factors, degree), 1, factors, (2, 2))
-    return sum(map(np.multiply, np.hsplit(adjoint, degree), slopes))
+    return reduce(np.add, map(np.multiply, np.hsplit(adjoint, degree), slopes))
 
 
 @pulled_back_by(_pull_polynomials)
@@ -69,7 +69,7 @@ def _squares(values: np.ndarray, degree: int) -> np.ndarray:
 def _pull_coefficients(adjoint: np.ndarray, squares: np.ndarray, degree: int, parity: int) -> np.ndarray:
     factors = 2 * squares, 2
     slopes = [0, *_slopes(_recurrence(1, factors, degree), 0, factors, (2, 0))][parity::2]
-    return sum(map(np.multiply, np.hsplit(adjoint, len(slopes)), slopes))
+    return reduce(np.add, map(np.multiply, np.hsplit(adjoint, len(slopes)), slopes))
 
 
 @pulled_back_by(_pull_coefficients)
@@ -137,10 +137,12 @@ class Chebyshev(VectorKernel):
             return _over_root(ops.affine(points.leaf(DOT), 1, 1) if degree else ops.constant(1), vectors)
         x, y = cell(Source.X_ROW, 0), cell(Source.Y_ROW, 0)
         # 1 - x y, as a sum of parts that can't cancel
-        halves = (ops.multiply(ops.affine(s, -0.5, 0.5), ops.affine(t, 1, 1)) for s, t in ((x, y), (y, x)))
+        gap = reduce(
+            ops.add, (ops.multiply(ops.affine(s, -0.5, 0.5), ops.affine(t, 1, 1)) for s, t in ((x, y), (y, x)))
+        )
         products = [ops.multiply(cell(Source.X_ROW, j), cell(Source.Y_ROW, j)) for j in range(degree)]
         total = ops.affine(reduce(ops.add, products), 1, 1) if degree else ops.constant(1)
-        return Interpreted.of(points, d, ops.divide(total, ops.sqrt(ops.add(*halves))), Fold.PRODUCT)
+        return Interpreted.of(points, d, ops.divide(total, ops.sqrt(gap)), Fold.PRODUCT)
 
 
 class GeneralizedChebyshev(VectorKernel):
