@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import kcore as kc
+import kcore.torch
 from tests.support import formulas
 
 KINDS = [(kc.Chebyshev, formulas.chebyshev), (kc.GeneralizedChebyshev, formulas.generalized_chebyshev)]
@@ -23,7 +25,6 @@ def test_values(kind, formula, degree, d):
 @pytest.mark.parametrize("degree", DEGREES[:-1])
 @pytest.mark.parametrize("d", [1, 3])
 def test_gradient_in_the_points(kind, formula, degree, d):
-    torch = pytest.importorskip("torch")
     X, Y = np.random.default_rng(d).uniform(-0.9, 0.9, (2, 4, d))
     steps = 1e-7 * np.eye(d, dtype=np.longdouble)
     ahead, behind = (
