@@ -133,6 +133,9 @@ class _Solver:
             if gradient.violation <= tol:
                 break
             gradient = self.reduce_violation(rows, variables, tol)
+        if gradient.violation > self.settings.tol:  # it rises and falls, and the steps ran out while it was high
+            self.max_steps = min(self.settings.max_steps, 2 * self.max_steps)
+            gradient = self.reduce_violation(rows, variables, self.settings.tol)
         return gradient
 
     def improve(self, rows: np.ndarray, variables: np.ndarray, subset: Subset) -> None:
@@ -140,7 +143,7 @@ class _Solver:
         if not subset.is_trial:
             self.matrix, self.n_trials = self.matrix.for_many_rounds(), 0
         own_rows, own = rows[indices], variables.take(indices, axis=1)
-        if subset.is_working_set:
+        if subset.is_working_set and len(indices) <= self.matrix.capacity:  # storing the matrix leaves less room
             square, stored = self.matrix.square(own_rows)
             subproblem = Subproblem(square, stored, own, self.epsilon, self.max_l1_norm, self.settings.shrinking)
             steps_left = self.max_steps - self.n_steps

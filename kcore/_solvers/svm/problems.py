@@ -62,6 +62,8 @@ def solve(matrix: Matrix, problems: Problems, settings: Settings, groups: Iterab
         small.solve(chosen, matrix.values, rows, matrix.room, get_num_threads)
     else:
         _solve_groups(small, matrix, problems, groups)
+        if len(empty := np.flatnonzero(sizes == 0)):  # as between two classes without weight
+            small.solve(empty, np.empty((0, 0)), rows, matrix.room, get_num_threads)
     if matrix.n_features:
         (present,) = sizes.nonzero()
         small.is_solved[present] &= ~dual.has_lost_digits(matrix, variables, targets, settings.tol, starts[present])
