@@ -22,6 +22,7 @@ from kcore.kernels.base import Kernel
 # Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
 # Below a fraction of _VERY_MANY_PAIRS, that is done only if memory is ample.
 _FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 150, 0.06, 0.2
+_ROWS_TO_CENTER = 500  # up to which that is quick; it keeps a nearly constant kernel's rounding out of the products
 _WORK_PER_ENTRY = 100  # of Lanczos' method, in operations that take as long as its products
 #: An eigenvalue under this fraction of the largest is rounding error.
 NEGLIGIBLE = 1e-12
@@ -148,8 +149,10 @@ def eigenpairs_of_gram(
         if center:
             means = multiply(np.full(gram.n_rows, 1 / gram.n_rows))
             refuse_overflow(np.isfinite(means).all())
-            matrix = center_square(matrix) if is_whole else matrix
-            multiply = multiplier(matrix) if is_whole else _centered(multiply)
+            if is_whole or (method == "dense" and gram.n_rows <= _ROWS_TO_CENTER):
+                multiply = multiplier(matrix := center_square(matrix))
+            else:
+                multiply = _centered(multiply)
         if is_whole:
             found = RitzPairs(*eigen.eigenpairs(matrix))
         else:
@@ -160,9 +163,11 @@ def eigenpairs_of_gram(
         vectors *= primal.signs_of_peaks(vectors)
         residuals = multiply(vectors) - vectors * values
 
-    size = np.abs(found.values).max(initial=0) or 1.0
+    size, noise = np.abs(found.values).max(initial=0) or 1.0, centering_noise(means)
+    if size <= noise and gram.has_one_distinct_row():  # the centred matrix is 0, but for rounding
+        values[:], residuals[:] = 0, 0
     residual = float(np.linalg.norm(residuals / size, axis=0).max(initial=0))
-    is_swamped = _warn_if_swamped(gram, values, centering_noise(means), size)
+    is_swamped = _warn_if_swamped(gram, values, noise, size)
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
 
 
