@@ -13,4 +13,4 @@ from kcore._bound.reference import Reference, borrowing, bound_against, queries_
 from kcore._kernel.compiler import fingerprint
 from kcore._run.conditionals import Conditionals, Marginals
 from kcore._run.dense import allocate
-from kcore._run.nearest import Among
+from kcore._run.scan import Among

@@ -20,8 +20,9 @@ from kcore._lazy import lazy
 from kcore._prepare.points import Points
 from kcore._prepare.support import sample_indices
 from kcore._run import dense, pairs
-from kcore._run.nearest import Among, shortlists
+from kcore._run.nearest import shortlists
 from kcore._run.plan import count_of
+from kcore._run.scan import Among
 
 if TYPE_CHECKING:
     from kcore._bound.kernel import BoundKernel

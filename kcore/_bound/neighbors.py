@@ -23,8 +23,9 @@ from kcore._lazy import lazy
 from kcore._migrations import Versioned
 from kcore._prepare.support import Region, Support, sample_indices
 from kcore._run import csr, pairs
-from kcore._run.nearest import Among, plan_for_search, shortlists
+from kcore._run.nearest import plan_for_search, shortlists
 from kcore._run.plan import Plan
+from kcore._run.scan import Among
 from kcore._warnings import warn
 
 if TYPE_CHECKING:

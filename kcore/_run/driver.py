@@ -114,10 +114,8 @@ def retry_wider(plan: Plan, attempt: Callable[[int], bool], narrowest: int = pre
 
 def _is_better_transposed(plan: Plan) -> bool:
     n_rows, n_columns = plan.shape
-    if plan.is_sparse and any(
-        needs_index(x, y) for _, x, y in plan.leaves()
-    ):  # a tile indexes its columns, so they should be few
-        return 4 * n_rows < n_columns and n_rows < 500
+    if plan.is_sparse and any(needs_index(x, y) for _, x, y in plan.leaves()):
+        return 4 * n_rows < n_columns and n_rows < 500  # a tile indexes its columns, so they should be few
     return is_narrow(n_rows, n_columns)
 
 

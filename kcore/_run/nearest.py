@@ -1,57 +1,29 @@
-"""The sink that finds the columns of each row's smallest values. A tree finds them where that beats a scan."""
+"""Finds the columns of each row's smallest values: chooses the precision, and between a tree and a scan."""
 
 import math
 import sys
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcore._chunks import row_slices
 from kcore._core.cpu import max_sorted
-from kcore._core.engine import Program
 from kcore._core.search import NearestByTree, Tree
-from kcore._core.sinks import offer_all
-from kcore._graph import ops, precision
+from kcore._graph import precision
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import ALL, Index, Leaf, Node
+from kcore._graph.nodes import ALL, Leaf, Node
 from kcore._graph.ranking import is_distance
 from kcore._graph.terms import ABSOLUTE, SQUARED
 from kcore._graph.vectors import Vectors
 from kcore._machine import require_memory
 from kcore._prepare.long_integers import rounded_points, rounding_errors
 from kcore._prepare.points import Points
-from kcore._prepare.support import sample_indices
 from kcore._run import driver, pairs, search
-from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import FLOAT64, Plan, bind, count_of
+from kcore._run.scan import Among, at_level, from_differences, in_order, scan
+from kcore._run.screening import screened
 from kcore._threads import get_num_threads
-
-#: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
-_SLACK = 1e-3
-#: With fewer features than this, recomputing those distances would take as long as the dot products save.
-_WIDE = 32
-#: Below these sizes, the exact values of the candidates would take as long as float32 saves.
-_MIN_SCREENED_ROWS, _MIN_SCREENED_WIDTH, _CELLS_PER_CANDIDATE = 400, 10, 12_000
-_TRIED_ROWS = 48
-_MIN_PARTITION = 1000
-_EMPTY = np.iinfo(np.int64).max
-
-
-class Among(NamedTuple):
-    """The rows that search, and the columns that they may find. Results are positions among those columns."""
-
-    rows: Index = ALL
-    columns: Index = ALL
-    #: Whether row i must skip column i.
-    skips_own: bool = False
-    #: For each row, how many of the first columns it may find.
-    limits: np.ndarray | None = None
-
-    def of(self, plan: Plan) -> Plan:
-        part = plan if self.rows is self.columns is ALL else plan.take(self.rows, self.columns)
-        return part if self.limits is None else part.without_symmetry()
 
 
 def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +43,7 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
 
     def attempt(level: int) -> bool:
         nonlocal found, columns
-        found, columns, saw_nan = _search(among.of(_at_level(plan, level)), count, among)
+        found, columns, saw_nan = _search(among.of(at_level(plan, level)), count, among)
         return not (saw_nan or _has_overflowed(found) or _has_underflowed(plan, level, among, found, columns))
 
     driver.retry_wider(plan, attempt)
@@ -81,7 +53,7 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
 def plan_for_search(whole: Plan, keys: Node) -> Plan:
     """The plan that `shortlists` tries first."""
     plan = _plan_for(whole, keys)
-    return _at_level(plan, plan.precision)
+    return at_level(plan, plan.precision)
 
 
 def usual_columns(plan: Plan, count: int) -> np.ndarray | None:
@@ -118,7 +90,7 @@ def _among_long_integers(plan: Plan, rounded: Plan, count: int, among: Among) ->
     assert isinstance(leaf, Leaf)
     errors = sum(map(rounding_errors, plan.operands[0])) * (1 if leaf.numbers is None else leaf.numbers)
     margin, power = 2 * np.sum(errors), 1 if leaf.term is ABSOLUTE else 0.5
-    (n_rows, n_columns), rough = exact.shape, among.of(_at_level(rounded, precision.DOUBLE))
+    (n_rows, n_columns), rough = exact.shape, among.of(at_level(rounded, precision.DOUBLE))
     keys, columns = np.empty((n_rows, count)), np.empty((n_rows, count), np.int64)
     unsettled, size = np.arange(n_rows), count + 3
     while len(unsettled):
@@ -133,7 +105,7 @@ def _among_long_integers(plan: Plan, rounded: Plan, count: int, among: Among) ->
             values[is_real] = pairs.at_pairs(exact, own[is_real], found[is_real], warns=False)[0]
             furthest = values[:, -1] ** power
             values[(found == own) & among.skips_own] = np.inf
-            keys[rows], columns[rows] = _in_order(values, found, count, is_sorted=False)
+            keys[rows], columns[rows] = in_order(values, found, count, is_sorted=False)
             is_settled[rows] = keys[rows, -1] ** power + margin < furthest * (1 - 1e-12)
         unsettled = unsettled[:0] if is_scan or size == n_columns else np.flatnonzero(~is_settled)
         size *= 4
@@ -147,7 +119,7 @@ def _has_underflowed(plan: Plan, level: int, among: Among, keys: np.ndarray, col
     is_tiny = abs(keys) < precision.FLOORS[level]
     if not is_tiny.any():
         return False
-    wide = among.of(_at_level(plan, precision.EXTENDED)).in_float64()
+    wide = among.of(at_level(plan, precision.EXTENDED)).in_float64()
     return bool(pairs.at_pairs(wide, np.nonzero(is_tiny)[0], columns[is_tiny], warns=False).any())
 
 
@@ -163,128 +135,18 @@ def _plan_for(whole: Plan, keys: Node) -> Plan:
             leaf = leaf.vectors.leaf(ABSOLUTE, 1.0) if leaf.term is ABSOLUTE else leaf.vectors.leaf(SQUARED)
         graph = Graph([replace(leaf, sensitivity=1, is_exact=False, keeps_small_values=False)])
     else:
-        graph = Graph([keys.at_least(whole.graph.precision)]).rewritten(_from_differences)
+        graph = Graph([keys.at_least(whole.graph.precision)]).rewritten(from_differences)
         graph.undefined = whole.graph.undefined
     return Plan(graph, whole.pair, whole.dtype)
-
-
-def _from_differences(node: Node) -> Node | None:
-    return replace(node, is_exact=True) if isinstance(node, Leaf) else None
-
-
-def _at_level(plan: Plan, level: int) -> Plan:
-    (keys,) = plan.outputs
-    if level == precision.EXTENDED:  # the lists hold float64, so a root brings the keys into its range
-        keys = ops.multiply(ops.sign(keys), ops.power(ops.absolute(keys), 1 / 32))
-        keys = Graph([keys]).rewritten(_from_differences).outputs[0]
-    elif isinstance(keys, Leaf) and not plan.is_sparse:
-        is_narrow = plan.operands[0][0].n_features < _WIDE
-        keys = replace(keys, sensitivity=precision.TOLERANCES[level] / _SLACK, is_exact=is_narrow)
-    plan = plan.of([keys], plan.dtype)
-    plan.precision = level
-    return plan
 
 
 def _search(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
     """Returns the keys, their columns, and whether any key was NaN."""
     if (found := _by_tree(plan, count, among)) is not None:
-        return *_in_order(*found, count, is_sorted=count <= max_sorted), False
-    if (found := _screened(plan, count, among)) is not None:
+        return *in_order(*found, count, is_sorted=count <= max_sorted), False
+    if (found := screened(plan, count, among)) is not None:
         return *found, False
-    return _scan(plan, count, among)
-
-
-def _scan(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:
-    sink = _Shortlists(plan, count, among)
-    driver.run(plan, sink)
-    keys, columns = (np.hstack(list(each)) if len(each) > 1 else each[0] for each in (sink.keys, sink.columns))
-    return *_in_order(keys, columns, count, is_sorted=keys.shape[1] == count <= max_sorted), sink.saw_nan
-
-
-def _screened(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
-    """For a large scan in float64: find candidates in float32, which is twice as quick, and rank those exactly.
-
-    A row is settled if its last candidate is further than its neighbours by more than rounding can explain. The others
-    are scanned in float64. If a sample shows many such, as among whole numbers, the result is None.
-    """
-    (leaf,), (n_rows, n_columns) = plan.outputs, plan.shape
-    is_plain = is_distance(leaf) and not plan.is_sparse and plan.precision == precision.DOUBLE and among.limits is None
-    if not is_plain or leaf.term is ABSOLUTE or min(n_rows, n_columns / (count + 3)) < _MIN_SCREENED_ROWS:
-        return None
-    x, y = plan.operands[0]
-    if x.n_features < _MIN_SCREENED_WIDTH or n_columns * x.n_features < _CELLS_PER_CANDIDATE * (count + 1):
-        return None
-    center, scales = np.median(y.values[:: 1 + n_columns // 100], axis=0), 1 if leaf.numbers is None else leaf.numbers
-    x32, y32 = map(cache(lambda points: _in_float32(points, center, scales)), (x, y))
-    if max(x32.precision, y32.precision) > precision.SINGLE:
-        return None
-    keys = Vectors(x32, y32, x.n_features).distance(SQUARED)
-    rough = _at_level(Plan(Graph([keys]), plan.pair, precision.DTYPES[precision.SINGLE]), precision.SINGLE)
-    rough.shape, rough.symmetric, exact = plan.shape, plan.symmetric, plan.in_float64()
-    rough.allow_expansions()
-
-    def ranked(rows: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        own = rows.repeat(candidates.shape[1])
-        values = pairs.at_pairs(exact, own, candidates.ravel(), warns=False).reshape(candidates.shape)
-        values[(candidates == rows[:, None]) & among.skips_own] = np.inf
-        return _in_order(values, candidates, count, is_sorted=False)
-
-    def screen(rows: np.ndarray, part: Plan, skips_own: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        bounds, candidates, _ = _scan(part, count + 1 + (among.skips_own and not skips_own), Among(skips_own=skips_own))
-        found, columns = ranked(rows, candidates)
-        # Rounding moves a point by 6e-8 of its length, and no rival is longer than the row plus their distance.
-        lengths = np.sqrt(np.einsum("ij,ij->i", *[x32.values[rows] if part is not rough else x32.values] * 2))
-        nearest_rival = np.sqrt(bounds[:, -1]) * (1 - precision.TOLERANCES[precision.SINGLE]) - 2e-7 * lengths - 1e-30
-        return found, columns, np.flatnonzero(~(np.sqrt(found[:, -1]) < nearest_rival))
-
-    sample = sample_indices(n_rows, _TRIED_ROWS, seed=0)
-    if len(screen(sample, rough.take(sample, ALL), False)[2]) > _TRIED_ROWS / 10:
-        return None
-    found, columns, unsettled = screen(np.arange(n_rows), rough, among.skips_own)
-    if len(unsettled):
-        candidates = _scan(plan.take(unsettled, ALL), count + among.skips_own, Among())[1]
-        found[unsettled], columns[unsettled] = ranked(unsettled, candidates)
-    return found, columns
-
-
-@np.errstate(over="ignore")
-def _in_float32(points: Points, center: np.ndarray, scales: Any) -> Points:
-    rounded = np.empty(points.values.shape, np.float32)
-    for rows in row_slices(*rounded.shape, 1 << 15):
-        rounded[rows] = (points.values[rows] - center) * scales
-    return Points(rounded)
-
-
-def _in_order(keys: np.ndarray, columns: np.ndarray, count: int, is_sorted: bool) -> tuple[np.ndarray, np.ndarray]:
-    if is_sorted:
-        return keys, columns
-    (mixed,) = (~(keys[:, 1:] > keys[:, :-1]).all(axis=1)).nonzero()
-    order = np.lexsort((columns[mixed], keys[mixed]))[:, :count]
-    first_keys, first_columns = keys[:, :count].copy(), columns[:, :count].copy()
-    first_keys[mixed], first_columns[mixed] = (np.take_along_axis(each[mixed], order, 1) for each in (keys, columns))
-    return first_keys, first_columns
-
-
-class _Shortlists(Sink):
-    """If the rows are too few to keep the threads busy, each partition of the columns has lists of its own."""
-
-    takes_transposes = True
-
-    def __init__(self, plan: Plan, count: int, among: Among) -> None:
-        (n_rows, n_columns), n_partitions = plan.shape, 1
-        if not (plan.window or plan.symmetric) and n_columns >= 2 * _MIN_PARTITION:
-            wanted = math.ceil(4 * get_num_threads() / math.ceil(n_rows / 192))
-            n_partitions = max(1, min(wanted, n_columns // (_MIN_PARTITION + 20 * count)))
-        self.keys, self.worst = np.empty((n_partitions, n_rows, count)), np.empty((n_partitions, n_rows))
-        self.columns = np.empty(self.keys.shape, np.int64)
-        self.keys[:], self.worst[:], self.columns[:] = np.inf, np.inf, _EMPTY
-        self.among, self.saw_nan = among, False
-
-    def compute(self, part: Submatrix, program: Program) -> bool:
-        top, left = (part.rows.start, part.columns.start)[:: -1 if part.is_transposed else 1]
-        lists, rules = (self.keys, self.columns, self.worst), (self.among.skips_own, self.among.limits)
-        self.saw_nan |= offer_all(program, *lists, top, left, part.is_transposed, *rules, _SLACK)
-        return True  # an offer can't be taken back, so it is the whole search that is tried again
+    return scan(plan, count, among)
 
 
 def _by_tree(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray] | None:
@@ -317,9 +179,9 @@ def _tree_budget(plan: Plan, count: int) -> float:
     (x, y), (n_rows, n_columns) = plan.operands[0], plan.shape
     width, n_pairs = x.n_features, n_rows * n_columns / (2 if plan.symmetric else 1)
     per_pair = (0.3 + 0.04 * width) * precision.DTYPES[plan.precision].itemsize / 8
-    scan = n_pairs * per_pair + 250 * n_rows * count + 2 * n_columns * width
+    of_scan = n_pairs * per_pair + 250 * n_rows * count + 2 * n_columns * width
     n_new = n_rows + (0 if x is y else n_columns if y.kept is None else n_columns / 500)
     # The more features, the likelier a tree is to lose, and the less may be spent on finding that out.
-    is_quick_to_build = n_new * (90 + 35 * width) * max(1.2, width / 3) < scan
+    is_quick_to_build = n_new * (90 + 35 * width) * max(1.2, width / 3) < of_scan
     is_quick_to_try = n_rows >= 8000 or width <= max(3, math.log2(n_columns / count))
-    return scan if is_quick_to_build and is_quick_to_try else 0
+    return of_scan if is_quick_to_build and is_quick_to_try else 0
