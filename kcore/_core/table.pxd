@@ -9,7 +9,7 @@ cdef enum:
     TILE_UNIT = 48  # every table's panel width divides it, and tiles start at multiples of it
     MAX_TILE = 16 * TILE_UNIT
     FEATURE_SPAN = 768  # every table's feature block divides it
-    FEATURE_RUN = 4 * FEATURE_SPAN  # the most features of very wide rows that are summed in float32
+    FEATURE_RUN = 4 * FEATURE_SPAN  # the most terms in one running sum, for very wide float32 and long sparse rows
     FEW_ROWS = 16  # very wide rows are not packed if one side has at most this many rows
     MAX_DEGREE = 128  # of ELEMENTARY, whose partial sums live on the stack
     PACKET = 16  # points that go down a tree together

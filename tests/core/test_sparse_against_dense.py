@@ -169,3 +169,13 @@ def test_a_nan_among_unsorted_entries_is_named_by_its_column():
     X[2, 17] = np.nan
     with pytest.raises(ValueError, match="row 2, column 17"):
         kc.RBF()(shuffled(X), rows(3, 1))
+
+
+@pytest.mark.parametrize("width", [3072, 3073, 200_000])
+@pytest.mark.parametrize("n_others", [1, 5, 20])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_long_sparse_rows_keep_their_digits(width, n_others, layout):
+    x, y = np.array([0.1, 0.7, 1.1]), np.linspace(1, 0.3, n_others)
+    X, Y = sparse.csr_array(np.outer(x, np.ones(width))), layout(np.outer(y, np.ones(width)))
+    np.testing.assert_allclose(kc.Linear()(X, Y), np.outer(x, y) * width, rtol=1e-12)
+    np.testing.assert_allclose(kc.Linear()(Y, X), np.outer(y, x) * width, rtol=1e-12)

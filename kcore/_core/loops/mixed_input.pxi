@@ -35,7 +35,7 @@ cdef inline void cross_panel(
     real* out,
 ) noexcept nogil:
     cdef PackedPoints sparse = tile.sparse[0]
-    cdef Py_ssize_t row, entry, lane
+    cdef Py_ssize_t row, run, last, entry, lane
     cdef const real* cells
     cdef vec totals[VECTORS]
     cdef real lanes[PANEL]
@@ -43,17 +43,19 @@ cdef inline void cross_panel(
     cdef int64_t feature
     cdef int c
     for row in range(tile.n_sparse):
-        for c in range(VECTORS):
-            totals[c] = splat(0)
-        for entry in range(sparse.indptr[tile.first_sparse + row], sparse.indptr[tile.first_sparse + row + 1]):
-            value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
-            cells = panel + feature * PANEL
+        last = sparse.indptr[tile.first_sparse + row + 1]
+        for run from sparse.indptr[tile.first_sparse + row] <= run < last by FEATURE_RUN:
             for c in range(VECTORS):
-                totals[c] += splat(factor) * overlaps(term, splat(value), load(cells + c * LANES))
-        for c in range(VECTORS):
-            store(lanes + c * LANES, totals[c])
-        for lane in range(count):
-            out[row * tile.sparse_stride + lane * tile.dense_stride] = lanes[lane]
+                totals[c] = splat(0)
+            for entry in range(run, min(run + FEATURE_RUN, last)):
+                value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
+                cells = panel + feature * PANEL
+                for c in range(VECTORS):
+                    totals[c] += splat(factor) * overlaps(term, splat(value), load(cells + c * LANES))
+            for c in range(VECTORS):
+                store(lanes + c * LANES, totals[c])
+            for lane in range(count):
+                out[row * tile.sparse_stride + lane * tile.dense_stride] += lanes[lane]
 
 
 cdef inline void cross_rows(
@@ -62,29 +64,31 @@ cdef inline void cross_rows(
 ) noexcept nogil:
     cdef PackedPoints sparse = tile.sparse[0]
     cdef const void* dense = reduction.dense.values
-    cdef Py_ssize_t d = reduction.n_features, row, entry, last
+    cdef Py_ssize_t d = reduction.n_features, row, run, end, entry, last
     cdef real totals[GATHERED_ROWS]
     cdef real value, factor
     cdef int64_t feature
     cdef int n_chains = GATHERED_ROWS // count, chain, i
     for row in range(tile.n_sparse):
-        entry, last = sparse.indptr[tile.first_sparse + row], sparse.indptr[tile.first_sparse + row + 1]
-        for i in range(GATHERED_ROWS):
-            totals[i] = 0
-        while entry < last:
-            for chain in range(n_chains):  # with one sum, each addition would wait for the last
-                if chain and entry == last:
-                    break
-                value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
-                for i in range(count):
-                    totals[chain + i] += factor * overlap(
-                        term, value, cell_at(dense, is_single, (first + i) * d + feature)
-                    )
-                entry += 1
-        for chain in range(1, n_chains):
-            totals[0] += totals[chain]
-        for i in range(count):
-            out[row * tile.sparse_stride + i * tile.dense_stride] = totals[i]
+        end = sparse.indptr[tile.first_sparse + row + 1]
+        for run from sparse.indptr[tile.first_sparse + row] <= run < end by FEATURE_RUN:
+            entry, last = run, min(run + FEATURE_RUN, end)
+            for i in range(GATHERED_ROWS):
+                totals[i] = 0
+            while entry < last:
+                for chain in range(n_chains):  # with one sum, each addition would wait for the last
+                    if chain and entry == last:
+                        break
+                    value = weighted_entry(term, is_plain, reduction, &sparse, entry, &feature, &factor)
+                    for i in range(count):
+                        totals[chain + i] += factor * overlap(
+                            term, value, cell_at(dense, is_single, (first + i) * d + feature)
+                        )
+                    entry += 1
+            for chain in range(1, n_chains):
+                totals[0] += totals[chain]
+            for i in range(count):
+                out[row * tile.sparse_stride + i * tile.dense_stride] += totals[i]
 
 
 cdef inline void cross(
@@ -111,7 +115,7 @@ cdef void mixed_overlaps(const Reduction* reduction, const Tile* tile, real* out
     cdef Crossing crossing = Crossing(&reduction.x, tile.row, tile.n_rows, tile.stride, tile.column, tile.n_columns, 1)
     if reduction.dense.are_x:
         crossing = Crossing(&reduction.y, tile.column, tile.n_columns, 1, tile.row, tile.n_rows, tile.stride)
-    memset(out, 0, tile.n_rows * tile.stride * sizeof(real))  # the padding must be finite
+    memset(out, 0, tile.n_rows * tile.stride * sizeof(real))  # each run of entries adds to it
     if reduction.term == Term.ABSOLUTE or reduction.term == Term.SMALLER:
         cross(Term.ABSOLUTE, False, reduction, &crossing, out)
     elif reduction.weights == NULL and not crossing.sparse.has_wide_indices:

@@ -219,29 +219,42 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
     return index
 
 
-cdef inline void join_rows(
-    Term term, const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
+cdef inline void join_entries(
+    Term term, const Reduction* reduction, const InvertedIndex* index, Py_ssize_t first, Py_ssize_t last,
+    Py_ssize_t stride, real* cells,
 ) noexcept nogil:
     cdef const PackedPoints* x = &reduction.x
-    cdef Py_ssize_t row, entry, place, stride = tile.stride
+    cdef Py_ssize_t entry, place
     cdef const Posting* posting
     cdef const real* values
     cdef real value
-    cdef real* cells
+    memset(cells, 0, stride * sizeof(real))
+    for entry in range(first, last):
+        posting = find_posting(index, feature_at(x, entry))
+        if posting.count == 0:
+            continue
+        value = with_weight(reduction, (<const real*>x.values)[entry], feature_at(x, entry))
+        values = index.values + posting.start
+        if posting.count < 0:
+            for place in range(stride):
+                cells[place] += overlap(term, value, values[place])
+        for place in range(posting.count):
+            cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
+
+
+cdef inline void join_rows(
+    Term term, const Reduction* reduction, const Tile* tile, const InvertedIndex* index, real* out
+) noexcept nogil:
+    """A long row is summed in runs, so that its rounding errors don't build up."""
+    cdef real later[MAX_TILE]
+    cdef Py_ssize_t row, first, last, run, place, stride = tile.stride
     for row in range(tile.n_rows):
-        cells = out + row * stride
-        memset(cells, 0, stride * sizeof(real))
-        for entry in range(x.indptr[tile.row + row], x.indptr[tile.row + row + 1]):
-            posting = find_posting(index, feature_at(x, entry))
-            if posting.count == 0:
-                continue
-            value = with_weight(reduction, (<const real*>x.values)[entry], feature_at(x, entry))
-            values = index.values + posting.start
-            if posting.count < 0:
-                for place in range(stride):
-                    cells[place] += overlap(term, value, values[place])
-            for place in range(posting.count):
-                cells[index.columns[posting.start + place]] += overlap(term, value, values[place])
+        first, last = reduction.x.indptr[tile.row + row], reduction.x.indptr[tile.row + row + 1]
+        join_entries(term, reduction, index, first, min(first + FEATURE_RUN, last), stride, out + row * stride)
+        for run from first + FEATURE_RUN <= run < last by FEATURE_RUN:
+            join_entries(term, reduction, index, run, min(run + FEATURE_RUN, last), stride, later)
+            for place in range(stride):
+                out[row * stride + place] += later[place]
 
 
 cdef void indexed_overlaps(const Reduction* reduction, const Tile* tile, void* scratch, real* out) noexcept nogil:
