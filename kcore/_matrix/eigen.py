@@ -1,8 +1,9 @@
-"""Eigenpairs of symmetric matrices: all those of a dense one, and the smallest of a large sparse one."""
+"""Eigenpairs of symmetric matrices: those of a dense one, and the smallest of a large sparse one."""
 
 import inspect
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -39,6 +40,17 @@ def eigenpairs(K: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """All eigenvalues, ascending, and their eigenvectors as columns."""
     # Divide and conquer: the default driver can fail on the tight clusters that kernel matrices have.
     return linalg.eigh(K, driver="evd", check_finite=False)
+
+
+def largest_eigenpairs(K: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last `count` of `eigenpairs`. Bisection is quicker for a few, but in a tight cluster it can miss some."""
+    n = len(K)
+    with suppress(linalg.LinAlgError):
+        values, vectors = linalg.eigh(K, subset_by_index=(n - count, n - 1), driver="evx", check_finite=False)
+        if len(values) == count:
+            return values, vectors
+    values, vectors = eigenpairs(K)
+    return values[-count:], vectors[:, -count:]
 
 
 def smallest_eigenpair(K: Any, tol: float, *, zero_sum: bool = False) -> SmallestEigenpair:

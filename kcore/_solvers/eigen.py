@@ -19,9 +19,9 @@ from kcore._solvers.preconditioners import Map
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
-# Computing all eigenpairs is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
+# A direct decomposition is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
 # Below a fraction of _VERY_MANY_PAIRS, that is done only if memory is ample.
-_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 150, 0.06, 0.2
+_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 200, 0.06, 0.2
 _ROWS_TO_CENTER = 500  # up to which that is quick; it keeps a nearly constant kernel's rounding out of the products
 _WORK_PER_ENTRY = 100  # of Lanczos' method, in operations that take as long as its products
 #: An eigenvalue under this fraction of the largest is rounding error.
@@ -149,12 +149,12 @@ def eigenpairs_of_gram(
         if center:
             means = multiply(np.full(gram.n_rows, 1 / gram.n_rows))
             refuse_overflow(np.isfinite(means).all())
-            if is_whole or (method == "dense" and gram.n_rows <= _ROWS_TO_CENTER):
+            if is_whole or (method == "dense" and gram.n_rows <= _ROWS_TO_CENTER and _is_flat(matrix, means)):
                 multiply = multiplier(matrix := center_square(matrix))
             else:
                 multiply = _centered(multiply)
         if is_whole:
-            found = RitzPairs(*eigen.eigenpairs(matrix))
+            found = RitzPairs(*(eigen.eigenpairs(matrix) if is_many else eigen.largest_eigenpairs(matrix, n)))
         else:
             found = largest_pairs(multiply, gram.n_rows, n, tol, max_iterations, progress)
         refuse_overflow(np.isfinite(found.values).all())
@@ -169,6 +169,11 @@ def eigenpairs_of_gram(
     residual = float(np.linalg.norm(residuals / size, axis=0).max(initial=0))
     is_swamped = _warn_if_swamped(gram, values, noise, size)
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
+
+
+def _is_flat(matrix: np.ndarray, means: np.ndarray) -> bool:
+    """Whether centring cancels nearly all of the trace."""
+    return not matrix.trace() - means.sum() > 0.1 * abs(means).sum()
 
 
 def centering_noise(means: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from kcore._blas import serial_blas
 from kcore._bound import BoundKernel, LinearFeatures
 from kcore._machine import usable_memory
+from kcore._matrix.eigen import largest_eigenpairs
 from kcore._solvers.direct import Attempt
 
 _FEW_COLUMNS = 256
@@ -88,8 +89,8 @@ def _leading_svd(F: np.ndarray, n: int | None) -> tuple[np.ndarray, np.ndarray, 
     width = F.shape[1]
     if n is None or 4 * n > width or not 1e-100 < np.abs(F).max() < 1e100:
         return None
-    squares, V = linalg.eigh(F.T @ F, subset_by_index=(width - n, width - 1), driver="evx", check_finite=False)
-    if len(squares) < n or not squares[0] > 1e-3 * squares[-1]:
+    squares, V = largest_eigenpairs(F.T @ F, n)
+    if not squares[0] > 1e-3 * squares[-1]:
         return None
     s, V = np.sqrt(squares[::-1]), V[:, ::-1]
     return F @ V / s, s, V.T

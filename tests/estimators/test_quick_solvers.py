@@ -46,13 +46,13 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("n_rows", [150, 151, 300])
+@pytest.mark.parametrize("n_rows", [200, 201, 300])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_repeated_and_tiny_eigenvalues_on_both_sides_of_the_limit(shape, n_rows):
     X = SHAPES[shape](n_rows)
     with spy(eigen, "largest_pairs") as lanczos:
         model = KernelPCA(5, kernel="rbf", gamma=1.0).fit(X)
-    assert lanczos.called == (n_rows > 150)
+    assert lanczos.called == (n_rows > 200)
     K = np.expm1(-cdist(X, X, "sqeuclidean"))
     K -= K.mean(axis=0)
     expected = linalg.eigvalsh(K - K.mean(axis=1, keepdims=True))[::-1][:5]
@@ -60,6 +60,6 @@ def test_repeated_and_tiny_eigenvalues_on_both_sides_of_the_limit(shape, n_rows)
     assert_allclose(model.eigenvectors_.T @ model.eigenvectors_, np.eye(5), atol=1e-8)
 
 
-@pytest.mark.parametrize("n_rows", [150, 151, 600])
+@pytest.mark.parametrize("n_rows", [200, 201, 600])
 def test_equal_rows_have_no_variance_and_give_no_warning(n_rows):
     assert not KernelPCA(2, kernel="rbf").fit(np.ones((n_rows, 2))).eigenvalues_.any()

@@ -143,18 +143,22 @@ cdef real mixed_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t colu
     cdef const PackedPoints* sparse = &reduction.y if reduction.dense.are_x else &reduction.x
     cdef const PackedPoints* dense = &reduction.x if reduction.dense.are_x else &reduction.y
     cdef Py_ssize_t own = column if reduction.dense.are_x else row, other = row + column - own
-    cdef Py_ssize_t start = other * reduction.n_features, entry, place
+    cdef Py_ssize_t start = other * reduction.n_features, last = sparse.indptr[own + 1], block, entry, place
     cdef PackedPoints changed = PackedPoints(differences, NULL, NULL, False, NULL, NULL)
     cdef long double total = 0, replaced = 0
-    cdef real a, b
-    for entry in range(sparse.indptr[own], sparse.indptr[own + 1]):
-        place = feature_at(sparse, entry)
-        a, b = (<const real*>sparse.values)[entry], cell_at(dense.values, reduction.dense.are_single, start + place)
-        if is_overlap(reduction.term):
-            total += overlap(reduction.term, a, b)
-            continue
-        a, b = with_weight(reduction, a - b, place), with_weight(reduction, b, place)
-        total, replaced = total + overlap(reduction.term, a, a), replaced + overlap(reduction.term, b, b)
+    cdef real a, b, added, removed
+    for block from sparse.indptr[own] <= block < last by 16:
+        added = removed = 0
+        for entry in range(block, min(block + 16, last)):
+            place = feature_at(sparse, entry)
+            a = (<const real*>sparse.values)[entry]
+            b = cell_at(dense.values, reduction.dense.are_single, start + place)
+            if is_overlap(reduction.term):
+                added += overlap(reduction.term, a, b)
+                continue
+            a, b = with_weight(reduction, a - b, place), with_weight(reduction, b, place)
+            added, removed = added + overlap(reduction.term, a, a), removed + overlap(reduction.term, b, b)
+        total, replaced = total + added, replaced + removed
     if is_overlap(reduction.term):
         return <real>total
     if total > replaced or (<real*>dense.norms)[other] > 2 * replaced:
