@@ -103,6 +103,22 @@ cdef void offer_waiting(
                 column_bounds[column] = bound_of(offers, left + column)
 
 
+cdef inline real bound_from_row(const real* values, Py_ssize_t count, double slack) noexcept nogil:
+    """For an empty list of one, which would otherwise take each new least value in turn."""
+    cdef Py_ssize_t whole = count - count % LANES, column
+    cdef vec smallest = splat(INFINITY)
+    cdef real lanes[LANES]
+    cdef real least = INFINITY
+    for column from 0 <= column < whole by LANES:
+        smallest = vmin(smallest, load(values + column))
+    store(lanes, smallest)
+    for column in range(LANES):
+        least = min(least, lanes[column])
+    for column in range(whole, count):
+        least = min(least, values[column])
+    return <real>(least + 3 * slack * fabs(least)) if -INFINITY < least < INFINITY else INFINITY
+
+
 cdef void offer_tile(const void* array, const Tile* tile, const Offers* offers) noexcept nogil:
     """Whole vectors are compared with the lists' worst keys. The few that get past are noted without a branch."""
     cdef const real* values = <const real*>array
@@ -112,6 +128,7 @@ cdef void offer_tile(const void* array, const Tile* tile, const Offers* offers) 
     cdef Waiting waiting[MAX_WAITING + MAX_TILE]
     cdef uint64_t beyond, passed
     cdef int n_waiting = 0, c
+    cdef bint takes_least = offers.lists.length == 1 and offers.limits == NULL and not offers.skips_own
     for column in range(tile.stride):
         column_bounds[column] = -INFINITY
     for column in range(tile.n_columns if offers.to_columns else 0):
@@ -119,6 +136,8 @@ cdef void offer_tile(const void* array, const Tile* tile, const Offers* offers) 
     for row in range(tile.n_rows):
         if offers.to_rows:
             row_bound = splat(bound_of(offers, top + row))
+            if takes_least and offers.lists.worst[top + row] == INFINITY:
+                row_bound = splat(bound_from_row(values, tile.n_columns, offers.slack))
         for start from 0 <= start < tile.n_columns by PANEL:
             beyond = 0
             for c in range(VECTORS):
