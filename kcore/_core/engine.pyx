@@ -229,7 +229,7 @@ cdef class Program:
             side.values, side = self.keep(points.cast(dtype), dtype), &reduction.y
             are_single |= dtype.itemsize < self.loops.real_size
         reduction.scatters = not (x.is_sparse and y.is_sparse and x.is_sorted and y.is_sorted)
-        reduction.scatters |= reduction.n_features <= n_entries
+        reduction.scatters |= reduction.n_features <= max(n_entries, 1 << 15)  # so few stay in the cache
         if needs_index(x, y):
             return 1 + <double>reduction.y.indptr[self.n_columns] / max(self.n_columns, 1)
 

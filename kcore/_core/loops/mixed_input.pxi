@@ -161,8 +161,9 @@ cdef real mixed_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t colu
         total, replaced = total + added, replaced + removed
     if is_overlap(reduction.term):
         return <real>total
-    if total > replaced or (<real*>dense.norms)[other] > 2 * replaced:
-        return <real>(total + max((<real*>dense.norms)[other] - replaced, 0))
+    total += max((<real*>dense.norms)[other] - replaced, 0)
+    if 16 * total > replaced:  # at most four bits have cancelled
+        return <real>total
     for place in range(reduction.n_features):
         differences[place] = cell_at(dense.values, reduction.dense.are_single, start + place)
     for entry in range(sparse.indptr[own], sparse.indptr[own + 1]):
