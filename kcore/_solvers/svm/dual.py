@@ -107,10 +107,11 @@ class _Solver:
 
     def reduce_violation(self, rows: np.ndarray, variables: np.ndarray, tol: float) -> Gradient:
         """Go on until `tol` is met, or no more steps can be taken. All residuals are then up to date."""
+        (movable,) = (variables[LOWER] < variables[UPPER]).nonzero()  # a fold's held-out rows are not
         if not self.n_steps and self.matrix.is_worth_a_trial(len(rows)):
             self.n_trials = _MAX_TRIALS
-        elif len(rows) <= min(FEW_VARIABLES, self.matrix.capacity):
-            self.improve(rows, variables, Subset(np.arange(len(rows)), tol))
+        elif 0 < len(movable) <= min(FEW_VARIABLES, self.matrix.capacity):
+            self.improve(rows, variables, Subset(movable, tol))
         while True:
             gradient, n_before = Gradient(variables, self.epsilon), self.n_steps
             # The products add errors of their own, so a violation that is a little above the rounding error may stay.

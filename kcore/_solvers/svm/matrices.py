@@ -96,11 +96,9 @@ class Computed(Matrix):
         return matrix
 
     def is_worth_a_trial(self, n_rows: int) -> bool:
-        return (
-            "stored" not in vars(self)
-            and n_rows > _FEW_ROWS
-            and n_rows**2 * (2 + self._bound.cost_per_pair) > _TRIAL_WORK
-        )
+        # Problems on some of the rows run side by side, where a trial's rounds in Python would wait for each other.
+        least = _TRIAL_WORK if n_rows == self._bound.shape[0] else 10 * _TRIAL_WORK
+        return "stored" not in vars(self) and n_rows > _FEW_ROWS and n_rows**2 * (2 + self._bound.cost_per_pair) > least
 
     def square(self, rows: np.ndarray) -> tuple[np.ndarray, None]:
         square = self._room_for(len(rows))
