@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CYTHON := $(wildcard kcore/_core/*.pyx kcore/_core/*.pxd kcore/_core/loops/*.pxi)
-CORE := setup.py kcore/_graph/terms.py kcore/_graph/codes.py $(CYTHON) $(wildcard src_c/*.h kcore/_core/loops/*.tp)
+CORE := setup.py scripts/toolchain.py kcore/_graph/terms.py kcore/_graph/codes.py $(CYTHON) $(wildcard src_c/*.h kcore/_core/loops/*.tp)
 
 .PHONY: demo test test-large test-install test-platform sanitize bench wheel site docs lint clean
 

@@ -2,17 +2,17 @@
 
 import os
 import runpy
-import sysconfig
-import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy
 from Cython import Tempita
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
 
+toolchain = SimpleNamespace(**runpy.run_path("scripts/toolchain.py"))
+TARGET = toolchain.target()
 CORE = Path("kcore/_core")
 GENERATED = Path("build/generated")
 HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
@@ -23,11 +23,7 @@ FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-fun
 if "-O1" not in os.environ.get("CFLAGS", "").split():
     FLAGS += ["-O3", "-g0"]
 NUMPY_API = "NPY_2_0_API_VERSION"
-OPENMP_PROGRAM = "#include <omp.h>\nint probe(void) { return omp_pause_resource_all(omp_pause_soft); }"
-INSTRUCTION_SETS = {"baseline": []}
-if "x86_64" in sysconfig.get_platform():
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]
+INSTRUCTION_SETS = toolchain.instruction_sets(TARGET)
 
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
@@ -60,32 +56,33 @@ def loops(name: str, bits: int, flags: list[str]) -> Extension:
 
 
 class BuildCore(build_ext):
+    def run(self) -> None:
+        if not toolchain.is_windows(TARGET):
+            return super().run()
+        compiler = os.environ["CC"] = toolchain.windows_compiler()
+        if os.name == "nt":
+            self.compiler = "mingw32"
+        flags = toolchain.windows_flags(compiler)
+        for module in self.extensions:
+            module.extra_compile_args += flags
+        super().run()
+        for library in toolchain.windows_libraries(compiler):
+            self.copy_file(str(library), str(Path(self.get_ext_fullpath("kcore._core.scheduler")).parent))
+
     def build_extensions(self) -> None:
-        if self.has_openmp():
+        if openmp := toolchain.find_openmp(self.compiler):
             scheduler = next(module for module in self.extensions if module.name.endswith(".scheduler"))
-            scheduler.extra_compile_args.append("-fopenmp")
-            scheduler.extra_link_args.append("-fopenmp")
+            scheduler.extra_compile_args += openmp.compile_flags
+            scheduler.extra_link_args += openmp.link_flags
         else:
-            self.warn("the compiler has no OpenMP: kcore will run on one thread")
+            self.warn("found no OpenMP, so kcore will run on one thread. On macOS, run `brew install libomp` first.")
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
-
-    def has_openmp(self) -> bool:
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "probe.c")
-            source.write_text(OPENMP_PROGRAM)
-            try:
-                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
-                # Linked as the modules are: an executable wouldn't get the user's LDFLAGS.
-                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=["-fopenmp"])
-            except (CompileError, LinkError):
-                return False
-        return True
 
 
 terms = runpy.run_path("kcore/_graph/terms.py")["TERMS"]
 for template in CORE.glob("loops/*.tp"):
-    generate(template.stem, Tempita.sub(template.read_text(), TERMS=terms))
+    generate(template.stem, Tempita.sub(template.read_text("utf-8"), TERMS=terms))
 codes = runpy.run_path("kcore/_graph/codes.py")
 enums = (f"cdef enum {name}:\n    {', '.join(codes[name].__members__)}\n" for name in ("Op", "Fold"))
 generate("codes.pxd", "".join(enums))

@@ -1,6 +1,5 @@
 """Holds OpenBLAS to one thread, where its threads would compete with the core's or crash."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,6 +8,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from kcore._system import at_fork
 from kcore._threads import threads
 
 #: OpenBLAS 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
@@ -51,7 +51,7 @@ def _start_afresh() -> None:
     inherited.lift()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+at_fork(after_in_child=_start_afresh)
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 With --repaired, it also checks that there is no compiler, and that OpenMP comes from the wheel.
 """
 
-import platform
 import re
 import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_info
 
@@ -21,11 +21,11 @@ PACKAGE = Path(kc.__file__).parent
 
 
 def best_instruction_set() -> str:
-    """By Linux's account of the processor, which is independent of kcore's."""
-    flags = set(Path("/proc/cpuinfo").read_text().split()) if platform.machine() == "x86_64" else set()
+    """By NumPy's account of the processor, which is independent of kcore's."""
+    flags = {name.lower() for name, is_there in __cpu_features__.items() if is_there}
     if flags >= {"avx512f", "avx512dq", "avx512vl", "avx512bw"}:
         return "avx512"
-    return "avx2" if flags >= {"avx2", "fma"} else "baseline"
+    return "avx2" if flags >= {"avx2", "fma3"} else "baseline"
 
 
 def check_example() -> None:
@@ -46,7 +46,7 @@ def check_tuned() -> None:
 def check_files() -> None:
     assert PACKAGE.is_relative_to(sys.prefix), f"imported from {PACKAGE}, outside the environment"
     assert (PACKAGE / "py.typed").exists(), "py.typed is missing"
-    compiled = {path.name.partition(".")[0] for path in PACKAGE.glob("_core/[a-z]*.so")}
+    compiled = {path.name.partition(".")[0] for path in PACKAGE.glob("_core/[a-z]*") if path.suffix in (".so", ".pyd")}
     stubs = {path.stem for path in PACKAGE.glob("_core/*.pyi")}
     assert compiled and compiled == stubs, f"modules and stubs differ: {compiled ^ stubs}"
 
@@ -54,7 +54,7 @@ def check_files() -> None:
 def check_self_contained() -> None:
     assert not any(map(shutil.which, ["cc", "gcc", "clang"])), "a compiler is on the path"
     (openmp,) = (Path(each["filepath"]) for each in threadpool_info() if each["user_api"] == "openmp")
-    assert openmp.parent == PACKAGE.resolve().with_name("kcore.libs"), f"OpenMP comes from {openmp}"
+    assert openmp.is_relative_to(PACKAGE.resolve()) or openmp.parent.name == "kcore.libs", f"OpenMP comes from {openmp}"
 
 
 if __name__ == "__main__":

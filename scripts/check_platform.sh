@@ -5,7 +5,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-platform=${1:?name a platform: sanitize, oldest, newest, clang, no-openmp, no-avx2 or aarch64}
+platform=${1:?name a platform: sanitize, oldest, newest, clang, no-openmp, libomp, no-avx2, aarch64 or windows}
 shift
 work=${KCORE_WORK:-$(mktemp -d)}/$platform
 [[ -n ${KCORE_WORK:-} ]] || trap 'rm -rf "${work%/*}"' EXIT
@@ -13,6 +13,7 @@ python=$root/.venv/bin/python
 export OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive PIP_DISABLE_PIP_VERSION_CHECK=1
 
 mkdir -p "$work/kcore"
+[[ ! -L $work/kcore/kcore ]] || rm "$work/kcore/kcore"  # left by wine.sh
 git -C "$root" ls-files -zco --exclude-standard | tar -C "$root" --null -T - -c | tar -C "$work/kcore" -x
 ln -sfn "$root/../shared" "$work/shared"
 cd "$work/kcore"
@@ -73,6 +74,16 @@ case $platform in
         expect "compiler: .*Clang"
         expect "(OpenMP)"
         ;;
+    libomp)
+        # As on macOS: a clang that takes -fopenmp only for its preprocessor, and a library from conda.
+        micromamba create -q -y -p "$work/conda" -c conda-forge llvm-openmp
+        printf '#!/bin/sh\ncase " $* " in *" -Xpreprocessor -fopenmp "*) ;; *" -fopenmp "*) exit 1 ;; esac\nexec clang "$@"\n' >"$work/cc"
+        chmod +x "$work/cc"
+        CC=$work/cc CONDA_PREFIX=$work/conda build
+        expect "(OpenMP)"
+        ldd kcore/_core/scheduler.*.so | grep "$work/conda/lib/libomp"
+        tests+=(tests/conformance/test_{resources,processes}.py)
+        ;;
     no-openmp)
         printf '#!/bin/sh\ncase " $* " in *" -fopenmp "*) exit 1 ;; esac\nexec cc "$@"\n' >"$work/cc"
         chmod +x "$work/cc"
@@ -100,6 +111,14 @@ case $platform in
         runner=(qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu)
         expect "baseline (of baseline)"
         tests=("${emulated_tests[@]}")
+        ;;
+    windows)
+        source "$root/scripts/wine.sh"
+        install_in_wine
+        python=$windows/python.exe runner=(in_wine)
+        expect "(OpenMP)"
+        in_wine "$python" scripts/check_installed.py --repaired
+        tests+=(-rfEs)
         ;;
     *) echo "unknown platform: $platform" >&2; exit 2 ;;
 esac

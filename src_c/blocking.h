@@ -32,7 +32,7 @@ enum {
 /* Half of the least denominator, which makes 0 / 0 equal 0. Its FRACTION_GROUP-th power is a normal number. */
 #if KCORE_REAL == 32
 #define TINY 1e-18f
-#elif KCORE_REAL == 80 && LDBL_MAX_EXP > DBL_MAX_EXP
+#elif KCORE_REAL == 80 && EXTENDED_IS_WIDER
 #define TINY 1e-1000L
 #else
 #define TINY 1e-75

@@ -1,7 +1,7 @@
 /* The vector type `vec` of `real`s, and the few operations that C's operators lack.
  *
- * KCORE_REAL picks the type: 32 is float, 64 is double, 80 is long double. The width follows the
- * compiler's flags, unless KCORE_VECTOR_BYTES sets it. A long double "vector" has one lane.
+ * KCORE_REAL picks the type: 32 is float, 64 is double, 80 is `extended`. The width follows the
+ * compiler's flags, unless KCORE_VECTOR_BYTES sets it. An extended "vector" has one lane.
  */
 #ifndef KCORE_VECTOR_H
 #define KCORE_VECTOR_H
@@ -10,6 +10,8 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "extended.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -25,17 +27,17 @@
 
 #if KCORE_REAL == 80
 
-typedef long double real, vec;
+typedef extended real, vec;
 enum { LANES = 1 };
-#define REAL_EPSILON LDBL_EPSILON
-#define REAL_MIN LDBL_MIN
+#define REAL_EPSILON EXTENDED_EPSILON
+#define REAL_MIN EXTENDED_MIN
 
 INLINE vec splat(real x) { return x; }
 INLINE vec load(const real *p) { return *p; }
 INLINE void store(real *p, vec v) { *p = v; }
-INLINE vec vabs(vec x) { return fabsl(x); }
-INLINE vec vsqrt(vec x) { return sqrtl(x); }
-INLINE vec vsqrt_ieee(vec x) { return sqrtl(x); }
+INLINE vec vabs(vec x) { return EXTENDED(fabs)(x); }
+INLINE vec vsqrt(vec x) { return EXTENDED(sqrt)(x); }
+INLINE vec vsqrt_ieee(vec x) { return EXTENDED(sqrt)(x); }
 INLINE vec if_less(vec a, vec b, vec yes, vec no) { return a < b ? yes : no; }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return a == b ? yes : no; }
 INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }

@@ -20,7 +20,7 @@ enum { MOST_CHAINS = 6 };
 #if KCORE_REAL == 80
 
 /* expl is very slow to underflow, and below this bound it gives 0 in every format of long double. */
-INLINE vec vexp(vec x) { return x < -11500 ? 0 : expl(x); }
+INLINE vec vexp(vec x) { return x < -11500 ? 0 : EXTENDED(exp)(x); }
 INLINE void vexp_each_nonpositive(vec *values, int count) {
     for (int c = 0; c < count; c++) values[c] = vexp(values[c]);
 }
@@ -28,13 +28,13 @@ INLINE Decay decay_at(double rate) { return (Decay){rate, 0}; }
 INLINE void vdecay(vec *values, int count, Decay decay) {
     for (int c = 0; c < count; c++) values[c] = vexp(decay.slope * values[c]);
 }
-INLINE vec vlog(vec x) { return logl(x); }
-INLINE vec vlog_normal(vec x) { return logl(x); }
+INLINE vec vlog(vec x) { return EXTENDED(log)(x); }
+INLINE vec vlog_normal(vec x) { return EXTENDED(log)(x); }
 INLINE void vlog_each(vec *values, int count, int adds_one) {
-    for (int c = 0; c < count; c++) values[c] = adds_one ? log1pl(values[c]) : logl(values[c]);
+    for (int c = 0; c < count; c++) values[c] = adds_one ? EXTENDED(log1p)(values[c]) : EXTENDED(log)(values[c]);
 }
-INLINE vec vtanh(vec x) { return tanhl(x); }
-INLINE vec vcospi(vec x) { return cosl(acosl(-1) * fmodl(x, 2)); }
+INLINE vec vtanh(vec x) { return EXTENDED(tanh)(x); }
+INLINE vec vcospi(vec x) { return EXTENDED(cos)(EXTENDED(acos)(-1) * EXTENDED(fmod)(x, 2)); }
 
 #else
 

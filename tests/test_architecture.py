@@ -40,8 +40,8 @@ from tests.support.plans import plan_of
 
 PACKAGE = Path(kc.__file__).parent
 #: Each imports only from those before it.
-LAYERS = ["_lazy", "_chunks", "_progress", "_naming", "_warnings", "_migrations", "_core", "_machine", "_threads"]
-LAYERS += ["_blas", "_graph", "_prepare", "_run", "_kernel", "_bound", "kernels"]
+LAYERS = ["_lazy", "_chunks", "_progress", "_naming", "_warnings", "_migrations", "_system", "_core", "_machine"]
+LAYERS += ["_threads", "_blas", "_graph", "_prepare", "_run", "_kernel", "_bound", "kernels"]
 ABOVE = ["_matrix", "_scales", "_learning", "_solvers", "scipy", "pairwise", "plot", "sklearn", "dask", "torch"]
 LAYERS += ABOVE
 #: What the layers above may not import. They see all this through the names of `kcore._bound`.
@@ -101,7 +101,7 @@ def test_the_graph_imports_nothing_that_is_compiled():
 def test_the_compiled_core_imports_no_other_layer():
     sources = [path for suffix in ("pyx", "pxd", "pxi", "tp") for path in PACKAGE.rglob(f"*.{suffix}")]
     statement = re.compile(r"^\s*(?:from|c?import) kcore\b\.?(\w*)", re.M)
-    assert {layer for path in sources for layer in statement.findall(path.read_text("utf-8"))} == {"_core"}
+    assert {layer for path in sources for layer in statement.findall(path.read_text("utf-8"))} == {"_core", "_system"}
 
 
 def test_the_layers_above_use_no_private_method_of_a_kernel():

@@ -18,6 +18,7 @@ from kcore._bound import BoundKernel
 from tests.support import scheduler
 from tests.support.cases.formula import cauchy
 from tests.support.forked import run_forked
+from tests.support.platforms import needs_fork
 from tests.support.process import run_python
 
 KERNELS = [
@@ -165,6 +166,7 @@ def test_importing_kcore_does_not_load_it():
     assert run_forked("import sys, kcore, kcore.sklearn; print('torch' in sys.modules)") == "False"
 
 
+@needs_fork
 @pytest.mark.parametrize("first", ["torch", "kcore"])
 def test_both_libraries_take_turns_on_threads_and_survive_a_fork(first):
     code = f"""

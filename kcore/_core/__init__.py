@@ -17,7 +17,6 @@ decisions      its decisions and votes, from kernel values
 loops/         one source, compiled for each instruction set and dtype, on the vector types of src_c
 table.pxd      what those modules may call in the loops, with subsequence.pxd
 dispatch.py    chooses the instruction set
-fork.py        whether OpenMP's pool of threads can be used; imported here, before the scheduler loads OpenMP
 """
 
-from kcore._core import fork  # noqa: F401
+from kcore import _system  # noqa: F401  It must see the process before the scheduler loads OpenMP.

@@ -15,7 +15,7 @@ import numpy as np
 
 cnp.import_array()
 
-cdef extern from "pages.h" nogil:
+cdef extern from "system.h" nogil:
     bint offer_pages(void*, size_t)
 
 cdef extern from "numpy/arrayobject.h":

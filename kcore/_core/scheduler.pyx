@@ -2,16 +2,14 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from kcore._core.cpu cimport flush_subnormals, restore_float_mode
 
-import os
+from kcore._system import POOL_MAY_BE_DEAD, at_fork
 
-from kcore._core.fork import POOL_MAY_BE_DEAD
-
-cdef extern from "<sched.h>" nogil:
-    int sched_yield()
+cdef extern from "system.h" nogil:
+    double now()  # in seconds
+    void yield_processor()
 
 # Only this module is compiled with OpenMP. In any other, these would be the stand-ins.
 cdef extern from "parallel.h" nogil:
@@ -27,12 +25,6 @@ cdef bint avoids_pool = POOL_MAY_BE_DEAD
 cdef Py_ssize_t latest_team = 1, largest_team = 0, latest_tasks_left = 0
 
 has_openmp = bool(HAS_OPENMP)
-
-
-cdef double now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec + 1e-9 * time.tv_nsec
 
 
 cdef class Job:
@@ -82,7 +74,7 @@ cdef class Job:
             index = counter_add(&self.n_taken, 1)
         # Only the calling thread can run signal handlers, so it keeps polling until the others are done.
         while thread == 0 and counter_read(&self.n_finished) < self.n_tasks and not self.must_stop(thread):
-            sched_yield()
+            yield_processor()
         if thread == 0:
             self.caller_is_flushing = False
         restore_float_mode(mode)
@@ -149,4 +141,4 @@ def swap_nanoseconds_worth_a_thread(double nanoseconds) -> float:
 
 # A forked child would wait for ever for pool threads that it did not inherit. So would releasing those.
 if not avoids_pool:
-    os.register_at_fork(before=lambda: release_threads())
+    at_fork(before=lambda: release_threads())

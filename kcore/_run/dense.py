@@ -22,6 +22,7 @@ from kcore._progress import progress_bar
 from kcore._run import driver, pairs
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import FLOAT64, Plan, bind
+from kcore._system import release_pages
 
 _BLOCK_BYTES = 64_000_000
 _WAYS_OUT = (
@@ -186,6 +187,4 @@ def _release(part: np.ndarray) -> None:
         mapping = mapping.base
     if isinstance(mapping, mmap.mmap):
         origin = byte_bounds(np.frombuffer(mapping, np.uint8))[0]
-        low, high = (address - origin for address in byte_bounds(part))
-        low -= low % mmap.PAGESIZE
-        mapping.madvise(mmap.MADV_DONTNEED, low, high - low)
+        release_pages(mapping, origin, *(address - origin for address in byte_bounds(part)))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import kcore as kc
-from kcore import _machine
+from kcore import _machine, _system
 from kcore._core import scheduler
-from kcore._machine import cpu_quota, memory_limit
+from kcore._system import cpu_quota, memory_limit
 from tests.support.sinks import SINKS, run_on_enough_for_threads
 
 V2 = "0::/pod/app\n"
@@ -88,8 +88,8 @@ def test_memory_limit(cgroup, membership, files, expected):
 def container(cgroup, monkeypatch):
     """Two processors' worth of a machine with 64, and 50 MB."""
     root, membership = cgroup("0::/\n", {"cpu.max": "200000 100000", "memory.max": 50_000_000})
-    monkeypatch.setattr(_machine, "CGROUP_ROOT", root)
-    monkeypatch.setattr(_machine, "CGROUP_MEMBERSHIP", membership)
+    monkeypatch.setattr(_system, "CGROUP_ROOT", root)
+    monkeypatch.setattr(_system, "CGROUP_MEMBERSHIP", membership)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(64)), raising=False)
     monkeypatch.setattr(scheduler, "openmp_limit", lambda: 64)
     remembered = _machine._container_processors, _machine.usable_memory

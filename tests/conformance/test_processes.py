@@ -5,11 +5,11 @@ Each test takes all the sinks through one new process, since starting one costs 
 
 import json
 import os
-import sys
 
 import pytest
 
 from tests.support.forked import run_forked
+from tests.support.platforms import needs_fork, needs_proc
 from tests.support.process import run_python
 from tests.support.sinks import SINKS
 
@@ -49,17 +49,15 @@ def test_ctrl_c_abandons_the_work_and_leaves_each_sink_usable():
 def test_ctrl_c_is_heard_inside_one_long_sequence_of_a_markov_model():
     """This loop has no tasks. Its counts are written as it goes back along the sequence, so a handler can see them."""
     run_forked("""
-        import signal
         import numpy as np
         from kcore._core.sequences import Chain
+        from tests.support.process import pressing_ctrl_c
         from tests.support.sinks import MARKOV
 
         first, moves, counts = (np.zeros_like(each) for each in MARKOV.values())
         symbols, seen = np.zeros(1_500_000, np.intp), set()
-        signal.signal(signal.SIGPROF, lambda *_: seen.add(round(moves.sum())))
-        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
-        Chain(*MARKOV.values()).expect(symbols, first, moves, counts)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        with pressing_ctrl_c(lambda *_: seen.add(round(moves.sum()))):
+            Chain(*MARKOV.values()).expect(symbols, first, moves, counts)
         assert seen - {0, len(symbols) - 1}, seen
     """)
 
@@ -69,6 +67,7 @@ def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
         import signal, sys
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np, kcore as kc
+        from tests.support.process import pressing_ctrl_c
 
         X, out = np.random.default_rng(0).random((8000, 1500)), np.zeros((8000, 8000))
 
@@ -77,16 +76,15 @@ def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
 
         def handler(*_):
             if out[0, 0]:  # the core has begun to write
-                signal.signal(signal.SIGPROF, signal.SIG_IGN)
+                signal.signal(signal.SIGINT, lambda *_: None)
                 with ThreadPoolExecutor(1) as executor:
                     quotients.extend([halve(), executor.submit(halve).result()])
                 raise KeyboardInterrupt
 
         quotients = []
-        signal.signal(signal.SIGPROF, handler)
-        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
         try:
-            kc.ANOVA()(X, out=out)
+            with pressing_ctrl_c(handler):
+                kc.ANOVA()(X, out=out)
         except KeyboardInterrupt:
             assert not out[-1, -1]
             print(*quotients)
@@ -94,6 +92,7 @@ def test_signal_handlers_and_their_threads_keep_subnormal_numbers():
     assert list(map(float, quotients.split())) == [2.0**-1023] * 2
 
 
+@needs_fork
 @pytest.mark.parametrize("paused_in", ["kcore._run.products.all_tiles.multiply", "kcore._prepare.support.sample_pairs"])
 def test_a_child_can_use_an_operator_that_another_thread_was_using(paused_in):
     run_forked(f"""
@@ -124,6 +123,7 @@ def test_a_child_can_use_an_operator_that_another_thread_was_using(paused_in):
     """)
 
 
+@needs_fork
 def test_a_forked_child_and_its_parent_both_go_on():
     statuses = report_of("""
         import json, os, signal
@@ -146,7 +146,7 @@ def test_a_forked_child_and_its_parent_both_go_on():
     assert statuses == dict.fromkeys(SINKS, 0)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@needs_proc
 @pytest.mark.parametrize(
     "calls", [10_000 // len(SINKS) + 1, pytest.param(10_000, marks=pytest.mark.large)], ids=["in all", "of each sink"]
 )

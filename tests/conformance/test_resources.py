@@ -14,9 +14,8 @@ import kcore as kc
 from tests.support import scheduler
 from tests.support.cases import ALL, each
 from tests.support.forked import run_forked
+from tests.support.platforms import needs_affinity, needs_proc
 from tests.support.samples import sample
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc or affinity")
 
 
 def test_python_runs_while_the_core_works():
@@ -69,7 +68,7 @@ def test_default_thread_count_honours_the_environment():
     assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
 
 
-@linux_only
+@needs_affinity
 def test_default_thread_count_honours_affinity(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     code = """
@@ -81,7 +80,7 @@ def test_default_thread_count_honours_affinity(monkeypatch):
     assert run_forked(code) == "1"
 
 
-@linux_only
+@needs_affinity
 @pytest.mark.usefixtures("openmp")
 @pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}], ids=str)
 def test_binding_threads_to_processors_keeps_their_number(setting):
@@ -89,7 +88,7 @@ def test_binding_threads_to_processors_keeps_their_number(setting):
     assert run_forked(code, **setting) == run_forked(code)
 
 
-@linux_only
+@needs_affinity
 def test_default_thread_count_honours_a_list_of_places():
     one_place = f"{{{min(os.sched_getaffinity(0))}}}"
     assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
@@ -103,7 +102,7 @@ def test_default_thread_count_honours_threadpoolctl():
     assert kc.get_num_threads() == before
 
 
-@linux_only
+@needs_proc
 def test_small_inputs_start_no_threads():
     run_forked("""
         import os

@@ -20,6 +20,7 @@ from tests.support.cases import ON_ARRAYS, each
 from tests.support.csr import route
 from tests.support.neighbors import dtypes_of_searches, earlier_nearest
 from tests.support.plans import by_shortcut, leaves_of
+from tests.support.platforms import needs_long_double
 
 A, B = np.random.default_rng(0).random((2, 6, 2))
 MIXTURE = {"weights": [0.5, 0.5], "means": [[0, 1], [2, 0]], "covariances": [np.eye(2), np.diag([1, 3])]}
@@ -140,7 +141,6 @@ LONG = {
     "polars": lambda n: pl.DataFrame({"t": NOW + n, "x": 0.5}),
     "arrow": lambda n: pa.table({"t": NOW + n}),
 }
-needs_long_double = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is float64")
 
 
 @pytest.mark.parametrize("form", LONG.values(), ids=LONG)

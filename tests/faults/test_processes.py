@@ -1,13 +1,11 @@
 """kcore in a child that was forked before kcore was imported, and in a thread that outlives the main script."""
 
-import sys
-
 import pytest
 
+from tests.support.platforms import needs_proc
 from tests.support.process import run_python
 
 pytestmark = pytest.mark.usefixtures("openmp")
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc")
 
 FORKING = """
 import os, signal
@@ -33,7 +31,7 @@ def in_child(*steps):
 """
 
 
-@linux_only
+@needs_proc
 def test_a_child_imports_kcore_after_its_parent_ran_other_libraries_on_threads():
     code = """
 import torch
@@ -48,7 +46,7 @@ in_child(work, work, lambda: in_child(work), work)
     run_python(FORKING + code, OMP_NUM_THREADS="2")
 
 
-@linux_only
+@needs_proc
 def test_ordinary_children_and_scripts_keep_their_pool_of_threads():
     code = """
 def work_in_a_pool():

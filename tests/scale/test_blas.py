@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from tests.support.platforms import needs_fork
 from tests.support.process import run_python
 
 SETUP = """
@@ -45,6 +46,7 @@ def test_overlapping_solves_give_blas_its_threads_back():
     """)
 
 
+@needs_fork
 def test_a_child_forked_during_a_solve_has_blas_its_threads():
     run("""
         inside, forked = threading.Event(), threading.Event()

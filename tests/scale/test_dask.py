@@ -1,5 +1,4 @@
 import os
-import signal
 
 import dask
 import dask.array as da
@@ -113,7 +112,7 @@ def test_cluster_survives_a_killed_worker(client, tmp_path):
     def die_once(block, block_id=None):
         if block_id == (2, 2) and not marker.exists():
             marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
         return block
 
     K = kd.gram(k, da.from_array(X, (100, 2)))

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kcore as kc
 from tests.scale.inputs import normal, on_words, rbf, shared_letters, words
 from tests.support.forked import run_forked
+from tests.support.platforms import needs_proc
 
 
 def test_blocks_are_bounded_by_default():
@@ -45,7 +46,7 @@ def test_copy_on_write_memmap_keeps_its_values(tmp_path):
     assert_allclose(kc.RBF(1)(X, out=np.load(tmp_path / "K.npy", mmap_mode="c")), rbf(X, X, 1), atol=1e-12)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak resident size")
+@needs_proc
 def test_memmap_is_not_resident(tmp_path):
     growth = run_forked(f"""
         import re, numpy as np, kcore as kc

@@ -1,7 +1,8 @@
 """Run code in a process of its own, without waiting for the large libraries to be imported again.
 
-Each process is forked from a server that has imported those. It imports kcore for itself, so this module must not.
-It skips the interpreter's shutdown, so use `process.run_python` to test that a program ends cleanly.
+Each process is forked from a server that has imported those, except on Windows. It imports kcore for itself, so this
+module must not. It skips the interpreter's shutdown, so use `process.run_python` to test that a program
+ends cleanly.
 """
 
 import gc
@@ -11,10 +12,11 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-_SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(
-    ["narwhals", "pandas", "pytest", "sklearn.datasets", "sklearn.model_selection", "sklearn.svm"]
-)
+_SERVER = multiprocessing.get_context("forkserver" if hasattr(os, "fork") else "spawn")
+if hasattr(os, "fork"):
+    _SERVER.set_forkserver_preload(
+        ["narwhals", "pandas", "pytest", "sklearn.datasets", "sklearn.model_selection", "sklearn.svm"]
+    )
 
 
 def run_forked(code, timeout=600, **environment):

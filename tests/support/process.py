@@ -6,6 +6,9 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import kcore
@@ -42,12 +45,28 @@ def interrupt(call, least_left=3):
 
     kcore.RBF()([[0]])  # a job that finishes, so that an earlier one's count is gone
     scheduler.set_poll_seconds(0)
-    signal.signal(signal.SIGPROF, handler)
-    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
     try:
-        call()
+        with pressing_ctrl_c(handler):
+            call()
     except KeyboardInterrupt:
         return scheduler.tasks_left()
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
     raise AssertionError("the call ended without running signal handlers while it had work left")
+
+
+@contextmanager
+def pressing_ctrl_c(handler):
+    """Another thread raises SIGINT over and over."""
+
+    def press():
+        while not is_over.is_set():
+            signal.raise_signal(signal.SIGINT)
+            time.sleep(0.0002)
+
+    is_over, presser = threading.Event(), threading.Thread(target=press)
+    signal.signal(signal.SIGINT, handler)
+    presser.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        presser.join()
