@@ -35,7 +35,7 @@ static inline double piecewise_at(const double *table, double t) {
  * is read with plain loads, which are quicker than gathers. */
 #if KCORE_REAL == 64
 INLINE vec vlocate(vec t, double least, double most, uint64_t *cells) {
-    t = vmax(vmin(t, splat(most)), splat(least));
+    t = vmax(vmin_or_second(t, splat(most)), splat(least));
     bits offsets = ((((bits)t - bits_of(least)) >> CELL_SHIFT) + 1) * (COEFFICIENTS * sizeof(double));
     memcpy(cells, &offsets, sizeof offsets);
     return (vec)(((bits)t & WITHIN_CELL) | (bits)splat(1)) - CELL_MIDDLE;

@@ -78,36 +78,68 @@ enum { LANES = KCORE_VECTOR_BYTES / sizeof(real) };
 #endif
 #ifdef X86
 #include <immintrin.h>
+#elif defined(__aarch64__) && KCORE_VECTOR_BYTES == 16
+#include <arm_neon.h>
+#if KCORE_REAL == 32
+#define NEON(name) name##_f32
+#define NEON_BITS(name) name##_u32
+typedef uint32x4_t neon_bits;
+#else
+#define NEON(name) name##_f64
+#define NEON_BITS(name) name##_u64
+typedef uint64x2_t neon_bits;
+#endif
 #endif
 
 INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE vec load(const real *p) { return *(const unaligned_vec *)p; }
 INLINE void store(real *p, vec v) { *(unaligned_vec *)p = v; }
+#ifdef NEON
+INLINE vec vabs(vec x) { return NEON(vabsq)(x); }
+#else
 INLINE vec vabs(vec x) { return (vec)((bits)x & ~(bits)splat(-0.0)); }
+#endif
 
 #ifdef X86_512
 #define COMPARE(a, b, how) TYPED_MASK(_mm512_cmp)(a, b, how)
 INLINE vec if_less(vec a, vec b, vec yes, vec no) { return X86(mask_blend)(COMPARE(a, b, _CMP_LT_OQ), no, yes); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return X86(mask_blend)(COMPARE(a, b, _CMP_EQ_OQ), no, yes); }
+#elif defined(NEON)
+INLINE vec if_less(vec a, vec b, vec yes, vec no) { return NEON(vbslq)(NEON(vcltq)(a, b), yes, no); }
+INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return NEON(vbslq)(NEON(vceqq)(a, b), yes, no); }
 #else
 INLINE vec blend(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
 INLINE vec if_less(vec a, vec b, vec yes, vec no) { return blend((bits)(a < b), yes, no); }
 INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend((bits)(a == b), yes, no); }
 #endif
 
-/* vmin and vmax return b when either is NaN: pass the bound first, and a NaN survives clamping. */
+/* vmin and vmax return NaN if b is: pass the bound first, and a NaN survives clamping. If a is, they return either. */
 #ifdef X86
 INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
 INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
+#elif defined(NEON)
+INLINE vec vmin(vec a, vec b) { return NEON(vminq)(a, b); }
+INLINE vec vmax(vec a, vec b) { return NEON(vmaxq)(a, b); }
 #else
 INLINE vec vmin(vec a, vec b) { return if_less(a, b, a, b); }
 INLINE vec vmax(vec a, vec b) { return if_less(b, a, a, b); }
 #endif
 
+/* The same as vmin, but b if a is NaN. */
+INLINE vec vmin_or_second(vec a, vec b) {
+#ifdef X86
+    return vmin(a, b);
+#else
+    return if_less(a, b, a, b);
+#endif
+}
+
 /* The correctly rounded root of any x. */
 INLINE vec vsqrt_ieee(vec x) {
 #ifdef X86
     return X86(sqrt)(x);
+#elif defined(NEON)
+    return NEON(vsqrtq)(x);
 #else
     for (int lane = 0; lane < LANES; lane++) x[lane] = sizeof(real) == 4 ? sqrtf(x[lane]) : sqrt(x[lane]);
     return x;
@@ -128,12 +160,22 @@ INLINE vec vsqrt(vec x) {
 #endif
 }
 
+#ifdef NEON
+/* NEON has no instruction that gathers the signs, so each lane keeps its own bit, and the lanes are added. */
+INLINE unsigned lane_mask(neon_bits is_set) {
+    static const real_bits own[] = {1, 2, 4, 8};
+    return NEON_BITS(vaddvq)(is_set & NEON_BITS(vld1q)(own));
+}
+#endif
+
 /* Bit i of the result is set where a[i] <= b[i]. */
 INLINE unsigned lanes_at_most(vec a, vec b) {
 #if defined(X86_512)
     return COMPARE(a, b, _CMP_LE_OQ);
 #elif defined(X86)
     return X86(movemask)((vec)(a <= b));
+#elif defined(NEON)
+    return lane_mask(NEON(vcleq)(a, b));
 #else
     unsigned mask = 0;
     for (int lane = 0; lane < LANES; lane++) mask |= (unsigned)(a[lane] <= b[lane]) << lane;
@@ -147,6 +189,8 @@ INLINE unsigned lanes_below(vec a, vec b) {
     return COMPARE(a, b, _CMP_LT_OQ);
 #elif defined(X86)
     return X86(movemask)((vec)(a < b));
+#elif defined(NEON)
+    return lane_mask(NEON(vcltq)(a, b));
 #else
     unsigned mask = 0;
     for (int lane = 0; lane < LANES; lane++) mask |= (unsigned)(a[lane] < b[lane]) << lane;
@@ -157,7 +201,9 @@ INLINE unsigned lanes_below(vec a, vec b) {
 #endif
 
 /* The same as vmin and vmax, but NaN if either is, as in NumPy. */
-#if KCORE_REAL == 80 || defined(X86_512)
+#ifdef NEON
+INLINE vec unless_nan(vec a, vec value) { return (void)a, value; }
+#elif KCORE_REAL == 80 || defined(X86_512)
 INLINE vec unless_nan(vec a, vec value) { return if_equal(a, a, value, a); }
 #else
 INLINE vec unless_nan(vec a, vec value) { return (vec)((bits)value | (bits)(a != a)); }
@@ -178,7 +224,7 @@ INLINE vec vabs_floored(vec x, vec floor) { return vmax(floor, vabs(x)); }
 INLINE vec held(vec v) {
 #ifdef X86
     __asm__("" : "+v"(v));
-#elif defined(__aarch64__) && KCORE_REAL != 80 && KCORE_VECTOR_BYTES == 16
+#elif defined(NEON)
     __asm__("" : "+w"(v));
 #endif
     return v;
@@ -190,6 +236,8 @@ INLINE vec anything(void) {
     vec v = splat(0);
 #ifdef X86
     __asm__ volatile("" : "=v"(v));
+#elif defined(NEON)
+    __asm__ volatile("" : "=w"(v));
 #endif
     return v;
 }

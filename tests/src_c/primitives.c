@@ -45,6 +45,7 @@ static void check_lanes(void) {
             CHECK(lane_of(if_less(a, b, yes, no), lane) == (x < y ? 7 : 9));
             CHECK(lane_of(if_equal(a, b, yes, no), lane) == (x == y ? 7 : 9));
             CHECK((lanes_at_most(a, b) >> lane & 1) == (x <= y));
+            CHECK((lanes_below(a, b) >> lane & 1) == (x < y));
             CHECK(lane_of(vsqrt(a * a), lane) == fabsl(x));
         }
     }
@@ -80,6 +81,9 @@ static void check_piecewise(void) {
     vec u = vlocate(splat(1 + 3.0 / 64), 1, 1.125, cells);
     real value = lane_of(vpiecewise(table[0], cells, u), LANES - 1);
     CHECK(KCORE_REAL == 64 ? value == 5.5 : isnan(value));
+    u = vlocate(splat(NAN), 1, 1.125, cells); /* which must stay inside the table */
+    value = lane_of(vpiecewise(table[0], cells, u), 0);
+    CHECK(KCORE_REAL == 64 ? value == 7 : isnan(value));
 }
 
 static real decayed(real s, double rate) {
@@ -116,7 +120,8 @@ static void check_ends(void) {
     CHECK(AT(vtanh, INFINITY) == 1 && AT(vcospi, 1) == -1 && AT(vsqrt, 0) == 0);
     CHECK(isnan(AT(vexp, NAN)) && isnan(AT(vlog, NAN)) && isnan(AT(vtanh, NAN)) && isnan(AT(vcospi, NAN)));
     CHECK(isnan(lane_of(vmin(splat(1), splat(NAN)), 0)) && isnan(lane_of(vmax(splat(1), splat(NAN)), 0)));
-    CHECK(lanes_at_most(splat(NAN), splat(INFINITY)) == 0);
+    CHECK(isnan(lane_of(vleast(splat(NAN), splat(1)), 0)) && isnan(lane_of(vgreatest(splat(NAN), splat(1)), 0)));
+    CHECK(lanes_at_most(splat(NAN), splat(INFINITY)) == 0 && lanes_below(splat(NAN), splat(INFINITY)) == 0);
 }
 
 static void check_scalars(void) {
