@@ -1,4 +1,7 @@
-"""All that differs between operating systems: forks, processors, memory and pages. src_c/system.h has the rest."""
+"""All that differs between operating systems: forks, processors, memory, pages and long double.
+
+src_c/system.h has the rest.
+"""
 
 import ctypes
 import math
@@ -8,9 +11,17 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
+#: Whether NumPy's longdouble is wider than float64. It isn't on Windows, nor on Apple's Arm processors.
+HAS_LONG_DOUBLE = np.finfo(np.longdouble).nmant > 52
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
+
+
+def lacks_long_double(cause: str, way_out: str = "Scale the data, or use less extreme parameters.") -> ValueError:
+    return ValueError(f"{cause}, and NumPy has no wider type on this platform. {way_out}")
 
 
 def _text(path: Path) -> str:

@@ -2,8 +2,8 @@
 
 version=$("$python" -c "import sysconfig; print(sysconfig.get_python_version())")
 windows=$work/python
-# Wine's own C library lacks functions that NumPy calls, so Microsoft's is used.
-export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b"
+# Wine's own C libraries lack functions that NumPy calls, so Microsoft's are used. Its debugger would hang after a crash.
+export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe="
 export KMP_AFFINITY=disabled  # or PyTorch's OpenMP would ask for a function that Wine lacks
 
 # Python can't start there if its standard streams are files.

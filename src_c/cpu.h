@@ -24,6 +24,11 @@ static inline unsigned flush_subnormals(void) {
     _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
     return mode;
 }
+static inline unsigned keep_subnormals(void) {
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode & ~_MM_FLUSH_ZERO_ON);
+    return mode;
+}
 static inline void restore_float_mode(unsigned mode) { _mm_setcsr(mode); }
 
 #else
@@ -31,6 +36,7 @@ static inline void restore_float_mode(unsigned mode) { _mm_setcsr(mode); }
 static inline int cpu_has_avx2(void) { return 0; }
 static inline int cpu_has_avx512(void) { return 0; }
 static inline unsigned flush_subnormals(void) { return 0; }
+static inline unsigned keep_subnormals(void) { return 0; }
 static inline void restore_float_mode(unsigned mode) { (void)mode; }
 
 #endif

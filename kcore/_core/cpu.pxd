@@ -9,6 +9,7 @@ cdef extern from "bits.h" nogil:
 
 cdef extern from "cpu.h" nogil:
     unsigned flush_subnormals()
+    unsigned keep_subnormals()
     void restore_float_mode(unsigned)
 
 cdef object module_for(object dtype)

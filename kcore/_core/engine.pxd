@@ -4,6 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from codes cimport Fold
+from kcore._core.range_guard cimport Guard
 from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport Destination, Loops, Matrix, Operands, Operation, PackedPoints, Reduction, Tile
 
@@ -51,6 +52,7 @@ cdef class Program:
     cdef bint symmetric, has_sparse_input, is_serial
     cdef Unvalidated unvalidated
     cdef bint needs_validation
+    cdef bint is_guarded, has_lost_range  # see range_guard.pxd
     cdef readonly object dtype
     cdef readonly double cost_per_pair
 
@@ -90,6 +92,8 @@ cdef class Program:
         self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t reused_step,
         const void* known_values,
     ) noexcept nogil
+    cdef bint must_repeat(self, int thread, Guard* guard) noexcept nogil
+    cdef int refuse_lost_range(self) except -1
 
     cdef inline char* register_at(self, int thread, Py_ssize_t index) noexcept nogil:
         return self.workspaces + thread * self.workspace_bytes + index * self.register_bytes

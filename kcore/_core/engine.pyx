@@ -10,6 +10,7 @@ from codes cimport Fold, Op
 from kcore._core.checks cimport has_room_for_row
 from kcore._core.cpu cimport loops_for, module_for
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
+from kcore._core.range_guard cimport EXTENDED_IS_WIDER, Guard, runs_again, start_guard, stays_the_same
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport (
     FEW_ROWS, MAX_TILE, SLOT_BYTES, TILE_UNIT, Bytecode, DenseRows, Destination, InnerLoop, Loops, Operands,
@@ -17,6 +18,8 @@ from kcore._core.table cimport (
 )
 
 import numpy as np
+
+from kcore._system import lacks_long_double
 
 cnp.import_array()
 
@@ -90,6 +93,8 @@ cdef class Program:
             self.fill_numbers(instruction, node, inputs, nominal)
         for index in range(self.n_outputs):
             self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
+        self.is_guarded = not EXTENDED_IS_WIDER and dtype.char == "g"
+        self.n_registers += self.is_guarded * self.n_outputs  # for the guard's copies
 
     cdef int describe(self, object node, Instruction* instruction) except -1:
         if node.kind == "operation":
@@ -164,7 +169,7 @@ cdef class Program:
         cdef Py_ssize_t n_bytes = self.n_instructions * sizeof(Instruction)
         copy.dtype, copy.allowed_threads, copy.arrays = self.dtype, self.allowed_threads, [self]
         copy.n_instructions, copy.n_outputs, copy.n_registers = self.n_instructions, self.n_outputs, self.n_registers
-        copy.n_rows, copy.n_columns, copy.symmetric = n_rows, n_columns, symmetric
+        copy.n_rows, copy.n_columns, copy.symmetric, copy.is_guarded = n_rows, n_columns, symmetric, self.is_guarded
         copy.code = <Instruction*>memcpy(copy.allocate(n_bytes), self.code, n_bytes)
         copy.outputs, copy.cost_per_pair, copy.loops = self.outputs, self.cost_per_pair, loops_for(self.dtype)
         return copy
@@ -349,7 +354,7 @@ cdef class Program:
         cdef Py_ssize_t size = 4 * TILE_UNIT if self.cost_per_point >= WIDE_POINTS else 2 * TILE_UNIT
         cdef Py_ssize_t cache_bytes = 600_000, min_tiles = 32
         cdef Py_ssize_t shorter = min(self.n_rows, self.n_columns), longer = max(self.n_rows, self.n_columns)
-        if self.loops.real_size > 8:
+        if self.loops.lanes == 1:
             self.cost_per_pair *= 30
         if self.has_sparse_input:  # each tile indexes its rows anew, which costs more than missing the cache
             size, cache_bytes, min_tiles = MAX_TILE, 5_000_000, 6
@@ -528,23 +533,31 @@ cdef class Program:
         cdef const Instruction* instruction
         cdef Py_ssize_t index, width = self.unvalidated.n_features, size = self.loops.real_size
         cdef Operands operands
+        cdef Guard guard
         # Each point is inspected once, when it is about to be read anyway. These tiles exist in k(X) too.
         if self.unvalidated.rows != NULL and tile.column == 0:
             self.inspect(self.unvalidated.rows + tile.row * width * size, tile.n_rows * width)
         if self.unvalidated.columns != NULL and tile.row == 0:
             self.inspect(self.unvalidated.columns + tile.column * width * size, tile.n_columns * width)
-        for index in range(count):
-            instruction = self.code + index
-            operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
-            if is_left_to_sink(instruction):
-                continue
-            if instruction.kind == LEAF:
-                self.loops.reduce_tile(&instruction.reduction, tile, self.scratch(thread), operands.out, destination)
-                destination = nowhere()
-            elif instruction.kind == OPERATION:
-                self.loops.map(&instruction.operation, &operands)
-            else:
-                self.loops.read_tile(&instruction.values, tile, operands.out)
+        if self.is_guarded:
+            guard = start_guard(tile.n_rows, tile.n_columns, tile.stride)
+        while True:
+            for index in range(count):
+                instruction = self.code + index
+                operands = self.operands(thread, instruction, tile.n_rows, tile.stride)
+                if is_left_to_sink(instruction):
+                    continue
+                if instruction.kind == LEAF:
+                    self.loops.reduce_tile(
+                        &instruction.reduction, tile, self.scratch(thread), operands.out, destination
+                    )
+                    destination = nowhere()
+                elif instruction.kind == OPERATION:
+                    self.loops.map(&instruction.operation, &operands)
+                else:
+                    self.loops.read_tile(&instruction.values, tile, operands.out)
+            if not (self.is_guarded and self.must_repeat(thread, &guard)):
+                return
 
     cdef void run_pairs(
         self, int thread, const int64_t* rows, const int64_t* columns, Py_ssize_t count, Py_ssize_t reused_step,
@@ -556,24 +569,43 @@ cdef class Program:
         cdef char* result
         cdef Tile cell
         cdef Operands operands
-        for index in range(self.n_instructions):
-            instruction = self.code + index
-            result = self.register_at(thread, instruction.result)
-            if instruction.kind == OPERATION:
-                operands = self.operands(thread, instruction, 1, padded)
-                self.loops.map(&instruction.operation, &operands)
-                continue
-            if is_left_to_sink(instruction):
-                continue
-            if index == reused_step:
-                memcpy(result, known_values, count * size)
-            elif instruction.kind == LEAF:
-                self.loops.reduce_pairs(&instruction.reduction, rows, columns, count, self.scratch(thread), result)
-            else:
-                for pair in range(count):
-                    cell = Tile(rows[pair], 1, columns[pair], 1, 1)
-                    self.loops.read_tile(&instruction.values, &cell, result + pair * size)
-            memset(result + count * size, 0, (padded - count) * size)
+        cdef Guard guard
+        if self.is_guarded:
+            guard = start_guard(1, count, padded)
+        while True:
+            for index in range(self.n_instructions):
+                instruction = self.code + index
+                result = self.register_at(thread, instruction.result)
+                if instruction.kind == OPERATION:
+                    operands = self.operands(thread, instruction, 1, padded)
+                    self.loops.map(&instruction.operation, &operands)
+                    continue
+                if is_left_to_sink(instruction):
+                    continue
+                if index == reused_step and not self.is_guarded:
+                    memcpy(result, known_values, count * size)
+                elif instruction.kind == LEAF:
+                    self.loops.reduce_pairs(&instruction.reduction, rows, columns, count, self.scratch(thread), result)
+                else:
+                    for pair in range(count):
+                        cell = Tile(rows[pair], 1, columns[pair], 1, 1)
+                        self.loops.read_tile(&instruction.values, &cell, result + pair * size)
+                memset(result + count * size, 0, (padded - count) * size)
+            if not (self.is_guarded and self.must_repeat(thread, &guard)):
+                return
+
+    cdef bint must_repeat(self, int thread, Guard* guard) noexcept nogil:
+        cdef Py_ssize_t index
+        for index in range(self.n_outputs):
+            first = <double*>self.register_at(thread, self.n_registers - 1 - index)
+            if not stays_the_same(guard, <double*>self.output(thread, index), first):
+                self.has_lost_range = True
+        return runs_again(guard)
+
+    cdef int refuse_lost_range(self) except -1:
+        if self.has_lost_range:
+            raise lacks_long_double("A step on the way to some kernel values overflows or underflows float64")
+        return 0
 
 
 cdef class TileSink(Job):
@@ -587,6 +619,10 @@ cdef class TileSink(Job):
         self.tiled, self.n_threads = program, program.start_tiles(work / 2 if program.symmetric else work)
         self.height = program.tile_size
         return 0
+
+    cdef int raise_if_failed(self) except -1:
+        Job.raise_if_failed(self)
+        return 0 if self.tiled is None else self.tiled.refuse_lost_range()
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Area area = self.area(index)

@@ -12,6 +12,7 @@ from kcore._graph.codes import Op
 from kcore._graph.graph import Graph
 from kcore._graph.linear import terms_of
 from kcore._graph.nodes import DecreasingInDistance, Leaf, Node, Operation, Ordered, Split, running_order
+from kcore._system import HAS_LONG_DOUBLE
 
 _NEVER_NEGATIVE = {terms.SQUARED, terms.SCALED, terms.ABSOLUTE, terms.POWERED, terms.CHI2, terms.DIVERGENCE}
 _NEVER_NEGATIVE |= {terms.GAUSSIAN, terms.HINGE_PRODUCT}
@@ -66,7 +67,7 @@ def _trend(root: Node) -> _Trend:
             found = _trend(node.distance).times(-1).never_negative()
         elif isinstance(node, Split):
             own = _trend(node.definition)  # a search has a way with a plain distance in long double, but with no other
-            found = own if is_distance(own.base) else own._replace(base=node)
+            found = own if is_distance(own.base) and HAS_LONG_DOUBLE else own._replace(base=node)
         elif isinstance(node, Ordered):
             found = _trend(node.keys).times(-1)
         trends[node] = found or _Trend(node, 1, _is_never_negative(node, [trends[each] for each in node.inputs]))

@@ -6,6 +6,7 @@ each from its like, and then adding the two differences, loses nothing.
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -45,10 +46,10 @@ def _split(vectors: Vectors, long_columns: list[int], leaf: Node) -> Node | None
     x, y = ([cell(source, channel) for channel in range(2)] for source in (Source.X_ROW, Source.Y_ROW))
     weights = ops.constant(1) if leaf.numbers is None else Weight(Coefficient(leaf.numbers[long_columns]))
     summand = leaf.term.formula(ops, ops.subtract(x[0], y[0]), ops.subtract(y[1], x[1]), weights, leaf.parameter)
-    parts = vectors.encoded(_in_two_parts, tuple(long_columns), n_features=2 * len(long_columns))
+    parts = vectors.through(_in_two_parts, tuple(long_columns), n_features=2 * len(long_columns))
     value: Node = Interpreted.of(parts, len(long_columns), summand, Fold.PRODUCT if is_product else Fold.SUM)
     if others:
-        rest = vectors.encoded(_in_float64, tuple(others), n_features=len(others))
+        rest = vectors.through(_in_float64, tuple(others), n_features=len(others))
         numbers = None if leaf.numbers is None else leaf.numbers.reshape(-1, vectors.n_features)[:, others].ravel()
         per_feature = None if numbers is None else Coefficient(numbers)
         short = replace(leaf, vectors=rest, weights=None, per_feature=per_feature)
@@ -56,10 +57,9 @@ def _split(vectors: Vectors, long_columns: list[int], leaf: Node) -> Node | None
     return Split(value.at_least(leaf.precision), leaf)
 
 
-def _in_float64(values: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
-    return values[:, list(columns)].astype(np.float64)
+def _in_float64(points: Any, columns: tuple[int, ...]) -> Any:
+    return points.of(points.values[:, list(columns)].astype(np.float64))
 
 
-def _in_two_parts(values: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
-    rounded = _in_float64(values, columns)
-    return np.hstack([rounded, (values[:, list(columns)] - rounded).astype(np.float64)])
+def _in_two_parts(points: Any, columns: tuple[int, ...]) -> Any:
+    return points.of(np.hstack([_in_float64(points, columns).values, points.remainders()[:, list(columns)]]))

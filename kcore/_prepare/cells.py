@@ -4,6 +4,7 @@ import datetime as dt
 import math
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -56,12 +57,17 @@ def is_missing(cell: Any) -> bool:
         return False
 
 
-def nanoseconds(times: np.ndarray) -> np.ndarray:
-    """Dates or durations in long double, which holds any unit's range and, on x86, every digit."""
+def ticks(times: np.ndarray) -> tuple[np.ndarray, Fraction]:
+    """Dates or durations as integers, and the nanoseconds in one of those."""
     if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
         times = times.astype(f"{times.dtype.kind}8[s]")
-    tick = np.ones((), times.dtype.str.replace("M8", "m8"))
-    return times.astype(np.int64).astype(np.longdouble) * (tick / np.timedelta64(1, "ns"))
+    tick = np.ones((), times.dtype.str.replace("M8", "m8")) / np.timedelta64(1, "ns")
+    return times.astype(np.int64), Fraction(tick).limit_denominator(10**9)
+
+
+def _nanoseconds(time: np.datetime64 | np.timedelta64) -> int:
+    (count,), tick = ticks(np.array([time]))
+    return int(int(count) * tick)
 
 
 def quantity(cell: Any) -> tuple[str, int | float] | None:
@@ -71,9 +77,9 @@ def quantity(cell: Any) -> tuple[str, int | float] | None:
         is_long_decimal = isinstance(cell, Decimal) and EXACT_LIMIT <= abs(float(cell)) < math.inf
         return NUMBER, int(cell) if isinstance(cell, Integral) or is_long_decimal else float(cell)
     if isinstance(cell, np.datetime64 | np.timedelta64):
-        return DATE if isinstance(cell, np.datetime64) else DURATION, int(nanoseconds(np.array([cell]))[0])
+        return DATE if isinstance(cell, np.datetime64) else DURATION, _nanoseconds(cell)
     if isinstance(cell, Instant):
-        return ZONED_DATE, int(nanoseconds(np.array([cell.utc]))[0])
+        return ZONED_DATE, _nanoseconds(cell.utc)
     if isinstance(cell, dt.timedelta):
         microseconds = (cell.days * 86_400 + cell.seconds) * 10**6 + cell.microseconds
         return DURATION, microseconds * 1000 + getattr(cell, "nanoseconds", 0)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from kcore._prepare.numbers import InputName, as_array, as_csr, column_cells, is_number
-from kcore._prepare.points import Points
+from kcore._prepare.points import Points, SplitPoints, lost_digits
 from kcore._prepare.tables import Table, as_table
+from kcore._system import HAS_LONG_DOUBLE
 from kcore._warnings import warn
 
 #: Below this, float64 holds every integer.
@@ -73,18 +74,24 @@ def origin_of(source: InputName, data: Any, table: Table | None, points: Points)
 def shifted(source: InputName, data: Any, table: Table | None, points: Points, origin: dict[int, int]) -> Points:
     """`points` minus the origin, with the digits that reading `data` as floats has lost.
 
-    They are in long double if float64 still can't hold them. If long double can't either, there is a warning.
+    They are in long double, or else split, if float64 still can't hold them. If 64 bits can't, there is a warning.
     """
     if not origin and not _has_integers(source, data, table, points):
         return points
     if points.is_sparse:
         return _sparse_shifted(source, data, origin)
     columns = _columns(source, data, table)
-    moved = {index: _minus(columns[index], origin.get(index, 0)) for index in {*origin, *_long_columns(points)}}
+    moved = {index: minus(columns[index], origin.get(index, 0)) for index in {*origin, *_long_columns(points)}}
     values = points.values.astype(_exact_type(source, data, table, list(moved.values())))
     for index, cells in moved.items():
         values[:, index] = cells
-    return Points(values)
+    if HAS_LONG_DOUBLE or values.dtype.char != "g":
+        return Points(values)
+    remainders = np.zeros(values.shape)
+    for index, cells in moved.items():
+        rows = _rounded(cells)
+        remainders[rows, index] = [int(cell) - int(float(cell)) for cell in cells[rows].tolist()]
+    return SplitPoints(values, remainders=remainders)
 
 
 def rounded_points(points: Points) -> Points:
@@ -95,16 +102,14 @@ def rounded_points(points: Points) -> Points:
 
 def rounding_errors(points: Points) -> np.ndarray:
     """For each feature of dense points, a bound on the change that converting them to float64 makes."""
-
-    def measure() -> np.ndarray:
-        return abs(points.values - points.values.astype(np.float64)).max(axis=0, initial=0).astype(np.float64)
-
-    return points.remembered("rounding errors", 0, measure)
+    return points.remembered("rounding errors", 0, lambda: abs(points.remainders()).max(axis=0, initial=0))
 
 
 def _sparse_shifted(source: InputName, data: Any, origin: dict[int, int]) -> Points:
     matrix = sparse.csr_array(as_csr(data), copy=True)
     matrix.sum_duplicates()
+    if not HAS_LONG_DOUBLE and any(len(_rounded(each)) for each in (matrix.data, np.array([*origin.values()], object))):
+        raise lost_digits()
     matrix = matrix.astype(np.longdouble if origin else _exact_type(source, data, None, [matrix.data]))
     if origin:  # the leading side is dense
         row = np.zeros((1, matrix.shape[1]), np.longdouble)
@@ -132,7 +137,7 @@ def _long_columns(points: Points) -> list[int]:
     return np.flatnonzero((abs(points.values) >= EXACT_LIMIT).any(axis=0)).tolist()
 
 
-def _minus(cells: np.ndarray, origin: int) -> np.ndarray:
+def minus(cells: np.ndarray, origin: int) -> np.ndarray:
     """Subtract without rounding any integer."""
     if not origin or not len(cells):
         return cells
@@ -144,15 +149,15 @@ def _minus(cells: np.ndarray, origin: int) -> np.ndarray:
 
 def _exact_type(source: InputName, data: Any, table: Table | None, columns: list[np.ndarray]) -> type:
     """The narrower float type that holds these columns, which come from `data`. If neither does, warn."""
-    for dtype in (np.float64, np.longdouble):
-        if not any(len(_rounded(cells, dtype)) for cells in columns):
+    for dtype, n_bits in (np.float64, 53), (np.longdouble, max(64, np.finfo(np.longdouble).nmant + 1)):
+        if not any(len(_rounded(cells, n_bits)) for cells in columns):
             return dtype
     warn_if_rounded(source, data, table)
     return np.float64
 
 
-def _rounded(cells: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-    """The indices of the integers that this float type would change."""
+def _rounded(cells: np.ndarray, n_bits: int = 53) -> np.ndarray:
+    """The indices of the integers that a significand of so many bits would change."""
     if cells.dtype.kind not in "iuO":
         return np.empty(0, np.intp)
     long = np.flatnonzero(np.abs(cells.astype(np.float64)) >= EXACT_LIMIT)
@@ -161,4 +166,4 @@ def _rounded(cells: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     else:
         sizes = np.abs(cells[long]).astype(np.uint64)
     # An integer is exact if the significand reaches from its highest set bit to its lowest.
-    return long[sizes >> (np.finfo(dtype).nmant + 1) >= sizes & -sizes]
+    return long[sizes >> n_bits >= sizes & -sizes]

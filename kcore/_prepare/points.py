@@ -10,6 +10,7 @@ from kcore._core.checks import survey
 from kcore._graph import precision
 from kcore._graph.nodes import Index
 from kcore._lazy import lazy
+from kcore._system import lacks_long_double
 from kcore._threads import get_num_threads
 
 T = TypeVar("T")
@@ -77,6 +78,15 @@ class Points:
         wide = self.cast(precision.DTYPES[precision.DOUBLE])
         return type(self)(with_data(self.stored, wide) if self.is_sparse else wide, (self.largest, self.smallest))
 
+    @staticmethod
+    def of(values: Any) -> "Points":
+        """For the graph, which can't import this class."""
+        return Points(values)
+
+    def remainders(self) -> np.ndarray:
+        """What converting dense values to float64 leaves out."""
+        return (self.values - self.values.astype(np.float64)).astype(np.float64)
+
     def fullest_row(self) -> int:
         """The most entries that a row has."""
         if not self.is_sparse:
@@ -100,6 +110,43 @@ class Points:
             return row, int(self.values.indices[entry]), float(self.values.data[entry])
         row, column = divmod(int(np.argmax(condition(self.values))), self.n_features)
         return row, column, float(self.values[row, column])
+
+
+class SplitPoints(Points):
+    """Long integers on a platform without long double: each is its rounded value plus a remainder.
+
+    Whatever would read the values alone is refused.
+    """
+
+    def __init__(
+        self, values: np.ndarray, magnitudes: tuple[float, float] | None = None, remainders: np.ndarray | None = None
+    ) -> None:
+        if remainders is None:
+            raise lost_digits()
+        super().__init__(values, magnitudes)
+        self._remainders = remainders
+
+    def remainders(self) -> np.ndarray:
+        return self._remainders
+
+    def keeping(self) -> Points:
+        points = self if self.kept is not None else self._of(slice(None))
+        points.kept = {} if points.kept is None else points.kept
+        return points
+
+    def take(self, rows: Index) -> Points:
+        return self if isinstance(rows, slice) and rows == slice(None) else self._of(rows)
+
+    def _of(self, rows: Index) -> "SplitPoints":
+        return SplitPoints(self.stored[rows], (self.largest, self.smallest), self._remainders[rows])
+
+    def cast(self, dtype: np.dtype) -> np.ndarray:
+        raise lost_digits()
+
+
+def lost_digits() -> ValueError:
+    way_out = "If their last digits don't matter, convert them to float first."
+    return lacks_long_double("The data has integers whose differences float64 can't hold", way_out)
 
 
 class UnsortedPoints(Points):

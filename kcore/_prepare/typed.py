@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NoReturn
 
 import narwhals as nw
@@ -11,7 +12,7 @@ from scipy import sparse
 from kcore._lazy import lazy
 from kcore._prepare import cells
 from kcore._prepare.libraries import is_arrow_array, is_instance
-from kcore._prepare.long_integers import EXACT_LIMIT, as_written
+from kcore._prepare.long_integers import EXACT_LIMIT, as_written, minus
 from kcore._prepare.numbers import as_csr
 from kcore._prepare.plain_frames import plain_column
 from kcore._prepare.sample import Sample
@@ -83,13 +84,31 @@ class TypedColumn:
         """Like `exact_values`, but an interval is one value instead of its ends."""
         return self.exact_values(splits_intervals=False)
 
-    def sizes(self) -> np.ndarray:
-        """For a column with a unit: floats that keep every digit, with NaN for missing cells."""
+    @lazy
+    def ticks(self) -> tuple[np.ndarray, Fraction] | None:
+        """For times and long integers: integers, and the size of one."""
         if self.unit != cells.NUMBER:
-            sizes = cells.nanoseconds(self.values)
+            return cells.ticks(self.values)
+        is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= EXACT_LIMIT
+        return (self.values, Fraction(1)) if is_long else None
+
+    def extremes(self) -> list[int | float]:
+        """For a column with a unit: its least and greatest size, with every digit."""
+        if self.ticks is None:
+            return [float(extreme.reduce(self.sizes())) for extreme in (np.fmin, np.fmax)]
+        counts, unit = self.ticks
+        return [int(int(extreme(counts[~self.missing])) * unit) for extreme in (np.min, np.max)]
+
+    def sizes(self, origin: int = 0) -> np.ndarray:
+        """For a column with a unit: each size minus the origin, which is then rounded. A missing cell gives NaN."""
+        if self.ticks is None:
+            sizes = self.values.astype(np.float64)
+            sizes = sizes - float(origin) - (origin - int(float(origin))) if origin else sizes
         else:
-            is_long = self.values.dtype.kind != "f" and np.abs(self.values.astype(float)).max(initial=0) >= EXACT_LIMIT
-            sizes = self.values.astype(np.longdouble if is_long else np.float64)
+            counts, unit = self.ticks
+            whole, rest = divmod(origin, unit)
+            sizes = np.zeros(len(counts))
+            sizes[~self.missing] = minus(counts[~self.missing], whole).astype(np.float64) * float(unit) - float(rest)
         sizes[self.missing] = np.nan
         if np.isinf(sizes).any():
             self.refuse(self.codes[np.isinf(sizes).argmax()], "which is not finite; use None, Above or Below")

@@ -124,8 +124,10 @@ def weighted_gradient(
     points: Adjoints = {}
     for (target, factors), found in zip(sums.in_points, by_row, strict=True):
         with np.errstate(invalid="ignore", over="ignore"):
-            scale = math.prod(map(own.pair.x.value_of, factors), start=np.longdouble(1))
-            _channel(points, target, len(found))[:] += scale * found
+            # The factors' product alone could be out of range.
+            parts = [np.frexp(own.pair.x.value_of(factor)) for factor in factors]
+            scaled = math.prod(mantissa for mantissa, _ in parts) * found
+            _channel(points, target, len(found))[:] += np.ldexp(scaled, sum(exponent for _, exponent in parts))
     return Contracted(theta, points, math.isfinite(sink.totals[-1]))
 
 

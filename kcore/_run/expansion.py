@@ -71,7 +71,7 @@ def choose_expansion(
         return Expansion(None, min(_min_safe_fraction(depth, leaf.sensitivity, dtype), _RECOMPUTE_ALL), stamp)
     if d < _MIN_FEATURES or not is_large(len(x), len(y), d):
         return None
-    if leaf.term not in (SQUARED, SCALED) or leaf.is_exact or leaf.sensitivity == math.inf or dtype == np.longdouble:
+    if leaf.term not in (SQUARED, SCALED) or leaf.is_exact or leaf.sensitivity == math.inf or dtype.char == "g":
         return None
     block = dispatch.loops[dtype.char].feature_block
     min_safe_fraction = _min_safe_fraction(min(d, block) + d / block, leaf.sensitivity, dtype)

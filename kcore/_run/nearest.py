@@ -23,6 +23,7 @@ from kcore._run import driver, pairs, search
 from kcore._run.plan import FLOAT64, Plan, bind, count_of
 from kcore._run.scan import Among, at_level, from_differences, in_order, scan
 from kcore._run.screening import screened
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore._threads import get_num_threads
 
 
@@ -46,7 +47,8 @@ def shortlists(whole: Plan, keys: Node, count: int, among: Among) -> tuple[np.nd
         found, columns, saw_nan = _search(among.of(at_level(plan, level)), count, among)
         return not (saw_nan or _has_overflowed(found) or _has_underflowed(plan, level, among, found, columns))
 
-    driver.retry_wider(plan, attempt)
+    if not (driver.retry_wider(plan, attempt) or HAS_LONG_DOUBLE or plan.graph.undefined):
+        raise lacks_long_double("The values that rank the neighbours overflow float64")
     return found, columns
 
 

@@ -12,9 +12,12 @@ from kcore._core.sinks import offer_all
 from kcore._graph import ops, precision
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import ALL, Index, Leaf, Node
+from kcore._graph.ranking import is_distance
+from kcore._graph.terms import ABSOLUTE, SCALED
 from kcore._run import driver
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
+from kcore._system import HAS_LONG_DOUBLE
 from kcore._threads import get_num_threads
 
 #: A distance from dot products may have this relative error, since any that could enter a list is recomputed.
@@ -47,6 +50,7 @@ def from_differences(node: Node) -> Node | None:
 def at_level(plan: Plan, level: int) -> Plan:
     (keys,) = plan.outputs
     if level == precision.EXTENDED:  # the lists hold float64, so a root brings the keys into its range
+        keys = keys if HAS_LONG_DOUBLE else _within_range(plan, keys)
         keys = ops.multiply(ops.sign(keys), ops.power(ops.absolute(keys), 1 / 32))
         keys = Graph([keys]).rewritten(from_differences).outputs[0]
     elif isinstance(keys, Leaf) and not plan.is_sparse:
@@ -55,6 +59,16 @@ def at_level(plan: Plan, level: int) -> Plan:
     plan = plan.of([keys], plan.dtype)
     plan.precision = level
     return plan
+
+
+def _within_range(plan: Plan, keys: Node) -> Node:
+    """A distance in the unit that leaves its squares most room. A power of two changes no rank."""
+    if not is_distance(keys) or keys.term is ABSOLUTE:
+        return keys
+    weights = np.ones(1) if keys.numbers is None else keys.numbers
+    of_points, of_weights = np.frexp([max(each.largest for each in plan.operands[0]), abs(weights).max()])[1]
+    scaled = np.ldexp(weights, min(480 - of_points, 1000) - of_weights)
+    return keys.vectors.leaf(SCALED, scaled[0] if keys.numbers is None else scaled)
 
 
 def scan(plan: Plan, count: int, among: Among) -> tuple[np.ndarray, np.ndarray, bool]:

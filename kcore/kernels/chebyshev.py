@@ -23,7 +23,9 @@ from kcore._prepare.numbers import InputName
 from kcore._prepare.points import Points
 from kcore.kernels.vector import VectorKernel
 
-_MAX_DEGREE_IN_FLOAT64 = 10  # rounding errors grow as the degree squared
+_LOW_DEGREE = 10  # the plain recurrence's rounding errors grow as the degree squared
+#: Nearer than this to the pole, as a fraction of d, long double keeps too few digits of the distance to it.
+_AT_POLE = max(1e-4, 2e13 * float(np.finfo(np.longdouble).eps))
 
 
 def _recurrence(first: Any, factors: tuple[Any, Any], degree: int) -> list[Any]:
@@ -42,12 +44,8 @@ def _slopes(terms: list[Any], first: Any, factors: tuple[Any, Any], slopes: tupl
         before, last = last, slope * term + factor * last - before
 
 
-def _wide_enough(values: np.ndarray, degree: int) -> np.ndarray:
-    return values.astype(np.float64 if degree <= _MAX_DEGREE_IN_FLOAT64 else np.longdouble, copy=False)
-
-
 def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> np.ndarray:
-    factors = (2 * (x := _wide_enough(values, degree)),) * 2
+    factors = (2 * (x := values.astype(np.float64, copy=False)),) * 2
     slopes = _slopes(_recurrence(x, factors, degree), 1, factors, (2, 2))
     return reduce(np.add, map(np.multiply, np.hsplit(adjoint, degree), slopes))
 
@@ -55,13 +53,21 @@ def _pull_polynomials(adjoint: np.ndarray, values: np.ndarray, degree: int) -> n
 @pulled_back_by(_pull_polynomials)
 def _polynomials(values: np.ndarray, degree: int) -> np.ndarray:
     """Return T_1 to T_degree of each cell, side by side."""
-    x = _wide_enough(values, degree)
-    return np.hstack(_recurrence(x, (2 * x,) * 2, degree)[1:], dtype=np.float64)
+    x = values.astype(np.float64, copy=False)
+    if degree <= _LOW_DEGREE:
+        return np.hstack(_recurrence(x, (2 * x,) * 2, degree)[1:])
+    # Reinsch's form carries the differences of the terms, so that its errors grow only as the degree.
+    sign, gap = np.copysign(1, x), 2 * (abs(x) - 1)
+    terms, step = [x], sign * gap / 2
+    for _ in range(1, degree):
+        step = sign * (step + gap * terms[-1])
+        terms.append(sign * terms[-1] + step)
+    return np.hstack(terms)
 
 
 @pulled_back_by(lambda adjoint, values, degree: 2 * adjoint * values)
 def _squares(values: np.ndarray, degree: int) -> np.ndarray:
-    if degree <= _MAX_DEGREE_IN_FLOAT64:
+    if degree <= _LOW_DEGREE:
         return squared_lengths(values)[:, None]
     return np.square(values, dtype=np.longdouble).sum(axis=1, keepdims=True)
 
@@ -93,7 +99,7 @@ def _headroom(values: np.ndarray) -> np.ndarray:
         near = np.abs(headroom) < 0.05 * d
         x = values[near].astype(np.longdouble)
         headroom[near] = ((1 - x) * (1 + x)).sum(axis=1)
-        for row in np.flatnonzero(np.abs(headroom) < 1e-4 * d):
+        for row in np.flatnonzero(np.abs(headroom) < _AT_POLE * d):
             headroom[row] = float(d - sum(Fraction(value) ** 2 for value in values[row].tolist()))
         headroom = headroom.clip(min=-1)
     return headroom[:, None]

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from kcore._graph import ops
+from kcore._graph.bytecode import Weight, cell
+from kcore._graph.codes import Source
 from kcore._graph.coefficients import Coefficient
+from kcore._graph.interpreted import Interpreted
 from kcore._graph.nodes import CustomGradient, DecreasingInDistance, Node
 from kcore._graph.pullbacks import pulled_back_by
 from kcore._graph.terms import ABSOLUTE, COSINE_PRODUCT, GAUSSIAN, POWERED, SCALED, SQUARED
@@ -129,11 +132,12 @@ class Periodic(VectorKernel):
     _TRAITS = Traits(PSD, UNIT, is_stationary=True)
 
     def _formula(self, vectors: Vectors, period: Coefficient, length_scale: Coefficient) -> Node:
-        # A short length scale magnifies the rounding of the coordinates.
-        on_circle = _on_circle if length_scale.holds(_is_long) else _on_circle_in_long_double
-        circle = vectors.encoded(on_circle, period.recipe, n_features=2 * vectors.n_features)
-        chords, scale = circle.squared_distance(1 / length_scale, EXP_SENSITIVITY)
-        exponent = ops.affine(chords, -scale * scale / 2)
+        if length_scale.holds(_is_long):
+            circle = vectors.encoded(_on_circle, period.recipe, n_features=2 * vectors.n_features)
+            chords, scale = circle.squared_distance(1 / length_scale, EXP_SENSITIVITY)
+            exponent = ops.affine(chords, -scale * scale / 2)
+        else:  # it would magnify the rounding of the coordinates on the circle
+            exponent = ops.affine(_squared_sines(vectors, period, 1 / length_scale), -2)
         if period.exponents:  # a chord is twice the sine of half its angle
             turns = (vectors.column(i).leaf(ABSOLUTE, 1 / period[i]) for i in range(vectors.n_features))
             squares = reduce(ops.add, (ops.power(ops.sinpi(turn, 1), 2) for turn in turns))
@@ -159,10 +163,26 @@ def _on_circle(values: np.ndarray, period: Any) -> np.ndarray:
     return np.hstack(tuple(_cos_and_sin_of_turns(turns.astype(np.float64, copy=False))))
 
 
-@pulled_back_by(_along_circle)
-def _on_circle_in_long_double(values: np.ndarray, period: Any) -> np.ndarray:
-    angles = np.fmod(values, period, dtype=np.longdouble) / period * (2 * np.arccos(np.longdouble(-1)))
-    return np.hstack([np.cos(angles), np.sin(angles)])
+def _squared_sines(vectors: Vectors, period: Coefficient, scale: Coefficient) -> Node:
+    """From the shorter way round the circle, which is either direct or by its far end. Neither way cancels."""
+    places = vectors.encoded(_within_period, period.recipe, n_features=2 * vectors.n_features)
+    x, y = ([cell(source, channel) for channel in range(2)] for source in (Source.X_ROW, Source.Y_ROW))
+    arc = ops.minimum(ops.absolute(ops.subtract(x[0], y[0])), ops.add(x[1], y[1]))
+    sine = ops.sine(ops.multiply(arc, Weight((math.pi / period).detached)))
+    return Interpreted.of(places, vectors.n_features, ops.power(ops.affine(sine, scale), 2))
+
+
+def _pull_within_period(adjoint: np.ndarray, values: np.ndarray, period: Any) -> np.ndarray:
+    direct, to_end = np.hsplit(adjoint, 2)
+    return direct - to_end * np.sign(np.hsplit(_within_period(values, period), 2)[0])
+
+
+@pulled_back_by(_pull_within_period)
+def _within_period(values: np.ndarray, period: Any) -> np.ndarray:
+    """Each value's exact offset from the nearest multiple of the period, and how far that is from half a period."""
+    offsets = np.fmod(values, period, dtype=np.result_type(values, np.float64))
+    offsets -= np.sign(offsets) * (abs(offsets) > period / 2) * period
+    return np.hstack([offsets, period / 2 - abs(offsets)], dtype=np.float64)
 
 
 class Wavelet(VectorKernel):

@@ -15,6 +15,7 @@ from kcore._kernel.parameters import FRACTION, Integer, Number
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.sequences import Sequences, read_sequences
 from kcore._prepare.side import Pair
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore._threads import get_num_threads
 from kcore.kernels.base import Kernel
 
@@ -70,6 +71,8 @@ class Subsequence(Kernel):
         block = Block(counts.bind)
         # The counts include the decay for gaps only. This is the decay for a subsequence's own tokens.
         charge = np.longdouble(float(self.decay)) ** length
+        if not (HAS_LONG_DOUBLE or (charge > 1e-300 and np.isfinite(counts.own).all())):
+            raise lacks_long_double("Subsequence's counts are beyond float64's range", "Use a shorter length.")
         if not counts.exponents.any() and charge**2 > 10.0**-_DOUBLE_DIGITS:
             return ops.affine(block, float(charge**2))
         # Long double scales make the plan run in long double, so that normalising brings the values back in range.

@@ -145,8 +145,8 @@ cdef real mixed_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t colu
     cdef Py_ssize_t own = column if reduction.dense.are_x else row, other = row + column - own
     cdef Py_ssize_t start = other * reduction.n_features, last = sparse.indptr[own + 1], block, entry, place
     cdef PackedPoints changed = PackedPoints(differences, NULL, NULL, False, NULL, NULL)
-    cdef long double total = 0, replaced = 0
-    cdef real a, b, added, removed
+    cdef Sum all_added = Sum(0, 0), replaced = Sum(0, 0)
+    cdef real a, b, added, removed, total
     for block from sparse.indptr[own] <= block < last by 16:
         added = removed = 0
         for entry in range(block, min(block + 16, last)):
@@ -158,17 +158,18 @@ cdef real mixed_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t colu
                 continue
             a, b = with_weight(reduction, a - b, place), with_weight(reduction, b, place)
             added, removed = added + overlap(reduction.term, a, a), removed + overlap(reduction.term, b, b)
-        total, replaced = total + added, replaced + removed
+        add_to(&all_added, added)
+        add_to(&replaced, removed)
     if is_overlap(reduction.term):
-        return <real>total
-    total += max((<real*>dense.norms)[other] - replaced, 0)
-    if 16 * total > replaced:  # at most four bits have cancelled
-        return <real>total
+        return value_of(all_added)
+    total = value_of(all_added) + max((<real*>dense.norms)[other] - value_of(replaced), 0)
+    if 16 * total > replaced.value:  # at most four bits have cancelled
+        return total
     for place in range(reduction.n_features):
         differences[place] = cell_at(dense.values, reduction.dense.are_single, start + place)
     for entry in range(sparse.indptr[own], sparse.indptr[own + 1]):
         differences[feature_at(sparse, entry)] -= (<const real*>sparse.values)[entry]
-    return <real>norm_of(reduction, &changed, False, 0, reduction.n_features)
+    return norm_of(reduction, &changed, False, 0, reduction.n_features)
 
 
 cdef inline real sparse_pair(

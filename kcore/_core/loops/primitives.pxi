@@ -68,6 +68,7 @@ cdef extern from "bits.h" nogil:
 
 cdef extern from "blocking.h" nogil:
     enum:
+        LACKS_RANGE
         VECTORS
         PANEL
         ROWS
@@ -91,6 +92,21 @@ cdef inline real sum_lanes(vec v) noexcept nogil:
     for lane in range(LANES):
         total += lanes[lane]
     return total
+
+
+# A long sum, with its rounding errors beside it (Knuth's two-sum).
+cdef struct Sum:
+    real value, error
+
+
+cdef inline void add_to(Sum* total, real term) noexcept nogil:
+    cdef real value = total.value + term, added = value - total.value
+    total.error += (total.value - (value - added)) + (term - added)
+    total.value = value
+
+
+cdef inline real value_of(Sum total) noexcept nogil:
+    return total.value + total.error if total.error == total.error else total.value
 
 
 cdef inline bint is_finite(vec v) noexcept nogil:

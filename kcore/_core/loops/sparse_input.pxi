@@ -42,12 +42,12 @@ cdef inline vec cells_from(const void* values, bint is_single, Py_ssize_t k) noe
     return load(lanes)
 
 
-cdef inline long double plain_norm(
+cdef inline real plain_norm(
     Term term, const void* values, bint is_single, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """No value goes through more than 16 additions in the loops' own type."""
     cdef Py_ssize_t whole = last - (last - first) % LANES, block, k
-    cdef long double total = 0
+    cdef Sum total = Sum(0, 0)
     cdef real value, rest = 0
     cdef vec partial, cells
     for block from first <= block < whole by 8 * LANES:
@@ -55,26 +55,26 @@ cdef inline long double plain_norm(
         for k from block <= k < min(block + 8 * LANES, whole) by LANES:
             cells = cells_from(values, is_single, k)
             partial += vabs(cells) if term == Term.ABSOLUTE else cells * cells
-        total += sum_lanes(partial)
+        add_to(&total, sum_lanes(partial))
     for k in range(whole, last):
         value = cell_at(values, is_single, k)
         rest += max(value, -value) if term == Term.ABSOLUTE else value * value
-    return total + rest
+    return value_of(total) + rest
 
 
-cdef long double norm_of(
+cdef real norm_of(
     const Reduction* reduction, const PackedPoints* side, bint is_single, Py_ssize_t first, Py_ssize_t last
 ) noexcept nogil:
     """The distance from 0 over some of a side's stored values: a dense row, or some entries of a sparse one."""
     cdef Py_ssize_t k
-    cdef long double total = 0
+    cdef Sum total = Sum(0, 0)
     cdef real value
     if reduction.weights != NULL:
         for k in range(first, last):
             value = cell_at(side.values, is_single, k)
             value = with_weight(reduction, value, k - first if side.indptr == NULL else feature_at(side, k))
-            total += overlap(reduction.term, value, value)
-        return total
+            add_to(&total, overlap(reduction.term, value, value))
+        return value_of(total)
     if reduction.term == Term.ABSOLUTE:
         return plain_norm(Term.ABSOLUTE, side.values, is_single, first, last)
     return plain_norm(Term.SQUARED, side.values, is_single, first, last)
@@ -88,9 +88,9 @@ cdef void find_norms(
     memset(norms + first, 0, (count + PANEL - 1) // PANEL * PANEL * sizeof(real))
     for point in range(first, first + count):
         if side.indptr == NULL:
-            norms[point] = <real>norm_of(reduction, side, reduction.dense.are_single, point * d, (point + 1) * d)
+            norms[point] = norm_of(reduction, side, reduction.dense.are_single, point * d, (point + 1) * d)
         else:
-            norms[point] = <real>norm_of(reduction, side, False, side.indptr[point], side.indptr[point + 1])
+            norms[point] = norm_of(reduction, side, False, side.indptr[point], side.indptr[point + 1])
 
 
 cdef real merged_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -100,7 +100,7 @@ cdef real merged_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
     cdef int64_t i = x.indptr[row], i_end = x.indptr[row + 1], j = y.indptr[column], j_end = y.indptr[column + 1]
     cdef int64_t left, right
     cdef real a, b, partial = 0
-    cdef long double total = 0
+    cdef Sum total = Sum(0, 0)
     cdef int n_added = 0
     while i < i_end and j < j_end:  # without a branch on which row is behind, since that can't be predicted
         left, right = feature_at(x, i), feature_at(y, j)
@@ -110,10 +110,11 @@ cdef real merged_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t col
             a = b = with_weight(reduction, a - b, min(left, right))
         partial, n_added = partial + overlap(reduction.term, a, b), n_added + 1
         if n_added == 16:
-            total, partial, n_added = total + partial, 0, 0
+            add_to(&total, partial)
+            partial, n_added = 0, 0
     if not is_overlap(reduction.term):
-        total += norm_of(reduction, x, False, i, i_end) + norm_of(reduction, y, False, j, j_end)
-    return <real>(total + partial)
+        partial += norm_of(reduction, x, False, i, i_end) + norm_of(reduction, y, False, j, j_end)
+    return value_of(total) + partial
 
 
 cdef real scattered_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t column, real* spread) noexcept nogil:
@@ -125,16 +126,16 @@ cdef real scattered_pair(const Reduction* reduction, Py_ssize_t row, Py_ssize_t 
     for entry in range(y.indptr[column], y.indptr[column + 1]):
         spread[feature_at(&y, entry)] = (<const real*>y.values)[entry]
     if is_overlap(reduction.term):
-        return <real>take_from(reduction, &x, row, 1, spread)
-    return <real>(take_from(reduction, &x, row, 1, spread) + take_from(reduction, &y, column, 0, spread))
+        return take_from(reduction, &x, row, 1, spread)
+    return take_from(reduction, &x, row, 1, spread) + take_from(reduction, &y, column, 0, spread)
 
 
-cdef inline long double take_from(
+cdef inline real take_from(
     const Reduction* reduction, const PackedPoints* side, Py_ssize_t row, real factor, real* spread
 ) noexcept nogil:
     """Sum the terms of a dense row and a multiple of a sparse one at the latter's features, and clear those."""
     cdef Py_ssize_t last = side.indptr[row + 1], block, entry
-    cdef long double total = 0
+    cdef Sum total = Sum(0, 0)
     cdef int64_t feature
     cdef real a, b, partial
     for block from side.indptr[row] <= block < last by 16:
@@ -145,8 +146,8 @@ cdef inline long double take_from(
             if not is_overlap(reduction.term):
                 a = b = with_weight(reduction, a - b, feature)
             partial += overlap(reduction.term, a, b)
-        total += partial
-    return total
+        add_to(&total, partial)
+    return value_of(total)
 
 
 # The rows of Y in a tile, by feature. A feature that a quarter of them have is kept as a dense row.

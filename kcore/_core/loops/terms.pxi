@@ -83,10 +83,17 @@ cdef inline vec size_of(vec y) noexcept nogil:
     return vabs_floored(y, splat(2 * TINY))
 
 
+cdef inline vec share(vec part, vec x, vec y) noexcept nogil:
+    """part / (|x| + |y|) at any magnitude. Without range to spare, the numerators divide first."""
+    return if_equal(part, splat(0), part, part / (vabs(x) + vabs(y))) if LACKS_RANGE else part
+
+
 cdef inline vec denominator(Term term, vec x, vec y, vec y_size, vec w, vec p) noexcept nogil:
     if term == Term.CAUCHY:
         return p + (x - y) * (x - y)
-    return splat(1) + (w * (x - y)) * (w * (x - y)) if term == Term.SCALED_CAUCHY else vabs(x) + y_size
+    if term == Term.SCALED_CAUCHY:
+        return splat(1) + (w * (x - y)) * (w * (x - y))
+    return splat(1) if LACKS_RANGE else vabs(x) + y_size
 
 
 cdef inline vec term_cauchy(vec x, vec y, vec w) noexcept nogil:
@@ -98,19 +105,19 @@ cdef inline vec term_scaled_cauchy(vec x, vec y, vec w) noexcept nogil:
 
 
 cdef inline vec term_canberra(vec x, vec y, vec w) noexcept nogil:
-    return w * vabs(x - y)
+    return w * share(vabs(x - y), x, y)
 
 
 cdef inline vec term_relative(vec x, vec y, vec w) noexcept nogil:
-    return vabs(x - y)
+    return share(vabs(x - y), x, y)
 
 
 cdef inline vec term_chi2(vec x, vec y, vec w) noexcept nogil:
-    return (x - y) * (x - y)
+    return share(x - y, x, y) * (x - y)
 
 
 cdef inline vec term_harmonic(vec x, vec y, vec w) noexcept nogil:
-    return (x + x) * y
+    return share(vmax(x, y), x, y) * vmin(x, y) * splat(2) if LACKS_RANGE else (x + x) * y
 
 
 # A "twos" term reads the features in pairs. It gets the difference of the first ones, and each side's second one.

@@ -141,17 +141,18 @@ class Series(Wrapper):
         """Return a polynomial in k / peak, with all the terms that matter for |k| <= peak."""
         peak = peak or min(1.0, float(self.radius) / 2)
         terms: list[float] = []
-        power, total, quiet = np.longdouble(1), 0.0, 0
+        power, exponent, total, quiet = 1.0, 0, 0.0, 0  # a power of the peak can be out of range where its term isn't
         while quiet < _QUIET_TERMS:
             coefficient = self._term(len(terms))
-            terms.append(float(coefficient * power))
+            terms.append(float(np.ldexp(coefficient * power, exponent)))
             total += abs(terms[-1])
             is_negligible = abs(terms[-1]) < 1e-17 * max(total, 1e-30) * (1 - peak / float(self.radius))
             # A coefficient about to underflow would read as 0 from here on, though its term still counts.
             if len(terms) > MAX_TERMS or (0 < abs(coefficient) < 1e-300 and not is_negligible):
                 raise ValueError(f"the series converges too slowly at |k| = {peak:.6g}; scale the kernel down")
             quiet = quiet + 1 if is_negligible and (total or len(terms) > _INSPECTED_TERMS) else 0
-            power *= peak
+            power, carried = math.frexp(power * peak)
+            exponent += carried
         if min(terms) < 0 and self._looks_non_negative():
             raise ValueError(f"a series' first negative coefficient must be among its first {_INSPECTED_TERMS}")
         kept = terms[: max(1, len(terms) - _QUIET_TERMS)]

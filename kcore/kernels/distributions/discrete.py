@@ -38,7 +38,8 @@ def pull_normalized(adjoint: np.ndarray, rows: np.ndarray, dtype: type, by: np.u
     """
     if by is np.add:
         adjoint = adjoint - (adjoint * normalized(rows, dtype)).sum(axis=1, keepdims=True)
-    return adjoint / by.reduce(rows, axis=1, keepdims=True, dtype=np.longdouble)
+    peaks = rows.max(axis=1, keepdims=True).astype(np.float64)  # a sum could overflow
+    return adjoint / by.reduce(rows / peaks, axis=1, keepdims=True) / peaks
 
 
 @pulled_back_by(pull_normalized)

@@ -18,6 +18,7 @@ from kcore._kernel.parameters import POSITIVE, Number
 from kcore._kernel.properties import PSD, UNIT, Traits
 from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore.kernels.distributions.discrete import OnDistributions, normalized
 
 _MAX_AMPLIFICATION = 300  # the most that the entropies' rounding errors may grow, for a result within 1e-12
@@ -53,6 +54,8 @@ class JensenShannon(OnDistributions):
         if (gamma * math.log(2 * d) * math.sqrt(1 + d / 100)).holds(partial(operator.ge, _MAX_AMPLIFICATION)):
             return ops.decay(vectors.leaf(DIVERGENCE), gamma / 2)
         dtype = np.float64 if gamma.holds(partial(operator.ge, _MAX_FLOAT64_GAMMA)) else np.longdouble
+        if not (HAS_LONG_DOUBLE or gamma.holds(partial(operator.ge, 100 * _MAX_FLOAT64_GAMMA))):
+            raise lacks_long_double("JensenShannon with a gamma above 1e8 needs more than float64's precision")
         laws = vectors.encoded(normalized, dtype)
         return ops.decay(Block(_from_differences, (laws.x, laws.y)), gamma / 2)
 

@@ -1,5 +1,6 @@
 """The probability product kernel."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from kcore._kernel.parameters import POSITIVE, Number
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.models import is_model
 from kcore._prepare.sample import Sample
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore.kernels.distributions.discrete import OnDistributions, normalized, pull_normalized
 from kcore.kernels.distributions.gaussians import log_product
 
 # Up to this power, no row's greatest probability can underflow.
 _SAFE_RHO = 10
+_MAX_RHO_IN_FLOAT64 = 2000
 _MODEL_KEYS = frozenset({"mean", "covariance", "means", "covariances"})
 
 
@@ -84,6 +87,10 @@ def _powers(rows: Any, rho: float, by: np.ufunc) -> Any:
     dtype = np.float64 if 0.05 <= rho <= 100 else np.longdouble
     p = normalized(rows, dtype, by)
     cells = p.data if sparse.issparse(p) else p
+    if dtype is np.longdouble and not HAS_LONG_DOUBLE:
+        is_lost = (cells < sys.float_info.min) & ((rows.data if sparse.issparse(rows) else rows) > 0)
+        if rho > _MAX_RHO_IN_FLOAT64 or (rho < 1 and is_lost.any()):
+            raise lacks_long_double(f"With rho={rho:g}, the probabilities need more than float64's precision or range")
     cells **= dtype(rho)
     return p.astype(np.float64, copy=False)
 

@@ -108,9 +108,7 @@ def _ordered_levels(column: TypedColumn) -> dict[str, Any]:
 def _seen_range(column: TypedColumn, scale: Numeric) -> list[int | float]:
     """Return the minimum and the maximum of the column's values and its intervals' finite ends."""
     if scale.fitted["type"] == "numeric" and column.unit is not None:
-        array = column.sizes()
-        plain = float if array.dtype == np.float64 else int
-        return [plain(np.fmin.reduce(array)), plain(np.fmax.reduce(array))]
+        return column.extremes()
     sizes: list[Any] = []
     for code, cell in enumerate(column.distinct):
         span = cells.as_span(cell)

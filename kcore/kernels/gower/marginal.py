@@ -46,7 +46,9 @@ class Marginal:
         terms = self.frequencies.astype(np.longdouble)
         for _ in range(power):
             terms *= self.points
-        return np.concatenate([[0], np.cumsum(terms)])
+        # Multiples of 2^-50 add up exactly, and what they leave is too small for its rounding errors to build up.
+        coarse = (terms * 2.0**50).round() / 2.0**50
+        return np.concatenate([[0], np.cumsum(coarse) + np.cumsum(terms - coarse)])
 
     def _excess(self, centers: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
         """Return E[max(p - |V - m|, 0)^2] / 2p, which a half-width p adds to the distance from the centre m."""

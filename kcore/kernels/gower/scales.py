@@ -7,6 +7,7 @@ at least 1 away from all of them.
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -185,23 +186,29 @@ class Numeric(Scale):
             raise UnfitCell(f"but the column holds {self.fitted['unit']}, not {unit}")
         return size
 
-    def scaled(self, sizes: Any) -> Any:
+    def scaled(self, size: Any) -> float:
+        """It is exact, however long the numbers are."""
         low, high = self.fitted["range"]
-        if all(isinstance(each, int) for each in (sizes, low, high)):  # exact, however long they are
-            return np.float64((min(max(sizes, low), high) - low) / (high - low or 1))
-        sizes = np.asarray(sizes)
-        if sizes.dtype != np.float64 or max(-low, high) >= EXACT_LIMIT:  # digits could be lost, or the width overflow
-            sizes, low, high = sizes.astype(np.longdouble), np.longdouble(low), np.longdouble(high)
-        return ((sizes.clip(low, high) - low) / (high - low or 1)).astype(np.float64, copy=False)
+        size = min(max(size, low), high)
+        if not all(isinstance(each, float) for each in (size, low, high)) or high - low == math.inf:
+            size, low, high = map(Fraction, (size, low, high))
+        return float((size - low) / (high - low or 1))
+
+    def _positions(self, column: TypedColumn) -> np.ndarray:
+        low, high = self.fitted["range"]
+        origin = int(low) if abs(low) < 2**100 and (column.ticks is not None or max(-low, high) >= EXACT_LIMIT) else 0
+        half = 0.5 if max(-low, high) > 1e300 else 1  # or the width could overflow
+        low, high = (float(Fraction(end) - origin) * half for end in (low, high))
+        return ((column.sizes(origin) * half).clip(low, high) - low) / (high - low or 1)
 
     def point(self, cell: Any) -> float:
         size = self.size(cell)
         if abs(size) == math.inf:
             raise UnfitCell("which is not finite; use None, Above or Below")
-        return float(self.scaled(size))
+        return self.scaled(size)
 
     def interval(self, cell: Any, span: Span) -> tuple[float, float]:
-        low, high = (float(self.scaled(end)) for end in ends(span, self.size))
+        low, high = (self.scaled(end) for end in ends(span, self.size))
         if low > high:
             raise UnfitCell("whose lower end must come first")
         return (low + high) / 2, (high - low) / 2
@@ -209,7 +216,7 @@ class Numeric(Scale):
     def locate(self, column: TypedColumn) -> Positions:
         if column.unit is None or column.unit != self.fitted["unit"]:
             return super().locate(column)
-        centers = np.where(column.missing, UNKNOWN, self.scaled(column.sizes()))
+        centers = np.where(column.missing, UNKNOWN, self._positions(column))
         return Positions(centers, np.zeros(len(centers)), column.missing)
 
 
