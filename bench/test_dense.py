@@ -11,7 +11,6 @@ from sklearn.metrics import pairwise as sklearn_pairwise
 
 import kcore as kc
 from bench.harness.agreement import assert_agree
-from bench.harness.machine import usable_cores
 from bench.harness.targets import at_least, at_most
 from bench.inputs import normal_pair, text_like
 from bench.peers import installed
@@ -179,19 +178,6 @@ def test_small_kernel(bench):
     X, Y = normal_pair(rows=(20, 5))
     k, peers = kc.RBF(), {"scikit-learn": lambda: sklearn_pairwise.rbf_kernel(X, Y)}
     bench.speedup("20 x 5 pairs, `k(X, Y)`", lambda: k(X, Y), peers, at_least(8, aim=25), calls=200)
-
-
-@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
-def test_two_threads(bench):
-    X, Y = normal_pair()
-    k = kc.ANOVA(GAMMA)
-
-    def run(n_threads):
-        with kc.threads(n_threads):
-            return k(X, Y)
-
-    peers = {"one thread": lambda: run(1)}
-    bench.speedup("ANOVA, two threads against one", lambda: run(2), peers, at_least(1.8, aim=1.95), tolerance=0)
 
 
 @pytest.mark.parametrize(("call", "n_inputs"), [("k(X, Y)", 2), ("k(X)", 1)], ids=["pair", "symmetric"])

@@ -95,7 +95,7 @@ def test_solvers_estimators_and_integrations_see_only_the_bound_kernel():
 
 def test_the_graph_imports_nothing_that_is_compiled():
     for path in (PACKAGE / "_graph").glob("*.py"):
-        assert imported_layers(path) <= {"_graph", "_lazy"}, path
+        assert imported_layers(path) <= {"_graph", "_lazy", "_system"}, path
 
 
 def test_the_compiled_core_imports_no_other_layer():

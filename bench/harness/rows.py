@@ -2,11 +2,13 @@
 
 import statistics
 
+from numpy.testing import assert_array_equal
+
 from bench.harness.agreement import assert_agree
 from bench.harness.memory import peak_memory
 from bench.harness.table import Row
 from bench.harness.targets import NO_TARGET
-from bench.harness.timing import race, sprint
+from bench.harness.timing import in_turns, race, sprint
 
 
 class Bench:
@@ -45,6 +47,18 @@ class Bench:
         check(result)
         ratio, ratio_again = (time and time / min(baseline_seconds.values()) for time in (seconds, again))
         self._rows.append(Row(case, ratio, target, "", seconds, baseline_seconds, again, ratio_again))
+
+    def scaling(self, case, runs, target):
+        """`runs` maps numbers of threads to functions, which must agree bit for bit. The target is for two threads.
+
+        The serial share is the fraction of one thread's time that, by Amdahl's law, explains the speed-up.
+        """
+        seconds = in_turns(runs, lambda first, other: assert_array_equal(other, first))
+        for count in list(runs)[1:]:
+            ratio = seconds[1] / seconds[count]
+            label = f"{case}, on {count} threads (serial share {max(0, count / ratio - 1) / (count - 1):.0%})"
+            own = target if count == 2 else NO_TARGET
+            self._rows.append(Row(label, ratio, own, "x", seconds[count], {"one thread": seconds[1]}))
 
     def sweep(self, name, library, cases, target, *, check):
         """The worst speed-up over many cases, each a label, our function and the library's."""

@@ -55,6 +55,21 @@ def race(benchmark, ours, peers, *, check=None, calls=1):
     return result, best / calls, peer_seconds, min(recycled, default=None)
 
 
+def in_turns(functions, check):
+    """The best time of each in a dict of functions. `check(first, other)` sees their results."""
+    times, results = {name: [] for name in functions}, []
+    for done in range(MAX_ROUNDS):
+        if done > MIN_ROUNDS and sum(map(sum, times.values())) > 4 * BUDGET_SECONDS:
+            break
+        for name, function in functions.items():
+            seconds, result = _timed(function)
+            times[name].append(seconds)
+            results = results or [result]
+            check(results[0], result)
+            del result
+    return {name: min(seconds) for name, seconds in times.items()}
+
+
 def sprint(ours, theirs, seconds=0.015):
     """Each one's best time, from two short turns: for many quick cases."""
     best = {ours: math.inf, theirs: math.inf}

@@ -10,6 +10,7 @@ engine         the interpreter of graphs, and the one loop over tiles
 sinks          dense matrices, pairs, products, contractions, and each row's smallest values
 conditionals   the sink that conditions each row on its neighbours
 sparse         sinks that keep only the pairs of a support
+selection      splitting points at a median
 search         a k-d tree, and its searches
 sequences      dynamic programmes on strings
 svm            the subproblems of a support vector machine

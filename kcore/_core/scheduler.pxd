@@ -18,6 +18,7 @@ cdef class Job:
     cdef int raise_if_failed(self) except -1
     cdef void work(self, int thread) noexcept nogil
     cdef bint must_stop(self, int thread) noexcept nogil
+    cdef bint wait_for(self, Py_ssize_t* counter, Py_ssize_t count, int thread) noexcept nogil
     cdef void poll(self) noexcept
 
 

@@ -1,5 +1,6 @@
 """The one parallel loop: OpenMP threads take numbered tasks until none is left, or Ctrl-C is pressed."""
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 
@@ -73,9 +74,8 @@ cdef class Job:
             counter_add(&self.n_finished, 1)
             index = counter_add(&self.n_taken, 1)
         # Only the calling thread can run signal handlers, so it keeps polling until the others are done.
-        while thread == 0 and counter_read(&self.n_finished) < self.n_tasks and not self.must_stop(thread):
-            yield_processor()
         if thread == 0:
+            self.wait_for(&self.n_finished, self.n_tasks, thread)
             self.caller_is_flushing = False
         restore_float_mode(mode)
 
@@ -84,6 +84,17 @@ cdef class Job:
             with gil:
                 self.poll()
         return counter_read(&self.n_failures) > 0
+
+    cdef bint wait_for(self, Py_ssize_t* counter, Py_ssize_t count, int thread) noexcept nogil:
+        """Wait until a counter reaches `count`. Returns False if the job must stop first.
+
+        Tasks start in order, so one may wait for earlier ones.
+        """
+        while counter_read(counter) < count:
+            if self.must_stop(thread):
+                return False
+            yield_processor()
+        return True
 
     cdef void poll(self) noexcept:
         """Run the signal handlers. They are the user's code, so they get the caller's floating-point mode."""
@@ -99,6 +110,32 @@ cdef class Job:
         if self.caller_is_flushing:
             flush_subnormals()
         self.next_poll = now() + poll_seconds
+
+
+@cython.final
+cdef class Calls(Job):
+    """A task is a call of a Python function, which gains from threads as far as it releases the GIL."""
+
+    cdef object function
+    cdef unsigned float_mode
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        restore_float_mode(self.float_mode)
+        with gil:
+            try:
+                self.function(index)
+            except BaseException as error:
+                if self.error is None:
+                    self.error = error
+                counter_add(&self.n_failures, 1)
+
+
+def call_each(function, Py_ssize_t count, double nanoseconds, allowed_threads) -> None:
+    """Call function(i) for each i below `count`, on the core's threads. Together they take about this long."""
+    cdef Calls job = Calls()
+    job.function, job.float_mode = function, flush_subnormals()
+    restore_float_mode(job.float_mode)
+    job.run(count, threads_for(nanoseconds, allowed_threads))
 
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:

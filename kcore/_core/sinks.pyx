@@ -9,8 +9,8 @@ from kcore._core.cpu cimport loops_for
 from kcore._core.engine cimport (
     OPERATION, PAIR_BATCH, WIDE_POINTS, Area, Instruction, Program, TileSink, is_left_to_sink, nowhere,
 )
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, aligned, as_matrix, checked
-from kcore._core.scheduler cimport Job, pieces
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, INTP, aligned, as_matrix, checked
+from kcore._core.scheduler cimport Job, counter_add, pieces
 from kcore._core.table cimport TILE_UNIT, Destination, Loops, Matrix, Offers, Operands, Products, Shortlists, Tile
 
 import numpy as np
@@ -20,6 +20,9 @@ cnp.import_array()
 cdef Py_ssize_t CACHED_RESULT_BYTES = 8 << 20
 cdef Py_ssize_t ENOUGH_TASKS = 64
 cdef Py_ssize_t MANY_VECTORS = 7
+# A symmetric product has enough copies of its sums for this many tasks at once, if they fit in these bytes.
+cdef Py_ssize_t INDEPENDENT_TASKS = 256, COPIES_BYTES = 64 << 20
+cdef Py_ssize_t latest_width = 0
 
 ctypedef fused wide_real:
     double
@@ -148,7 +151,8 @@ cdef bint write_matrices(Program program, Matrix* matrices, object dtype) except
     cdef Py_ssize_t n_across = pieces(program.n_columns, program.tile_size), n_tasks
     sink.start_tiles(program, 1)
     sink.matrices, sink.mirroring = matrices, program.loops if dtype is program.dtype else loops_for(dtype)
-    if program.n_outputs == 1 and sink.mirroring == program.loops and sink.matrices.column_stride == 1:
+    cdef bint is_plain = program.n_outputs == 1 and sink.mirroring == program.loops and not program.is_guarded
+    if is_plain and sink.matrices.column_stride == 1:
         sink.in_place = program.code[program.n_instructions - 1].kind == OPERATION
         sink.is_one_leaf = (
             program.n_instructions == 1
@@ -243,7 +247,8 @@ cdef class PairSink(Job):
         self.rows = <int64_t*>program.keep(rows, INT64)
         self.columns = <int64_t*>program.keep(columns, INT64)
         self.batch = PAIR_BATCH if cost < 1000 else TILE_UNIT
-        return self.run(pieces(self.count, self.batch), n_threads)
+        self.run(pieces(self.count, self.batch), n_threads)
+        return program.refuse_lost_range()
 
 
 cdef class FeatureSink(PairSink):
@@ -282,7 +287,7 @@ cdef class BlockSink(TileSink):
     """
 
     cdef Py_ssize_t span  # the columns of one task
-    cdef Py_ssize_t n_chunks, round
+    cdef Py_ssize_t n_chunks
 
     cdef Py_ssize_t split_stripes(self) noexcept:
         """Make each task a stripe of rows, or a chunk of one if there are few stripes. Returns the number of tasks."""
@@ -295,23 +300,62 @@ cdef class BlockSink(TileSink):
         cdef Py_ssize_t top = (self.n_stripes() - 1 - index // self.n_chunks) * self.height
         return Area(top, top + 1, index % self.n_chunks * self.span, (index % self.n_chunks + 1) * self.span)
 
-    cdef int run_rounds(self, Py_ssize_t first_round, Py_ssize_t n_parts) except -1:
-        """For a symmetric matrix, whose block (i, j) writes to the parts i and j of the result.
 
-        Round r takes the blocks with i + j = r modulo the number of parts, so no two of them write to the same part.
-        """
-        self.span = self.tiled.tile_size * max(2, pieces(self.n_stripes(), n_parts))
-        self.n_chunks, self.round = pieces(self.tiled.n_rows, self.span), first_round
-        while self.round < self.n_chunks:
-            self.run(self.n_chunks, self.n_threads)
-            self.round += 1
-        return 0
+cdef class RoundRobinSink(BlockSink):
+    """In a symmetric matrix, block (i, j) writes to the parts i and j of the result. So the parts meet in rounds.
 
-    cdef Area block(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        return Area(i * self.span, (i + 1) * self.span, j * self.span, (j + 1) * self.span)
+    There is an odd number of them, and the round about part c pairs c + k with c - k. No barrier ends a round: a task
+    waits only until its own two parts are through the last round that wrote to the same copy of the result.
+    """
+
+    cdef Py_ssize_t per_round, n_copies
+    cdef Py_ssize_t* rounds_done  # by copy and part
+
+    cdef void split_symmetric(self, Py_ssize_t max_parts) noexcept:
+        self.span = self.height * pieces(self.n_stripes(), max_parts)
+        self.n_chunks = pieces(self.tiled.n_rows, self.span) | 1
+        self.per_round, self.n_copies = self.n_chunks // 2 + 1, 1
+
+    cdef int run_rounds(self) except -1:
+        global latest_width
+        self.rounds_done = <Py_ssize_t*>self.tiled.keep(np.zeros(self.n_copies * self.n_chunks, INTP), INTP)
+        latest_width = self.n_copies * self.per_round
+        return self.run(self.n_chunks * self.per_round, self.n_threads)
+
+    cdef Py_ssize_t center(self, Py_ssize_t round) noexcept nogil:
+        return round
+
+    cdef Area area(self, Py_ssize_t index) noexcept nogil:
+        if not self.tiled.symmetric:
+            return BlockSink.area(self, index)
+        cdef Py_ssize_t center = self.center(index // self.per_round), k = index % self.per_round
+        cdef Py_ssize_t i = (center + k) % self.n_chunks * self.span
+        cdef Py_ssize_t j = (center + self.n_chunks - k) % self.n_chunks * self.span
+        return Area(max(i, j), max(i, j) + self.span, min(i, j), min(i, j) + self.span)
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        if self.rounds_done == NULL:
+            TileSink.task(self, index, thread)
+            return
+        cdef Area area = self.area(index)
+        cdef Py_ssize_t round = index // self.per_round, turn = round // self.n_copies
+        cdef Py_ssize_t* down = self.rounds_done + round % self.n_copies * self.n_chunks + area.top // self.span
+        cdef Py_ssize_t* across = down - (area.top - area.left) // self.span
+        if self.wait_for(down, turn, thread) and self.wait_for(across, turn, thread):
+            self.compute_block(index, thread)
+            counter_add(down, 1)
+            counter_add(across, across != down)
+
+    cdef void compute_block(self, Py_ssize_t index, int thread) noexcept nogil:
+        TileSink.task(self, index, thread)
 
 
-cdef class ProductSink(BlockSink):
+def independent_tasks() -> int:
+    """How many tasks of the latest symmetric product or scan could run at once."""
+    return latest_width
+
+
+cdef class ProductSink(RoundRobinSink):
     """Multiplies the matrix by vectors, a tile at a time, summing in float64."""
 
     cdef const Loops* summing  # the loops for float64
@@ -333,24 +377,17 @@ cdef class ProductSink(BlockSink):
         if program.dtype != FLOAT64:
             self.widened = <double*>program.allocate(self.n_threads * program.tile_size * program.tile_size * 8)
 
-    cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        if self.tiled.symmetric:
-            return self.block(index, (self.round + self.n_chunks - index) % self.n_chunks)
-        return BlockSink.area(self, index)
-
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef const void* values = self.tiled.output(thread, 0)
         cdef Tile local = Tile(0, tile.n_rows, 0, tile.n_columns, tile.stride)
         cdef Products own = self.products
+        cdef Py_ssize_t copy = index // self.per_round % self.n_copies if self.per_round else tile.column // self.span
         cdef Matrix wide
         if self.widened != NULL:
             wide = Matrix(self.widened + thread * self.tiled.tile_size * self.tiled.tile_size, tile.stride, 1, False)
             self.tiled.loops.write_tile(values, &local, &wide)
             values = wide.values
-        if not self.tiled.symmetric:  # each chunk of the columns has its own sums
-            own.results = (
-                <double*>own.results + tile.column // self.span * self.n_panels * self.panel_width * own.result_length
-            )
+        own.results = <double*>own.results + copy * self.n_panels * self.panel_width * own.result_length
         if self.panel_width > 1:
             self.summing.multiply_tile_by_panels(values, tile, &own, self.has_mirror(tile))
         else:
@@ -367,11 +404,17 @@ cdef class ProductSink(BlockSink):
 def multiply(Program program, cnp.ndarray factor):
     """The kernel matrix times `factor`, a matrix of float64."""
     cdef ProductSink sink = ProductSink(program, factor)
-    cdef Py_ssize_t n_tasks = sink.split_stripes()
-    cdef cnp.ndarray sums = sink.zeros(1 if program.symmetric else sink.n_chunks, program.n_rows)
+    cdef Py_ssize_t n_tasks = sink.split_stripes(), n_bytes = 8 * sink.n_panels * sink.panel_width * program.n_rows
+    sink.n_copies = sink.n_chunks
+    if program.symmetric:
+        sink.split_symmetric(max(64, min(sink.n_stripes() // 2, 2 * INDEPENDENT_TASKS)))
+        # In a small matrix, adding up many copies would take a noticeable share of the time.
+        sink.n_copies = min(pieces(INDEPENDENT_TASKS, sink.per_round), 1 + sink.n_stripes() // 4)
+        sink.n_copies = min(sink.n_copies, 1 + COPIES_BYTES // max(n_bytes, 1))
+    cdef cnp.ndarray sums = sink.zeros(sink.n_copies, program.n_rows)
     sink.products.results = sums.data
     if program.symmetric:
-        sink.run_rounds(0, 2 * ENOUGH_TASKS)
+        sink.run_rounds()
     else:
         sink.run(n_tasks, sink.n_threads)
     with np.errstate(all="ignore"):
@@ -472,17 +515,23 @@ cdef inline Py_ssize_t scattered(Py_ssize_t index, Py_ssize_t total) noexcept no
             return place
 
 
-cdef class NearestSink(BlockSink):
-    """Keeps each row's smallest values. In a symmetric matrix, round -1 takes the blocks on the diagonal first."""
+cdef class NearestSink(RoundRobinSink):
+    """Keeps each row's smallest values. In a symmetric matrix, the blocks on the diagonal go first."""
 
     cdef Offers offers
     cdef Py_ssize_t n_partitions, n_lists
 
     cdef Area area(self, Py_ssize_t index) noexcept nogil:
-        if self.round < 0:
-            return self.block(index, index)
-        cdef Py_ssize_t other = (scattered(self.round, self.n_chunks) + self.n_chunks - index) % self.n_chunks
-        return self.block(index, other) if other < index else Area(0, 0, 0, 0)
+        if self.rounds_done == NULL:
+            return Area(index * self.span, (index + 1) * self.span, index * self.span, (index + 1) * self.span)
+        return RoundRobinSink.area(self, index)
+
+    cdef Py_ssize_t center(self, Py_ssize_t round) noexcept nogil:
+        return scattered(round, self.n_chunks)
+
+    cdef void compute_block(self, Py_ssize_t index, int thread) noexcept nogil:
+        if index % self.per_round:
+            TileSink.task(self, index, thread)
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef Offers offers = self.offers
@@ -536,7 +585,9 @@ def offer_all(
     )
     sink.n_partitions, sink.n_lists = keys.shape[0], keys.shape[1]
     if program.symmetric:
-        sink.run_rounds(-1, 10 * sink.n_threads)  # few, since each round moves the lists to other threads
+        sink.split_symmetric(12 * sink.n_threads)  # few, since each round moves the lists to other threads
+        sink.run(sink.n_chunks, sink.n_threads)
+        sink.run_rounds()
     else:
         n_stripes = pieces(program.n_columns if is_transposed else program.n_rows, sink.height)
         sink.run(n_stripes * sink.n_partitions, sink.n_threads)

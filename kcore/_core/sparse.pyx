@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memmove, memset
 from kcore._core.cpu cimport lowest_bit, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program, TileSink
 from kcore._core.memory cimport FLOAT64, INT32, INT64, as_matrix
-from kcore._core.scheduler cimport counter_add, pieces
+from kcore._core.scheduler cimport Job, counter_add, pieces
 from kcore._core.table cimport MAX_TILE, Matrix, Tile
 
 import numpy as np
@@ -20,6 +20,8 @@ cdef enum:
     MAX_BUCKETS = 1024
     FEW_KEYS = 24
     ROWS_PER_TASK = 64
+
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL  # for Fibonacci hashing
 
 cdef struct Entry:
     int64_t row, column
@@ -38,7 +40,7 @@ cdef struct ColumnRuns:
 cdef struct Candidates:
     uint64_t* keys
     double* closeness
-    int32_t* places  # by column; -1 for one not yet met in this row
+    int32_t* places  # a hash table of the columns met in this row; -1 where it is empty
 
 
 cdef class RowSink(TileSink):
@@ -58,6 +60,10 @@ cdef class RowSink(TileSink):
 
     cdef int search(self) except -1:
         raise NotImplementedError
+
+    cdef int raise_if_failed(self) except -1:
+        Job.raise_if_failed(self)
+        return self.program.refuse_lost_range()
 
     def count(self, bint exactly):
         """Each row's number of entries. Without `exactly`, it is an upper bound that is quicker to get."""
@@ -292,17 +298,19 @@ cdef class Merge(RowSink):
 
     cdef ColumnRuns* sources
     cdef Py_ssize_t n_sources
+    cdef const int64_t* n_candidates  # for each row, with repeats
     cdef Candidates* candidates
 
     def __init__(
-        self, Program program, dtype, double threshold, list sources, double n_candidates, Py_ssize_t reused_step
+        self, Program program, dtype, double threshold, list sources, cnp.ndarray n_candidates, Py_ssize_t reused_step
     ):
-        cdef int n_threads = program.threads(n_candidates * (20 + program.cost_per_point)), thread
-        cdef Py_ssize_t m = program.n_columns
+        cdef int n_threads = program.threads(n_candidates.sum() * (20 + program.cost_per_point)), thread
+        cdef Py_ssize_t most = min(n_candidates.max(), program.n_columns)
         cdef ColumnRuns* runs
         cdef const int32_t* columns
         self.start(program, dtype, threshold, n_threads)
         program.start_pairs(n_threads)
+        self.n_candidates = <int64_t*>program.keep(n_candidates, INT64)
         self.n_sources, self.reused_step = len(sources), reused_step
         self.sources = runs = <ColumnRuns*>program.allocate(self.n_sources * sizeof(ColumnRuns))
         # One large array can use huge pages. The runs are read in no order, so each small page would cost a miss.
@@ -319,9 +327,16 @@ cdef class Merge(RowSink):
 
         self.candidates = <Candidates*>program.allocate(n_threads * sizeof(Candidates))
         for thread in range(n_threads):
-            self.candidates[thread].keys = <uint64_t*>program.allocate(2 * m * sizeof(uint64_t))
-            self.candidates[thread].closeness = <double*>program.allocate(m * sizeof(double))
-            self.candidates[thread].places = <int32_t*>program.keep(np.full(m, -1, np.int32), INT32)
+            self.candidates[thread].keys = <uint64_t*>program.allocate(2 * most * sizeof(uint64_t))
+            self.candidates[thread].closeness = <double*>program.allocate(most * sizeof(double))
+            self.candidates[thread].places = <int32_t*>program.allocate(sizeof(int32_t) << self.table_bits(most))
+
+    cdef int table_bits(self, Py_ssize_t n_candidates) noexcept nogil:
+        """The table is mostly empty, since a collision costs a mispredicted branch. At its largest it has none."""
+        cdef int bits = 4
+        while <Py_ssize_t>1 << bits < min(16 * n_candidates, self.program.n_columns):
+            bits += 1
+        return bits
 
     cdef int search(self) except -1:
         return self.run(pieces(self.program.n_rows, ROWS_PER_TASK), self.n_threads)
@@ -358,19 +373,24 @@ cdef class Merge(RowSink):
         cdef bint sums = self.reused_step >= 0 and self.mode != BOUND
         cdef int32_t column, place
         cdef ColumnRuns runs
+        cdef int bits = self.table_bits(self.n_candidates[row])
+        cdef uint64_t last = (<uint64_t>1 << bits) - 1, slot
+        cdef uint64_t factor = <uint64_t>1 << (64 - bits) if last + 1 >= <uint64_t>self.program.n_columns else GOLDEN
+        memset(found.places, -1, sizeof(int32_t) << bits)
         for source in range(self.n_sources):
             runs = self.sources[source]
             for entry in range(runs.starts[row], runs.ends[row]):
                 column = runs.columns[entry]
-                place = found.places[column]
+                slot = column * factor >> (64 - bits)
+                while found.places[slot] >= 0 and found.keys[found.places[slot]] >> 32 != <uint64_t>column:
+                    slot = (slot + 1) & last
+                place = found.places[slot]
                 if place < 0:
-                    place = found.places[column] = <int32_t>count
+                    place = found.places[slot] = <int32_t>count
                     found.keys[count], found.closeness[count] = <uint64_t>column << 32 | count, 0
                     count += 1
                 if sums:
                     found.closeness[place] += max(0, 1 - runs.inverse_length_scale * fabs(runs.x[row] - runs.y[entry]))
-        for entry in range(count):
-            found.places[found.keys[entry] >> 32] = -1
         return count
 
     cdef void push(self, int thread, Py_ssize_t row, Candidates found, Py_ssize_t count) noexcept nogil:

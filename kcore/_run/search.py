@@ -73,8 +73,11 @@ def search(plan: Plan, program: Program, support: Support, threshold: float, pat
     if support.has_diagonal and not sources:
         rows = np.arange(plan.shape[0])
         sources.append(Runs(rows, rows, rows + 1))
-    n_candidates = sum(float((runs.ends - runs.starts).sum()) for runs in sources)
-    if 30 * n_candidates >= budget:
+    n_candidates = np.zeros(plan.shape[0], np.int64)
+    for runs in sources:
+        n_candidates += runs.ends
+        n_candidates -= runs.starts
+    if 30 * int(n_candidates.sum()) >= budget:
         return None
     return Merge(program, plan.dtype, threshold, sources, n_candidates, _summed_leaf(plan, program, support))
 
@@ -82,7 +85,7 @@ def search(plan: Plan, program: Program, support: Support, threshold: float, pat
 def _summed_leaf(plan: Plan, program: Program, support: Support) -> int:
     """The position in the plan of the CAPPED leaf whose features are just these regions, or -1."""
     leaf = support.regions[0].feature_of if support.regions else None
-    if leaf is None or program.dtype == np.longdouble or leaf.vectors.n_features != len(support.regions):
+    if leaf is None or program.dtype.char == "g" or leaf.vectors.n_features != len(support.regions):
         return -1
     return plan.graph.position(leaf) if all(region.feature_of is leaf for region in support.regions) else -1
 
