@@ -1,4 +1,7 @@
-"""Holds OpenBLAS to one thread, where its threads would compete with the core's or crash."""
+"""Holds OpenBLAS to one thread, where its threads would compete with the core's, change the last bits, or crash.
+
+Version 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -9,11 +12,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from kcore._system import at_fork
-from kcore._threads import threads
-
-#: OpenBLAS 0.3.30's threaded Cholesky crashes the process at 16,000 rows on AVX-512 processors.
-THREADED_CHOLESKY_ROWS = 12_000
-
+from kcore._threads import get_num_threads, threads
 
 #: Floating-point operations: the fewest for which BLAS starts threads, and for which those are worth having.
 _THREADED_WORK, _WORK_FOR_THREADS = 5e5, 6e7
@@ -22,9 +21,9 @@ _LONG = 2e7  # nanoseconds, beside which the two pools' waiting for each other d
 
 
 @cache
-def _openblas(threading_layer: str) -> ThreadpoolController:
+def _openblas() -> ThreadpoolController:
     """Finding the libraries takes milliseconds. NumPy's and SciPy's are loaded by the time of the first call."""
-    return ThreadpoolController().select(internal_api="openblas").select(threading_layer=threading_layer)
+    return ThreadpoolController().select(internal_api="openblas").select(threading_layer="pthreads")
 
 
 class _ProcessLimit:
@@ -64,7 +63,7 @@ def serial_blas() -> Iterator[None]:
     limit = _limit
     with limit.lock:
         if limit.n_users == 0:
-            libraries = _openblas("pthreads")
+            libraries = _openblas()
             limit.limiter = libraries.limit(limits=1)
             # From version 3.8, threadpoolctl ignores other threads until this one has left a `with` block.
             with libraries.limit(limits=None):
@@ -90,11 +89,6 @@ def one_pool(work: float, core_nanoseconds: float) -> AbstractContextManager[Any
     return serial_blas() if work < _WORK_FOR_THREADS or blas_nanoseconds < 2 * core_nanoseconds else threads(1)
 
 
-def safe_for_cholesky(n_rows: int) -> AbstractContextManager[None]:
-    return nullcontext() if n_rows <= THREADED_CHOLESKY_ROWS else _on_one_thread()
-
-
-@contextmanager
-def _on_one_thread() -> Iterator[None]:
-    with serial_blas(), _openblas("openmp").limit(limits=1):
-        yield
+def threads_beside_blas() -> int:
+    """How many of the core's threads may call BLAS at once, inside `serial_blas`. Any other BLAS uses its own."""
+    return get_num_threads() if _openblas().lib_controllers else 1

@@ -17,6 +17,7 @@ from kcore import pairwise as ours
 from tests.support import their_tests
 from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.neighbors import first, route, squared_distances
+from tests.support.platforms import WIDE
 from tests.support.samples import KINDS, sample
 
 X, Y = sample("normal", 70, 2), sample("normal", 30, 2)
@@ -107,7 +108,7 @@ def test_a_large_matrix_of_near_rows_comes_from_dot_products(expanding_early):
 @pytest.mark.parametrize("kind", ["far_from_origin", "near_duplicates", "tiny", "huge"])
 def test_gaps_cost_no_accuracy(kind):
     Z = np.where(sample("normal", 60, 5) > 0.2, np.nan, sample(kind, 60, 5))
-    squares = (Z.astype(np.longdouble)[:, None] - Z) ** 2
+    squares = (Z.astype(WIDE)[:, None] - Z) ** 2
     with np.errstate(invalid="ignore"):
         expected = np.sqrt(5 * np.nansum(squares, axis=2) / np.isfinite(squares).sum(axis=2))
     assert np.isnan(expected).any()

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
-from kcore._blas import safe_for_cholesky
 from kcore._machine import require_memory, usable_memory
+from kcore._solvers.linalg import cholesky, solved, symmetric_times
 
 
 class Attempt(NamedTuple):
@@ -64,10 +64,9 @@ class StoredSystem:
 
     def cholesky(self) -> tuple[Attempt | None, bool]:
         """The solution or None, and whether to trust it: rounding can give a singular matrix a tiny positive pivot."""
-        with safe_for_cholesky(len(self.upper)):
-            factor, failed = lapack.dpotrf(self.upper, lower=True, clean=False, overwrite_a=True)
-        found = None if failed else linalg.cho_solve((factor, True), self.targets, check_finite=False)
-        has_pivots = not failed and bool((np.diagonal(factor) ** 2 > self.min_rcond * self.diagonal).all())
+        failed = cholesky(self.upper, cleans=False)
+        found = None if failed else solved(self.upper, self.targets)
+        has_pivots = not failed and bool((np.diagonal(self.upper) ** 2 > self.min_rcond * self.diagonal).all())
         np.fill_diagonal(self.upper, self.diagonal)
         if found is None:
             return None, False
@@ -82,4 +81,4 @@ class StoredSystem:
         return self._with_residuals(found), bool(rcond > self.min_rcond)
 
     def _with_residuals(self, found: np.ndarray) -> Attempt:
-        return Attempt.of(found, self.targets - blas.dsymm(1.0, self.upper, found, lower=False))
+        return Attempt.of(found, self.targets - symmetric_times(self.upper, found))

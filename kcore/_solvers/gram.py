@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._blas import THREADED_CHOLESKY_ROWS
 from kcore._bound import BoundKernel, LinearFeatures, allocate
 from kcore._kernel.parameters import check_choice
 from kcore._kernel.parts import complete_fit
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
 from kcore._solvers import primal
-from kcore._threads import get_num_threads
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
@@ -24,10 +22,10 @@ SMALL = 4096
 _MAX_DENSITY = 0.1
 # Factoring n rows takes as long as a typical iterative solve if the kernel takes n / 2000 nanoseconds per pair.
 _ROWS_PER_NANOSECOND = 2000
-_FLOPS_PER_NANOSECOND = 25  # of Cholesky, on one processor
-_NANOSECONDS_PER_PAIR = 0.4  # of an iteration, on top of the kernel's own
-_NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product, which has one thread
-_NANOSECONDS_PER_FACTOR_ROW = 8000  # on two threads
+_FLOPS_PER_NANOSECOND = 25  # of Cholesky
+_NANOSECONDS_PER_PAIR = 0.8  # of an iteration, on top of the kernel's own
+_NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product
+_NANOSECONDS_PER_FACTOR_ROW = 8000
 
 
 def check_kernel(kernel: Any) -> None:
@@ -139,10 +137,10 @@ class Gram:
         """About how many products by this method take as long as Cholesky does; inf if the matrix doesn't fit."""
         if not self._fits:
             return math.inf
-        n, n_threads = self.n_rows, get_num_threads()
-        # In nanoseconds for each of the n^2 pairs.
-        factor = n / 3 / _FLOPS_PER_NANOSECOND / (n_threads if n <= THREADED_CHOLESKY_ROWS else 1)
-        fill = 1000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2 / n_threads
+        # In nanoseconds for each of the n^2 pairs, on one thread: the route must not depend on their number.
+        n = self.n_rows
+        factor = n / 3 / _FLOPS_PER_NANOSECOND
+        fill = 2000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2
         if method == "sparse":
             return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.bound.density, 10 / n))
         return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)

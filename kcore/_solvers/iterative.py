@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from kcore._blas import serial_blas
 from kcore._progress import progress_bar
 from kcore._solvers.direct import Attempt
+from kcore._solvers.linalg import applied
 from kcore._solvers.preconditioners import Map
 
 _RESTARTS = 2
@@ -120,7 +121,7 @@ class ConjugateGradients:
                 self.best = self.best.or_better(Attempt.of(start + step, self._residuals(start + step)))
 
     def _product(self, vectors: np.ndarray) -> np.ndarray:
-        return self.matrix @ vectors + self.ridges * vectors
+        return applied(self.matrix, vectors) + self.ridges * vectors
 
     def _residuals(self, found: np.ndarray) -> np.ndarray:
         return self.targets - self._product(found)

@@ -1,5 +1,6 @@
 """The largest eigenpairs of a symmetric operator, each repeated one as often as it occurs."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
 from kcore._matrix.eigen import seeded_eigsh
 from kcore._progress import progress_bar
 from kcore._solvers.gram import refuse_overflow
+from kcore._solvers.linalg import applied
 from kcore._solvers.preconditioners import Map
 
 _FEW_VECTORS = 4  # for more, BLAS's copy of the matrix pays
@@ -25,7 +27,7 @@ class RitzPairs(NamedTuple):
 def multiplier(matrix: Any) -> Map:
     """Of a symmetric array it reads half, with the BLAS that ARPACK uses. NumPy's has threads that would compete."""
     if type(matrix) is not np.ndarray:
-        return lambda vectors: matrix @ vectors
+        return partial(applied, matrix)
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
         if vectors.ndim == 1:
@@ -95,8 +97,8 @@ def _arpack(
     operator, n_vectors = LinearOperator((n_rows, n_rows), apply, dtype=float), min(n_vectors, n_rows)
     try:
         return seeded_eigsh(operator, n, which="LA", v0=start, ncv=n_vectors, tol=tol, maxiter=max_restarts)
-    except ArpackNoConvergence as partial:
-        return partial.eigenvalues, partial.eigenvectors.reshape(n_rows, -1)
+    except ArpackNoConvergence as some:
+        return some.eigenvalues, some.eigenvectors.reshape(n_rows, -1)
     except ArpackError:  # with few distinct eigenvalues it can run out of shifts; more vectors give it some
         if n_vectors == n_rows:
             raise

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._blas import one_pool
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._migrations import Versioned
 from kcore._solvers import preconditioners, primal
@@ -135,17 +134,14 @@ def solve_gram(
     lengths = np.linalg.norm(columns / peaks, axis=0).clip(min=1)
     units = columns / peaks / lengths
 
-    work = gram.n_rows**2 * (gram.n_rows / 3 + 4 * units.shape[1]) if method == "dense" else 0
-    with one_pool(work, gram.bound.cost):
-        matrix = gram.matrix(method, progress) if operator is None else operator
-        repeats = Repeats.of(gram.bound, matrix, ridges)
-        regular = repeats.regular_ridges(gram.bound, ridges)
-        system = _System(gram, regular, repeats.averaged(units, weights), tol, progress)
-        if method == "dense":
-            best, run = system.factored(matrix), None
-        else:
-            best, run = system.iterated(matrix, method, max_iterations, rank, may_change)
-            method = "dense" if run is None else method
+    matrix = gram.matrix(method, progress) if operator is None else operator
+    repeats = Repeats.of(gram.bound, matrix, ridges)
+    system = _System(gram, repeats.regular_ridges(gram.bound, ridges), repeats.averaged(units, weights), tol, progress)
+    if method == "dense":
+        best, run = system.factored(matrix), None
+    else:
+        best, run = system.iterated(matrix, method, max_iterations, rank, may_change)
+        method = "dense" if run is None else method
     conflict = None
     if repeats.is_copy.any():
         found, conflict = repeats.averaged(best.solution), repeats.conflict(units, tol)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas
 
 from kcore._bound import BoundKernel, Reference, borrowing, bound_against, spot_values_of
 from kcore._kernel.ownership import SpotValues, kept_rows
@@ -15,6 +13,7 @@ from kcore._machine import require_memory
 from kcore._migrations import Versioned
 from kcore._progress import progress_bar
 from kcore._solvers.gram import Gram, finite_matrix, fitted_copy, refuse_overflow
+from kcore._solvers.linalg import add_product, divide
 from kcore.kernels.base import Kernel
 
 _CANDIDATES = 160  # pivots proposed at a time
@@ -57,8 +56,8 @@ class Nystrom(Versioned):
         Their dot products with each other and with `features` approximate the kernel.
         """
         # The factor can be ill-conditioned, and would magnify float32's rounding errors.
-        values = bound_against(self._reference, X).in_float64().dense()
-        return linalg.solve_triangular(self._triangle, values.T, lower=True).T
+        values = finite_matrix(bound_against(self._reference, X).in_float64())
+        return divide(values.T, self._triangle).T
 
 
 def nystrom(
@@ -156,9 +155,8 @@ def partial_cholesky(
 
 
 def _schur_complement(bound: BoundKernel, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    block = finite_matrix(bound.take(rows, rows))
-    # SciPy's BLAS throughout: NumPy has its own, whose threads would compete.
-    return block - blas.dgemm(1.0, factor[rows], factor[rows], trans_b=True) if factor.size else block
+    own = factor[rows]
+    return add_product(finite_matrix(bound.take(rows, rows)), own, own.T, -1)
 
 
 def _eliminate(schur: np.ndarray, thresholds: np.ndarray, max_count: int, greedy: bool) -> tuple[list[int], np.ndarray]:
@@ -184,7 +182,4 @@ def _add_columns(
     """Write the factor's next columns in place, and return them."""
     old, new = factor[:, :done], factor[:, done : done + len(pivots)]
     refuse_overflow(bound.take(pivots).fill(new.T))
-    if done:
-        blas.dgemm(-1.0, old, old[pivots], 1.0, new, trans_b=True, overwrite_c=True)
-    blas.dtrsm(1.0, cholesky_factor, new, side=1, lower=True, trans_a=True, overwrite_b=True)
-    return new
+    return divide(add_product(new, old, old[pivots].T, -1).T, cholesky_factor).T

@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import blas
 
 from kcore._machine import usable_memory
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.gram import Gram
+from kcore._solvers.linalg import add_product, add_square, cholesky, combined, solved, times
 from kcore._solvers.low_rank import partial_cholesky
 
 _PRECONDITIONER_BYTES = 1_400_000_000
@@ -36,13 +35,12 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
     floor = 1e-13 * float(np.einsum("ij,ij->", factor, factor))
     scales = np.maximum(ridges + trace_error / n, floor)[:, None] ** -0.5
     factor *= scales
-    inner = blas.dsyrk(1.0, factor, trans=True)
-    inner[np.diag_indices_from(inner)] += 1
-    cholesky_factor = linalg.cho_factor(inner, overwrite_a=True, check_finite=False)
+    if cholesky(inner := add_square(np.eye(len(pivots), order="F"), factor)):
+        return None
 
     def inverse(vectors: np.ndarray) -> np.ndarray:
         scaled = scales * vectors
-        return scales * (scaled - factor @ linalg.cho_solve(cholesky_factor, factor.T @ scaled, check_finite=False))
+        return scales * add_product(scaled, factor, solved(inner, times(factor.T, scaled)), -1)
 
     return inverse
 
@@ -63,4 +61,5 @@ def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
         matrix = factor_of(covariance, _NEIGHBORS, search).matrix
     except Undefined:
         return None
-    return lambda vectors: matrix @ (matrix.T @ vectors)
+    by_rows, by_columns = matrix.tocsr(), matrix.T
+    return lambda vectors: combined(by_rows, combined(by_columns, vectors))

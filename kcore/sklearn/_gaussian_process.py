@@ -449,11 +449,9 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator
         """The same for a few rows of plain numbers on the exact route, and otherwise None."""
         if kind == "covariance" or self.method_ != "exact" or type(X) is not np.ndarray or self._basis[0] == "linear":
             return None
-        exact = ExactPosterior(*self._posterior)
-        with exact.pool_for(len(X) if kind and X.ndim else 0, core_nanoseconds=0):
-            if (values := self._few_values(X)) is None:
-                return None
-            kriged = exact.krige_values(values, with_variances=kind is not None)
+        if (values := self._few_values(X)) is None:
+            return None
+        kriged = ExactPosterior(*self._posterior).krige_values(values, with_variances=kind is not None)
         return kind and self._prior_variances(X), *kriged, np.ones((len(X), len(self._coefficients)))
 
     def _prior_variances(self, X: np.ndarray) -> Any:

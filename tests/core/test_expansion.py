@@ -5,6 +5,7 @@ import pytest
 
 import kcore as kc
 from tests.support.plans import expands
+from tests.support.platforms import WIDE
 
 pytestmark = pytest.mark.usefixtures("instruction_set", "expanding_early")
 
@@ -16,7 +17,7 @@ def test_pairs_on_both_sides_of_the_bound(dtype, tolerance, d):
     rng = np.random.default_rng(d)
     X = (1000 + rng.normal(size=(300, d))).astype(dtype)
     Y = (X + rng.normal(size=X.shape) * np.geomspace(1, 1e-7, 300)[:, None]).astype(dtype)
-    squared = np.square(X.astype(np.longdouble) - Y).sum(axis=1)
+    squared = np.square(X.astype(WIDE) - Y).sum(axis=1)
     for gamma in np.geomspace(0.3, 1e8, 12) / d:
         kernel = kc.RBF(float(gamma))
         assert expands(kernel, X, Y)

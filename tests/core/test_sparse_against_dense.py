@@ -9,6 +9,7 @@ import kcore as kc
 from kcore._prepare.points import UnsortedPoints
 from tests.support.neighbors import first, squared_distances
 from tests.support.plans import plan_of
+from tests.support.platforms import WIDE
 from tests.support.teams import on_threads
 
 WIDTH = 300
@@ -30,7 +31,7 @@ def rows(n, seed, density=0.05, dtype=np.float64):
 
 
 def exact(formula, X, Y):
-    return formula(X.astype(np.longdouble)[:, None], Y.astype(np.longdouble))
+    return formula(X.astype(WIDE)[:, None], Y.astype(WIDE))
 
 
 def assert_accurate(found, expected, tolerance=1e-12):

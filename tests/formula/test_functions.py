@@ -12,6 +12,7 @@ from kcore.kernels.formula import functions
 from tests.support import plans
 from tests.support.gradients import assert_gradient_is_right, in_points
 from tests.support.plain_loop import by_loop
+from tests.support.platforms import WIDE
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(2, 9, 5))
@@ -36,7 +37,7 @@ def test_a_function_of_one_number_keeps_its_relative_accuracy(ufunc, instruction
     # Its condition magnifies the rounding of exp2's argument.
     arguments = ARGUMENTS[abs(ARGUMENTS) < 20] if ufunc is np.exp2 else ARGUMENTS
     with np.errstate(all="ignore"):
-        expected = ufunc(arguments.astype(np.longdouble)).astype(float)
+        expected = ufunc(arguments.astype(WIDE)).astype(float)
     for function in (lambda x, y: ufunc(x[0] * y[0]), lambda x, y: np.sum(ufunc(x * y))):
         assert_allclose(kc.Formula(function)([[1.0]], arguments[:, None])[0], expected, rtol=4e-15)
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 import kcore as kc
 from tests.support.plans import terms_of
+from tests.support.platforms import WIDE
 
 #: Each with its term. The constants are at the ends of what the loops accept.
 FRACTIONS = {
@@ -29,7 +30,7 @@ def rows(scale=1.0, dtype=np.float64):
 
 
 def exact(function, X, Y):
-    return np.array([[function(x, y) for y in Y.astype(np.longdouble)] for x in X.astype(np.longdouble)])
+    return np.array([[function(x, y) for y in Y.astype(WIDE)] for x in X.astype(WIDE)])
 
 
 def check(function, X, Y, tolerance=1e-12):

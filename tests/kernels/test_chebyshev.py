@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 import kcore as kc
 import kcore.torch
 from tests.support import formulas
+from tests.support.platforms import WIDE
 
 KINDS = [(kc.Chebyshev, formulas.chebyshev), (kc.GeneralizedChebyshev, formulas.generalized_chebyshev)]
 DEGREES = [0, 1, 2, 5, 10, 11, 40]
@@ -26,7 +27,7 @@ def test_values(kind, formula, degree, d):
 @pytest.mark.parametrize("d", [1, 3])
 def test_gradient_in_the_points(kind, formula, degree, d):
     X, Y = np.random.default_rng(d).uniform(-0.9, 0.9, (2, 4, d))
-    steps = 1e-7 * np.eye(d, dtype=np.longdouble)
+    steps = 1e-7 * np.eye(d, dtype=WIDE)
     ahead, behind = (
         np.array([formula(X[:, None] + sign * step, Y[None], degree=degree).sum(axis=1) for step in steps]).T
         for sign in (1, -1)

@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose
 
 from tests.support import formulas
 from tests.support.accuracy import Exact
+from tests.support.platforms import WIDE, widened
 
 
 def test_long_double_is_wide_enough_to_be_a_reference():
-    assert np.finfo(np.longdouble).eps < 2e-19
-    assert np.finfo(np.longdouble).maxexp > 16000
+    assert widened(1) + 2e-19 > 1
+    assert np.isfinite(widened(2) ** 16000)
 
 
 @pytest.mark.parametrize("nu", [0.05, 0.8, 1, 3.2, 30.5, 200.5, 5000.5])
@@ -24,7 +25,7 @@ def test_bessel_profile(nu):
         order = mpmath.mpf(nu)
         factor = 2 ** (1 - order) / mpmath.gamma(order)
         expected = [float(factor * v**order * mpmath.besselk(order, v)) for v in map(mpmath.mpf, z)]
-    assert_allclose(formulas.bessel_profile(z.astype(np.longdouble), nu), expected, rtol=0, atol=1e-15)
+    assert_allclose(formulas.bessel_profile(z.astype(WIDE), nu), expected, rtol=0, atol=1e-15)
 
 
 @pytest.mark.parametrize("degree", range(7))
@@ -53,6 +54,6 @@ def test_periodic_far_from_the_origin():
     [("1", 1 + 2e-12), ("1", np.nan), ("1", np.inf), ("1e400", 1e308), ("1e400", -np.inf), ("nan", 1)],
 )
 def test_the_accuracy_check_can_fail(value, result):
-    value = np.array([np.longdouble(value)])
+    value = np.array([widened(value)])
     with pytest.raises(AssertionError):
         Exact(value, 1e-12 * value, np.float64).check(np.array([result], float))

@@ -9,6 +9,7 @@ from scipy import sparse
 import kcore as kc
 from tests.support import formulas
 from tests.support.accuracy import DTYPES, TOLERANCE, Exact
+from tests.support.platforms import WIDE
 from tests.support.samples import sample
 from tests.support.shared import load_data
 
@@ -91,7 +92,7 @@ def test_gram_matrices(form, source, dtype):
 def test_thousands_of_equal_features(dtype):
     """Rounding errors of equal terms add up, and equal features make the exact sums plain products."""
     d, column = 3001, sample("near_duplicates", 104, 1, dtype)
-    X, wide = np.repeat(column, d, axis=1), column.astype(np.longdouble)
+    X, wide = np.repeat(column, d, axis=1), column.astype(WIDE)
     norms = np.sqrt(d) * abs(wide)
     Exact(d * wide * wide.T, TOLERANCE[dtype] * np.maximum(1, norms * norms.T), dtype).check(kc.Linear()(X))
     value = np.exp(-((wide - wide.T) ** 2))

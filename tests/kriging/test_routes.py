@@ -12,7 +12,6 @@ from sklearn import gaussian_process
 from sklearn.gaussian_process import kernels
 
 import kcore as kc
-from kcore._solvers import cholesky
 from kcore._solvers.gaussian_process import correction, fitting, loss
 from kcore._solvers.gaussian_process.approximate import ApproximatePosterior
 from kcore.sklearn import GaussianProcessRegressor
@@ -234,18 +233,6 @@ def test_a_linear_kernel_of_theirs_has_honest_intervals():
     assert (model.method_, model.rank_) == ("neighbors", 51)
     assert model.kernel_.k2.noise_level == pytest.approx(0.25, rel=0.15)
     assert 0.92 < np.mean(np.abs(mean - y[N_ROWS:]) < 1.96 * std) < 0.98
-
-
-@pytest.mark.parametrize("n_rows", [50, 51, 64, 70])
-def test_a_large_matrix_is_factored_in_panels(n_rows, monkeypatch):
-    monkeypatch.setattr(cholesky, "THREADED_CHOLESKY_ROWS", 50)
-    monkeypatch.setattr(cholesky, "_PANEL", 16)
-    K, steps = SMOOTH(sites(n_rows)), []
-    factor, failed = cholesky.cholesky(np.asfortranarray(K.copy()), steps.append)
-    assert (failed, bool(steps)) == (0, n_rows > 50)
-    assert_allclose(factor, np.linalg.cholesky(K), atol=1e-11)
-    K[40, 40] = 0
-    assert cholesky.cholesky(np.asfortranarray(K), steps.append)[1] == 41
 
 
 @pytest.mark.parametrize(

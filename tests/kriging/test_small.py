@@ -9,7 +9,6 @@ from sklearn import gaussian_process
 from sklearn.gaussian_process import kernels as theirs
 
 from kcore._learning.search import Point, lbfgs_beside
-from kcore._solvers.cholesky import inverted
 from kcore.sklearn import GaussianProcessRegressor
 from kcore.sklearn._their_kernels import Translation
 from tests.support.spies import spy
@@ -90,10 +89,3 @@ def test_a_restart_ends_at_a_known_peak_or_finds_its_own(start, height, end):
     peak = lbfgs_beside([Point(np.zeros(1), 0.0)], 5, objective, np.array([start], float), np.array([[-20.0, 20]]))
     assert_allclose([*peak.theta, peak.value], [end, height if end else 0], atol=1e-4)
     assert (peak[2] == 0) == (end == 0)  # no iterations are counted for a climb that ends early
-
-
-@pytest.mark.parametrize("n_rows", [1, 79, 80, 161])
-def test_the_inverse_of_a_factor_by_halves(n_rows):
-    X, _ = data(n_rows)
-    factor = np.linalg.cholesky(X @ X.T + np.eye(n_rows))
-    assert_allclose(inverted(np.array(factor, order="F")) @ factor, np.eye(n_rows), atol=1e-12)

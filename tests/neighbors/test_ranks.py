@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from tests.support.neighbors import first, route, squared_distances
+from tests.support.platforms import WIDE
 
 X = np.random.default_rng(0).normal(size=(200, 3))
 BY_DISTANCE = first(cdist(X, X), 8, skips_own=True)
@@ -117,7 +118,7 @@ def test_inner_products_far_from_the_origin(k, function, dtype, offset):
 @BOTH_WAYS
 def test_cosines_far_from_the_origin(by):
     Z = X + 1e8
-    units = Z / np.sqrt((Z.astype(np.longdouble) ** 2).sum(axis=1, keepdims=True))
+    units = Z / np.sqrt((Z.astype(WIDE) ** 2).sum(axis=1, keepdims=True))
     with route("tree"):
         found = kc.Linear().normalized().nearest(Z, by=by)
     assert_array_equal(found.indices, first(squared_distances(units, units), 5, skips_own=True))

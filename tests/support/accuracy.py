@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tests.support.platforms import WIDE
+
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 DTYPES = list(TOLERANCE)
 
@@ -65,7 +67,7 @@ class _Part(Exact):
 
 def exact(case, Z, dtype=np.float64):
     """What k(Z, Z) must be."""
-    value = np.asarray(case.reference(Z, Z), dtype=np.longdouble)
+    value = np.asarray(case.reference(Z, Z), dtype=WIDE)
     tolerance = TOLERANCE[dtype]
     with np.errstate(invalid="ignore", over="ignore"):
         if case.error_bound is not None:

@@ -1,28 +1,26 @@
 """The vector kernels, straight from their formulas, in extended precision.
 
-Each function takes np.longdouble arrays that broadcast against each other, with the features on the last
+Each function takes wide arrays that broadcast against each other, with the features on the last
 axis. The wider exponent matters as much as the extra digits: squares of 1e300 don't overflow.
 """
 
 import numpy as np
 
-PI = 4 * np.arctan(np.longdouble(1))
+from tests.support.platforms import WIDE, widened
+
+PI = 4 * np.arctan(widened(1))
 
 
 def gram(formula, X, Y, **params):
     """The matrix of `formula` over all pairs of rows."""
-    x = np.asarray(X, dtype=np.longdouble)[:, None, :]
-    y = np.asarray(Y, dtype=np.longdouble)[None, :, :]
+    x = np.asarray(X, dtype=WIDE)[:, None, :]
+    y = np.asarray(Y, dtype=WIDE)[None, :, :]
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         return formula(x, y, **params)
 
 
-def _wide(value):
-    return np.asarray(value, dtype=np.longdouble)
-
-
 def _gamma(gamma, x):
-    return 1 / _wide(x.shape[-1]) if gamma is None else _wide(gamma)
+    return 1 / widened(x.shape[-1]) if gamma is None else widened(gamma)
 
 
 def _norm(v):
@@ -40,7 +38,7 @@ def _hat(s):
 
 def linear(x, y, A=None):
     if A is not None:
-        x = x @ _wide(A) if np.ndim(A) == 2 else x * _wide(A)
+        x = x @ widened(A) if np.ndim(A) == 2 else x * widened(A)
     return (x * y).sum(-1)
 
 
@@ -62,7 +60,7 @@ def powered_exponential(x, y, gamma=None, beta=1):
 
 
 def matern(x, y, nu=1.5, length_scale=1):
-    z = np.sqrt(2 * _wide(nu)) * _norm((x - y) / _wide(length_scale))
+    z = np.sqrt(2 * widened(nu)) * _norm((x - y) / widened(length_scale))
     closed_forms = {0.5: 1, 1.5: 1 + z, 2.5: 1 + z + z * z / 3}
     return closed_forms[nu] * np.exp(-z) if nu in closed_forms else bessel_profile(z, nu)
 
@@ -73,11 +71,11 @@ def bessel_profile(z, nu):
     The trapezoid rule in log u converges geometrically, and is far quicker than mpmath's Bessel function.
     """
     width = 1 / np.sqrt(max(nu, 1))
-    t = _wide(np.arange(-np.ceil((40 / nu / width + 9) * 4), 37)) * width / 4
+    t = widened(np.arange(-np.ceil((40 / nu / width + 9) * 4), 37)) * width / 4
     weights = np.exp(nu * (t - np.expm1(t)))
     t, weights = t[weights > 1e-20], weights[weights > 1e-20]
     distinct, position = np.unique(z, return_inverse=True)
-    means = np.exp(-(distinct[:, None] ** 2) / (4 * _wide(nu) * np.exp(t))) @ weights / weights.sum()
+    means = np.exp(-(distinct[:, None] ** 2) / (4 * widened(nu) * np.exp(t))) @ weights / weights.sum()
     return means[position].reshape(np.shape(z))
 
 
@@ -86,9 +84,9 @@ def rational_quadratic(x, y, a=1, alpha=1, beta=2):
 
 
 def periodic(x, y, period=1, length_scale=1):
-    period = _wide(period)
+    period = widened(period)
     turns = (np.fmod(x, period) - np.fmod(y, period)) / period  # fmod is exact
-    return np.exp(-2 * (np.sin(PI * turns) ** 2).sum(-1) / _wide(length_scale) ** 2)
+    return np.exp(-2 * (np.sin(PI * turns) ** 2).sum(-1) / widened(length_scale) ** 2)
 
 
 def anova(x, y, gamma=None, degree=1):
@@ -96,19 +94,19 @@ def anova(x, y, gamma=None, degree=1):
 
 
 def canberra(x, y, gamma=1):
-    return 1 - (_wide(gamma) * _ratio(abs(x - y), abs(x) + abs(y))).mean(-1)
+    return 1 - (widened(gamma) * _ratio(abs(x - y), abs(x) + abs(y))).mean(-1)
 
 
 def truncated(x, y, radius=1):
-    return _hat(abs(x - y) / _wide(radius)).mean(-1)
+    return _hat(abs(x - y) / widened(radius)).mean(-1)
 
 
 def truncated_product(x, y, radius=1):
-    return _hat(abs(x - y) / _wide(radius)).prod(-1)
+    return _hat(abs(x - y) / widened(radius)).prod(-1)
 
 
 def triangular(x, y, radius=1):
-    return _hat(_norm((x - y) / _wide(radius)))
+    return _hat(_norm((x - y) / widened(radius)))
 
 
 def askey(x, y, radius=1, nu=None):
@@ -116,7 +114,7 @@ def askey(x, y, radius=1, nu=None):
 
 
 def wendland(x, y, radius=1, order=1, dim=None):
-    s = np.minimum(_norm((x - y) / _wide(radius)), 1)
+    s = np.minimum(_norm((x - y) / widened(radius)), 1)
     m = (x.shape[-1] if dim is None else dim) // 2 + order + 1
     coefficients = [
         [1],
@@ -128,7 +126,7 @@ def wendland(x, y, radius=1, order=1, dim=None):
 
 
 def all_subsets(x, y, weights=1, degree=None):
-    z = _wide(weights) * x * y
+    z = widened(weights) * x * y
     if degree is None:
         return (1 + z).prod(-1)
     # ending[..., i] sums the products over the subsets of the current size that end at or before i.
@@ -142,7 +140,7 @@ def all_subsets(x, y, weights=1, degree=None):
 
 
 def wavelet(x, y, scale=1):
-    t = np.minimum(abs(x - y) / _wide(scale), 100)  # beyond it the value is 0 to 2,000 digits
+    t = np.minimum(abs(x - y) / widened(scale), 100)  # beyond it the value is 0 to 2,000 digits
     return (np.cos(1.75 * t) * np.exp(-t * t / 2)).prod(-1)
 
 
@@ -182,7 +180,7 @@ def log(x, y, gamma=1, beta=1):
 
 
 def constant(x, y, value=1):
-    return np.full((x - y).shape[:-1], _wide(value))
+    return np.full((x - y).shape[:-1], widened(value))
 
 
 def white(x, y, noise=1):

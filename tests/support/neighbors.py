@@ -8,6 +8,7 @@ import numpy as np
 from kcore._bound import BoundKernel
 from kcore._graph import precision
 from kcore._run import nearest
+from tests.support.platforms import WIDE
 
 
 def first(keys, count, skips_own=False):
@@ -19,7 +20,7 @@ def first(keys, count, skips_own=False):
 
 
 def squared_distances(X, Y, weights=1):
-    X, Y = np.asarray(X, np.longdouble), np.asarray(Y, np.longdouble)
+    X, Y = np.asarray(X, WIDE), np.asarray(Y, WIDE)
     return np.array([(weights * (x - Y) ** 2).sum(axis=1) for x in X])
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import kcore as kc
 from tests.support import formulas
 from tests.support.case import Case
+from tests.support.platforms import WIDE
 
 
 def _inside_cube(Z):
@@ -13,7 +14,7 @@ def _inside_cube(Z):
 
 
 def _inside_ball(Z):
-    wide, d = Z.astype(np.longdouble), Z.shape[1]
+    wide, d = Z.astype(WIDE), Z.shape[1]
     return (0.999 * wide * np.sqrt(d / (d + (wide**2).sum(1, keepdims=True)))).astype(Z.dtype)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from kcore._bound import Among, BoundKernel, Conditionals, Marginals, Nearby, Term, allocate
 from kcore._core.cpu import min_pivot
 from kcore._lazy import lazy
-from kcore._solvers.cholesky import cholesky
 from kcore._solvers.gaussian_process.ordering import Band
 from kcore._solvers.gram import NOT_FINITE
+from kcore._solvers.linalg import cholesky
 
 
 class Undefined(ValueError):
@@ -146,7 +146,7 @@ class Covariance:
     ) -> np.ndarray:
         """The lower factor of these rows' matrix, in place. Each pivot must exceed a fraction of its diagonal entry."""
         floors = None if min_fraction is None else min_fraction * matrix.diagonal()
-        cholesky_factor, failed = cholesky(matrix.T, advance)
+        failed = cholesky(cholesky_factor := matrix.T, advance)
         if floors is not None:
             done = slice(failed - 1 if failed else None)
             if np.count_nonzero(lacks_variance := cholesky_factor.diagonal()[done] ** 2 <= floors[done]):

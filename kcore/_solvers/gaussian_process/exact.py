@@ -2,28 +2,26 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from kcore._blas import one_pool, safe_for_cholesky
 from kcore._bound import BoundKernel, allocate
-from kcore._chunks import row_slices, slices
+from kcore._chunks import row_slices
 from kcore._core.cpu import min_pivot
 from kcore._core.rows import products_by_group
-from kcore._solvers.cholesky import inverted
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.inference import Likelihood
 from kcore._solvers.gaussian_process.prediction import Spread
 from kcore._solvers.gaussian_process.trend import Estimate, Observations
 from kcore._solvers.gram import finite_matrix
+from kcore._solvers.linalg import add_product, divide, inverse, outer_square, solved
 
 WAY_OUT = 'Use method="auto" or method="neighbors".'
-_STRIPE, _FEW_ROWS = 128, 2
+_FEW_ROWS = 2
 _VALUES_AT_ONCE = 1 << 23
-_MIN_ROWS_AT_ONCE = 1024  # fewer would spend their time on reading a large factor
+_MIN_ROWS_AT_ONCE = 2048  # fewer would be too few panels for the threads
 #: With this many random vectors, an estimate of the gradient is off by a quarter of the parameters' standard errors.
 N_PROBES = 16
 
@@ -52,19 +50,13 @@ class ExactPosterior(NamedTuple):
         duals, (n_rows, n_observed) = np.ascontiguousarray(np.column_stack([self.dual, self.dual_basis])), bound.shape
         if spread is None:
             return bound.matmul(duals), None
-        with self.pool_for(n_rows, bound.cost):
-            if spread == "covariance":
-                whitened = self._whitened(finite_matrix(bound))
-                return bound.matmul(duals), whitened.T @ whitened
-            means, explained = np.empty((n_rows, duals.shape[1])), np.empty(n_rows)
-            for rows in row_slices(n_rows, n_observed, max(_VALUES_AT_ONCE, _MIN_ROWS_AT_ONCE * n_observed)):
-                means[rows], explained[rows] = self.krige_values(finite_matrix(bound.take(rows)), with_variances=True)
+        if spread == "covariance":
+            whitened = self._whitened(finite_matrix(bound))
+            return bound.matmul(duals), outer_square(whitened.T)
+        means, explained = np.empty((n_rows, duals.shape[1])), np.empty(n_rows)
+        for rows in row_slices(n_rows, n_observed, max(_VALUES_AT_ONCE, _MIN_ROWS_AT_ONCE * n_observed)):
+            means[rows], explained[rows] = self.krige_values(finite_matrix(bound.take(rows)), with_variances=True)
         return means, explained
-
-    def pool_for(self, n_rows: int, core_nanoseconds: float) -> AbstractContextManager[Any]:
-        """A triangular solve starts threads early, and with few rows its time goes to reading the factor."""
-        work = max(n_rows, 16) * len(self.dual) * max(len(self.dual), 500) if n_rows > _FEW_ROWS else 0
-        return one_pool(work, core_nanoseconds)
 
     def krige_values(self, values: np.ndarray, with_variances: bool) -> tuple[np.ndarray, np.ndarray | None]:
         """`krige`, from the kernel's values at the new rows, which it overwrites."""
@@ -77,9 +69,9 @@ class ExactPosterior(NamedTuple):
 
     def _whitened(self, values: np.ndarray) -> np.ndarray:
         factor = self.cholesky_factor
-        if len(values) <= _FEW_ROWS:  # the solver for many would first copy the factor
+        if len(values) <= _FEW_ROWS:  # these start no threads of BLAS, so they needn't wait for a limit
             return np.array([blas.dtrsv(factor, row, lower=True) for row in values]).reshape(values.shape).T
-        return blas.dtrsm(1.0, factor, values.T, lower=True, overwrite_b=True)
+        return divide(values.T, factor)
 
 
 class Exact:
@@ -88,29 +80,23 @@ class Exact:
         self._advance = advance
 
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
-        with pool_for(covariance, covariance.with_gradient):
-            found, posterior = self._posterior(covariance, observations)
-            gradient = _gradient(covariance, posterior) if covariance.with_gradient else found.gradient
+        found, posterior = self.posterior(covariance, observations)
+        gradient = _gradient(covariance, posterior) if covariance.with_gradient else found.gradient
         return Likelihood(found.value, gradient, *found[2:])
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
-        return lapack.dpotrs(self._factor(covariance), columns, lower=True)[0]
+        return solved(self._factor(covariance), columns)
 
     def posterior(self, covariance: Covariance, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
-        with pool_for(covariance, covariance.with_gradient):
-            return self._posterior(covariance, observations)
-
-    def _posterior(self, covariance: Covariance, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
         columns, n_targets, cholesky_factor = observations.columns, observations.n_targets, self._factor(covariance)
-        solved = lapack.dpotrs(cholesky_factor, columns, lower=True)[0]
-        # SciPy's BLAS or none: NumPy has its own, whose threads would compete.
-        products = np.einsum("ih,ic->hc", observations.basis, solved) if columns.shape[1] > n_targets else solved[:0]
+        duals = solved(cholesky_factor, columns)
+        products = np.einsum("ih,ic->hc", observations.basis, duals) if columns.shape[1] > n_targets else duals[:0]
         trend = Estimate.of(observations, products)
-        dual = trend.residuals(solved)
+        dual = trend.residuals(duals)
         per_target = np.add.reduce(np.log(cholesky_factor.diagonal())) + len(columns) / 2 * math.log(2 * math.pi)
         squares = np.add.reduce(trend.residuals(columns) * dual, None)
         found = Likelihood(-squares / 2 - n_targets * per_target, np.empty(0), None, squares / dual.size, trend)
-        return found, ExactPosterior(cholesky_factor, dual, solved[:, n_targets:])
+        return found, ExactPosterior(cholesky_factor, dual, duals[:, n_targets:])
 
     def _factor(self, covariance: Covariance) -> np.ndarray:
         n = len(noise_variances := covariance.noise_variances)
@@ -138,7 +124,7 @@ class WithProbes(Exact):
         self.latest = found, (factor, dual, _) = self.posterior(covariance, observations)
         (n_rows, n_targets), n_dims = dual.shape, covariance.marginals.variances.shape[1] - 1
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (n_rows, N_PROBES))
-        vectors = np.ascontiguousarray(np.hstack([dual, blas.dtrsm(1.0, factor, signs, lower=True, trans_a=True)]))
+        vectors = np.ascontiguousarray(np.hstack([dual, divide(signs, factor, transposed=True)]))
         weights = np.repeat([0.5, -0.5 * n_targets / N_PROBES], [n_targets, N_PROBES])
         gradient, changes = np.empty(n_dims), np.empty((n_dims, n_targets, n_rows))
         for index in range(n_dims):
@@ -149,39 +135,18 @@ class WithProbes(Exact):
             changes[index] = product[:, :n_targets].T
         if not np.isfinite(gradient).all():
             raise Undefined(covariance)
-        flat = blas.dtrsm(1.0, factor, changes.reshape(-1, n_rows).T, lower=True).T.reshape(n_dims, -1)
-        return found._replace(gradient=gradient, information=flat @ flat.T / 2 / max(1, found.mean_square))
+        flat = divide(changes.reshape(-1, n_rows).T, factor).T.reshape(n_dims, -1)
+        return found._replace(gradient=gradient, information=outer_square(flat) / 2 / max(1, found.mean_square))
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
         """For the covariance of the last call of `likelihood`."""
         assert self.latest is not None
-        return lapack.dpotrs(self.latest[1].cholesky_factor, columns, lower=True)[0]
-
-
-def pool_for(covariance: Covariance, with_gradient: bool) -> AbstractContextManager[Any]:
-    if (n := len(covariance.noise_variances)) < _STRIPE:  # BLAS starts no threads
-        return nullcontext()
-    multiple = 3 if with_gradient else 1
-    return one_pool(multiple * n**3 / 3, multiple * covariance.bound.cost)
+        return solved(self.latest[1].cholesky_factor, columns)
 
 
 def _gradient(covariance: Covariance, posterior: ExactPosterior) -> np.ndarray:
     """Half of dual dual' - K^-1, contracted with K's derivatives. It overwrites the Cholesky factor."""
     cholesky_factor, dual, _ = posterior
-    with safe_for_cholesky(len(dual)):
-        inverse = lapack.dlauum(inverted(cholesky_factor), lower=True, overwrite_c=True)[0]
-        weights = blas.dsyrk(0.5, dual, -0.5 * dual.shape[1], inverse, lower=True, overwrite_c=True)
-    weights = _mirrored(weights)
+    weights = add_product(inverse(cholesky_factor), dual, dual.T, 0.5, kept=-0.5 * dual.shape[1])
     gradient = covariance.bound.contract_symmetric(weights.T)
     return gradient if covariance.noise_slopes is None else gradient + weights.diagonal() @ covariance.noise_slopes
-
-
-def _mirrored(matrix: np.ndarray) -> np.ndarray:
-    """The symmetric matrix, from one that is 0 above its diagonal. A large one is overwritten."""
-    if len(matrix) <= _STRIPE:
-        square = np.add(matrix, matrix.T, order="F")
-        square.T.ravel()[:: len(square) + 1] = matrix.diagonal()
-        return square
-    for own in slices(len(matrix), _STRIPE):
-        matrix[own, own], matrix[own, own.stop :] = _mirrored(matrix[own, own]), matrix[own.stop :, own].T
-    return matrix

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcore._blas import serial_blas
 from kcore._machine import require_memory, usable_memory
 from kcore._solvers.gaussian_process import exact, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
@@ -67,6 +68,7 @@ def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool
     require_memory(n_sites * per_row + 48 * rank**2, what, "Use a lower rank, or fewer neighbours.")
 
 
+@serial_blas()
 def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
     """Without `learning`, the kernel stays as it is."""
     if not route.is_exact_for(len(model.sample), model.is_foreign):

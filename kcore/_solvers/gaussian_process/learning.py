@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcore._blas import serial_blas
 from kcore._bound import Among, Search
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gaussian_process.scoring import Optimum
@@ -35,7 +34,6 @@ def sampled_neighborhoods(search: Search, count: int) -> Neighborhoods:
     return Neighborhoods.of(search, count, shuffled, _ROWS_PER_BAND)
 
 
-@serial_blas()
 def learn(
     search_at: Callable[[np.ndarray], Search], theta: np.ndarray, count: int, maximize: Maximizer, is_sampled: bool
 ) -> Learned:

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from kcore._bound import BoundKernel, Conditionals, Marginals, Search
 from kcore._chunks import row_slices, slices
 from kcore._solvers.gaussian_process import conditioning_sets
-from kcore._solvers.gaussian_process.low_rank import Coefficients, Features, combined, times
+from kcore._solvers.gaussian_process.low_rank import Coefficients, Features
 from kcore._solvers.gaussian_process.ordering import NeighborRule
 from kcore._solvers.gaussian_process.prediction import Spread, prior_spread
 from kcore._solvers.gram import NOT_FINITE, finite_matrix
+from kcore._solvers.linalg import combined, divide, outer_square, times
 
 _ROWS_PER_SEARCH = 1 << 16
 _VALUES_AT_ONCE = 1 << 22
@@ -76,7 +76,7 @@ class LocalPredictor:
         explained = self._explained_covariance(bound, sparse.vstack(weights, format="csr"))
         # The neighbours leave the exposed features' whole prior variance, of which the coefficients explain a part.
         whitened = self._whitened(left := np.vstack(exposed))
-        return means, explained + left @ left.T - whitened @ whitened.T if rank else explained
+        return means, explained + outer_square(left) - outer_square(whitened) if rank else explained
 
     def at(
         self,
@@ -113,7 +113,7 @@ class LocalPredictor:
         return Kriged(means + local_means, variances + np.square(self._whitened(exposed)).sum(axis=1), weights, exposed)
 
     def _whitened(self, exposed: np.ndarray) -> np.ndarray:
-        return blas.dtrsm(1.0, self.coefficients.cholesky_factor, exposed.T, lower=True).T if exposed.size else exposed
+        return divide(exposed.copy().T, self.coefficients.cholesky_factor).T
 
     def _conditionals(self, bound: BoundKernel, own: Marginals, chosen: np.ndarray) -> Iterator[_Batch]:
         """A row may be yielded again with refined neighbours, and the later result replaces the earlier one."""

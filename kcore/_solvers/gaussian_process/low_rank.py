@@ -7,25 +7,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import blas, lapack
 
 from kcore._bound import BoundKernel
 from kcore._chunks import row_slices
-from kcore._core.combinations import add_product
 from kcore._prepare.support import sample_indices
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.factor import inverse_root
 from kcore._solvers.gaussian_process.inference import Likelihood
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gaussian_process.trend import Estimate, Observations
+from kcore._solvers.linalg import add_square, cholesky, combined, divide, solved, times
 from kcore._solvers.low_rank import partial_cholesky
-from kcore._threads import get_num_threads
 
 #: The landmarks' variances grow by this fraction. It keeps their matrix regular at any theta, and R takes up the rest.
 NUGGET = 1e-10
 _MIN_CANDIDATES, _CANDIDATES_PER_LANDMARK = 10_000, 8
-#: After each call, BLAS's threads spin on the processors that the core needs, so the calls must be long.
 _VALUES_AT_ONCE = 1 << 23
 
 
@@ -51,10 +47,7 @@ class Features:
 
     def at(self, bound: BoundKernel) -> np.ndarray:
         """For the rows of X, where Y is the observed rows."""
-        values = self._values(bound)
-        return (
-            blas.dtrsm(1.0, self.cholesky_factor, values.T, lower=True, overwrite_b=True).T if values.size else values
-        )
+        return divide(self._values(bound).T, self.cholesky_factor).T
 
     def _values(self, bound: BoundKernel) -> np.ndarray:
         values = np.empty((bound.shape[0], len(self.landmarks)))
@@ -80,8 +73,8 @@ class Precision:
         self.root = inverse_root(features.covariance.without_gradient(), neighborhoods, F)
         inner = np.eye(F.shape[1], order="F")
         for rows in self.long_slices() if F.size else ():
-            inner = blas.dsyrk(1.0, combined(self.root[rows], F).T, 1.0, inner, lower=True, overwrite_c=True)
-        self.cholesky_factor, failed = lapack.dpotrf(inner, lower=True, overwrite_a=True)
+            add_square(inner, combined(self.root[rows], F))
+        self.cholesky_factor, failed = inner, cholesky(inner)
         if failed or not np.isfinite(self.cholesky_factor).all():
             raise Undefined(features.covariance, features.landmarks[failed - 1] if failed else None)
 
@@ -90,11 +83,11 @@ class Precision:
 
     def whitened(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The standardised residuals of the columns, and the features' coefficients in them."""
-        F, residuals = self.features.observed, self.root @ columns
+        F, residuals = self.features.observed, combined(self.root, columns)
         means = np.zeros((F.shape[1], columns.shape[1]))
         for _ in range(2 if F.size else 0):  # the second round mends the rounding of the normal equations
-            means += lapack.dpotrs(self.cholesky_factor, times(F.T, self.root.T @ residuals) - means, lower=True)[0]
-            residuals = self.root @ (columns - times(F, means))
+            means += solved(self.cholesky_factor, times(F.T, self.root.T @ residuals) - means)
+            residuals = combined(self.root, columns - times(F, means))
         return residuals, means
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
@@ -113,21 +106,3 @@ class Precision:
         half_logdet = np.log(self.cholesky_factor.diagonal()).sum() - np.log(self.root.diagonal()).sum()
         value = -(squares + n_values * math.log(2 * math.pi)) / 2 - n_targets * half_logdet
         return Likelihood(value, np.empty(0), None, squares / n_values, trend)
-
-
-def combined(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
-    """matrix @ dense, which is added in place `onto` an array if one is given."""
-    out = np.zeros((matrix.shape[0], dense.shape[1])) if onto is None else onto
-    add_product(matrix, dense, out, get_num_threads)
-    return out
-
-
-def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left @ right in C order, by SciPy's BLAS: NumPy has its own, whose threads would compete."""
-    if not (left.size and right.size):
-        return np.zeros((len(left), right.shape[1]))
-    if right.shape[1] == 1:  # a product of matrices would copy the left one
-        turns = not left.flags.f_contiguous
-        return blas.dgemv(1.0, left.T if turns else left, right[:, 0], trans=turns)[:, None]
-    (a, turns_a), (b, turns_b) = ((each, 1) if each.flags.f_contiguous else (each.T, 0) for each in (right, left))
-    return blas.dgemm(1.0, a, b, trans_a=turns_a, trans_b=turns_b).T

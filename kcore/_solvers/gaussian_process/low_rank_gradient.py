@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas, lapack
 
 from kcore._bound import BoundKernel
 from kcore._chunks import row_slices
 from kcore._machine import require_memory
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
-from kcore._solvers.gaussian_process.low_rank import NUGGET, Precision, combined, times
+from kcore._solvers.gaussian_process.low_rank import NUGGET, Precision
 from kcore._solvers.gaussian_process.ordering import Band, Neighborhoods
+from kcore._solvers.linalg import add_product, combined, divide, solved, times
 from kcore.kernels.dot_product import Linear
 
 #: For each row and landmark.
@@ -30,9 +30,9 @@ def gradient(precision: Precision, neighborhoods: Neighborhoods, targets: np.nda
     require_memory(BYTES_PER_FEATURE * F.size, f"The gradient at rank {F.shape[1]:,}", "Use a lower rank.")
     (residuals, means), whitened = precision.whitened(targets), combined(root, F)
     # Under the coefficients' posterior: `shifts` is minus the mean of each residual times the coefficients.
-    shifts = times(whitened, lapack.dpotrs(precision.cholesky_factor, n_targets * np.eye(len(factor)), lower=True)[0])
+    shifts = times(whitened, solved(precision.cholesky_factor, n_targets * np.eye(len(factor))))
     excesses = (np.square(residuals).sum(axis=1) + np.einsum("ir,ir->i", whitened, shifts) - n_targets) / 2
-    shifts = blas.dgemm(-1.0, means, residuals, 1.0, shifts.T, trans_b=True, overwrite_c=True).T
+    add_product(shifts, residuals, means.T, -1)
     if not np.isfinite(excesses).all():
         raise Undefined(covariance)
     total, partner = _over_neighborhoods(precision, neighborhoods, targets, residuals, shifts, excesses)
@@ -42,10 +42,10 @@ def gradient(precision: Precision, neighborhoods: Neighborhoods, targets: np.nda
     root, partner, among_landmarks = root.T.tocsr(), partner.T.tocsr(), np.zeros(factor.shape)
     for rows in precision.long_slices():
         adjoint = combined(partner[rows], whitened, onto=combined(root[rows], shifts))
-        adjoint = blas.dtrsm(1.0, factor, adjoint.T, lower=True, trans_a=True, overwrite_b=True).T
-        among_landmarks += times(F[rows].T, adjoint)
+        divide(adjoint.T, factor, transposed=True)
+        add_product(among_landmarks, F[rows].T, adjoint, 0.5)
         total -= _contracted(covariance, rows, features.landmarks, adjoint)
-    among_landmarks = blas.dtrsm(0.5, factor, among_landmarks, lower=True, trans_a=True)
+    divide(among_landmarks, factor, transposed=True)
     among_landmarks[np.diag_indices(len(factor))] *= 1 + NUGGET
     return total + _contracted(covariance, features.landmarks, features.landmarks, among_landmarks)
 

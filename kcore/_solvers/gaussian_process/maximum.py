@@ -14,14 +14,13 @@ from kcore._learning.search import Point, lbfgs, lbfgs_beside, unclimbed_start
 from kcore._solvers.gaussian_process import learning, scoring
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Undefined
-from kcore._solvers.gaussian_process.exact import N_PROBES, Exact, WithProbes, pool_for
+from kcore._solvers.gaussian_process.exact import N_PROBES, Exact, WithProbes
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood
 from kcore._solvers.gaussian_process.model import Model
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gaussian_process.trend import Observations
 from kcore.kernels.base import Kernel
 
-_ROWS_FOR_THREADS = 400
 _FEW = 10  # neighbours are enough to compare starts
 _RESTARTS = np.log([0.007, 20])  # the range of random starts, around the data's own scales
 _NEGLIGIBLE = 1e-3  # a noise variance, as a fraction of that of the targets
@@ -68,12 +67,26 @@ class Maximizer:
         #: The latest Fisher information, from which the dearer likelihoods start.
         self._information = np.empty((0, 0))
 
+    @serial_blas()  # L-BFGS calls BLAS too, which starts threads for the smallest triangular systems
     def maximum(self) -> Found:
         """The best of the peaks above the user's start, the data's own scales, and the random restarts."""
-        # L-BFGS calls BLAS too, which starts threads for the smallest triangular systems.
-        is_large = self.is_exact and len(self.model.sample) >= _ROWS_FOR_THREADS
-        with pool_for(self.model.covariance(self.model.theta), with_gradient=True) if is_large else serial_blas():
-            return self._maximum()
+        peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
+        given = self.model.theta.copy()
+        if is_default and isinstance(self.model.kernel, Kernel):
+            given = self._evaluate(given).theta
+        for start in [given, *self._restarts()]:
+            try:
+                peaks.append(self._climb(start, peaks))
+            except Undefined as error:
+                failure = failure or error
+            if is_default and start is given:  # before the restarts, so that more of those can only gain
+                peaks += self._from_own_scales(peaks)
+        if failure and not peaks:
+            raise failure
+        # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
+        highest = max(peak.value for peak in peaks)
+        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
+        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
         """Climb on from the peak of a rougher likelihood. So do the next two."""
@@ -140,25 +153,6 @@ class Maximizer:
             self._information = optimum.likelihood.information
         problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
         return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
-
-    def _maximum(self) -> Found:
-        peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
-        given = self.model.theta.copy()
-        if is_default and isinstance(self.model.kernel, Kernel):
-            given = self._evaluate(given).theta
-        for start in [given, *self._restarts()]:
-            try:
-                peaks.append(self._climb(start, peaks))
-            except Undefined as error:
-                failure = failure or error
-            if is_default and start is given:  # before the restarts, so that more of those can only gain
-                peaks += self._from_own_scales(peaks)
-        if failure and not peaks:
-            raise failure
-        # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
-        highest = max(peak.value for peak in peaks)
-        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
-        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
 
     def _from_own_scales(self, peaks: list[Found]) -> list[Found]:
         with suppress(ValueError):  # such as a series that diverges there

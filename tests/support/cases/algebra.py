@@ -7,10 +7,11 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from tests.support.case import Case
+from tests.support.platforms import WIDE
 
 
 def squared(X, Y):
-    return np.square(X.astype(np.longdouble)[:, None] - Y).sum(-1)
+    return np.square(X.astype(WIDE)[:, None] - Y).sum(-1)
 
 
 def rbf(X, Y, gamma):
@@ -18,7 +19,7 @@ def rbf(X, Y, gamma):
 
 
 def dot(X, Y):
-    return X.astype(np.longdouble) @ Y.T
+    return X.astype(WIDE) @ Y.T
 
 
 def triangle(X, Y, radius):
@@ -40,8 +41,8 @@ def places(rng, n):
 def chords(X, Y):
     """On the unit sphere, by the haversine formula."""
     (lat, lon), (other_lat, other_lon) = (
-        np.radians(X.astype(np.longdouble)).T[:, :, None],
-        np.radians(Y.astype(np.longdouble)).T,
+        np.radians(X.astype(WIDE)).T[:, :, None],
+        np.radians(Y.astype(WIDE)).T,
     )
     return 2 * np.sqrt(
         np.sin((lat - other_lat) / 2) ** 2 + np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2

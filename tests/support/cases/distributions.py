@@ -5,6 +5,7 @@ from scipy.stats import multivariate_normal
 
 import kcore as kc
 from tests.support.case import Case
+from tests.support.platforms import WIDE
 
 
 def counts(Z):
@@ -12,7 +13,7 @@ def counts(Z):
 
 
 def laws(Z):
-    wide = np.asarray(Z, np.longdouble)
+    wide = np.asarray(Z, WIDE)
     return wide / wide.sum(axis=1, keepdims=True)
 
 

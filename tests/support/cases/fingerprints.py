@@ -4,10 +4,11 @@ import numpy as np
 
 import kcore as kc
 from tests.support.case import Case
+from tests.support.platforms import WIDE
 
 
 def min_over_max(X, Y):
-    X, Y = np.asarray(X, np.longdouble), np.asarray(Y, np.longdouble)
+    X, Y = np.asarray(X, WIDE), np.asarray(Y, WIDE)
     least, most = (
         np.array([each(x, Y).sum(axis=1) for x in X]).reshape(len(X), len(Y)) for each in (np.minimum, np.maximum)
     )

@@ -5,6 +5,7 @@ import numpy as np
 import kcore as kc
 from tests.support.case import Case
 from tests.support.cases.vector import per_feature, scaled
+from tests.support.platforms import WIDE
 
 
 # Each takes rows along a last axis, so that the reference can be computed for many pairs at once.
@@ -31,9 +32,9 @@ def formula(name, function, declared="unknown", **parameters):
         return {key: value(d) for key, value in parameters.items()}
 
     def reference(X, Y):
-        wide = {key: np.asarray(value, np.longdouble) for key, value in at(X.shape[1]).items()}
+        wide = {key: np.asarray(value, WIDE) for key, value in at(X.shape[1]).items()}
         with np.errstate(all="ignore"):
-            rows = [function(x, Y.astype(np.longdouble), **wide) for x in X.astype(np.longdouble)]
+            rows = [function(x, Y.astype(WIDE), **wide) for x in X.astype(WIDE)]
         return np.reshape(rows, (len(X), len(Y)))
 
     return Case(name, lambda d: kc.Formula(function, parameters=at(d), declared=declared), reference, portable=False)

@@ -1,10 +1,9 @@
 """Path kernels, against walks that are listed or summed one length at a time."""
 
-import numpy as np
-
 import kcore as kc
 from tests.support import formulas
 from tests.support.case import Case
+from tests.support.platforms import widened
 
 DIAMOND = {("s", "a"): "RBF", ("a", "f"): "Canberra", ("s", "b"): "Truncated", ("b", "f"): "RBF", ("a", "b"): "RBF"}
 LOOP = {("s", "a"): "RBF", ("a", "s"): "Canberra", ("a", "f"): "RBF", ("f", "s"): "Truncated"}
@@ -27,7 +26,7 @@ def walk_sum(matrices, start, finish, damping, longest):
 def case(name, edges, damping):
     def reference(X, Y):
         grams = {kind: formulas.gram(formulas.BY_CLASS[kind], X, Y) for kind in set(edges.values())}
-        return walk_sum({edge: grams[kind] for edge, kind in edges.items()}, "s", "f", np.longdouble(damping), 70)
+        return walk_sum({edge: grams[kind] for edge, kind in edges.items()}, "s", "f", widened(damping), 70)
 
     def kernel(d):
         return kc.Paths({edge: getattr(kc, kind)() for edge, kind in edges.items()}, "s", "f", damping=damping)

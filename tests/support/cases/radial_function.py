@@ -11,6 +11,7 @@ from kcore._prepare.side import Pair
 from tests.support import formulas
 from tests.support.case import Case
 from tests.support.cases.vector import per_feature, scaled
+from tests.support.platforms import WIDE
 from tests.support.radial import opaque
 
 
@@ -54,7 +55,7 @@ def spherical(r):
 
 def radial(name, cls, function, length_scale, **options):
     def formula(x, y):
-        r = np.sqrt((((x - y) / np.asarray(length_scale(x.shape[-1]), np.longdouble)) ** 2).sum(-1))
+        r = np.sqrt((((x - y) / np.asarray(length_scale(x.shape[-1]), WIDE)) ** 2).sum(-1))
         return np.where(r < 1, function(r), 0) if options.get("compact") else function(r)
 
     return Case(

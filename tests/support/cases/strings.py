@@ -7,6 +7,7 @@ import numpy as np
 
 import kcore as kc
 from tests.support.case import Case
+from tests.support.platforms import WIDE, widened
 
 
 def words(rng, n):
@@ -16,7 +17,7 @@ def words(rng, n):
 def dot_products(features):
     def reference(X, Y):
         left, right = ([features(tuple(row)) for row in rows] for rows in (X, Y))
-        return np.array([[sum(a[key] * b[key] for key in a) for b in right] for a in left], np.longdouble)
+        return np.array([[sum(a[key] * b[key] for key in a) for b in right] for a in left], WIDE)
 
     return reference
 
@@ -29,7 +30,7 @@ def subsequence(length, decay):
     def features(s):
         weights = Counter()
         for at in combinations(range(len(s)), length):
-            weights[tuple(s[i] for i in at)] += np.longdouble(decay) ** (at[-1] - at[0] + 1)
+            weights[tuple(s[i] for i in at)] += widened(decay) ** (at[-1] - at[0] + 1)
         return weights
 
     return dot_products(features)

@@ -1,0 +1,139 @@
+"""The solvers' matrix algebra, in float64. It runs on the core's threads, with the same bits on any number of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack
+
+from kcore._blas import serial_blas, threads_beside_blas
+from kcore._chunks import slices
+from kcore._core import combinations, linalg
+from kcore._threads import get_num_threads
+
+#: With fewer rows than this, BLAS starts no threads for a factorisation.
+TINY = 128
+# Up to so many rows, one thread's LAPACK is as quick as sharing the work out.
+_FEW_TO_FACTOR, _FEW_TO_INVERT = 300, 400
+_MIN_HALVED, _STRIPE = 80, 1024
+
+
+def _packed(matrix: np.ndarray) -> np.ndarray:
+    """BLAS needs rows or columns that are each contiguous."""
+    (n_rows, n_columns), (down, across) = matrix.shape, matrix.strides
+    is_packed = (across == 8 and down >= 8 * n_columns) or (down == 8 and across >= 8 * n_rows)
+    return matrix if is_packed else np.ascontiguousarray(matrix)
+
+
+def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, scale: float = 1, kept: float = 1) -> np.ndarray:
+    """out = kept * out + scale * left @ right"""
+    if left.size and right.size:
+        with serial_blas():
+            linalg.add_product(scale, _packed(left), _packed(right), kept, out, threads_beside_blas)
+    return out
+
+
+def times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right, in C order."""
+    return add_product(np.zeros((len(left), right.shape[1])), left, right, kept=0)
+
+
+def combined(matrix: sparse.csr_array, dense: np.ndarray, onto: np.ndarray | None = None) -> np.ndarray:
+    """matrix @ dense, which is added in place `onto` an array if one is given."""
+    out = np.zeros((matrix.shape[0], dense.shape[1])) if onto is None else onto
+    combinations.add_product(matrix, np.ascontiguousarray(dense), out, get_num_threads)
+    return out
+
+
+def applied(matrix: Any, vectors: np.ndarray) -> np.ndarray:
+    """matrix @ vectors, for an operator or a CSR matrix."""
+    if not (isinstance(matrix, sparse.csr_array) and matrix.dtype == np.float64 and vectors.size):
+        return matrix @ vectors
+    return combined(matrix, vectors.reshape(len(vectors), -1)).reshape(-1, *vectors.shape[1:])
+
+
+def add_square(out: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Add columns' @ columns to the lower triangle of a matrix in Fortran order."""
+    if columns.size:
+        with serial_blas():
+            linalg.add_product(1, _packed(columns).T, None, 1, out, threads_beside_blas)
+    return out
+
+
+def outer_square(rows: np.ndarray) -> np.ndarray:
+    """rows @ rows', which is symmetric bit for bit."""
+    return _mirrored(add_square(np.zeros((len(rows),) * 2, order="F"), rows.T))
+
+
+def _mirrored(lower: np.ndarray) -> np.ndarray:
+    """The symmetric matrix in Fortran order, from one that is 0 above its diagonal. A large one is overwritten."""
+    if len(lower) <= TINY:
+        square = np.add(lower, lower.T, order="F")
+        square.T.ravel()[:: len(square) + 1] = lower.diagonal()
+        return square
+    for own in slices(len(lower), TINY):
+        lower[own, own], lower[own, own.stop :] = _mirrored(lower[own, own]), lower[own.stop :, own].T
+    return lower
+
+
+@serial_blas()
+def symmetric_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """It reads only the upper triangle, of a matrix in Fortran order."""
+    out = np.zeros(right.shape)
+    for own in slices(len(upper), _STRIPE):
+        out[own] = blas.dsymm(1.0, upper[own, own], right[own], lower=False)
+        add_product(out[own], (above := upper[: own.start, own]).T, right[: own.start])
+        add_product(out[: own.start], above, right[own])
+    return out
+
+
+def divide(columns: np.ndarray, factor: np.ndarray, transposed: bool = False) -> np.ndarray:
+    """Overwrite the columns with the inverse of a lower factor, or of its transpose, times them."""
+    if columns.size:
+        with serial_blas():
+            triangle = _packed(factor.T if transposed else factor)
+            linalg.substitute(triangle, not transposed, columns, threads_beside_blas)
+    return columns
+
+
+def solved(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """K^-1 times the columns, from K's lower Cholesky factor."""
+    if len(factor) < TINY and columns.shape[1] < 8:
+        return lapack.dpotrs(factor, columns, lower=True)[0]
+    return divide(divide(np.array(columns, order="F"), factor), factor, transposed=True)
+
+
+def cholesky(matrix: np.ndarray, advance: Callable[[int], object] = lambda count: None, cleans: bool = True) -> int:
+    """Overwrite a matrix in Fortran order with its lower factor. Unless it `cleans`, the upper triangle stays.
+
+    Returns 0, or the number of the first pivot that is not positive. `advance` is called every few thousand columns.
+    """
+    assert matrix.flags.f_contiguous
+    if len(matrix) < TINY:
+        return lapack.dpotrf(matrix, lower=True, clean=cleans, overwrite_a=True)[1]
+    with serial_blas():
+        if len(matrix) <= _FEW_TO_FACTOR:
+            return lapack.dpotrf(matrix, lower=True, clean=cleans, overwrite_a=True)[1]
+        return linalg.cholesky(matrix, cleans, advance, threads_beside_blas)
+
+
+@serial_blas()
+def inverse(factor: np.ndarray) -> np.ndarray:
+    """K^-1 in Fortran order, from K's clean lower Cholesky factor, which it overwrites."""
+    if len(factor) > _FEW_TO_INVERT:
+        linalg.invert(factor, threads_beside_blas)
+        return factor
+    return _mirrored(lapack.dlauum(_inverted(factor), lower=True, overwrite_c=True)[0])
+
+
+def _inverted(factor: np.ndarray) -> np.ndarray:
+    """The inverse of a lower factor in Fortran order, in place. On a few hundred rows, halving it beats OpenBLAS."""
+    if len(factor) < _MIN_HALVED:
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    top, bottom = slice(len(factor) // 32 * 16), slice(len(factor) // 32 * 16, None)
+    first, second = (_inverted(np.asfortranarray(factor[own, own])) for own in (top, bottom))
+    corner = blas.dtrmm(-1.0, first, factor[bottom, top], side=1, lower=True)
+    factor[bottom, top] = blas.dtrmm(1.0, second, corner, lower=True, overwrite_b=True)
+    factor[top, top], factor[bottom, bottom] = first, second
+    return factor
