@@ -21,6 +21,8 @@ install_in_wine() {
         "$python" -m pip install -q --group windows
         "$python" -m uv pip install -q --python "$python" --python-platform windows --only-binary :all: \
             --target "$windows/Lib/site-packages" --group build --group test pip
+        # Dask would wait for ever for the coarse ticks of Windows' clock.
+        sed -i 's/^if WINDOWS and /if False and /' "$windows/Lib/site-packages/distributed/metrics.py"
         in_wine "$windows/python.exe" -m compileall -qq -j0 "$windows/Lib" || true  # some packages ship broken examples
         touch "$windows/ready"
     fi

@@ -8,6 +8,13 @@ static inline ptrdiff_t counter_add(ptrdiff_t *counter, ptrdiff_t step) {
     return __atomic_fetch_add(counter, step, __ATOMIC_ACQ_REL);
 }
 static inline ptrdiff_t counter_read(ptrdiff_t *counter) { return __atomic_load_n(counter, __ATOMIC_ACQUIRE); }
+static inline void counter_write(ptrdiff_t *counter, ptrdiff_t to) { __atomic_store_n(counter, to, __ATOMIC_RELEASE); }
+/* Whether this thread was the one that raised the counter from just below `value`. */
+static inline int counter_claim(ptrdiff_t *counter, ptrdiff_t value) {
+    ptrdiff_t below = value - 1;
+    return counter_read(counter) == below &&
+           __atomic_compare_exchange_n(counter, &below, value, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
 
 #ifdef _OPENMP
 #include <omp.h>

@@ -8,10 +8,17 @@
 
 #include "vector_math.h"
 
+#if defined(__MINGW32__) && defined(__x86_64__)
+/* MinGW's own sines reduce their argument with only 66 bits of pi. These are the ones that Windows has. */
+extern double (*__imp_sin)(double), (*__imp_cos)(double);
+#define sin __imp_sin
+#define cos __imp_cos
+#endif
+
 #if KCORE_REAL == 80
 
-INLINE vec vsine(vec x, vec quarters) { return quarters ? cosl(x) : sinl(x); }
-INLINE vec vangle(vec y, vec x) { return atan2l(y, x); }
+INLINE vec vsine(vec x, vec quarters) { return quarters ? EXTENDED(cos)(x) : EXTENDED(sin)(x); }
+INLINE vec vangle(vec y, vec x) { return EXTENDED(atan2)(y, x); }
 
 #else
 

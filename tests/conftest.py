@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from kcore._core import dispatch
 from tests.support import scheduler
+from tests.support.platforms import HAS_LONG_DOUBLE
 
 # Seeded and without a database, so that every run sees the same examples.
 settings.register_profile(
@@ -18,6 +19,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("kcore")
+
+
+def pytest_configure(config):
+    if not HAS_LONG_DOUBLE:  # the exact values' type is then emulated, and raises flags even for the square root of 0
+        config.addinivalue_line("filterwarnings", r"ignore:.* encountered in :RuntimeWarning:tests\.")
 
 
 def pytest_sessionstart():

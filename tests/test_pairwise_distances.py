@@ -17,8 +17,8 @@ from kcore import pairwise as ours
 from tests.support import their_tests
 from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.neighbors import first, route, squared_distances
-from tests.support.platforms import WIDE
-from tests.support.samples import KINDS, sample
+from tests.support.platforms import WIDE, or_out_of_range
+from tests.support.samples import EXTREME_KINDS, KINDS, sample
 
 X, Y = sample("normal", 70, 2), sample("normal", 30, 2)
 ON_BITS = ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
@@ -95,8 +95,11 @@ def test_metrics_on_bits(metric):
 def test_euclidean_distances_keep_their_relative_accuracy(expanding_early, form, dtype, kind):
     Z = sample(kind, 90, 20, dtype)
     expected = np.sqrt(squared_distances(Z, Z))
-    assert_allclose(ours.euclidean_distances(form(Z)), expected, rtol=TOLERANCE[dtype])
-    assert_allclose(ours.paired_euclidean_distances(form(Z), form(Z[::-1])), np.diag(expected[::-1]), TOLERANCE[dtype])
+    with or_out_of_range(kind in EXTREME_KINDS and dtype is np.float64):
+        assert_allclose(ours.euclidean_distances(form(Z)), expected, rtol=TOLERANCE[dtype])
+        assert_allclose(
+            ours.paired_euclidean_distances(form(Z), form(Z[::-1])), np.diag(expected[::-1]), TOLERANCE[dtype]
+        )
 
 
 def test_a_large_matrix_of_near_rows_comes_from_dot_products(expanding_early):
@@ -113,7 +116,8 @@ def test_gaps_cost_no_accuracy(kind):
         expected = np.sqrt(5 * np.nansum(squares, axis=2) / np.isfinite(squares).sum(axis=2))
     assert np.isnan(expected).any()
     before = Z.copy()
-    assert_allclose(ours.nan_euclidean_distances(Z, copy=False), expected, rtol=1e-12)
+    with or_out_of_range(kind in EXTREME_KINDS):
+        assert_allclose(ours.nan_euclidean_distances(Z, copy=False), expected, rtol=1e-12)
     assert_array_equal(Z, before)
 
 

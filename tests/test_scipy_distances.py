@@ -18,6 +18,7 @@ from kcore import scipy as ours
 from kcore.kernels import scipy_metrics
 from kcore.scipy import _distances, _metrics
 from tests.support import their_tests
+from tests.support.platforms import or_out_of_range
 from tests.support.spies import spy
 
 
@@ -222,6 +223,7 @@ def test_undefined_and_extreme_values():
         ("euclidean", {"w": W}, 1),
     ],
 )
+@or_out_of_range()
 def test_tiny_and_huge_values(metric, options, degree, scale):
     expected = theirs.pdist(X, metric, **options) * scale**degree
     assert_allclose(routed([X * scale], metric, **options), expected, rtol=1e-12)

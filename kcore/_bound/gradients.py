@@ -145,7 +145,7 @@ def _total(sample: Sample, parts: list[Any], dtype: np.dtype) -> Any:
         return tuple(_total(member, [part[i] for part in parts if i in part], dtype) for i, member in members)
     if sample.width is None:
         raise NoDerivative
-    total = sum(parts, np.zeros((len(sample), sample.width))).astype(dtype, copy=False)
+    total = sum(parts, np.zeros((len(sample), sample.width))).astype(dtype)
     if not np.isfinite(total).all():
         warn(f"the gradient in {sample.name} is not finite: it overflows {dtype}, or is undefined.", RuntimeWarning)
     return total

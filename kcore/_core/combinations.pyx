@@ -57,7 +57,9 @@ cdef class Combination(Job):
                     self.loops.add_rows(dense, width, indices + start, weights + start, count, row_of(self.out, row))
                     continue
             for column in range(width):
-                row_of(self.out, row)[column] += gathered(dense + column, width, indices + start, weights + start, count)
+                row_of(self.out, row)[column] += gathered(
+                    dense + column, width, indices + start, weights + start, count
+                )
 
 
 def add_product(matrix, dense, out, allowed_threads) -> None:

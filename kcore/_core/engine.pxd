@@ -52,7 +52,7 @@ cdef class Program:
     cdef bint symmetric, has_sparse_input, is_serial
     cdef Unvalidated unvalidated
     cdef bint needs_validation
-    cdef bint is_guarded, has_lost_range  # see range_guard.pxd
+    cdef bint is_guarded, has_lost_range, keeps_small_values  # see range_guard.pxd
     cdef readonly object dtype
     cdef readonly double cost_per_pair
 

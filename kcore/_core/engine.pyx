@@ -95,6 +95,7 @@ cdef class Program:
             self.outputs[index] = self.code[<Py_ssize_t>outputs[index]].result
         self.is_guarded = not EXTENDED_IS_WIDER and dtype.char == "g"
         self.n_registers += self.is_guarded * self.n_outputs  # for the guard's copies
+        self.keeps_small_values = any([getattr(node, "keeps_small_values", False) for node, _ in steps])
 
     cdef int describe(self, object node, Instruction* instruction) except -1:
         if node.kind == "operation":
@@ -170,6 +171,7 @@ cdef class Program:
         copy.dtype, copy.allowed_threads, copy.arrays = self.dtype, self.allowed_threads, [self]
         copy.n_instructions, copy.n_outputs, copy.n_registers = self.n_instructions, self.n_outputs, self.n_registers
         copy.n_rows, copy.n_columns, copy.symmetric, copy.is_guarded = n_rows, n_columns, symmetric, self.is_guarded
+        copy.keeps_small_values = self.keeps_small_values
         copy.code = <Instruction*>memcpy(copy.allocate(n_bytes), self.code, n_bytes)
         copy.outputs, copy.cost_per_pair, copy.loops = self.outputs, self.cost_per_pair, loops_for(self.dtype)
         return copy
@@ -596,9 +598,10 @@ cdef class Program:
 
     cdef bint must_repeat(self, int thread, Guard* guard) noexcept nogil:
         cdef Py_ssize_t index
+        cdef double floor = 1e-290 if self.keeps_small_values else 1  # below which errors count as absolute
         for index in range(self.n_outputs):
             first = <double*>self.register_at(thread, self.n_registers - 1 - index)
-            if not stays_the_same(guard, <double*>self.output(thread, index), first):
+            if not stays_the_same(guard, <double*>self.output(thread, index), first, floor):
                 self.has_lost_range = True
         return runs_again(guard)
 

@@ -6,8 +6,9 @@ from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
+from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.memory cimport FLOAT64, INTP, row_of
-from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
+from kcore._core.scheduler cimport Job, pieces, threads_for
 
 import numpy as np
 
@@ -76,7 +77,9 @@ cdef void multiply(double alpha, View a, View b, double beta, View c) noexcept n
     elif c.rows <= FEW_COLUMNS or not by_columns(c):
         multiply(alpha, turned(b), turned(a), beta, turned(c))
     else:
-        dgemm(turn(a), turn(b), &c.rows, &c.columns, &a.columns, &alpha, a.data, &lda, b.data, &ldb, &beta, c.data, &ldc)
+        dgemm(
+            turn(a), turn(b), &c.rows, &c.columns, &a.columns, &alpha, a.data, &lda, b.data, &ldb, &beta, c.data, &ldc
+        )
 
 
 cdef void square(double alpha, View a, double beta, View c) noexcept nogil:

@@ -32,7 +32,7 @@ cdef inline Guard start_guard(Py_ssize_t n_rows, Py_ssize_t n_columns, Py_ssize_
     return Guard(FIRST, keep_subnormals(), n_rows, n_columns, stride)
 
 
-cdef inline bint stays_the_same(const Guard* guard, const double* values, double* first) noexcept nogil:
+cdef inline bint stays_the_same(const Guard* guard, const double* values, double* first, double floor) noexcept nogil:
     """Keep an output of the first run in `first`, or compare a later one with it. What isn't finite gets a warning."""
     cdef Py_ssize_t row, i
     if guard.rounding == FIRST:
@@ -40,7 +40,7 @@ cdef inline bint stays_the_same(const Guard* guard, const double* values, double
         return True
     for row in range(guard.n_rows):
         for i in range(row * guard.stride, row * guard.stride + guard.n_columns):
-            if isfinite(first[i]) and not fabs(values[i] - first[i]) <= 1e-12 * max(1.0, fabs(first[i])):
+            if isfinite(first[i]) and not fabs(values[i] - first[i]) <= 1e-12 * max(floor, fabs(first[i])):
                 return False
     return True
 

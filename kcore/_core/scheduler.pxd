@@ -1,9 +1,5 @@
 # The base class of all work that runs on threads.
 
-cdef extern from "parallel.h" nogil:
-    Py_ssize_t counter_add(Py_ssize_t*, Py_ssize_t)
-    Py_ssize_t counter_read(Py_ssize_t*)
-
 
 cdef class Job:
     cdef Py_ssize_t n_tasks, n_taken, n_finished, n_failures, n_workers

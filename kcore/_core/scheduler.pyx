@@ -1,9 +1,9 @@
 """The one parallel loop: OpenMP threads take numbered tasks until none is left, or Ctrl-C is pressed."""
 
-cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 
+from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.cpu cimport flush_subnormals, restore_float_mode
 
 from kcore._system import POOL_MAY_BE_DEAD, at_fork
@@ -110,32 +110,6 @@ cdef class Job:
         if self.caller_is_flushing:
             flush_subnormals()
         self.next_poll = now() + poll_seconds
-
-
-@cython.final
-cdef class Calls(Job):
-    """A task is a call of a Python function, which gains from threads as far as it releases the GIL."""
-
-    cdef object function
-    cdef unsigned float_mode
-
-    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
-        restore_float_mode(self.float_mode)
-        with gil:
-            try:
-                self.function(index)
-            except BaseException as error:
-                if self.error is None:
-                    self.error = error
-                counter_add(&self.n_failures, 1)
-
-
-def call_each(function, Py_ssize_t count, double nanoseconds, allowed_threads) -> None:
-    """Call function(i) for each i below `count`, on the core's threads. Together they take about this long."""
-    cdef Calls job = Calls()
-    job.function, job.float_mode = function, flush_subnormals()
-    restore_float_mode(job.float_mode)
-    job.run(count, threads_for(nanoseconds, allowed_threads))
 
 
 cdef int threads_for(double nanoseconds, object allowed) except -1:

@@ -6,10 +6,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
+from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.cpu cimport prefetch
 from kcore._core.engine cimport Program, nowhere
 from kcore._core.memory cimport INT64, round_up
-from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
+from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.selection cimport FEW_POINTS, Rows, Sorter, Split, select
 from kcore._core.sparse cimport Mode, RowSink, sort_keys
 from kcore._core.table cimport PACKET, TILE_UNIT, Descent, Nodes, Reduction, Shortlists, Tile
@@ -152,7 +153,8 @@ cdef class Tree(Job):
 
         With many features, splitting there keeps more near points together than splitting the widest does.
         """
-        cdef Py_ssize_t d = self.n_features, count = min(end - first, n_sampled), step = (end - first) // count * d, i, k
+        cdef Py_ssize_t d = self.n_features, count = min(end - first, n_sampled), i, k
+        cdef Py_ssize_t step = (end - first) // count * d
         cdef const double* points = <double*>self.points.data + first * d
         cdef double difference, total, squares, max_spread = 0
         for k in range(d):

@@ -5,12 +5,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
+from kcore._core.counters cimport counter_add
 from kcore._core.cpu cimport loops_for
 from kcore._core.engine cimport (
     OPERATION, PAIR_BATCH, WIDE_POINTS, Area, Instruction, Program, TileSink, is_left_to_sink, nowhere,
 )
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, INTP, aligned, as_matrix, checked
-from kcore._core.scheduler cimport Job, counter_add, pieces
+from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport TILE_UNIT, Destination, Loops, Matrix, Offers, Operands, Products, Shortlists, Tile
 
 import numpy as np

@@ -6,10 +6,11 @@ from libc.math cimport fabs, isfinite
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
+from kcore._core.counters cimport counter_add
 from kcore._core.cpu cimport lowest_bit, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program, TileSink
 from kcore._core.memory cimport FLOAT64, INT32, INT64, as_matrix
-from kcore._core.scheduler cimport Job, counter_add, pieces
+from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport MAX_TILE, Matrix, Tile
 
 import numpy as np

@@ -7,10 +7,11 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, exp, fabs, log
 from libc.string cimport memcpy, memset
 
+from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.cpu cimport loops_for
 from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, checked, round_up, row_of
-from kcore._core.scheduler cimport Job, counter_add, counter_read, pieces, threads_for
-from kcore._core.table cimport MAX_LANES, Dual, Loops, matrix_row, set_coefficient
+from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.table cimport MAX_LANES, MAX_SHARES, Dual, Loops, Team, matrix_row, set_coefficient
 
 import numpy as np
 
@@ -18,7 +19,11 @@ cnp.import_array()
 
 cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for shrinking
 cdef Py_ssize_t VARIABLES_PER_TASK = 200, COLUMNS_PER_TASK = 512
+cdef Py_ssize_t variables_per_share = 1000  # with fewer, passing a step between processors takes as long as it saves
 cdef double NANOSECONDS_PER_ENTRY = 1
+
+cdef extern from "system.h" nogil:
+    void yield_processor()
 
 # The rows of a solver's vectors. The first four are also those of an array of variables.
 cdef enum:
@@ -196,9 +201,10 @@ cdef class Subproblem(Job):
     cdef Solver solver
     cdef cnp.ndarray square, results
     cdef object stored
-    cdef Py_ssize_t max_steps
+    cdef Py_ssize_t max_steps, next_shrink, n_leaders_done
     cdef double tolerance
-    cdef bint shrinks
+    cdef bint shrinks, has_shrunk
+    cdef Dual at_start  # for the helpers, since the leader keeps writing to its own
     cdef Cancellation cancellation
 
     def __init__(self, cnp.ndarray square, stored, variables, double epsilon, double total_size, bint shrinks):
@@ -221,21 +227,44 @@ cdef class Subproblem(Job):
     def rounding_error(self) -> float:
         return self.solver.rounding_error
 
-    def solve(self, double tolerance, Py_ssize_t max_steps, Cancellation cancellation not None):
+    def solve(self, double tolerance, Py_ssize_t max_steps, Cancellation cancellation not None, allowed_threads):
         """Returns the number of steps, the variables, and the positions of those whose residuals are up to date."""
+        cdef Dual* dual = &self.solver.dual
         self.tolerance, self.max_steps, self.cancellation = tolerance, max_steps, cancellation
-        if self.solver.dual.violation > tolerance:
-            self.run(1, 1)
-        return self.solver.n_steps, self.results, self.solver.indices[0, : self.solver.dual.size]
+        self.next_shrink, self.has_shrunk = STEPS_BETWEEN_CHECKS + dual.size, dual.violation > tolerance
+        while self.has_shrunk:  # each size gets its own team
+            dual.n_shares = max(1, min(dual.size // variables_per_share, MAX_SHARES))
+            if dual.n_shares > 1:
+                dual.n_shares = min(dual.n_shares, allowed_threads())
+                room = np.zeros(sizeof(Team) + 2 * CACHE_LINE, np.uint8)
+                dual.team = <Team*>round_up(<Py_ssize_t>cnp.PyArray_DATA(room), 2 * CACHE_LINE)
+            self.at_start, self.n_leaders_done, self.has_shrunk = dual[0], 0, False
+            self.run(dual.n_shares, dual.n_shares)
+        return self.solver.n_steps, self.results, self.solver.indices[0, : dual.size]
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
-        cdef Py_ssize_t next_shrink = STEPS_BETWEEN_CHECKS + self.solver.dual.size
-        while not (self.must_stop(thread) or counter_read(&self.cancellation.count)):
+        if index == 0:
+            self.lead(thread)
+            counter_add(&self.n_leaders_done, 1)
+        while not (counter_read(&self.n_leaders_done) or self.must_stop(thread)):
+            self.solver.loops.help_with_sweeps(&self.at_start, index)
+            yield_processor()
+
+    cdef void lead(self, int thread) noexcept nogil:
+        while not (self.has_shrunk or self.must_stop(thread) or counter_read(&self.cancellation.count)):
             if not self.solver.optimize(self.tolerance, self.max_steps):
                 break
-            if self.shrinks and self.solver.n_steps >= next_shrink:
-                next_shrink = self.solver.n_steps + (self.solver.dual.size if self.solver.shrink() else 0)
+            if self.shrinks and self.solver.n_steps >= self.next_shrink:
+                self.has_shrunk = self.solver.shrink()
+                self.next_shrink = self.solver.n_steps + self.has_shrunk * self.solver.dual.size
         self.solver.write_results()
+
+
+def swap_variables_per_share(Py_ssize_t count) -> int:
+    """Set the fewest variables for which a thread helps with each step, and return the old number. It is for tests."""
+    global variables_per_share
+    before, variables_per_share = variables_per_share, count
+    return before
 
 
 @cython.final

@@ -15,6 +15,7 @@ cdef enum:
     PACKET = 16  # points that go down a tree together
     MAX_SORTED = 64  # a shortlist up to this length is kept sorted, and a longer one is a heap
     MAX_LANES = 8  # the lanes in the widest vector of float64
+    MAX_SHARES = 8  # the most threads that work on one step of an SVM
     PIVOT_ROUNDINGS = 8  # a Cholesky pivot within this many roundings of its diagonal entry counts as 0
     PIECE = 256  # the columns of long rows that `inner_products` copies at a time
     PIECE_STRIDE = PIECE + 8  # which spreads the copies over the cache's sets
@@ -182,6 +183,33 @@ cdef struct Descent:
 
 # A support vector machine's dual problem; _solvers/svm/dual.py defines the terms. The matrix's rows and the vectors are
 # padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
+# One pass over the variables. With a `lowered` row it takes a step and looks for the next i; else it looks for j.
+cdef struct Sweep:
+    const double* raised
+    const double* lowered
+    double step, max_gradient, own_diagonal, violation
+
+
+cdef struct Choice:
+    Py_ssize_t index
+    double score, violation
+
+
+# A share of each sweep. The counters hold the number of the latest sweep that was claimed, and that was finished.
+cdef struct Share:
+    Py_ssize_t claimed, finished
+    Choice choice
+    char padding[88]  # to two cache lines, which processors fetch together
+
+
+# The leading thread takes the steps. It also does any share that no helper has claimed, so it needs none of them.
+cdef struct Team:
+    Py_ssize_t n_sweeps
+    Sweep sweep
+    char padding[72]
+    Share shares[MAX_SHARES]
+
+
 cdef struct Dual:
     double** rows  # of the matrix. One that is NULL is copied out of a larger matrix, to `room`, once a step needs it.
     double* room
@@ -197,6 +225,8 @@ cdef struct Dual:
     # Added to a residual, each gives the negated objective's one-sided gradient: -y G in Fan, Chen and Lin (2005).
     double* to_rise  # -inf at the upper bound, which is outside their I_up
     double* to_fall  # inf at the lower bound, which is outside their I_low
+    Team* team
+    Py_ssize_t n_shares  # the team is used if this is above 1
     double epsilon, tolerance
     double max_gradient, violation  # their m and m - M, of the maximal violating pair as last seen
 
@@ -284,6 +314,8 @@ cdef struct Loops:
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
     # For float64 only. Returns the number of steps taken, which is less than `max_steps` if it has finished.
     Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t max_steps) noexcept nogil
+    # Does one share of the team's sweeps, for a short while.
+    void (*help_with_sweeps)(const Dual*, Py_ssize_t share) noexcept nogil
     # For float64 only. Factorises the systems, and fills in their inverses, weights and information.
     void (*condition)(const Systems*) noexcept nogil
     # For float64 only. Fills the lower triangle of `products`, which has count + SPARE_ROWS rows and columns. The

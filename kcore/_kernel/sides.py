@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kcore._graph import ops, precision
 from kcore._graph.codes import Source
 from kcore._graph.encodings import SAMPLE, SIDE, Encoding
 from kcore._graph.graph import Graph
@@ -23,6 +24,7 @@ from kcore._prepare.side import Pair, Side
 from kcore._run import contraction, dense, pairs, sums
 from kcore._run.plan import Plan
 from kcore._run.plan import precision_on as precision_on
+from kcore._system import HAS_LONG_DOUBLE
 
 _SQUARED_NORMS = Graph([Vectors(SAMPLE, SAMPLE).leaf(DOT)])
 
@@ -138,6 +140,9 @@ def in_python(function: Callable[[np.ndarray], np.ndarray], source: Node, slope:
 
 def _mapped(pair: Pair, function: Callable[[np.ndarray], np.ndarray], graph: Graph) -> Evaluator:
     plan = plan_on(pair, graph)
+    if not HAS_LONG_DOUBLE and plan.precision == precision.EXTENDED:
+        # The function may tell apart tiny numbers, or huge ones. A logarithm shows the core's guard if those are lost.
+        plan = plan.of([*plan.outputs, ops.clip(ops.log(ops.absolute(plan.outputs[0])), -1e6, 1e6)])
     return Evaluator(
         lambda rows, columns: function(matrices(plan.take(rows, columns))[0]),
         lambda rows, columns: function(pairs.at_pairs(plan, rows, columns, warns=False)[0]),

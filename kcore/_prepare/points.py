@@ -100,7 +100,7 @@ class Points:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         # The rows inherit the magnitudes of the whole, so that all parts of a result use the same precision.
-        return type(self)(self.stored[rows], (self.largest, self.smallest))
+        return type(self)(_rows_of(self.stored, rows), (self.largest, self.smallest))
 
     def first_where(self, condition: Callable[[np.ndarray], np.ndarray]) -> tuple[int, int, float]:
         """The row, column and value of the first stored cell that meets the condition."""
@@ -168,3 +168,13 @@ def with_data(matrix: Any, data: np.ndarray) -> sparse.csr_array:
     twin.__dict__ = {name: value for name, value in vars(matrix).items() if not name.startswith("_has")}
     twin.data = data
     return twin
+
+
+def _rows_of(stored: Any, rows: Index) -> Any:
+    """On narrow rows, `take` is several times as quick as indexing."""
+    is_listed = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    return (
+        stored.take(rows, axis=0)
+        if is_listed and type(stored) is np.ndarray and stored.flags.c_contiguous
+        else stored[rows]
+    )

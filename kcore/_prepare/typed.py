@@ -170,7 +170,9 @@ def _from_series(subject: str, series: nw.Series) -> TypedColumn:
             subject, (series.fill_null(0) if missing.any() else series).to_numpy(), cells.NUMBER, missing
         )
     if getattr(dtype, "time_zone", None) is not None:
-        times = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        # Arrow gives NumPy the times in UTC. To convert them itself it needs a database, which Windows lacks.
+        is_arrow = is_arrow_array(series.to_native())
+        times = (series if is_arrow else series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)).to_numpy()
         if times.dtype.kind == "M":
             return TypedColumn(subject, times, cells.ZONED_DATE, np.isnat(times))
     elif dtype.is_temporal() and dtype != nw.Time and (times := series.to_numpy()).dtype.kind in "Mm":

@@ -174,7 +174,8 @@ class GeneralizedChebyshev(VectorKernel):
 
     def _check_domain(self, points: Points, source: InputName) -> None:
         if points.is_sparse:
-            squares = points.values.astype(np.longdouble).power(2).sum(axis=1)
+            with np.errstate(over="ignore"):
+                squares = points.values.astype(np.longdouble).power(2).sum(axis=1)
             outside = np.flatnonzero(squares >= points.n_features)
         else:
             outside = np.flatnonzero(_headroom(points.values) <= 0)

@@ -14,6 +14,7 @@ from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import AT_LEAST_ONE, POSITIVE, Integer, Number, PerFeature
 from kcore._kernel.properties import PSD, UNIT, UNKNOWN, Traits
 from kcore._prepare.support import Support
+from kcore._system import HAS_LONG_DOUBLE
 from kcore.kernels.vector import VectorKernel, is_uniform, region_on
 
 
@@ -72,9 +73,9 @@ class _InBall(_WithRadius):
 
 def _profile(distance: Node, scale: Coefficient, exponent: float, coefficients: Any) -> tuple[Node, Node]:
     """Return the kernel's two factors: max(1 - s, 0)^exponent, and the polynomial in s = scale * distance."""
-    # Far outside the support, high powers of s could overflow.
-    s = ops.affine(distance, scale)
-    polynomial = ops.polynomial(ops.clip(s, 0, 1) if len(coefficients) > 2 else s, coefficients)
+    # Far outside the support, high powers of s could overflow. Without long double, so could s itself.
+    s, may_overflow = ops.affine(distance, scale), len(coefficients) > (2 if HAS_LONG_DOUBLE else 1)
+    polynomial = ops.polynomial(ops.clip(s, 0, 1) if may_overflow else s, coefficients)
     return _ramp_power(distance, scale, exponent), polynomial
 
 

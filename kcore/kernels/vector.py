@@ -26,6 +26,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import Region, Support
+from kcore._system import HAS_LONG_DOUBLE
 from kcore.kernels.base import Kernel
 
 _DENSIFIED_CELLS = 1 << 20
@@ -100,7 +101,7 @@ class VectorKernel(Kernel):
 
     def _distance_to(self, threshold: float, n_features: int) -> float:
         """How far along the first axis the kernel has fallen below the threshold, found on ever finer grids."""
-        low, high = 1e-300, 1e300
+        low, high = (1e-300, 1e300) if HAS_LONG_DOUBLE else (1e-75, 1e75)  # so that their powers stay in range
         for _ in range(5):
             distances = np.geomspace(low, high, 48)
             points = sparse.csr_array((distances, np.zeros(48, int), np.arange(49)), (48, n_features))

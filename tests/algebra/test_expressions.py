@@ -14,6 +14,7 @@ from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 import kcore as kc
 from tests.support.csr import assert_keeps, with_route
 from tests.support.plans import terms_of
+from tests.support.platforms import or_out_of_range
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(12, 3)), rng.normal(size=(7, 3))
@@ -104,7 +105,8 @@ def test_normalized():
     assert_allclose(K, cosine_similarity(rows), atol=1e-14)
     assert np.diag(K).tolist() == [1] * 12 + [0]
     for scale in (1e200, 1e-200):
-        assert_allclose(kc.Linear().normalized()(X * scale, Y), cosine_similarity(X, Y), atol=1e-12)
+        with or_out_of_range():
+            assert_allclose(kc.Linear().normalized()(X * scale, Y), cosine_similarity(X, Y), atol=1e-12)
     with pytest.raises(ValueError, match="only a PSD kernel"):
         kc.Power().normalized()
     with pytest.raises(ValueError, match="only a PSD kernel"):

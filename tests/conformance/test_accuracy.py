@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tests.support.accuracy import DTYPES, evaluate, exact, with_noise
+from tests.support.accuracy import DTYPES, exact, with_noise
 from tests.support.case import take
 from tests.support.cases import ALL, ON_ARRAYS
 from tests.support.problem import Problem, problem
 from tests.support.representatives import cases_on, on_each_set
-from tests.support.samples import KINDS
+from tests.support.samples import EXTREME_KINDS, KINDS
 from tests.support.terms import can_expand
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -31,9 +31,10 @@ def test_ordinary_data(case):
 @on_each_set(ON_ARRAYS)
 def test_hard_data(case, expanding_early):
     for kind, dtype in product(KINDS, DTYPES):
-        problem(case, 6, 3, kind=kind, dtype=dtype).check(label=kind)
+        is_extreme = kind in EXTREME_KINDS
+        problem(case, 6, 3, kind=kind, dtype=dtype).check(label=kind, is_extreme=is_extreme)
         assert not expanding_early, kind
-        problem(case, 104, 14, kind=kind, dtype=dtype).check(label=kind)
+        problem(case, 104, 14, kind=kind, dtype=dtype).check(label=kind, is_extreme=is_extreme)
         # On other kinds, too many pairs would have to be recomputed, or the values need long double.
         if can_expand(case) and kind in ("normal", "far_from_origin", "near_duplicates") and dtype == np.float64:
             assert expanding_early, kind
@@ -44,7 +45,7 @@ def test_hard_data(case, expanding_early):
 def test_widths(case):
     for dtype in DTYPES:
         for d in (1, 2, 7, 8, 17, 32, 33, 65, 257, 800):
-            problem(case, 9, d, kind="near_duplicates", dtype=dtype, checked=3).check()
+            problem(case, 9, d, kind="near_duplicates", dtype=dtype, checked=3).check(is_extreme=d == 800)
 
 
 @on_each_set(ON_ARRAYS)
@@ -99,5 +100,4 @@ def test_any_finite_input(instruction_set, cells):
     # Drawing an example costs more than evaluating it, so each one serves all the cases.
     for case in cases_on(instruction_set, ON_ARRAYS):
         Z = case.domain(cells)
-        result = evaluate(case.kernel(Z.shape[1]), Z, Z.copy())
-        exact(case, Z, Z.dtype.type).check(result, case.name)
+        exact(case, Z, Z.dtype.type).check_call(case.kernel(Z.shape[1]), Z, Z.copy(), is_extreme=True, label=case.name)

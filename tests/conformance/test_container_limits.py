@@ -9,6 +9,7 @@ import kcore as kc
 from kcore import _machine, _system
 from kcore._core import scheduler
 from kcore._system import cpu_quota, memory_limit
+from tests.support.platforms import needs_cgroups
 from tests.support.sinks import SINKS, run_on_enough_for_threads
 
 V2 = "0::/pod/app\n"
@@ -55,6 +56,7 @@ def v1_quota(group, quota, period=100_000):
         (None, {}, None),
     ],
 )
+@needs_cgroups
 def test_cpu_quota(cgroup, membership, files, expected):
     assert cpu_quota(*cgroup(membership, files)) == expected
 
@@ -80,6 +82,7 @@ def test_cpu_quota(cgroup, membership, files, expected):
         (None, {}, None),
     ],
 )
+@needs_cgroups
 def test_memory_limit(cgroup, membership, files, expected):
     assert memory_limit(*cgroup(membership, files)) == expected
 

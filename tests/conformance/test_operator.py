@@ -33,7 +33,7 @@ def test_products(case):
                     (A.T, expected.value.T, expected.allowed.T),
                 ]:
                     V = rng.standard_normal((B.shape[1], 2))
-                    assert np.all(abs(B @ V - value @ V) <= allowed @ abs(V))
+                    assert np.all(abs(B @ V - value.astype(float) @ V) <= allowed.astype(float) @ abs(V))
 
 
 @each(ALL)

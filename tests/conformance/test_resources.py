@@ -15,6 +15,7 @@ from tests.support import scheduler
 from tests.support.cases import ALL, each
 from tests.support.forked import run_forked
 from tests.support.platforms import needs_affinity, needs_proc
+from tests.support.process import run_python
 from tests.support.samples import sample
 
 
@@ -65,7 +66,7 @@ def test_python_threads_each_run_threaded_jobs():
 
 
 def test_default_thread_count_honours_the_environment():
-    assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
+    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_NUM_THREADS="1") == "1"
 
 
 @needs_affinity
@@ -91,7 +92,7 @@ def test_binding_threads_to_processors_keeps_their_number(setting):
 @needs_affinity
 def test_default_thread_count_honours_a_list_of_places():
     one_place = f"{{{min(os.sched_getaffinity(0))}}}"
-    assert run_forked("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
+    assert run_python("import kcore; print(kcore.get_num_threads())", OMP_PLACES=one_place) == "1"
 
 
 def test_default_thread_count_honours_threadpoolctl():

@@ -11,7 +11,6 @@ import kcore as kc
 from kcore._graph.terms import VERY_WIDE
 from tests.support.accuracy import DTYPES, TOLERANCE
 from tests.support.plans import on_thin_loops
-from tests.support.platforms import WIDE
 
 pytestmark = [pytest.mark.usefixtures("instruction_set"), pytest.mark.parametrize("dtype", DTYPES)]
 
@@ -60,7 +59,7 @@ def test_few_very_wide_rows(n, m, dtype):
     X, Y = np.split(np.random.default_rng(n).normal(size=(n + m, d)).astype(dtype), [n])
     for k, formula in distance_kernels(d):
         assert_allclose(on_thin_loops(k, X, Y), formula(X, Y), rtol=0, atol=TOLERANCE[dtype])
-    products = X.astype(WIDE) @ Y.T
+    products = X.astype(float) @ Y.T
     assert_allclose(on_thin_loops(kc.Linear(), X, Y), products, rtol=0, atol=TOLERANCE[dtype] * d)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import kcore as kc
 import kcore.torch
 from tests.support import formulas
-from tests.support.platforms import WIDE
+from tests.support.platforms import WIDE, or_out_of_range
 
 KINDS = [(kc.Chebyshev, formulas.chebyshev), (kc.GeneralizedChebyshev, formulas.generalized_chebyshev)]
 DEGREES = [0, 1, 2, 5, 10, 11, 40]
@@ -37,6 +37,7 @@ def test_gradient_in_the_points(kind, formula, degree, d):
     assert_allclose(x.grad, ((ahead - behind) / 2e-7).astype(float), rtol=1e-7, atol=1e-7)
 
 
+@or_out_of_range()
 def test_a_product_that_overflows_on_the_way():
     x = np.full((1, 800), 1 - 1e-15)
     y = np.where(np.arange(800) < 60, x, -0.5)

@@ -69,8 +69,8 @@ EXTREME = [
 @each(EXTREME)
 def test_extreme_parameters(case):
     for dtype in DTYPES:
-        problem(case, 8, 2, kind="near_duplicates", dtype=dtype, checked=8).check()
-        problem(case, 104, 14, kind="near_duplicates", dtype=dtype, checked=8).check()
+        problem(case, 8, 2, kind="near_duplicates", dtype=dtype, checked=8).check(is_extreme=True)
+        problem(case, 104, 14, kind="near_duplicates", dtype=dtype, checked=8).check(is_extreme=True)
 
 
 def in_units_of(unit):
@@ -110,8 +110,8 @@ def each_in_units(units, dtype):
 
 @each_in_units([1e-300, 1e-160, 1e-150, 1e153, 1e160, 1e300], np.float64)
 def test_extreme_units_in_float64(case):
-    problem(case, 6, 3).check()
-    problem(case, 104, 14, checked=6).check()
+    problem(case, 6, 3).check(is_extreme=True)
+    problem(case, 104, 14, checked=6).check(is_extreme=True)
 
 
 @each_in_units([1e-30, 1e30], np.float32)

@@ -14,6 +14,7 @@ import kcore as kc
 from kcore.kernels import matern, radial_function
 from tests.support.csr import by
 from tests.support.plans import working_dtype
+from tests.support.platforms import or_out_of_range
 from tests.support.radial import opaque, route_of
 
 X, Y = np.random.default_rng(0).normal(size=(2, 200, 3))
@@ -246,6 +247,7 @@ def test_a_table_keeps_the_bounds_that_the_function_keeps():
     assert (k(ORIGINS, LINE).min(), k(ORIGINS, LINE).max()) == (0, 1)
 
 
+@or_out_of_range()
 def test_distances_too_small_for_a_table():
     k, tiny = kc.Radial(opaque(lambda r: np.exp(-(r**0.01)))), 1e-200 * LINE
     assert uses_table(k, ORIGINS, LINE)

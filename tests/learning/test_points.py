@@ -13,6 +13,7 @@ from scipy import sparse
 import kcore as kc
 from kcore._kernel import sides
 from tests.support.gradients import in_points
+from tests.support.platforms import or_out_of_range
 
 RNG = np.random.default_rng(0)
 X, Y, W = RNG.normal(size=(6, 3)), RNG.normal(size=(4, 3)), RNG.normal(size=(6, 4))
@@ -147,6 +148,7 @@ def test_nested_normalisations_take_time_in_proportion():
 
 
 @pytest.mark.parametrize("scale", [3e-4, 1, 1e4])
+@or_out_of_range()
 def test_a_normalised_kernel_whose_norms_are_out_of_range(scale):
     k, x, y = kc.Polynomial(100, gamma=1, coef0=0).normalized(), np.array([1, 1.1]), np.ones(2)
     cosine = x @ y / np.sqrt((x @ x) * (y @ y))

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from tests.support.neighbors import first, route, squared_distances
-from tests.support.platforms import WIDE
+from tests.support.platforms import WIDE, needs_long_double
 
 X = np.random.default_rng(0).normal(size=(200, 3))
 BY_DISTANCE = first(cdist(X, X), 8, skips_own=True)
@@ -205,6 +205,7 @@ def test_equal_weights_break_no_tie(k):
     assert_array_equal(k.nearest(Z, neighbors=90).indices, first(cdist(Z, Z), 90, skips_own=True))
 
 
+@needs_long_double
 def test_nan_comes_after_infinity():
     k = kc.Custom(lambda X, Y: np.array([np.nan, -np.inf, 3])[Y.T.astype(int)] + 0 * X)
     with pytest.warns(RuntimeWarning, match="not finite"):

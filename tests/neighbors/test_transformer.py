@@ -15,6 +15,7 @@ import kcore as kc
 from kcore.sklearn import NeighborsTransformer
 from tests.support.conventions import assert_follows_conventions, each_estimator
 from tests.support.csr import by
+from tests.support.platforms import or_out_of_range
 
 X, LABELS = make_blobs(150, 3, cluster_std=3, random_state=0)
 NEW = X[:30] + 0.5
@@ -111,7 +112,8 @@ def test_refusals():
 
 
 def test_only_the_distances_need_be_in_range():
-    graph = NeighborsTransformer(kc.Linear(), radius=2e160).fit([[0], [1e160], [3e160]]).transform([[0]])
-    assert_allclose(graph.data, [0, 1e160])
+    with or_out_of_range():
+        graph = NeighborsTransformer(kc.Linear(), radius=2e160).fit([[0], [1e160], [3e160]]).transform([[0]])
+        assert_allclose(graph.data, [0, 1e160])
     graph = NeighborsTransformer(kc.Linear(), neighbors=1).fit_transform(np.float32([[1e20], [3e20]]))
     assert_allclose(graph.data, [0, 2e20, 0, 2e20], rtol=1e-6)

@@ -85,7 +85,8 @@ def test_refusals():
 @pytest.fixture
 def client(tmp_path):
     settings = {"temporary-directory": str(tmp_path), "distributed.scheduler.http.routes": []}
-    settings["distributed.worker.multiprocessing-method"] = "forkserver"  # whose workers start sooner
+    if hasattr(os, "fork"):
+        settings["distributed.worker.multiprocessing-method"] = "forkserver"  # whose workers start sooner
     with (
         dask.config.set(settings),
         LocalCluster(

@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,10 @@ import pytest
 HERE = Path(__file__).parent
 COMPILER, EMULATOR = shlex.split(os.environ.get("CC", "cc")), shlex.split(os.environ.get("EMULATOR", ""))
 X86_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"]}
+
+pytestmark = pytest.mark.skipif(
+    sys.platform == "win32" and not shutil.which(COMPILER[0]), reason="this system has no C compiler"
+)
 
 
 def compile_and_run(flags, folder):

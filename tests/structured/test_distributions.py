@@ -12,6 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 import kcore as kc
 from tests.support.cases.distributions import gaussian_product, gaussians, mixtures
+from tests.support.platforms import or_out_of_range
 
 STANDARD = {"mean": 0, "covariance": 1}
 
@@ -27,8 +28,9 @@ def test_jensen_shannon_agrees_with_scipy_on_counts():
 def test_equal_rows_score_exactly_one(gamma, d):
     for dtype in (np.float32, np.float64):
         X, k = np.random.default_rng(d).random((30, d)).astype(dtype), kc.JensenShannon(gamma)
-        for values in (k.diag(X), np.diag(k(X)), np.diag(k(X, 4 * X)), k.paired(X, X.copy())):
-            assert_array_equal(values, 1)
+        with or_out_of_range(gamma > 1e8):
+            for values in (k.diag(X), np.diag(k(X)), np.diag(k(X, 4 * X)), k.paired(X, X.copy())):
+                assert_array_equal(values, 1)
 
 
 def test_nothing_negative_goes_under_the_root():
@@ -49,7 +51,8 @@ def test_a_large_gamma_keeps_the_accuracy(gamma, dtype, tolerance):
                 P, Q = (np.array(row, object) / mpmath.fsum(row) for row in (x, y))
                 terms = (r * mpmath.log(2 * r / (p + q)) / 2 for p, q in zip(P, Q, strict=True) for r in (p, q))
                 expected.append(float(mpmath.exp(-gamma * mpmath.fsum(terms))))
-        assert_allclose(np.diag(kc.JensenShannon(gamma)(X, Y)), expected, rtol=0, atol=tolerance)
+        with or_out_of_range(gamma > 1e8):
+            assert_allclose(np.diag(kc.JensenShannon(gamma)(X, Y)), expected, rtol=0, atol=tolerance)
 
 
 def test_jensen_shannon_gradient():
@@ -164,4 +167,5 @@ def test_jensen_shannon_finds_an_unusual_row_as_it_computes(instruction_set, row
             with pytest.raises(ValueError, match=complaint):
                 k(*arguments)
     X[row] *= 1024 * np.finfo(dtype).tiny
-    assert_allclose(k(X), expected, rtol=0, atol=1e-12 if dtype is np.float64 else 1e-5)
+    with or_out_of_range(dtype is np.float64):
+        assert_allclose(k(X), expected, rtol=0, atol=1e-12 if dtype is np.float64 else 1e-5)

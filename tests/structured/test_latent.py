@@ -14,6 +14,7 @@ from sklearn.mixture import GaussianMixture
 
 import kcore as kc
 from tests.support.cases.latent import MARKOV, MIXTURE, TRAINING, frequencies, markov_score, posterior
+from tests.support.platforms import or_out_of_range
 
 KINDS = ["full", "tied", "diag", "spherical"]
 X, Y = np.random.default_rng(0).normal(size=(2, 30, 2)) @ [[1, 0.5], [0, 1]]
@@ -213,6 +214,7 @@ def test_forms_of_points_agree():
             k(np.ones((2, 3)))
 
 
+@or_out_of_range()
 def test_a_distant_point_still_has_a_posterior():
     k = kc.Marginalized(MIXTURE, joint=kc.TensorProduct(kc.Constant(1), kc.Linear()))
     assert_array_equal(k([[1e200, 0]]), 1)

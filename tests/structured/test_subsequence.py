@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kcore as kc
 from tests.support.cases.strings import subsequence, words
 from tests.support.forked import run_forked
+from tests.support.platforms import or_out_of_range
 
 
 @pytest.mark.parametrize("length", range(1, 8))
@@ -22,6 +23,7 @@ def test_equal_strings_normalise_to_exactly_one(instruction_set):
     assert_array_equal(kc.Subsequence(decay=0.7).normalized()(X, X.copy()).diagonal(), 1)
 
 
+@or_out_of_range()
 def test_overflow():
     k, X = kc.Subsequence(180, decay=1), ["a" * 590, "a" * 190]
     # Each has one feature, so the two are parallel.
@@ -30,6 +32,7 @@ def test_overflow():
         assert_allclose(k(X)[:1], [[np.inf, float(comb(590, 180) * comb(190, 180))]], rtol=1e-12)
 
 
+@or_out_of_range()
 def test_underflow():
     X = ["abcabcabca", "bcabcaxx", "a"]
     K = kc.Subsequence(4, decay=1e-100).normalized()(X)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tests.support.platforms import WIDE
+from tests.support.platforms import HAS_LONG_DOUBLE, WIDE, or_out_of_range
 
 TOLERANCE = {np.float64: 1e-12, np.float32: 1e-5}
 DTYPES = list(TOLERANCE)
@@ -41,6 +41,16 @@ class Exact:
                 f"{label} {result.dtype}: {np.sum(~good)} of {good.size} entries are wrong; at {at}, "
                 f"{result[at]!r} should be within {self.allowed[at]!s} of {self.value[at]!s}"
             )
+
+    def check_call(self, method, *args, at=..., is_extreme=False, label=""):
+        """Check `method(*args)[at]`. Without long double, an extreme call may be refused, or warn of some entries."""
+        if HAS_LONG_DOUBLE or not is_extreme:
+            return self.check(evaluate(method, *args)[at], label)
+        with or_out_of_range(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RuntimeWarning)
+            result = method(*args)[at]
+            is_checked = np.isfinite(result) | (not caught)
+            self[is_checked].check(result[is_checked], label)
 
     def _rounded(self, bound, inwards):
         """It passes just the same results as the bound itself. One beyond the type's range becomes infinite."""

@@ -6,7 +6,7 @@ axis. The wider exponent matters as much as the extra digits: squares of 1e300 d
 
 import numpy as np
 
-from tests.support.platforms import WIDE, widened
+from tests.support.platforms import WIDE, wide_product, widened
 
 PI = 4 * np.arctan(widened(1))
 
@@ -38,7 +38,7 @@ def _hat(s):
 
 def linear(x, y, A=None):
     if A is not None:
-        x = x @ widened(A) if np.ndim(A) == 2 else x * widened(A)
+        x = wide_product(x, A) if np.ndim(A) == 2 else x * widened(A)
     return (x * y).sum(-1)
 
 
@@ -75,8 +75,8 @@ def bessel_profile(z, nu):
     weights = np.exp(nu * (t - np.expm1(t)))
     t, weights = t[weights > 1e-20], weights[weights > 1e-20]
     distinct, position = np.unique(z, return_inverse=True)
-    means = np.exp(-(distinct[:, None] ** 2) / (4 * widened(nu) * np.exp(t))) @ weights / weights.sum()
-    return means[position].reshape(np.shape(z))
+    terms = np.exp(-(distinct[:, None] ** 2) / (4 * widened(nu) * np.exp(t))) * weights
+    return (terms.sum(axis=1) / weights.sum())[position].reshape(np.shape(z))
 
 
 def rational_quadratic(x, y, a=1, alpha=1, beta=2):

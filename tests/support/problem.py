@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from tests.support.accuracy import evaluate, exact, with_noise
+from tests.support.accuracy import exact, with_noise
 from tests.support.case import take
 
 
@@ -24,16 +24,18 @@ class Problem:
         """Fresh copies of X and Y."""
         return take(self.Z, range(0, 2 * self.n, 2)), take(self.Z, range(1, 2 * self.n, 2))
 
-    def check(self, form=lambda data: data, label=""):
+    def check(self, form=lambda data: data, label="", is_extreme=False):
         """Check every dense way to evaluate the kernel, on the inputs as `form` presents them."""
         k = self.case.kernel(self.d)
         X, Y = map(form, self.inputs())
         block, diagonal = np.ix_(self.rows, self.rows), np.diag_indices(len(self.rows))
-        label = f"{label} {self.n} x {self.d}"
-        self.cross.check(evaluate(k, X, Y)[block], f"k(X, Y), {label}")
-        self.gram.check(evaluate(k, X)[block], f"k(X), {label}")
-        self.gram[diagonal].check(evaluate(k.diag, X)[self.rows], f"diag, {label}")
-        self.cross[diagonal].check(evaluate(k.paired, X, Y)[self.rows], f"paired, {label}")
+        for name, expected, call, at in [
+            ("k(X, Y)", self.cross, (k, X, Y), block),
+            ("k(X)", self.gram, (k, X), block),
+            ("diag", self.gram[diagonal], (k.diag, X), self.rows),
+            ("paired", self.cross[diagonal], (k.paired, X, Y), self.rows),
+        ]:
+            expected.check_call(*call, at=at, is_extreme=is_extreme, label=f"{name}, {label} {self.n} x {self.d}")
 
 
 @cache

@@ -82,6 +82,8 @@ KINDS = {
         ends_of_the_range,
     )
 }
+#: In float64, these take steps beyond its range.
+EXTREME_KINDS = {"huge", "tiny", "mixed_magnitudes", "one_huge_feature", "ends_of_the_range"}
 
 
 @cache

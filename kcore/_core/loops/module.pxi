@@ -6,11 +6,12 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from codes cimport Fold, Op
+from kcore._core.counters cimport counter_claim, counter_read, counter_write
 from kcore._core.table cimport (
-    FEATURE_RUN, FEW_ROWS, MAX_DEGREE, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES,
-    SPARE_ROWS, Bytecode, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation, PackedPoints,
-    Products, Reduction, Shortlists, Step, Systems, Tile, UfuncLoop, features_at_once, has_sparse_rows, matrix_row,
-    set_coefficient,
+    FEATURE_RUN, FEW_ROWS, MAX_DEGREE, MAX_LANES, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS,
+    SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation,
+    PackedPoints, Products, Reduction, Share, Shortlists, Step, Sweep, Systems, Tile, UfuncLoop, features_at_once,
+    has_sparse_rows, matrix_row, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -64,6 +65,7 @@ cdef Loops loops = Loops(
     offer_tile=offer_tile,
     descend=descend,
     optimize_pairs=optimize_pairs,
+    help_with_sweeps=help_with_sweeps,
     condition=condition,
     inner_products=inner_products,
     add_rows=add_rows,

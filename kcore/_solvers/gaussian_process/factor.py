@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve_triangular
 
 from kcore._bound import BoundKernel, Search
+from kcore._core.conditionals import write_factor_rows
 from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
@@ -16,6 +17,7 @@ from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gram import check_kernel
+from kcore._threads import get_num_threads
 from kcore.kernels.base import Kernel
 
 #: The memory that each neighbour takes while a factor is built.
@@ -119,7 +121,6 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
     neighborhoods = Neighborhoods.of(search, count)
     matrix = inverse_root(covariance, neighborhoods, np.empty((n_rows, 0))).T
     matrix.eliminate_zeros()
-    matrix.sort_indices()
     return Factor(matrix, neighborhoods.order, float(-2 * np.log(matrix.diagonal()).sum()))
 
 
@@ -132,11 +133,10 @@ def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features:
     matrix = covariance.square(head)[0]
     if own.size:
         matrix -= np.einsum("ir,jr->ij", own, own)
-    values[head] = lapack.dtrtri(covariance.cholesky(matrix, head), lower=True, overwrite_c=True)[0]
-    indices[head] = head
+    root = lapack.dtrtri(covariance.cholesky(matrix, head), lower=True, overwrite_c=True)[0]
+    values[head], indices[head] = root[:, np.argsort(head)], np.sort(head)
     for band in bands:
         for rows, neighbors, found in covariance.conditionals(band, features[:, :0], True, features):
-            values[rows] = np.column_stack([-found.weights[:, 0], np.ones(len(rows))]) / np.sqrt(found.variances)
-            indices[rows] = np.column_stack([neighbors, rows])
+            write_factor_rows(rows, neighbors, found.weights[:, 0], found.variances, indices, values, get_num_threads)
     starts = np.arange(0, values.size + 1, width, dtype=kind)
     return sparse.csr_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))

@@ -17,6 +17,7 @@ from kcore._lazy import lazy
 from kcore._solvers.svm import interior_point, working_sets
 from kcore._solvers.svm.matrices import Matrix
 from kcore._solvers.svm.working_sets import FEW_VARIABLES, Gradient, Subset
+from kcore._threads import get_num_threads
 
 #: The rows of an array of variables.
 LOWER, UPPER, COEFFICIENTS, RESIDUALS = range(4)
@@ -148,7 +149,7 @@ class _Solver:
             square, stored = self.matrix.square(own_rows)
             subproblem = Subproblem(square, stored, own, self.epsilon, self.max_l1_norm, self.settings.shrinking)
             steps_left = self.max_steps - self.n_steps
-            n_steps, own, fresh = subproblem.solve(subset.tol, steps_left, self.settings.cancellation)
+            n_steps, own, fresh = subproblem.solve(subset.tol, steps_left, self.settings.cancellation, get_num_threads)
             self.n_steps, self.rounding_error = self.n_steps + n_steps, subproblem.rounding_error
         else:
             self.reduce_violation(own_rows, own, subset.tol)

@@ -28,6 +28,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import sample_indices
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore.kernels.combinators.wrapper import Wrapper
 from kcore.kernels.dot_product import unit_rows
 
@@ -138,6 +139,8 @@ def _inverse_norms(side: Side, graph: Graph, indices: range) -> np.ndarray:
             both = sides.numbers([scales, scales]).leaf(DOT)
             scaled = plan.of([ops.multiply(each, both) for each in plan.outputs])
             squares, *changes = sides.diagonal(scaled) / scales / scales
+        if not HAS_LONG_DOUBLE and np.isinf(squares).any():
+            raise lacks_long_double("The norms that the kernel is normalised by overflow float64")
     # Rounded up, so that a row against itself reaches 1 and is clipped to exactly that.
     u = np.divide(1 + 2.0**-51, np.sqrt(squares.clip(min=0)), out=np.zeros_like(squares), where=squares > 0)
     return np.array([u, *(change * u * u * (u / -2) for change in changes)])

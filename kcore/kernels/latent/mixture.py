@@ -11,6 +11,7 @@ from kcore._graph import precision
 from kcore._machine import require_memory
 from kcore._prepare.models import Mixture
 from kcore._prepare.sample import Sample
+from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 
 
 class MixtureView:
@@ -34,8 +35,10 @@ class MixtureView:
 
     def posterior(self) -> np.ndarray:
         log_scales = [np.log(w if w.ndim == 1 else np.diag(w)).sum() for w in self.whiteners]
-        squared = np.column_stack([np.vecdot(z, z) for z in self._standardized()])
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
+            squared = np.column_stack([np.vecdot(z, z) for z in self._standardized()])
+            if not HAS_LONG_DOUBLE and not np.isfinite(squared).all():
+                raise lacks_long_double("The squared distances to the mixture's components overflow float64")
             return softmax(np.log(self.model.weights) + log_scales - squared / 2, axis=1)
 
     def marginal_features(self) -> np.ndarray:

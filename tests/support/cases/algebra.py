@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from tests.support.case import Case
-from tests.support.platforms import WIDE
+from tests.support.platforms import WIDE, wide_product
 
 
 def squared(X, Y):
@@ -19,7 +19,7 @@ def rbf(X, Y, gamma):
 
 
 def dot(X, Y):
-    return X.astype(WIDE) @ Y.T
+    return wide_product(X, Y.T)
 
 
 def triangle(X, Y, radius):
