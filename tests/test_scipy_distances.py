@@ -18,7 +18,7 @@ from kcore import scipy as ours
 from kcore.kernels import scipy_metrics
 from kcore.scipy import _distances, _metrics
 from tests.support import their_tests
-from tests.support.platforms import or_out_of_range
+from tests.support.platforms import HAS_LONG_DOUBLE, or_out_of_range
 from tests.support.spies import spy
 
 
@@ -270,7 +270,8 @@ def test_types_and_layouts(metric):
     for given in arrays:
         assert_array_equal(given, A)
     check([X[:4].astype(np.float32), X[4:]], metric)
-    check([A.astype(np.longdouble)], metric, on_engine=False)
+    found = routed([A.astype(np.longdouble)], metric, on_engine=not HAS_LONG_DOUBLE)
+    assert_allclose(found, expected, rtol=1e-12, atol=FLOORS.get(metric, 0))
 
 
 @pytest.mark.parametrize("metric", WEIGHTED)

@@ -10,6 +10,7 @@ from scipy.spatial import distance
 from kcore._bound import BoundKernel
 from kcore._prepare.numbers import has_masked_rows
 from kcore._prepare.overlap import check_no_overlap
+from kcore._system import HAS_LONG_DOUBLE
 from kcore.kernels.base import Kernel
 from kcore.scipy._metrics import Metric, on_engine
 
@@ -92,7 +93,8 @@ def _of_kernel(kernel: Kernel, options: dict[str, Any], X: Any, Y: Any) -> Bound
 
 def _as_array(name: str, data: Any) -> np.ndarray:
     if type(data) is np.ndarray:
-        return data
+        # On Windows, SciPy takes NumPy's longdouble for a wider type than it is, and overruns its arrays.
+        return data if HAS_LONG_DOUBLE or data.dtype.char != "g" else data.astype(np.float64)
     if np.ma.is_masked(data) or (has_masked_rows(data) and any(map(np.ma.is_masked, data))):
         raise ValueError(
             f"{name} has masked cells. Drop or fill them in, or pass Gower as the metric, which allows them."
@@ -102,7 +104,7 @@ def _as_array(name: str, data: Any) -> np.ndarray:
             f"{name} must be a 2-dimensional array, not a sparse matrix. Pass a kernel as the metric, such as Linear() "
             "for Euclidean distances, or use kcore.pairwise.pairwise_distances."
         )
-    return np.asarray(data)
+    return _as_array(name, np.asarray(data))
 
 
 def _by_name(metric: Any, rows: list[np.ndarray], options: dict[str, Any]) -> Metric | None:
