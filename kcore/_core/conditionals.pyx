@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from kcore._core.cpu cimport loops_for, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, checked, round_up, row_of
+from kcore._core.memory cimport FLOAT64, INT64, checked, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.sparse cimport sort_keys
 from kcore._core.table cimport MAX_LANES, PIECE_STRIDE, SPARE_ROWS, Loops, Matrix, Systems, Tile
@@ -72,9 +72,10 @@ cdef class Conditioning(Job):
         cdef Py_ssize_t height = self.longest + 1, n_copies = height + SPARE_ROWS if self.rank else 0
         cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height)
         n_vectors += (2 + self.terms.shape[1]) * height
-        self.numbers = np.empty((n_threads, (n_vectors + self.n_products) * self.lanes + CACHE_LINE))
-        self.indices = np.empty((n_threads, 2 * PAIR_BATCH + height * self.lanes + CACHE_LINE), INT64)
-        self.copies = np.zeros((n_threads, n_copies * (PIECE_STRIDE + n_copies) + CACHE_LINE))
+        self.numbers = rooms_for(n_threads, 8 * (n_vectors + self.n_products) * self.lanes)
+        self.indices = rooms_for(n_threads, 8 * (2 * PAIR_BATCH + height * self.lanes))
+        self.copies = rooms_for(n_threads, 8 * n_copies * (PIECE_STRIDE + n_copies))
+        self.copies[:] = 0
         return self.run(pieces(self.n_rows, self.rows_per_task), n_threads)
 
     cdef const int64_t* neighbors_of(self, Py_ssize_t row) noexcept nogil:
@@ -84,7 +85,7 @@ cdef class Conditioning(Job):
         cdef Systems systems
         systems.size, systems.n_outputs, systems.stride = 0, self.n_outputs, (self.longest + 1) * self.lanes
         systems.triangle_stride = systems.stride * self.longest // 2
-        systems.triangles = <double*>round_up(<Py_ssize_t>row_of(self.numbers, thread), CACHE_LINE)
+        systems.triangles = row_of(self.numbers, thread)
         systems.diagonals = systems.triangles + self.n_outputs * systems.triangle_stride
         systems.weights = systems.diagonals + self.n_outputs * systems.stride
         systems.inverses = systems.weights + self.n_outputs * systems.stride
@@ -145,7 +146,7 @@ cdef class Conditioning(Job):
             column[size * lanes] = row_of(self.own_terms, row)[term]
 
     cdef void evaluate(self, Systems* systems, const Py_ssize_t* rows, int thread) noexcept nogil:
-        cdef int64_t* down = <int64_t*>self.indices.data + thread * self.indices.shape[1]
+        cdef int64_t* down = <int64_t*>row_of(self.indices, thread)
         cdef int64_t* across = down + PAIR_BATCH
         cdef int64_t* members = across + PAIR_BATCH
         cdef Py_ssize_t lanes = self.lanes, count = 0, done = 0, i, j, lane, output
@@ -170,10 +171,10 @@ cdef class Conditioning(Job):
                 done, count = done + count, 0
 
     cdef void subtract_low_rank(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane, int thread) noexcept nogil:
-        cdef const double** members = <const double**>(<int64_t*>self.indices.data + thread * self.indices.shape[1])
+        cdef const double** members = <const double**>row_of(self.indices, thread)
         cdef Py_ssize_t size = systems.size, width = size + 1 + SPARE_ROWS, lanes = self.lanes, i, j
         cdef const int64_t* others = self.neighbors_of(row)
-        cdef double* scratch = <double*>round_up(<Py_ssize_t>row_of(self.copies, thread), CACHE_LINE)
+        cdef double* scratch = row_of(self.copies, thread)
         cdef double* products = scratch + (self.longest + 1 + SPARE_ROWS) * PIECE_STRIDE
         cdef double* entries = systems.triangles + lane
         for i in range(size):
@@ -240,5 +241,5 @@ def write_factor_rows(rows, neighbors, weights, variances, indices, values, allo
     job.rows, job.neighbors = np.ascontiguousarray(rows, INT64), np.ascontiguousarray(neighbors, INT64)
     job.weights, job.variances = np.ascontiguousarray(weights, FLOAT64), np.ascontiguousarray(variances, FLOAT64)
     job.indices, job.values = checked(indices, indices.dtype), checked(values, FLOAT64)
-    job.keys = np.empty((n_threads, 2 * values.shape[1] + CACHE_LINE // 4), np.uint64)
+    job.keys = rooms_for(n_threads, 16 * values.shape[1])
     job.run(pieces(len(rows), ROWS_PER_TASK), n_threads)

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 from codes cimport Fold, Op
 from kcore._core.checks cimport has_room_for_row
 from kcore._core.cpu cimport loops_for, module_for
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, aligned, as_matrix, round_up
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, THREAD_GAP, aligned, as_matrix, round_up
 from kcore._core.range_guard cimport EXTENDED_IS_WIDER, Guard, runs_again, start_guard, stays_the_same
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport (
@@ -527,7 +527,9 @@ cdef class Program:
         if for_bytecode:
             scratch_bytes += for_bytecode + SLOT_BYTES
         self.workspace_bytes = self.n_registers * self.register_bytes + round_up(scratch_bytes, CACHE_LINE)
-        self.workspaces = self.allocate(n_threads * self.workspace_bytes)
+        cdef Py_ssize_t gap = THREAD_GAP if n_threads > 1 else 0
+        self.workspace_bytes += gap
+        self.workspaces = self.allocate(gap + n_threads * self.workspace_bytes) + gap
         return 0
 
     cdef void run_first(self, Py_ssize_t count, int thread, const Tile* tile, Destination destination) noexcept nogil:

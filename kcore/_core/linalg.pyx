@@ -7,7 +7,7 @@ from scipy.linalg.cython_blas cimport dgemm, dgemv, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from kcore._core.counters cimport counter_add, counter_read
-from kcore._core.memory cimport FLOAT64, INTP, row_of
+from kcore._core.memory cimport FLOAT64, INTP, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 
 import numpy as np
@@ -242,7 +242,7 @@ def invert(factor, allowed_threads) -> None:
     job.triangle, job.width = view(factor), panel_width(n)
     assert by_columns(job.triangle) and factor.shape == (n, n)
     cdef int n_threads = min(threads_for(nanoseconds(n, n / 3, n), allowed_threads), pieces(n, job.width))
-    job.room = np.empty((n_threads, n * job.width))
+    job.room = rooms_for(n_threads, 8 * n * job.width)
     job.run(pieces(n, job.width), n_threads)
 
 

@@ -5,10 +5,13 @@ from kcore._core.table cimport Matrix
 
 cdef enum:
     CACHE_LINE = 64
+    # A processor fetches this far beyond a loop over rows. If another one writes there, both slow down by a third.
+    THREAD_GAP = 1 << 16
 
 cdef object FLOAT64, INT32, INT64, INTP
 
 cdef cnp.ndarray checked(cnp.ndarray array, object dtype)
+cdef cnp.ndarray rooms_for(int n_threads, Py_ssize_t n_bytes)
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t total, Py_ssize_t size) noexcept nogil:

@@ -55,6 +55,14 @@ cdef cnp.ndarray checked(cnp.ndarray array, object dtype):
     return array
 
 
+cdef cnp.ndarray rooms_for(int n_threads, Py_ssize_t n_bytes):
+    """A row of bytes for each thread. It starts on a cache line, well away from all that other threads use."""
+    cdef Py_ssize_t gap = THREAD_GAP if n_threads > 1 else 0, stride = round_up(n_bytes, CACHE_LINE) + gap
+    cdef cnp.ndarray memory = np.empty(gap + n_threads * stride + CACHE_LINE, np.uint8)
+    cdef Py_ssize_t start = aligned(memory) - memory.data + gap
+    return memory[start : start + n_threads * stride].reshape(n_threads, stride)[:, :n_bytes]
+
+
 cdef inline size_t* offset_word(void* block) noexcept:
     return <size_t*>block - 1
 

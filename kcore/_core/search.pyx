@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.cpu cimport prefetch
 from kcore._core.engine cimport Program, nowhere
-from kcore._core.memory cimport INT64, round_up
+from kcore._core.memory cimport INT64, rooms_for, round_up, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.selection cimport FEW_POINTS, Rows, Sorter, Split, select
 from kcore._core.sparse cimport Mode, RowSink, sort_keys
@@ -199,23 +199,20 @@ cdef class NearestByTree(Job):
     ):
         cdef Py_ssize_t length = keys.shape[1]
         cdef Descent* descent
+        cdef double* lists
         cdef int thread
         self.distance, self.x, self.skips_own = distance, x, skips_own
         self.limits = NULL if limits is None else <int64_t*>distance.keep(limits, INT64)
         self.results = Shortlists(<double*>keys.data, <int64_t*>indices.data, NULL, length)
         self.n_threads = distance.threads(x.n_points * (200.0 + 50 * length))
         self.descents = <Descent*>distance.allocate(self.n_threads * sizeof(Descent))
-        distance.arrays.append(y)
+        cdef cnp.ndarray rooms = rooms_for(self.n_threads, 8 * PACKET * (x.n_features + 2 * length + 1))
+        distance.arrays += y, rooms
         for thread in range(self.n_threads):
             descent = self.descents + thread
-            descent.distance, descent.tree = &distance.code.reduction, y.nodes()
-            descent.packet = <double*>distance.allocate(PACKET * x.n_features * sizeof(double))
-            descent.lists = Shortlists(
-                <double*>distance.allocate(PACKET * length * sizeof(double)),
-                <int64_t*>distance.allocate(PACKET * length * sizeof(int64_t)),
-                <double*>distance.allocate(PACKET * sizeof(double)),
-                length,
-            )
+            descent.distance, descent.tree, descent.packet = &distance.code.reduction, y.nodes(), row_of(rooms, thread)
+            lists = descent.packet + PACKET * x.n_features
+            descent.lists = Shortlists(lists, <int64_t*>lists + PACKET * length, lists + 2 * PACKET * length, length)
 
     def search(self, double nanoseconds) -> bool:
         """Search, if a trial on a few packets predicts less time than this.
@@ -338,9 +335,10 @@ cdef class TreeSearch(RowSink):
             n_threads, BLOCK_ROWS * CHUNK, (BLOCK_ROWS + CHUNK) * d * region_test.loops.real_size
         )
         self.walks = <Walk*>program.allocate(n_threads * sizeof(Walk))
+        program.arrays.append(rooms := rooms_for(n_threads, 8 * (2 * d + 2 * y.n_points + 1)))
         for thread in range(n_threads):
-            self.walks[thread].box = <double*>program.allocate(2 * d * sizeof(double))
-            self.walks[thread].keys = <uint64_t*>program.allocate((2 * y.n_points + 1) * sizeof(uint64_t))
+            self.walks[thread].box = row_of(rooms, thread)
+            self.walks[thread].keys = <uint64_t*>self.walks[thread].box + 2 * d
 
     def predict_nanoseconds(self) -> float:
         """The time of one search, estimated from a few blocks. It comes from counting work, so it never varies."""

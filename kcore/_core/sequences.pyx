@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
 from kcore._core.cpu cimport module_for
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT32, INT64, INTP, aligned, checked, row_of
+from kcore._core.memory cimport FLOAT64, INT32, INT64, INTP, checked, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.subsequence cimport MAX_LENGTH, SequencePairs, SubsequenceLoop, Tokens
 
@@ -35,9 +35,9 @@ cdef class SubsequenceJob(Job):
     cdef cnp.ndarray codes, starts, left, right
     cdef int length
     cdef double decay
-    cdef char* workspaces
+    cdef cnp.ndarray workspaces
     cdef char* out
-    cdef Py_ssize_t workspace_bytes, real_size
+    cdef Py_ssize_t real_size
 
     cdef Tokens sequence(self, cnp.ndarray side, Py_ssize_t pair) noexcept nogil:
         cdef const int64_t* bounds = <int64_t*>self.starts.data + (<int64_t*>side.data)[pair]
@@ -49,7 +49,7 @@ cdef class SubsequenceJob(Job):
         cdef Tokens a, b
         cdef SequencePairs batch
         batch.length, batch.decay, batch.n_columns = self.length, self.decay, 0
-        batch.scratch = self.workspaces + thread * self.workspace_bytes
+        batch.scratch = row_of(self.workspaces, thread)
         for lane in range(self.loop.lanes):
             pair = first + min(lane, count - 1)
             a, b = self.sequence(self.left, pair), self.sequence(self.right, pair)
@@ -73,7 +73,7 @@ def gap_weighted_counts(codes, starts, left, right, int length, double decay, dt
     Sequence i is codes[starts[i]:starts[i + 1]]. Adjacent pairs run side by side, so they should be of similar size.
     """
     cdef SubsequenceJob job = SubsequenceJob()
-    cdef cnp.ndarray out = np.empty(len(left), dtype), workspace
+    cdef cnp.ndarray out = np.empty(len(left), dtype)
     cdef Py_ssize_t n_tasks, n_vectors
     cdef int n_threads
     job.loop = <const SubsequenceLoop*>PyCapsule_GetPointer(module_for(out.dtype).subsequence_table, NULL)
@@ -87,9 +87,7 @@ def gap_weighted_counts(codes, starts, left, right, int length, double decay, dt
     nanoseconds = length * np.multiply(left_sizes, right_sizes, dtype=float).sum() / job.loop.lanes
     n_threads = min(n_tasks, threads_for(nanoseconds, allowed_threads))
     n_vectors = 1 + length * np.minimum(left_sizes, right_sizes).max(initial=0)
-    job.workspace_bytes = (n_vectors * job.loop.lanes * job.real_size // CACHE_LINE + 1) * CACHE_LINE
-    workspace = np.empty(n_threads * job.workspace_bytes + CACHE_LINE, np.uint8)
-    job.workspaces = aligned(workspace)
+    job.workspaces = rooms_for(n_threads, n_vectors * job.loop.lanes * job.real_size)
     job.run(n_tasks, n_threads)
     return out
 

@@ -10,7 +10,7 @@ from kcore._core.cpu cimport loops_for
 from kcore._core.engine cimport (
     OPERATION, PAIR_BATCH, WIDE_POINTS, Area, Instruction, Program, TileSink, is_left_to_sink, nowhere,
 )
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, INTP, aligned, as_matrix, checked
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INT64, INTP, aligned, as_matrix, checked, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces
 from kcore._core.table cimport TILE_UNIT, Destination, Loops, Matrix, Offers, Operands, Products, Shortlists, Tile
 
@@ -362,7 +362,7 @@ cdef class ProductSink(RoundRobinSink):
     cdef const Loops* summing  # the loops for float64
     cdef Products products
     cdef Py_ssize_t n_panels, panel_width  # of the vectors and of the sums. With few vectors, each is its own panel.
-    cdef double* widened  # a tile for each thread, if the program runs in another type
+    cdef cnp.ndarray widened  # a tile for each thread, if the program runs in another type
 
     def __init__(self, Program program, cnp.ndarray factor):
         cdef Py_ssize_t count = factor.shape[1], width
@@ -376,7 +376,7 @@ cdef class ProductSink(RoundRobinSink):
         program.arrays.append(panels)
         self.products = Products(panels.data, NULL, count, program.n_columns, program.n_rows)
         if program.dtype != FLOAT64:
-            self.widened = <double*>program.allocate(self.n_threads * program.tile_size * program.tile_size * 8)
+            self.widened = rooms_for(self.n_threads, program.tile_size * program.tile_size * 8)
 
     cdef void take(self, Py_ssize_t index, int thread, const Tile* tile) noexcept nogil:
         cdef const void* values = self.tiled.output(thread, 0)
@@ -384,8 +384,8 @@ cdef class ProductSink(RoundRobinSink):
         cdef Products own = self.products
         cdef Py_ssize_t copy = index // self.per_round % self.n_copies if self.per_round else tile.column // self.span
         cdef Matrix wide
-        if self.widened != NULL:
-            wide = Matrix(self.widened + thread * self.tiled.tile_size * self.tiled.tile_size, tile.stride, 1, False)
+        if self.widened is not None:
+            wide = Matrix(row_of(self.widened, thread), tile.stride, 1, False)
             self.tiled.loops.write_tile(values, &local, &wide)
             values = wide.values
         own.results = <double*>own.results + copy * self.n_panels * self.panel_width * own.result_length

@@ -17,6 +17,7 @@ cdef struct Batch:
     long double known_values[PAIR_BATCH]
     double values[PAIR_BATCH]
     Py_ssize_t count
+    char gap[8192]  # before the next thread's
 
 
 cdef class RowSink(TileSink):
