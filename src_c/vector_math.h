@@ -19,8 +19,17 @@ enum { MOST_CHAINS = 6 };
 
 #if KCORE_REAL == 80
 
+#if EXTENDED_IS_WIDER
 /* expl is very slow to underflow, and below this bound it gives 0 in every format of long double. */
-INLINE vec vexp(vec x) { return x < -11500 ? 0 : EXTENDED(exp)(x); }
+INLINE vec vexp(vec x) { return x < -11500 ? 0 : expl(x); }
+#else
+/* It leaves the range in a product, which range_guard.pxd can see. A C library may just return 0 or infinity. */
+INLINE vec vexp(vec x) {
+    if (!(fabs(x) > 700 && isfinite(x))) return exp(x);
+    vec root = exp(fmax(-700, fmin(x / 2, 700)));
+    return root * root;
+}
+#endif
 INLINE void vexp_each_nonpositive(vec *values, int count) {
     for (int c = 0; c < count; c++) values[c] = vexp(values[c]);
 }

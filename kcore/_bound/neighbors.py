@@ -197,7 +197,10 @@ def in_order(indices: np.ndarray, values: np.ndarray, distances: np.ndarray, by:
     """Make each row monotone. The values round differently from the sort keys, so two may be slightly out of order."""
     ranked, worse_of = (distances, np.maximum) if by == "distance" else (values, np.minimum)
     is_better = np.less if by == "distance" else np.greater
-    if np.count_nonzero(is_better(ranked[:, 1:], ranked[:, :-1])):
+    flat, length = ranked.ravel(), max(1, ranked.shape[1])  # NumPy is slow on short rows
+    is_ahead = is_better(flat[1:], flat[:-1])
+    is_ahead[length - 1 :: length] = False
+    if np.count_nonzero(is_ahead):
         worse_of.accumulate(ranked, axis=1, out=ranked)
     return Neighbors(indices, values, distances)
 

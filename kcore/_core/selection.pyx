@@ -131,5 +131,7 @@ cdef class Sorter(Job):
         if self.source is not None:
             self.copy(index)
             return
+        # Lanes that run together lie far apart, or each processor's prefetching would take the other's points.
+        index = index // 2 + index % 2 * pieces(self.n_lanes, 2)
         cdef Split lane = Split(self.split.first + index * STRIP, self.split.end, self.split.feature)
         self.boundaries[index] = partition(self.rows, lane, self.pivot, False, (self.n_lanes - 1) * STRIP)

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from kcore._core.counters cimport counter_add, counter_read
 from kcore._core.cpu cimport loops_for
-from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, checked, round_up, row_of
+from kcore._core.memory cimport CACHE_LINE, FLOAT64, INTP, aligned, checked, rooms_for, round_up, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport MAX_LANES, MAX_SHARES, Dual, Loops, Team, matrix_row, set_coefficient
 
@@ -19,7 +19,7 @@ cnp.import_array()
 
 cdef Py_ssize_t STEPS_BETWEEN_CHECKS = 256  # for Ctrl-C, and for shrinking
 cdef Py_ssize_t VARIABLES_PER_TASK = 200, COLUMNS_PER_TASK = 512
-cdef Py_ssize_t variables_per_share = 1000  # with fewer, passing a step between processors takes as long as it saves
+cdef Py_ssize_t variables_per_share = 1200  # with fewer, passing a step between processors takes as long as it saves
 cdef double NANOSECONDS_PER_ENTRY = 1
 
 cdef extern from "system.h" nogil:
@@ -230,6 +230,7 @@ cdef class Subproblem(Job):
     def solve(self, double tolerance, Py_ssize_t max_steps, Cancellation cancellation not None, allowed_threads):
         """Returns the number of steps, the variables, and the positions of those whose residuals are up to date."""
         cdef Dual* dual = &self.solver.dual
+        cdef cnp.ndarray rooms
         self.tolerance, self.max_steps, self.cancellation = tolerance, max_steps, cancellation
         self.next_shrink, self.has_shrunk = STEPS_BETWEEN_CHECKS + dual.size, dual.violation > tolerance
         while self.has_shrunk:  # each size gets its own team
@@ -238,6 +239,8 @@ cdef class Subproblem(Job):
                 dual.n_shares = min(dual.n_shares, allowed_threads())
                 room = np.zeros(sizeof(Team) + 2 * CACHE_LINE, np.uint8)
                 dual.team = <Team*>round_up(<Py_ssize_t>cnp.PyArray_DATA(room), 2 * CACHE_LINE)
+                rooms = rooms_for(dual.n_shares, 8 * dual.stride)
+                dual.shared_residuals, dual.shared_stride = row_of(rooms, 0), rooms.strides[0] // 8
             self.at_start, self.n_leaders_done, self.has_shrunk = dual[0], 0, False
             self.run(dual.n_shares, dual.n_shares)
         return self.solver.n_steps, self.results, self.solver.indices[0, : dual.size]

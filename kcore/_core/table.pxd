@@ -193,13 +193,17 @@ cdef struct Sweep:
 cdef struct Choice:
     Py_ssize_t index
     double score, violation
+    double residual, entry  # at the chosen j, of the residuals and of i's row
 
 
 # A share of each sweep. The counters hold the number of the latest sweep that was claimed, and that was finished.
+# Whatever passes between two processors takes as long as hundreds of variables, so each part has its own cache lines.
 cdef struct Share:
-    Py_ssize_t claimed, finished
+    Py_ssize_t claimed
+    char padding[120]
+    Py_ssize_t finished
     Choice choice
-    char padding[88]  # to two cache lines, which processors fetch together
+    char more_padding[80]
 
 
 # The leading thread takes the steps. It also does any share that no helper has claimed, so it needs none of them.
@@ -227,6 +231,10 @@ cdef struct Dual:
     double* to_fall  # inf at the lower bound, which is outside their I_low
     Team* team
     Py_ssize_t n_shares  # the team is used if this is above 1
+    bint lacks_help  # whether the leader had to do a helper's share of the latest sweep
+    # In a team, each share has its residuals in a row of its own, where no other processor's prefetching takes them.
+    double* shared_residuals
+    Py_ssize_t shared_stride
     double epsilon, tolerance
     double max_gradient, violation  # their m and m - M, of the maximal violating pair as last seen
 

@@ -77,9 +77,9 @@ class _Part(Exact):
 
 def exact(case, Z, dtype=np.float64):
     """What k(Z, Z) must be."""
-    value = np.asarray(case.reference(Z, Z), dtype=WIDE)
     tolerance = TOLERANCE[dtype]
     with np.errstate(invalid="ignore", over="ignore"):
+        value = np.asarray(case.reference(Z, Z), dtype=WIDE)
         if case.error_bound is not None:
             return Exact(value, case.error_bound(Z, tolerance), dtype)
         norms = np.sqrt(abs(np.diag(value)))

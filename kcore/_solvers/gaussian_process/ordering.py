@@ -26,6 +26,9 @@ def maxmin_order(search: Search) -> np.ndarray:
         goes = may_go & ~may_go[nearest]
         separations[:, left[goes]] = search.separations(left[goes], left[nearest[goes]])
         left = left[~goes]
+    order = np.argsort(-separations[1])  # a tenth of the time of a stable sort
+    if (separations[1, order[1:]] < separations[1, order[:-1]]).all():
+        return order
     # On a grid many separations are equal, and in their own order those rows would cover one end first.
     shuffled = rng.permutation(n_rows)
     return shuffled[np.lexsort(-separations[:, shuffled])]
@@ -74,8 +77,8 @@ class Neighborhoods(NamedTuple):
             places = np.arange(start, stop, math.ceil((stop - start) / (rows_per_band or n_rows)))
             found = search.nearest(count, Among(order[places], order[:stop], limits=places))
             # Rows with the same earliest neighbour are close together, so taking them in turn reuses the cache.
-            turns = np.argsort(found.min(axis=1), kind="stable")
-            neighbors = order[:stop].astype(np.min_scalar_type(-search.shape[0]))[found][turns]
+            turns = np.argsort(found.min(axis=1) * len(places) + np.arange(len(places)))
+            neighbors = order[:stop].astype(np.min_scalar_type(-search.shape[0])).take(found).take(turns, axis=0)
             bands.append(Band(order[places[turns]], neighbors, (stop - start) / len(places)))
             start = stop
         return cls(order, order[: count + 1], bands)
