@@ -1,12 +1,14 @@
-"""The product of a sparse matrix and a dense one. SciPy's has one thread, and no wide vectors."""
+"""The solvers' sparse matrices: their rows, and their products with dense ones. SciPy's routines have one thread."""
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from kcore._core.cpu cimport loops_for
-from kcore._core.memory cimport FLOAT64, INT32, INT64, checked, row_of
+from kcore._core.memory cimport FLOAT64, INT32, INT64, checked, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
+from kcore._core.sparse cimport sort_keys
 from kcore._core.table cimport Loops
 
 import numpy as np
@@ -15,6 +17,7 @@ cnp.import_array()
 
 cdef enum:
     PRODUCTS_PER_TASK = 1 << 15
+    ROWS_PER_TASK = 128
     WIDE = 8  # columns, from which the vector loop is quicker
 
 ctypedef fused index_t:
@@ -73,3 +76,38 @@ def add_product(matrix, dense, out, allowed_threads) -> None:
     job.weights, job.dense, job.out = checked(matrix.data, FLOAT64), checked(dense, FLOAT64), checked(out, FLOAT64)
     job.loops, job.rows_per_task = loops_for(FLOAT64), pieces(PRODUCTS_PER_TASK * len(out), n_products)
     job.run(pieces(len(out), job.rows_per_task), threads_for(0.3 * n_products + 0.4 * matrix.nnz, allowed_threads))
+
+
+@cython.final
+cdef class FactorRows(Job):
+    cdef cnp.ndarray rows, neighbors, weights, variances, indices, values, keys
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t count = self.neighbors.shape[1], own, row, k, place
+        cdef uint64_t* keys = <uint64_t*>row_of(self.keys, thread)  # a column, and below it its place in the list
+        cdef double deviation
+        for own in range(index * ROWS_PER_TASK, min((index + 1) * ROWS_PER_TASK, self.rows.shape[0])):
+            row, deviation = (<int64_t*>self.rows.data)[own], sqrt((<double*>self.variances.data)[own])
+            for k in range(count):
+                keys[k] = (<uint64_t*>row_of(self.neighbors, own))[k] << 32 | k
+            keys[count] = <uint64_t>row << 32 | count
+            sort_keys(keys, keys + count + 1, count + 1)
+            for k in range(count + 1):
+                place = keys[k] & 0xFFFFFFFFu
+                row_of(self.values, row)[k] = (1 if place == count else -row_of(self.weights, own)[place]) / deviation
+                if cnp.PyArray_ITEMSIZE(self.indices) == 4:
+                    (<int32_t*>row_of(self.indices, row))[k] = keys[k] >> 32
+                else:
+                    (<int64_t*>row_of(self.indices, row))[k] = keys[k] >> 32
+
+
+def write_factor_rows(rows, neighbors, weights, variances, indices, values, allowed_threads) -> None:
+    """Write what turns each row and its neighbours into its standardised residual, in the order of the columns."""
+    cdef FactorRows job = FactorRows()
+    cdef int n_threads = threads_for(10.0 * neighbors.size, allowed_threads)
+    assert indices.shape == values.shape and values.shape[1] == neighbors.shape[1] + 1 and len(values) <= 2**32
+    job.rows, job.neighbors = np.ascontiguousarray(rows, INT64), np.ascontiguousarray(neighbors, INT64)
+    job.weights, job.variances = np.ascontiguousarray(weights, FLOAT64), np.ascontiguousarray(variances, FLOAT64)
+    job.indices, job.values = checked(indices, indices.dtype), checked(values, FLOAT64)
+    job.keys = rooms_for(n_threads, 16 * values.shape[1])
+    job.run(pieces(len(rows), ROWS_PER_TASK), n_threads)

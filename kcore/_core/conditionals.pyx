@@ -2,21 +2,17 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from kcore._core.cpu cimport loops_for, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program
 from kcore._core.memory cimport FLOAT64, INT64, checked, rooms_for, row_of
 from kcore._core.scheduler cimport Job, pieces, threads_for
-from kcore._core.sparse cimport sort_keys
 from kcore._core.table cimport MAX_LANES, PIECE_STRIDE, SPARE_ROWS, Loops, Matrix, Systems, Tile
 
 import numpy as np
 
 cnp.import_array()
-
-cdef Py_ssize_t ROWS_PER_TASK = 128
 
 
 @cython.final
@@ -208,38 +204,3 @@ cdef class Conditioning(Job):
                     means[output * n_columns + column] += weights[k * lanes] * row_of(self.data, others[k])[column]
         for k in range(self.n_products):
             totals[k] += systems.information[k * lanes + lane] / variances[0]
-
-
-@cython.final
-cdef class FactorRows(Job):
-    cdef cnp.ndarray rows, neighbors, weights, variances, indices, values, keys
-
-    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
-        cdef Py_ssize_t count = self.neighbors.shape[1], own, row, k, place
-        cdef uint64_t* keys = <uint64_t*>row_of(self.keys, thread)  # a column, and below it its place in the list
-        cdef double deviation
-        for own in range(index * ROWS_PER_TASK, min((index + 1) * ROWS_PER_TASK, self.rows.shape[0])):
-            row, deviation = (<int64_t*>self.rows.data)[own], sqrt((<double*>self.variances.data)[own])
-            for k in range(count):
-                keys[k] = (<uint64_t*>row_of(self.neighbors, own))[k] << 32 | k
-            keys[count] = <uint64_t>row << 32 | count
-            sort_keys(keys, keys + count + 1, count + 1)
-            for k in range(count + 1):
-                place = keys[k] & 0xFFFFFFFFu
-                row_of(self.values, row)[k] = (1 if place == count else -row_of(self.weights, own)[place]) / deviation
-                if cnp.PyArray_ITEMSIZE(self.indices) == 4:
-                    (<int32_t*>row_of(self.indices, row))[k] = keys[k] >> 32
-                else:
-                    (<int64_t*>row_of(self.indices, row))[k] = keys[k] >> 32
-
-
-def write_factor_rows(rows, neighbors, weights, variances, indices, values, allowed_threads) -> None:
-    """Write what turns each row and its neighbours into its standardised residual, in the order of the columns."""
-    cdef FactorRows job = FactorRows()
-    cdef int n_threads = threads_for(10.0 * neighbors.size, allowed_threads)
-    assert indices.shape == values.shape and values.shape[1] == neighbors.shape[1] + 1 and len(values) <= 2**32
-    job.rows, job.neighbors = np.ascontiguousarray(rows, INT64), np.ascontiguousarray(neighbors, INT64)
-    job.weights, job.variances = np.ascontiguousarray(weights, FLOAT64), np.ascontiguousarray(variances, FLOAT64)
-    job.indices, job.values = checked(indices, indices.dtype), checked(values, FLOAT64)
-    job.keys = rooms_for(n_threads, 16 * values.shape[1])
-    job.run(pieces(len(rows), ROWS_PER_TASK), n_threads)

@@ -110,7 +110,7 @@ def test_forms_mix(first, second):
 @each(ON_ARRAYS)
 def test_sparse_input_is_as_accurate_as_dense(case):
     for kind, dtype in product(["zeros", "far_from_origin", "near_duplicates", "mixed_magnitudes"], DTYPES):
-        problem(case, 104, 14, kind=kind, dtype=dtype).check(sparse.csr_array, kind)
+        problem(case, 104, 14, kind=kind, dtype=dtype).check(sparse.csr_array, kind, kind == "mixed_magnitudes")
 
 
 @each(READERS)

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve_triangular
 
 from kcore._bound import BoundKernel, Search
-from kcore._core.conditionals import write_factor_rows
+from kcore._core.combinations import write_factor_rows
 from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._migrations import Versioned
