@@ -185,7 +185,10 @@ cdef class WithTriangle(Job):
 
 cdef Py_ssize_t panel_width(Py_ssize_t n_columns) noexcept:
     """Each panel reads the whole triangle, so narrow ones are slow. But there must be enough of them."""
-    return min(max(n_columns // ENOUGH_TASKS // 32 * 32, 96), 256)
+    cdef Py_ssize_t n_panels = 1  # a power of two, which threads can share evenly
+    while n_columns // (2 * n_panels) >= (96 if n_panels > 1 else 24) and n_panels < ENOUGH_TASKS // 2:
+        n_panels *= 2
+    return min(8 * pieces(n_columns, 8 * n_panels), 256)
 
 
 @cython.final
