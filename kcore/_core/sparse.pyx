@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memmove, memset
 from kcore._core.counters cimport counter_add
 from kcore._core.cpu cimport lowest_bit, prefetch
 from kcore._core.engine cimport PAIR_BATCH, Program, TileSink
-from kcore._core.memory cimport FLOAT64, INT32, INT64, as_matrix
-from kcore._core.scheduler cimport Job, pieces
+from kcore._core.memory cimport FLOAT64, INT32, INT64, as_matrix, checked, row_of
+from kcore._core.scheduler cimport Job, pieces, threads_for
 from kcore._core.table cimport MAX_TILE, Matrix, Tile
 
 import numpy as np
@@ -432,16 +432,41 @@ def runs_within(cnp.ndarray x, cnp.ndarray x_order, cnp.ndarray y, double radius
     return bounds
 
 
-def compact_runs(cnp.ndarray array, cnp.ndarray starts, cnp.ndarray ends) -> None:
-    """Move the runs starts[i]..ends[i] of an array up against each other."""
-    cdef const int64_t* first = <int64_t*>starts.data
-    cdef const int64_t* last = <int64_t*>ends.data
-    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array), n_runs = len(ends), run, filled = 0
-    with nogil:
-        for run in range(n_runs):
-            if filled != first[run]:
-                memmove(array.data + filled * size, array.data + first[run] * size, (last[run] - first[run]) * size)
-            filled += last[run] - first[run]
+@cython.final
+cdef class Compaction(Job):
+    """A task moves some runs. What would land on an earlier task's runs is set aside, until all tasks are done."""
+
+    cdef cnp.ndarray array, starts, ends, firsts, targets, aside
+
+    cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef const int64_t* starts = <int64_t*>self.starts.data
+        cdef const int64_t* firsts = <int64_t*>self.firsts.data
+        cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(self.array), origin = (<int64_t*>self.targets.data)[index]
+        cdef Py_ssize_t filled = origin, run, count, early
+        cdef const char* source
+        for run in range(firsts[index], firsts[index + 1]):
+            source, count = self.array.data + starts[run] * size, (<int64_t*>self.ends.data)[run] - starts[run]
+            early = min(count, max(0, starts[firsts[index]] - filled))
+            if early:
+                memcpy(<char*>row_of(self.aside, index) + (filled - origin) * size, source, early * size)
+            if filled != starts[run]:
+                memmove(self.array.data + (filled + early) * size, source + early * size, (count - early) * size)
+            filled += count
+
+
+def compact_runs(array, starts, ends, new_starts, allowed_threads) -> None:
+    """Move the runs starts[i]..ends[i] of an array up against each other, so that they begin at `new_starts`."""
+    cdef Compaction job = Compaction()
+    cdef int n_threads = threads_for(0.04 * array.nbytes, allowed_threads)
+    n_dropped = int(starts[len(ends)] - new_starts[len(ends)])
+    n_tasks = max(1, min(4 * n_threads, len(array) // (100 * n_dropped + 1)))  # so that little is set aside
+    job.array, job.starts, job.ends = array, checked(starts, INT64), checked(ends, INT64)
+    job.firsts = np.arange(n_tasks + 1, dtype=INT64) * len(ends) // n_tasks
+    job.targets, job.aside = new_starts[job.firsts], np.empty((n_tasks, n_dropped * (n_tasks > 1)), array.dtype)
+    job.run(n_tasks, n_threads)
+    for task in range(1, n_tasks):
+        start, stop = job.targets[task], min(job.targets[task + 1], starts[job.firsts[task]])
+        array[start:stop] = job.aside[task, : stop - start]
 
 
 cdef void sort_keys(uint64_t* keys, uint64_t* spare, Py_ssize_t count) noexcept nogil:

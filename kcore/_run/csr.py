@@ -9,6 +9,7 @@ from kcore._prepare.support import Support, sample_indices
 from kcore._run import driver, pairs, search, sizing
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
+from kcore._threads import get_num_threads
 
 _SAMPLED_ROWS = 1000
 
@@ -119,9 +120,11 @@ def _filled(sink: RowSink, counts: np.ndarray, plan: Plan) -> tuple[sparse.csr_a
     data, indices = np.empty(starts[-1], plan.dtype), np.empty(starts[-1], sizing.index_type(starts[-1], plan))
     finite = sink.fill(cursors, data, indices)
     if not np.array_equal(cursors, starts[1:]):  # some pairs in the support turned out to be zero
+        new_starts = np.zeros_like(starts)
+        np.cumsum(np.subtract(cursors, starts[:-1], out=new_starts[1:]), out=new_starts[1:])
         for array in (data, indices):
-            compact_runs(array, starts, cursors)
-        np.cumsum(cursors - starts[:-1], out=starts[1:])
+            compact_runs(array, starts, cursors, new_starts, get_num_threads)
+        starts = new_starts
         data.resize(starts[-1], refcheck=False)
         indices.resize(starts[-1], refcheck=False)
     return _canonical(data, indices, starts, plan), finite

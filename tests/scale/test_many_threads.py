@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import kcore as kc
 from kcore._core import sinks, svm
 from kcore._core.search import Tree
+from kcore._core.sparse import compact_runs
 from kcore._solvers.svm import dual
 from kcore.sklearn import SVC, SVR, GaussianProcessRegressor
 from tests.scale.inputs import normal, rbf
@@ -119,3 +120,16 @@ def test_threads_share_the_steps_of_an_svm(teams, kind, C, count):
     theirs = getattr(their_svm, kind.__name__)(C=C, gamma=20, tol=1e-5).fit(rows, y)
     method = "decision_function" if kind is SVC else "predict"
     assert_allclose(getattr(model, method)(rows), getattr(theirs, method)(rows), atol=0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+@pytest.mark.parametrize(("n_runs", "n_dropped"), [(3000, 1), (3000, 40), (3, 40), (3000, 9000)])
+def test_closing_the_gaps_between_rows(n_runs, n_dropped, dtype):
+    rng, array = np.random.default_rng(n_dropped), np.arange(60_000, dtype=dtype)
+    starts = np.concatenate([[0], np.sort(rng.integers(len(array), size=n_runs - 1)), [len(array)]])
+    owners = np.searchsorted(starts, rng.choice(len(array), n_dropped, replace=False), side="right") - 1
+    ends = starts[1:] - np.bincount(owners, minlength=n_runs)
+    expected = np.concatenate([array[start:end] for start, end in zip(starts, ends, strict=False)])
+    with on_threads(3 if n_dropped < 100 else 1):  # with many gaps, too much would have to be set aside
+        compact_runs(array, starts, ends, np.append(0, np.cumsum(ends - starts[:-1])), kc.get_num_threads)
+    assert_array_equal(array[: len(expected)], expected)

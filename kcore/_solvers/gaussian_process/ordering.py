@@ -26,9 +26,10 @@ def maxmin_order(search: Search) -> np.ndarray:
         goes = may_go & ~may_go[nearest]
         separations[:, left[goes]] = search.separations(left[goes], left[nearest[goes]])
         left = left[~goes]
-    order = np.argsort(-separations[1])  # a tenth of the time of a stable sort
-    if (separations[1, order[1:]] < separations[1, order[:-1]]).all():
-        return order
+    for each in separations:  # where one of the two settles the order, that takes a tenth of the time
+        keys, squares = separations.take(order := np.argsort(-each), axis=1)
+        if np.where(squares[1:] == squares[:-1], keys[1:] < keys[:-1], squares[1:] < squares[:-1]).all():
+            return order
     # On a grid many separations are equal, and in their own order those rows would cover one end first.
     shuffled = rng.permutation(n_rows)
     return shuffled[np.lexsort(-separations[:, shuffled])]
