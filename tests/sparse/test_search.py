@@ -113,9 +113,10 @@ def test_same_bits_for_any_thread_count_and_symmetric(k, name):
     X = np.random.default_rng(0).normal(size=(1201, 13)) * np.geomspace(1, 0.01, 13)
     results = []
     for n_threads in (1, 3):
+        scheduler.take_largest_team()
         with route(name), kc.threads(n_threads):
             results.append(k.sparse(X, threshold=None if k.is_stationary() and type(k) is not kc.RBF else 0.5))
-        assert scheduler.threads_used() == n_threads
+        assert scheduler.take_largest_team() == n_threads
     assert_identical(*results)
     assert_identical(results[0], sparse.csr_array(results[0].T))
 
