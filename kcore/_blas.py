@@ -17,6 +17,7 @@ from kcore._threads import get_num_threads, threads
 #: Floating-point operations: the fewest for which BLAS starts threads, and for which those are worth having.
 _THREADED_WORK, _WORK_FOR_THREADS = 5e5, 6e7
 _WORK_PER_NANOSECOND = 40
+_MAX_CALLERS = 48  # OpenBLAS may have buffers for only 50 calls at once
 _LONG = 2e7  # nanoseconds, beside which the two pools' waiting for each other doesn't count
 
 
@@ -91,4 +92,4 @@ def one_pool(work: float, core_nanoseconds: float) -> AbstractContextManager[Any
 
 def threads_beside_blas() -> int:
     """How many of the core's threads may call BLAS at once, inside `serial_blas`. Any other BLAS uses its own."""
-    return get_num_threads() if _openblas().lib_controllers else 1
+    return min(get_num_threads(), _MAX_CALLERS) if _openblas().lib_controllers else 1

@@ -181,9 +181,7 @@ cdef struct Descent:
     Py_ssize_t work_left  # how many more point-to-point distances it may compute
 
 
-# A support vector machine's dual problem; _solvers/svm/dual.py defines the terms. The matrix's rows and the vectors are
-# padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
-# One pass over the variables. With a `lowered` row it takes a step and looks for the next i; else it looks for j.
+# One pass over an SVM's variables. With a `lowered` row it takes a step and looks for the next i; else it looks for j.
 cdef struct Sweep:
     const double* raised
     const double* lowered
@@ -214,6 +212,8 @@ cdef struct Team:
     Share shares[MAX_SHARES]
 
 
+# A support vector machine's dual problem; _solvers/svm/dual.py defines the terms. The matrix's rows and the vectors are
+# padded to a multiple of MAX_LANES, with variables that can neither rise nor fall.
 cdef struct Dual:
     double** rows  # of the matrix. One that is NULL is copied out of a larger matrix, to `room`, once a step needs it.
     double* room

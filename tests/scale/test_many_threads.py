@@ -13,7 +13,8 @@ import kcore as kc
 from kcore._core import sinks, svm
 from kcore._core.search import Tree
 from kcore._core.sparse import compact_runs
-from kcore._solvers.svm import dual
+from kcore._solvers.linalg import times
+from kcore._solvers.svm import dual, interior_point
 from kcore.sklearn import SVC, SVR, GaussianProcessRegressor
 from tests.scale.inputs import normal, rbf
 from tests.support import scheduler
@@ -22,6 +23,7 @@ from tests.support.teams import on_threads
 
 X = np.random.default_rng(0).random((1500, 2))
 Y = np.sin(6 * X[:, 0]) + 0.1 * normal(1500)
+BOUNDS = np.minimum(np.sign(Y[:900]), 0), np.maximum(np.sign(Y[:900]), 0)
 
 
 def gaussian_process(method):
@@ -35,6 +37,8 @@ JOBS = {
     "solve, sparse": lambda: kc.solve(kc.Wendland(0.1), X, Y, 0.1, method="sparse").coefficients,
     "eigenpairs": lambda: kc.eigenpairs(kc.RBF(9), X, 4, method="operator").vectors,
     "factor": lambda: kc.factor(kc.Matern(), X, ridge=0.1).matrix.data,
+    "factor with long lists": lambda: kc.factor(kc.RBF(1), X[:200], ridge=0.1, neighbors=180).matrix.data,
+    "interior point": lambda: interior_point.solve(normal(900, 150), *BOUNDS, np.sign(Y[:900]), 0, 0).weights,
     "exact Gaussian process": lambda: gaussian_process("exact"),
     "approximate Gaussian process": lambda: gaussian_process("neighbors"),
 }
@@ -133,3 +137,10 @@ def test_closing_the_gaps_between_rows(n_runs, n_dropped, dtype):
     with on_threads(3 if n_dropped < 100 else 1):  # with many gaps, too much would have to be set aside
         compact_runs(array, starts, ends, np.append(0, np.cumsum(ends - starts[:-1])), kc.get_num_threads)
     assert_array_equal(array[: len(expected)], expected)
+
+
+def test_no_more_threads_call_openblas_than_it_has_buffers_for():
+    left, right = normal(40_000, 3), normal(3, 5)
+    with on_threads(200):
+        assert_allclose(times(left, right), left @ right, atol=1e-12)
+        assert scheduler.threads_used() <= 48

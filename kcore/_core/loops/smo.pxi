@@ -30,7 +30,8 @@ cdef inline Choice take_step(
     cdef const real* raised = <real*>sweep.raised
     cdef const real* lowered = <real*>sweep.lowered
     cdef const real* to_rise = <real*>dual.to_rise
-    cdef vec residual, gradient, steps = splat(sweep.step), best = splat(-INFINITY), start = splat(first), chosen = start
+    cdef vec residual, gradient, steps = splat(sweep.step)
+    cdef vec best = splat(-INFINITY), start = splat(first), chosen = start
     cdef Py_ssize_t k
     cdef Choice choice = Choice(0, 0, 0, 0, 0)
     for k from first <= k < stop by LANES:

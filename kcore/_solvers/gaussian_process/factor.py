@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 from scipy.sparse.linalg import spsolve_triangular
 
 from kcore._bound import BoundKernel, Search
@@ -17,6 +16,7 @@ from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 from kcore._solvers.gram import check_kernel
+from kcore._solvers.linalg import divide
 from kcore._threads import get_num_threads
 from kcore.kernels.base import Kernel
 
@@ -133,7 +133,7 @@ def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features:
     matrix = covariance.square(head)[0]
     if own.size:
         matrix -= np.einsum("ir,jr->ij", own, own)
-    root = lapack.dtrtri(covariance.cholesky(matrix, head), lower=True, overwrite_c=True)[0]
+    root = divide(np.eye(width), covariance.cholesky(matrix, head))
     values[head], indices[head] = root[:, np.argsort(head)], np.sort(head)
     for band in bands:
         for rows, neighbors, found in covariance.conditionals(band, features[:, :0], True, features):

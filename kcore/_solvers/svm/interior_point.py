@@ -11,8 +11,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
+from kcore._blas import serial_blas
+from kcore._solvers.linalg import add_square, cholesky, solved
 from kcore._solvers.primal import centered
 
 _MAX_ITERATIONS = 200
@@ -34,6 +35,7 @@ def steps_worth_trying(n_rows: int, n_columns: int) -> int:
     return 200_000 + 60 * n_rows + (n_rows + n_columns // 3) * n_columns**2 // 30
 
 
+@serial_blas()
 def solve(
     features: np.ndarray, lower: np.ndarray, upper: np.ndarray, targets: np.ndarray, epsilon: float, total: float
 ) -> PrimalSolution:
@@ -84,14 +86,15 @@ def _newton_solver(
     """Factor Newton's equations for these primal and dual residuals, reduced to the normal equations."""
     a, room, surplus, slack = point
     row_weights = 1 / (point[2:] / point[:2]).sum(axis=0)
-    matrix = system.T @ (row_weights[:, None] * system)
+    matrix = add_square(np.zeros((len(dual),) * 2, order="F"), np.sqrt(row_weights)[:, None] * system)
     matrix[np.diag_indices_from(matrix)] += penalties + 1e-13 * np.diagonal(matrix)  # columns may be collinear
-    cholesky_factor = linalg.cho_factor(matrix, check_finite=False)
+    if cholesky(matrix):
+        raise np.linalg.LinAlgError("the normal equations are not positive definite")
 
     def direction(wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The changes of v and of the point, for the wanted changes of the complementary products."""
         right = primal + wanted[0] / a - wanted[1] / room
-        change = linalg.cho_solve(cholesky_factor, dual + system.T @ (row_weights * right), check_finite=False)
+        change = solved(matrix, (dual + system.T @ (row_weights * right))[:, None])[:, 0]
         of_a = row_weights * (right - system @ change)
         return change, np.array([of_a, -of_a, (wanted[0] - surplus * of_a) / a, (wanted[1] + slack * of_a) / room])
 
