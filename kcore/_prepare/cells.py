@@ -62,7 +62,7 @@ def ticks(times: np.ndarray) -> tuple[np.ndarray, Fraction]:
     if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
         times = times.astype(f"{times.dtype.kind}8[s]")
     tick = np.ones((), times.dtype.str.replace("M8", "m8")) / np.timedelta64(1, "ns")
-    return times.astype(np.int64), Fraction(tick).limit_denominator(10**9)
+    return times.astype(np.int64), Fraction(float(tick)).limit_denominator(10**9)
 
 
 def _nanoseconds(time: np.datetime64 | np.timedelta64) -> int:

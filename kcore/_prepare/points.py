@@ -172,9 +172,7 @@ def with_data(matrix: Any, data: np.ndarray) -> sparse.csr_array:
 
 def _rows_of(stored: Any, rows: Index) -> Any:
     """On narrow rows, `take` is several times as quick as indexing."""
-    is_listed = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-    return (
-        stored.take(rows, axis=0)
-        if is_listed and type(stored) is np.ndarray and stored.flags.c_contiguous
-        else stored[rows]
-    )
+    is_plain = type(stored) is np.ndarray and stored.flags.c_contiguous
+    if is_plain and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return stored.take(rows, axis=0)
+    return stored[rows]
