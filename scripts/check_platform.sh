@@ -39,7 +39,7 @@ runner=()
 tests=(-n auto --maxprocesses 8 --dist worksteal)
 # An emulator is slow, and doesn't follow into child processes: it runs the tests of the compiled loops.
 emulated_tests=(tests/core/test_{vector_math,expansion}.py tests/kernels/test_{known_values,extreme_parameters}.py)
-emulated_tests+=(tests/test_hard_inputs.py "tests/core/test_edges.py::test_"{widths,lengths}"[baseline-RBF-float"{32,64}"]")
+emulated_tests+=(tests/test_hard_inputs.py "tests/core/test_edges.py::test_"{widths,lengths}"[RBF-float"{32,64}"-baseline]")
 
 case $platform in
     sanitize)
