@@ -119,13 +119,18 @@ def factor_of(covariance: Covariance, count: int, search: Search) -> Factor:
         "Use fewer neighbours.",
     )
     neighborhoods = Neighborhoods.of(search, count)
-    matrix = inverse_root(covariance, neighborhoods, np.empty((n_rows, 0))).T
-    matrix.eliminate_zeros()
-    return Factor(matrix, neighborhoods.order, float(-2 * np.log(matrix.diagonal()).sum()))
+    root, logdet = inverse_root(covariance, neighborhoods, np.empty((n_rows, 0)))
+    root.eliminate_zeros()
+    return Factor(root.T, neighborhoods.order, logdet)
 
 
-def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features: np.ndarray) -> sparse.csr_array:
-    """The transpose of U, for what these features leave of the covariance. It gives the standardised residuals."""
+def inverse_root(
+    covariance: Covariance, neighborhoods: Neighborhoods, features: np.ndarray
+) -> tuple[sparse.csr_array, float]:
+    """The transpose of U, and the log-determinant, for what these features leave of the covariance.
+
+    That transpose gives the standardised residuals.
+    """
     (_, head, bands), own = neighborhoods, features[neighborhoods.head]
     n_rows, width = len(features), len(head)
     kind = np.int32 if n_rows * width < 2**31 else np.int64
@@ -135,8 +140,10 @@ def inverse_root(covariance: Covariance, neighborhoods: Neighborhoods, features:
         matrix -= np.einsum("ir,jr->ij", own, own)
     root = divide(np.eye(width), covariance.cholesky(matrix, head))
     values[head], indices[head] = root[:, np.argsort(head)], np.sort(head)
+    logdet = -2 * np.log(root.diagonal()).sum()
     for band in bands:
         for rows, neighbors, found in covariance.conditionals(band, features[:, :0], True, features):
             write_factor_rows(rows, neighbors, found.weights[:, 0], found.variances, indices, values, get_num_threads)
+            logdet += np.log(found.variances).sum()
     starts = np.arange(0, values.size + 1, width, dtype=kind)
-    return sparse.csr_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows))
+    return sparse.csr_array((values.ravel(), indices.ravel(), starts), (n_rows, n_rows)), float(logdet)

@@ -70,7 +70,7 @@ class Precision:
 
     def __init__(self, features: Features, neighborhoods: Neighborhoods) -> None:
         self.features, F = features, features.observed
-        self.root = inverse_root(features.covariance.without_gradient(), neighborhoods, F)
+        self.root, self.logdet_of_rest = inverse_root(features.covariance.without_gradient(), neighborhoods, F)
         inner = np.eye(F.shape[1], order="F")
         for rows in self.long_slices() if F.size else ():
             add_square(inner, combined(self.root[rows], F))
@@ -103,6 +103,6 @@ class Precision:
             raise Undefined(self.features.covariance)
         trend, n_values = Estimate.of(observations, products), len(observations.columns) * n_targets
         squares = np.square(trend.residuals(whitened)).sum()
-        half_logdet = np.log(self.cholesky_factor.diagonal()).sum() - np.log(self.root.diagonal()).sum()
+        half_logdet = np.log(self.cholesky_factor.diagonal()).sum() + self.logdet_of_rest / 2
         value = -(squares + n_values * math.log(2 * math.pi)) / 2 - n_targets * half_logdet
         return Likelihood(value, np.empty(0), None, squares / n_values, trend)
