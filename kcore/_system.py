@@ -7,6 +7,7 @@ import ctypes
 import math
 import mmap
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -102,9 +103,10 @@ else:
 
 def _was_forked_with_openmp() -> bool:
     fields = _text(Path("/proc/self/stat")).rpartition(")")[2].split()
-    return bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC) and "/libgomp" in _text(Path("/proc/self/maps"))
+    was_forked = bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)
+    return was_forked and bool(re.search("/lib[gi]?omp", _text(Path("/proc/self/maps"))))
 
 
-#: Whether a fork may have left GNU OpenMP with a pool of threads that no longer exist. kcore releases the pool before
-#: each fork, but not before one that precedes its import.
+#: Whether a fork may have left OpenMP with a pool of threads that no longer exist. The scheduler looks after each fork,
+#: but not one that precedes its import.
 POOL_MAY_BE_DEAD = _was_forked_with_openmp()

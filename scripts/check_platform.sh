@@ -82,7 +82,7 @@ case $platform in
         CC=$work/cc CONDA_PREFIX=$work/conda build
         expect "(OpenMP)"
         ldd kcore/_core/scheduler.*.so | grep "$work/conda/lib/libomp"
-        tests+=(tests/conformance/test_{resources,processes}.py)
+        tests+=(tests/conformance/test_{resources,processes}.py tests/faults/test_processes.py)
         ;;
     no-openmp)
         printf '#!/bin/sh\ncase " $* " in *" -fopenmp "*) exit 1 ;; esac\nexec cc "$@"\n' >"$work/cc"

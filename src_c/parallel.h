@@ -28,16 +28,21 @@ static inline int bound_processors(void) {
     for (int place = 0; place < omp_get_num_places(); place++) in_places += omp_get_place_num_procs(place);
     return in_places < in_all ? in_places : in_all;
 }
-static inline void release_threads(void) {
-#ifndef KMP_VERSION_MAJOR /* LLVM's runtime looks after a fork itself, and a child forked while it is paused hangs. */
-    omp_pause_resource_all(omp_pause_soft);
+static inline void release_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+#if defined(KMP_VERSION_MAJOR)
+static inline int runtime_is_llvm(void) { return 1; }
+#elif defined(__ELF__) /* conda can put LLVM's runtime under the name of GNU's */
+extern int kmp_get_blocktime(void) __attribute__((weak));
+static inline int runtime_is_llvm(void) { return kmp_get_blocktime != NULL; }
+#else
+static inline int runtime_is_llvm(void) { return 0; }
 #endif
-}
 #else
 enum { HAS_OPENMP = 0 };
 static inline int openmp_limit(void) { return 1; }
 static inline int bound_processors(void) { return 0; }
 static inline void release_threads(void) {}
+static inline int runtime_is_llvm(void) { return 0; }
 #endif
 
 #endif

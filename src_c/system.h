@@ -1,9 +1,11 @@
-/* All that the core asks of the operating system: a clock, yielding, and pages. kcore/_system.py has the rest. */
+/* All that the core asks of the operating system: a clock, threads, and pages. kcore/_system.py has the rest. */
 #ifndef KCORE_SYSTEM_H
 #define KCORE_SYSTEM_H
 
 #include <stddef.h>
 #include <stdint.h>
+
+typedef void (*Work)(void *job, int thread);
 
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
@@ -15,8 +17,10 @@
 static inline double now(void) { return 1e-3 * GetTickCount64(); }
 static inline void yield_processor(void) { SwitchToThread(); }
 static inline int discard(void *start, size_t size) { return !!VirtualAlloc(start, size, MEM_RESET, PAGE_READWRITE); }
+static inline void run_on_new_threads(Work work, void *job, int count) { work(job, 0); } /* only a fork needs them */
 
 #else
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -32,6 +36,35 @@ static inline int discard(void *start, size_t size) { return madvise(start, size
 #else
 static inline int discard(void *start, size_t size) { return 0; }
 #endif
+
+typedef struct {
+    Work work;
+    void *job;
+    int thread;
+    pthread_t id;
+} Worker;
+
+static inline void *start_worker(void *argument) {
+    Worker *worker = argument;
+    worker->work(worker->job, worker->thread);
+    return NULL;
+}
+
+/* Runs `work` on up to `count` threads, of which the caller is number 0, without OpenMP. */
+static inline void run_on_new_threads(Work work, void *job, int count) {
+    Worker workers[count];
+    pthread_attr_t attributes;
+    int n_started = 1;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 8 << 20); /* macOS would give only 512 KB */
+    for (; n_started < count; n_started++) {
+        workers[n_started] = (Worker){.work = work, .job = job, .thread = n_started};
+        if (pthread_create(&workers[n_started].id, &attributes, start_worker, workers + n_started)) break;
+    }
+    pthread_attr_destroy(&attributes);
+    work(job, 0);
+    while (--n_started) pthread_join(workers[n_started].id, NULL);
+}
 
 #endif
 

@@ -11,6 +11,7 @@ from kcore._system import POOL_MAY_BE_DEAD, at_fork
 cdef extern from "system.h" nogil:
     double now()  # in seconds
     void yield_processor()
+    void run_on_new_threads(void (*work)(void*, int) noexcept nogil, void* job, int count)
 
 # Only this module is compiled with OpenMP. In any other, these would be the stand-ins.
 cdef extern from "parallel.h" nogil:
@@ -19,13 +20,14 @@ cdef extern from "parallel.h" nogil:
     cpdef int openmp_limit()
     cpdef int bound_processors()
     void release_threads()
+    bint runtime_is_llvm()
 
 cdef double nanoseconds_worth_a_thread = 60_000
 cdef double poll_seconds = 0.05
 cdef bint avoids_pool = POOL_MAY_BE_DEAD
 cdef Py_ssize_t latest_team = 1, largest_team = 0, latest_tasks_left = 0
 
-has_openmp = bool(HAS_OPENMP)
+has_openmp, is_llvm = bool(HAS_OPENMP), runtime_is_llvm()
 
 
 cdef class Job:
@@ -43,10 +45,9 @@ cdef class Job:
         if n_threads == 1:
             with nogil:
                 self.work(0)
-        elif avoids_pool:  # a nested team starts threads of its own
-            with nogil, parallel(num_threads=1):
-                with gil:
-                    self.work_as_team(n_threads)
+        elif avoids_pool:
+            with nogil:
+                run_on_new_threads(work_on, <void*>self, n_threads)
         else:
             self.work_as_team(n_threads)
         latest_team, latest_tasks_left = self.n_workers, n_tasks - self.n_finished
@@ -112,6 +113,10 @@ cdef class Job:
         self.next_poll = now() + poll_seconds
 
 
+cdef void work_on(void* job, int thread) noexcept nogil:
+    (<Job>job).work(thread)
+
+
 cdef int threads_for(double nanoseconds, object allowed) except -1:
     """How many threads are worth starting for this much work. A small job doesn't even call `allowed()`."""
     cdef double worthwhile = nanoseconds / nanoseconds_worth_a_thread
@@ -150,6 +155,14 @@ def swap_nanoseconds_worth_a_thread(double nanoseconds) -> float:
     return before
 
 
+def _avoid_pool() -> None:
+    global avoids_pool
+    avoids_pool = True
+
+
 # A forked child would wait for ever for pool threads that it did not inherit. So would releasing those.
-if not avoids_pool:
+# LLVM's runtime only puts them to sleep on release, and importing scikit-learn turns off its own care for forks.
+if is_llvm:
+    at_fork(after_in_child=_avoid_pool)
+elif not avoids_pool:
     at_fork(before=lambda: release_threads())

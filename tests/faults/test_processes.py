@@ -1,8 +1,9 @@
-"""kcore in a child that was forked before kcore was imported, and in a thread that outlives the main script."""
+"""kcore in a forked child beside other users of OpenMP, and in a thread that outlives the main script."""
 
 import pytest
 
-from tests.support.platforms import needs_proc
+from kcore._core.scheduler import is_llvm
+from tests.support.platforms import needs_fork, needs_proc
 from tests.support.process import run_python
 
 pytestmark = pytest.mark.usefixtures("openmp")
@@ -46,6 +47,18 @@ in_child(work, work, lambda: in_child(work), work)
     run_python(FORKING + code, OMP_NUM_THREADS="2")
 
 
+@needs_fork
+def test_a_child_works_after_scikit_learn_turned_off_llvms_care_for_forks():
+    code = """
+import sklearn
+
+work()
+in_child(work, lambda: in_child(work), work)
+work()
+"""
+    run_python(FORKING + code, OMP_NUM_THREADS="2", KMP_INIT_AT_FORK="FALSE")
+
+
 @needs_proc
 def test_ordinary_children_and_scripts_keep_their_pool_of_threads():
     code = """
@@ -64,9 +77,9 @@ in_child(work_in_a_pool)
 import ctypes, ctypes.util
 ctypes.CDLL(ctypes.util.find_library("gomp"))  # as a library that is imported before kcore does
 work_in_a_pool()
-in_child(work_in_a_pool)
 """
-    run_python(FORKING + code, OMP_NUM_THREADS="2")
+    later_child = "in_child(work)" if is_llvm else "in_child(work_in_a_pool)"  # LLVM's pool can't be released
+    run_python(FORKING + code + later_child, OMP_NUM_THREADS="2")
 
 
 def test_a_thread_that_outlives_the_main_script_can_use_every_sink():
