@@ -10,7 +10,6 @@ cdef class Job:
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil
     cdef int run(self, Py_ssize_t n_tasks, int n_threads) except -1
-    cdef void work_as_team(self, int n_threads) noexcept
     cdef int raise_if_failed(self) except -1
     cdef void work(self, int thread) noexcept nogil
     cdef bint must_stop(self, int thread) noexcept nogil

@@ -49,14 +49,11 @@ cdef class Job:
             with nogil:
                 run_on_new_threads(work_on, <void*>self, n_threads)
         else:
-            self.work_as_team(n_threads)
+            with nogil, parallel(num_threads=n_threads):
+                self.work(threadid())
         latest_team, latest_tasks_left = self.n_workers, n_tasks - self.n_finished
         largest_team = max(largest_team, latest_team)
         return self.raise_if_failed()
-
-    cdef void work_as_team(self, int n_threads) noexcept:
-        with nogil, parallel(num_threads=n_threads):
-            self.work(threadid())
 
     cdef int raise_if_failed(self) except -1:
         if self.n_failures:
