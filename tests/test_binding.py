@@ -123,7 +123,7 @@ def test_an_svm_reads_its_rows_once(kernel, data):
 
 def test_every_solver_gains_from_a_new_strategy(monkeypatch):
     class ByFeatures:
-        def __init__(self, plan, support):
+        def __init__(self, plan, support, demand):
             ((_, self.x, self.y),) = plan.leaves()
 
         def multiply(self, factor):

@@ -30,7 +30,7 @@ from kcore._prepare.support import MARGIN, Support
 from kcore._run import conditionals, csr, dense, nearest, origin, pairs, sums
 from kcore._run.conditionals import Marginals
 from kcore._run.plan import Plan
-from kcore._run.products import Multiplier
+from kcore._run.products import Demand, Multiplier
 from kcore._warnings import warn
 
 _MIN_THETA = -708
@@ -277,14 +277,16 @@ class BoundKernel:
         """For each row of X, what `about_middle` takes from its values, apart from what is constant in each column."""
         return origin.lost_by_moving(self._specialized._plan)
 
-    def matmul(self, V: np.ndarray) -> np.ndarray:
+    def matmul(self, V: np.ndarray, tol: float = 0) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
         if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._has_thin_support):
-            return Multiplier(self._for_products._plan.in_float64(), self._support)(V)
-        return Multiplier(self._plan.in_float64(), None)(V)
+            return Multiplier(self._for_products._plan.in_float64(), self._support, Demand(tol))(V)
+        return Multiplier(self._plan.in_float64(), None, Demand(tol))(V)
 
-    def operator(self) -> KernelOperator:
-        return KernelOperator(self._for_products._plan, self._support)
+    def operator(self, tol: float = 0, n_products: int = 1) -> KernelOperator:
+        """The more products are expected, the longer it may take to prepare for them."""
+        check_number("tol", tol, NON_NEGATIVE)
+        return KernelOperator(self._for_products._plan, self._support, Demand(float(tol), n_products))
 
     def sparse(self, threshold: float | None = None, count: int | None = None) -> csr_array:
         """The entries above the threshold, or those of each row's `count` nearest columns."""

@@ -10,7 +10,7 @@ from kcore._lazy import lazy
 from kcore._prepare.support import Support
 from kcore._run import driver
 from kcore._run.plan import Plan
-from kcore._run.products import Multiplier
+from kcore._run.products import Demand, Multiplier
 from kcore._run.products.all_tiles import has_overflowed
 
 
@@ -47,19 +47,22 @@ class RealOperator(LinearOperator):
 class KernelOperator(RealOperator):
     """What `Kernel.operator` returns. Its points are packed, or its trees built, at the first product."""
 
-    def __init__(self, plan: Plan, support: Support | None) -> None:
+    def __init__(self, plan: Plan, support: Support | None, demand: Demand) -> None:
         super().__init__(plan.dtype, plan.shape)
         self._plan, self._support, self._wide = plan, support, plan.in_float64().kept()
-        self._forward = Multiplier(self._wide, support)
+        self._demand, self._forward = demand, Multiplier(self._wide, support, demand)
 
     def __reduce__(self) -> Any:
         raise TypeError("an operator can't be pickled; pickle the kernel and the data, or use kcore.dask.operator")
+
+    def quick_cost(self, n_vectors: int = 1) -> float:
+        return self._forward.quick_cost(n_vectors)
 
     @lazy
     def _backward(self) -> Multiplier:
         if self._plan.symmetric:
             return self._forward
-        return Multiplier(self._wide.transposed(), self._support and self._support.transposed())
+        return Multiplier(self._wide.transposed(), self._support and self._support.transposed(), self._demand)
 
     def _multiply(self, factor: np.ndarray, transposed: bool) -> np.ndarray:
         product = self._backward(factor) if transposed else self._forward(factor)

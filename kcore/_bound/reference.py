@@ -96,12 +96,12 @@ class Reference:
         """Compute the non-zero entries of `k(X, Y)` as a sparse matrix, as `Kernel.sparse` does."""
         return self._query(X, lambda bound: bound.sparse(threshold, neighbors))
 
-    def operator(self, X: Any) -> LinearOperator:
+    def operator(self, X: Any, *, tol: float = 0) -> LinearOperator:
         """Return `k(X, Y)` as a linear operator, as `Kernel.operator` does.
 
         The operator may refer to X without copying it, so don't change X while it is in use.
         """
-        return self._query(X, BoundKernel.operator)
+        return self._query(X, lambda bound: bound.operator(tol))
 
     def _query(self, X: Any, ask: Callable[[BoundKernel], T]) -> T:
         try:

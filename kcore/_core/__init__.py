@@ -12,6 +12,9 @@ conditionals   the sink that conditions each row on its neighbours
 sparse         sinks that keep only the pairs of a support
 selection      splitting points at a median
 search         a k-d tree, and its searches
+sweeps         products with sums of one-feature terms, along sorted features
+boxes          the tree of a multipole method, and its pairs of boxes
+multipole      that method's series, translations and direct sums
 sequences      dynamic programmes on strings
 svm            the subproblems of a support vector machine
 decisions      its decisions and votes, from kernel values

@@ -20,6 +20,8 @@ cdef enum:
     PIECE = 256  # the columns of long rows that `inner_products` copies at a time
     PIECE_STRIDE = PIECE + 8  # which spreads the copies over the cache's sets
     SPARE_ROWS = 3  # its register tiles reach this far past the last row
+    MAX_AXES = 3  # of the points of a multipole method
+    MAX_ORDER = 32  # its polynomials have degrees below this
     SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
@@ -272,6 +274,30 @@ cdef struct Systems:
     double* information  # per pair of derivatives: the weights' part of the Fisher information, times the variance
 
 
+# A squared distance, in which each difference is multiplied or divided by its axis's scale.
+cdef struct Metric:
+    int n_axes
+    bint divides
+    double scales[MAX_AXES]
+
+
+# Products of Chebyshev polynomials on a box, and the points in it. Each axis's coordinates lie `stride` after the last's.
+cdef struct Series:
+    int n_axes, order
+    Py_ssize_t n_terms
+    const int32_t* degrees  # of each term in each axis; there are entries up to a multiple of MAX_LANES terms
+    const double* center
+    const double* inverse_radii
+    const double* points
+    Py_ssize_t stride
+
+
+# A matrix that rows are multiplied by. Its own rows are padded with zeros to a `stride` that MAX_LANES divides.
+cdef struct Transform:
+    const double* entries
+    Py_ssize_t depth, width, stride
+
+
 cdef struct Loops:
     Py_ssize_t real_size, lanes, panel_width
     # The largest and the smallest non-zero magnitude; the largest is not finite if some value isn't.
@@ -335,4 +361,16 @@ cdef struct Loops:
     void (*add_rows)(
         const double* matrix, Py_ssize_t length, const int64_t* rows, const double* weights, Py_ssize_t count,
         double* out,
+    ) noexcept nogil
+    # The rest are for float64 only. The tile's rows and columns are both among the points, and its stride is filled.
+    void (*squared_distances)(
+        const Metric*, const double* points, Py_ssize_t stride, const Tile*, double* out
+    ) noexcept nogil
+    # Adds each term's weighted sum over the points to its moment.
+    void (*add_moments)(const Series*, const double* weights, Py_ssize_t count, double* moments) noexcept nogil
+    # Adds the series' value at each point to its sum.
+    void (*add_values)(const Series*, const double* coefficients, Py_ssize_t count, double* sums) noexcept nogil
+    # Each input row times the matrix is written to its output row, or added to it.
+    void (*transform_rows)(
+        const Transform*, double** inputs, double** outputs, Py_ssize_t count, bint adds
     ) noexcept nogil

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 
 from kcore._graph.codes import Op
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.nodes import Leaf, Node, Operation, running_order
 from kcore._graph.vectors import Vectors
 
@@ -12,17 +14,19 @@ def _is_linear(node: Node) -> bool:
     return isinstance(node, Operation) and node.op in (Op.CONSTANT, Op.AFFINE, Op.ADD)
 
 
-def terms_of(node: Node) -> tuple[dict[Node, float], float]:
+def terms_of(
+    node: Node, value_of: Callable[[Coefficient], float] = attrgetter("value")
+) -> tuple[dict[Node, float], float]:
     """The node as a weighted sum: each term with its weight, and a constant."""
     weights: dict[Node, float] = defaultdict(float, {node: 1.0})
     constant, leaves = 0.0, dict[Hashable, Node]()
     for each in reversed(running_order([node])):
         if isinstance(each, Operation) and _is_linear(each) and each in weights:
             weight = weights.pop(each)
-            constant += weight * {Op.CONSTANT: each.a.value, Op.AFFINE: each.b.value, Op.ADD: 0}[each.op]
+            constant += weight * (0 if each.op is Op.ADD else value_of(each.a if each.op is Op.CONSTANT else each.b))
             for source, factor in zip(each.inputs, (each.a, each.b), strict=False):
                 term = leaves.setdefault(source.key, source) if isinstance(source, Leaf) else source
-                weights[term] += weight * factor.value
+                weights[term] += weight * value_of(factor)
     return weights, constant
 
 

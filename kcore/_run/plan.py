@@ -10,6 +10,7 @@ import numpy as np
 from kcore._chunks import slices
 from kcore._core.engine import Program
 from kcore._graph import precision
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.encodings import Encoding
 from kcore._graph.graph import Graph
 from kcore._graph.nodes import Evaluator, Index, Leaf, Node
@@ -81,6 +82,11 @@ class Plan:
         steps = self.graph.mirrored_steps if self.is_mirrored else self.graph.steps
         return template.bind(steps, self.operands, self.shape, self.symmetric, self.expansion, variable, side.value_of)
 
+    def value_of(self, coefficient: Coefficient) -> Any:
+        """At the plan's theta."""
+        side = self.pair.x
+        return coefficient.value if side.base is side else side.value_of(coefficient)
+
     def at(self, pair: Pair) -> "Plan":
         """The plan on the same rows, whose sides have other values for the variables."""
         plan = self.copy()
@@ -103,6 +109,15 @@ class Plan:
         """A plan for other nodes, on all rows of the same sides."""
         plan = Plan(Graph(outputs), self.pair, dtype)
         return plan.transposed() if self.is_mirrored else plan
+
+    def summand(self, node: Node) -> "Plan":
+        """A plan for a node on some of this one's leaves and blocks, with the same rows and columns."""
+        plan = self.copy()
+        plan.graph = Graph([node])
+        plan.operands, plan._related = [None] * len(plan.graph.steps), {}
+        for index, source in plan.graph.sources.items():
+            plan.operands[index] = self.operands[self.graph.position(source)]
+        return plan
 
     def related(self, graph: Graph, variables: Mapping[Encoding, Any], dtype: np.dtype = FLOAT64) -> "Plan":
         """Like `of`, for a graph that is run again and again, with new values for these variables or for theta."""

@@ -194,7 +194,7 @@ class Kernel(Definition):
         """
         return BoundKernel.of(self, X, Y).estimate_nnz(threshold)
 
-    def operator(self, X: Any, Y: Any = None) -> LinearOperator:
+    def operator(self, X: Any, Y: Any = None, *, tol: float = 0) -> LinearOperator:
         """Return `k(X, Y)` as a linear operator, which multiplies vectors without storing the matrix.
 
         Each product evaluates the kernel again, in memory proportional to the number of rows. Sums are in float64, in
@@ -212,7 +212,7 @@ class Kernel(Definition):
         >>> kc.Linear().operator([[1], [2]]) @ [1, 1]
         array([3., 6.])
         """
-        return BoundKernel.of(self, X, Y).operator()
+        return BoundKernel.of(self, X, Y).operator(tol)
 
     def blocks(
         self, X: Any, Y: Any = None, *, rows: int | None = None, progress: bool = False

@@ -8,10 +8,10 @@ from libc.string cimport memcpy, memset
 from codes cimport Fold, Op
 from kcore._core.counters cimport counter_claim, counter_read, counter_write
 from kcore._core.table cimport (
-    FEATURE_RUN, FEW_ROWS, MAX_DEGREE, MAX_LANES, MAX_SORTED, MAX_TILE, PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS,
-    SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual, Loops, Matrix, Offers, Operands, Operation,
-    PackedPoints, Products, Reduction, Share, Shortlists, Step, Sweep, Systems, Tile, UfuncLoop, features_at_once,
-    has_sparse_rows, matrix_row, set_coefficient,
+    FEATURE_RUN, FEW_ROWS, MAX_AXES, MAX_DEGREE, MAX_LANES, MAX_ORDER, MAX_SORTED, MAX_TILE, PACKET, PIECE,
+    PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual, Loops, Matrix,
+    Metric, Offers, Operands, Operation, PackedPoints, Products, Reduction, Series, Share, Shortlists, Step, Sweep,
+    Systems, Tile, Transform, UfuncLoop, features_at_once, has_sparse_rows, matrix_row, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -39,6 +39,7 @@ include "descent.pxi"
 include "smo.pxi"
 include "conditioning.pxi"
 include "long_rows.pxi"
+include "multipole.pxi"
 
 cdef Loops loops = Loops(
     real_size=sizeof(real),
@@ -69,6 +70,10 @@ cdef Loops loops = Loops(
     condition=condition,
     inner_products=inner_products,
     add_rows=add_rows,
+    squared_distances=squared_distances,
+    add_moments=add_moments,
+    add_values=add_values,
+    transform_rows=transform_rows,
 )
 
 table = PyCapsule_New(&loops, NULL, NULL)

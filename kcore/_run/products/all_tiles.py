@@ -9,10 +9,11 @@ from kcore._prepare.support import Support
 from kcore._run import driver
 from kcore._run.driver import Sink, Submatrix
 from kcore._run.plan import Plan
+from kcore._run.products.demand import Demand
 
 
 class AllTiles:
-    def __init__(self, plan: Plan, support: Support | None) -> None:
+    def __init__(self, plan: Plan, support: Support | None, demand: Demand) -> None:
         self.plan = plan
 
     def multiply(self, factor: np.ndarray) -> np.ndarray:

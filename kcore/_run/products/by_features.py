@@ -1,20 +1,22 @@
 """The product of a linear kernel, as X (Y' V), in time that is linear in the rows."""
 
 import math
-from functools import cache, reduce
+from functools import reduce
 from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from kcore._chunks import row_slices, slices
-from kcore._graph import precision
+from kcore._graph import precision, terms
 from kcore._graph.graph import Graph
 from kcore._graph.linear import as_inner_products
 from kcore._graph.nodes import Leaf
+from kcore._lazy import lazy
 from kcore._prepare.points import Points
 from kcore._prepare.support import Support
 from kcore._run.plan import FLOAT64, Plan
+from kcore._run.products.demand import Cost, Demand
 
 #: Rough nanoseconds for one vector: for each number of the rows, and for a call. They must not depend on the threads.
 _PER_NUMBER, _PER_CALL = 0.3, 10_000
@@ -27,34 +29,70 @@ _ROWS_IN_A_SUM = 1 << 14
 
 
 class ByFeatures:
-    def __init__(self, plan: Plan, support: Support | None) -> None:
-        self.plan, self._transposes = plan, cache(_transposes)
+    def __init__(self, plan: Plan, support: Support | None, demand: Demand) -> None:
+        self.plan = plan
 
     def multiply(self, factor: np.ndarray) -> np.ndarray | None:
-        plan, n_vectors = self.plan, factor.shape[1]
-        if plan.precision > precision.DOUBLE or (linear := plan.graph.derived(_as_inner_products)) is None:
+        if self.plan.precision > precision.DOUBLE or 0 in self.plan.shape or self._summands is None:
             return None
-        terms: list[Any] = [(weight, *plan.operands[plan.graph.position(leaf)]) for leaf, weight in linear[0].items()]
-        if 0 in plan.shape or not _is_quicker(plan.shape, terms, n_vectors):
-            return None
-        if any(y.n_features > max(_MAX_WIDTH, y.stored.size) for _, _, y in terms):
+        (summands, constant), shape = self._summands, self.plan.shape
+        if not _is_quicker(shape, summands, factor.shape[1]):
             return None
         with np.errstate(all="ignore"):
-            product = np.zeros((plan.shape[0], n_vectors)) + (linear[1] and linear[1] * factor.T.copy().sum(axis=1))
-            for weight, x, y in terms:
-                for some in row_slices(n_vectors, y.n_features, max(_VALUES_AT_ONCE, y.stored.size)):
-                    product[:, some] += weight * _times(x, _transpose_times(self._transposes(y), factor[:, some]))
+            product = np.zeros((shape[0], factor.shape[1])) + (constant and constant * factor.T.copy().sum(axis=1))
+            for summand in summands:
+                summand.add_product(factor, product)
         return product if np.isfinite(product).all() else None
+
+    @lazy
+    def _summands(self) -> tuple[list["Features"], float] | None:
+        if (linear := self.plan.graph.derived(_as_inner_products)) is None:
+            return None
+        summands = [found for leaf, weight in linear[0].items() if (found := Features.of(self.plan, leaf, weight))]
+        return (summands, linear[1]) if len(summands) == len(linear[0]) else None
+
+
+class Features:
+    """A multiple of the inner products of two sets of points."""
+
+    def __init__(self, weight: float, x: Points, y: Points) -> None:
+        self.weight, self.x, self.y = weight, x, y
+        self.cost = Cost(per_vector=_PER_NUMBER * (x.stored.size + y.stored.size + x.n_features))
+
+    @classmethod
+    def of(cls, plan: Plan, leaf: Leaf, weight: float) -> "Features | None":
+        x, y = plan.operands[plan.graph.position(leaf)]
+        if leaf.term is terms.PLUS:
+            down, across = (each.widened().values.sum(axis=1) for each in (x, y))
+            x, y = Points(np.column_stack([down, down**0])), Points(np.column_stack([across**0, across]))
+        elif leaf.term is not terms.DOT or y.n_features > max(_MAX_WIDTH, y.stored.size):
+            return None
+        return cls(weight, x, y)
+
+    def prepare(self, max_cost: float) -> None:
+        pass
+
+    def multiply(self, vectors: np.ndarray) -> np.ndarray:
+        self.add_product(vectors.T, (product := np.zeros((len(vectors), self.x.stored.shape[0]))).T)
+        return product
+
+    def add_product(self, factor: np.ndarray, product: np.ndarray) -> None:
+        for some in row_slices(factor.shape[1], self.y.n_features, max(_VALUES_AT_ONCE, self.y.stored.size)):
+            product[:, some] += self.weight * _times(self.x, _transpose_times(self._blocks, factor[:, some]))
+
+    @lazy
+    def _blocks(self) -> list[tuple[slice, Any]]:
+        return _transposes(self.y)
 
 
 def _as_inner_products(graph: Graph) -> tuple[dict[Leaf, float], float] | None:
     return None if graph.is_variable else as_inner_products(graph.outputs[0])
 
 
-def _is_quicker(shape: tuple[int, int], terms: list[tuple[float, Points, Points]], n_vectors: int) -> bool:
-    by_features, by_tiles = _PER_CALL, math.prod(shape) * (_PER_PAIR + _PER_VECTOR * n_vectors)
-    for _, x, y in terms:
-        by_features += _PER_NUMBER * n_vectors * (x.stored.size + y.stored.size + x.n_features)
+def _is_quicker(shape: tuple[int, int], summands: list[Features], n_vectors: int) -> bool:
+    by_features, by_tiles = float(_PER_CALL), math.prod(shape) * (_PER_PAIR + _PER_VECTOR * n_vectors)
+    for summand in summands:
+        x, y, by_features = summand.x, summand.y, by_features + summand.cost.of(n_vectors)
         by_tiles += _PER_FEATURE[x.is_sparse or y.is_sparse] * min(x.stored.size * shape[1], y.stored.size * shape[0])
     return by_features < by_tiles
 

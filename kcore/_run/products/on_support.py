@@ -8,11 +8,12 @@ from kcore._prepare.support import Support
 from kcore._run import driver, search
 from kcore._run.plan import Plan
 from kcore._run.products.all_tiles import ProductSink, has_overflowed
+from kcore._run.products.demand import Demand
 from kcore._threads import get_num_threads
 
 
 class OnSupport:
-    def __init__(self, plan: Plan, support: Support | None) -> None:
+    def __init__(self, plan: Plan, support: Support | None, demand: Demand) -> None:
         self.plan, self.support = plan, support
         #: By precision: the number of threads that they were built for, and the searches.
         self._searches: dict[int, tuple[int, list[RowSink]]] = {}

@@ -1,0 +1,74 @@
+"""The errors that a block may have."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from kcore._prepare.support import sample_pairs
+from kcore._run.products.profiles import Profile
+
+#: The least tolerance that a series can meet. It is also that of a product that must be as accurate as the kernel.
+MIN_TOL = 2e-13
+_ROUNDING = 2e-14  # of a fitted series, relative to the function
+#: Probes can miss the largest error by this factor.
+_MARGIN = 2
+
+
+class Bounds(NamedTuple):
+    """On the largest error in a block, and on the root of their mean square."""
+
+    largest: np.ndarray
+    typical: np.ndarray
+
+
+class ToTolerance:
+    """Each error is small beside the kernel's largest value, and their sums are small beside those of its values.
+
+    Sizes come from real entries of the matrix. A narrow kernel's are underestimated, which only costs time. They count
+    the variation alone, since weights that add up to 0 cancel the rest.
+    """
+
+    keeps_zeros = False
+
+    @np.errstate(all="ignore")
+    def __init__(self, profile: Profile, tol: float, max_error: float) -> None:
+        x, y, weights = profile.distance.x, profile.distance.y, profile.distance.weights
+        rows, columns = sample_pairs((len(x), len(y)), max(128, math.isqrt(max(len(x), len(y))) // 2))
+        squares = np.zeros((len(rows), len(columns)))
+        for axis, weight in enumerate(weights):
+            squares += np.square(weight * np.subtract.outer(x[rows, axis], y[columns, axis], dtype=np.float64))
+        values, on_diagonal = profile(squares), 1 / len(x) if x is y else 0
+        #: Some of the data's own squared distances.
+        self.squares = squares[:8].ravel()
+        own = profile(np.zeros(1))[0] if on_diagonal else values[0, 0]
+        low, high, middle = min(own, values.min()), max(own, values.max()), values.mean()
+        self.peak = max(-low, high) or 1e-300
+        deviations, own = (values - middle) / self.peak, own / self.peak
+        self.spread = math.sqrt(np.square(deviations).mean() + on_diagonal * (own - middle / self.peak) ** 2)
+        self.mean_size = np.abs(values).mean() / self.peak + on_diagonal * abs(own)
+        self.tol, self.largest = tol, min(tol * min(self.peak, high - low), max_error) / _MARGIN
+
+    def bounds(self, values: np.ndarray, fraction: float) -> Bounds:
+        """For blocks that have these values, by row, and together cover this fraction of the matrix."""
+        # Errors add up as the root of their number under random signs, but as their number under equal ones.
+        typical = self.tol * self.peak * min(self.spread / math.sqrt(fraction), 2 * self.mean_size / fraction)
+        return Bounds(*(np.full(len(values), max(each, _ROUNDING * self.peak)) for each in (self.largest, typical)))
+
+
+class ToRounding:
+    """Each error is small beside the value itself, or that at 0, as the kernel's own errors are."""
+
+    keeps_zeros, squares = True, np.empty(0)
+
+    def __init__(self, profile: Profile) -> None:
+        self.at_zero = abs(profile(np.zeros(1))[0])
+
+    def bounds(self, values: np.ndarray, fraction: float) -> Bounds:
+        sizes = np.abs(values)
+        floor = self.at_zero or sizes.max(axis=1).clip(max=1)
+        largest = MIN_TOL / _MARGIN * np.maximum(sizes.min(axis=1), floor)
+        return Bounds(largest, largest)
+
+
+Accuracy = ToTolerance | ToRounding
