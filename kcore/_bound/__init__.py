@@ -1,6 +1,7 @@
 """A kernel bound to its data. These names are all that solvers, estimators and integrations see of the engine."""
 
 from kcore._bound.alignment import FLAT
+from kcore._bound.checked import CheckedOperator
 from kcore._bound.features import LinearFeatures
 from kcore._bound.gradients import Outer
 from kcore._bound.kernel import BoundKernel, Box, read_rows

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kcore._bound import alignment, gradients, neighbors
+from kcore._bound.checked import CheckedOperator
 from kcore._bound.features import LinearFeatures
 from kcore._bound.nearby import Nearby
 from kcore._bound.operator import KernelOperator
@@ -35,6 +36,9 @@ from kcore._warnings import warn
 
 _MIN_THETA = -708
 _FEW_PAIRS = 1 << 19  # one product on fewer takes less time than finding and searching a support
+_MANY_PAIRS = 1 << 26  # with fewer, multipoles can't repay their set-up within one product
+#: The tolerance of `close_matmul`, and the relative error above which its vectors cancel too much for that.
+_CLOSE_TOL, _CLOSE_ERROR = 1e-12, 1e-7
 
 
 def read_rows(kernel: Definition, name: str, data: Any) -> Sample:
@@ -277,11 +281,19 @@ class BoundKernel:
         """For each row of X, what `about_middle` takes from its values, apart from what is constant in each column."""
         return origin.lost_by_moving(self._specialized._plan)
 
-    def matmul(self, V: np.ndarray, tol: float = 0) -> np.ndarray:
+    def matmul(self, V: np.ndarray) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
         if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._has_thin_support):
-            return Multiplier(self._for_products._plan.in_float64(), self._support, Demand(tol))(V)
-        return Multiplier(self._plan.in_float64(), None, Demand(tol))(V)
+            return Multiplier(self._for_products._plan.in_float64(), self._support, Demand())(V)
+        return Multiplier(self._plan.in_float64(), None, Demand())(V)
+
+    def close_matmul(self, V: np.ndarray) -> np.ndarray:
+        """`matmul` in float64, by multipoles if that is quicker and exact rows show its errors to be negligible."""
+        if math.prod(self.shape) < _MANY_PAIRS or self.is_compact:
+            return self.matmul(V)
+        if (operator := CheckedOperator(self, _CLOSE_TOL, n_products=1)).quick_cost(V.shape[1]) == math.inf:
+            return self.matmul(V)
+        return operator.checked(V, lambda product: _CLOSE_ERROR * np.linalg.norm(product, axis=0)).product
 
     def operator(self, tol: float = 0, n_products: int = 1) -> KernelOperator:
         """The more products are expected, the longer it may take to prepare for them."""

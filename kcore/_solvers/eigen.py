@@ -1,12 +1,16 @@
 """The largest eigenvalues of k(X), and their vectors."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._blas import one_pool, serial_blas
+from kcore._bound import CheckedOperator
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
@@ -24,6 +28,7 @@ from kcore.kernels.base import Kernel
 _FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 200, 0.06, 0.2
 _ROWS_TO_CENTER = 500  # up to which that is quick; it keeps a nearly constant kernel's rounding out of the products
 _WORK_PER_ENTRY = 100  # of Lanczos' method, in operations that take as long as its products
+_FOR_SMALL_VALUES = 1e-6  # the error that approximate products may leave in a pair, relative to its own eigenvalue
 #: An eigenvalue under this fraction of the largest is rounding error.
 NEGLIGIBLE = 1e-12
 
@@ -129,6 +134,7 @@ def eigenpairs_of_gram(
     is_primal = features is not None
     is_many = n >= (_MANY_PAIRS if 64 * gram.n_rows**2 < usable_memory() else _VERY_MANY_PAIRS) * gram.n_rows
     is_dense = is_primal or (method == "auto" and operator is None and is_many)
+    gram.product_tol = tol / 100
     method = gram.choose("dense" if is_dense else method, operator)
     if n == gram.n_rows and method != "dense":
         raise ValueError(f'only method="dense" gives all {n} eigenpairs')
@@ -154,9 +160,11 @@ def eigenpairs_of_gram(
             else:
                 multiply = _centered(multiply)
         if is_whole:
-            found = RitzPairs(*(eigen.eigenpairs(matrix) if is_many else eigen.largest_eigenpairs(matrix, n)))
+            whole = eigen.eigenpairs(matrix) if is_many else eigen.largest_eigenpairs(matrix, n)
+            found, errors = RitzPairs(*whole), 0.0
         else:
-            found = largest_pairs(multiply, gram.n_rows, n, tol, max_iterations, progress)
+            search = partial(largest_pairs, multiply, gram.n_rows, n, tol, max_iterations, progress)
+            found, errors = _checked(search, matrix, tol) if isinstance(matrix, CheckedOperator) else (search(), 0)
         refuse_overflow(np.isfinite(found.values).all())
         order = np.argsort(-found.values, kind="stable")[:n]
         values, vectors = found.values[order], found.vectors[:, order]
@@ -166,9 +174,23 @@ def eigenpairs_of_gram(
     size, noise = np.abs(found.values).max(initial=0) or 1.0, centering_noise(means)
     if size <= noise and gram.has_one_distinct_row():  # the centred matrix is 0, but for rounding
         values[:], residuals[:] = 0, 0
-    residual = float(np.linalg.norm(residuals / size, axis=0).max(initial=0))
+    residual = math.hypot(np.linalg.norm(residuals / size, axis=0).max(initial=0), 2 * errors / size)
     is_swamped = _warn_if_swamped(gram, values, noise, size)
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
+
+
+def _checked(search: Callable[[], RitzPairs], matrix: CheckedOperator, tol: float) -> tuple[RitzPairs, float]:
+    """Search until exact rows show that the products' errors don't matter. Also returns the largest of those."""
+    while True:
+        found = search()
+        if matrix.quick_cost() == math.inf or not len(found.values):
+            return found, 0
+        # One vector at a time, as the search had them: many at once might get the exact product.
+        product = np.column_stack([matrix @ vector for vector in found.vectors.T])
+        errors, sizes = matrix.measured(found.vectors, product).errors, np.abs(found.values)
+        allowed = np.minimum(tol / 20 * sizes.max(), np.maximum(_FOR_SMALL_VALUES * sizes, 1e-15 * sizes.max()))
+        if not (errors > allowed).any() or not matrix.tighten(errors, allowed):
+            return found, float(errors.max())
 
 
 def _is_flat(matrix: np.ndarray, means: np.ndarray) -> bool:

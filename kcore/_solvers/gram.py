@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from kcore._bound import BoundKernel, LinearFeatures, allocate
+from kcore._bound import BoundKernel, CheckedOperator, LinearFeatures, allocate
 from kcore._kernel.parameters import check_choice
 from kcore._kernel.parts import complete_fit
+from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
 from kcore._solvers import primal
@@ -19,12 +20,15 @@ NOT_FINITE = "some kernel values are not finite. Scale the data, or lower the ke
 METHODS = ("auto", "dense", "sparse", "operator")
 #: Up to this many rows, the matrix is always stored.
 SMALL = 4096
+EXPECTED_PRODUCTS = 30
 _MAX_DENSITY = 0.1
+_MANY_PER_ROW = 500  # with fewer entries, no product is quicker than that of the CSR matrix
 # Factoring n rows takes as long as a typical iterative solve if the kernel takes n / 2000 nanoseconds per pair.
 _ROWS_PER_NANOSECOND = 2000
 _FLOPS_PER_NANOSECOND = 25  # of Cholesky
 _NANOSECONDS_PER_PAIR = 0.8  # of an iteration, on top of the kernel's own
 _NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product
+_NANOSECONDS_PER_ROW = 300  # of an iteration, on top of a product in nearly linear time
 _NANOSECONDS_PER_FACTOR_ROW = 8000
 
 
@@ -82,6 +86,16 @@ class Gram:
         self.bound = self.given.in_float64().about_middle() if will_be_centered else self.given.in_float64()
         self.guarantees = self.given.guarantees
         self.is_psd = self.guarantees.psd
+        #: The tolerance at which `operator` starts. A solver sets it first.
+        self.product_tol = 0.0
+
+    @lazy
+    def operator(self) -> CheckedOperator:
+        return CheckedOperator(self.bound, self.product_tol, EXPECTED_PRODUCTS)
+
+    @property
+    def has_quick_products(self) -> bool:
+        return self.operator.quick_cost() < math.inf
 
     def warn_unless_psd(self, consequence: str) -> None:
         if not self.is_psd:
@@ -106,11 +120,13 @@ class Gram:
         if n <= SMALL:
             return "dense"
         if self.is_sparse:
-            return "sparse" if 12 * self.bound.density * n * n < usable_memory() / 2 else "operator"
+            n_entries = self.bound.density * n * n
+            is_slow = n_entries > _MANY_PER_ROW * n and self.operator.quick_cost() < _NANOSECONDS_PER_ENTRY * n_entries
+            return "operator" if is_slow or 12 * n_entries >= usable_memory() / 2 else "sparse"
         if not self._fits:
             return "operator"
         is_slow_to_evaluate = n < _ROWS_PER_NANOSECOND * self.bound.cost_per_pair
-        return "dense" if is_hard or is_slow_to_evaluate else "operator"
+        return "dense" if is_hard or (is_slow_to_evaluate and not self.has_quick_products) else "operator"
 
     def has_one_distinct_row(self) -> bool:
         encodings = (each.values for each in self.bound.encoded_rows())
@@ -143,7 +159,7 @@ class Gram:
         fill = 2000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2
         if method == "sparse":
             return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.bound.density, 10 / n))
-        return (fill + factor) / (fill + _NANOSECONDS_PER_PAIR)
+        return (fill + factor) / min(fill + _NANOSECONDS_PER_PAIR, (self.operator.quick_cost() / n + _NANOSECONDS_PER_ROW) / n)
 
     @property
     def products_per_sparse_factor(self) -> float:
@@ -153,7 +169,7 @@ class Gram:
     def matrix(self, method: str, progress: bool = False) -> Any:
         """An array, a CSR array or an operator."""
         if method == "operator":
-            return self.bound.operator()
+            return self.operator
         if method == "sparse":
             if not self.bound.is_compact:
                 raise ValueError(f'method="sparse" needs a compact kernel such as Wendland, not {self.kernel!r}')

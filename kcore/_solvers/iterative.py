@@ -9,12 +9,38 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from kcore._blas import serial_blas
+from kcore._bound import BoundKernel, CheckedOperator
 from kcore._progress import progress_bar
 from kcore._solvers.direct import Attempt
 from kcore._solvers.linalg import applied
 from kcore._solvers.preconditioners import Map
 
 _RESTARTS = 2
+_FRACTION_FOR_PRODUCTS = 0.05  # of a residual: the most that the error of an approximate product may be
+_FEW_ROWS = 1000  # whose products are exact at any tolerance
+
+
+def tolerance_of_products(bound: BoundKernel, ridges: np.ndarray, tol: float) -> float:
+    """A first guess at what keeps the matrix positive definite, and lets the true residual reach `tol`."""
+    if (n_rows := len(ridges)) < _FEW_ROWS:
+        return 0
+    diagonal, rows = bound.diagonal(warns=False), np.arange(n_rows)
+    noise = (ridges + diagonal - bound.without_noise().pairs(rows, rows, warns=False)).min()
+    peak = np.abs(diagonal).max()
+    return float(min(noise / peak, 1) * min(tol / math.sqrt(n_rows), 0.1 / n_rows)) if 0 < peak < math.inf and noise > 0 else 0
+
+
+def residuals_of(
+    matrix: Any, ridges: np.ndarray, targets: np.ndarray, found: np.ndarray, tol: float
+) -> tuple[np.ndarray, Attempt]:
+    """The residuals, and their lengths. Those allow for the error that exact rows show in an approximate product."""
+    rest = targets - ridges[:, None] * found
+    if not isinstance(matrix, CheckedOperator):
+        return (residuals := rest - applied(matrix, found)), Attempt.of(found, residuals)
+    measured = matrix.checked(
+        found, lambda product: _FRACTION_FOR_PRODUCTS * np.linalg.norm(rest - product, axis=0).clip(min=tol)
+    )
+    return rest - measured.product, Attempt.of(found, measured.distances_to(rest)[None])
 
 
 class _Stop(Exception):
@@ -44,6 +70,8 @@ class ConjugateGradients:
         self.history: list[float] = []
         self.saw_overflow = self.saw_negative_curvature = False
         self._patience, self._run_start = math.inf, 0
+        is_approximate = isinstance(matrix, CheckedOperator) and matrix.quick_cost(targets.shape[1]) < math.inf
+        self._aim = tol * (1 - 2 * _FRACTION_FOR_PRODUCTS) if is_approximate else tol
 
     @property
     def iterations(self) -> int:
@@ -70,20 +98,26 @@ class ConjugateGradients:
         )
 
     def _is_slow(self) -> bool:
-        """Whether this run would exceed its patience, at the rate of convergence of its latest half."""
-        history = self.history[self._run_start :]
-        done, half = len(history), len(history) // 2
-        if done < max(self._patience / 8, 4):
+        """Whether this run would exceed its patience."""
+        if (done := self.iterations - self._run_start) < max(self._patience / 8, 4):
             return False
-        latest, earlier = min(history[half:]), min(history[:half])
-        rate = math.log(earlier / latest) / (done - half) if 0 < latest < earlier else 0
-        to_come = math.log(latest / self.tol) / rate if rate else math.inf
-        return latest > self.tol and done / 2 + min(to_come, self.max_iterations - self.iterations) > self._patience
+        to_come = self.iterations_to_come()
+        return to_come > 0 and done / 2 + min(to_come, self.max_iterations - self.iterations) > self._patience
+
+    def iterations_to_come(self) -> float:
+        """At the rate of convergence of this run's latest half."""
+        history = self.history[self._run_start :]
+        half = len(history) // 2
+        latest, earlier = min(history[half:], default=1.0), min(history[:half], default=0.0)
+        if latest <= self.tol:
+            return 0
+        rate = math.log(earlier / latest) / (len(history) - half) if latest < earlier else 0
+        return math.log(latest / self.tol) / rate if rate else math.inf
 
     def _iterate(self, advance: Callable[[int], object]) -> None:
         """One run of SciPy's loop, which shows its iterates to the callback and their residuals to M."""
         start, shape = self.best.solution, self.targets.shape
-        right_side = self._residuals(start) if self.history else self.targets
+        right_side = self._residuals(start)[0] if self.history else self.targets
         last = np.zeros(shape)
         kept, kept_norms = last.copy(), self.best.residual_norms.copy()
 
@@ -114,14 +148,14 @@ class ConjugateGradients:
             return LinearOperator((last.size,) * 2, lambda v: apply(v.reshape(shape)).ravel(), dtype=float)
 
         with suppress(_Stop):
-            limits = {"rtol": 0, "atol": self.tol, "maxiter": self.max_iterations - self.iterations}
+            limits = {"rtol": 0, "atol": self._aim, "maxiter": self.max_iterations - self.iterations}
             cg(stacked(multiply), right_side.ravel(), M=stacked(precondition), callback=count, **limits)
         for step in (last, kept):
             if self.best.residual > self.tol and step.any():
-                self.best = self.best.or_better(Attempt.of(start + step, self._residuals(start + step)))
+                self.best = self.best.or_better(self._residuals(start + step)[1])
 
     def _product(self, vectors: np.ndarray) -> np.ndarray:
         return applied(self.matrix, vectors) + self.ridges * vectors
 
-    def _residuals(self, found: np.ndarray) -> np.ndarray:
-        return self.targets - self._product(found)
+    def _residuals(self, found: np.ndarray) -> tuple[np.ndarray, Attempt]:
+        return residuals_of(self.matrix, self.ridges[:, 0], self.targets, found, self.tol)

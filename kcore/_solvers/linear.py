@@ -13,12 +13,13 @@ from kcore._solvers import preconditioners, primal
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.direct import Attempt, StoredSystem
 from kcore._solvers.gram import NOT_FINITE, Gram
-from kcore._solvers.iterative import ConjugateGradients
+from kcore._solvers.iterative import ConjugateGradients, residuals_of, tolerance_of_products
 from kcore._solvers.repeats import Repeats
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
 _ROUNDING = 1e-13  # a relative residual below this is as good as float64 allows
+_MANY_ITERATIONS = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +126,7 @@ def solve_gram(
     rank = None if rank is None else check_count("rank", rank, minimum=0)
     targets, ridges = read_targets(y, gram.n_rows), read_ridge(ridge, gram.n_rows)
     may_change = method == "auto" and operator is None
+    gram.product_tol = tolerance_of_products(gram.given.in_float64(), ridges, tol)
     method = gram.choose(method, operator, is_hard=not gram.is_psd or not ridges.all())
     gram.warn_unless_psd("the system may be singular, and conjugate gradients may fail")
 
@@ -145,8 +147,7 @@ def solve_gram(
     conflict = None
     if repeats.is_copy.any():
         found, conflict = repeats.averaged(best.solution), repeats.conflict(units, tol)
-        product = (gram.matrix("operator") if run is None else matrix) @ found
-        best = Attempt.of(found, units - product - ridges[:, None] * found)
+        best = residuals_of(gram.operator if run is None else matrix, ridges, units, found, tol)[1]
 
     with np.errstate(over="ignore"):
         coefficients = (best.solution * lengths * peaks).reshape(targets.shape)
@@ -183,8 +184,12 @@ class _System(NamedTuple):
     ) -> tuple[Attempt, ConjugateGradients | None]:
         """Solve by conjugate gradients. The returned run is None if Cholesky took over."""
         gram, ridges, targets, tol, progress = self
-        preconditioner = preconditioners.by_low_rank(gram, ridges, rank, progress) if method == "operator" else None
-        run = ConjugateGradients(matrix, ridges, preconditioner, targets, tol, max_iterations)
+        run = ConjugateGradients(matrix, ridges, None, targets, tol, max_iterations)
+        if method == "operator" and rank is None and self._has_quick_products(matrix):
+            self._start_quickly(run)
+        elif method == "operator":
+            run.preconditioner = preconditioners.by_low_rank(gram, ridges, rank, progress)
+        preconditioner = run.preconditioner
         if (method == "sparse" or gram.is_sparse) and gram.is_psd and preconditioner is None and rank != 0:
             # With a large ridge, plain iterations are done before a factor would be.
             run.run(progress, min(gram.products_per_sparse_factor, max_iterations / 4))
@@ -203,6 +208,23 @@ class _System(NamedTuple):
             plain.run(progress)
             run = min(run, plain, key=lambda each: each.best.residual)
         return run.best, run
+
+    def _has_quick_products(self, matrix: Any) -> bool:
+        return matrix is self.gram.operator and not self.gram.is_sparse and self.gram.has_quick_products
+
+    def _start_quickly(self, run: ConjugateGradients) -> None:
+        """Choose a preconditioner that is worth its time. Only some iterations can show how well neighbours do."""
+        gram, ridges = self.gram, self.ridges
+        if (rank := preconditioners.quickest_rank(gram, ridges)) is None:
+            run.preconditioner = preconditioners.by_neighbors(gram, ridges)
+            if run.preconditioner is not None:
+                run.run(self.progress, min(_MANY_ITERATIONS, run.max_iterations / 2))
+                if run.best.residual <= self.tol or run.saw_overflow:
+                    return
+                if (rank := preconditioners.quickest_rank(gram, ridges, run.iterations_to_come())) is None:
+                    return
+        run.preconditioner = None  # which frees its memory first
+        run.preconditioner = preconditioners.by_low_rank(gram, ridges, rank, self.progress)
 
 
 def peak_of_each(columns: np.ndarray) -> np.ndarray:

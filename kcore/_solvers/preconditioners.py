@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kcore._machine import usable_memory
+from kcore._prepare.support import sample_indices
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.gram import Gram
@@ -14,19 +15,48 @@ from kcore._solvers.low_rank import partial_cholesky
 
 _PRECONDITIONER_BYTES = 1_400_000_000
 _NEIGHBORS = 30
+_SMALL_RANKS, _USUAL_ITERATIONS = (150, 500), 50
+#: Rough nanoseconds for each row: to build the sparse factor and to apply it, and the same for a low rank.
+_PER_FACTOR_ROW, _PER_ROW, _PER_RANK_SQUARED, _PER_RANK = 10_000, 200, 0.07, 1
+_FEW_COORDINATES = 4  # three of space, and the numbers of the rows for noise
 #: Up to this many rows, a search that compares all pairs takes no longer than the factor itself.
 _QUICK_TO_SCAN = 10_000
 
 Map = Callable[[np.ndarray], np.ndarray]
 
 
+def default_rank(gram: Gram) -> int:
+    affordable = min(_PRECONDITIONER_BYTES, usable_memory() // 4) // (8 * gram.n_rows)
+    return 0 if gram.is_sparse else min(8 * math.isqrt(gram.n_rows), affordable)  # a sparse matrix is far from low rank
+
+
+def _iterations_at_rank(gram: Gram, ridges: np.ndarray, rank: int) -> float:
+    """About how many `by_low_rank` would need, from what that rank leaves of a sample's matrix."""
+    if rank == 0:
+        return math.inf
+    rows = sample_indices(gram.n_rows, 500 + 4 * rank, seed=0)
+    left = partial_cholesky(gram.bound.take(rows, rows), rank, np.random.default_rng(0), "pivoted", False).trace_error
+    mean = left / len(rows)
+    return 7 * math.sqrt(1 + 1.5 * gram.n_rows / rank * mean / (np.median(ridges) or 1e-300))
+
+
+def quickest_rank(gram: Gram, ridges: np.ndarray, by_neighbors: float = _USUAL_ITERATIONS) -> int | None:
+    """The rank for products in nearly linear time, or None if so many iterations with neighbours would be quicker."""
+    n, product = gram.n_rows, gram.operator.quick_cost()
+    coordinates = {id(rows): rows.shape[1] for rows, *_ in gram.bound.encoded_rows()}
+    has_neighbors = sum(coordinates.values()) <= _FEW_COORDINATES
+    best, least = None, (by_neighbors * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n) if has_neighbors else math.inf
+    for rank in sorted({min(default_rank(gram), each) for each in (*_SMALL_RANKS, n)}):
+        if (time := _PER_RANK_SQUARED * n * rank**2) < least:
+            time += _iterations_at_rank(gram, ridges, rank) * (product + _PER_RANK * n * rank)
+            best, least = (rank, time) if time < least else (best, least)
+    return best
+
+
 def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool) -> Map | None:
     """v -> (F F' + D)^-1 v by Woodbury's identity, for a Nyström factor F and a diagonal D."""
     n = gram.n_rows
-    if rank is None:
-        affordable = min(_PRECONDITIONER_BYTES, usable_memory() // 4) // (8 * n)
-        rank = 0 if gram.is_sparse else min(8 * math.isqrt(n), affordable)  # a sparse matrix is far from low rank
-    if rank == 0:
+    if (rank := default_rank(gram) if rank is None else rank) == 0:
         return None
     factor, pivots, trace_error = partial_cholesky(gram.bound, rank, np.random.default_rng(0), "pivoted", progress)
     if not len(pivots):
@@ -46,7 +76,7 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
 
 
 def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
-    """v -> U U' v, for the sparse factor U of the inverse. It suits a compact kernel."""
+    """v -> U U' v, for the sparse factor U of the inverse. It suits a compact kernel, or a rough one in few dimensions."""
     if BYTES_PER_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
         return None
     # The floor keeps the small systems positive definite where rows nearly coincide.

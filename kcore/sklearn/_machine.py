@@ -299,7 +299,7 @@ def _computed(bound: BoundKernel, n_classes: int) -> np.ndarray | Product:
     if n_classes > 2 and math.prod(bound.shape) <= max(FEW_VALUES, _VALUES_PER_CLASS * n_classes):
         bound.fill(values := np.empty(bound.shape))
         return values
-    return lambda some, weights: (bound if some == slice(None) else bound.take(slice(None), some)).matmul(weights)
+    return lambda some, weights: (bound if some == slice(None) else bound.take(slice(None), some)).close_matmul(weights)
 
 
 def _kept_for_function(function: Callable[..., Any], X: Any, rows: np.ndarray) -> Any:

@@ -188,10 +188,10 @@ class KernelEstimator(Versioned, BaseEstimator):
             if np.isfinite(product).all():
                 return product
         bound = self._as_fitted(self._against_training(X).in_float64())
-        operator = bound.operator()
         if not bound.is_compact:
-            return operator.matmat(weights)
-        product = operator.matmat(np.column_stack([weights, np.ones(len(weights))]))
+            product = bound.close_matmul(np.ascontiguousarray(weights, float))
+            return product if np.isfinite(product).all() else bound.operator().matmat(weights)  # which warns
+        product = bound.operator().matmat(np.column_stack([weights, np.ones(len(weights))]))
         outside = np.flatnonzero(~product.any(axis=1))
         if len(outside):
             warn(

@@ -11,6 +11,7 @@ from kcore._run.products.all_tiles import AllTiles
 from kcore._run.products.by_features import ByFeatures
 from kcore._run.products.by_summands import BySummands
 from kcore._run.products.demand import Demand
+from kcore._run.products.multipole.accuracy import MIN_TOL as MIN_TOL
 from kcore._run.products.on_support import OnSupport
 
 

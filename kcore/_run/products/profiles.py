@@ -1,5 +1,6 @@
 """Reads a node as a function of one Euclidean distance, in at most three dimensions."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
@@ -115,16 +116,31 @@ class Profile:
         return Needles(found, np.abs(around @ np.array([1, -6, 15, -20, 15, -6, 1]) / 20))
 
 
-def profiles_of(plan: Plan, node: Node, weight: float) -> list[Profile] | None:
-    """Profiles that add up to the node times the weight: a single one, or one for each feature of a leaf."""
-    if isinstance(node, Leaf) and (node.term in _SUMS or (isinstance(node, Interpreted) and node.fold is Fold.SUM)):
-        whole = _points_of(plan, node)
-        found = whole and [(whole.on_axes([i]), _on_feature(plan, node, i)) for i in range(len(whole.scales))]
-    else:
-        found = [_of_one_distance(plan, node) or _of_gaussians(plan, node) or (None, None)]
-    if not found or any(own is None for _, own in found):
-        return None
+def profiles_of(plan: Plan, node: Node, weight: float, max_count: float) -> list[Profile]:
+    """Profiles that add up to the node times the weight: a single one, one for each feature of a leaf, or else none."""
+    is_sum = isinstance(node, Interpreted) and node.fold is Fold.SUM
+    found: list[tuple[Distance, Node]] = []
+    if isinstance(node, Leaf) and (is_sum or node.term in _SUMS):
+        if node.vectors.n_features <= max_count and (whole := _points_of(plan, node)):
+            # Either every feature has a part, or none has.
+            found = [(whole.on_axes([i]), part) for i in range(len(whole.scales)) if (part := _on_feature(plan, node, i))]
+    elif max_count >= 1 and (single := _of_one_distance(plan, node) or _of_gaussians(plan, node)):
+        found = [single]
     return [Profile(distance, ops.affine(own, weight), plan.value_of) for distance, own in found]
+
+
+def merged(profiles: list[Profile]) -> list[Profile]:
+    """With the functions of each distance added up, so that they share a tree."""
+    by_total: dict[float, list[Profile]] = defaultdict(list)
+    for new in profiles:
+        alike = by_total[new.distance.x.sum() if len(profiles) > 1 else 0]
+        for index, known in enumerate(alike):
+            if both := known.plus(new):
+                alike[index] = both
+                break
+        else:
+            alike.append(new)
+    return [each for alike in by_total.values() for each in alike]
 
 
 def _points_of(plan: Plan, leaf: Leaf) -> Distance | None:

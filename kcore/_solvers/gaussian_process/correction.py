@@ -8,15 +8,18 @@ import numpy as np
 from scipy import optimize
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._bound import CheckedOperator
 from kcore._prepare.support import sample_indices
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Covariance
 from kcore._solvers.gaussian_process.local import Correction
 from kcore._solvers.gaussian_process.trend import Observations
-from kcore._solvers.iterative import ConjugateGradients
+from kcore._solvers.gram import EXPECTED_PRODUCTS
+from kcore._solvers.iterative import ConjugateGradients, tolerance_of_products
 
 #: They stop at residuals of this size, relative to the typical error of predicting a row from others.
 _TOLERANCE = 0.07
+_USUAL_RESIDUAL, _FRACTION_FOR_PRODUCTS = 1e-4, 0.01
 _MAX_HELD_OUT, _ROWS_PER_HELD_OUT = 512, 32
 _FEW = 0.015  # a smaller fraction of the rows isn't worth a second solve
 _MIN_GROUP, _MAX_GROUPS, _MIN_FACTOR = 32, 4, 0.01
@@ -24,11 +27,18 @@ _MIN_GROUP, _MAX_GROUPS, _MIN_FACTOR = 32, 4, 0.01
 _CHANCE = 1.1
 
 
+def operator_of(covariance: Covariance) -> CheckedOperator:
+    tol = tolerance_of_products(covariance.bound, covariance.noise_variances, _USUAL_RESIDUAL)
+    return CheckedOperator(covariance.bound, tol, EXPECTED_PRODUCTS)
+
+
 class Corrector:
-    def __init__(self, covariance: Covariance, observations: Observations, max_iterations: int, progress: bool) -> None:
+    def __init__(
+        self, covariance: Covariance, matrix: CheckedOperator, observations: Observations, max_iterations: int, progress: bool
+    ) -> None:
         """The observations are taken about their fitted trend. All solves share the iterations."""
         self.covariance, self.columns, self.n_targets = covariance, observations.columns, observations.n_targets
-        self.iterations_left, self.progress, self.matrix = max_iterations, progress, covariance.bound.operator()
+        self.iterations_left, self.progress, self.matrix = max_iterations, progress, matrix
 
     def converged(self, inference: Approximate) -> Correction | None:
         """Of the means alone."""
@@ -75,7 +85,8 @@ class Corrector:
         solver.run(self.progress)
         self.iterations_left -= solver.iterations
         dual = np.ascontiguousarray(solver.best.solution * norms)
-        remainders = self.columns - self.matrix @ dual - ridges[:, None] * dual
+        allowed = _FRACTION_FOR_PRODUCTS * tolerance * np.linalg.norm(self.columns, axis=0)
+        remainders = self.columns - self.matrix.checked(dual, lambda _: allowed).product - ridges[:, None] * dual
         return Correction(dual, remainders, np.ones(1), np.ones(1)), solver.best.residual <= tolerance
 
 

@@ -49,7 +49,7 @@ class ExactPosterior(NamedTuple):
     def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         duals, (n_rows, n_observed) = np.ascontiguousarray(np.column_stack([self.dual, self.dual_basis])), bound.shape
         if spread is None:
-            return bound.matmul(duals), None
+            return bound.close_matmul(duals), None
         if spread == "covariance":
             whitened = self._whitened(finite_matrix(bound))
             return bound.matmul(duals), outer_square(whitened.T)

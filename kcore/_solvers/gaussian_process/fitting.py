@@ -10,7 +10,7 @@ from kcore._machine import require_memory, usable_memory
 from kcore._solvers.gaussian_process import exact, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
-from kcore._solvers.gaussian_process.correction import Corrector
+from kcore._solvers.gaussian_process.correction import Corrector, operator_of
 from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood, Posterior
 from kcore._solvers.gaussian_process.learning import have_settled
@@ -33,6 +33,7 @@ _FEW_SITES = 10  # too few to hold any out
 #: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
 #: Even a negligible loss gets some, since it can show in a forecast.
 _TIME_PER_LOSS, _TIMES = 1e12, (4e10, 4e11)
+_TIME_PER_ROW = 500
 _MIN_ITERATIONS, _MAX_ITERATIONS = 4, 1000
 _MAX_TO_POLISH = 100  # with a small loss, more would mean that rounding is in the way
 
@@ -191,11 +192,13 @@ class _LargeFit:
         if self.route.method != "auto" or (lost <= loss.NEGLIGIBLE and not fitted.posterior.rank):
             return fitted
         allowed = np.clip(lost * _TIME_PER_LOSS, *_TIMES)
-        per_product = self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair)
+        observations, matrix = observed.observations.about(fitted.likelihood.trend), operator_of(covariance)
+        # Beside a product in nearly linear time, the preconditioner counts too.
+        quick = matrix.quick_cost(observations.columns.shape[1]) + _TIME_PER_ROW * self.n_sites
+        per_product = min(quick, self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair))
         most = _MAX_ITERATIONS if lost > loss.LARGE else _MAX_TO_POLISH
         if (n_iterations := min(math.floor(allowed / per_product), most)) < _MIN_ITERATIONS:
             return fitted
-        observations = observed.observations.about(fitted.likelihood.trend)
-        corrector = Corrector(covariance, observations, n_iterations, self.route.progress)
+        corrector = Corrector(covariance, matrix, observations, n_iterations, self.route.progress)
         correction = corrector.checked(inference) if lost > loss.LARGE else corrector.converged(inference)
         return fitted._replace(posterior=inference.posterior_about(covariance, observations, correction))

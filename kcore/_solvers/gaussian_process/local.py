@@ -163,7 +163,7 @@ class CorrectedPredictor(NamedTuple):
     def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         means, explained = self.of_remainders.krige(bound, spread, basis)
         dual, _, levels, factors = self.correction
-        means += bound.matmul(dual)
+        means += bound.close_matmul(dual)
         if spread is None or explained is None or (factors == 1).all():
             return means, explained
         left = prior_spread(bound, spread, has_noise=False) - explained

@@ -108,9 +108,9 @@ class Computed(Matrix):
 
     def product(self, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if len(rows) < _NEARLY_ALL * self._bound.shape[0] or len(columns) > _FEW_ROWS:
-            sums = self._bound.take(rows, columns).matmul(weights[:, None])[:, 0]
+            sums = self._bound.take(rows, columns).close_matmul(weights[:, None])[:, 0]
         else:  # copying the rows would take longer than the others' values do
-            sums = self._bound.take(slice(None), columns).matmul(weights[:, None])[rows, 0]
+            sums = self._bound.take(slice(None), columns).close_matmul(weights[:, None])[rows, 0]
         refuse_overflow(np.isfinite(sums).all())
         return sums
 

@@ -1,17 +1,19 @@
 """Series that stand for the kernel between two boxes, each of the least order and rank that meets its bounds."""
 
+import math
 from bisect import bisect_left
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
-from scipy import linalg
 
+from kcore._blas import threads_beside_blas
 from kcore._run.products.multipole import costs
 from kcore._run.products.multipole.accuracy import Accuracy
-from kcore._run.products.multipole.chebyshev import Basis, interpolation, positions_of
+from kcore._run.products.multipole.chebyshev import Basis, basis_of, interpolation, positions_of
 from kcore._run.products.profiles import Needles, Profile
+from kcore._threads import side_by_side
 
 _FOR_ORDER = 0.7  # of the bounds; lowering the rank may use up the rest
 
@@ -66,10 +68,18 @@ class Blocks:
             is_smooth &= values[:, -1] != 0
         return is_negligible, is_smooth
 
+    def fitted(self, indices: list[int]) -> dict[int, Block | None]:
+        """Some classes' blocks, or None where no series meets the bounds."""
+        if len(self.sides) < 3:
+            return {index: self._fitted(self.basis, index) for index in indices}
+        # Most need far fewer terms than the nearest, and a fit's time grows with the square of their number.
+        short, threads = basis_of(3, round(0.7 * self.basis.order)), [None] * max(1, min(len(indices), threads_beside_blas()))
+        found = side_by_side(lambda _, i: self._fitted(short, i) or self._fitted(self.basis, i), threads, indices)
+        return dict(zip(indices, found, strict=True))
+
     @np.errstate(all="ignore")
-    def fitted(self, index: int) -> Block | None:
-        """A class's block, or None if no series meets its bounds."""
-        basis, offset, n_axes = self.basis, self.classes[index], len(self.sides)
+    def _fitted(self, basis: Basis, index: int) -> Block | None:
+        offset, n_axes = self.classes[index], len(self.sides)
         grid = np.ix_(*np.square(self.sides[:, None] * (offset[:, None] + basis.nodes)))
         coefficients = basis.fitted(self.profile(sum(grid[1:], grid[0])))
         # The sources mirror the targets, so that the probes include the nearest pairs of the two faces.
@@ -93,7 +103,7 @@ class Blocks:
         size = costs.n_terms(n_axes, order)
         # Swapping the boxes and reversing both changes nothing, so this matrix is symmetric.
         parities = basis.parities[:size]
-        values, vectors = linalg.eigh(coefficients[:size, :size] * parities, driver="evd", check_finite=False)
+        values, vectors = np.linalg.eigh(coefficients[:size, :size] * parities)
         by_size = np.argsort(-np.abs(values), kind="stable")
         left, right = vectors[:, by_size] * parities[:, None], (vectors * values)[:, by_size].T
         down, across = right @ targets[:, :size].T, sources[:, :size] @ left
@@ -108,6 +118,18 @@ class Blocks:
         signs = 1 - 2 * (degrees @ is_reflected & 1)
         terms = positions_of(degrees[:, self._axes[index]], self.basis.order)
         return block.left[terms] * signs[:, None], block.right[:, terms] * signs
+
+
+@np.errstate(all="ignore")
+def first_smooth_level(profile: Profile, tol: float) -> float:
+    """About the first level at which a box with itself has a series, or inf. It is a glance, to predict the cost."""
+    x, y, weights = profile.distance.x, profile.distance.y, profile.distance.weights
+    diameter = np.linalg.norm(np.ptp(np.vstack([rows[:: 1 + len(rows) // 32] for rows in (x, y)]), axis=0) * weights)
+    places, n_nodes, by_nodes = _line(costs.max_order(len(weights), tol), 17)
+    values = profile(np.square(np.outer(diameter / 2.0 ** np.arange(1, 13), places)))
+    errors = np.abs(values[:, :n_nodes] @ by_nodes - values[:, n_nodes:]).max(axis=1)
+    is_smooth = errors <= tol / 10 * np.abs(values).max()
+    return 1 + int(is_smooth.argmax()) if is_smooth.any() else math.inf
 
 
 #: No offset may reach this many boxes along an axis.

@@ -75,7 +75,7 @@ class Basis:
         return found.reshape(len(self.degrees), -1)
 
 
-basis_of = lru_cache(4)(Basis)
+basis_of = lru_cache(6)(Basis)
 
 
 def positions_of(degrees: np.ndarray, order: int) -> np.ndarray:

@@ -65,7 +65,7 @@ def levels_of(x: Tree, y: Tree, weights: np.ndarray, profile: Profile, accuracy:
         # A series is fitted only if it can save more time than that takes.
         savings = np.bincount(blocks.class_of, heavy * per_pair * n_products - _PER_OFFSET, len(is_smooth))
         is_tried = is_smooth & ~is_negligible & (savings > costs.of_fit(n_axes, basis.order))
-        fits = {index: blocks.fitted(index) for index in np.flatnonzero(is_tried)}
+        fits = blocks.fitted(np.flatnonzero(is_tried).tolist())
         own: list[Block | None] = [fits.get(index) for index in blocks.class_of]
         is_far = np.array([block is not None for block in own])
         block_costs = np.array([block.cost if block else 0 for block in own])

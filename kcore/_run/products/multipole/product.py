@@ -13,6 +13,7 @@ from kcore._core.multipole import add_near_sums, expand, translate
 from kcore._run.products.demand import Cost
 from kcore._run.products.multipole import costs
 from kcore._run.products.multipole.accuracy import MIN_TOL, ToRounding, ToTolerance
+from kcore._run.products.multipole.blocks import first_smooth_level
 from kcore._run.products.multipole.chebyshev import degrees_of, shifts
 from kcore._run.products.multipole.interactions import Level, Pairs, Prices, levels_of
 from kcore._run.products.multipole.tree import Boxes, Tree, trees_on
@@ -39,7 +40,7 @@ class Multipole:
         self.profile, self.tol, self.max_error = profile, tol, max_error
         (x, y, *_), per_pair = profile.distance, 0.6 + profile.program().cost_per_pair
         self.prices = Prices(tol or MIN_TOL, per_pair * (0.6 if x is y else 1), n_products)
-        self.cost = costs.predicted(len(x), len(y), x.shape[1], *self.prices[:2])
+        self.cost = costs.predicted(len(x), len(y), x.shape[1], *self.prices[:2], first_smooth_level(profile, self.prices.tol))
 
     @serial_blas()
     def prepare(self, max_cost: float) -> None:
@@ -93,7 +94,7 @@ def _choose_series(levels: list[Level], n_axes: int) -> list[_Series]:
         sides, needed = (level.targets, level.sources), max(each.order for each in levels[index:])
         shifting = sum(len(boxes.counts) for boxes in sides) * costs.of_shifts(costs.n_terms(n_axes, above))
         passing = sum(boxes.counts.sum() for boxes in sides) * costs.of_point(costs.n_terms(n_axes, needed))
-        inherits = above > 0 and shifting < passing
+        inherits = bool(above and shifting < passing)
         chosen.append(_Series(above := max(level.order, above if inherits else 0), inherits))
     return chosen
 
