@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy import sparse
 
+from tests.support.shared import load_data
+
 
 def normal_pair(n_features=16, dtype=np.float64, rows=(4000, 4000)):
     rng = np.random.default_rng(0)
@@ -39,3 +41,16 @@ def clustered_points(n, neighbors, n_clusters=100):
     X = centers[cluster] + spreads[cluster, None] * rng.standard_normal((n, 2))
     # Two points of one cluster are within a small r of each other with probability r^2 / (4 spread^2).
     return X, math.sqrt(neighbors / (n / n_clusters * np.mean(1 / (4 * spreads**2))))
+
+
+def spread_points(layout, n, n_features):
+    """About a unit wide: uniform, or the world's cities resampled with a jitter of 0.1 degrees, on a map or a globe."""
+    rng = np.random.default_rng(0)
+    if layout == "uniform":
+        return rng.random((n, n_features))
+    cities = load_data("world_cities")[["lat", "long"]].to_numpy()
+    degrees = cities[rng.integers(len(cities), size=n)] + 0.1 * rng.standard_normal((n, 2))
+    if n_features == 2:
+        return degrees / 360
+    lat, lon = np.radians(degrees.T)
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]) / 2

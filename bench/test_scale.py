@@ -10,8 +10,8 @@ from sklearn import kernel_ridge
 
 import kcore as kc
 from bench.harness.memory import peak_memory
-from bench.harness.targets import at_least, at_most
-from bench.inputs import normal_pair, uniform_points
+from bench.harness.targets import NO_TARGET, at_least, at_most
+from bench.inputs import normal_pair, spread_points, uniform_points
 from kcore.sklearn import KernelRidge
 from tests.support.shared import load_data
 
@@ -77,7 +77,7 @@ def solve_and_save(k, X, y, path):
     np.savez(path, seconds=time.perf_counter() - start, **vars(solution))
 
 
-def large_ridge(bench, tmp_path, case, k, X, formula):
+def large_ridge(bench, tmp_path, case, k, X, formula, gigabytes=2, seconds=NO_TARGET):
     """One run, in a process of its own, gives the time and the memory."""
     y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2 + 0.1 * np.random.default_rng(1).standard_normal(len(X))
     usage = peak_memory(solve_and_save, k, X, y, tmp_path / "solution.npz")
@@ -87,9 +87,9 @@ def large_ridge(bench, tmp_path, case, k, X, formula):
     residuals = y[rows] - formula(cdist(X[rows], X)) @ coefficients - 0.1 * coefficients[rows]
     assert found["converged"]
     assert np.linalg.norm(residuals) <= 1e-6 * np.linalg.norm(y)
-    bench.figure(f"{case}: peak memory", usage.peak / 1e9, at_most(2), unit="GB")
+    bench.figure(f"{case}: peak memory", usage.peak / 1e9, at_most(gigabytes), unit="GB")
     bench.figure(f"{case}: iterations", int(found["iterations"]))
-    bench.figure(f"{case}: time", float(found["seconds"]), unit="s")
+    bench.figure(f"{case}: time", float(found["seconds"]), seconds, unit="s")
 
 
 def test_large_dense_ridge(bench, tmp_path):
@@ -104,6 +104,17 @@ def test_large_compact_ridge(bench, tmp_path):
         return np.maximum(1 - r / radius, 0) ** 4 * (4 * r / radius + 1)
 
     large_ridge(bench, tmp_path, f"Wendland ridge, {len(X):,} 2-D points", kc.Wendland(radius), X, wendland)
+
+
+@pytest.mark.parametrize("layout", ["uniform", "cities"])
+def test_large_matern_ridge(bench, tmp_path, layout):
+    X, k = spread_points(layout, COMPACT_ROWS, 2), kc.Matern(nu=1.5, length_scale=0.1)
+
+    def matern(r):
+        return (1 + 300**0.5 * r) * np.exp(-(300**0.5) * r)
+
+    case = f"Matern 1.5 ridge, {len(X):,} 2-D points, {layout}"
+    large_ridge(bench, tmp_path, case, k, X, matern, gigabytes=3, seconds=at_most(aim=60))
 
 
 def test_california_housing(bench):

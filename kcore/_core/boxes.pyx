@@ -207,7 +207,7 @@ cdef class ChildPairs(Job):
         return self.tallies.view(INT64).sum(axis=0).reshape(-1, 3).T
 
     def listed(self):
-        """By the latest tally: the FAR, SPLIT and NEAR pairs, each as the arrays of `Lists`; each target's NEAR work."""
+        """By the latest tally: the FAR, SPLIT and NEAR pairs, as the arrays of `Lists`; each target's NEAR work."""
         found = [(starts, *np.empty((2, starts[self.n_targets]), INT32)) for starts in self.sizes.cumsum(axis=1)]
         for kind in range(3):
             self.lists[kind] = lists_of(found[kind][0], found[kind][1], found[kind][2])

@@ -255,11 +255,12 @@ cdef class NearSums(Job):
         self, Gathered* at, cnp.ndarray points, bint with_factors, Py_ssize_t first, Py_ssize_t place, Py_ssize_t count
     ) noexcept nogil:
         cdef Py_ssize_t row, n_bytes = count * sizeof(double)
+        cdef double* factors = <double*>at.products.factors + place
         for row in range(self.metric.n_axes):
             memcpy(at.points + row * GATHERED + place, row_of(points, row) + first, n_bytes)
         for row in range(at.products.count):
             if with_factors:
-                memcpy(<double*>at.products.factors + row * GATHERED + place, row_of(self.factors, row) + first, n_bytes)
+                memcpy(factors + row * GATHERED, row_of(self.factors, row) + first, n_bytes)
             if place == 0:
                 memset(<double*>at.products.results + row * GATHERED, 0, n_bytes)
 
@@ -306,7 +307,9 @@ cdef class NearSums(Job):
                 memset(<double*>operands.out + count, 0, (padded - count) * sizeof(double))
 
 
-def add_near_sums(Program profile, scales, bint divides, x, y, targets, boxes, pairs, cuts, factors, sums, work) -> None:
+def add_near_sums(
+    Program profile, scales, bint divides, x, y, targets, boxes, pairs, cuts, factors, sums, double work
+) -> None:
     """Add to `sums` the products over some pairs of `targets` and other `boxes`, whose points are in x and y.
 
     The profile's only source stands for the squared distance. Each row of `cuts` has a task's first point, the first
@@ -325,5 +328,6 @@ def add_near_sums(Program profile, scales, bint divides, x, y, targets, boxes, p
     job.y_firsts = <int64_t*>checked(boxes.firsts, INT64).data
     job.y_counts = <int64_t*>checked(boxes.counts, INT64).data
     job.starts, job.sources = <int64_t*>checked(pairs[0], INT64).data, <int32_t*>checked(pairs[1], INT32).data
-    profile.make_workspaces(n_threads, round_up(BAND * NEAR_COLUMNS, TILE_UNIT), 8 * GATHERED * (MAX_AXES + 2 * len(sums)))
+    scratch_bytes = 8 * GATHERED * (MAX_AXES + 2 * len(sums))
+    profile.make_workspaces(n_threads, round_up(BAND * NEAR_COLUMNS, TILE_UNIT), scratch_bytes)
     job.run(len(cuts), n_threads)

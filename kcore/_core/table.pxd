@@ -281,7 +281,7 @@ cdef struct Metric:
     double scales[MAX_AXES]
 
 
-# Products of Chebyshev polynomials on a box, and the points in it. Each axis's coordinates lie `stride` after the last's.
+# Products of Chebyshev polynomials on a box, and the points in it. Their axes lie `stride` apart.
 cdef struct Series:
     int n_axes, order
     Py_ssize_t n_terms

@@ -159,7 +159,9 @@ class Gram:
         fill = 2000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2
         if method == "sparse":
             return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.bound.density, 10 / n))
-        return (fill + factor) / min(fill + _NANOSECONDS_PER_PAIR, (self.operator.quick_cost() / n + _NANOSECONDS_PER_ROW) / n)
+        return (fill + factor) / min(
+            fill + _NANOSECONDS_PER_PAIR, (self.operator.quick_cost() / n + _NANOSECONDS_PER_ROW) / n
+        )
 
     @property
     def products_per_sparse_factor(self) -> float:

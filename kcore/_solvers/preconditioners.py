@@ -76,7 +76,7 @@ def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool
 
 
 def by_neighbors(gram: Gram, ridges: np.ndarray) -> Map | None:
-    """v -> U U' v, for the sparse factor U of the inverse. It suits a compact kernel, or a rough one in few dimensions."""
+    """v -> U U' v, for the sparse factor U of the inverse. It suits a compact or rough kernel in few dimensions."""
     if BYTES_PER_ENTRY * _NEIGHBORS * gram.n_rows > usable_memory() / 4:
         return None
     # The floor keeps the small systems positive definite where rows nearly coincide.

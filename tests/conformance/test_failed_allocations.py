@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from kcore._run.products import STRATEGIES, OnSupport
 from tests.support.allocator import distinct_allocations, run_with_failure
 from tests.support.csr import by
 from tests.support.sinks import NEAR, SINKS, K
@@ -52,7 +53,7 @@ def test_an_operator_outlives_a_failure(k, route, is_first_product):
     X = np.random.default_rng(0).random((100, 3))
 
     def product(operator):
-        searches = route and operator._forward.strategies[0]._searches
+        searches = route and operator._forward.strategies[STRATEGIES.index(OnSupport)]._searches
         return by(route, operator.matvec, X[:, 0]) if route and not searches else operator @ X[:, 0]
 
     def new_operator():

@@ -30,6 +30,7 @@ from kcore._prepare.points import Points
 from kcore._prepare.side import Pair
 from kcore._run import csr, dense, pairs
 from kcore._run.plan import Plan
+from kcore._run.products import Demand
 from tests.support.accuracy import DTYPES, TOLERANCE, exact
 from tests.support.cases import ON_ARRAYS, each
 from tests.support.cases.vector import CASES
@@ -139,7 +140,7 @@ def test_widths_of_the_other_terms(term, dtype):
         close(dense.dense(plan), expected)
         close(pairs.diagonal(plan)[0], np.diagonal(expected))
         close(csr.csr(plan, None, 0).toarray(), expected)
-        close(KernelOperator(plan, None) @ np.ones(51), expected.sum(axis=1))
+        close(KernelOperator(plan, None, Demand()) @ np.ones(51), expected.sum(axis=1))
 
 
 @pytest.mark.parametrize("name", ["Linear", "RBF", "Canberra", "Truncated", "Wendland-0"])

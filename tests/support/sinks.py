@@ -43,7 +43,7 @@ SINKS = {
     "nearest by stripes": lambda X: K.nearest(X[1:], X).indices,
     "nearest by tree": lambda X: nearest_by_tree(X),
     "conditionals": lambda X: kc.factor(K, X, ridge=1, neighbors=8).solve(X[:, 0]),
-    "operator": lambda X: K.operator(X) @ X[:, 0],
+    "operator": lambda X: (K * K).operator(X) @ X[:, 0],
     "operator by tree": lambda X: by("TreeSearch", NEAR.operator(X).matvec, X[:, 0]),
     "blocks": lambda X: np.vstack([block for _, block in K.blocks(X, rows=len(X) // 2)]),
     "gradient": lambda X: K(X, eval_gradient=True)[1],

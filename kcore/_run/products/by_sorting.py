@@ -32,7 +32,9 @@ class _Sorted(NamedTuple):
 class Sweeps:
     """A weighted sum of one shape over some features. The leaf is that sum plus the `constant`."""
 
-    def __init__(self, shape: Shape, x: Points, y: Points, weights: np.ndarray, radii: np.ndarray, constant: float) -> None:
+    def __init__(
+        self, shape: Shape, x: Points, y: Points, weights: np.ndarray, radii: np.ndarray, constant: float
+    ) -> None:
         (self.features,) = weights.nonzero()
         self.shape, self.x, self.y, self.constant = shape, x, y, constant
         self.weights, self.radii = weights[self.features], radii[self.features]

@@ -99,7 +99,9 @@ class Profile:
     def needles(self, max_square: float, squares: np.ndarray) -> Needles:
         """A narrow feature is built around a zero of some step, such as r - 1. It may also lie at one of `squares`."""
         steps = [node for node, _ in self._graph.steps if isinstance(node, Operation)]
-        graph = Graph([*steps, *(ops.subtract(*node.inputs) for node in steps if node.op in _COMPARISONS), SQUARES])
+        differences = [ops.subtract(*node.inputs) for node in steps if node.op in _COMPARISONS]
+        bases = [ops.apply(Op.AFFINE, node.inputs, node.a, node.b) for node in steps if node.op is Op.WHOLE_POWER]
+        graph = Graph([*steps, *differences, *bases, SQUARES])
         grid = max_square * np.geomspace(1e-40, 1, 1024)
         signs = np.sign(self._outputs(graph, grid))
         rows, places = (each[:_MAX_ZEROS] for each in np.nonzero(signs[:, :-1] * signs[:, 1:] < 0))
@@ -123,7 +125,9 @@ def profiles_of(plan: Plan, node: Node, weight: float, max_count: float) -> list
     if isinstance(node, Leaf) and (is_sum or node.term in _SUMS):
         if node.vectors.n_features <= max_count and (whole := _points_of(plan, node)):
             # Either every feature has a part, or none has.
-            found = [(whole.on_axes([i]), part) for i in range(len(whole.scales)) if (part := _on_feature(plan, node, i))]
+            found = [
+                (whole.on_axes([i]), part) for i in range(len(whole.scales)) if (part := _on_feature(plan, node, i))
+            ]
     elif max_count >= 1 and (single := _of_one_distance(plan, node) or _of_gaussians(plan, node)):
         found = [single]
     return [Profile(distance, ops.affine(own, weight), plan.value_of) for distance, own in found]
@@ -152,7 +156,7 @@ def _points_of(plan: Plan, leaf: Leaf) -> Distance | None:
 
 
 def _distance_of(plan: Plan, leaf: Leaf) -> Distance | None:
-    """What a leaf is the square of or, if it has one feature, may be a function of. Axes without weight are left out."""
+    """What a leaf is the square of or, if it has one feature, may be a function of. It leaves out unweighted axes."""
     if leaf.vectors.n_features > (MAX_AXES if leaf.term is terms.SQUARED else 64 if leaf.term in _SQUARED else 1):
         return None
     distance = _points_of(plan, leaf)

@@ -34,7 +34,12 @@ def operator_of(covariance: Covariance) -> CheckedOperator:
 
 class Corrector:
     def __init__(
-        self, covariance: Covariance, matrix: CheckedOperator, observations: Observations, max_iterations: int, progress: bool
+        self,
+        covariance: Covariance,
+        matrix: CheckedOperator,
+        observations: Observations,
+        max_iterations: int,
+        progress: bool,
     ) -> None:
         """The observations are taken about their fitted trend. All solves share the iterations."""
         self.covariance, self.columns, self.n_targets = covariance, observations.columns, observations.n_targets

@@ -13,6 +13,7 @@ MIN_TOL = 2e-13
 _ROUNDING = 2e-14  # of a fitted series, relative to the function
 #: Probes can miss the largest error by this factor.
 _MARGIN = 2
+_ON_A_LINE = 0.2  # a product there has so few terms that its size is much a matter of luck
 
 
 class Bounds(NamedTuple):
@@ -26,7 +27,7 @@ class ToTolerance:
     """Each error is small beside the kernel's largest value, and their sums are small beside those of its values.
 
     Sizes come from real entries of the matrix. A narrow kernel's are underestimated, which only costs time. They count
-    the variation alone, since weights that add up to 0 cancel the rest.
+    the variation along a row alone, since weights that add up to 0 cancel the rest.
     """
 
     keeps_zeros = False
@@ -41,13 +42,14 @@ class ToTolerance:
         values, on_diagonal = profile(squares), 1 / len(x) if x is y else 0
         #: Some of the data's own squared distances.
         self.squares = squares[:8].ravel()
-        own = profile(np.zeros(1))[0] if on_diagonal else values[0, 0]
-        low, high, middle = min(own, values.min()), max(own, values.max()), values.mean()
-        self.peak = max(-low, high) or 1e-300
-        deviations, own = (values - middle) / self.peak, own / self.peak
-        self.spread = math.sqrt(np.square(deviations).mean() + on_diagonal * (own - middle / self.peak) ** 2)
-        self.mean_size = np.abs(values).mean() / self.peak + on_diagonal * abs(own)
-        self.tol, self.largest = tol, min(tol * min(self.peak, high - low), max_error) / _MARGIN
+        own, means = profile(np.zeros(1))[0] if on_diagonal else values[0, 0], values.mean(axis=1, keepdims=True)
+        self.peak = max(abs(own), np.abs(values).max()) or 1e-300
+        deviations, own_deviation = (values - means) / self.peak, abs(own - means.mean()) / self.peak if x is y else 0
+        self.spread = math.sqrt(np.square(deviations).mean() + on_diagonal * own_deviation**2)
+        self.mean_size = (np.abs(values).mean() + on_diagonal * abs(own)) / self.peak
+        variation = self.peak * min(1, max(own_deviation, np.ptp(deviations)))
+        self.largest = min(tol * variation, max_error) / _MARGIN
+        self.tol = tol * (_ON_A_LINE if len(weights) == 1 else 1) / _MARGIN
 
     def bounds(self, values: np.ndarray, fraction: float) -> Bounds:
         """For blocks that have these values, by row, and together cover this fraction of the matrix."""

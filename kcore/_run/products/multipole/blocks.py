@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -73,15 +73,18 @@ class Blocks:
         if len(self.sides) < 3:
             return {index: self._fitted(self.basis, index) for index in indices}
         # Most need far fewer terms than the nearest, and a fit's time grows with the square of their number.
-        short, threads = basis_of(3, round(0.7 * self.basis.order)), [None] * max(1, min(len(indices), threads_beside_blas()))
+        short, threads = (
+            basis_of(3, round(0.7 * self.basis.order)),
+            [None] * max(1, min(len(indices), threads_beside_blas())),
+        )
         found = side_by_side(lambda _, i: self._fitted(short, i) or self._fitted(self.basis, i), threads, indices)
         return dict(zip(indices, found, strict=True))
 
     @np.errstate(all="ignore")
     def _fitted(self, basis: Basis, index: int) -> Block | None:
         offset, n_axes = self.classes[index], len(self.sides)
-        grid = np.ix_(*np.square(self.sides[:, None] * (offset[:, None] + basis.nodes)))
-        coefficients = basis.fitted(self.profile(sum(grid[1:], grid[0])))
+        by_axis = np.square(self.sides[:, None] * (offset[:, None] + basis.nodes))
+        coefficients = basis.fitted(self.profile(reduce(np.add.outer, by_axis)))
         # The sources mirror the targets, so that the probes include the nearest pairs of the two faces.
         signs = np.where(offset, -1.0, 1.0)
         differences = offset + (signs * basis.probes - basis.probes[:, None]) / 2

@@ -45,7 +45,9 @@ class Prices(NamedTuple):
     n_products: int
 
 
-def levels_of(x: Tree, y: Tree, weights: np.ndarray, profile: Profile, accuracy: Accuracy, prices: Prices) -> Iterator[Level]:
+def levels_of(
+    x: Tree, y: Tree, weights: np.ndarray, profile: Profile, accuracy: Accuracy, prices: Prices
+) -> Iterator[Level]:
     n_axes, (tol, per_pair, n_products) = len(weights), prices
     basis = basis_of(n_axes, costs.max_order(n_axes, tol))
     needles = profile.needles(4 * float(np.sum(np.square(x.boxes.widths * weights))), accuracy.squares)

@@ -40,7 +40,9 @@ class Multipole:
         self.profile, self.tol, self.max_error = profile, tol, max_error
         (x, y, *_), per_pair = profile.distance, 0.6 + profile.program().cost_per_pair
         self.prices = Prices(tol or MIN_TOL, per_pair * (0.6 if x is y else 1), n_products)
-        self.cost = costs.predicted(len(x), len(y), x.shape[1], *self.prices[:2], first_smooth_level(profile, self.prices.tol))
+        self.cost = costs.predicted(
+            len(x), len(y), x.shape[1], *self.prices[:2], first_smooth_level(profile, self.prices.tol)
+        )
 
     @serial_blas()
     def prepare(self, max_cost: float) -> None:
@@ -58,7 +60,9 @@ class Multipole:
                 return
         self.series = _choose_series(self.levels, len(self.axes))
         self.down = _passes(self.x, [level.targets for level in self.levels], self.series)
-        self.up = self.down if self.y is self.x else _passes(self.y, [each.sources for each in self.levels], self.series)
+        self.up = (
+            self.down if self.y is self.x else _passes(self.y, [each.sources for each in self.levels], self.series)
+        )
         self.cuts = [_cuts(level.targets, level.near_work) for level in self.levels]
         self.cost += Cost(per_vector=sum(each.cost for each in (*self.up, *self.down) if each) / 2)
 
@@ -107,7 +111,11 @@ class _Pass:
         self.degrees, self.order, self.parents_order = degrees_of(n_axes, order), order, parents_order
         self.to_children: Pairs | None = None
         if heirs is not None:
-            self.to_children = heirs.starts, np.arange(len(heirs.counts), dtype=np.int32), heirs.corners.astype(np.int32)
+            self.to_children = (
+                heirs.starts,
+                np.arange(len(heirs.counts), dtype=np.int32),
+                heirs.corners.astype(np.int32),
+            )
         if parents_order:
             parents = np.arange(len(boxes.starts) - 1, dtype=np.int32).repeat(np.diff(boxes.starts))
             self.to_parents: Pairs = np.arange(n_boxes + 1), parents, boxes.corners.astype(np.int32)

@@ -80,9 +80,7 @@ def corner_bits(n_axes: int) -> np.ndarray:
     return np.arange(2**n_axes)[:, None] >> np.arange(n_axes) & 1
 
 
-def trees_on(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray, occupancy: float
-) -> tuple[Tree, Tree, np.ndarray]:
+def trees_on(x: np.ndarray, y: np.ndarray, weights: np.ndarray, occupancy: float) -> tuple[Tree, Tree, np.ndarray]:
     """Trees with one root, which is nearly a cube once the axes have their weights; and the axes that vary.
 
     If the points filled their bounding box evenly, the boxes of some level would hold `occupancy` each.
