@@ -69,7 +69,7 @@ def test_one_product_against_all_pairs(bench, n_features, target, k, layout):
     ("n_features", "target"), [(2, at_least(3, aim=10)), (3, at_least(1.5, aim=5))], ids=["2", "3"]
 )
 def test_against_ferreus(bench, n_features, target, layout):
-    """It gets the highest order at which its error is still no smaller than kcore's, and the better of two leaf sizes."""
+    """It gets the highest order whose error is still no smaller than kcore's, and the better of two leaf sizes."""
     X, v, order = spread_points(layout, ROWS, n_features), weights(ROWS), 8 if n_features == 2 else 7
     (rows, exact, _), errors = strip(EXPONENTIAL, X, v), []
 
