@@ -18,6 +18,7 @@ nav:
       - distributions.md
       - own-kernel.md
       - pytorch.md
+      - products.md
       - scale.md
       - recipes.md
   - Reference:

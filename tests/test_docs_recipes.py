@@ -12,6 +12,7 @@ from sklearn.neighbors import KernelDensity
 
 import kcore as kc
 from tests.support.manual import ROOT, blocks
+from tests.support.products import as_if_large, watching
 
 RBF, LAPLACIAN = kc.RBF(0.5), kc.RBF(0.3, beta=1)
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -83,3 +84,29 @@ def test_memory_is_far_below_that_of_the_matrix(recipes):
     finally:
         tracemalloc.stop()
     assert peak < 8 * 4000**2 / 10
+
+
+def test_the_recipes_take_the_quick_products(recipes):
+    rng = np.random.default_rng(4)
+    A, B = rng.normal(size=(2, 1500, 2))
+    points = np.vstack([B, [[9, 9]]])
+    K, L, between = (
+        rbf_kernel(A[:, :1], gamma=0.5),
+        rbf_kernel(A[:, 1:] + A[:, :1], gamma=0.5),
+        rbf_kernel(A, B, gamma=0.5),
+    )
+    within = sum((rbf_kernel(Z, gamma=0.5).sum() - 1500) / (1500 * 1499) for Z in (A, B))
+    centered = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+    cases = [
+        (lambda: recipes.squared_mmd(RBF, A, B), within - 2 * between.mean(), {"multipoles"}),
+        (lambda: recipes.hsic(RBF, A[:, :1], RBF, A[:, 1:] + A[:, :1]), np.mean(centered * L), {"multipoles"}),
+        (
+            lambda: recipes.density(points, A, 0.5),
+            rbf_kernel(points, A, gamma=2).mean(axis=1) / (0.5 * np.pi),
+            {"multipoles", "tiles"},
+        ),
+    ]
+    for compute, expected, ways in cases:
+        with as_if_large(), watching() as taken:
+            assert_allclose(compute(), expected, rtol=1e-6)
+        assert taken == ways

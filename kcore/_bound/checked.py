@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kcore._bound.kernel import BoundKernel
 
 _EXACT_ROWS = 256
+_MAX_COST_BY_PAIRS = 1e10  # nanoseconds
 
 
 class Measured(NamedTuple):
@@ -68,15 +69,23 @@ class CheckedOperator(RealOperator):
     def measured(self, vectors: np.ndarray, product: np.ndarray) -> Measured:
         rows = sample_indices(len(product), min(_EXACT_ROWS, 32 + len(product) // 128), seed=3)
         with np.errstate(all="ignore"):
-            return Measured(product, rows, product[rows] - self._bound.take(rows).matmul(np.ascontiguousarray(vectors)))
+            exact = self._bound.take(rows).matmul(np.ascontiguousarray(vectors), is_by_pairs=True)
+            return Measured(product, rows, product[rows] - exact)
 
     def tighten(self, errors: np.ndarray, allowed: np.ndarray) -> bool:
-        """Lower the tolerance, so that such errors would be allowed. Returns False if it is at its least already."""
+        """Lower the tolerance, so that such errors would be allowed. Returns False if nothing better is left."""
         if self.tol == MIN_TOL:
-            return False
+            return self.visit_all_pairs()
         is_over = errors > allowed
         self._start(self.tol * float((allowed[is_over] / errors[is_over]).min()) / 3)
         return True
+
+    def visit_all_pairs(self) -> bool:
+        """Go on that way, if no tolerance is lower and it won't take hours. Returns whether that is a change."""
+        is_last_way = self.tol == MIN_TOL and self.quick_cost() < math.inf
+        if is_change := is_last_way and self._bound.cost < _MAX_COST_BY_PAIRS:
+            self._operator = self._bound.operator(is_by_pairs=True)
+        return is_change
 
     def checked(self, vectors: np.ndarray, allowed: Callable[[np.ndarray], np.ndarray]) -> Measured:
         """A product whose errors are at most `allowed(product)`, or else the exact one."""
@@ -88,4 +97,4 @@ class CheckedOperator(RealOperator):
             if not (found.errors > (limits := allowed(product))).any():
                 return found
             if not self.tighten(found.errors, limits):
-                return Measured.exact(self._bound.matmul(np.ascontiguousarray(vectors)))
+                return Measured.exact(self._bound.matmul(np.ascontiguousarray(vectors), is_by_pairs=True))

@@ -281,11 +281,12 @@ class BoundKernel:
         """For each row of X, what `about_middle` takes from its values, apart from what is constant in each column."""
         return origin.lost_by_moving(self._specialized._plan)
 
-    def matmul(self, V: np.ndarray) -> np.ndarray:
+    def matmul(self, V: np.ndarray, is_by_pairs: bool = False) -> np.ndarray:
         """One product with a C-contiguous float64 matrix. An overflow shows in the result, without a warning."""
+        demand = Demand(is_by_pairs=is_by_pairs)
         if self.runs_in_python or (math.prod(self.shape) >= _FEW_PAIRS and self._has_thin_support):
-            return Multiplier(self._for_products._plan.in_float64(), self._support, Demand())(V)
-        return Multiplier(self._plan.in_float64(), None, Demand())(V)
+            return Multiplier(self._for_products._plan.in_float64(), self._support, demand)(V)
+        return Multiplier(self._plan.in_float64(), None, demand)(V)
 
     def close_matmul(self, V: np.ndarray) -> np.ndarray:
         """`matmul` in float64, by multipoles if that is quicker and exact rows show its errors to be negligible."""
@@ -295,10 +296,10 @@ class BoundKernel:
             return self.matmul(V)
         return operator.checked(V, lambda product: _CLOSE_ERROR * np.linalg.norm(product, axis=0)).product
 
-    def operator(self, tol: float = 0, n_products: int = 1) -> KernelOperator:
+    def operator(self, tol: float = 0, n_products: int = 1, is_by_pairs: bool = False) -> KernelOperator:
         """The more products are expected, the longer it may take to prepare for them."""
         check_number("tol", tol, NON_NEGATIVE)
-        return KernelOperator(self._for_products._plan, self._support, Demand(float(tol), n_products))
+        return KernelOperator(self._for_products._plan, self._support, Demand(float(tol), n_products, is_by_pairs))
 
     def sparse(self, threshold: float | None = None, count: int | None = None) -> csr_array:
         """The entries above the threshold, or those of each row's `count` nearest columns."""

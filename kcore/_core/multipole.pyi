@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from numpy import ndarray
@@ -6,7 +6,7 @@ from numpy import ndarray
 from kcore._core.engine import Program
 
 class Translations:
-    def __init__(self, factors: list[tuple[ndarray, ...] | None]) -> None: ...
+    def __init__(self, factors: Iterable[tuple[ndarray, ...] | None], count: int) -> None: ...
 
 def expand(is_upward: bool, points: ndarray, *others: ndarray | Callable[[], int]) -> None: ...
 def translate(

@@ -86,12 +86,13 @@ cdef class Translations:
     cdef Transform* transforms
     cdef Py_ssize_t count, max_rank, max_depth, max_width
 
-    def __init__(self, list factors):
+    def __init__(self, factors, Py_ssize_t count):
+        """It copies the matrices, so they can come one at a time."""
         cdef cnp.ndarray padded
-        self.count, self.matrices = len(factors), []
+        self.count, self.matrices = count, []
         self.memory = np.zeros(2 * self.count * sizeof(Transform), np.uint8)
         self.transforms = <Transform*>self.memory.data
-        for offset, own in enumerate(factors):
+        for offset, own in zip(range(count), factors):
             for index, matrix in enumerate(own or ()):
                 depth, width = matrix.shape
                 padded = rooms_for(1, 8 * depth * round_up(width, MAX_LANES)).view(FLOAT64).reshape(depth, -1)

@@ -20,6 +20,7 @@ cpdef enum Shape:
     HINGE  # max(0, 1 - |x - y| / radius). With a radius of 0, it is 1 where x = y.
     MINIMUM  # min(x, y)
     RATIO  # 1 - |x - y| / (|x| + |y|), with 0 / 0 = 0
+    HARMONIC  # 2 x y / (x + y) for numbers that aren't negative, which is RATIO times the larger
 
 cdef enum:
     N_POWERS = 18
@@ -183,6 +184,11 @@ cdef class Sweeps(Job):
             sweep_ratio(&up, 1)
         if self.must_stop(thread):
             return
+        if self.shape == HARMONIC:
+            for i in range(n):
+                sums[i] *= up.x[i]
+            for i in range(m):
+                weights[i] *= up.y[i]
         if self.shape == HINGE:
             sweep_hinge(&down, -1, radius, sums + n)
         elif self.shape == MINIMUM:

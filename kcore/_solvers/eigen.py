@@ -134,7 +134,7 @@ def eigenpairs_of_gram(
     is_primal = features is not None
     is_many = n >= (_MANY_PAIRS if 64 * gram.n_rows**2 < usable_memory() else _VERY_MANY_PAIRS) * gram.n_rows
     is_dense = is_primal or (method == "auto" and operator is None and is_many)
-    gram.product_tol = tol / 100
+    gram.product_tol = lambda: tol / 100
     method = gram.choose("dense" if is_dense else method, operator)
     if n == gram.n_rows and method != "dense":
         raise ValueError(f'only method="dense" gives all {n} eigenpairs')

@@ -1,6 +1,7 @@
 """The Gram matrix that a solver works on, and the choice of how to hold it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -86,12 +87,12 @@ class Gram:
         self.bound = self.given.in_float64().about_middle() if will_be_centered else self.given.in_float64()
         self.guarantees = self.given.guarantees
         self.is_psd = self.guarantees.psd
-        #: The tolerance at which `operator` starts. A solver sets it first.
-        self.product_tol = 0.0
+        #: Gives the tolerance at which `operator` starts. A solver sets it first.
+        self.product_tol: Callable[[], float] = lambda: 0
 
     @lazy
     def operator(self) -> CheckedOperator:
-        return CheckedOperator(self.bound, self.product_tol, EXPECTED_PRODUCTS)
+        return CheckedOperator(self.bound, self.product_tol(), EXPECTED_PRODUCTS)
 
     @property
     def has_quick_products(self) -> bool:

@@ -22,7 +22,7 @@ _FEW_ROWS = 1000  # whose products are exact at any tolerance
 
 def tolerance_of_products(bound: BoundKernel, ridges: np.ndarray, tol: float) -> float:
     """A first guess at what keeps the matrix positive definite, and lets the true residual reach `tol`."""
-    if (n_rows := len(ridges)) < _FEW_ROWS:
+    if (n_rows := len(ridges)) < _FEW_ROWS or bound.runs_in_python:
         return 0
     diagonal, rows = bound.diagonal(warns=False), np.arange(n_rows)
     noise = (ridges + diagonal - bound.without_noise().pairs(rows, rows, warns=False)).min()
@@ -144,7 +144,10 @@ class ConjugateGradients:
 
         def multiply(direction: np.ndarray) -> np.ndarray:
             product = self._product(direction)
-            self.saw_negative_curvature |= bool(np.vdot(direction, product) < 0)
+            if np.vdot(direction, product) < 0:
+                if isinstance(self.matrix, CheckedOperator) and self.matrix.visit_all_pairs():
+                    raise _Stop  # the products' errors may be to blame
+                self.saw_negative_curvature = True
             self.saw_overflow |= not self.history and not np.isfinite(product).all()
             return product
 

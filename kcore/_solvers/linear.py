@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
+from kcore._bound import CheckedOperator
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._migrations import Versioned
 from kcore._solvers import preconditioners, primal
@@ -19,7 +21,7 @@ from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
 _ROUNDING = 1e-13  # a relative residual below this is as good as float64 allows
-_MANY_ITERATIONS = 150
+_MANY_ITERATIONS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ class Solution(Versioned):
         The number of conjugate gradient iterations, or 0 for "dense".
     residual : float
         The relative residual `|y - (K + ridge I) c| / |y|`, recomputed from the result. With several targets, it is the
-        largest of their residuals.
+        largest of their residuals. If the products were approximate, it allows for their error on exact rows.
     converged : bool
         Whether the coefficients are finite, and the residual is at most `tol`.
     """
@@ -80,15 +82,16 @@ def solve(
     method : {"auto", "dense", "sparse", "operator"}
         "dense" runs Cholesky on the stored matrix. "sparse" runs conjugate gradients on a compact kernel's CSR matrix,
         with `factor` as the preconditioner if one is needed. "operator" runs conjugate gradients on `k.operator(X)`
-        with a Nyström preconditioner. "auto" chooses among them, and switches to Cholesky if the iterations turn out
-        slower and the matrix fits in memory.
+        with a Nyström preconditioner, or with `factor` if the kernel has products in nearly linear time and that is
+        quicker. "auto" chooses among them, and switches to Cholesky if the iterations turn out slower and the matrix
+        fits in memory.
     tol : float
         The relative residual to reach.
     max_iterations : int
         The maximum number of conjugate gradient iterations.
     rank : int, optional
-        The rank of the Nyström preconditioner. The default is `8 sqrt(len(X))`, limited to 1.4 GB of memory. 0 turns
-        off both the Nyström and the sparse preconditioner.
+        The rank of the Nyström preconditioner. The default is `8 sqrt(len(X))`, limited to 1.4 GB of memory, or less
+        where products take nearly linear time. 0 turns off both the Nyström and the sparse preconditioner.
     operator : LinearOperator, optional
         An operator to use for the products with k(X), such as `kcore.dask.operator(k, X)` on a cluster.
     progress : bool
@@ -126,7 +129,7 @@ def solve_gram(
     rank = None if rank is None else check_count("rank", rank, minimum=0)
     targets, ridges = read_targets(y, gram.n_rows), read_ridge(ridge, gram.n_rows)
     may_change = method == "auto" and operator is None
-    gram.product_tol = tolerance_of_products(gram.given.in_float64(), ridges, tol)
+    gram.product_tol = partial(tolerance_of_products, gram.given.in_float64(), ridges, tol)
     method = gram.choose(method, operator, is_hard=not gram.is_psd or not ridges.all())
     gram.warn_unless_psd("the system may be singular, and conjugate gradients may fail")
 
@@ -210,21 +213,25 @@ class _System(NamedTuple):
         return run.best, run
 
     def _has_quick_products(self, matrix: Any) -> bool:
-        return matrix is self.gram.operator and not self.gram.is_sparse and self.gram.has_quick_products
+        return isinstance(matrix, CheckedOperator) and not self.gram.is_sparse and self.gram.has_quick_products
 
     def _start_quickly(self, run: ConjugateGradients) -> None:
-        """Choose a preconditioner that is worth its time. Only some iterations can show how well neighbours do."""
-        gram, ridges = self.gram, self.ridges
-        if (rank := preconditioners.quickest_rank(gram, ridges)) is None:
+        """Try the preconditioner that promises the least time. If it is slow, change to the usual one if that helps."""
+        gram, ridges, _, tol, progress = self
+        rank, usual = preconditioners.quickest_rank(gram, ridges), preconditioners.default_rank(gram)
+        if rank is None:
             run.preconditioner = preconditioners.by_neighbors(gram, ridges)
-            if run.preconditioner is not None:
-                run.run(self.progress, min(_MANY_ITERATIONS, run.max_iterations / 2))
-                if run.best.residual <= self.tol or run.saw_overflow:
-                    return
-                if (rank := preconditioners.quickest_rank(gram, ridges, run.iterations_to_come())) is None:
-                    return
+        elif rank < usual:
+            run.preconditioner = preconditioners.by_low_rank(gram, ridges, rank, progress)
+        patience = min(max(_MANY_ITERATIONS, preconditioners.products_per_rank(gram, usual)), run.max_iterations / 3)
+        if run.preconditioner is not None:
+            run.run(progress, patience)
+            if run.best.residual <= tol or run.saw_overflow:
+                return
+            if preconditioners.iterations_at_rank(gram, ridges, usual) > run.iterations_to_come():
+                return
         run.preconditioner = None  # which frees its memory first
-        run.preconditioner = preconditioners.by_low_rank(gram, ridges, rank, self.progress)
+        run.preconditioner = preconditioners.by_low_rank(gram, ridges, usual, progress)
 
 
 def peak_of_each(columns: np.ndarray) -> np.ndarray:

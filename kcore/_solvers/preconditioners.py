@@ -30,7 +30,7 @@ def default_rank(gram: Gram) -> int:
     return 0 if gram.is_sparse else min(8 * math.isqrt(gram.n_rows), affordable)  # a sparse matrix is far from low rank
 
 
-def _iterations_at_rank(gram: Gram, ridges: np.ndarray, rank: int) -> float:
+def iterations_at_rank(gram: Gram, ridges: np.ndarray, rank: int) -> float:
     """About how many `by_low_rank` would need, from what that rank leaves of a sample's matrix."""
     if rank == 0:
         return math.inf
@@ -40,15 +40,23 @@ def _iterations_at_rank(gram: Gram, ridges: np.ndarray, rank: int) -> float:
     return 7 * math.sqrt(1 + 1.5 * gram.n_rows / rank * mean / (np.median(ridges) or 1e-300))
 
 
-def quickest_rank(gram: Gram, ridges: np.ndarray, by_neighbors: float = _USUAL_ITERATIONS) -> int | None:
-    """The rank for products in nearly linear time, or None if so many iterations with neighbours would be quicker."""
+def products_per_rank(gram: Gram, rank: int) -> float:
+    """About how many iterations in nearly linear time take as long as building `by_low_rank` does."""
+    return _PER_RANK_SQUARED * rank**2 / (gram.operator.quick_cost() / gram.n_rows + _PER_ROW)
+
+
+def quickest_rank(gram: Gram, ridges: np.ndarray) -> int | None:
+    """The rank for products in nearly linear time, or None if `by_neighbors` promises to be quicker."""
     n, product = gram.n_rows, gram.operator.quick_cost()
     coordinates = {id(rows): rows.shape[1] for rows, *_ in gram.bound.encoded_rows()}
     has_neighbors = sum(coordinates.values()) <= _FEW_COORDINATES
-    best, least = None, (by_neighbors * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n) if has_neighbors else math.inf
+    best, least = (
+        None,
+        (_USUAL_ITERATIONS * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n) if has_neighbors else math.inf,
+    )
     for rank in sorted({min(default_rank(gram), each) for each in (*_SMALL_RANKS, n)}):
         if (time := _PER_RANK_SQUARED * n * rank**2) < least:
-            time += _iterations_at_rank(gram, ridges, rank) * (product + _PER_RANK * n * rank)
+            time += iterations_at_rank(gram, ridges, rank) * (product + _PER_RANK * n * rank)
             best, least = (rank, time) if time < least else (best, least)
     return best
 

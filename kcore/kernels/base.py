@@ -199,7 +199,17 @@ class Kernel(Definition):
 
         Each product evaluates the kernel again, in memory proportional to the number of rows. Sums are in float64, in
         an order that doesn't depend on the number of threads. A compact kernel is evaluated only on its support.
-        The operator may refer to X and Y without copying them, so don't change them while it is in use.
+        A sum over the features, such as `Truncated` or `Gower`, takes nearly linear time. The operator may refer to X
+        and Y without copying them, so don't change them while it is in use.
+
+        Parameters
+        ----------
+        X, Y : any input of the kernel
+            The rows and the columns. Without Y, the matrix is k(X).
+        tol : float
+            The error to allow. Each entry of a product with v is within `tol * max|k| * sum|v|`, and the relative error
+            in the 2-norm is usually below `tol`. A function of one Euclidean distance in up to three dimensions then
+            takes nearly linear time. The default, 0, gives the exact product.
 
         Returns
         -------

@@ -189,6 +189,20 @@ def test_a_needle_is_not_missed(large, function):
     assert_promise(kc.Radial(function).operator(X, tol=1e-4), function(cdist(X, X)), 1e-4)
 
 
+@pytest.mark.parametrize(("n_axes", "tol"), [(1, 0), (2, 1e-6)])
+@pytest.mark.parametrize("outlier", [1e4, 1e40])
+@pytest.mark.parametrize(
+    "function",
+    [lambda r: r * r * np.exp(-r * r), lambda r: 1 + r * np.exp(-r), lambda r: np.exp(-((r - 8) ** 2))],
+    ids=["from 0", "on a constant", "ring"],
+)
+def test_a_bump_is_seen_inside_a_far_larger_box(large, function, outlier, n_axes, tol):
+    """The function has the same value at 0 as far away."""
+    X = 16 * points("uniform", n_axes)
+    X[3] = 16 * outlier
+    assert_promise(kc.Radial(function).operator(X, tol=tol), function(cdist(X, X)), tol or 1e-12)
+
+
 def test_a_far_sample_is_accurate_beside_its_own_values(large):
     X, Y = points("uniform", 2), points("uniform", 2) + 3
     assert_promise(kc.RBF(5).operator(X, Y, tol=1e-6), np.exp(-5 * cdist(X, Y) ** 2), 1e-6)

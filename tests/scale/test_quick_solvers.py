@@ -73,15 +73,23 @@ def test_where_no_series_is_accurate_enough_the_residual_is_exact():
     assert true_residual(EXPONENTIAL, X, solution, 0.01) <= 1e-12
 
 
-def test_a_low_rank_takes_over_from_slow_neighbors():
+def test_on_a_line_too_the_check_visits_all_pairs():
+    with watching() as ways:
+        solution = kc.solve(kc.RBF(30), X[:, :1], y, 1e-7, tol=1e-5, method="operator")
+    assert ways >= {"multipoles", "tiles"}
+    true = true_residual(kc.RBF(30), X[:, :1], solution, 1e-7)
+    assert solution.converged and true <= 1e-5
+    assert true <= 2 * solution.residual
+
+
+@pytest.mark.parametrize("first", [None, 20], ids=["neighbours", "a small rank"])
+def test_the_usual_rank_takes_over_from_a_slow_start(first):
     with (
-        mock.patch.object(preconditioners.quickest_rank, "__defaults__", (-1e9,)),  # neighbours seem quick at first
-        mock.patch.object(linear, "_MANY_ITERATIONS", 5),
-        spy(preconditioners, "by_neighbors") as neighbors,
+        mock.patch.object(preconditioners, "quickest_rank", return_value=first),
         spy(preconditioners, "by_low_rank") as low,
     ):
-        solution = kc.solve(kc.RBF(5), X, y, 1e-3)
-    assert neighbors.called and low.called and solution.converged
+        solution = kc.solve(kc.RBF(20), X, y, 1e-5, method="operator", max_iterations=60)
+    assert low.call_args.args[2] == 8 * 83 and solution.converged
 
 
 @pytest.mark.parametrize("center", [False, True])
@@ -146,4 +154,4 @@ def test_weights_that_cancel_get_the_exact_product(large):
     with spy(CheckedOperator, "tighten") as tighten:
         found = bound.close_matmul(weights)
     assert tighten.called
-    assert np.array_equal(found, bound.matmul(weights))
+    assert np.array_equal(found, bound.matmul(weights, is_by_pairs=True))

@@ -142,6 +142,27 @@ def test_each_summand_takes_its_own_way(large):
     assert_exact(product(k.operator(abs(X)), V, "multipoles", "tiles"), k(abs(X)), V)
 
 
+def test_harmonic_means_powers_of_a_column_and_tiny_values(large):
+    X, V = np.where(NORMAL > -1, abs(NORMAL), 0), vectors(700)
+    with np.errstate(invalid="ignore"):
+        K = np.nan_to_num(2 * X[:, None] * X / (X[:, None] + X)).sum(axis=-1)
+    K += (0.5 * np.outer(X[:, 1], X[:, 1]) + 2) ** 3
+    assert_exact(
+        product((kc.AdditiveChi2() + kc.Polynomial(3, gamma=0.5, coef0=2).on([1])).operator(X), V, "sorting"), K, V
+    )
+    X[5, 0] = 1e-200
+    for k, formula, way in KERNELS["Truncated"], KERNELS["intersection"]:
+        assert_exact(product(k.operator(X), V, way), matrix(formula, X, X), V)
+
+
+def test_weights_that_cancel_under_a_long_length_scale(large):
+    x, v = NORMAL[:, :1], np.repeat([1.0, -1.0], 350)
+    expected = np.expm1(-1e-7 * (x - x.T) ** 2) @ v
+    assert np.linalg.norm(product(kc.RBF(1e-7).operator(x), v, "multipoles") - expected) < 1e-8 * np.linalg.norm(
+        expected
+    )
+
+
 def test_a_view_at_another_theta(large):
     k, V = 2 * kc.Truncated(1.0) + kc.ANOVA(1.0), vectors(400)
     view = BoundKernel.of(k, NORMAL).at(np.log([3, 0.5, 4])).take(slice(100, 600), np.arange(400))

@@ -6,12 +6,14 @@ from operator import iadd
 from typing import Any
 
 import numpy as np
+from scipy.special import comb
 
 from kcore._chunks import row_slices, slices
 from kcore._graph import precision, terms
+from kcore._graph.codes import Op
 from kcore._graph.graph import Graph
 from kcore._graph.linear import as_inner_products
-from kcore._graph.nodes import Leaf
+from kcore._graph.nodes import Leaf, Node, Operation
 from kcore._lazy import lazy
 from kcore._prepare.points import Points
 from kcore._prepare.support import Support
@@ -26,6 +28,7 @@ _PER_PAIR, _PER_FEATURE, _PER_VECTOR = 0.1, (0.01, 0.1), 0.01
 _VALUES_AT_ONCE, _MAX_WIDTH = 1 << 23, 1 << 26
 #: A plain sum over more rows than this could lose more than the promised accuracy.
 _ROWS_IN_A_SUM = 1 << 14
+_MAX_DEGREE = 20
 
 
 class ByFeatures:
@@ -68,6 +71,22 @@ class Features:
         elif leaf.term is not terms.DOT or y.n_features > max(_MAX_WIDTH, y.stored.size):
             return None
         return cls(weight, x, y)
+
+    @classmethod
+    def of_power(cls, plan: Plan, node: Node, weight: float) -> "Features | None":
+        """For (a x y + b)^p on a single column, by the binomial theorem."""
+        if not (isinstance(node, Operation) and node.op is Op.WHOLE_POWER and node.constants is not None):
+            return None
+        (leaf,), degree, a, b = node.inputs, int(node.constants.value[0]), plan.value_of(node.a), plan.value_of(node.b)
+        if not (isinstance(leaf, Leaf) and leaf.term is terms.DOT and leaf.vectors.n_features == 1):
+            return None
+        if degree > _MAX_DEGREE or min(a, b) < 0:  # then its terms could cancel
+            return None
+        powers = np.arange(degree + 1)
+        with np.errstate(all="ignore"):
+            x, y = (a**0.5 * each.widened().dense() for each in plan.operands[plan.graph.position(leaf)])
+            x, y = (np.vander(each[:, 0], degree + 1, increasing=True) for each in (x, y))
+            return cls(weight, Points(x), Points(y * comb(degree, powers) * np.float64(b) ** powers[::-1]))
 
     def prepare(self, max_cost: float) -> None:
         pass

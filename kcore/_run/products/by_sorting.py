@@ -15,10 +15,12 @@ from kcore._run.products.demand import Cost
 from kcore._threads import get_num_threads, side_by_side
 
 #: Rough nanoseconds for each number of X and of Y: to sort it, and to sweep past it with one vector.
-_TO_SORT, _TO_SWEEP = 35, {Shape.HINGE: 10, Shape.MINIMUM: 5, Shape.RATIO: 20}
+_TO_SORT, _TO_SWEEP = 35, {Shape.HINGE: 10, Shape.MINIMUM: 5, Shape.RATIO: 20, Shape.HARMONIC: 20}
 _PER_CALL = 150_000
 _VALUES_AT_ONCE = 1 << 22
-_MIN_SIZE = 1e-60  # the tiles' fractions have a floor under their denominators, and differences must not underflow
+#: The least size but 0 for some terms. The tiles' fractions have a floor, and a difference must not underflow to a tie.
+_MIN_SIZES = {terms.CANBERRA: 1e-60, terms.RELATIVE: 1e-60, terms.HARMONIC: 1e-60, terms.EQUAL: 1e-280}
+_SHAPES = {terms.EQUAL: Shape.HINGE, terms.SMALLER: Shape.MINIMUM, terms.HARMONIC: Shape.HARMONIC}
 _FEW_VALUES = 50_000  # which are sorted sooner than a thread starts
 
 
@@ -44,7 +46,8 @@ class Sweeps:
     @classmethod
     def of(cls, plan: Plan, leaf: Leaf, weight: float) -> "Sweeps | None":
         x, y = plan.operands[plan.graph.position(leaf)]
-        if x.is_sparse or y.is_sparse or min(x.smallest, y.smallest) < _MIN_SIZE or max(plan.shape) >= 2**31:
+        has_tiny_values = min(x.smallest, y.smallest) < _MIN_SIZES.get(leaf.term, 0)
+        if x.is_sparse or y.is_sparse or has_tiny_values or max(plan.shape) >= 2**31:
             return None
         zeros = np.zeros(x.n_features)
         numbers = zeros + 1 if leaf.per_feature is None else plan.value_of(leaf.per_feature)
@@ -55,7 +58,7 @@ class Sweeps:
             return cls(Shape.HINGE, x, y, -heights, radii, math.fsum(heights)) if is_usable else None
         if leaf.term in (terms.CANBERRA, terms.RELATIVE):
             return cls(Shape.RATIO, x, y, -weight * numbers, zeros, math.fsum(weight * numbers))
-        shape = {terms.EQUAL: Shape.HINGE, terms.SMALLER: Shape.MINIMUM}.get(leaf.term)
+        shape = _SHAPES.get(leaf.term)
         return None if shape is None else cls(shape, x, y, weight * numbers, zeros, 0)
 
     def prepare(self, max_cost: float) -> None:

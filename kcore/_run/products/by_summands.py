@@ -74,7 +74,7 @@ class BySummands:
         """The nanoseconds for one product, once all is prepared; or inf if the other strategies are quicker."""
         plan, n_products = self.plan, self.demand.n_products
         is_small = math.prod(plan.shape) < (_FEW_PAIRS if self.support is None or n_products > 1 else 8 * _FEW_PAIRS)
-        if is_small or plan.window or plan.precision > precision.DOUBLE:
+        if is_small or self.demand.is_by_pairs or plan.window or plan.precision > precision.DOUBLE:
             return math.inf
         if n_products * (usual := self._exact.of(n_vectors, n_products)) < _WORTH_A_LOOK:
             return math.inf
@@ -140,10 +140,11 @@ def _summands_of(plan: Plan, demand: Demand, max_trees: float) -> _Summands:
     (weights, constants), parts, profiles, rest = _terms_of(plan), list[Part](), list[Profile](), list[Node]()
     tol = demand.tol if demand.tol >= MIN_TOL else 0
     for node, weight in weights.items():
-        if isinstance(node, Leaf) and (sweeps := Sweeps.of(plan, node, weight)):
+        leaf = node if isinstance(node, Leaf) else None
+        if leaf and (sweeps := Sweeps.of(plan, leaf, weight)):
             parts.append(sweeps)
             constants.append(sweeps.constant)
-        elif isinstance(node, Leaf) and (features := Features.of(plan, node, weight)):
+        elif features := Features.of(plan, leaf, weight) if leaf else Features.of_power(plan, node, weight):
             parts.append(features)
         elif (found := profiles_of(plan, node, weight, max_trees)) and (tol or _is_on_a_curve(found[0])):
             profiles += found

@@ -8,6 +8,8 @@ class Demand(NamedTuple):
     tol: float = 0.0
     #: How many products are expected to share the set-up.
     n_products: int = 1
+    #: Whether it must evaluate every pair that can be non-zero, as a check of the other ways does.
+    is_by_pairs: bool = False
 
 
 class Cost(NamedTuple):

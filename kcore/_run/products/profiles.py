@@ -102,7 +102,7 @@ class Profile:
         differences = [ops.subtract(*node.inputs) for node in steps if node.op in _COMPARISONS]
         bases = [ops.apply(Op.AFFINE, node.inputs, node.a, node.b) for node in steps if node.op is Op.WHOLE_POWER]
         graph = Graph([*steps, *differences, *bases, SQUARES])
-        grid = max_square * np.geomspace(1e-40, 1, 1024)
+        grid = max_square * np.geomspace(1e-120, 1, 2048)
         signs = np.sign(self._outputs(graph, grid))
         rows, places = (each[:_MAX_ZEROS] for each in np.nonzero(signs[:, :-1] * signs[:, 1:] < 0))
         low, high = grid[places], grid[places + 1]

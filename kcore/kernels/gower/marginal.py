@@ -32,7 +32,8 @@ class Marginal:
         if not self.is_ordered:
             return 1 - self.probability(centers)
         mass, moment = self._mass_and_moment
-        below = np.searchsorted(self.points, centers)
+        below, order = np.empty(len(centers), np.intp), np.argsort(centers)
+        below[order] = np.searchsorted(self.points, centers[order])  # in order, it takes a fraction of the time
         distances = centers * (2 * mass[below] - 1) + (moment[-1] - 2 * moment[below])
         if half_widths is not None and len(wide := np.flatnonzero(half_widths)):
             distances[wide] += self._excess(centers[wide], half_widths[wide])

@@ -30,7 +30,7 @@ class ToTolerance:
     the variation along a row alone, since weights that add up to 0 cancel the rest.
     """
 
-    keeps_zeros = False
+    is_exact = False
 
     @np.errstate(all="ignore")
     def __init__(self, profile: Profile, tol: float, max_error: float) -> None:
@@ -61,7 +61,7 @@ class ToTolerance:
 class ToRounding:
     """Each error is small beside the value itself, or that at 0, as the kernel's own errors are."""
 
-    keeps_zeros, squares = True, np.empty(0)
+    is_exact, squares = True, np.empty(0)
 
     def __init__(self, profile: Profile) -> None:
         self.at_zero = abs(profile(np.zeros(1))[0])

@@ -16,6 +16,7 @@ from kcore._run.products.profiles import Needles, Profile
 from kcore._threads import side_by_side
 
 _FOR_ORDER = 0.7  # of the bounds; lowering the rank may use up the rest
+_TO_SPARE = 30  # an exact product gives up no digits for a term or two, since sums may cancel
 
 
 class Block(NamedTuple):
@@ -45,11 +46,14 @@ class Blocks:
         self.class_of = found[:-1]
 
     @np.errstate(all="ignore")
-    def survey(self, accuracy: Accuracy, needles: Needles, fraction: float) -> tuple[np.ndarray, np.ndarray]:
+    def survey(
+        self, accuracy: Accuracy, needles: Needles, at_zero: float, fraction: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Which classes are negligible, and which may have a series. It takes the bounds for `fitted` too.
 
         It follows the kernel closely from each block's nearest pair of corners to its furthest, so it sees features
-        that would slip between the probes. A box with itself is followed through 0, where a kink would be.
+        that would slip between the probes. A box with itself is followed through 0, where a kink would be. `at_zero`
+        is the largest error that this finds in such a box or any smaller one, and it holds for boxes that touch too.
         """
         places, n_nodes, by_nodes = _line(self.basis.order, 2049 if len(self.classes) <= 32 else 257)
         squares = np.zeros((len(self.classes), len(places)))
@@ -57,14 +61,14 @@ class Blocks:
             squares[1:] += np.square(side * np.where(own[1:], own[1:] + places, (1 + places) / 2))
             squares[0] += np.square(side * places)
         values = self.profile(squares)
-        self._bounds = accuracy.bounds(values, fraction)
+        self._bounds, self._is_exact = accuracy.bounds(values, fraction), accuracy.is_exact
         bound, sizes = np.minimum(*self._bounds), np.abs(values)
         is_plain = needles.tallest_between(squares.min(axis=1), squares.max(axis=1)) <= bound
+        is_plain &= (at_zero <= self._bounds.largest) | (self.classes.max(axis=1) > 1)
         is_negligible = is_plain & (sizes.max(axis=1) <= bound)
         errors = np.abs(values[:, :n_nodes] @ by_nodes - values[:, n_nodes:])
         is_smooth = is_plain & (errors.max(axis=1) <= self._bounds.largest)
-        is_smooth &= is_smooth[0] | (self.classes.max(axis=1) > 1)
-        if accuracy.keeps_zeros:  # beyond a compact kernel's radius, a series would leave rounding errors
+        if accuracy.is_exact:  # beyond a compact kernel's radius, a series would leave rounding errors
             is_smooth &= values[:, -1] != 0
         return is_negligible, is_smooth
 
@@ -102,6 +106,8 @@ class Blocks:
 
         if not order_passes(basis.order):
             return None
+        if self._is_exact and passes(targets @ coefficients @ sources.T, _FOR_ORDER / _TO_SPARE):
+            largest, typical = largest / _TO_SPARE, typical / _TO_SPARE
         order = bisect_left(range(basis.order), True, lo=1, key=order_passes)
         size = costs.n_terms(n_axes, order)
         # Swapping the boxes and reversing both changes nothing, so this matrix is symmetric.
@@ -124,14 +130,20 @@ class Blocks:
 
 
 @np.errstate(all="ignore")
+def errors_at_zero(profile: Profile, order: int, diameters: np.ndarray, count: int = 257) -> tuple[np.ndarray, float]:
+    """For boxes of falling diameters, the largest error on a line through 0 in each or a smaller one; and the peak."""
+    places, n_nodes, by_nodes = _line(order, count)
+    values = profile(np.square(np.outer(diameters, places)))
+    errors = np.abs(values[:, :n_nodes] @ by_nodes - values[:, n_nodes:]).max(axis=1)
+    return np.maximum.accumulate(errors[::-1])[::-1], np.abs(values).max()
+
+
 def first_smooth_level(profile: Profile, tol: float) -> float:
     """About the first level at which a box with itself has a series, or inf. It is a glance, to predict the cost."""
     x, y, weights = profile.distance.x, profile.distance.y, profile.distance.weights
     diameter = np.linalg.norm(np.ptp(np.vstack([rows[:: 1 + len(rows) // 32] for rows in (x, y)]), axis=0) * weights)
-    places, n_nodes, by_nodes = _line(costs.max_order(len(weights), tol), 17)
-    values = profile(np.square(np.outer(diameter / 2.0 ** np.arange(1, 13), places)))
-    errors = np.abs(values[:, :n_nodes] @ by_nodes - values[:, n_nodes:]).max(axis=1)
-    is_smooth = errors <= tol / 10 * np.abs(values).max()
+    errors, peak = errors_at_zero(profile, costs.max_order(len(weights), tol), diameter / 2.0 ** np.arange(1, 13), 17)
+    is_smooth = errors <= tol / 10 * peak
     return 1 + int(is_smooth.argmax()) if is_smooth.any() else math.inf
 
 

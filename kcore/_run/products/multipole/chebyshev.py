@@ -45,7 +45,7 @@ def shifts(n_axes: int, order: int) -> tuple[Translations, Translations]:
         reduce(np.multiply, (halves[bit][np.ix_(own, own)] for bit, own in zip(bits, degrees.T, strict=True)))
         for bits in corner_bits(n_axes)
     ]
-    return Translations([(each,) for each in matrices]), Translations([(each.T,) for each in matrices])
+    return Translations(zip(matrices), len(matrices)), Translations(zip(map(np.transpose, matrices)), len(matrices))
 
 
 class Basis:

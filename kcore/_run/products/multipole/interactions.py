@@ -1,5 +1,6 @@
 """Goes down the trees a level at a time, and chooses the cheapest accurate way to sum each pair of boxes."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ from kcore._core.boxes import ChildPairs, Kind
 from kcore._core.multipole import Translations
 from kcore._run.products.multipole import costs
 from kcore._run.products.multipole.accuracy import Accuracy
-from kcore._run.products.multipole.blocks import MAX_OFFSET, Block, Blocks, distinct_offsets
+from kcore._run.products.multipole.blocks import MAX_OFFSET, Block, Blocks, distinct_offsets, errors_at_zero
 from kcore._run.products.multipole.chebyshev import basis_of
-from kcore._run.products.multipole.tree import Boxes, Tree, corner_bits
+from kcore._run.products.multipole.tree import MAX_LEVELS, Boxes, Tree, corner_bits
 from kcore._run.products.profiles import Profile
 from kcore._threads import get_num_threads
 
@@ -50,7 +51,9 @@ def levels_of(
 ) -> Iterator[Level]:
     n_axes, (tol, per_pair, n_products) = len(weights), prices
     basis = basis_of(n_axes, costs.max_order(n_axes, tol))
-    needles = profile.needles(4 * float(np.sum(np.square(x.boxes.widths * weights))), accuracy.squares)
+    diameter = math.hypot(*x.boxes.widths * weights)
+    needles = profile.needles(4 * diameter**2, accuracy.squares)
+    at_zero, _ = errors_at_zero(profile, basis.order, diameter / 2.0 ** np.arange(MAX_LEVELS + 1))
     open_pairs: Pairs = np.arange(2), np.zeros(1, np.int32), np.zeros(1, np.int32)
     offsets, table = _children_of(np.zeros((1, n_axes), int), np.ones(1, bool))
     usual_cost = costs.of_usual_translation(n_axes, tol)
@@ -62,7 +65,7 @@ def levels_of(
         _, heavy, light = pairs.tally(kinds, thresholds)
         blocks = Blocks(profile, basis, offsets, x.boxes.widths * weights)
         fraction = (heavy + light).sum() / x.n_points / y.n_points
-        is_negligible, is_smooth = blocks.survey(accuracy, needles, fraction)
+        is_negligible, is_smooth = blocks.survey(accuracy, needles, at_zero[x.depth], fraction)
 
         # A series is fitted only if it can save more time than that takes.
         savings = np.bincount(blocks.class_of, heavy * per_pair * n_products - _PER_OFFSET, len(is_smooth))
@@ -86,7 +89,7 @@ def levels_of(
             pairs.tally(kinds, thresholds)
         (far, open_pairs, near), near_work = pairs.listed()
         used = [block if count else None for block, count in zip(own, n_heavy, strict=True)]
-        translations = Translations([block and blocks.turned(index, block) for index, block in enumerate(used)])
+        translations = Translations((block and blocks.turned(i, block) for i, block in enumerate(used)), len(used))
         order = max((block.order for block in used if block), default=0)
         yield Level(x.boxes, y.boxes, far, translations, order, near, near_work, float(n_heavy @ block_costs))
         offsets = children

@@ -13,7 +13,7 @@ from kcore._threads import get_num_threads
 _WIDTH_BITS = 6
 #: A box that lies further than this many widths from 0 would have children whose centres are rounded.
 _MAX_WIDTHS = 2.0**42
-_MAX_LEVELS = 200
+MAX_LEVELS = 200
 _HASH_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
 
 
@@ -52,7 +52,7 @@ class Tree:
         steps = (corner_bits(len(widths)) - 0.5) * widths
         centers = centers.take(parents, axis=0) + steps.take(corners, axis=0)
         self.depth += 1
-        can_split = np.full(len(parents), self.depth < _MAX_LEVELS and widths.min() > 1e-290)
+        can_split = np.full(len(parents), self.depth < MAX_LEVELS and widths.min() > 1e-290)
         for axis, width in enumerate(widths):
             can_split &= np.abs(centers[:, axis]) < _MAX_WIDTHS * width
         starts = np.append(0, np.bincount(opened[parents], minlength=len(is_opened)).cumsum())
