@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 import kcore as kc
 from kcore._run.products.multipole import product as multipole
 from tests.support.forked import run_forked
-from tests.support.products import as_if_large, product
+from tests.support.products import product
 from tests.support.radial import opaque, route_of
 from tests.support.spies import spy
 from tests.support.teams import on_threads
@@ -50,12 +50,6 @@ def points(layout, n_axes, n_rows=N):
 @pytest.fixture(autouse=True)
 def same_draws_in_any_order():
     rng.bit_generator.state = np.random.default_rng(5).bit_generator.state
-
-
-@pytest.fixture
-def large():
-    with as_if_large():
-        yield
 
 
 def assert_promise(operator, K, tol, *ways):

@@ -10,10 +10,9 @@ from scipy.spatial.distance import cdist
 
 import kcore as kc
 from kcore._bound import BoundKernel, CheckedOperator
-from kcore._bound import kernel as bound_kernel
 from kcore._solvers import linear, preconditioners
 from kcore.sklearn import SVC, GaussianProcessRegressor, KernelPCA, KernelRidge
-from tests.support.products import as_if_large, watching
+from tests.support.products import watching
 from tests.support.spies import spy
 
 rng = np.random.default_rng(0)
@@ -29,12 +28,6 @@ def exponential(A, B):
 def true_residual(k, rows, solution, ridge):
     product = np.concatenate([block @ solution.coefficients for _, block in k.blocks(rows)])
     return np.linalg.norm(y - product - ridge * solution.coefficients) / np.linalg.norm(y)
-
-
-@pytest.fixture
-def large():
-    with as_if_large(), mock.patch.object(bound_kernel, "_MANY_PAIRS", 0):
-        yield
 
 
 @pytest.mark.parametrize(

@@ -67,12 +67,6 @@ def same_draws_in_any_order():
     rng.bit_generator.state = np.random.default_rng(5).bit_generator.state
 
 
-@pytest.fixture
-def large():
-    with as_if_large():
-        yield
-
-
 def assert_exact(found, K, V):
     """As accurate as a product of values that each keep the library's promise."""
     assert (abs(found - K @ V) <= 1e-12 * np.maximum(1, abs(K)) @ abs(V)).all()

@@ -3,6 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+from kcore._bound import kernel
 from kcore._run.products import AllTiles, OnSupport, by_summands
 from kcore._run.products.by_sorting import Sweeps
 from kcore._run.products.demand import Cost
@@ -25,6 +26,7 @@ def as_if_large():
             _cost_of_tiles=lambda plan: Cost(fixed=1e12 * usual(plan).fixed),
         ),
         mock.patch.multiple(costs, PER_LEVEL=0, SERIAL=0),
+        mock.patch.object(kernel, "_MANY_PAIRS", 0),
         mock.patch.object(interactions, "_PER_OFFSET", 0),
     ):
         yield

@@ -32,7 +32,7 @@ def of_fit(n_axes: int, order: int) -> float:
 
 
 def of_translation(size: int, rank: int) -> float:
-    return 20 + 2 * _MULTIPLY_ADD * size * (rank + 3)
+    return 45 + 2 * _MULTIPLY_ADD * size * (rank + 3)
 
 
 def of_usual_translation(n_axes: int, tol: float) -> float:
@@ -42,7 +42,7 @@ def of_usual_translation(n_axes: int, tol: float) -> float:
 
 def of_shifts(size: int) -> float:
     """For one box, up to its parent and down again."""
-    return 40 + 2 * _MULTIPLY_ADD * size * size
+    return 100 + 2 * _MULTIPLY_ADD * size * size
 
 
 def of_point(size: int) -> float:

@@ -73,7 +73,7 @@ class Multipole:
         return products[0] if len(products) == 1 else np.vstack(products)
 
     def _sums(self, factors: np.ndarray) -> np.ndarray:
-        sums, moments, below = np.zeros((len(factors), self.x.n_points)), [], None
+        sums, moments, below = _zeros((len(factors), self.x.n_points)), [], None
         for up in reversed(self.up):
             moments.append(below := None if up is None else up.moments(factors, below))
         above, distance, program = None, self.profile.distance, self.profile.program()
@@ -134,7 +134,7 @@ class _Pass:
 
     def moments(self, factors: np.ndarray, below: np.ndarray | None) -> np.ndarray:
         n_boxes = len(self.boxes.counts)
-        moments = np.zeros((n_boxes + len(self.later_owners), len(factors), self.width))
+        moments = _zeros((n_boxes + len(self.later_owners), len(factors), self.width))
         self._expand(True, factors, moments)
         if len(self.later_owners):
             owners, firsts = np.unique(self.later_owners, return_index=True)
@@ -144,7 +144,7 @@ class _Pass:
         return moments
 
     def inherited(self, above: np.ndarray | None, n_vectors: int) -> np.ndarray:
-        series = np.zeros((len(self.boxes.counts), n_vectors, self.width))
+        series = _zeros((len(self.boxes.counts), n_vectors, self.width))
         if self.parents_order:
             downward = shifts(len(self.boxes.widths), self.parents_order)[1]
             translate(downward, self.to_parents, above, series, get_num_threads)
@@ -180,3 +180,8 @@ def _cuts(targets: Boxes, work: np.ndarray) -> np.ndarray:
     within = 1 - (totals[at] - goals) / work[boxes]
     firsts = targets.firsts[boxes] + (within * targets.counts[boxes]).astype(np.int64)
     return np.column_stack([firsts, boxes, np.append(firsts[1:], targets.firsts[-1] + targets.counts[-1])])
+
+
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Written now. Pages of `np.zeros` that are read before they are written would each take two faults."""
+    return np.full(shape, 0.0)
