@@ -21,7 +21,7 @@ from kcore._run.products.profiles import Profile
 from kcore._threads import get_num_threads
 
 _RUN = 2048  # the most points in one sum, and in one piece of a thread's work
-_MAX_VECTORS, _VALUES_AT_ONCE = 16, 1 << 24
+_MAX_VECTORS, _VALUES_AT_ONCE = 16, 1 << 25
 #: Larger tasks compute fewer values twice, but leave fewer to share among the threads.
 _MAX_NEAR_TASKS, _MIN_NEAR_WORK = 64, 100_000
 
