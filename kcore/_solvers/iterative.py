@@ -27,11 +27,9 @@ def tolerance_of_products(bound: BoundKernel, ridges: np.ndarray, tol: float) ->
     diagonal, rows = bound.diagonal(warns=False), np.arange(n_rows)
     noise = (ridges + diagonal - bound.without_noise().pairs(rows, rows, warns=False)).min()
     peak = np.abs(diagonal).max()
-    return (
-        float(min(noise / peak, 1) * min(tol / math.sqrt(n_rows), 0.1 / n_rows))
-        if 0 < peak < math.inf and noise > 0
-        else 0
-    )
+    if not (0 < peak < math.inf and noise > 0):
+        return 0
+    return float(min(noise, peak) / peak * min(tol / math.sqrt(n_rows), 0.1 / n_rows))
 
 
 def residuals_of(
