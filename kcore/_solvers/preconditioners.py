@@ -50,10 +50,8 @@ def quickest_rank(gram: Gram, ridges: np.ndarray) -> int | None:
     n, product = gram.n_rows, gram.operator.quick_cost()
     coordinates = {id(rows): rows.shape[1] for rows, *_ in gram.bound.encoded_rows()}
     has_neighbors = sum(coordinates.values()) <= _FEW_COORDINATES
-    best, least = (
-        None,
-        (_USUAL_ITERATIONS * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n) if has_neighbors else math.inf,
-    )
+    with_neighbors = _USUAL_ITERATIONS * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n
+    best, least = None, with_neighbors if has_neighbors else math.inf
     for rank in sorted({min(default_rank(gram), each) for each in (*_SMALL_RANKS, n)}):
         if (time := _PER_RANK_SQUARED * n * rank**2) < least:
             time += iterations_at_rank(gram, ridges, rank) * (product + _PER_RANK * n * rank)

@@ -80,8 +80,7 @@ class Profile:
         """Their sum, if it is a function of this one's distance."""
         if (squares := self.distance.square_of(other.distance, _has_jumps(other.node))) is None:
             return None
-        (moved,) = other._graph.rewritten(lambda node: squares if node is SQUARES else None).outputs
-        return Profile(self.distance, ops.add(self.node, moved), self.value_of)
+        return Profile(self.distance, ops.add(self.node, _substituted(other.node, {SQUARES: squares})), self.value_of)
 
     def program(self, graph: Graph | None = None, squares: np.ndarray | None = None) -> Program:
         graph, row = graph or self._graph, np.zeros((1, 1)) if squares is None else squares.reshape(1, -1)
@@ -186,11 +185,7 @@ def _of_one_distance(plan: Plan, node: Node) -> tuple[Distance, Node] | None:
 
 
 def _substituted(node: Node, replacements: dict[Node, Node]) -> Node:
-    new = dict(replacements)
-    for each in running_order([node]):
-        if each not in new and any(source in new for source in each.inputs):
-            new[each] = each.with_inputs(tuple(new.get(source, source) for source in each.inputs))
-    return new.get(node, node)
+    return Graph([node]).rewritten(replacements.get).outputs[0]
 
 
 def _on_feature(plan: Plan, leaf: Leaf, index: int) -> Node | None:

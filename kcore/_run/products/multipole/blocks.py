@@ -77,10 +77,8 @@ class Blocks:
         if len(self.sides) < 3:
             return {index: self._fitted(self.basis, index) for index in indices}
         # Most need far fewer terms than the nearest, and a fit's time grows with the square of their number.
-        short, threads = (
-            basis_of(3, round(0.7 * self.basis.order)),
-            [None] * max(1, min(len(indices), threads_beside_blas())),
-        )
+        short = basis_of(3, round(0.7 * self.basis.order))
+        threads = [None] * max(1, min(len(indices), threads_beside_blas()))
         found = side_by_side(lambda _, i: self._fitted(short, i) or self._fitted(self.basis, i), threads, indices)
         return dict(zip(indices, found, strict=True))
 
