@@ -14,4 +14,6 @@ from kcore._bound.reference import Reference, borrowing, bound_against, queries_
 from kcore._kernel.compiler import fingerprint
 from kcore._run.conditionals import Conditionals, Marginals
 from kcore._run.dense import allocate
+from kcore._run.products import MIN_TOL
 from kcore._run.scan import Among
+from kcore._run.tree_sums import NORMS, SumsByTree

@@ -87,8 +87,10 @@ class CheckedOperator(RealOperator):
             self._operator = self._bound.operator(is_by_pairs=True)
         return is_change
 
-    def checked(self, vectors: np.ndarray, allowed: Callable[[np.ndarray], np.ndarray]) -> Measured:
-        """A product whose errors are at most `allowed(product)`, or else the exact one."""
+    def checked(
+        self, vectors: np.ndarray, allowed: Callable[[np.ndarray], np.ndarray], may_miss: bool = False
+    ) -> Measured:
+        """A product whose errors are at most `allowed(product)`. Else the exact one or, if it `may_miss`, the best."""
         while True:
             product = self @ vectors
             if self.quick_cost(vectors.shape[1]) == math.inf:
@@ -97,4 +99,6 @@ class CheckedOperator(RealOperator):
             if not (found.errors > (limits := allowed(product))).any():
                 return found
             if not self.tighten(found.errors, limits):
+                if may_miss:
+                    return found
                 return Measured.exact(self._bound.matmul(np.ascontiguousarray(vectors), is_by_pairs=True))

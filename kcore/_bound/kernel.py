@@ -354,10 +354,11 @@ class BoundKernel:
         data: np.ndarray,
         keeps_weights: bool,
         right_sides: np.ndarray | None = None,
+        powers: np.ndarray | None = None,
     ) -> Iterator[conditionals.Batch]:
         """The Gaussian distributions of some rows of X, given their neighbours in Y. `among` is the kernel on Y."""
         plans = self._plan, among._plan
-        return conditionals.condition(plans, marginals, rows, neighbors, data, keeps_weights, right_sides)
+        return conditionals.condition(plans, marginals, rows, neighbors, data, keeps_weights, right_sides, powers)
 
     # Plans and supports.
 

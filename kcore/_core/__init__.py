@@ -5,6 +5,7 @@ memory         from arrays to pointers, and the allocator that recycles results
 scheduler      the threads and Ctrl-C; the only module that uses OpenMP
 checks         quick passes over an argument
 rows           lengths, unit vectors, and small products
+polynomials    monomials of points, and their bounding box
 combinations   the product of a sparse matrix and a dense one
 engine         the interpreter of graphs, and the one loop over tiles
 sinks          dense matrices, pairs, products, contractions, and each row's smallest values
@@ -12,6 +13,7 @@ conditionals   the sink that conditions each row on its neighbours
 sparse         sinks that keep only the pairs of a support
 selection      splitting points at a median
 search         a k-d tree, and its searches
+densities      sums of a kernel over such a tree, in logarithms
 sweeps         products with sums of one-feature terms, along sorted features
 boxes          the tree of a multipole method, and its pairs of boxes
 multipole      that method's series, translations and direct sums

@@ -21,22 +21,26 @@ cdef class Conditioning(Job):
 
     `neighbors` has a list for each row, which may end in -1s. `with_own[output, row, place]` has the values between a
     row and its neighbours. An output beyond those of the variances is 0 elsewhere. `own` has the rows' Marginals, and
-    `others` and `data` have one row for each possible neighbour. _run/conditionals.py describes the results.
+    `others` and `data` have one row for each possible neighbour. With `powers`, their terms are coordinates, and
+    the trend has those monomials. _run/conditionals.py describes the results.
     """
 
     cdef readonly cnp.ndarray weights, means, variances, information, redundant
     cdef cnp.ndarray neighbors, with_own, given, own_diagonal, diagonal, data, own_terms, terms, own_features, features
+    cdef cnp.ndarray powers
     cdef cnp.ndarray numbers, indices, copies  # a row of scratch for each thread
     cdef Program program
     cdef const Loops* loops
-    cdef Py_ssize_t n_rows, longest, n_outputs, n_computed, n_products, rank, lanes, rows_per_task
+    cdef Py_ssize_t n_rows, longest, n_outputs, n_computed, n_products, n_terms, rank, lanes, rows_per_task
     cdef bint keeps_weights, overflowed
 
-    def __init__(self, neighbors, with_own, own, others, data, bint keeps_weights):
+    def __init__(self, neighbors, with_own, own, others, data, bint keeps_weights, powers):
         self.neighbors, self.with_own = checked(neighbors, INT64), checked(with_own, FLOAT64)
         self.own_diagonal, self.own_terms, self.own_features = [checked(each, FLOAT64) for each in own]
         self.diagonal, self.terms, self.features = [checked(each, FLOAT64) for each in others]
         self.data, self.keeps_weights, self.loops = checked(data, FLOAT64), keeps_weights, loops_for(FLOAT64)
+        self.powers = None if powers is None else checked(powers, INT64)
+        self.n_terms = self.terms.shape[1] if powers is None else len(powers)
         self.n_outputs, self.n_rows, self.longest = with_own.shape
         self.n_computed, self.rank = self.diagonal.shape[1], self.features.shape[1]
         self.lanes, self.n_products = self.loops.lanes, self.n_outputs * (self.n_outputs - 1) // 2
@@ -67,7 +71,7 @@ cdef class Conditioning(Job):
     cdef int start(self, int n_threads) except -1:
         cdef Py_ssize_t height = self.longest + 1, n_copies = height + SPARE_ROWS if self.rank else 0
         cdef Py_ssize_t n_vectors = self.n_outputs * (height * self.longest // 2 + 2 * height)
-        n_vectors += (2 + self.terms.shape[1]) * height
+        n_vectors += (3 + 2 * self.n_terms) * height
         self.numbers = rooms_for(n_threads, 8 * (n_vectors + self.n_products) * self.lanes)
         self.indices = rooms_for(n_threads, 8 * (2 * PAIR_BATCH + height * self.lanes))
         self.copies = rooms_for(n_threads, 8 * n_copies * (PIECE_STRIDE + n_copies))
@@ -85,8 +89,9 @@ cdef class Conditioning(Job):
         systems.diagonals = systems.triangles + self.n_outputs * systems.triangle_stride
         systems.weights = systems.diagonals + self.n_outputs * systems.stride
         systems.inverses = systems.weights + self.n_outputs * systems.stride
-        systems.terms, systems.n_terms = systems.inverses + systems.stride, self.terms.shape[1]
-        systems.information = systems.terms + (systems.n_terms + 1) * systems.stride
+        systems.terms, systems.n_terms = systems.inverses + systems.stride, self.n_terms
+        systems.information = systems.terms + (2 * systems.n_terms + 2) * systems.stride
+        systems.is_bordered = self.powers is not None and self.n_terms > 0
         return systems
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -135,11 +140,31 @@ cdef class Conditioning(Job):
             if self.program is None:
                 for k in range(n_pairs):
                     triangle[k * lanes] = (<double*>cnp.PyArray_GETPTR3(self.given, output, row, 0))[k]
+        if systems.is_bordered:
+            self.gather_monomials(systems, row, lane)
+            return
         for term in range(systems.n_terms):
             column = systems.terms + term * systems.stride + lane
             for k in range(size):
                 column[k * lanes] = row_of(self.terms, max(others[k], 0))[term]
             column[size * lanes] = row_of(self.own_terms, row)[term]
+
+    cdef void gather_monomials(self, Systems* systems, Py_ssize_t row, Py_ssize_t lane) noexcept nogil:
+        """About the first neighbour, since monomials about a distant origin are nearly equal on nearby points."""
+        cdef const int64_t* others = self.neighbors_of(row)
+        cdef const double* origin = row_of(self.terms, max(others[0], 0))
+        cdef const double* point
+        cdef Py_ssize_t size = systems.size, lanes = self.lanes, term, axis, k
+        cdef double* column
+        for term in range(systems.n_terms):
+            column = systems.terms + term * systems.stride + lane
+            for k in range(size + 1):
+                column[k * lanes] = k == size or others[k] >= 0
+            for axis in range(self.powers.shape[1]):
+                for _ in range((<int64_t*>row_of(self.powers, term))[axis]):
+                    for k in range(size + 1):
+                        point = row_of(self.own_terms, row) if k == size else row_of(self.terms, max(others[k], 0))
+                        column[k * lanes] *= point[axis] - origin[axis]
 
     cdef void evaluate(self, Systems* systems, const Py_ssize_t* rows, int thread) noexcept nogil:
         cdef int64_t* down = <int64_t*>row_of(self.indices, thread)

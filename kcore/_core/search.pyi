@@ -8,6 +8,8 @@ from kcore._core.sparse import RowSink
 class Tree:
     points: ndarray
     order: ndarray
+    boxes: ndarray
+    depth: int
     def __init__(
         self, values: ndarray, inverse_length_scales: ndarray, threads: Callable, splits_by_variance: bool = False, /
     ) -> None: ...

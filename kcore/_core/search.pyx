@@ -41,10 +41,11 @@ cdef class Tree(Job):
     `points` is a float64 copy in the tree's order, and `order` their rows.
     """
 
-    cdef readonly cnp.ndarray points, order
-    cdef cnp.ndarray boxes, inverse_length_scales, lowest
+    cdef readonly cnp.ndarray points, order, boxes
+    cdef readonly int depth
+    cdef cnp.ndarray inverse_length_scales, lowest
     cdef Py_ssize_t n_points, n_features
-    cdef int depth, task_level, task_depth
+    cdef int task_level, task_depth
     cdef bint splits_by_variance, is_top
     cdef Split unfinished[1 << TOP_LEVELS]
 

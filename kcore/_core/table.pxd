@@ -22,6 +22,8 @@ cdef enum:
     SPARE_ROWS = 3  # its register tiles reach this far past the last row
     MAX_AXES = 3  # of the points of a multipole method
     MAX_ORDER = 32  # its polynomials have degrees below this
+    MAX_SUMMED = 128  # points in a leaf of a density's tree
+    FEW_FEATURES = 4  # with more, its boxes rule little out
     SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
@@ -183,6 +185,34 @@ cdef struct Descent:
     Py_ssize_t work_left  # how many more point-to-point distances it may compute
 
 
+# A density's kernel, as a function of the distance. Those from TOPHAT on are 0 at the bandwidth and beyond.
+cdef enum Shape:
+    NORMAL, EXPONENTIAL, TOPHAT, EPANECHNIKOV, LINEAR, COSINE
+
+# GREAT_CIRCLE is the angle between unit vectors.
+cdef enum Norm:
+    EUCLIDEAN, GREAT_CIRCLE, MANHATTAN, CHEBYSHEV
+
+
+# The weighted sums of a kernel over a tree's points, for the queries of one packet. The weights add up to 1. Unless the
+# kernel is compact, the weights, the kernel's values and the cutoffs are logarithms.
+cdef struct Summation:
+    Nodes tree
+    Py_ssize_t n_features
+    int leaf_level
+    const double* weights
+    const double* node_weights
+    Shape shape
+    Norm norm
+    double bandwidth
+    double edge  # the least distance, or squared distance, that is outside a compact kernel's support
+    double rtol, log_rtol, log_atol
+    double* packet  # feature after feature
+    double peaks[PACKET]  # each sum is its total times exp(peak)
+    double totals[PACKET]
+    double cutoffs[PACKET]  # values of the kernel up to these are left out
+
+
 # One pass over an SVM's variables. With a `lowered` row it takes a step and looks for the next i; else it looks for j.
 cdef struct Sweep:
     const double* raised
@@ -265,10 +295,11 @@ cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcep
 # derivatives.
 cdef struct Systems:
     Py_ssize_t size, n_outputs, n_terms
+    bint is_bordered  # whether the weights must reproduce the terms, even if the matrices are not positive definite
     Py_ssize_t triangle_stride, stride  # in numbers, from one output to the next: in `triangles`, and in the rest
     double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
     double* diagonals
-    double* terms        # the columns of a trend, and room for one more. With a trend there can be no derivatives.
+    double* terms        # the columns of a trend, and room for as many again and 2. There can then be no derivatives.
     double* inverses     # of the factor's diagonal; 0 for a neighbour that adds nothing to those before it
     double* weights      # of the neighbours in the row's conditional mean, followed by its conditional variance
     double* information  # per pair of derivatives: the weights' part of the Fisher information, times the variance
@@ -346,6 +377,8 @@ cdef struct Loops:
     void (*offer_tile)(const void* values, const Tile*, const Offers*) noexcept nogil
     # For the loops of float64 only. The bits of `lanes` say which points of the packet search.
     void (*descend)(Descent*, Py_ssize_t node, unsigned lanes) noexcept nogil
+    # For float64 only. It fills in the peaks and totals of the packet's first queries.
+    void (*sum_kernels)(Summation*, int n_queries) noexcept nogil
     # For float64 only. Returns the number of steps taken, which is less than `max_steps` if it has finished.
     Py_ssize_t (*optimize_pairs)(Dual*, Py_ssize_t max_steps) noexcept nogil
     # Does one share of the team's sweeps, for a short while.

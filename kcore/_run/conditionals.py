@@ -52,12 +52,17 @@ def condition(
     data: np.ndarray,
     keeps_weights: bool,
     right_sides: np.ndarray | None = None,
+    powers: np.ndarray | None = None,
 ) -> Iterator[Batch]:
     """Condition rows on their neighbours, in batches that keep the arrays small. A list of neighbours may end in -1s.
 
     The first plan is between the rows and their possible neighbours, and the second is among those. Neither is asked
     for a row with itself. `right_sides` has the shape of `neighbors`, and adds an output whose weights solve each
     row's system of neighbours for that side.
+
+    `powers` has the exponents of some monomials, of which the first is 1. The terms are then coordinates, the weights
+    reproduce those monomials, and the kernel need only be conditionally positive definite. A row for which no such
+    weights exist gets an infinite variance.
     """
     (between, among), (own, others) = plans, marginals
     count, n_outputs = neighbors.shape[1], len(between.outputs)
@@ -71,7 +76,7 @@ def condition(
             return None
         if right_sides is not None:
             with_own[-1] = right_sides[some]
-        arguments = Marginals(*(each[rows] for each in own)), others, data, keeps_weights
+        arguments = Marginals(*(each[rows] for each in own)), others, data, keeps_weights, powers
         job = Conditioning(neighbors, with_own, *arguments)
         if not (_runs_in_core(among) and job.run_program(among.program())):
             triangles = np.empty((n_outputs, len(rows), count * (count - 1) // 2))

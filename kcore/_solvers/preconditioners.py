@@ -60,18 +60,22 @@ def quickest_rank(gram: Gram, ridges: np.ndarray) -> int | None:
 
 
 def by_low_rank(gram: Gram, ridges: np.ndarray, rank: int | None, progress: bool) -> Map | None:
-    """v -> (F F' + D)^-1 v by Woodbury's identity, for a Nyström factor F and a diagonal D."""
-    n = gram.n_rows
+    """v -> (F F' + D)^-1 v, for a Nyström factor F and a diagonal D."""
     if (rank := default_rank(gram) if rank is None else rank) == 0:
         return None
     factor, pivots, trace_error = partial_cholesky(gram.bound, rank, np.random.default_rng(0), "pivoted", progress)
-    if not len(pivots):
-        return None
-    # The mean of what the factor leaves out counts as ridge, and the floor keeps the identity from cancelling.
-    floor = 1e-13 * float(np.einsum("ij,ij->", factor, factor))
-    scales = np.maximum(ridges + trace_error / n, floor)[:, None] ** -0.5
+    # The mean of what the factor leaves out counts as ridge.
+    return by_woodbury(factor, ridges + trace_error / gram.n_rows) if len(pivots) else None
+
+
+def by_woodbury(factor: np.ndarray, ridges: np.ndarray, n_free: int = 0) -> Map | None:
+    """v -> (F F' + D)^-1 v. It takes over the factor, whose first `n_free` columns count as infinitely long."""
+    floor = 1e-13 * float(np.einsum("ij,ij->", *[factor[:, n_free:]] * 2))  # or else the identity would cancel
+    scales = np.maximum(ridges, floor)[:, None] ** -0.5
     factor *= scales
-    if cholesky(inner := add_square(np.eye(len(pivots), order="F"), factor)):
+    inner = np.eye(factor.shape[1], order="F")
+    inner[:n_free] = 0
+    if cholesky(add_square(inner, factor)):
         return None
 
     def inverse(vectors: np.ndarray) -> np.ndarray:

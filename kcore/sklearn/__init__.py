@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from kcore import _naming
+from kcore.sklearn._density import KernelDensity
 from kcore.sklearn._gaussian_process import GaussianProcessRegressor
 from kcore.sklearn._neighbors import NeighborsTransformer
 from kcore.sklearn._pca import KernelPCA
@@ -24,6 +25,7 @@ __all__ = [
     "SVR",
     "GaussianProcessRegressor",
     "GramTransformer",
+    "KernelDensity",
     "KernelPCA",
     "KernelRidge",
     "NeighborsTransformer",

@@ -8,8 +8,11 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import sklearn
+from scipy import stats
+from scipy._lib import _array_api
+from scipy.interpolate import _rbfinterp
 from scipy.spatial import distance
-from sklearn import decomposition, gaussian_process, kernel_ridge, svm
+from sklearn import decomposition, gaussian_process, kernel_ridge, neighbors, svm
 from sklearn.metrics import pairwise
 
 import kcore.pairwise
@@ -22,6 +25,8 @@ SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
 RIDGE_AND_PCA = ["sklearn.tests.test_kernel_ridge", "sklearn.decomposition.tests.test_kernel_pca"]
 GAUSSIAN_PROCESS = ["sklearn.gaussian_process.tests.test_gpr"]
 DISTANCE = ["scipy.spatial.tests.test_distance"]
+DENSITY = ["sklearn.neighbors.tests.test_kde"]
+SCIPY_CLASSES = ["scipy.stats.tests.test_kdeoth", "scipy.interpolate.tests.test_rbfinterp"]
 
 _MARK = "kcore's outcomes: "
 _outcomes, _calls = [], []
@@ -65,7 +70,7 @@ def _replace_functions():
 
 
 def _replace_estimators():
-    for module in (svm, kernel_ridge, decomposition, gaussian_process):
+    for module in (svm, kernel_ridge, decomposition, gaussian_process, neighbors):
         for name in set(kcore.sklearn.__all__) & set(vars(module)):
             ours = getattr(kcore.sklearn, name)
             ours.fit = _counted(ours.fit)
@@ -75,7 +80,16 @@ def _replace_estimators():
 def _replace_distances():
     kcore.scipy._distances.distance = SimpleNamespace(**vars(distance))  # kcore leaves some calls to the originals
     kcore.scipy._metrics._TINY = 0  # and would leave them the tests' few rows of booleans
-    vars(distance).update({name: _counted(getattr(kcore.scipy, name)) for name in kcore.scipy.__all__})
+    vars(distance).update({name: _counted(getattr(kcore.scipy, name)) for name in ("cdist", "pdist")})
+
+
+def _replace_scipy_classes():
+    capabilities = getattr(_array_api, "xp_capabilities_table", {})
+    for module, ours in ((stats, kcore.scipy.gaussian_kde), (_rbfinterp, kcore.scipy.RBFInterpolator)):
+        ours.__init__ = _counted(ours.__init__)
+        if (theirs := getattr(module, ours.__name__)) in capabilities:  # the array libraries that the tests run on
+            capabilities[ours] = capabilities[theirs]
+        setattr(module, ours.__name__, ours)
 
 
 def pytest_configure(config):
@@ -83,6 +97,8 @@ def pytest_configure(config):
         _replace_functions()
     elif config.args == DISTANCE:
         _replace_distances()
+    elif config.args == SCIPY_CLASSES:
+        _replace_scipy_classes()
     else:
         _replace_estimators()
 

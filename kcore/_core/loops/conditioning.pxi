@@ -173,13 +173,17 @@ cdef void condition(const Systems* systems) noexcept nogil:
     cdef real* information = <real*>systems.information
     if sizeof(real) != sizeof(double):
         return
+    if systems.is_bordered:
+        remove_border(systems)
     factorize(systems)
     for k in range(m * LANES):
         weights[k] = last[k]
     store(weights + m * LANES, load(<real*>systems.diagonals + m * LANES) - dot_of(last, last, m))
-    if systems.n_terms:
+    if systems.n_terms and not systems.is_bordered:
         allow_for_trend(systems)
     solve_backward(systems, weights)
+    if systems.is_bordered:
+        restore_border(systems)
     for j in range(1, systems.n_outputs):
         differentiate(systems, j)
         for k in range(1, j + 1):

@@ -8,10 +8,11 @@ from libc.string cimport memcpy, memset
 from codes cimport Fold, Op
 from kcore._core.counters cimport counter_claim, counter_read, counter_write
 from kcore._core.table cimport (
-    FEATURE_RUN, FEW_ROWS, MAX_AXES, MAX_DEGREE, MAX_LANES, MAX_ORDER, MAX_SORTED, MAX_TILE, PACKET, PIECE,
-    PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual, Loops, Matrix,
-    Metric, Offers, Operands, Operation, PackedPoints, Products, Reduction, Series, Share, Shortlists, Step, Sweep,
-    Systems, Tile, Transform, UfuncLoop, features_at_once, has_sparse_rows, matrix_row, set_coefficient,
+    FEATURE_RUN, FEW_FEATURES, FEW_ROWS, MAX_AXES, MAX_DEGREE, MAX_LANES, MAX_ORDER, MAX_SORTED, MAX_SUMMED, MAX_TILE,
+    PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual,
+    Loops, Matrix, Metric, Norm, Offers, Operands, Operation, PackedPoints, Products, Reduction, Series, Shape, Share,
+    Shortlists, Step, Summation, Sweep, Systems, Tile, Transform, UfuncLoop, features_at_once, has_sparse_rows,
+    matrix_row, set_coefficient,
 )
 
 include "primitives.pxi"
@@ -36,8 +37,10 @@ include "transfer.pxi"
 include "selection.pxi"
 include "shortlists.pxi"
 include "descent.pxi"
+include "densities.pxi"
 include "smo.pxi"
 include "conditioning.pxi"
+include "bordering.pxi"
 include "long_rows.pxi"
 include "multipole.pxi"
 
@@ -65,6 +68,7 @@ cdef Loops loops = Loops(
     gather=gather,
     offer_tile=offer_tile,
     descend=descend,
+    sum_kernels=sum_kernels,
     optimize_pairs=optimize_pairs,
     help_with_sweeps=help_with_sweeps,
     condition=condition,

@@ -1,0 +1,1 @@
+"""Kernel density estimates, with a small relative error wherever the query lies."""
