@@ -104,8 +104,8 @@ class RBFInterpolator(Versioned):
         self._spot_values = None
         if isinstance(self.kernel, Kernel):
             self._spot_values = spot_values_of(borrowing(self.kernel, "y", self._sites))
-        self._coefficients = None
-        if self.neighbors is None or self.neighbors >= len(self._sites):
+        self._coefficients: Any = None
+        if self.d.size and (self.neighbors is None or self.neighbors >= len(self._sites)):
             self._solve()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _ERROR_FACTOR = 0.1
 #: A fit that stalls is of use up to this residual. If rounding is the cause, a dense solve would do little better.
 _USABLE, _USABLE_AT_FLOOR = 1e-4, 0.01
 _HOPELESS = 0.02  # of the values: the part that lies in differences below the products' least error
+_CORRECTION = 3e-4  # the factor by which a pass with rough products lowers the residual
 _MAX_PRODUCT_COST = 2e10  # nanoseconds, for 100,000 sites
 
 
@@ -96,18 +97,29 @@ class _Iteration:
         if MIN_TOL * amplification > _HOPELESS:
             raise CannotIterate("the values differ too much between points that the kernel can hardly tell apart")
         tol = self.aim / 2 / (_ERROR_FACTOR * amplification * math.sqrt(len(self.order)))
-        matrix = _Projected(self.system, min(tol, max_error / 10 / self.peak, 1e-5))
-        solution, rest, iterations = np.zeros(self.targets.shape), self.targets, 0
+        max_tol = min(max_error / 10 / self.peak, 1e-5)
+        matrix = rough = _Projected(self.system, tol := min(tol, max_tol))
+        # In three dimensions each digit makes products dearer by half. So rough ones solve for corrections.
+        if self.system.coordinates.shape[1] == 3 and (rough_tol := min(tol / _CORRECTION, max_tol)) > 30 * tol:
+            rough = _Projected(self.system, rough_tol)
+        solution, rest, iterations, before = np.zeros(self.targets.shape), self.targets, 0, 1.0
         while True:
-            solver = ConjugateGradients(matrix, np.zeros(len(rest)), preconditioner, rest, self.aim, _MAX_ITERATIONS)
+            aim = self.aim if rough is matrix else max(self.aim, _CORRECTION * before)
+            solver = ConjugateGradients(rough, np.zeros(len(rest)), preconditioner, rest, aim, _MAX_ITERATIONS)
             solver.run(False, _PATIENCE)
             solution, iterations = solution + solver.best.solution, iterations + solver.iterations
             fit, error = matrix.fit_with(solution)
-            is_at_floor, is_tightest = error > fit.residual / 3, matrix.kernel.tol == MIN_TOL
-            if fit.residual <= TOL or is_tightest or not (is_at_floor or solver.saw_negative_curvature):
+            is_at_floor = error > fit.residual / 3
+            if fit.residual <= (TOL if rough is matrix or is_at_floor else 2 * self.aim):
                 break
-            matrix = _Projected(self.system, matrix.kernel.tol * min(0.03, TOL / 10 / max(error, 1e-300)))
-            rest = self.targets - matrix @ solution
+            if rough is not matrix and not is_at_floor:
+                rough = rough if fit.residual < before / 10 else matrix
+            elif matrix.kernel.tol > MIN_TOL and (is_at_floor or solver.saw_negative_curvature):
+                tol = matrix.kernel.tol * min(0.03, TOL / 10 / max(error, 1e-300))
+                matrix = rough = _Projected(self.system, tol)
+            else:
+                break
+            rest, before = self.targets - matrix @ solution, fit.residual
         if not fit.residual <= (_USABLE_AT_FLOOR if is_at_floor else _USABLE):
             raise CannotIterate(f"the relative residual was still {fit.residual:.1g} after {iterations} iterations")
         return fit._replace(iterations=iterations)

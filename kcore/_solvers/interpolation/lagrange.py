@@ -15,7 +15,8 @@ from kcore._solvers.interpolation.system import CannotIterate, System, with_anch
 from kcore._solvers.linalg import combined
 from kcore._threads import get_num_threads
 
-_NEIGHBORS = 30
+#: By the dimension. More take longer to set up, but in three dimensions an iteration costs as much.
+_NEIGHBORS = {1: 30, 2: 30, 3: 50}
 
 
 class Lagrange:
@@ -26,7 +27,7 @@ class Lagrange:
         self.system, self.nugget = system, nugget
         #: For each site, the variance of its prediction's error.
         self.variances = np.full(len(system.values), np.inf)
-        count = min(max(_NEIGHBORS, 3 * len(system.anchors)), len(order) - 1)
+        count = min(max(_NEIGHBORS[system.coordinates.shape[1]], 3 * len(system.anchors)), len(order) - 1)
         self._by_sites = self._rows(Neighborhoods.of(search, count, order))
         self._by_neighbors = self._by_sites.T.tocsr()
 

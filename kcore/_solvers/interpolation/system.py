@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from kcore._bound import BoundKernel
+from kcore._bound import BoundKernel, allocate
 from kcore._core.polynomials import monomials
 from kcore._lazy import lazy
 from kcore._solvers.gram import NOT_FINITE
@@ -91,7 +91,7 @@ class System:
         sites = self.sites if rows is None else self.sites[rows]
         if (matrix := BoundKernel.quick(self.kernel, sites, None)) is None:
             bound = self.bound if rows is None else self.bound.take(rows, rows)
-            if not bound.fill(matrix := np.empty((len(sites),) * 2)):
+            if not bound.fill(matrix := allocate((len(sites),) * 2, sites.dtype)):
                 raise ValueError(NOT_FINITE)
         return matrix
 
@@ -123,7 +123,8 @@ class System:
         """`product` is K times the coefficients."""
         rest = self.values - product - self.smoothing[:, None] * coefficients
         residual = (lengths(self.span.removed_from(rest)) / self.sizes).max(initial=0)
-        return Fit(coefficients, self.span.coefficients(rest), float(residual) if residual == residual else np.inf)
+        residual = float(residual) if residual == residual else np.inf
+        return Fit(np.ascontiguousarray(coefficients), self.span.coefficients(rest), residual)
 
     @lazy
     def anchors(self) -> np.ndarray:
