@@ -11,6 +11,8 @@ nav:
       - scikit-learn.md
       - svm.md
       - gaussian-processes.md
+      - interpolation.md
+      - densities.md
       - neighbors.md
       - sparse.md
       - tables.md

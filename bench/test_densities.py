@@ -110,5 +110,5 @@ def test_queries_all_over_the_box_and_beyond(bench, width, layout):
     found = log_densities(KernelDensity, X, queries, bandwidth=bandwidth)
     seconds, expected = time.perf_counter() - start, by_definition(X, queries[:300], bandwidth)
     errors = np.abs(found[:300] - expected)
-    case = f"100,000 queries, {layout}, {width} deviations, {seconds:.1f} s: worst error, {errors.max():.0e}, over its bound"
+    case = f"100,000 queries, {layout}, {width} deviations, {seconds:.1f} s: error, {errors.max():.0e}, over its bound"
     bench.figure(case, (errors / np.maximum(1e-7, 1e-9 * np.abs(expected))).max(), at_most(1))

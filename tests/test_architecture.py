@@ -124,7 +124,7 @@ def test_a_class_pickles_by_its_public_name(cls):
     for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
         stored = pickle.dumps(cls, protocol)
         (named,) = (text for _, text, _ in pickletools.genops(stored) if "kcore" in str(text))
-        assert named.split()[0] in ("kcore", "kcore.sklearn", "kcore.torch")
+        assert named.split()[0] in ("kcore", "kcore.scipy", "kcore.sklearn", "kcore.torch")
         assert pickle.loads(stored) is cls
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
-from sklearn.neighbors import KernelDensity
 
 import kcore as kc
 from tests.support.manual import ROOT, blocks
@@ -24,7 +23,7 @@ SHIFTED = np.random.default_rng(2).normal(0.2, size=(40, 3))
 def recipes():
     names = {}
     for _, code in blocks(ROOT / "docs" / "recipes.md"):
-        if "density" not in names:  # the last of the statistics
+        if "cka" not in names:  # the last of the statistics
             exec(code, names)
     return SimpleNamespace(**names)
 
@@ -67,11 +66,6 @@ def test_the_p_value_of_two_equal_samples_of_repeated_rows_is_one(recipes):
     assert recipes.mmd_p_value(RBF, rows, np.arange(30) < 9, shuffles=500) == 1
 
 
-def test_density(recipes):
-    expected = np.exp(KernelDensity(bandwidth=0.7).fit(X).score_samples(SHIFTED))
-    assert_allclose(recipes.density(SHIFTED, X, 0.7), expected, rtol=1e-10)
-
-
 def test_memory_is_far_below_that_of_the_matrix(recipes):
     A, B = np.random.default_rng(0).normal(size=(2, 4000, 2))
     tracemalloc.start()
@@ -79,7 +73,6 @@ def test_memory_is_far_below_that_of_the_matrix(recipes):
         recipes.squared_mmd(RBF, A, B)
         recipes.mmd_p_value(RBF, A, np.arange(4000) < 2000, shuffles=20)
         recipes.cka(RBF, A, RBF, B)
-        recipes.density(A, B, 0.5)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -89,7 +82,6 @@ def test_memory_is_far_below_that_of_the_matrix(recipes):
 def test_the_recipes_take_the_quick_products(recipes):
     rng = np.random.default_rng(4)
     A, B = rng.normal(size=(2, 1500, 2))
-    points = np.vstack([B, [[9, 9]]])
     K, L, between = (
         rbf_kernel(A[:, :1], gamma=0.5),
         rbf_kernel(A[:, 1:] + A[:, :1], gamma=0.5),
@@ -100,11 +92,6 @@ def test_the_recipes_take_the_quick_products(recipes):
     cases = [
         (lambda: recipes.squared_mmd(RBF, A, B), within - 2 * between.mean(), {"multipoles"}),
         (lambda: recipes.hsic(RBF, A[:, :1], RBF, A[:, 1:] + A[:, :1]), np.mean(centered * L), {"multipoles"}),
-        (
-            lambda: recipes.density(points, A, 0.5),
-            rbf_kernel(points, A, gamma=2).mean(axis=1) / (0.5 * np.pi),
-            {"multipoles", "tiles"},
-        ),
     ]
     for compute, expected, ways in cases:
         with as_if_large(), watching() as taken:

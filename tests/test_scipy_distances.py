@@ -70,7 +70,7 @@ def test_scipys_own_tests():
     assert sum(each.calls_kcore for each in outcomes) >= 200
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", ["cdist", "pdist"])
 def test_signatures(name):
     mine, expected = (
         [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]

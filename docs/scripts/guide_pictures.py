@@ -48,9 +48,32 @@ def pytorch(figure: Figure, example: SimpleNamespace) -> None:
     figure.legend(loc="outside right center", frameon=False)
 
 
+def densities(figure: Figure, example: SimpleNamespace) -> None:
+    ax, logarithms = figure.subplots(), example.log_density.reshape(example.longitudes.shape)
+    levels = np.linspace(logarithms.max() - 5, logarithms.max(), 11)
+    filled = ax.contourf(example.longitudes, example.latitudes, logarithms, levels, cmap="YlOrRd")
+    ax.scatter(example.airports.longitude, example.airports.latitude, s=0.6, color="0.2", linewidths=0)
+    ax.set(xlim=(-128, -64), ylim=(23, 51), aspect=1.25)
+    ax.axis("off")
+    figure.colorbar(filled, label="log density", shrink=0.8, format="%.1f")
+
+
+def interpolation(figure: Figure, example: SimpleNamespace) -> None:
+    (left, right), shape = figure.subplots(1, 2), example.terrain.shape
+    colors = {"cmap": "terrain", "vmin": example.terrain.min(), "vmax": example.terrain.max()}
+    left.scatter(*example.sites.T[::-1], c=example.heights, s=1.5, linewidths=0, **colors)
+    image = right.imshow(example.estimate.reshape(shape), **colors)
+    left.set(xlim=(0, example.cells[-1, 1]), ylim=(example.cells[-1, 0], 0), aspect=1, title="15,000 measurements")
+    right.set_title("The thin-plate spline through them")
+    for ax in (left, right):
+        ax.axis("off")
+    figure.colorbar(image, label="height in metres", shrink=0.8)
+
+
 if __name__ == "__main__":
-    guides = {"neighbors": neighbors, "tables": tables, "own-kernel": own_kernel, "pytorch": pytorch}
-    for (guide, draw), width in zip(guides.items(), [6, 5, 8.5, 5.5], strict=True):
+    widths = {neighbors: 6, tables: 5, own_kernel: 8.5, pytorch: 5.5, densities: 7.5, interpolation: 8.5}
+    for draw, width in widths.items():
+        guide = draw.__name__.replace("_", "-")
         figure = Figure(figsize=(width, 3.6), dpi=80, layout="constrained")
         draw(figure, first_example(guide))
         figure.savefig(DOCS / "images" / f"{guide}.png")

@@ -54,7 +54,8 @@ cdef class TreeSums:
         """For the rows from which another tree was built. Each sum is within rtol times itself, plus atol."""
         cdef Summing job = Summing()
         cdef Py_ssize_t n_queries = len(queries.points), d = self.sums.n_features
-        cdef int n_threads = threads_for(n_queries * min(self.sums.tree.n_points, 4096) * (1 + d / 8.0), allowed_threads)
+        cdef double per_query = min(self.sums.tree.n_points, 4096) * (1 + d / 8.0)
+        cdef int n_threads = threads_for(n_queries * per_query, allowed_threads)
         assert queries.points.shape[1] == d
         job.sums, job.loops, job.out = self.sums, loops_for(FLOAT64), np.empty(n_queries)
         job.sums.rtol, job.sums.log_rtol, job.sums.log_atol = rtol, log(rtol / 2), log_atol

@@ -37,7 +37,7 @@ class DensityShape(OfDifferences):
     is_on_sphere = Flag(default=False)
 
     def _formula(self, vectors: Vectors) -> Node:
-        square = vectors.leaf(SQUARED)
+        square: Node = vectors.leaf(SQUARED)
         distance, inverse = ops.ieee_root(square), 1 / self.bandwidth
         if self.is_on_sphere:
             distance = ops.affine(ops.apply(Op.ANGLE, (distance, ops.sqrt(ops.affine(square, -1, 4)))), 2)

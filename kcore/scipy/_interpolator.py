@@ -82,6 +82,8 @@ class RBFInterpolator(Versioned):
     """
 
     __class_getitem__: Any = classmethod(GenericAlias)
+    kernel: Any
+    neighbors: Any
     _CACHES = "_system", "_reference", "_search"
 
     def __init__(
@@ -112,7 +114,7 @@ class RBFInterpolator(Versioned):
         return {name: value for name, value in super().__getstate__().items() if name not in self._CACHES}
 
     def __call__(self, x: Any) -> np.ndarray:
-        """Evaluate the interpolant at the rows of x. The result has shape (len(x), ...), and NaN where x lacks a cell."""
+        """Evaluate the interpolant at the rows of x, in an array of shape (len(x), ...). A row with a NaN gets NaN."""
         x = real_array("`x`", x).astype(np.float64, order="C", copy=False)
         if x.ndim != 2:
             raise ValueError("`x` must be a 2-dimensional array.")
@@ -180,8 +182,9 @@ class RBFInterpolator(Versioned):
         if order and (order != 2 or self._degree >= 1):
             length = 2 * math.hypot(*radii.tolist()) or 1.0
             if np.count_nonzero(smoothing):
-                ratio = min(1 / length / abs(self.epsilon), 1e50) ** order
-                smoothing = np.minimum(smoothing, 1e99 / max(ratio, 1e-200)) * ratio
+                mantissa, exponent = math.frexp(length * abs(self.epsilon))
+                with np.errstate(over="ignore"):
+                    smoothing = np.ldexp(smoothing / mantissa**order, -exponent * order).clip(max=1e99)
         self._lengths = np.array([length] * len(radii))
         self._units = np.maximum.reduce(np.abs(self.d), initial=1e-300)
         self._points, self._values, self._smoothing = self.y, self.d / self._units, smoothing

@@ -50,7 +50,7 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
 
     def set_bandwidth(self, bw_method: Any = None) -> None:
         """Change the bandwidth. `bw_method` is as in the constructor, and None keeps the method."""
-        if np.isscalar(bw_method) and not isinstance(bw_method, str):
+        if isinstance(bw_method, int | float | np.integer | np.floating):
             self.covariance_factor, bw_method = partial(float, bw_method), None  # SciPy's lambda can't be pickled
         elif callable(bw_method):
             self.covariance_factor, bw_method = partial(bw_method, self), None

@@ -15,6 +15,8 @@ import kcore as kc
 import kcore.sklearn
 
 ESTIMATORS = {name: getattr(kcore.sklearn, name) for name in kcore.sklearn.__all__}
+#: A density has a shape instead, whose integral is known.
+WITH_ANY_KERNEL = [name for name in ESTIMATORS if name != "KernelDensity"]
 NOISE = 0.1
 
 
@@ -71,6 +73,8 @@ class Route:
             return model.predict_proba(X) if hasattr(model, "predict_proba") else self._decisions(model, X)
         if is_regressor(model):
             return np.column_stack(model.predict(X, return_std=True)) if has_std(model) else model.predict(X)
+        if not hasattr(model, "transform"):
+            return np.exp(model.score_samples(X))
         features = model.transform(X)
         products = features @ features.T
         return np.sqrt(np.abs(products.toarray() if sparse.issparse(products) else products))
@@ -102,6 +106,8 @@ COMMON = {
 
 def common_routes(estimator):
     yield Route(estimator, "default")
+    if estimator not in WITH_ANY_KERNEL:
+        return
     for name, (kernel, form) in COMMON.items():
         if has_std(Route(estimator, "default").make()):  # a Gaussian process learns a variance and the noise too
             yield Route(estimator, name, lambda kernel=kernel: {"kernel": 1 * kernel() + kc.White()}, form)
@@ -152,6 +158,13 @@ ROUTES = [
         "GramTransformer",
         centred={"kernel": kc.Linear, "center": True},
         sparse={"kernel": lambda: kc.Wendland(2), "sparse": True},
+    ),
+    *own_routes(
+        "KernelDensity",
+        rule={"bandwidth": "scott"},
+        compact={"kernel": "epanechnikov", "bandwidth": 1.5},
+        whitened={"metric": "mahalanobis", "metric_params": lambda: {"VI": np.array([[2, 1], [1, 3.0]])}},
+        pairs={"kernel": "exponential", "metric": "minkowski", "metric_params": lambda: {"p": 3}},
     ),
     *own_routes("NeighborsTransformer", radius={"kernel": kc.Linear, "radius": 1}),
 ]

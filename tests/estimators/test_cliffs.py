@@ -7,11 +7,13 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 import kcore as kc
 from kcore._solvers import gram, primal
 from kcore._solvers.svm import working_sets
-from tests.estimators.routes import ESTIMATORS, Route, assert_same, each, has_std, points_of
+from tests.estimators.routes import ESTIMATORS, WITH_ANY_KERNEL, Route, assert_same, each, has_std, points_of
 
 
 def fixed_kernel(estimator):
     """Learning parameters on thousands of rows takes too long for a test."""
+    if estimator not in WITH_ANY_KERNEL:
+        return {}
     if has_std(Route(estimator, "default").make()):
         return {"kernel": 4 * kc.RBF(0.02) + kc.White(0.01), "optimizer": None}
     return {"kernel": kc.RBF(0.1)} | ({"n_components": 2} if estimator == "KernelPCA" else {})

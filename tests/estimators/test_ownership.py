@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist
 from sklearn.mixture import GaussianMixture
 
 import kcore as kc
-from tests.estimators.routes import ESTIMATORS, Route, each, has_std, points_of
+from tests.estimators.routes import WITH_ANY_KERNEL, Route, each, has_std, points_of
 
 POINTS, NEW = points_of(60), points_of(10, seed=1)
-each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
+each_estimator = pytest.mark.parametrize("estimator", WITH_ANY_KERNEL)
 
 
 def overwrite(value):
@@ -27,6 +27,9 @@ def overwrite(value):
     elif isinstance(value, list):
         for row in value:
             row[:] = ["edited"]
+    elif isinstance(value, dict):
+        for item in value.values():
+            overwrite(item)
     elif isinstance(value, kc.Kernel):
         for parameter in value.get_params().values():
             if isinstance(parameter, np.ndarray):

@@ -115,7 +115,8 @@ def test_copies_of_a_row_get_one_answer(route):
     assert np.allclose(found[0], found[1], rtol=1e-6, atol=1e-6 * np.ptp(found))
     if hasattr(model, "score"):
         test = route.form(MANY_NEW), route.targets(MANY_NEW, seed=1)
-        assert model.score(*test) > usual_model(route).score(*test) - 0.03
+        slack = 0.03 * (len(MANY_NEW) if route.estimator == "KernelDensity" else 1)  # whose score is a sum
+        assert model.score(*test) > usual_model(route).score(*test) - slack
 
 
 @pytest.mark.parametrize("copies", [1, 30])

@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 
 import kcore as kc
 from kcore.sklearn import SVC, GaussianProcessRegressor, KernelPCA, KernelRidge
-from tests.estimators.routes import ESTIMATORS
+from tests.estimators.routes import ESTIMATORS, WITH_ANY_KERNEL
 from tests.support.manual import ROOT
 
 X = np.random.default_rng(0).normal(size=(40, 2))
@@ -115,7 +115,7 @@ def test_a_function_of_dense_rows_takes_sparse_ones():
 
 
 def test_gower_allows_nan():
-    for cls in ESTIMATORS.values():
+    for cls in map(ESTIMATORS.get, WITH_ANY_KERNEL):
         assert [get_tags(cls(kernel=k)).input_tags.allow_nan for k in (2 * kc.Gower(), kc.RBF())] == [True, False]
     gaps = np.where(np.arange(40)[:, None] % 5 == [0, 1], np.nan, X)
     assert BaggingClassifier(SVC(kernel=kc.Gower()), 2, random_state=0).fit(gaps, Y > 0).score(gaps, Y > 0) > 0.8

@@ -67,7 +67,7 @@ def public_signatures():
 def stored_objects():
     """name -> (an object, what to ask of it)"""
     objects = {case.name: (case.kernel(3), lambda k, case=case: k(case.data(5, 3))) for case in ALL if case.portable}
-    return objects | other_kernels() | estimators() | stand_ins() | results()
+    return objects | other_kernels() | estimators() | stand_ins() | scattered_data() | results()
 
 
 def other_kernels():
@@ -137,6 +137,27 @@ def stand_ins():
         "KernelRidge-cosine": (ours.KernelRidge(kernel="cosine").fit(X, y), lambda model: model.predict(X + 1)),
         "KernelRidge-precomputed": (ours.KernelRidge(kernel="precomputed").fit(K, y), lambda model: model.predict(K)),
         "KernelPCA-inverse": (pca, lambda model: model.inverse_transform(model.transform(X + 1))),
+    }
+
+
+def scattered_data():
+    density, interpolant, y = kcore.sklearn.KernelDensity, kcore.scipy.RBFInterpolator, np.sin(X[:, 0])
+    densities = {
+        "default": density().fit(X, sample_weight=np.arange(12)),
+        "mahalanobis": density(kernel="exponential", metric="mahalanobis", metric_params={"V": np.cov(X.T)}).fit(X),
+    }
+    interpolants = {
+        "default": interpolant(X, y + 1j * X[:, 1]),
+        "neighbors": interpolant(X, y, neighbors=8, smoothing=0.1, kernel="cubic"),
+        "kernel": interpolant(X, y, kernel=kcore.Matern()),
+    }
+    return {
+        **{
+            f"KernelDensity-{name}": (each, lambda model: model.score_samples(X + 1))
+            for name, each in densities.items()
+        },
+        **{f"RBFInterpolator-{name}": (each, lambda f: abs(f(X + 1))) for name, each in interpolants.items()},
+        "gaussian_kde": (kcore.scipy.gaussian_kde(X.T, 0.5, np.arange(12)), lambda kde: kde.logpdf(X.T + 1)),
     }
 
 

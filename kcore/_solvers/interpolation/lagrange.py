@@ -9,7 +9,7 @@ from scipy import sparse
 
 from kcore._bound import Marginals, Search
 from kcore._core.combinations import write_factor_rows
-from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.ordering import Band, Neighborhoods
 from kcore._solvers.gram import NOT_FINITE
 from kcore._solvers.interpolation.system import CannotIterate, System, with_anchors
 from kcore._solvers.linalg import combined
@@ -53,7 +53,7 @@ class Lagrange:
                 write_factor_rows(some, neighbors.clip(min=0), weights, variances, indices, values, get_num_threads)
 
         earlier = np.where(np.tri(width, width - 1, -1, bool), head[:-1], -1)
-        for rows, neighbors, *_ in ((head[len(anchors) :], earlier[len(anchors) :]), *bands):
+        for rows, neighbors, _ in (Band(head[len(anchors) :], earlier[len(anchors) :], 1), *bands):
             write(rows, neighbors)
             if (is_undetermined := np.isinf(self.variances[rows])).any():
                 write(rows[is_undetermined], with_anchors(neighbors[is_undetermined], anchors)[:, : width - 1])

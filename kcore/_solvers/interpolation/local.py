@@ -74,7 +74,7 @@ class LocalFits:
         system, (n_sets, count, n_terms), members = self.system, terms.shape, sets.clip(min=0)
         is_present, own = sets >= 0, np.arange(count)
         terms = terms * is_present[..., None]
-        is_determined = (np.abs(np.linalg.qr(terms, "r").diagonal(axis1=1, axis2=2)) > 1e-9).all(axis=1)
+        is_determined = (np.abs(np.diagonal(np.linalg.qr(terms, "r"), 0, 1, 2)) > 1e-9).all(axis=1)
         matrices = np.zeros((n_sets, count + n_terms, count + n_terms))
         for matrix, rows, n_absent in zip(matrices, members, count - is_present.sum(axis=1), strict=True):
             matrix[n_absent:count, n_absent:count] = system.matrix(rows[n_absent:])

@@ -21,7 +21,7 @@ def kernel_sums(bound: BoundKernel, coefficients: np.ndarray, errors: np.ndarray
 
 
 def shells_of(queries: np.ndarray, origin: np.ndarray, radius: float) -> list[np.ndarray | slice]:
-    """The rows by their distance from the sites. A product's error grows with the kernel's value at its furthest pair."""
+    """The rows by their distance from the sites, since a product's error grows with its largest kernel value."""
     distances = np.zeros(len(queries))
     for column, middle in zip(queries.T, origin, strict=True):
         np.maximum(distances, np.abs(column - middle), out=distances)

@@ -135,11 +135,12 @@ class System:
 def diagonal_noise(bound: BoundKernel) -> np.ndarray:
     """What a kernel such as White adds on the diagonal alone."""
     diagonal = bound.paired().diagonal(warns=False)
-    return diagonal - bound.without_noise().pairs(*[np.arange(len(diagonal))] * 2, warns=False)
+    rows = np.arange(len(diagonal))
+    return diagonal - bound.without_noise().pairs(rows, rows, warns=False)
 
 
 def lengths(columns: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(columns, columns, axis=0))
+    return np.sqrt(np.vecdot(columns.T, columns.T))
 
 
 def with_anchors(neighbors: np.ndarray, anchors: np.ndarray) -> np.ndarray:
