@@ -5,7 +5,7 @@ memory         from arrays to pointers, and the allocator that recycles results
 scheduler      the threads and Ctrl-C; the only module that uses OpenMP
 checks         quick passes over an argument
 rows           lengths, unit vectors, and small products
-polynomials    monomials of points, and their bounding box
+polynomials    monomials of points, and their spread
 combinations   the product of a sparse matrix and a dense one
 engine         the interpreter of graphs, and the one loop over tiles
 sinks          dense matrices, pairs, products, contractions, and each row's smallest values

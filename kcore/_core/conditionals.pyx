@@ -14,6 +14,8 @@ import numpy as np
 
 cnp.import_array()
 
+cdef double MAX_CONDITION = 1e9
+
 
 @cython.final
 cdef class Conditioning(Job):
@@ -91,7 +93,8 @@ cdef class Conditioning(Job):
         systems.inverses = systems.weights + self.n_outputs * systems.stride
         systems.terms, systems.n_terms = systems.inverses + systems.stride, self.n_terms
         systems.information = systems.terms + (2 * systems.n_terms + 2) * systems.stride
-        systems.is_bordered = self.powers is not None and self.n_terms > 0
+        systems.is_checked = self.powers is not None
+        systems.is_bordered = systems.is_checked and self.n_terms > 0
         return systems
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
@@ -216,6 +219,8 @@ cdef class Conditioning(Job):
         cdef double* variances = row_of(self.variances, row)
         while size < systems.size and others[size] >= 0:
             size += 1
+        if systems.is_checked and not systems.inverses[systems.size * lanes + lane] < MAX_CONDITION:
+            (<int64_t*>self.redundant.data)[row] = others[0]
         for k in range(size - 1, -1, -1):
             if systems.inverses[k * lanes + lane] == 0:
                 (<int64_t*>self.redundant.data)[row] = others[k]

@@ -1,6 +1,7 @@
 """Passes over points of few coordinates. NumPy takes several calls for each, and is slow along such short rows."""
 
 cimport numpy as cnp
+from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from kcore._core.memory cimport FLOAT64, INT64, checked, row_of
@@ -9,18 +10,27 @@ import numpy as np
 
 cnp.import_array()
 
+cdef enum:
+    SAMPLED = 15  # rows, whose median is the middle
 
-def bounding_box(points):
-    """Each column's middle and half its range, for at least one finite row."""
+
+def spread_of(points):
+    """Each column's middle, which a far point doesn't move, and its largest distance from that. The rows are finite."""
     cdef cnp.ndarray rows = checked(points, FLOAT64), middle = np.empty(rows.shape[1]), radii = np.empty(rows.shape[1])
-    cdef Py_ssize_t row, axis
-    cdef double low, high
+    cdef Py_ssize_t count = min(rows.shape[0], <Py_ssize_t>SAMPLED), row, axis, place
+    cdef double sample[SAMPLED]
+    cdef double value, radius
     with nogil:
         for axis in range(rows.shape[1]):
-            low = high = row_of(rows, 0)[axis]
+            for row in range(count):
+                value, place = row_of(rows, (2 * row + 1) * rows.shape[0] // (2 * count))[axis], row
+                while place and sample[place - 1] > value:
+                    sample[place], place = sample[place - 1], place - 1
+                sample[place] = value
+            value, radius = sample[count // 2], 0
             for row in range(rows.shape[0]):
-                low, high = min(low, row_of(rows, row)[axis]), max(high, row_of(rows, row)[axis])
-            row_of(middle, axis)[0], row_of(radii, axis)[0] = low / 2 + high / 2, high / 2 - low / 2
+                radius = max(radius, fabs(row_of(rows, row)[axis] - value))
+            row_of(middle, axis)[0], row_of(radii, axis)[0] = value, radius
     return middle, radii
 
 

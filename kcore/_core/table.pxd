@@ -24,6 +24,7 @@ cdef enum:
     MAX_ORDER = 32  # its polynomials have degrees below this
     MAX_SUMMED = 128  # points in a leaf of a density's tree
     FEW_FEATURES = 4  # with more, its boxes rule little out
+    SERIES_ORDER = 20  # the series of its nodes have total degrees below this
     SLOT_BYTES = 768  # room for a step's values. The last step reads past the end of the features, but never this far.
 
 
@@ -207,6 +208,10 @@ cdef struct Summation:
     double bandwidth
     double edge  # the least distance, or squared distance, that is outside a compact kernel's support
     double rtol, log_rtol, log_atol
+    # For the Gaussian in 1-D or 2-D, a series for each node below `n_expanded`. One that ends with 0 is absent.
+    const double* series
+    Py_ssize_t n_expanded, n_terms
+    double reach  # a series serves where its variable, a query's offset times a point's, can't exceed this
     double* packet  # feature after feature
     double peaks[PACKET]  # each sum is its total times exp(peak)
     double totals[PACKET]
@@ -296,6 +301,7 @@ cdef inline void set_coefficient(Dual* dual, Py_ssize_t i, double value) noexcep
 cdef struct Systems:
     Py_ssize_t size, n_outputs, n_terms
     bint is_bordered  # whether the weights must reproduce the terms, even if the matrices are not positive definite
+    bint is_checked  # whether `inverses` ends with an estimate of the matrix's condition number
     Py_ssize_t triangle_stride, stride  # in numbers, from one output to the next: in `triangles`, and in the rest
     double* triangles    # below the diagonal, row after row. The first becomes a Cholesky factor.
     double* diagonals

@@ -62,7 +62,7 @@ def condition(
 
     `powers` has the exponents of some monomials, of which the first is 1. The terms are then coordinates, the weights
     reproduce those monomials, and the kernel need only be conditionally positive definite. A row for which no such
-    weights exist gets an infinite variance.
+    weights exist gets an infinite variance, and one whose system is ill-conditioned gets a redundant neighbour.
     """
     (between, among), (own, others) = plans, marginals
     count, n_outputs = neighbors.shape[1], len(between.outputs)

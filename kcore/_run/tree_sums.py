@@ -9,6 +9,9 @@ from kcore._core.densities import TreeSums
 from kcore._core.search import Tree
 from kcore._threads import get_num_threads
 
+#: From here on, series for the tree's nodes repay their cost.
+MANY_QUERIES = 600
+
 
 class SumsByTree:
     """The weights are positive, and add up to 1. Under "haversine" the points are unit vectors."""
@@ -23,7 +26,8 @@ class SumsByTree:
 
     def logarithms(self, queries: np.ndarray, rtol: float, log_atol: float) -> np.ndarray:
         tree = self._tree if queries is self._points else self._tree_on(queries)
-        return self._sums.logarithms(tree, rtol, log_atol, get_num_threads)
+        with_series = min(len(queries), len(self._points) // 4) >= MANY_QUERIES
+        return self._sums.logarithms(tree, rtol, log_atol, with_series, get_num_threads)
 
     def _tree_on(self, points: np.ndarray) -> Tree:
         if self._exponent:

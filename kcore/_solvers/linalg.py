@@ -82,7 +82,10 @@ def symmetric_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     """It reads only the upper triangle, of a matrix in Fortran order."""
     out = np.zeros(right.shape)
     for own in slices(len(upper), _STRIPE):
-        out[own] = blas.dsymm(1.0, upper[own, own], right[own], lower=False)
+        if right.shape[1] < TINY:
+            out[own] = blas.dsymm(1.0, upper[own, own], right[own], lower=False)
+        else:  # a full copy of the square lets the threads share the work
+            add_product(out[own], _mirrored(np.tril(upper[own, own].T)), right[own])
         add_product(out[own], (above := upper[: own.start, own]).T, right[: own.start])
         add_product(out[: own.start], above, right[own])
     return out

@@ -8,7 +8,7 @@ import numpy as np
 
 from kcore._bound import FEW_VALUES, Among, BoundKernel, Reference, Search, borrowing, bound_against, spot_values_of
 from kcore._chunks import row_slices
-from kcore._core.polynomials import bounding_box, monomials, standardized
+from kcore._core.polynomials import monomials, spread_of, standardized
 from kcore._lazy import lazy
 from kcore._migrations import Versioned
 from kcore._solvers.gram import fitted_copy
@@ -103,12 +103,12 @@ class RBFInterpolator(Versioned):
             raise ValueError(f"`neighbors` must be at least 1, not {neighbors!r}.")
         self._find_sites()
         self._check_polynomial()
-        self._spot_values = None
-        if isinstance(self.kernel, Kernel):
-            self._spot_values = spot_values_of(borrowing(self.kernel, "y", self._sites))
         self._coefficients: Any = None
         if self.d.size and (self.neighbors is None or self.neighbors >= len(self._sites)):
             self._solve()
+        self._spot_values = None
+        if isinstance(self.kernel, Kernel):
+            self._spot_values = spot_values_of(borrowing(self.kernel, "y", self._sites))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in self._CACHES}
@@ -175,7 +175,7 @@ class RBFInterpolator(Versioned):
 
     def _find_sites(self) -> None:
         """The distinct points, their values and their smoothing, in units in which nothing overflows."""
-        self._middle, radii = bounding_box(self.y)
+        self._middle, radii = spread_of(self.y)
         self._radii, length, smoothing = radii + (radii == 0), 1 / abs(self.epsilon), self.smoothing
         order = _BASES[self.kernel].order if isinstance(self.kernel, str) else 0
         # Scaling also adds a multiple of r^2 to the thin plate, which only a linear polynomial cancels.
@@ -186,7 +186,7 @@ class RBFInterpolator(Versioned):
                 with np.errstate(over="ignore"):
                     smoothing = np.ldexp(smoothing / mantissa**order, -exponent * order).clip(max=1e99)
         self._lengths = np.array([length] * len(radii))
-        self._units = np.maximum.reduce(np.abs(self.d), initial=1e-300)
+        self._units = np.maximum(np.maximum.reduce(self.d, initial=1e-300), -np.minimum.reduce(self.d))
         self._points, self._values, self._smoothing = self.y, self.d / self._units, smoothing
         self._sites = self._for_kernel(self.y)
         if isinstance(self.kernel, Kernel) and diagonal_noise(BoundKernel.of(self.kernel, self.y)).all():
@@ -204,13 +204,15 @@ class RBFInterpolator(Versioned):
                 f"At least {n_terms} data points are required when `degree` is {self._degree} and the number of "
                 f"dimensions is {n_dims}, but {count}."
             )
-        self._system.check_rank(math.ulp(1) * max(1, *map(abs, (self._middle / self._radii).tolist())))
+        self._system.check_rank(max(map(abs, (self._middle / self._radii).tolist())))
 
     def _solve(self) -> None:
         system = self._system
         fit = solve(system, self._search_among_sites)
         self._coefficients, self._trend, self._product_tol = fit.coefficients, fit.trend, fit.product_tol
         self._errors = max(2 * fit.residual, 1e-9) / math.sqrt(len(self._sites)) * system.sizes
+        if fit.rows is not None:
+            self._sites, self._coefficients = self._sites[fit.rows], fit.coefficients[fit.rows]
         del self._system, self._values, self._smoothing, self._points
 
     def _search_among_sites(self) -> Search:

@@ -17,7 +17,7 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
     """A Gaussian kernel density estimate whose bandwidth follows the data's covariance.
 
     It is a subclass of `scipy.stats.gaussian_kde`, and has all its methods and attributes. Each density is within a
-    relative 1e-8, in the far tails too. In up to three dimensions, the time is nearly linear in the number of points.
+    relative 1e-8, in the far tails too. In up to three dimensions, the time for queries near the data is nearly linear.
 
     Parameters
     ----------

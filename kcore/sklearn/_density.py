@@ -28,7 +28,7 @@ class KernelDensity(KernelEstimator):
     """A kernel density estimate, with the arguments of scikit-learn's `KernelDensity`.
 
     Each density is within `max(rtol, 1e-8)` times its true value, plus `atol`. That holds in the far tails and in many
-    dimensions too. In up to three dimensions, the time is nearly linear in the number of rows.
+    dimensions too. In up to three dimensions, the time for queries near the data is nearly linear in the rows.
 
     Parameters
     ----------
@@ -129,7 +129,7 @@ class KernelDensity(KernelEstimator):
         self._check_fitted()
         if self._shape not in ("gaussian", "tophat"):
             raise NotImplementedError(f"sample needs the kernel 'gaussian' or 'tophat', not {self._shape!r}")
-        if (geometry := self._geometry()) is None:
+        if (geometry := self._geometry()) is None or (geometry.root is not None and not geometry.root.diagonal().all()):
             raise NotImplementedError(f"sample can't draw under the metric {self._metric!r} with these parameters")
         rng, totals = check_random_state(random_state), np.cumsum(self._weights / self._weights.max())
         fractions = rng.uniform(size=check_count("n_samples", n_samples, minimum=0))

@@ -119,6 +119,33 @@ def test_an_ill_conditioned_fit_warns():
             RBFInterpolator(X, noisy(X), neighbors, kernel="gaussian", epsilon=0.3)(X)
 
 
+def test_a_local_fit_warns_although_cholesky_succeeds():
+    X = np.random.default_rng(0).random((600, 2))
+    with pytest.warns(LinAlgWarning, match="misses its equations"):
+        RBFInterpolator(X, noisy(X), 50, kernel="gaussian", epsilon=6)(X[:40])
+
+
+@pytest.mark.parametrize("count", [60, 500, dense._WORTH_BOTH + 1])
+def test_a_stray_point_spoils_no_others(count):
+    X, y = np.vstack([near := scattered(count), [3000, 3000]]), np.append(surface(near), 0)
+    with pytest.warns(LinAlgWarning, match="stray points"):  # it is missed itself
+        assert_allclose(RBFInterpolator(X, y, kernel="cubic")(near), y[:-1], rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["thin_plate_spline", "quintic"])
+@pytest.mark.parametrize("far", [1e9, 3e38])
+def test_a_fill_value_spoils_no_local_fit(far, kernel):
+    X = np.vstack([near := scattered(100), [far, -far]])
+    assert_as_in_scipy(X, np.append(noisy(near), 0), queries=0.9 * near + 0.03, neighbors=20, kernel=kernel)
+
+
+@pytest.mark.parametrize("n_columns", [dense._FEW_COLUMNS, dense._FEW_COLUMNS + 1, 130])
+def test_many_columns(n_columns):
+    with spy(dense, "_by_lu") as by_lu:
+        assert_as_in_scipy(scattered(200), np.random.default_rng(0).normal(size=(200, n_columns)))
+    assert not by_lu.called
+
+
 # Iterative.
 
 
@@ -165,6 +192,14 @@ def test_smoothing_iterates(way, options):
     X = scattered(700)
     with iterating(way):
         assert_as_in_scipy(X, noisy(X), 1e-6, **options)
+
+
+def test_smooth_values_under_a_flat_kernel_are_fitted_from_the_coarse_points():
+    X, queries = scattered(1200), 0.9 * scattered(50, seed=1) + 0.05
+    with mock.patch.object(solve, "usable_memory", return_value=0), spy(iterative._Iteration, "on_subset") as subset:
+        fit = RBFInterpolator(X, np.sin(3 * X).sum(axis=1), kernel="gaussian", epsilon=3)
+    assert subset.called
+    assert_allclose(fit(queries), np.sin(3 * queries).sum(axis=1), rtol=0, atol=1e-6)
 
 
 def test_on_both_sides_of_the_dense_limit():

@@ -16,6 +16,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcore._bound import SumsByTree
+from kcore._run import tree_sums
 from kcore._solvers.density import mixture
 from kcore.sklearn import KernelDensity
 from tests.scattered.definitions import SHAPES, WIDE, great_circle, log_density
@@ -108,6 +109,19 @@ def test_by_multipoles_with_the_tails_redone(shape, n_dims):
     with by_multipoles() as sums:
         assert_close(model.score_samples(queries), log_density(queries, X, 0.4, shape, weights))
     assert 0 < len(sums.call_args.args[1]) < len(queries) / 2
+
+
+@pytest.mark.parametrize("n_dims", [1, 2])
+@pytest.mark.parametrize("rtol", [0, 1e-3])
+def test_by_the_series_of_the_trees_nodes(n_dims, rtol, instruction_set):
+    X, weights = clusters(4000, n_dims), np.random.default_rng(2).lognormal(0, 3, 4000)
+    queries = np.random.default_rng(3).uniform(-15, 15, (tree_sums.MANY_QUERIES, n_dims))
+    model = KernelDensity(rtol=rtol).fit(X, sample_weight=weights)
+    with pruning(), mock.patch.object(mixture.Mixture, "_by_multipoles", return_value=None):
+        found = model.score_samples(queries)
+        with mock.patch.object(tree_sums, "MANY_QUERIES", len(queries) + 1):
+            assert (found != model.score_samples(queries)).sum() > 50  # so the series took part
+    assert_close(found[::4], log_density(queries[::4], X, 1, weights=weights), max(rtol, 1e-8))
 
 
 def test_a_large_sample_takes_multipoles_by_itself():
@@ -285,3 +299,9 @@ def test_draws_follow_the_metric(metric, parameters, distances, cdf):
     model = KernelDensity(kernel="tophat", bandwidth=2, metric=metric, metric_params=parameters).fit(center)
     radii = distances(model.sample(4000, random_state=0), center)[:, 0]
     assert radii.max() < 2 and stats.kstest(radii, cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("parameters", [{"p": 3}, {"p": 2, "w": np.array([0.0, 2])}])
+def test_some_metrics_have_no_draws(parameters):
+    with pytest.raises(NotImplementedError, match="can't draw"):
+        KernelDensity(metric="minkowski", metric_params=parameters).fit([[0, 1]]).sample()

@@ -114,3 +114,14 @@ cdef void restore_border(const Systems* systems) noexcept nogil:
     project(systems, systems.n_terms, weights, systems.size)
     for k from 0 <= k < systems.size * LANES by LANES:
         store(weights + k, (load(weights + k) + load(shortest + k)) * load(scales + k))
+
+
+cdef void estimate_condition(const Systems* systems) noexcept nogil:
+    """By the trace of the equilibrated matrix's inverse, from one vector that follows no pattern."""
+    cdef real* probe = term_of(systems, systems.n_terms)
+    cdef Py_ssize_t m = systems.size, i
+    for i in range(m):
+        store(probe + i * LANES, splat((i * i * 37 + i * 11) % 101 / 29.0 - 1.7))
+        store(probe + i * LANES, load(probe + i * LANES) * vsqrt(vabs(load(<real*>systems.diagonals + i * LANES))))
+    solve_forward(systems, probe)
+    store(<real*>systems.inverses + m * LANES, dot_of(probe, probe, m))

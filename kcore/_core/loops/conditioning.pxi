@@ -176,6 +176,8 @@ cdef void condition(const Systems* systems) noexcept nogil:
     if systems.is_bordered:
         remove_border(systems)
     factorize(systems)
+    if systems.is_checked:
+        estimate_condition(systems)
     for k in range(m * LANES):
         weights[k] = last[k]
     store(weights + m * LANES, load(<real*>systems.diagonals + m * LANES) - dot_of(last, last, m))

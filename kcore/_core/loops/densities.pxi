@@ -1,7 +1,8 @@
 # A packet of nearby queries sums a kernel over a k-d tree, one query per lane. For float64 only.
 #
 # A query leaves a node out if the kernel there is at most rtol / 2 times its sum so far. It takes a node as one point
-# if the kernel varies over it by a factor of at most 1 + rtol. Each of these costs at most half of the tolerance.
+# if the kernel varies over it by a factor of at most 1 + rtol, or if the node's series is within rtol / 2. What is left
+# out costs at most half of the tolerance, and so does the rest.
 
 cdef enum:
     SUMMED_AT_ONCE = 8
@@ -152,6 +153,49 @@ cdef inline void sum_leaf(Summation* sums, Py_ssize_t leaf, unsigned lanes) noex
         add_terms(sums, first_lane, lanes >> first_lane & ALL_LANES, values, sums.weights + first, count)
 
 
+cdef inline vec horner_in(const double** terms, vec x, int count) noexcept nogil:
+    """It moves past the coefficients that it reads, which go from the highest power down."""
+    cdef vec total = splat(0)
+    cdef int k
+    for k in range(count):
+        total = total * x + splat(terms[0][k])
+    terms[0] += count
+    return total
+
+
+cdef inline unsigned by_series(Summation* sums, Py_ssize_t node, int first_lane, unsigned lanes) noexcept nogil:
+    """Add the node for those lanes that its series serves, and return them.
+
+    With offsets u and v from the box's middle, the Gaussian is exp(-u^2 / 2) exp(-v^2 / 2) exp(u v). The series is
+    that of the last factor, so its error is relative.
+    """
+    cdef Py_ssize_t d = sums.n_features, k
+    cdef const double* box = sums.tree.boxes + 2 * node * d
+    cdef const double* terms = sums.series + node * sums.n_terms
+    cdef real value[EXPONENTIALS_AT_ONCE * LANES]
+    cdef vec offsets[2]
+    cdef vec variable = splat(0), square = splat(0), total = splat(0), inverse = splat(1 / sums.bandwidth)
+    cdef int i
+    if terms[sums.n_terms - 1] == 0:
+        return 0
+    for k in range(d):
+        offsets[k] = (load(<real*>sums.packet + k * PACKET + first_lane) - splat(box[k] / 2 + box[d + k] / 2)) * inverse
+        variable += vabs(offsets[k]) * splat((box[d + k] - box[k]) / 2) * inverse
+        square += offsets[k] * offsets[k]
+    lanes &= lanes_at_most(variable, splat(sums.reach)) & lanes_below(square, splat(1e20))
+    if not lanes:
+        return 0
+    if d == 1:
+        total = horner_in(&terms, offsets[0], SERIES_ORDER)
+    else:
+        for i in range(SERIES_ORDER):
+            total = total * offsets[0] + horner_in(&terms, offsets[1], i + 1)
+    total = vlog_normal(total) - splat(0.5) * square
+    store(value, if_less(by_lane(lanes, 0, 1), splat(1), total, splat(0)))
+    add_terms(sums, first_lane, lanes, value, sums.node_weights + node, 1)
+    return lanes
+
+
 cdef inline void settle(
     Summation* sums, Py_ssize_t node, const real* highs, const real* lows, unsigned lanes
 ) noexcept nogil:
@@ -168,6 +212,8 @@ cdef inline void settle(
         if flat:
             store(middle, splat(0.5) * high + splat(0.5) * low)
             add_terms(sums, first_lane, flat, middle, sums.node_weights + node, 1)
+        if node < sums.n_expanded and own & ~flat:
+            flat |= by_series(sums, node, first_lane, own & ~flat)
         lanes = lanes & ~(ALL_LANES << first_lane) | (own & ~flat) << first_lane
     if lanes:
         sum_node(sums, node, lanes)

@@ -9,10 +9,10 @@ from codes cimport Fold, Op
 from kcore._core.counters cimport counter_claim, counter_read, counter_write
 from kcore._core.table cimport (
     FEATURE_RUN, FEW_FEATURES, FEW_ROWS, MAX_AXES, MAX_DEGREE, MAX_LANES, MAX_ORDER, MAX_SORTED, MAX_SUMMED, MAX_TILE,
-    PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent, Destination, Dual,
-    Loops, Matrix, Metric, Norm, Offers, Operands, Operation, PackedPoints, Products, Reduction, Series, Shape, Share,
-    Shortlists, Step, Summation, Sweep, Systems, Tile, Transform, UfuncLoop, features_at_once, has_sparse_rows,
-    matrix_row, set_coefficient,
+    PACKET, PIECE, PIECE_STRIDE, PIVOT_ROUNDINGS, SERIES_ORDER, SLOT_BYTES, SPARE_ROWS, Bytecode, Choice, Descent,
+    Destination, Dual, Loops, Matrix, Metric, Norm, Offers, Operands, Operation, PackedPoints, Products, Reduction,
+    Series, Shape, Share, Shortlists, Step, Summation, Sweep, Systems, Tile, Transform, UfuncLoop, features_at_once,
+    has_sparse_rows, matrix_row, set_coefficient,
 )
 
 include "primitives.pxi"

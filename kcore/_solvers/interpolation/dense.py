@@ -18,12 +18,18 @@ _FEW_COLUMNS = 4
 def solve_dense(system: System) -> Fit:
     """By Cholesky, which takes half the time; or by LU, if the matrix is indefinite or too nearly singular."""
     fit = _by_cholesky(system) if len(system.sites) >= FEW_SITES else None
-    if fit is not None and (fit.residual <= TOL or len(system.sites) > _WORTH_BOTH):
+    if fit is not None and (fit.residual <= TOL or (len(system.sites) > _WORTH_BOTH and not system.is_far.any())):
         return fit
-    fits = [each for each in (fit, _by_lu(system)) if each is not None]
-    if not fits:
+    if (by_lu := _by_lu(system)) is not None:  # which keeps a far site's errors from the others
+        return rather(by_lu, fit)
+    if fit is None:
         raise np.linalg.LinAlgError(SINGULAR)
-    return min(fits, key=lambda each: each.residual)
+    return fit
+
+
+def rather(fit: Fit, other: Fit | None) -> Fit:
+    """The first, unless the other is clearly better. A far site's residual hides how well the rest are fitted."""
+    return other if other is not None and other.residual < fit.residual / 10 else fit
 
 
 @serial_blas()
@@ -34,8 +40,9 @@ def _by_cholesky(system: System) -> Fit | None:
     """
     matrix, smoothing, span, values = system.matrix().T, system.smoothing, system.span, system.detrended
     diagonal, scales = matrix.T.ravel()[:: len(matrix) + 1], None
-    size = (abs(matrix[blas.idamax(matrix[:, 0]), 0]) + smoothing.min()) or 1.0
-    if smoothing.max() > 2 * size:  # or else the projection would spread the noisiest sites' rounding errors
+    least, most = (smoothing.min(), smoothing.max()) if np.count_nonzero(smoothing) else (0, 0)
+    size = ((peak := _peak_of(matrix)) + least) or 1.0
+    if most > 2 * size:  # or else the projection would spread the noisiest sites' rounding errors
         scales = (1 + smoothing[:, None] / size) ** -0.5
         matrix *= scales
         matrix *= scales.T
@@ -47,7 +54,7 @@ def _by_cholesky(system: System) -> Fit | None:
         images = _times_upper(matrix, basis)
         images -= (basis.dot(basis.T.dot(images)) + size * basis) / 2
         blas.dsyr2k(-1, basis, images, 1, matrix, lower=True, overwrite_c=True)
-    if len(matrix) <= _SMALL:
+    if values.size <= _SMALL * _FEW_COLUMNS and len(matrix) <= _SMALL:
         _, found, failure = lapack.dposv(matrix, values, lower=True, overwrite_a=True)
     elif not (failure := cholesky(matrix, cleans=False)):
         found = solved(matrix, values)
@@ -55,12 +62,19 @@ def _by_cholesky(system: System) -> Fit | None:
         return None
     diagonal[:], found = own_diagonal, span.removed_from(found)
     product = _times_upper(matrix, found)
-    return system.fit_with(found, product) if scales is None else system.fit_with(found * scales, product / scales)
+    if scales is not None:
+        found, product = found * scales, product / scales
+    return system.fit_with(found, product, peak)
+
+
+def _peak_of(matrix: np.ndarray) -> float:
+    """About the largest size. The first column has the diagonal's, and that of any site that is far from the rest."""
+    return abs(matrix[blas.idamax(matrix[:, 0]), 0])
 
 
 def _times_upper(upper: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if vectors.shape[1] > _FEW_COLUMNS:
-        return symmetric_times(upper, vectors)
+        return symmetric_times(upper, np.ascontiguousarray(vectors))
     return np.array([blas.dsymv(1, upper, column) for column in vectors.T]).T
 
 
@@ -71,12 +85,14 @@ def _by_lu(system: System) -> Fit | None:
         matrix[:n_sites, :n_sites] = kept = system.matrix()
     elif not system.bound.fill(matrix[:n_sites, :n_sites]):
         raise ValueError(NOT_FINITE)
+    peak = _peak_of(matrix)
     matrix.ravel()[: n_sites * (size + 1) : size + 1] += system.smoothing
     matrix[:n_sites, n_sites:], matrix[n_sites:, :n_sites] = system.monomials, system.monomials.T
-    values[:n_sites] = system.detrended
+    values[:n_sites] = system.values
     with one_pool(size**3, core_nanoseconds=size**2):
         *_, found, failure = lapack.dgesv(matrix.T, values, overwrite_a=True)
         if failure:
             return None
-        found = np.ascontiguousarray(found[:n_sites])
-        return system.fit_with(found, kept.dot(found) if is_small else system.bound.matmul(found, is_by_pairs=True))
+        found, trend = np.ascontiguousarray(found[:n_sites]), found[n_sites:].copy()
+        product = kept.dot(found) if is_small else system.bound.matmul(found, is_by_pairs=True)
+        return system.fit_with(found, product, peak, trend)

@@ -1,6 +1,8 @@
 """Solving the equations by conjugate gradients, on the vectors that cancel the polynomials, in linear memory."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from kcore._blas import serial_blas
 from kcore._bound import MIN_TOL, CheckedOperator, RealOperator, Search
 from kcore._prepare.support import sample_indices
 from kcore._solvers.gaussian_process.ordering import maxmin_order
+from kcore._solvers.interpolation.dense import solve_dense
 from kcore._solvers.interpolation.lagrange import Lagrange
 from kcore._solvers.interpolation.landmarks import Landmarks
 from kcore._solvers.interpolation.system import TOL, CannotIterate, Fit, System, lengths
@@ -24,6 +27,7 @@ _ERROR_FACTOR = 0.1
 _USABLE, _USABLE_AT_FLOOR = 1e-4, 0.01
 _HOPELESS = 0.02  # of the values: the part that lies in differences below the products' least error
 _CORRECTION = 3e-4  # the factor by which a pass with rough products lowers the residual
+_SUBSET = 4000
 _MAX_PRODUCT_COST = 2e10  # nanoseconds, for 100,000 sites
 
 
@@ -47,11 +51,11 @@ class _Projected(RealOperator):
             self._latest = factor.copy(), self.kernel @ factor
         return self._latest[1]
 
-    def fit_with(self, solution: np.ndarray) -> tuple[Fit, float]:
+    def fit_with(self, solution: np.ndarray, peak: float) -> tuple[Fit, float]:
         """For targets of unit length. The residual allows for the error that exact rows show, which comes second."""
         product, sizes = self._by_kernel(solution), self.system.sizes
         error = float(self.kernel.measured(solution, product).errors.max())
-        fit = self.system.fit_with(solution * sizes, product * sizes)
+        fit = self.system.fit_with(solution * sizes, product * sizes, peak)
         return fit._replace(residual=math.hypot(fit.residual, error), product_tol=self.kernel.tol), error
 
 
@@ -60,22 +64,26 @@ def solve_iteratively(system: System, search: Search) -> Fit:
     """Raises CannotIterate, unless the fit converges, or nearly so."""
     order = maxmin_order(search)
     order = np.append(system.anchors, order[~np.isin(order, system.anchors)])
-    iteration, condition = _Iteration(system, search, order), math.inf
+    iteration = _Iteration(system, search, order)
+    ways: list[Callable[[], Fit]] = [iteration.by_lagrange, iteration.on_subset]
     if (noise := np.median(system.noise)) > 0:
-        condition = 1 + (landmarks := Landmarks(system, order)).left_out / noise
-    try:
-        return iteration.by_landmarks(landmarks) if condition <= _GOOD_CONDITION else iteration.by_lagrange()
-    except CannotIterate:
-        if condition > _FAIR_CONDITION:
-            raise
-    return iteration.by_lagrange() if condition <= _GOOD_CONDITION else iteration.by_landmarks(landmarks)
+        landmarks = Landmarks(system, order)
+        if (condition := 1 + landmarks.left_out / noise) <= _FAIR_CONDITION:
+            ways.insert(0 if condition <= _GOOD_CONDITION else 1, partial(iteration.by_landmarks, landmarks))
+    failures = []
+    for way in ways:
+        try:
+            return way()
+        except CannotIterate as failure:
+            failures.append(str(failure))  # the exception would keep a preconditioner's memory
+    raise CannotIterate(failures[0])
 
 
 class _Iteration:
     def __init__(self, system: System, search: Search, order: np.ndarray) -> None:
         self.system, self.search, self.order = system, search, order
         self.targets, (n_sites, n_dims) = system.detrended / system.sizes, system.coordinates.shape
-        sample = sample_indices(n_sites, 256, seed=0)
+        sample = np.append(sample_indices(n_sites, 256, seed=0), system.anchors)
         self.peak = float(np.abs(system.noiseless.take(sample, sample).dense()).max()) or 1.0
         # On few sites, the digits that a dense solve would give are cheap.
         self.aim = 1e-9 if n_sites * n_dims**2 <= 100_000 else TOL / 2
@@ -89,6 +97,20 @@ class _Iteration:
         if (preconditioner := landmarks.preconditioner()) is None:
             raise CannotIterate("the smoothing is too small beside the kernel's values")
         return self._run(preconditioner, np.median(self.system.noise) / math.sqrt(len(self.order)))
+
+    def on_subset(self) -> Fit:
+        """Under a very smooth kernel, the interpolant of smooth values at the coarse sites may fit all the others."""
+        system, rows = self.system, self.order[: min(_SUBSET, len(self.order) // 2)]
+        try:
+            coarse = solve_dense(system.among(rows))
+        except np.linalg.LinAlgError as error:
+            raise CannotIterate(str(error)) from None
+        coefficients = np.zeros(self.targets.shape)
+        coefficients[rows] = coarse.coefficients
+        product = system.bound.take(slice(None), rows).matmul(coarse.coefficients, is_by_pairs=True)
+        if not (fit := system.fit_with(coefficients, product, self.peak)).residual <= _USABLE:
+            raise CannotIterate("the coarse points don't predict the others")
+        return fit._replace(rows=rows)
 
     def _run(self, preconditioner: Map, max_error: float) -> Fit:
         """An error near `max_error` in the kernel's values could make the matrix indefinite."""
@@ -108,7 +130,7 @@ class _Iteration:
             solver = ConjugateGradients(rough, np.zeros(len(rest)), preconditioner, rest, aim, _MAX_ITERATIONS)
             solver.run(False, _PATIENCE)
             solution, iterations = solution + solver.best.solution, iterations + solver.iterations
-            fit, error = matrix.fit_with(solution)
+            fit, error = matrix.fit_with(solution, self.peak)
             is_at_floor = error > fit.residual / 3
             if fit.residual <= (TOL if rough is matrix or is_at_floor else 2 * self.aim):
                 break
@@ -122,4 +144,4 @@ class _Iteration:
             rest, before = self.targets - matrix @ solution, fit.residual
         if not fit.residual <= (_USABLE_AT_FLOOR if is_at_floor else _USABLE):
             raise CannotIterate(f"the relative residual was still {fit.residual:.1g} after {iterations} iterations")
-        return fit._replace(iterations=iterations)
+        return fit._replace(iterations=iterations, is_at_floor=is_at_floor)

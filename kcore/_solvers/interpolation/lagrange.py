@@ -17,6 +17,7 @@ from kcore._threads import get_num_threads
 
 #: By the dimension. More take longer to set up, but in three dimensions an iteration costs as much.
 _NEIGHBORS = {1: 30, 2: 30, 3: 50}
+_INDEFINITE = "the kernel is not conditionally positive definite, or needs a higher `degree` to be so"
 
 
 class Lagrange:
@@ -47,7 +48,7 @@ class Lagrange:
                 if found is None:
                     raise ValueError(NOT_FINITE)
                 if not found.variances.min() > -100 * self.nugget:
-                    raise CannotIterate("the kernel is not conditionally positive definite at this degree")
+                    raise CannotIterate(_INDEFINITE)
                 self.variances[some] = variances = found.variances[:, 0].clip(min=self.nugget)
                 weights = found.weights[:, 0]
                 write_factor_rows(some, neighbors.clip(min=0), weights, variances, indices, values, get_num_threads)

@@ -15,6 +15,7 @@ from kcore.kernels.base import Kernel
 
 #: A fit has converged once its residual is at most this fraction of what the polynomial alone leaves of the values.
 TOL = 1e-6
+_FAR, _EPS = 30, 2.0**-52
 SINGULAR = "Singular matrix. The kernel can't tell some points apart. Raise `smoothing`, or make the kernel narrower."
 
 
@@ -38,7 +39,13 @@ class Span:
             self.basis, self.triangle = lapack.dorgqr(packed, reflectors)[0], packed[: columns.shape[1]]
 
     def removed_from(self, vectors: np.ndarray) -> np.ndarray:
-        return vectors - self.basis.dot(self.basis.T.dot(vectors))
+        parts = self.basis.dot(self.basis.T.dot(vectors))
+        return np.subtract(vectors, parts, out=parts)
+
+    def rank(self, rounding: float) -> int:
+        """Of columns whose entries are at most 1, with this error. The first is all ones."""
+        pivots = self.triangle.diagonal().tolist()
+        return sum(abs(each) > 30 * rounding * abs(pivots[0]) for each in pivots)
 
     def coefficients(self, vectors: np.ndarray) -> np.ndarray:
         """By least squares."""
@@ -58,6 +65,10 @@ class Fit(NamedTuple):
     iterations: int = 0
     #: The tolerance at which products with these coefficients were accurate enough, or 0 after a dense solve.
     product_tol: float = 0
+    #: Whether rounding is what limits it, so that a dense solve would do little better.
+    is_at_floor: bool = False
+    #: If only some sites have coefficients, those.
+    rows: np.ndarray | None = None
 
 
 class System:
@@ -86,6 +97,10 @@ class System:
     def bound(self) -> BoundKernel:
         return BoundKernel.of(self.kernel, self.sites).in_float64()
 
+    def among(self, rows: np.ndarray) -> "System":
+        own = self.values[rows], self.smoothing[rows]
+        return System(self.kernel, self.sites[rows], self.coordinates[rows], self.powers, *own)
+
     def matrix(self, rows: np.ndarray | None = None) -> np.ndarray:
         """K, or the part of it among these sites."""
         sites = self.sites if rows is None else self.sites[rows]
@@ -107,24 +122,42 @@ class System:
     def noise(self) -> np.ndarray:
         return self.smoothing + diagonal_noise(self.bound)
 
-    def check_rank(self, rounding: float) -> None:
-        """The coordinates have this error."""
-        pivots = self.span.triangle.diagonal().tolist()
-        if (rank := sum(abs(each) > 30 * rounding * abs(pivots[0]) for each in pivots)) < len(pivots):
-            raise np.linalg.LinAlgError(
-                f"Singular matrix. The matrix of monomials evaluated at the data point coordinates does not have full "
-                f"column rank ({rank}/{len(pivots)}): the points lie on a line, a plane or a curve that leaves a "
-                f"polynomial of degree {self.powers[-1].sum()} undetermined. Drop a coordinate that the others "
-                "determine, or use a lower degree, as kernel='linear' does."
-            )
+    @lazy
+    def is_far(self) -> np.ndarray:
+        """Which sites lie far out from most. Their rounding errors dwarf the others', and a projection spreads them."""
+        distances = np.abs(self.coordinates)
+        usual = np.quantile(distances, 0.75, axis=0)
+        return (distances > _FAR * np.where(usual > 0, usual, 1)).any(axis=1)
+
+    def check_rank(self, offset: float) -> None:
+        """The coordinates were this far from 0, in their units, and so were rounded."""
+        if (rank := self.span.rank(_EPS * max(1, offset))) == len(self.powers):
+            return
+        if self.is_far.any() and len(near := self.coordinates[~self.is_far]) >= len(self.powers):
+            radii = np.abs(near).max(axis=0).clip(min=1e-300)
+            if Span(monomials(near / radii, self.powers)).rank(_EPS * max(1, offset / radii.min())) == len(self.powers):
+                return
+        raise np.linalg.LinAlgError(
+            f"Singular matrix. The matrix of monomials evaluated at the data point coordinates does not have full "
+            f"column rank ({rank}/{len(self.powers)}): the points lie on a line, a plane or a curve that leaves a "
+            f"polynomial of degree {self.powers[-1].sum()} undetermined. Drop a coordinate that the others "
+            "determine, or use a lower degree, as kernel='linear' does."
+        )
 
     @np.errstate(all="ignore")
-    def fit_with(self, coefficients: np.ndarray, product: np.ndarray) -> Fit:
-        """`product` is K times the coefficients."""
-        rest = self.values - product - self.smoothing[:, None] * coefficients
-        residual = (lengths(self.span.removed_from(rest)) / self.sizes).max(initial=0)
-        residual = float(residual) if residual == residual else np.inf
-        return Fit(np.ascontiguousarray(coefficients), self.span.coefficients(rest), residual)
+    def fit_with(
+        self, coefficients: np.ndarray, product: np.ndarray, peak: float, trend: np.ndarray | None = None
+    ) -> Fit:
+        """`product` is with K, whose largest entry is about the peak. By default the trend is that of least squares."""
+        rest = self.values - product
+        if np.count_nonzero(self.smoothing):
+            rest -= self.smoothing[:, None] * coefficients
+        trend = self.span.coefficients(rest) if trend is None else trend
+        rest -= self.monomials.dot(trend)
+        # Another evaluation rounds otherwise. At a far site, the trend can absorb this one's errors.
+        errors = np.maximum(lengths(rest), 1e-16 * peak * lengths(coefficients))
+        residual = float(np.maximum.reduce(errors / self.sizes))
+        return Fit(np.ascontiguousarray(coefficients), trend, residual if residual == residual else np.inf)
 
     @lazy
     def anchors(self) -> np.ndarray:
@@ -140,7 +173,7 @@ def diagonal_noise(bound: BoundKernel) -> np.ndarray:
 
 
 def lengths(columns: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(columns.T, columns.T))
+    return np.sqrt(np.vecdot(columns.T, columns.T) if columns.shape[1] < 4 else np.einsum("ij,ij->j", columns, columns))
 
 
 def with_anchors(neighbors: np.ndarray, anchors: np.ndarray) -> np.ndarray:
