@@ -57,11 +57,13 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
         super().set_bandwidth(bw_method)
 
     def evaluate(self, points: Any) -> np.ndarray:
-        """Return the density at each column of `points`. Calling the object does the same, and so does `pdf`."""
+        """Return the density at each column of `points`. `pdf` does the same."""
         points = real_array("points", points)
         return np.exp(self._log_densities(points).astype(np.common_type(self.covariance, points), copy=False))
 
-    __call__ = evaluate
+    def __call__(self, points: Any) -> np.ndarray:
+        """The same as `evaluate`."""
+        return self.evaluate(points)
 
     def logpdf(self, x: Any) -> np.ndarray:
         """Return the logarithm of the density at each column of x."""

@@ -202,6 +202,14 @@ def test_smooth_values_under_a_flat_kernel_are_fitted_from_the_coarse_points():
     assert_allclose(fit(queries), np.sin(3 * queries).sum(axis=1), rtol=0, atol=1e-6)
 
 
+def test_a_stray_point_does_not_stop_the_iteration():
+    X = np.vstack([near := np.random.default_rng(0).random((4000, 2)), [1e3, 1e3]])
+    with mock.patch.object(solve, "usable_memory", return_value=0), spy(iterative.ConjugateGradients, "run") as runs:
+        found = RBFInterpolator(X, np.append(surface(near), 0))(near[:100])
+    assert sum(call.args[0].iterations for call in runs.call_args_list) <= 20
+    assert_allclose(found, surface(near)[:100], rtol=0, atol=1e-6)
+
+
 def test_on_both_sides_of_the_dense_limit():
     X, queries = np.random.default_rng(0).random((solve.MAX_DENSE_SITES + 1, 2)), scattered(50)
     with spy(solve, "solve_iteratively") as iteration:

@@ -13,7 +13,7 @@ from kcore._solvers.gaussian_process.ordering import maxmin_order
 from kcore._solvers.interpolation.dense import solve_dense
 from kcore._solvers.interpolation.lagrange import Lagrange
 from kcore._solvers.interpolation.landmarks import Landmarks
-from kcore._solvers.interpolation.system import TOL, CannotIterate, Fit, System, lengths
+from kcore._solvers.interpolation.system import ROUNDING, TOL, CannotIterate, Fit, System, lengths
 from kcore._solvers.iterative import ConjugateGradients
 from kcore._solvers.preconditioners import Map
 
@@ -52,11 +52,15 @@ class _Projected(RealOperator):
         return self._latest[1]
 
     def fit_with(self, solution: np.ndarray, peak: float) -> tuple[Fit, float]:
-        """For targets of unit length. The residual allows for the error that exact rows show, which comes second."""
+        """For targets of unit length. The residual allows for the error that exact rows show.
+
+        The second result is that error, or that of rounding if it is larger.
+        """
         product, sizes = self._by_kernel(solution), self.system.sizes
         error = float(self.kernel.measured(solution, product).errors.max())
         fit = self.system.fit_with(solution * sizes, product * sizes, peak)
-        return fit._replace(residual=math.hypot(fit.residual, error), product_tol=self.kernel.tol), error
+        fit = fit._replace(residual=math.hypot(fit.residual, error), product_tol=self.kernel.tol)
+        return fit, max(error, ROUNDING * peak * lengths(solution).max())
 
 
 @serial_blas()
@@ -84,12 +88,14 @@ class _Iteration:
         self.system, self.search, self.order = system, search, order
         self.targets, (n_sites, n_dims) = system.detrended / system.sizes, system.coordinates.shape
         sample = np.append(sample_indices(n_sites, 256, seed=0), system.anchors)
-        self.peak = float(np.abs(system.noiseless.take(sample, sample).dense()).max()) or 1.0
+        sizes, is_near = np.abs(system.noiseless.take(sample, sample).dense()), ~system.is_far[sample]
+        #: The kernel's largest value, and that among most sites. The products' errors follow the second.
+        self.peak, self.usual_peak = float(sizes.max()), float(sizes[np.ix_(is_near, is_near)].max(initial=0)) or 1.0
         # On few sites, the digits that a dense solve would give are cheap.
         self.aim = 1e-9 if n_sites * n_dims**2 <= 100_000 else TOL / 2
 
     def by_lagrange(self) -> Fit:
-        lagrange = Lagrange(self.system, self.search, self.order, MIN_TOL * self.peak)
+        lagrange = Lagrange(self.system, self.search, self.order, MIN_TOL * self.usual_peak)
         place = len(self.order) // 1000
         return self._run(lagrange, np.partition(lagrange.variances, place)[place])
 
@@ -115,11 +121,11 @@ class _Iteration:
     def _run(self, preconditioner: Map, max_error: float) -> Fit:
         """An error near `max_error` in the kernel's values could make the matrix indefinite."""
         # The preconditioner's own solution is about as long as the true one.
-        amplification = self.peak * max(lengths(preconditioner(self.targets)).max(), 1e-300)
+        amplification = self.usual_peak * max(lengths(preconditioner(self.targets)).max(), 1e-300)
         if MIN_TOL * amplification > _HOPELESS:
             raise CannotIterate("the values differ too much between points that the kernel can hardly tell apart")
         tol = self.aim / 2 / (_ERROR_FACTOR * amplification * math.sqrt(len(self.order)))
-        max_tol = min(max_error / 10 / self.peak, 1e-5)
+        max_tol = min(max_error / 10 / self.usual_peak, 1e-5)
         matrix = rough = _Projected(self.system, tol := min(tol, max_tol))
         # In three dimensions each digit makes products dearer by half. So rough ones solve for corrections.
         if self.system.coordinates.shape[1] == 3 and (rough_tol := min(tol / _CORRECTION, max_tol)) > 30 * tol:

@@ -15,7 +15,8 @@ from kcore.kernels.base import Kernel
 
 #: A fit has converged once its residual is at most this fraction of what the polynomial alone leaves of the values.
 TOL = 1e-6
-_FAR, _EPS = 30, 2.0**-52
+ROUNDING = 2.0**-53
+_FAR = 30  # times the distance from the middle within which most sites lie
 SINGULAR = "Singular matrix. The kernel can't tell some points apart. Raise `smoothing`, or make the kernel narrower."
 
 
@@ -131,11 +132,13 @@ class System:
 
     def check_rank(self, offset: float) -> None:
         """The coordinates were this far from 0, in their units, and so were rounded."""
-        if (rank := self.span.rank(_EPS * max(1, offset))) == len(self.powers):
+        if (rank := self.span.rank(2 * ROUNDING * max(1, offset))) == len(self.powers):
             return
         if self.is_far.any() and len(near := self.coordinates[~self.is_far]) >= len(self.powers):
             radii = np.abs(near).max(axis=0).clip(min=1e-300)
-            if Span(monomials(near / radii, self.powers)).rank(_EPS * max(1, offset / radii.min())) == len(self.powers):
+            if Span(monomials(near / radii, self.powers)).rank(2 * ROUNDING * max(1, offset / radii.min())) == len(
+                self.powers
+            ):
                 return
         raise np.linalg.LinAlgError(
             f"Singular matrix. The matrix of monomials evaluated at the data point coordinates does not have full "
@@ -155,7 +158,7 @@ class System:
         trend = self.span.coefficients(rest) if trend is None else trend
         rest -= self.monomials.dot(trend)
         # Another evaluation rounds otherwise. At a far site, the trend can absorb this one's errors.
-        errors = np.maximum(lengths(rest), 1e-16 * peak * lengths(coefficients))
+        errors = np.maximum(lengths(rest), ROUNDING * peak * lengths(coefficients))
         residual = float(np.maximum.reduce(errors / self.sizes))
         return Fit(np.ascontiguousarray(coefficients), trend, residual if residual == residual else np.inf)
 
