@@ -19,12 +19,8 @@ def merged(points: np.ndarray, values: np.ndarray, smoothing: np.ndarray, keeps_
 
     If it `keeps_noisy`, points that have smoothing stay apart.
     """
-    keys = points[:, 0].copy()  # equal points get equal keys, and few others do
-    for column in points.T[1:]:
-        keys *= 0.3183098861837907
-        keys += column
-    keys.sort()
-    if not np.count_nonzero(keys[1:] == keys[:-1]):
+    column = np.sort(points[:, 0])
+    if not np.count_nonzero(column[1:] == column[:-1]):
         return None
     order = np.lexsort(points.T if not keeps_noisy else (smoothing > 0, *points.T))
     starts = np.append(True, np.diff(points[order], axis=0).any(axis=1) | (keeps_noisy & (smoothing[order[1:]] > 0)))

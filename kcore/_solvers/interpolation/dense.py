@@ -52,7 +52,9 @@ def _by_cholesky(system: System) -> Fit | None:
     diagonal += smoothing
     if (basis := span.basis).size:
         images = _times_upper(matrix, basis)
-        images -= (basis.dot(basis.T.dot(images)) + size * basis) / 2
+        inner = basis.T.dot(images)
+        inner.flat[:: len(inner) + 1] += size
+        images = blas.dgemm(-0.5, basis, inner, 1, images, overwrite_c=True)
         blas.dsyr2k(-1, basis, images, 1, matrix, lower=True, overwrite_c=True)
     if values.size <= _SMALL * _FEW_COLUMNS and len(matrix) <= _SMALL:
         _, found, failure = lapack.dposv(matrix, values, lower=True, overwrite_a=True)

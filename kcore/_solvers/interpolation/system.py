@@ -41,7 +41,7 @@ class Span:
 
     def removed_from(self, vectors: np.ndarray) -> np.ndarray:
         parts = self.basis.dot(self.basis.T.dot(vectors))
-        return np.subtract(vectors, parts, out=parts)
+        return np.subtract(vectors, parts, parts)
 
     def rank(self, rounding: float) -> int:
         """Of columns whose entries are at most 1, with this error. The first is all ones."""
