@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from sklearn import neighbors
 
 from bench.harness.targets import at_least, at_most
-from bench.harness.timing import in_turns
+from bench.harness.timing import best_time
 from bench.inputs import spread_points
 from bench.peers.scattered import density_by_kdepy
 from kcore.scipy import gaussian_kde
@@ -44,10 +44,6 @@ def projected(X, queries, count, **options):
     fitted = time.perf_counter()
     model.score_samples(queries[:count])
     return fitted - start + (time.perf_counter() - fitted) * len(queries) / count
-
-
-def best_time(function):
-    return in_turns({"": function}, check=lambda *_: None)[""]
 
 
 @layouts

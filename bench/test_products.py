@@ -11,7 +11,7 @@ import pytest
 import kcore as kc
 from bench.harness.memory import peak_memory
 from bench.harness.targets import at_least, at_most
-from bench.harness.timing import in_turns, sprint
+from bench.harness.timing import best_time, in_turns, sprint
 from bench.inputs import spread_points
 from bench.peers.summation import by_ferreus, gaussian_by_finufft
 from kcore._run import products
@@ -44,10 +44,6 @@ def strip(k, X, v, height=960):
 
 def error(found, rows, exact):
     return np.linalg.norm(found[rows] - exact) / np.linalg.norm(exact)
-
-
-def best_time(function):
-    return in_turns({"": function}, check=lambda *_: None)[""]
 
 
 @layouts

@@ -70,6 +70,10 @@ def in_turns(functions, check):
     return {name: min(seconds) for name, seconds in times.items()}
 
 
+def best_time(function):
+    return in_turns({"": function}, check=lambda *_: None)[""]
+
+
 def sprint(ours, theirs, seconds=0.015):
     """Each one's best time, from two short turns: for many quick cases."""
     best = {ours: math.inf, theirs: math.inf}

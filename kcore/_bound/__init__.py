@@ -16,4 +16,4 @@ from kcore._run.conditionals import Conditionals, Marginals
 from kcore._run.dense import allocate
 from kcore._run.products import MIN_TOL
 from kcore._run.scan import Among
-from kcore._run.tree_sums import NORMS, SumsByTree
+from kcore._run.tree_sums import SumsByTree

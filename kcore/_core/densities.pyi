@@ -4,8 +4,6 @@ from numpy import ndarray
 
 from kcore._core.search import Tree
 
-NORMS: dict[str, int]
-
 class TreeSums:
     def __init__(self, tree: Tree, weights: ndarray, shape: str, norm: str, bandwidth: float) -> None: ...
     def logarithms(

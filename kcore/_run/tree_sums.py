@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from kcore._core.densities import NORMS as NORMS
 from kcore._core.densities import TreeSums
 from kcore._core.search import Tree
 from kcore._threads import get_num_threads

@@ -30,7 +30,10 @@ class RadialBasis(OfDifferences):
 
 
 class DensityShape(OfDifferences):
-    """It is 1 at a distance of 0. If it `is_on_sphere`, the rows are unit vectors and the distance is their angle."""
+    """A shape that multipoles sum, which "tophat" is not. It is 1 at a distance of 0.
+
+    If it `is_on_sphere`, the rows are unit vectors and the distance is their angle.
+    """
 
     name = Parameter("gaussian")
     bandwidth = Parameter(1.0)
@@ -46,7 +49,6 @@ class DensityShape(OfDifferences):
         return {
             "gaussian": ops.decay(square, inverse**2 / 2),
             "exponential": ops.decay(distance, inverse),
-            "tophat": is_inside,
             "epanechnikov": ops.ramp(square, inverse**2),
             "linear": ops.ramp(distance, inverse),
             "cosine": ops.keep(is_inside, ops.cospi(distance, inverse / 2)),

@@ -8,11 +8,15 @@ from scipy import sparse
 from kcore._prepare.numbers import has_masked_rows
 
 
+def has_masked_cells(data: Any) -> bool:
+    return np.ma.is_masked(data) or (has_masked_rows(data) and any(map(np.ma.is_masked, data)))
+
+
 def as_array(name: str, data: Any) -> np.ndarray:
     """Of integers, floats or complex numbers. It may be the caller's own."""
     if type(data) is np.ndarray and data.dtype.kind in "iufc":
         return data
-    if np.ma.is_masked(data) or (has_masked_rows(data) and any(map(np.ma.is_masked, data))):
+    if has_masked_cells(data):
         raise ValueError(f"{name} has masked cells; drop those points, or fill the cells in")
     if sparse.issparse(data):
         raise TypeError(f"{name} must be a dense array, not a sparse matrix; use toarray()")

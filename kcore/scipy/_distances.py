@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.spatial import distance
 
 from kcore._bound import BoundKernel
-from kcore._prepare.numbers import has_masked_rows
 from kcore._prepare.overlap import check_no_overlap
 from kcore._system import HAS_LONG_DOUBLE
 from kcore.kernels.base import Kernel
+from kcore.scipy._arrays import has_masked_cells
 from kcore.scipy._metrics import Metric, on_engine
 
 
@@ -95,7 +95,7 @@ def _as_array(name: str, data: Any) -> np.ndarray:
     if type(data) is np.ndarray:
         # On Windows, SciPy takes NumPy's longdouble for a wider type than it is, and overruns its arrays.
         return data if HAS_LONG_DOUBLE or data.dtype.char != "g" else data.astype(np.float64)
-    if np.ma.is_masked(data) or (has_masked_rows(data) and any(map(np.ma.is_masked, data))):
+    if has_masked_cells(data):
         raise ValueError(
             f"{name} has masked cells. Drop or fill them in, or pass Gower as the metric, which allows them."
         )

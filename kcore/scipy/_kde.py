@@ -58,8 +58,7 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
 
     def evaluate(self, points: Any) -> np.ndarray:
         """Return the density at each column of `points`. `pdf` does the same."""
-        points = real_array("points", points)
-        return np.exp(self._log_densities(points).astype(np.common_type(self.covariance, points), copy=False))
+        return np.exp(self._log_densities(real_array("points", points)))
 
     def __call__(self, points: Any) -> np.ndarray:
         """The same as `evaluate`."""
@@ -67,8 +66,7 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
 
     def logpdf(self, x: Any) -> np.ndarray:
         """Return the logarithm of the density at each column of x."""
-        points = real_array("points", x)
-        return self._log_densities(points).astype(np.common_type(self.covariance, points), copy=False)
+        return self._log_densities(real_array("points", x))
 
     def integrate_box_1d(self, low: float, high: float) -> float:
         """Return the probability between two bounds, in one dimension. It keeps its digits in both tails."""
@@ -101,7 +99,8 @@ class gaussian_kde(Versioned, stats.gaussian_kde):
         sources, kept = (self.dataset, self.weights, self.cho_cov), vars(self).get("_kept")
         if kept is None or any(now is not before for now, before in zip(sources, kept.sources, strict=True)):
             kept = self._kept = _Gaussians(*sources)
-        return kept.log_densities(check_finite("points", points))
+        logarithms = kept.log_densities(check_finite("points", points))
+        return logarithms.astype(np.common_type(self.covariance, points), copy=False)
 
 
 class _Gaussians:

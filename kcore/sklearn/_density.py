@@ -153,7 +153,10 @@ class KernelDensity(KernelEstimator):
         return np.column_stack([minus(cells, origin) for cells, origin in zip(rows.T, self._origin, strict=True)])
 
     def _geometry(self) -> Geometry | None:
-        return Geometry.of(self._metric, self._metric_params)
+        kept = self.__dict__.setdefault("_kept", {})
+        if "geometry" not in kept:  # it may invert and factor a matrix
+            kept["geometry"] = Geometry.of(self._metric, self._metric_params)
+        return kept["geometry"]
 
     def _distances(self) -> Any:
         return DistanceMetric.get_metric(self._metric, **self._metric_params)

@@ -150,4 +150,4 @@ class _Iteration:
             rest, before = self.targets - matrix @ solution, fit.residual
         if not fit.residual <= (_USABLE_AT_FLOOR if is_at_floor else _USABLE):
             raise CannotIterate(f"the relative residual was still {fit.residual:.1g} after {iterations} iterations")
-        return fit._replace(iterations=iterations, is_at_floor=is_at_floor)
+        return fit._replace(is_at_floor=is_at_floor)

@@ -43,9 +43,9 @@ class Span:
         parts = self.basis.dot(self.basis.T.dot(vectors))
         return np.subtract(vectors, parts, parts)
 
-    def rank(self, rounding: float) -> int:
-        """Of columns whose entries are at most 1, with this error. The first is all ones."""
-        pivots = self.triangle.diagonal().tolist()
+    def rank(self, offset: float) -> int:
+        """Of columns whose entries are at most 1, and were rounded at this distance from 0. The first is all ones."""
+        pivots, rounding = self.triangle.diagonal().tolist(), 2 * ROUNDING * max(1, offset)
         return sum(abs(each) > 30 * rounding * abs(pivots[0]) for each in pivots)
 
     def coefficients(self, vectors: np.ndarray) -> np.ndarray:
@@ -63,7 +63,6 @@ class Fit(NamedTuple):
     trend: np.ndarray
     #: The largest among the columns, relative as TOL is.
     residual: float
-    iterations: int = 0
     #: The tolerance at which products with these coefficients were accurate enough, or 0 after a dense solve.
     product_tol: float = 0
     #: Whether rounding is what limits it, so that a dense solve would do little better.
@@ -132,13 +131,11 @@ class System:
 
     def check_rank(self, offset: float) -> None:
         """The coordinates were this far from 0, in their units, and so were rounded."""
-        if (rank := self.span.rank(2 * ROUNDING * max(1, offset))) == len(self.powers):
+        if (rank := self.span.rank(offset)) == len(self.powers):
             return
         if self.is_far.any() and len(near := self.coordinates[~self.is_far]) >= len(self.powers):
             radii = np.abs(near).max(axis=0).clip(min=1e-300)
-            if Span(monomials(near / radii, self.powers)).rank(2 * ROUNDING * max(1, offset / radii.min())) == len(
-                self.powers
-            ):
+            if Span(monomials(near / radii, self.powers)).rank(offset / radii.min()) == len(self.powers):
                 return
         raise np.linalg.LinAlgError(
             f"Singular matrix. The matrix of monomials evaluated at the data point coordinates does not have full "
