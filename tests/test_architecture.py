@@ -42,7 +42,7 @@ PACKAGE = Path(kc.__file__).parent
 #: Each imports only from those before it.
 LAYERS = ["_lazy", "_chunks", "_progress", "_naming", "_warnings", "_migrations", "_system", "_core", "_machine"]
 LAYERS += ["_threads", "_blas", "_graph", "_prepare", "_run", "_kernel", "_bound", "kernels"]
-ABOVE = ["_matrix", "_scales", "_learning", "_solvers", "scipy", "pairwise", "plot", "sklearn", "dask", "torch"]
+ABOVE = ["_matrix", "_scales", "_learning", "_solvers", "scipy", "pairwise", "plot", "dask", "sklearn", "torch"]
 LAYERS += ABOVE
 #: What the layers above may not import. They see all this through the names of `kcore._bound`.
 ENGINE = re.compile(

@@ -16,19 +16,16 @@ from kcore._machine import require_memory, usable_memory
 from kcore._matrix import eigen
 from kcore._matrix.centering import center_square
 from kcore._migrations import Versioned
-from kcore._solvers import primal
+from kcore._solvers import costs, primal
 from kcore._solvers.gram import Gram, refuse_overflow
-from kcore._solvers.lanczos import RitzPairs, largest_pairs, multiplier
-from kcore._solvers.preconditioners import Map
+from kcore._solvers.lanczos import Limits, RitzPairs, largest_pairs, multiplier
+from kcore._solvers.linalg import Map
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
-# A direct decomposition is quicker up to _FEW_ROWS rows, or when a fraction of _MANY_PAIRS or more is wanted.
-# Below a fraction of _VERY_MANY_PAIRS, that is done only if memory is ample.
-_FEW_ROWS, _MANY_PAIRS, _VERY_MANY_PAIRS = 200, 0.06, 0.2
+_MOST_BY_LANCZOS = 0.2  # as a fraction of all pairs; with more, its basis would be as large as the matrix
 _ROWS_TO_CENTER = 500  # up to which that is quick; it keeps a nearly constant kernel's rounding out of the products
-_WORK_PER_ENTRY = 100  # of Lanczos' method, in operations that take as long as its products
-_FOR_SMALL_VALUES = 1e-6  # the error that approximate products may leave in a pair, relative to its own eigenvalue
+_FOR_SMALL_VALUES = 1e-6  # the error that may be left in a pair, relative to its own eigenvalue
 #: An eigenvalue under this fraction of the largest is rounding error.
 NEGLIGIBLE = 1e-12
 
@@ -46,7 +43,7 @@ class Eigenpairs(Versioned):
     method : {"dense", "sparse", "operator"}
         How the matrix was held.
     iterations : int
-        The number of matrix-vector products that Lanczos' method took, or 0 if the matrix was decomposed whole.
+        The number of vectors that Lanczos' method multiplied by the matrix, or 0 if the matrix was decomposed whole.
     residual : float
         The largest `|K v - value v|`, relative to the magnitude of the largest eigenvalue.
     converged : bool
@@ -131,39 +128,34 @@ def eigenpairs_of_gram(
     if n > gram.n_rows:
         raise ValueError(f"X has {gram.n_rows} rows, so there are not {n} eigenpairs")
     features = gram.narrow_features(method) if center and operator is None else None
-    is_primal = features is not None
-    is_many = n >= (_MANY_PAIRS if 64 * gram.n_rows**2 < usable_memory() else _VERY_MANY_PAIRS) * gram.n_rows
-    is_dense = is_primal or (method == "auto" and operator is None and is_many)
-    gram.product_tol = lambda: tol / 100
-    method = gram.choose("dense" if is_dense else method, operator)
+    method = method_to_decompose(gram, n, "dense" if features else method, tol, operator)
     if n == gram.n_rows and method != "dense":
         raise ValueError(f'only method="dense" gives all {n} eigenpairs')
     if not (center and gram.guarantees.cpd):
         gram.warn_unless_psd("it may have negative eigenvalues, larger in size than those returned")
 
-    is_whole = method == "dense" and (is_many or gram.n_rows <= _FEW_ROWS) and not is_primal
+    is_whole = method == "dense" and not features and _is_whole_quicker(gram.n_rows, n)
     n_vectors = 4 * gram.n_rows if is_whole else 3 * n
     require_memory(8 * gram.n_rows * n_vectors, f"Finding {n:,} eigenpairs of {gram.n_rows:,} rows", "Ask for fewer.")
     if features is not None:
         values, vectors, _, _, residual = primal.principal_components(features, n)
         return _reported(RitzPairs(values, vectors), n, method, residual, tol), means
 
-    work = gram.n_rows**2 * (10 * gram.n_rows if is_whole else _WORK_PER_ENTRY)
-    with one_pool(work, gram.bound.cost) if method == "dense" else serial_blas():
+    with one_pool(10 * gram.n_rows**3, gram.bound.cost) if is_whole else serial_blas():
         matrix = gram.matrix(method, progress) if operator is None else operator
         multiply = multiplier(matrix)
         if center:
-            means = multiply(np.full(gram.n_rows, 1 / gram.n_rows))
+            means = multiply(np.full((gram.n_rows, 1), 1 / gram.n_rows))[:, 0]
             refuse_overflow(np.isfinite(means).all())
             if is_whole or (method == "dense" and gram.n_rows <= _ROWS_TO_CENTER and _is_flat(matrix, means)):
                 multiply = multiplier(matrix := center_square(matrix))
             else:
                 multiply = _centered(multiply)
         if is_whole:
-            whole = eigen.eigenpairs(matrix) if is_many else eigen.largest_eigenpairs(matrix, n)
-            found, errors = RitzPairs(*whole), 0.0
+            found, errors = RitzPairs(*_decomposed(matrix, n)), 0.0
         else:
-            search = partial(largest_pairs, multiply, gram.n_rows, n, tol, max_iterations, progress)
+            limits = Limits(partial(_allowed_errors, tol / 2), max_iterations)
+            search = partial(largest_pairs, multiply, gram.costs.product(method), gram.n_rows, n, limits, progress)
             found, errors = _checked(search, matrix, tol) if isinstance(matrix, CheckedOperator) else (search(), 0)
         refuse_overflow(np.isfinite(found.values).all())
         order = np.argsort(-found.values, kind="stable")[:n]
@@ -179,16 +171,49 @@ def eigenpairs_of_gram(
     return _reported(found._replace(values=values, vectors=vectors), n, method, residual, tol, is_swamped), means
 
 
+def method_to_decompose(gram: Gram, n: int, method: str, tol: float, operator: LinearOperator | None = None) -> str:
+    gram.product_tol = lambda: tol / 100
+    if method == "auto" and operator is None and n >= _MOST_BY_LANCZOS * gram.n_rows:
+        return "dense"
+    return gram.choose(method, operator, partial(gram.costs.eigenpairs, n_pairs=n))
+
+
+def _is_whole_quicker(n_rows: int, n: int) -> bool:
+    """Whether to decompose a stored matrix, rather than to iterate on it. That takes four times its memory."""
+    is_quicker = costs.decomposition(n_rows, n) < costs.lanczos(costs.stored_product(n_rows**2), n_rows, n)
+    return n >= _MOST_BY_LANCZOS * n_rows or (is_quicker and 64 * n_rows**2 < usable_memory())
+
+
+def largest_of_stored(matrix: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The n largest eigenpairs of a symmetric array, largest first."""
+    if not _is_whole_quicker(len(matrix), n):
+        cost, limits = costs.stored_product(matrix.size), Limits(partial(_allowed_errors, 1e-10), 100)
+        if len((found := largest_pairs(multiplier(matrix), cost, len(matrix), n, limits)).values) == n:
+            return found.values, found.vectors
+    values, vectors = _decomposed(matrix, n)
+    return values[::-1][:n], vectors[:, ::-1][:, :n]
+
+
+def _decomposed(matrix: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """At least the n largest eigenpairs of a stored matrix, ascending."""
+    is_few = costs.decomposition(len(matrix), n) < costs.decomposition(len(matrix), len(matrix))
+    return eigen.largest_eigenpairs(matrix, n) if is_few else eigen.eigenpairs(matrix)
+
+
+def _allowed_errors(tol: float, values: np.ndarray) -> np.ndarray:
+    sizes = np.abs(values)
+    return np.minimum(tol * sizes.max(), np.maximum(_FOR_SMALL_VALUES * sizes, 1e-15 * sizes.max()))
+
+
 def _checked(search: Callable[[], RitzPairs], matrix: CheckedOperator, tol: float) -> tuple[RitzPairs, float]:
     """Search until exact rows show that the products' errors don't matter. Also returns the largest of those."""
     while True:
         found = search()
         if matrix.quick_cost() == math.inf or not len(found.values):
             return found, 0
-        # One vector at a time, as the search had them: many at once might get the exact product.
+        # One vector at a time, since many at once might get the exact product.
         product = np.column_stack([matrix @ vector for vector in found.vectors.T])
-        errors, sizes = matrix.measured(found.vectors, product).errors, np.abs(found.values)
-        allowed = np.minimum(tol / 20 * sizes.max(), np.maximum(_FOR_SMALL_VALUES * sizes, 1e-15 * sizes.max()))
+        errors, allowed = matrix.measured(found.vectors, product).errors, _allowed_errors(tol / 20, found.values)
         if not (errors > allowed).any() or not matrix.tighten(errors, allowed):
             return found, float(errors.max())
 
@@ -223,13 +248,11 @@ def _reported(
 ) -> Eigenpairs:
     if len(found.values) < n:
         problem = f"it found {len(found.values)} of {n}. Raise max_iterations or tol."
-    elif not found.is_complete:
-        problem = "it could not rule out further copies of a repeated eigenvalue. Raise max_iterations or tol."
     elif not residual <= tol:
         problem = f"rounding errors keep the relative residual at {residual:.2g}, above {tol:.2g}. Raise tol."
     else:
         problem = ""
-    if problem and not (is_explained and found.is_complete):
+    if problem and not is_explained:
         warn(f"eigenpairs did not converge: {problem}", RuntimeWarning)
     return Eigenpairs(found.values, found.vectors, method, found.n_products, residual, not problem)
 

@@ -14,23 +14,15 @@ from kcore._lazy import lazy
 from kcore._machine import usable_memory
 from kcore._prepare.copies import copied
 from kcore._solvers import primal
+from kcore._solvers.costs import EXPECTED_PRODUCTS, Costs
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 
 NOT_FINITE = "some kernel values are not finite. Scale the data, or lower the kernel's degree or scale."
 METHODS = ("auto", "dense", "sparse", "operator")
-#: Up to this many rows, the matrix is always stored.
+#: Up to this many rows the matrix is always stored: that is quick, and a factor gives every digit.
 SMALL = 4096
-EXPECTED_PRODUCTS = 30
 _MAX_DENSITY = 0.1
-_MANY_PER_ROW = 500  # with fewer entries, no product is quicker than that of the CSR matrix
-# Factoring n rows takes as long as a typical iterative solve if the kernel takes n / 2000 nanoseconds per pair.
-_ROWS_PER_NANOSECOND = 2000
-_FLOPS_PER_NANOSECOND = 25  # of Cholesky
-_NANOSECONDS_PER_PAIR = 0.8  # of an iteration, on top of the kernel's own
-_NANOSECONDS_PER_ENTRY = 1.2  # of a CSR product
-_NANOSECONDS_PER_ROW = 300  # of an iteration, on top of a product in nearly linear time
-_NANOSECONDS_PER_FACTOR_ROW = 8000
 
 
 def check_kernel(kernel: Any) -> None:
@@ -71,6 +63,22 @@ def finite_diagonal(bound: BoundKernel) -> np.ndarray:
     return diagonal
 
 
+def diagonal_noise(bound: BoundKernel) -> np.ndarray:
+    """What a kernel such as White adds on the diagonal alone."""
+    diagonal = bound.paired().diagonal(warns=False)
+    rows = np.arange(len(diagonal))
+    return diagonal - bound.without_noise().pairs(rows, rows, warns=False)
+
+
+def refuse_indefinite(kernel: Any, eigenvalues: np.ndarray) -> None:
+    """A function that computes in float32 leaves smaller negative eigenvalues than those that are refused."""
+    if eigenvalues.min() < -1e-5 * eigenvalues.max():
+        raise ValueError(
+            f"{kernel!r} is not positive semi-definite: its matrix on these rows has eigenvalues from "
+            f"{eigenvalues.min():.3g} to {eigenvalues.max():.3g}. Use a kernel that is, such as RBF."
+        )
+
+
 class Gram:
     """k(X) in float64, whatever X's type.
 
@@ -95,6 +103,15 @@ class Gram:
         return CheckedOperator(self.bound, self.product_tol(), EXPECTED_PRODUCTS)
 
     @property
+    def is_surely_psd(self) -> bool:
+        """scikit-learn's functions and precomputed matrices are declared so without a look at them."""
+        return self.is_psd and not self.bound.runs_in_python
+
+    @lazy
+    def costs(self) -> Costs:
+        return Costs(self.bound, lambda n_vectors: self.operator.quick_cost(n_vectors))
+
+    @property
     def has_quick_products(self) -> bool:
         return self.operator.quick_cost() < math.inf
 
@@ -106,8 +123,8 @@ class Gram:
     def is_sparse(self) -> bool:
         return self.bound.density < _MAX_DENSITY
 
-    def choose(self, method: str, operator: LinearOperator | None, is_hard: bool = False) -> str:
-        """Check the method, and resolve "auto". A problem `is_hard` if iterations may well not converge on it."""
+    def choose(self, method: str, operator: LinearOperator | None, cost_by: Callable[[str], float]) -> str:
+        """Check the method, and resolve "auto": it is the one that fits in memory and makes the job cost least."""
         check_choice("method", method, METHODS)
         if operator is not None:
             if method not in ("auto", "operator"):
@@ -117,17 +134,14 @@ class Gram:
             return "operator"
         if method != "auto":
             return method
-        n = self.n_rows
-        if n <= SMALL:
+        if self.n_rows <= SMALL:
             return "dense"
-        if self.is_sparse:
-            n_entries = self.bound.density * n * n
-            is_slow = n_entries > _MANY_PER_ROW * n and self.operator.quick_cost() < _NANOSECONDS_PER_ENTRY * n_entries
-            return "operator" if is_slow or 12 * n_entries >= usable_memory() / 2 else "sparse"
-        if not self._fits:
-            return "operator"
-        is_slow_to_evaluate = n < _ROWS_PER_NANOSECOND * self.bound.cost_per_pair
-        return "dense" if is_hard or (is_slow_to_evaluate and not self.has_quick_products) else "operator"
+        has_room = {
+            "sparse": self.is_sparse and 12 * self.bound.density * self.n_rows**2 < usable_memory() / 2,
+            "operator": True,
+            "dense": has_room_for_matrix(self.n_rows),
+        }
+        return min(filter(has_room.get, has_room), key=cost_by)
 
     def has_one_distinct_row(self) -> bool:
         encodings = (each.values for each in self.bound.encoded_rows())
@@ -145,29 +159,6 @@ class Gram:
     def narrow_features(self, method: str) -> LinearFeatures | None:
         """The kernel's features, if a direct method is allowed, and the problem is better solved on those."""
         return primal.narrow_features(self.given) if method in ("auto", "dense") else None
-
-    @property
-    def _fits(self) -> bool:
-        return has_room_for_matrix(self.n_rows)
-
-    def products_per_factor(self, method: str) -> float:
-        """About how many products by this method take as long as Cholesky does; inf if the matrix doesn't fit."""
-        if not self._fits:
-            return math.inf
-        # In nanoseconds for each of the n^2 pairs, on one thread: the route must not depend on their number.
-        n = self.n_rows
-        factor = n / 3 / _FLOPS_PER_NANOSECOND
-        fill = 2000.0 if self.bound.runs_in_python else self.bound.cost_per_pair / 2
-        if method == "sparse":
-            return (fill + factor) / (_NANOSECONDS_PER_ENTRY * max(self.bound.density, 10 / n))
-        return (fill + factor) / min(
-            fill + _NANOSECONDS_PER_PAIR, (self.operator.quick_cost() / n + _NANOSECONDS_PER_ROW) / n
-        )
-
-    @property
-    def products_per_sparse_factor(self) -> float:
-        """About how many sparse products take as long as `kcore.factor` does."""
-        return _NANOSECONDS_PER_FACTOR_ROW / (_NANOSECONDS_PER_ENTRY * (self.bound.density * self.n_rows + 20))
 
     def matrix(self, method: str, progress: bool = False) -> Any:
         """An array, a CSR array or an operator."""

@@ -12,8 +12,8 @@ from kcore._blas import serial_blas
 from kcore._bound import BoundKernel, CheckedOperator
 from kcore._progress import progress_bar
 from kcore._solvers.direct import Attempt
-from kcore._solvers.linalg import applied
-from kcore._solvers.preconditioners import Map
+from kcore._solvers.gram import diagonal_noise
+from kcore._solvers.linalg import Map, applied
 
 _RESTARTS = 2
 _FRACTION_FOR_PRODUCTS = 0.05  # of a residual: the most that the error of an approximate product may be
@@ -24,9 +24,7 @@ def tolerance_of_products(bound: BoundKernel, ridges: np.ndarray, tol: float) ->
     """A first guess at what keeps the matrix positive definite, and lets the true residual reach `tol`."""
     if (n_rows := len(ridges)) < _FEW_ROWS or bound.runs_in_python:
         return 0
-    diagonal, rows = bound.diagonal(warns=False), np.arange(n_rows)
-    noise = (ridges + diagonal - bound.without_noise().pairs(rows, rows, warns=False)).min()
-    peak = np.abs(diagonal).max()
+    noise, peak = (ridges + diagonal_noise(bound)).min(), np.abs(bound.diagonal(warns=False)).max()
     if not (0 < peak < math.inf and noise > 0):
         return 0
     return float(min(noise, peak) / peak * min(tol / math.sqrt(n_rows), 0.1 / n_rows))

@@ -1,105 +1,153 @@
-"""The largest eigenpairs of a symmetric operator, each repeated one as often as it occurs."""
+"""The largest eigenpairs of a symmetric operator, by the block Lanczos method with thick restarts.
 
+A kernel is evaluated once for a whole block of vectors, and a block sees that many copies of a repeated eigenvalue.
+"""
+
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
-from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator
+from scipy.linalg import lapack
 
-from kcore._matrix.eigen import seeded_eigsh
+from kcore._blas import serial_blas
+from kcore._chunks import row_slices
+from kcore._matrix.eigen import eigenpairs
 from kcore._progress import progress_bar
+from kcore._solvers import costs
 from kcore._solvers.gram import refuse_overflow
-from kcore._solvers.linalg import applied
-from kcore._solvers.preconditioners import Map
+from kcore._solvers.linalg import Map, add_product, applied, times
 
-_FEW_VECTORS = 4  # for more, BLAS's copy of the matrix pays
+_BASIS_VALUES = 1 << 25  # the most that the basis holds, unless it would be too small to work
+_EPS = np.finfo(float).eps
 
 
 class RitzPairs(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
     n_products: int = 0
-    #: Whether it is known that no larger eigenvalue was passed over.
-    is_complete: bool = True
+
+
+class Limits(NamedTuple):
+    #: From the wanted eigenvalues, largest first, the residual that each may have.
+    residuals: Callable[[np.ndarray], np.ndarray]
+    max_restarts: int
+    max_cost: float = math.inf
 
 
 def multiplier(matrix: Any) -> Map:
-    """Of a symmetric array it reads half, with the BLAS that ARPACK uses. NumPy's has threads that would compete."""
-    if type(matrix) is not np.ndarray:
-        return partial(applied, matrix)
-
-    def multiply(vectors: np.ndarray) -> np.ndarray:
-        if vectors.ndim == 1:
-            return blas.dsymv(1.0, matrix.T, vectors)
-        if vectors.shape[1] > _FEW_VECTORS:
-            return blas.dsymm(1.0, matrix.T, vectors)
-        return np.array(list(map(multiply, vectors.T))).reshape(vectors.shape[::-1]).T
-
-    return multiply
+    return partial(times if type(matrix) is np.ndarray else applied, matrix)
 
 
-def largest_pairs(multiply: Map, n_rows: int, n: int, tol: float, max_restarts: int, progress: bool) -> RitzPairs:
-    """One run of Lanczos' method sees a single direction of each eigenspace, except by the luck of rounding.
-
-    So further runs, from new starts, look for the largest eigenvalue orthogonal to the first n - 1 vectors.
-    As long as that exceeds the nth eigenvalue, it replaces the nth pair.
-    """
-    n_products, rng = 0, np.random.default_rng(0)
-    n_vectors = max(2 * n + 1, 20)  # of the Krylov basis, as SciPy has it
-
-    def scaled(vector: np.ndarray) -> np.ndarray:
-        nonlocal n_products
-        n_products += 1
-        advance(1)
-        return multiply(vector) / scale
-
-    start = rng.standard_normal(n_rows)
-    scale = np.abs(multiply(start)).max()  # ARPACK's tolerance is partly absolute, so it gets a matrix of modest size
-    refuse_overflow(np.isfinite(scale))
-    if scale == 0:  # ARPACK fails on a zero matrix
-        return RitzPairs(np.zeros(n), np.eye(n_rows, n), 1)
+@serial_blas()
+def largest_pairs(
+    multiply: Map, cost: costs.Product, n_rows: int, n: int, limits: Limits, progress: bool = False
+) -> RitzPairs:
+    """The n largest pairs in order, or as many of the first as converged within the limits."""
+    step, n_products = costs.lanczos_step(cost, n_rows, n), 0
+    block = costs.lanczos_block(step, n)
     with progress_bar(progress, None, "products") as advance:
-        values, vectors = _arpack(scaled, start, n, n_vectors, tol / 2, max_restarts)
-        is_complete = len(values) == n == 1
-        while len(values) == n and not is_complete:
-            order = np.argsort(-values, kind="stable")
-            values, vectors, peak = values[order], vectors[:, order], np.abs(values).max()
-            # The shift lifts the nth eigenvalue clear of 0, where the first n - 1 now are.
-            shift, basis = 2 * abs(values[-1]) + 1e-5 * peak, np.asfortranarray(vectors[:, :-1])
-            start = _orthogonalized(rng.standard_normal(n_rows), basis)
-            top, vector = _arpack(_deflated(scaled, basis, shift), start, 1, min(n_vectors, 64), tol / 6, max_restarts)
-            if not len(top):
-                break
-            is_complete = bool(top[0] - shift <= values[-1] + tol * shift / 2 + 1e-14 * peak)
-            if not is_complete:
-                values[-1], vectors[:, -1] = top[0] - shift, vector[:, 0]
-    return RitzPairs(scale * values, vectors, n_products, is_complete)
+        while True:
+            run = _Run(multiply, n_rows, n, block)
+            values, vectors = run.converged(limits, step.of(block), advance)
+            n_products += run.n_products
+            if len(values) < n or block >= n or not _may_lack_copies(values, limits.residuals(values), block):
+                return RitzPairs(values, vectors, n_products)
+            block = min(4 * block, n)
 
 
-def _orthogonalized(vector: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    return vector - basis @ (basis.T @ vector)
+def _may_lack_copies(values: np.ndarray, residuals: np.ndarray, block: int) -> bool:
+    """Whether an eigenvalue above the last was found as often as the block has vectors."""
+    first, last, margins = values[: len(values) - block + 1], values[block - 1 :], 100 * residuals[block - 1 :]
+    return bool(((first - last <= margins) & (last - values[-1] > 2 * residuals[-1])).any())
 
 
-def _deflated(apply: Map, basis: np.ndarray, shift: float) -> Map:
-    def deflated(vector: np.ndarray) -> np.ndarray:
-        vector = _orthogonalized(vector, basis)
-        return _orthogonalized(apply(vector) + shift * vector, basis)
+class _Run:
+    """The rows of `basis` up to `done` have been multiplied. Those from there up to `end` are the next block."""
 
-    return deflated
+    def __init__(self, multiply: Map, n_rows: int, n: int, block: int) -> None:
+        self.multiply, self.n, self.block, self.rng = multiply, n, block, np.random.default_rng(0)
+        roomy, least = max(4 * n + 12 * block, 60), 2 * n + 4 * block + 10
+        size = min(max(min(roomy, _BASIS_VALUES // n_rows), least), n_rows)
+        self.basis, self.projection = np.empty((size, n_rows)), np.zeros((size, size))
+        #: The first row of the basis on which the next block's product has more than rounding errors.
+        self.linked = self.done = self.end = self.n_products = 0
+        #: The matrix is divided by this, so that squares can't overflow.
+        self.scale = 0.0
+        self._append(self.rng.standard_normal((block, n_rows)))
 
+    def converged(self, limits: Limits, step_cost: float, advance: Callable[[int], object]) -> tuple[np.ndarray, ...]:
+        n_restarts, spent, checked_at = 0, 0.0, 0.0
+        while True:
+            advance(self._step())
+            spent += step_cost
+            is_whole = self.done == self.end
+            is_full = self.end + self.block > len(self.basis) and len(self.basis) < self.basis.shape[1]
+            is_due = self.n_products >= 2 * self.n + 4 * self.block
+            is_due = is_due and spent - checked_at > 2 * costs.decomposition(self.done, self.done)
+            if not (is_due or is_full or is_whole):
+                continue
+            values, rotation = (each[..., ::-1] for each in eigenpairs(self.projection[: self.done, : self.done]))
+            coupling = self.projection[self.done : self.end, : self.done] @ rotation
+            wanted, checked_at = self.scale * values[: self.n], spent
+            is_met = self.scale * np.linalg.norm(coupling[:, : self.n], axis=0) <= limits.residuals(wanted)
+            if is_met.all() or spent > limits.max_cost or (is_full and n_restarts + 1 >= limits.max_restarts):
+                count = self.n if is_met.all() else int(is_met.argmin())
+                return wanted[:count], times(self.basis[: self.done].T, rotation[:, :count])
+            if is_full:
+                self._restart(values, rotation, coupling)
+                n_restarts += 1
 
-def _arpack(
-    apply: Map, start: np.ndarray, n: int, n_vectors: int, tol: float, max_restarts: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The n largest pairs that one run of ARPACK finds, or those of them that converged."""
-    n_rows = len(start)
-    operator, n_vectors = LinearOperator((n_rows, n_rows), apply, dtype=float), min(n_vectors, n_rows)
-    try:
-        return seeded_eigsh(operator, n, which="LA", v0=start, ncv=n_vectors, tol=tol, maxiter=max_restarts)
-    except ArpackNoConvergence as some:
-        return some.eigenvalues, some.eigenvectors.reshape(n_rows, -1)
-    except ArpackError:  # with few distinct eigenvalues it can run out of shifts; more vectors give it some
-        if n_vectors == n_rows:
-            raise
-        return _arpack(apply, start, n, 2 * n_vectors, tol, max_restarts)
+    def _step(self) -> int:
+        """Multiply the next block, and make what is new in the product the block after it. Returns its size."""
+        own, near = slice(self.done, self.end), slice(self.linked, self.end)
+        product = self.multiply(np.ascontiguousarray(self.basis[own].T))
+        if not self.scale:
+            self.scale = float(np.abs(product).max()) or 1.0
+        product = np.divide(product.T, self.scale, order="C")
+        self.projection[own, near] = times(product, self.basis[near].T)
+        refuse_overflow(np.isfinite(self.projection[own, near]).all())
+        add_product(product, self.projection[own, near], self.basis[near], -1)
+        self.linked, self.done, self.n_products = own.start, own.stop, self.n_products + len(product)
+        self._append(product)
+        self.projection[self.done : self.end, own] = times(self.basis[self.done : self.end], product.T)
+        return len(product)
+
+    def _append(self, rows: np.ndarray) -> None:
+        """Add an orthonormal block that spans what the basis lacks of these rows. Random rows stand in for zeros."""
+        basis, room = self.basis[: self.end], self.basis.shape[1] - self.end
+        if room < len(rows):
+            rows = self.rng.standard_normal((room, rows.shape[1]))
+        if not len(rows):
+            return
+        # Scaling a short row magnifies what rounding left of the basis in it, so the last round must find none short.
+        rows, is_orthogonal = self._orthonormal(rows)[0], False
+        while not is_orthogonal:
+            rows, is_orthogonal = self._orthonormal(add_product(rows, times(rows, basis.T), basis, -1))
+        self.basis[self.end : self.end + len(rows)] = rows
+        self.end += len(rows)
+
+    def _orthonormal(self, rows: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Rows with the same span that are nearer to orthonormal, and whether they were near enough to become so."""
+        squares, axes, _ = lapack.dsyevd(times(rows, rows.T))
+        if squares[0] > 1e-12 * squares[-1] > _EPS**2:
+            return times((axes / np.sqrt(squares)).T, rows), bool(squares[0] > 0.1 * max(squares[-1], 1))
+        rows = times(axes.T, rows)
+        lengths = np.linalg.norm(rows, axis=1)
+        is_lost = lengths <= _EPS * max(lengths.max(), _EPS)
+        rows[is_lost] = self.rng.standard_normal((is_lost.sum(), rows.shape[1]))
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        return rows, False
+
+    def _restart(self, values: np.ndarray, rotation: np.ndarray, coupling: np.ndarray) -> None:
+        """Keep the best Ritz vectors, and the next block."""
+        kept, size = self.n + (self.done - self.n) // 3, self.end - self.done
+        turn = np.ascontiguousarray(rotation[:, :kept].T)
+        for columns in row_slices(self.basis.shape[1], kept):
+            self.basis[:kept, columns] = times(turn, self.basis[: self.done, columns])
+        self.basis[kept : kept + size] = self.basis[self.done : self.end]
+        self.projection[:] = 0
+        self.projection[:kept, :kept] = np.diag(values[:kept])
+        self.projection[kept : kept + size, :kept] = coupling[:, :kept]
+        self.linked, self.done, self.end = 0, kept, kept + size

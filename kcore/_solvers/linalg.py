@@ -18,6 +18,8 @@ TINY = 128
 _FEW_TO_FACTOR, _FEW_TO_INVERT = 300, 400
 _MIN_HALVED, _STRIPE = 80, 1024
 
+Map = Callable[[np.ndarray], np.ndarray]
+
 
 def _packed(matrix: np.ndarray) -> np.ndarray:
     """BLAS needs rows or columns that are each contiguous."""
@@ -63,17 +65,17 @@ def add_square(out: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def outer_square(rows: np.ndarray) -> np.ndarray:
     """rows @ rows', which is symmetric bit for bit."""
-    return _mirrored(add_square(np.zeros((len(rows),) * 2, order="F"), rows.T))
+    return mirrored(add_square(np.zeros((len(rows),) * 2, order="F"), rows.T))
 
 
-def _mirrored(lower: np.ndarray) -> np.ndarray:
+def mirrored(lower: np.ndarray) -> np.ndarray:
     """The symmetric matrix in Fortran order, from one that is 0 above its diagonal. A large one is overwritten."""
     if len(lower) <= TINY:
         square = np.add(lower, lower.T, order="F")
         square.T.ravel()[:: len(square) + 1] = lower.diagonal()
         return square
     for own in slices(len(lower), TINY):
-        lower[own, own], lower[own, own.stop :] = _mirrored(lower[own, own]), lower[own.stop :, own].T
+        lower[own, own], lower[own, own.stop :] = mirrored(lower[own, own]), lower[own.stop :, own].T
     return lower
 
 
@@ -85,7 +87,7 @@ def symmetric_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
         if right.shape[1] < TINY:
             out[own] = blas.dsymm(1.0, upper[own, own], right[own], lower=False)
         else:  # a full copy of the square lets the threads share the work
-            add_product(out[own], _mirrored(np.tril(upper[own, own].T)), right[own])
+            add_product(out[own], mirrored(np.tril(upper[own, own].T)), right[own])
         add_product(out[own], (above := upper[: own.start, own]).T, right[: own.start])
         add_product(out[: own.start], above, right[own])
     return out
@@ -127,7 +129,7 @@ def inverse(factor: np.ndarray) -> np.ndarray:
     if len(factor) > _FEW_TO_INVERT:
         linalg.invert(factor, threads_beside_blas)
         return factor
-    return _mirrored(lapack.dlauum(_inverted(factor), lower=True, overwrite_c=True)[0])
+    return mirrored(lapack.dlauum(_inverted(factor), lower=True, overwrite_c=True)[0])
 
 
 def _inverted(factor: np.ndarray) -> np.ndarray:

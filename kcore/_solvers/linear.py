@@ -11,10 +11,10 @@ from scipy.sparse.linalg import LinearOperator
 from kcore._bound import CheckedOperator
 from kcore._kernel.parameters import FRACTION, check_count, check_number
 from kcore._migrations import Versioned
-from kcore._solvers import preconditioners, primal
+from kcore._solvers import costs, preconditioners, primal
 from kcore._solvers.arguments import read_ridge, read_targets
 from kcore._solvers.direct import Attempt, StoredSystem
-from kcore._solvers.gram import NOT_FINITE, Gram
+from kcore._solvers.gram import NOT_FINITE, Gram, has_room_for_matrix
 from kcore._solvers.iterative import ConjugateGradients, residuals_of, tolerance_of_products
 from kcore._solvers.repeats import Repeats
 from kcore._warnings import warn
@@ -129,8 +129,7 @@ def solve_gram(
     rank = None if rank is None else check_count("rank", rank, minimum=0)
     targets, ridges = read_targets(y, gram.n_rows), read_ridge(ridge, gram.n_rows)
     may_change = method == "auto" and operator is None
-    gram.product_tol = partial(tolerance_of_products, gram.given.in_float64(), ridges, tol)
-    method = gram.choose(method, operator, is_hard=not gram.is_psd or not ridges.all())
+    method = method_to_solve(gram, ridges, targets.size // gram.n_rows, method, tol, operator)
     gram.warn_unless_psd("the system may be singular, and conjugate gradients may fail")
 
     # Scale the targets to unit length, to share one tolerance. It takes two steps, since a length may overflow.
@@ -167,6 +166,18 @@ def solve_gram(
     return Solution(coefficients, method, 0 if run is None else run.iterations, residual, residual <= tol)
 
 
+def method_to_solve(
+    gram: Gram, ridges: np.ndarray, n_targets: int, method: str, tol: float, operator: LinearOperator | None = None
+) -> str:
+    gram.product_tol = partial(tolerance_of_products, gram.given.in_float64(), ridges, tol)
+
+    def cost_by(method: str) -> float:
+        may_not_converge = not (gram.is_sparse or (gram.is_psd and ridges.all()))
+        return math.inf if may_not_converge and method != "dense" else gram.costs.solve(method, n_targets)
+
+    return gram.choose(method, operator, cost_by)
+
+
 class _System(NamedTuple):
     gram: Gram
     ridges: np.ndarray
@@ -195,10 +206,10 @@ class _System(NamedTuple):
         preconditioner = run.preconditioner
         if (method == "sparse" or gram.is_sparse) and gram.is_psd and preconditioner is None and rank != 0:
             # With a large ridge, plain iterations are done before a factor would be.
-            run.run(progress, min(gram.products_per_sparse_factor, max_iterations / 4))
+            run.run(progress, min(gram.costs.sparse_factor / gram.costs.iteration("sparse"), max_iterations / 4))
             if run.best.residual > tol and run.iterations < max_iterations and not run.saw_overflow:
                 run.preconditioner = preconditioners.by_neighbors(gram, ridges)
-        patience = gram.products_per_factor(method) if may_change else math.inf
+        patience = self._iterations_per_cholesky(method) if may_change else math.inf
         run.run(progress, patience)
         if run.best.residual > tol and patience < max_iterations and not run.saw_overflow:
             factored, _ = StoredSystem(gram.matrix("dense", progress), ridges, targets).cholesky()
@@ -212,6 +223,13 @@ class _System(NamedTuple):
             run = min(run, plain, key=lambda each: each.best.residual)
         return run.best, run
 
+    def _iterations_per_cholesky(self, method: str) -> float:
+        """About how many take as long as Cholesky does; inf if the matrix doesn't fit."""
+        if not has_room_for_matrix(self.gram.n_rows):
+            return math.inf
+        n_targets = self.targets.shape[1]
+        return self.gram.costs.solve("dense", n_targets) / self.gram.costs.iteration(method, n_targets)
+
     def _has_quick_products(self, matrix: Any) -> bool:
         return isinstance(matrix, CheckedOperator) and not self.gram.is_sparse and self.gram.has_quick_products
 
@@ -223,7 +241,8 @@ class _System(NamedTuple):
             run.preconditioner = preconditioners.by_neighbors(gram, ridges)
         elif rank < usual:
             run.preconditioner = preconditioners.by_low_rank(gram, ridges, rank, progress)
-        patience = min(max(_MANY_ITERATIONS, preconditioners.products_per_rank(gram, usual)), run.max_iterations / 3)
+        per_factor = costs.low_rank_factor(gram.n_rows, usual) / gram.costs.iteration_with_neighbors("operator")
+        patience = min(max(_MANY_ITERATIONS, per_factor), run.max_iterations / 3)
         if run.preconditioner is not None:
             run.run(progress, patience)
             if run.best.residual <= tol or run.saw_overflow:

@@ -19,6 +19,8 @@ from kcore.kernels.base import Kernel
 _CANDIDATES = 160  # pivots proposed at a time
 # A row with less than this fraction of its k(x, x) left is in the landmarks' span, up to the kernel's rounding errors.
 _EXPLAINED = 1e-11
+# Uniform landmarks predict best, and pivoted ones find small clusters. A mixture wastes none on well explained rows.
+_UNIFORM_FRACTION, _WELL_EXPLAINED = 0.9, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,35 +119,52 @@ class PartialCholesky(NamedTuple):
 
 
 def partial_cholesky(
-    bound: BoundKernel, rank: int, rng: np.random.Generator, method: str, progress: bool
+    bound: BoundKernel,
+    rank: int,
+    rng: np.random.Generator,
+    method: str,
+    progress: bool,
+    offsets: np.ndarray | None = None,
 ) -> PartialCholesky:
-    """Eliminate many pivots at a time, so that nearly all the work is in matrix products."""
+    """Eliminate many pivots at a time, so that nearly all the work is in matrix products.
+
+    The method is "pivoted", "uniform", or "mixed": uniform at first, and then pivoted for what that has missed.
+    With `offsets`, each entry (i, j) of the matrix is less those of i and of j.
+    """
     n = bound.shape[0]
     rank = min(rank, n)
     require_memory(8 * n * rank, f"A factor of rank {rank:,} for {n:,} rows", "Use a lower rank.")
-    factor, pivots = np.empty((n, rank), order="F"), np.empty(0, np.intp)
+    factor, pivots, matrix = np.empty((n, rank), order="F"), np.empty(0, np.intp), _Matrix(bound, offsets)
     residual = bound.diagonal()
     refuse_overflow(np.isfinite(residual).all())
-    floor = _EXPLAINED * np.abs(residual)
-    unseen = rng.permutation(n) if method == "uniform" else None
+    sizes = np.abs(residual)
+    if offsets is not None:
+        residual -= 2 * offsets
+    floor = _EXPLAINED * sizes
+    n_uniform = {"pivoted": 0, "uniform": rank, "mixed": int(_UNIFORM_FRACTION * rank)}[method]
+    unseen, min_uniform = (
+        rng.permutation(n if n_uniform else 0),
+        floor if method == "uniform" else _WELL_EXPLAINED * sizes,
+    )
 
     with progress_bar(progress, rank, "landmarks") as advance:
         while (done := len(pivots)) < rank and (weights := np.where(residual > floor, residual, 0)).any():
-            if unseen is None:
+            unseen = unseen[residual[unseen] > min_uniform[unseen]]
+            if is_uniform := done < n_uniform and len(unseen) > 0:
+                candidates, unseen = unseen[:_CANDIDATES], unseen[_CANDIDATES:]
+                thresholds = min_uniform[candidates]
+            elif method == "uniform":
+                break
+            else:
                 candidates = rng.choice(n, min(_CANDIDATES, 2 * rank), p=weights / weights.sum())
                 # Accepting each with probability (weight left) / (weight when drawn) equals drawing one at a time.
                 thresholds = np.maximum(rng.random(len(candidates)) * weights[candidates], floor[candidates])
-            else:
-                unseen = unseen[weights[unseen] > 0]
-                candidates, unseen = unseen[:_CANDIDATES], unseen[_CANDIDATES:]
-                thresholds = floor[candidates]
-                if not len(candidates):
-                    break
-            schur = _schur_complement(bound, factor[:, :done], candidates)
+            schur = _schur_complement(matrix, factor[:, :done], candidates)
             residual[candidates] = np.diagonal(schur)  # recomputed, or drift could keep drawing explained rows
-            accepted, cholesky_factor = _eliminate(schur, thresholds, rank - done, greedy=unseen is not None)
+            max_count = (n_uniform if is_uniform else rank) - done
+            accepted, cholesky_factor = _eliminate(schur, thresholds, max_count, greedy=is_uniform)
             if accepted:
-                new = _add_columns(bound, factor, done, candidates[accepted], cholesky_factor)
+                new = _add_columns(matrix, factor, done, candidates[accepted], cholesky_factor)
                 residual -= np.einsum("ij,ij->i", new, new)
                 pivots = np.append(pivots, candidates[accepted])
                 residual[pivots] = 0
@@ -154,32 +173,46 @@ def partial_cholesky(
     return PartialCholesky(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
 
 
-def _schur_complement(bound: BoundKernel, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
+class _Matrix(NamedTuple):
+    bound: BoundKernel
+    offsets: np.ndarray | None
+
+    def filled(self, out: np.ndarray, rows: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+        refuse_overflow((self.bound.take(rows) if columns is None else self.bound.take(rows, columns)).fill(out))
+        if self.offsets is not None:
+            out -= self.offsets[rows, None]
+            out -= self.offsets if columns is None else self.offsets[columns]
+        return out
+
+
+def _schur_complement(matrix: _Matrix, factor: np.ndarray, rows: np.ndarray) -> np.ndarray:
     own = factor[rows]
-    return add_product(finite_matrix(bound.take(rows, rows)), own, own.T, -1)
+    return add_product(matrix.filled(np.empty((len(rows),) * 2), rows, rows), own, own.T, -1)
 
 
 def _eliminate(schur: np.ndarray, thresholds: np.ndarray, max_count: int, greedy: bool) -> tuple[list[int], np.ndarray]:
     """Cholesky on the candidates whose pivots exceed their thresholds. Returns those, and their factor."""
     accepted: list[int] = []
     columns = np.zeros_like(schur)
-    waiting = list(range(len(schur)))
-    while waiting and len(accepted) < max_count:
+    waiting, left = list(range(len(schur))), schur.diagonal().copy()
+    while waiting and (count := len(accepted)) < max_count:
         # Where the order is free, the largest pivot goes first, since small ones magnify rounding errors.
         # It is chosen among only as many candidates as are needed, or the sample would not be uniform.
-        place = int(np.argmax(np.diagonal(schur)[waiting[: max_count - len(accepted)]])) if greedy else 0
-        index = waiting.pop(place)
-        if schur[index, index] > thresholds[index]:
-            column = columns[:, len(accepted)] = schur[:, index] / np.sqrt(schur[index, index])
-            schur -= np.outer(column, column)
+        index = waiting.pop(int(left[waiting[: max_count - count]].argmax()) if greedy else 0)
+        if left[index] > thresholds[index]:
+            column = (schur[index] - np.einsum("ij,j->i", columns[:, :count], columns[index, :count])) / np.sqrt(
+                left[index]
+            )
+            column[accepted], column[index] = 0, np.sqrt(left[index])
+            columns[:, count], left = column, left - column**2
             accepted.append(index)
     return accepted, columns[accepted, : len(accepted)]
 
 
 def _add_columns(
-    bound: BoundKernel, factor: np.ndarray, done: int, pivots: np.ndarray, cholesky_factor: np.ndarray
+    matrix: _Matrix, factor: np.ndarray, done: int, pivots: np.ndarray, cholesky_factor: np.ndarray
 ) -> np.ndarray:
     """Write the factor's next columns in place, and return them."""
     old, new = factor[:, :done], factor[:, done : done + len(pivots)]
-    refuse_overflow(bound.take(pivots).fill(new.T))
+    matrix.filled(new.T, pivots)
     return divide(add_product(new, old, old[pivots].T, -1).T, cholesky_factor).T

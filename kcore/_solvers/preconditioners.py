@@ -1,28 +1,24 @@
 """Approximate inverses of k(X) plus a ridge, for conjugate gradients."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from kcore._machine import usable_memory
 from kcore._prepare.support import sample_indices
+from kcore._solvers import costs
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.factor import BYTES_PER_ENTRY, factor_of
 from kcore._solvers.gram import Gram
-from kcore._solvers.linalg import add_product, add_square, cholesky, combined, solved, times
+from kcore._solvers.linalg import Map, add_product, add_square, cholesky, combined, solved, times
 from kcore._solvers.low_rank import partial_cholesky
 
 _PRECONDITIONER_BYTES = 1_400_000_000
 _NEIGHBORS = 30
-_SMALL_RANKS, _USUAL_ITERATIONS = (150, 500), 50
-#: Rough nanoseconds for each row: to build the sparse factor and to apply it, and the same for a low rank.
-_PER_FACTOR_ROW, _PER_ROW, _PER_RANK_SQUARED, _PER_RANK = 10_000, 200, 0.07, 1
+_SMALL_RANKS = 150, 500
 _FEW_COORDINATES = 4  # three of space, and the numbers of the rows for noise
 #: Up to this many rows, a search that compares all pairs takes no longer than the factor itself.
 _QUICK_TO_SCAN = 10_000
-
-Map = Callable[[np.ndarray], np.ndarray]
 
 
 def default_rank(gram: Gram) -> int:
@@ -40,21 +36,14 @@ def iterations_at_rank(gram: Gram, ridges: np.ndarray, rank: int) -> float:
     return 7 * math.sqrt(1 + 1.5 * gram.n_rows / rank * mean / (np.median(ridges) or 1e-300))
 
 
-def products_per_rank(gram: Gram, rank: int) -> float:
-    """About how many iterations in nearly linear time take as long as building `by_low_rank` does."""
-    return _PER_RANK_SQUARED * rank**2 / (gram.operator.quick_cost() / gram.n_rows + _PER_ROW)
-
-
 def quickest_rank(gram: Gram, ridges: np.ndarray) -> int | None:
     """The rank for products in nearly linear time, or None if `by_neighbors` promises to be quicker."""
-    n, product = gram.n_rows, gram.operator.quick_cost()
     coordinates = {id(rows): rows.shape[1] for rows, *_ in gram.bound.encoded_rows()}
     has_neighbors = sum(coordinates.values()) <= _FEW_COORDINATES
-    with_neighbors = _USUAL_ITERATIONS * (product + _PER_ROW * n) + _PER_FACTOR_ROW * n
-    best, least = None, with_neighbors if has_neighbors else math.inf
-    for rank in sorted({min(default_rank(gram), each) for each in (*_SMALL_RANKS, n)}):
-        if (time := _PER_RANK_SQUARED * n * rank**2) < least:
-            time += iterations_at_rank(gram, ridges, rank) * (product + _PER_RANK * n * rank)
+    best, least = None, gram.costs.solve_with_neighbors("operator") if has_neighbors else math.inf
+    for rank in sorted({min(default_rank(gram), each) for each in (*_SMALL_RANKS, gram.n_rows)}):
+        if (time := costs.low_rank_factor(gram.n_rows, rank)) < least:
+            time += iterations_at_rank(gram, ridges, rank) * gram.costs.iteration("operator", rank=rank)
             best, least = (rank, time) if time < least else (best, least)
     return best
 

@@ -88,7 +88,7 @@ def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:
     if isinstance(data, da.Array):
         return _cut_array(name, data, height)
     if any(map(dask.is_dask_collection, data if isinstance(data, tuple) else [data])):
-        raise TypeError(f"{name} must be one Dask array, or in memory; for a frame, use to_dask_array(lengths=True)")
+        check_sizes(name, data)  # which refuses it
     sample = read_rows(kernel, name, data)
     rows = np.arange(len(sample))
     pieces = np.split(rows, rows[:: height or DEFAULT_ROWS][1:])
@@ -96,9 +96,16 @@ def _cut(kernel: Kernel, name: str, data: Any, height: int | None) -> Chunks:
     return Chunks(parts, tuple(map(len, pieces)), take_rows(sample, rows[:1]))
 
 
-def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
+def check_sizes(name: str, array: Any) -> None:
+    """Refuse a Dask collection unless it is an array whose rows can be counted."""
+    if not isinstance(array, da.Array):
+        raise TypeError(f"{name} must be one Dask array, or in memory; for a frame, use to_dask_array(lengths=True)")
     if np.isnan(array.shape).any():
         raise ValueError(f"{name}'s chunks have unknown sizes; call {name}.compute_chunk_sizes() first")
+
+
+def _cut_array(name: str, array: da.Array, height: int | None) -> Chunks:
+    check_sizes(name, array)
     if height is None and max(array.chunks[0]) > DEFAULT_ROWS:
         height = DEFAULT_ROWS
     own = tuple(size for size in array.chunks[0] if size) or (0,)

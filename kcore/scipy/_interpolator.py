@@ -11,12 +11,12 @@ from kcore._chunks import row_slices
 from kcore._core.polynomials import monomials, spread_of, standardized
 from kcore._lazy import lazy
 from kcore._migrations import Versioned
-from kcore._solvers.gram import fitted_copy
+from kcore._solvers.gram import diagonal_noise, fitted_copy
 from kcore._solvers.interpolation.copies import merged
 from kcore._solvers.interpolation.local import LocalFits
 from kcore._solvers.interpolation.solve import solve, warn_of_residual
 from kcore._solvers.interpolation.sums import MANY_PAIRS, kernel_sums, shells_of
-from kcore._solvers.interpolation.system import System, diagonal_noise, powers_of
+from kcore._solvers.interpolation.system import System, powers_of
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.bases import RadialBasis

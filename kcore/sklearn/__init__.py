@@ -14,8 +14,10 @@ from kcore import _naming
 from kcore.sklearn._density import KernelDensity
 from kcore.sklearn._gaussian_process import GaussianProcessRegressor
 from kcore.sklearn._neighbors import NeighborsTransformer
+from kcore.sklearn._nystroem import Nystroem
 from kcore.sklearn._pca import KernelPCA
 from kcore.sklearn._ridge import KernelRidge
+from kcore.sklearn._ridge_cv import KernelRidgeCV
 from kcore.sklearn._svc import SVC
 from kcore.sklearn._svr import SVR, OneClassSVM
 from kcore.sklearn._transformer import GramTransformer
@@ -28,7 +30,9 @@ __all__ = [
     "KernelDensity",
     "KernelPCA",
     "KernelRidge",
+    "KernelRidgeCV",
     "NeighborsTransformer",
+    "Nystroem",
     "OneClassSVM",
 ]
 

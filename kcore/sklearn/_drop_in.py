@@ -31,8 +31,8 @@ class DropIn(KernelEstimator):
         "kernel_params": (None, {}),
     }
     gamma: Any
-    degree: float
-    coef0: float
+    degree: Any
+    coef0: Any
     kernel_params: dict[str, Any] | None
     #: How the kernel was given at the fit.
     _form: Form
@@ -54,8 +54,12 @@ class DropIn(KernelEstimator):
             error = ValueError if isinstance(kernel, str) else TypeError
             raise error(f"kernel must be a kcore kernel such as RBF(), a function or one of {names}, not {kernel!r}")
         self._form = "function" if callable(kernel) else "precomputed" if kernel == "precomputed" else "name"
-        check_number("degree", self.degree, NON_NEGATIVE)
-        check_number("coef0", self.coef0, FINITE)
+        check_number("degree", self._parameter("degree"), NON_NEGATIVE)
+        check_number("coef0", self._parameter("coef0"), FINITE)
+
+    def _parameter(self, name: str) -> Any:
+        """One of a named kernel's."""
+        return getattr(self, name)
 
     def _refuse_unused_arguments(self) -> None:
         # None stands for "linear", which ignores them in scikit-learn too. A subclass may build its kernel from them.
@@ -83,7 +87,9 @@ class DropIn(KernelEstimator):
         if self._form == "kernel":
             return self.kernel_, own if own is sample else read_rows(fit_on(self.kernel_, own), "X", own)
         if self._form == "name":
-            self.kernel_ = kernel_named(self.kernel, self._gamma_for(own.data), self.degree, self.coef0)
+            self.kernel_ = kernel_named(
+                self.kernel, self._gamma_for(own.data), *map(self._parameter, ("degree", "coef0"))
+            )
         else:  # dense rows go as objects, which keep their dtype
             self.kernel_ = kernel_of_metric(
                 self.kernel, copied(self.kernel_params or {}), not sparse.issparse(own.data)
@@ -91,10 +97,10 @@ class DropIn(KernelEstimator):
         return self.kernel_, own
 
     def _gamma_for(self, X: Any) -> float:
-        if self.gamma is None:
+        if (gamma := self._parameter("gamma")) is None:
             return 1.0 if self.kernel == "chi2" else 1 / X.shape[1]
-        check_number("gamma", self.gamma, NON_NEGATIVE)
-        return self.gamma
+        check_number("gamma", gamma, NON_NEGATIVE)
+        return gamma
 
     def _read_array(self, X: Any, reset: bool = False) -> Any:
         """Read X as scikit-learn does, into a finite array or CSR. It is float64, except for a function of rows."""

@@ -10,11 +10,11 @@ from scipy.sparse.linalg import LinearOperator
 
 from kcore._bound import CheckedOperator
 from kcore._prepare.support import sample_indices
+from kcore._solvers.costs import EXPECTED_PRODUCTS
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Covariance
 from kcore._solvers.gaussian_process.local import Correction
 from kcore._solvers.gaussian_process.trend import Observations
-from kcore._solvers.gram import EXPECTED_PRODUCTS
 from kcore._solvers.iterative import ConjugateGradients, tolerance_of_products
 
 #: They stop at residuals of this size, relative to the typical error of predicting a row from others.

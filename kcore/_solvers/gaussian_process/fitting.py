@@ -7,6 +7,7 @@ import numpy as np
 
 from kcore._blas import serial_blas
 from kcore._machine import require_memory, usable_memory
+from kcore._solvers.costs import Costs
 from kcore._solvers.gaussian_process import exact, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
@@ -33,7 +34,6 @@ _FEW_SITES = 10  # too few to hold any out
 #: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
 #: Even a negligible loss gets some, since it can show in a forecast.
 _TIME_PER_LOSS, _TIMES = 1e12, (4e10, 4e11)
-_TIME_PER_ROW = 500
 _MIN_ITERATIONS, _MAX_ITERATIONS = 4, 1000
 _MAX_TO_POLISH = 100  # with a small loss, more would mean that rounding is in the way
 
@@ -193,9 +193,8 @@ class _LargeFit:
             return fitted
         allowed = np.clip(lost * _TIME_PER_LOSS, *_TIMES)
         observations, matrix = observed.observations.about(fitted.likelihood.trend), operator_of(covariance)
-        # Beside a product in nearly linear time, the preconditioner counts too.
-        quick = matrix.quick_cost(observations.columns.shape[1]) + _TIME_PER_ROW * self.n_sites
-        per_product = min(quick, self.n_sites**2 / 2 * (0.5 + covariance.bound.cost_per_pair))
+        costs = Costs(covariance.bound, matrix.quick_cost)
+        per_product = costs.iteration_with_neighbors("operator", observations.columns.shape[1])
         most = _MAX_ITERATIONS if lost > loss.LARGE else _MAX_TO_POLISH
         if (n_iterations := min(math.floor(allowed / per_product), most)) < _MIN_ITERATIONS:
             return fitted

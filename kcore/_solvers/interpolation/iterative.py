@@ -15,7 +15,7 @@ from kcore._solvers.interpolation.lagrange import Lagrange
 from kcore._solvers.interpolation.landmarks import Landmarks
 from kcore._solvers.interpolation.system import ROUNDING, TOL, CannotIterate, Fit, System, lengths
 from kcore._solvers.iterative import ConjugateGradients
-from kcore._solvers.preconditioners import Map
+from kcore._solvers.linalg import Map
 
 _USUAL_PRODUCTS, _PATIENCE, _MAX_ITERATIONS = 20, 200, 400
 #: If landmarks leave a condition number up to the first figure they go first, and up to the second they go second.

@@ -6,8 +6,8 @@ from scipy import linalg
 from kcore._chunks import row_slices
 from kcore._machine import usable_memory
 from kcore._solvers.interpolation.system import Span, System
-from kcore._solvers.linalg import times
-from kcore._solvers.preconditioners import Map, by_woodbury
+from kcore._solvers.linalg import Map, times
+from kcore._solvers.preconditioners import by_woodbury
 
 _MAX_RANK, _MAX_BYTES = 600, 2e9
 

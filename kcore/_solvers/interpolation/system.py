@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 from kcore._bound import BoundKernel, allocate
 from kcore._core.polynomials import monomials
 from kcore._lazy import lazy
-from kcore._solvers.gram import NOT_FINITE
+from kcore._solvers.gram import NOT_FINITE, diagonal_noise
 from kcore.kernels.base import Kernel
 
 #: A fit has converged once its residual is at most this fraction of what the polynomial alone leaves of the values.
@@ -163,13 +163,6 @@ class System:
     def anchors(self) -> np.ndarray:
         """As many sites as there are monomials, which determine a polynomial well."""
         return lapack.dgeqp3(self.monomials.T)[1][: len(self.powers)] - 1 if len(self.powers) else np.empty(0, int)
-
-
-def diagonal_noise(bound: BoundKernel) -> np.ndarray:
-    """What a kernel such as White adds on the diagonal alone."""
-    diagonal = bound.paired().diagonal(warns=False)
-    rows = np.arange(len(diagonal))
-    return diagonal - bound.without_noise().pairs(rows, rows, warns=False)
 
 
 def lengths(columns: np.ndarray) -> np.ndarray:

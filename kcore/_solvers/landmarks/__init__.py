@@ -1,0 +1,1 @@
+"""Ridge regression and PCA on the Nyström features of a few landmark rows. The features are summed, never stored."""

@@ -1,0 +1,128 @@
+"""Training rows in a Dask array, over which the workers take sums."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.diagnostics.progress import ProgressBar
+
+from kcore._chunks import slices
+from kcore._solvers.landmarks.sums import Advance, Chunk, Sums
+from kcore._threads import threads
+from kcore.dask._grid import DEFAULT_ROWS, as_task, check_sizes
+
+#: Reads a chunk's cells of y and of the weights, either of which may be None, for this many rows.
+Reader = Callable[[Any, Any, int], tuple[np.ndarray, np.ndarray]]
+
+_ROWS_PER_LANDMARK = 8  # in a task, so that its work outweighs the passing on of its sums
+_ADDED_AT_ONCE = 2  # sums are large, and they wait in memory until they are added
+
+
+class RowsOnDask:
+    """Only the rows that are taken come to this process. Rows of weight 0 don't count."""
+
+    def __init__(self, X: Any, y: Any, weights: Any, read: Reader, n_landmarks: int, progress: bool) -> None:
+        X = _in_rows("X", X, max(DEFAULT_ROWS, _ROWS_PER_LANDMARK * n_landmarks))
+        sizes = X.chunks[0]
+        self._starts, self._read, self._progress = np.cumsum((0, *sizes[:-1])).tolist(), as_task(read), progress
+        columns = _pieces("y", y, sizes), _pieces("sample_weight", weights, sizes)
+        self._parts = list(zip(X.to_delayed().ravel(), *columns, strict=True))
+        if weights is not None:
+            sizes = dask.compute(*map(dask.delayed(_n_present), columns[1], sizes))
+        self._counts, self.n_rows = sizes, sum(sizes)
+
+    def take(self, positions: np.ndarray) -> Chunk:
+        ends = np.cumsum(self._counts)
+        groups = np.split(positions, np.searchsorted(positions, ends[:-1]))
+        taken = dask.compute(
+            *(
+                dask.delayed(_taken)(self._read, *part, start, own - (end - count))
+                for part, start, own, end, count in zip(
+                    self._parts, self._starts, groups, ends, self._counts, strict=True
+                )
+                if len(own)
+            )
+        )
+        return Chunk(*map(np.concatenate, zip(*taken, strict=True)))
+
+    def summed(self, job: Callable[[Chunk, Advance], Sums]) -> Sums:
+        task, add = as_task(job), dask.delayed(_added)
+        terms = [
+            dask.delayed(_summed)(task, self._read, *part, start)
+            for part, start, count in zip(self._parts, self._starts, self._counts, strict=True)
+            if count
+        ]
+        while len(terms) > 1:  # in a fixed order, wherever the terms were computed
+            terms = [add(*terms[some]) for some in slices(len(terms), _ADDED_AT_ONCE)]
+        return tuple(map(np.array, _computed(terms[0], self._progress)))  # a worker's arrays may be read-only
+
+
+def by_chunks(function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+    """A function of rows, computed on the workers."""
+    task, parts = as_task(function), _in_rows("X", X, 16 * DEFAULT_ROWS).to_delayed().ravel()
+    return np.concatenate(dask.compute(*(dask.delayed(_applied)(task, part) for part in parts)))
+
+
+def _in_rows(name: str, array: Any, height: int) -> da.Array:
+    check_sizes(name, array)
+    return array.rechunk((height, *[-1] * (array.ndim - 1)))
+
+
+def _pieces(name: str, values: Any, sizes: tuple[int, ...]) -> list[Any]:
+    if values is None or np.isscalar(values):
+        return [values] * len(sizes)
+    if dask.is_dask_collection(values):
+        check_sizes(name, values)
+    if len(values) != sum(sizes):
+        raise ValueError(f"{name} has {len(values)} rows, but X has {sum(sizes)}")
+    if isinstance(values, da.Array):
+        return list(values.rechunk((sizes, *[-1] * (values.ndim - 1))).to_delayed().ravel())
+    return list(map(as_task, np.split(values, np.cumsum(sizes[:-1]))))
+
+
+def _computed(total: Delayed, progress: bool) -> Any:
+    if progress and hasattr(client := getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info"):
+        from distributed import progress as show
+
+        show(total := client.persist(total), notebook=False)
+    with ProgressBar() if progress else nullcontext():  # which only the local schedulers call
+        return total.compute()
+
+
+def _n_present(weights: Any, n_rows: int) -> int:
+    return int(np.count_nonzero(np.broadcast_to(weights, n_rows)))
+
+
+@contextmanager
+def _present(read: Reader, X: Any, y: Any, weights: Any, start: int) -> Iterator[Chunk]:
+    try:
+        targets, weights = read(y, weights, len(X))
+        rows = slice(None) if weights.all() else weights > 0
+        with threads(1):  # Dask runs a task for each processor already
+            yield Chunk(X[rows], targets[rows], weights[rows])
+    except (TypeError, ValueError) as error:
+        error.add_note(f"Rows are counted in the chunk that starts at row {start:,}.")
+        raise
+
+
+def _taken(read: Reader, X: Any, y: Any, weights: Any, start: int, positions: np.ndarray) -> tuple[Any, ...]:
+    with _present(read, X, y, weights, start) as chunk:
+        return tuple(each[positions] for each in chunk)
+
+
+def _summed(job: Callable[[Chunk, Advance], Sums], read: Reader, X: Any, y: Any, weights: Any, start: int) -> Sums:
+    with _present(read, X, y, weights, start) as chunk:
+        return job(chunk, lambda count: None)
+
+
+def _added(*terms: Sums) -> Sums:
+    return tuple(sum(rest, first) for first, *rest in zip(*terms, strict=True))
+
+
+def _applied(function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+    with threads(1):
+        return function(X)
