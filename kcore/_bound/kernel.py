@@ -15,13 +15,17 @@ from kcore._bound.nearby import Nearby
 from kcore._bound.operator import KernelOperator
 from kcore._bound.quick import quick_matrix
 from kcore._bound.theta import Template, learned_at
+from kcore._graph import ops
+from kcore._graph.coefficients import Coefficient
 from kcore._graph.graph import Graph
-from kcore._graph.nodes import ALL, Index
+from kcore._graph.nodes import ALL, Index, Node
 from kcore._graph.ranking import ranking
+from kcore._graph.terms import EQUAL
+from kcore._graph.vectors import Vectors
 from kcore._kernel.compiler import Compiler, Purpose, Request
 from kcore._kernel.definition import Definition
 from kcore._kernel.distances import distances
-from kcore._kernel.inputs import Compilation, Inputs
+from kcore._kernel.inputs import ROW_NUMBERS, Compilation, Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.properties import Guarantees
 from kcore._lazy import lazy
@@ -44,6 +48,11 @@ _CLOSE_TOL, _CLOSE_ERROR = 1e-12, 1e-7
 def read_rows(kernel: Definition, name: str, data: Any) -> Sample:
     """Read and check the data as the kernel would, so that its rows can be counted and selected."""
     return BoundKernel.of(kernel, Sample.of(name, data), is_paired=True).checked().samples[0]
+
+
+def _off_diagonal(kernel: Definition, inputs: Inputs) -> list[Node]:
+    is_own = Vectors(ROW_NUMBERS, ROW_NUMBERS).leaf(EQUAL, Coefficient(1.0))
+    return [ops.multiply(inputs.node(kernel), ops.affine(is_own, -1, 1))]
 
 
 class EncodedRows(NamedTuple):
@@ -205,6 +214,10 @@ class BoundKernel:
     def computing(self, purpose: Purpose) -> "BoundKernel":
         """Something else than the kernel's values, such as its distances."""
         return self._rebound(self._pair, self._request._replace(purpose=purpose))
+
+    def off_diagonal(self) -> "BoundKernel":
+        """k(X) with exact zeros on its diagonal."""
+        return self.computing(_off_diagonal)
 
     def as_metric(self) -> "BoundKernel":
         """The distances in the kernel's feature space. It warns if their squares may be negative."""

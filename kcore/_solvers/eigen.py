@@ -139,7 +139,7 @@ def eigenpairs_of_gram(
     require_memory(8 * gram.n_rows * n_vectors, f"Finding {n:,} eigenpairs of {gram.n_rows:,} rows", "Ask for fewer.")
     if features is not None:
         values, vectors, _, _, residual = primal.principal_components(features, n)
-        return _reported(RitzPairs(values, vectors), n, method, residual, tol), means
+        return _reported(RitzPairs(values, vectors, n), n, method, residual, tol), means
 
     with one_pool(10 * gram.n_rows**3, gram.bound.cost) if is_whole else serial_blas():
         matrix = gram.matrix(method, progress) if operator is None else operator
@@ -152,13 +152,13 @@ def eigenpairs_of_gram(
             else:
                 multiply = _centered(multiply)
         if is_whole:
-            found, errors = RitzPairs(*_decomposed(matrix, n)), 0.0
+            found, errors = RitzPairs(*_decomposed(matrix, n), n), 0.0
         else:
             limits = Limits(partial(_allowed_errors, tol / 2), max_iterations)
             search = partial(largest_pairs, multiply, gram.costs.product(method), gram.n_rows, n, limits, progress)
             found, errors = _checked(search, matrix, tol) if isinstance(matrix, CheckedOperator) else (search(), 0)
         refuse_overflow(np.isfinite(found.values).all())
-        order = np.argsort(-found.values, kind="stable")[:n]
+        order = np.argsort(-found.values, kind="stable")[: found.n_converged]
         values, vectors = found.values[order], found.vectors[:, order]
         vectors *= primal.signs_of_peaks(vectors)
         residuals = multiply(vectors) - vectors * values
@@ -187,8 +187,9 @@ def _is_whole_quicker(n_rows: int, n: int) -> bool:
 def largest_of_stored(matrix: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     """The n largest eigenpairs of a symmetric array, largest first."""
     if not _is_whole_quicker(len(matrix), n):
-        cost, limits = costs.stored_product(matrix.size), Limits(partial(_allowed_errors, 1e-10), 100)
-        if len((found := largest_pairs(multiplier(matrix), cost, len(matrix), n, limits)).values) == n:
+        cost = costs.stored_product(matrix.size)
+        limits = Limits(partial(_allowed_errors, 1e-10), 1000, costs.decomposition(len(matrix), n) / 2)
+        if (found := largest_pairs(multiplier(matrix), cost, len(matrix), n, limits)).n_converged == n:
             return found.values, found.vectors
     values, vectors = _decomposed(matrix, n)
     return values[::-1][:n], vectors[:, ::-1][:, :n]
@@ -209,7 +210,7 @@ def _checked(search: Callable[[], RitzPairs], matrix: CheckedOperator, tol: floa
     """Search until exact rows show that the products' errors don't matter. Also returns the largest of those."""
     while True:
         found = search()
-        if matrix.quick_cost() == math.inf or not len(found.values):
+        if matrix.quick_cost() == math.inf or found.n_converged < len(found.values):
             return found, 0
         # One vector at a time, since many at once might get the exact product.
         product = np.column_stack([matrix @ vector for vector in found.vectors.T])

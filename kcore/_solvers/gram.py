@@ -134,14 +134,15 @@ class Gram:
             return "operator"
         if method != "auto":
             return method
-        if self.n_rows <= SMALL:
-            return "dense"
+        return "dense" if self.n_rows <= SMALL else min(self.methods_with_room(), key=cost_by)
+
+    def methods_with_room(self) -> list[str]:
         has_room = {
             "sparse": self.is_sparse and 12 * self.bound.density * self.n_rows**2 < usable_memory() / 2,
             "operator": True,
             "dense": has_room_for_matrix(self.n_rows),
         }
-        return min(filter(has_room.get, has_room), key=cost_by)
+        return list(filter(has_room.get, has_room))
 
     def has_one_distinct_row(self) -> bool:
         encodings = (each.values for each in self.bound.encoded_rows())

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from kcore._blas import serial_blas
 from kcore._chunks import row_slices
@@ -17,15 +16,16 @@ from kcore._matrix.eigen import eigenpairs
 from kcore._progress import progress_bar
 from kcore._solvers import costs
 from kcore._solvers.gram import refuse_overflow
-from kcore._solvers.linalg import Map, add_product, applied, times
+from kcore._solvers.linalg import Map, add_product, applied, orthonormal_beside, times
 
 _BASIS_VALUES = 1 << 25  # the most that the basis holds, unless it would be too small to work
-_EPS = np.finfo(float).eps
 
 
 class RitzPairs(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
+    #: How many of the first have converged.
+    n_converged: int
     n_products: int = 0
 
 
@@ -44,16 +44,16 @@ def multiplier(matrix: Any) -> Map:
 def largest_pairs(
     multiply: Map, cost: costs.Product, n_rows: int, n: int, limits: Limits, progress: bool = False
 ) -> RitzPairs:
-    """The n largest pairs in order, or as many of the first as converged within the limits."""
+    """The n largest pairs in order, as well as they can be found within the limits."""
     step, n_products = costs.lanczos_step(cost, n_rows, n), 0
     block = costs.lanczos_block(step, n)
     with progress_bar(progress, None, "products") as advance:
         while True:
             run = _Run(multiply, n_rows, n, block)
-            values, vectors = run.converged(limits, step.of(block), advance)
+            values, _, n_converged, _ = found = run.converged(limits, step.of(block), advance)
             n_products += run.n_products
-            if len(values) < n or block >= n or not _may_lack_copies(values, limits.residuals(values), block):
-                return RitzPairs(values, vectors, n_products)
+            if n_converged < n or block >= n or not _may_lack_copies(values, limits.residuals(values), block):
+                return found._replace(n_products=n_products)
             block = min(4 * block, n)
 
 
@@ -77,7 +77,7 @@ class _Run:
         self.scale = 0.0
         self._append(self.rng.standard_normal((block, n_rows)))
 
-    def converged(self, limits: Limits, step_cost: float, advance: Callable[[int], object]) -> tuple[np.ndarray, ...]:
+    def converged(self, limits: Limits, step_cost: float, advance: Callable[[int], object]) -> RitzPairs:
         n_restarts, spent, checked_at = 0, 0.0, 0.0
         while True:
             advance(self._step())
@@ -94,7 +94,7 @@ class _Run:
             is_met = self.scale * np.linalg.norm(coupling[:, : self.n], axis=0) <= limits.residuals(wanted)
             if is_met.all() or spent > limits.max_cost or (is_full and n_restarts + 1 >= limits.max_restarts):
                 count = self.n if is_met.all() else int(is_met.argmin())
-                return wanted[:count], times(self.basis[: self.done].T, rotation[:, :count])
+                return RitzPairs(wanted, times(self.basis[: self.done].T, rotation[:, : self.n]), count)
             if is_full:
                 self._restart(values, rotation, coupling)
                 n_restarts += 1
@@ -115,30 +115,13 @@ class _Run:
         return len(product)
 
     def _append(self, rows: np.ndarray) -> None:
-        """Add an orthonormal block that spans what the basis lacks of these rows. Random rows stand in for zeros."""
+        """Add an orthonormal block that spans what the basis lacks of these rows."""
         basis, room = self.basis[: self.end], self.basis.shape[1] - self.end
         if room < len(rows):
             rows = self.rng.standard_normal((room, rows.shape[1]))
-        if not len(rows):
-            return
-        # Scaling a short row magnifies what rounding left of the basis in it, so the last round must find none short.
-        rows, is_orthogonal = self._orthonormal(rows)[0], False
-        while not is_orthogonal:
-            rows, is_orthogonal = self._orthonormal(add_product(rows, times(rows, basis.T), basis, -1))
-        self.basis[self.end : self.end + len(rows)] = rows
-        self.end += len(rows)
-
-    def _orthonormal(self, rows: np.ndarray) -> tuple[np.ndarray, bool]:
-        """Rows with the same span that are nearer to orthonormal, and whether they were near enough to become so."""
-        squares, axes, _ = lapack.dsyevd(times(rows, rows.T))
-        if squares[0] > 1e-12 * squares[-1] > _EPS**2:
-            return times((axes / np.sqrt(squares)).T, rows), bool(squares[0] > 0.1 * max(squares[-1], 1))
-        rows = times(axes.T, rows)
-        lengths = np.linalg.norm(rows, axis=1)
-        is_lost = lengths <= _EPS * max(lengths.max(), _EPS)
-        rows[is_lost] = self.rng.standard_normal((is_lost.sum(), rows.shape[1]))
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        return rows, False
+        if len(rows):
+            self.basis[self.end : self.end + len(rows)] = orthonormal_beside(rows, basis, self.rng)
+            self.end += len(rows)
 
     def _restart(self, values: np.ndarray, rotation: np.ndarray, coupling: np.ndarray) -> None:
         """Keep the best Ritz vectors, and the next block."""

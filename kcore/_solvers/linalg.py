@@ -142,3 +142,26 @@ def _inverted(factor: np.ndarray) -> np.ndarray:
     factor[bottom, top] = blas.dtrmm(1.0, second, corner, lower=True, overwrite_b=True)
     factor[top, top], factor[bottom, bottom] = first, second
     return factor
+
+
+def orthonormal_beside(rows: np.ndarray, basis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As many orthonormal rows, which span what an orthonormal basis lacks of these. Random ones stand in for zeros.
+
+    The rows are of modest size, and there is room for them beside the basis.
+    """
+    # Scaling a short row magnifies what rounding left of the basis in it, so the last round must find none short.
+    rows, is_done = _nearer_orthonormal(rows, rng)[0], False
+    while not is_done:
+        rows, is_done = _nearer_orthonormal(add_product(rows, times(rows, basis.T), basis, -1), rng)
+    return rows
+
+
+def _nearer_orthonormal(rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+    """Rows with the same span, and whether these were near enough to orthonormal to have become so."""
+    (squares, axes, _), eps = lapack.dsyevd(times(rows, rows.T)), np.finfo(float).eps
+    if squares[0] > 1e-12 * squares[-1] > eps**2:
+        return times((axes / np.sqrt(squares)).T, rows), bool(squares[0] > 0.1 * max(squares[-1], 1))
+    lengths = np.linalg.norm(rows := times(axes.T, rows), axis=1)
+    is_lost = lengths <= eps * max(lengths.max(), eps)
+    rows[is_lost] = rng.standard_normal((is_lost.sum(), rows.shape[1]))
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True), False

@@ -85,7 +85,8 @@ def _pieces(name: str, values: Any, sizes: tuple[int, ...]) -> list[Any]:
 
 
 def _computed(total: Delayed, progress: bool) -> Any:
-    if progress and hasattr(client := getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info"):
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if progress and client is not None:
         from distributed import progress as show
 
         show(total := client.persist(total), notebook=False)

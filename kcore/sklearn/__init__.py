@@ -18,6 +18,7 @@ from kcore.sklearn._nystroem import Nystroem
 from kcore.sklearn._pca import KernelPCA
 from kcore.sklearn._ridge import KernelRidge
 from kcore.sklearn._ridge_cv import KernelRidgeCV
+from kcore.sklearn._spectral import SpectralClustering
 from kcore.sklearn._svc import SVC
 from kcore.sklearn._svr import SVR, OneClassSVM
 from kcore.sklearn._transformer import GramTransformer
@@ -34,6 +35,7 @@ __all__ = [
     "NeighborsTransformer",
     "Nystroem",
     "OneClassSVM",
+    "SpectralClustering",
 ]
 
 _naming.publish(__name__, __all__)

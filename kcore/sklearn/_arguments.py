@@ -7,6 +7,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from kcore._blas import serial_blas
@@ -55,15 +56,16 @@ def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) 
     return kernel, np.arange(n_rows, dtype=np.float64)[:, None]
 
 
-def symmetric(values: np.ndarray) -> np.ndarray:
+def symmetric(values: Any) -> Any:
     """The matrix, made symmetric if need be. One product from each side tests for symmetry without a copy."""
-    probe = np.cos(np.arange(len(values)) ** 2, dtype=values.dtype) / len(values)
+    probe = np.cos(np.arange(values.shape[0]) ** 2, dtype=values.dtype) / values.shape[0]
     with serial_blas() if values.size > 9000 else nullcontext():  # its threads would hinder the core's
         right, left = values @ probe, probe @ values
     if np.abs(right - left).max() <= _ASYMMETRY * np.abs(right).max():
         return values
     warn("The kernel matrix is not symmetric, so the fit uses the mean of it and its transpose.")
-    return np.ascontiguousarray(values / 2 + values.T / 2)
+    mean = values / 2 + values.T / 2
+    return mean if sparse.issparse(mean) else np.ascontiguousarray(mean)
 
 
 def require_y(estimator: str, y: Any) -> None:

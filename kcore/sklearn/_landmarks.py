@@ -107,9 +107,9 @@ class WithLandmarks(DropIn):
 
     def _warn_if_long(self, gram: Gram, cost: Callable[[], float]) -> None:
         if gram.n_rows > SMALL and (seconds := cost() / 1e9 / get_num_threads()) > _LONG_SECONDS:
-            time = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+            count, unit = (seconds / 60, "minute") if seconds < 7200 else (seconds / 3600, "hour")
             warn(
-                f"The exact fit of {gram.n_rows:,} rows may take long: roughly {time if seconds >= 90 else 'a minute'}. "
+                f"The exact fit of {gram.n_rows:,} rows may take roughly {count:,.0f} {unit}{'s' * (count >= 1.5)}. "
                 "With landmarks=2000, for example, it is approximate, and its time is linear in the rows."
             )
 

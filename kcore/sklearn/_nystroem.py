@@ -11,12 +11,14 @@ from kcore._kernel.parameters import check_count
 from kcore._machine import require_memory
 from kcore._prepare.sample import Sample
 from kcore._solvers.gram import Gram, finite_matrix
-from kcore._solvers.landmarks.basis import inverse_root, refuse_unless_psd
+from kcore._solvers.landmarks.basis import refuse_unless_psd
+from kcore._solvers.landmarks.features import features_of, inverse_root
 from kcore.pairwise import kernel_metrics
 from kcore.pairwise._arguments import threads_for
 from kcore.sklearn._drop_in import DropIn
 from kcore.sklearn._landmarks import with_zeros
 
+_MANY_ROWS = 1000  # with more, it is quicker to compute all kernel values first
 _DEFAULTS = {"gamma": None, "degree": 3, "coef0": 1}
 
 
@@ -119,9 +121,12 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
     def transform(self, X: Any) -> np.ndarray:
         """Return the features of the rows. It warns if a row is outside the support of every landmark."""
         self._check_fitted()
-        weights = self.normalization_
+        weights, dtype = self.normalization_, np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
         if self._form == "precomputed":
             weights = with_zeros(weights, self.component_indices_, self.n_features_in_)
         with threads_for(self.n_jobs):
-            features = self._apply(X, weights, "their features are 0")
-        return features.astype(np.float32) if getattr(X, "dtype", None) == np.float32 else features
+            if self._form != "precomputed" and getattr(X, "shape", (0,))[0] > _MANY_ROWS:
+                bound = self._against_training(X).in_float64()
+                if not bound.is_compact:
+                    return features_of(bound, weights, dtype)
+            return self._apply(X, weights, "their features are 0").astype(dtype, copy=False)

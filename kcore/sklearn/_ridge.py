@@ -42,8 +42,8 @@ class KernelRidge(RidgeEstimator):
         The rank of the Nyström preconditioner, as in `kcore.solve`.
     landmarks : int, optional
         Approximate the fit with at most this many of the rows, which are the same at every call. The time is then
-        linear in the rows, and X may be a Dask array. The kernel must be positive semi-definite. The default, or as many
-        landmarks as rows, gives the exact fit.
+        linear in the rows, and X may be a Dask array. The kernel must be positive semi-definite. The default, or as
+        many landmarks as rows, gives the exact fit.
     progress : bool
         Show progress bars. It needs tqdm.
 

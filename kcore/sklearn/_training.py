@@ -64,13 +64,17 @@ class KernelEstimator(Versioned, BaseEstimator):
     #: A cache of what predictions have prepared. It is a dict since predicting must not set attributes. Not pickled.
     _kept: dict[str, Any]
 
+    @property
+    def _given_kernel(self) -> Any:
+        return self.kernel
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_kept"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        parts = parts_of(self.kernel) if isinstance(self.kernel, Kernel) else ()
+        parts = parts_of(self._given_kernel) if isinstance(self._given_kernel, Kernel) else ()
         tags.input_tags.allow_nan = any(isinstance(part, Gower) for part in parts)
         return tags
 
@@ -86,7 +90,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _read_training(self, X: Any) -> Sample:
         """Set `kernel_` and the features' names and number."""
         self._forget_fit()
-        kernel = Linear() if self.kernel is None else self.kernel
+        kernel = Linear() if self._given_kernel is None else self._given_kernel
         check_kernel(kernel)
         sample = _checked(kernel, X)
         self.kernel_ = fit_on(copied(kernel), sample)

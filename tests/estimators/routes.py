@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from scipy.spatial import KDTree
+from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector, is_regressor
 from sklearn.gaussian_process import kernels as theirs
 
 import kcore as kc
@@ -54,8 +55,12 @@ class Route:
 
     def make(self, **changes):
         cls = ESTIMATORS[self.estimator]
-        needs_kernel = inspect.signature(cls).parameters["kernel"].default is inspect.Parameter.empty
-        return cls(**({"kernel": kc.RBF()} if needs_kernel else {}) | self.arguments() | changes)
+        parameters, arguments = inspect.signature(cls).parameters, self.arguments() | changes
+        if "affinity" in parameters:
+            return cls(2, random_state=0, **{name.replace("kernel", "affinity"): v for name, v in arguments.items()})
+        if parameters["kernel"].default is inspect.Parameter.empty:
+            arguments.setdefault("kernel", kc.RBF())
+        return cls(**({"random_state": 0} if self.estimator == "Nystroem" else {}) | arguments)
 
     def targets(self, points, n_classes=3, seed=0):
         noisy = signal(points) + NOISE * np.random.default_rng(seed).standard_normal(len(points))

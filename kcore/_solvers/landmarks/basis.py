@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._blas import serial_blas
 from kcore._bound import BoundKernel, borrowing, bound_against
 from kcore._chunks import VALUES_AT_ONCE, slices
 from kcore._kernel.ownership import kept_rows
@@ -15,7 +13,7 @@ from kcore._machine import require_memory
 from kcore._matrix.eigen import eigenpairs
 from kcore._prepare.support import sample_indices
 from kcore._solvers.gram import Gram, finite_diagonal, finite_matrix, refuse_indefinite, refuse_overflow
-from kcore._solvers.linalg import add_product, cholesky, divide, outer_square
+from kcore._solvers.linalg import add_product, cholesky, divide
 from kcore._solvers.low_rank import partial_cholesky
 from kcore.kernels.base import Kernel
 
@@ -74,7 +72,7 @@ class Basis(NamedTuple):
             basis, sizes = self._replace(anchor=matrix[0, 1:] - matrix[0, 0]), sizes[1:] + sizes[0]
         matrix = basis._about_anchor(matrix)[len(matrix) - len(sizes) :]
         # The jitter keeps the features finite where the kernel's rounding errors make its matrix singular.
-        jitter = _jitter(len(sizes))
+        jitter = jitter_for(len(sizes))
         while jitter < _MAX_JITTER:
             factor = np.array(matrix.T, order="F")
             np.fill_diagonal(factor, matrix.diagonal() + jitter * np.where(sizes > 0, sizes, 1))
@@ -163,18 +161,10 @@ def _chosen(bound: BoundKernel, count: int, is_centered: bool) -> np.ndarray:
     )
 
 
-def _jitter(count: int) -> float:
+def jitter_for(count: int) -> float:
+    """The rounding error in the eigenvalues of so many landmarks' matrix, beside its entries."""
     return 4 * _EPS * math.sqrt(max(count, 1))
 
 
 def _not_psd(kernel: Kernel) -> str:
     return f"{kernel!r} is not positive semi-definite on these rows, so landmarks can't approximate it. Use another."
-
-
-def inverse_root(kernel: Kernel, matrix: np.ndarray) -> np.ndarray:
-    """The symmetric K^-1/2 of some landmarks' matrix, without the directions that are only rounding."""
-    with serial_blas() if len(matrix) < 300 else nullcontext():
-        values, vectors = eigenpairs(matrix)
-    refuse_indefinite(kernel, values)
-    is_kept = values > max(_jitter(len(values)) * values[-1], -2 * values[0])
-    return outer_square(vectors[:, is_kept] * values[is_kept] ** -0.25)

@@ -1,7 +1,7 @@
 """Ridge regression on the landmarks' features."""
 
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from kcore.kernels.base import Kernel
 _MAX_RATIO = 1e5  # of the rows' length to a column's range, beyond which the kernel's rounding hides the column
 
 
-class _Preparation(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Preparation:
     """Brings targets and weights to a size at which their sums neither overflow nor cancel."""
 
     peaks: np.ndarray
@@ -61,7 +62,7 @@ class LandmarkRidge:
         if self._latest is None or (self._is_noisy and self._latest[0].alpha != alpha):
             prepared = self._preparation
             if self._is_noisy:
-                prepared = prepared._replace(noisy=self._basis.kernel, alpha=alpha)
+                prepared = replace(prepared, noisy=self._basis.kernel, alpha=alpha)
             total_weight = self._rows.n_rows * prepared(self._sample).weights.mean()
             allowed = self._tol * prepared.penalties(np.array([self._least]))[0] / total_weight
             self._latest = prepared, Moments.of(self._rows, self._basis, allowed, prepared)
@@ -77,7 +78,7 @@ class LandmarkRidge:
             constants[own] = offsets + target_means[own] - means @ weights
             residual = max(residual, own_residual)
         with np.errstate(over="ignore"):
-            peaks, shifts, *_ = self._preparation
+            peaks, shifts = self._preparation.peaks, self._preparation.shifts
             return dual * peaks, (constants + shifts) * peaks, residual
 
     def left_out_errors(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,6 +146,6 @@ def _refuse_hidden_columns(gram: Gram, penalty_per_row: float) -> None:
             is_hidden = (ranges**2 > penalty_per_row) & (_MAX_RATIO * ranges < length)
             if is_hidden.any():
                 raise ValueError(
-                    f"The rows reach {length:.2g}, and beside that a column that varies by {ranges[is_hidden].min():.2g} "
-                    f"is lost in the rounding errors of {gram.kernel!r}. Centre and scale the data."
+                    f"The rows reach {length:.2g}. A column that varies by only {ranges[is_hidden].min():.2g} "
+                    f"is then lost in the rounding errors of {gram.kernel!r}. Centre and scale the data."
                 )

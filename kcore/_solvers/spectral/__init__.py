@@ -1,0 +1,1 @@
+"""Spectral clustering: a graph of affinities, its embedding by the normalised Laplacian, and labels from that."""
