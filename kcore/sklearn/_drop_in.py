@@ -39,14 +39,14 @@ class DropIn(KernelEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self._given_kernel, str) and self._given_kernel == "precomputed"
+        tags.input_tags.pairwise = isinstance(self._kernel_argument, str) and self._kernel_argument == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
     def _start_fit(self) -> None:
         """Check the kernel's arguments, and note its form."""
         self._forget_fit()
-        kernel, names = self._given_kernel, (*self._NAMES, "precomputed")
+        kernel, names = self._kernel_argument, (*self._NAMES, "precomputed")
         if kernel is None or isinstance(kernel, Kernel):
             self._form = "kernel"
             return self._refuse_unused_arguments()
@@ -63,12 +63,12 @@ class DropIn(KernelEstimator):
 
     def _refuse_unused_arguments(self) -> None:
         # None stands for "linear", which ignores them in scikit-learn too. A subclass may build its kernel from them.
-        if self._given_kernel is None or not type(self).__init__.__module__.startswith("kcore."):
+        if self._kernel_argument is None or not type(self).__init__.__module__.startswith("kcore."):
             return
         for name, unset in self._UNSET.items():
             if isinstance(value := getattr(self, name), np.ndarray) or value not in unset:
                 raise ValueError(
-                    f"{name}={value!r} has no effect on {self._given_kernel!r}, which holds its own parameters. "
+                    f"{name}={value!r} has no effect on {self._kernel_argument!r}, which holds its own parameters. "
                     "Set them on the kernel, or by names such as kernel__gamma."
                 )
 
@@ -88,17 +88,17 @@ class DropIn(KernelEstimator):
             return self.kernel_, own if own is sample else read_rows(fit_on(self.kernel_, own), "X", own)
         if self._form == "name":
             self.kernel_ = kernel_named(
-                self._given_kernel, self._gamma_for(own.data), *map(self._parameter, ("degree", "coef0"))
+                self._kernel_argument, self._gamma_for(own.data), *map(self._parameter, ("degree", "coef0"))
             )
         else:  # dense rows go as objects, which keep their dtype
             self.kernel_ = kernel_of_metric(
-                self._given_kernel, copied(self.kernel_params or {}), not sparse.issparse(own.data)
+                self._kernel_argument, copied(self.kernel_params or {}), not sparse.issparse(own.data)
             )
         return self.kernel_, own
 
     def _gamma_for(self, X: Any) -> float:
         if (gamma := self._parameter("gamma")) is None:
-            return 1.0 if self._given_kernel == "chi2" else 1 / X.shape[1]
+            return 1.0 if self._kernel_argument == "chi2" else 1 / X.shape[1]
         check_number("gamma", gamma, NON_NEGATIVE)
         return gamma
 

@@ -48,7 +48,8 @@ class SpectralClustering(ClusterMixin, DropIn):
     n_neighbors : int
         The number of neighbours of each row, counting itself, for "nearest_neighbors".
     n_components : int, optional
-        The number of eigenvectors. The default is `n_clusters`.
+        The number of eigenvectors. The default is `n_clusters`. If it is less, at least one is taken beyond those
+        of the graph's components.
     assign_labels : {"kmeans", "discretize", "cluster_qr"}
         How to cluster the embedded points. The last two give a cluster for each eigenvector.
     n_init : int
@@ -112,7 +113,7 @@ class SpectralClustering(ClusterMixin, DropIn):
         self.n_jobs, self.verbose = n_jobs, verbose
 
     @property
-    def _given_kernel(self) -> Any:
+    def _kernel_argument(self) -> Any:
         if not isinstance(self.affinity, str):
             return self.affinity
         return {"nearest_neighbors": "linear", _GIVEN[1]: "precomputed"}.get(self.affinity, self.affinity)
@@ -138,7 +139,9 @@ class SpectralClustering(ClusterMixin, DropIn):
         with threads_for(self.n_jobs):
             graph, search, source = self._graph_of(X, n_vectors)
             components = graph.components()
-            self._check_graph(graph, components, n_vectors)
+            n_connected = len(np.unique(components[graph.is_linked]))
+            n_vectors = max(n_vectors, min(self.n_clusters, n_connected + 1))  # fewer would only tell those apart
+            self._check_graph(graph, n_connected, n_vectors)
             placed, points = embed(graph, components, n_vectors, tol)
             found = self._labels_of(points, len(components))
             self.labels_ = labels.for_all_rows(graph, components, placed, found, search)
@@ -198,8 +201,8 @@ class SpectralClustering(ClusterMixin, DropIn):
             if count > n_rows:
                 raise ValueError(f"{name} is {count}, but X has only {n_rows} rows")
 
-    def _check_graph(self, graph: graphs.Graph, components: np.ndarray, n_vectors: int) -> None:
-        n_rows, n_alone = len(components), np.count_nonzero(~graph.is_linked)
+    def _check_graph(self, graph: graphs.Graph, n_connected: int, n_vectors: int) -> None:
+        n_rows, n_alone = len(graph.degrees), np.count_nonzero(~graph.is_linked)
         advice = "Widen the kernel, or scale the data." if hasattr(self, "kernel_") else "Give the graph more edges."
         if n_alone == n_rows or (hasattr(self, "kernel_") and 2 * n_alone > n_rows):
             raise ValueError(f"{n_alone:,} of {n_rows:,} rows have no affinity with any other row. {advice}")
@@ -209,9 +212,9 @@ class SpectralClustering(ClusterMixin, DropIn):
                 f"{n_alone:,} of {n_rows:,} rows, the first being row {first}, have no affinity with any other row. "
                 f"{advice}"
             )
-        if (n_components := len(np.unique(components[graph.is_linked]))) > n_vectors:
+        if n_connected > n_vectors:
             warn(
-                f"The graph is not fully connected: it has {n_components:,} components, so the {n_vectors} largest are "
+                f"The graph is not fully connected: it has {n_connected:,} components, so the {n_vectors} largest are "
                 f"the clusters, and each of the others joins one of them. {advice}"
             )
 

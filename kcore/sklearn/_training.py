@@ -65,7 +65,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     _kept: dict[str, Any]
 
     @property
-    def _given_kernel(self) -> Any:
+    def _kernel_argument(self) -> Any:
         return self.kernel
 
     def __getstate__(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        parts = parts_of(self._given_kernel) if isinstance(self._given_kernel, Kernel) else ()
+        parts = parts_of(self._kernel_argument) if isinstance(self._kernel_argument, Kernel) else ()
         tags.input_tags.allow_nan = any(isinstance(part, Gower) for part in parts)
         return tags
 
@@ -90,7 +90,7 @@ class KernelEstimator(Versioned, BaseEstimator):
     def _read_training(self, X: Any) -> Sample:
         """Set `kernel_` and the features' names and number."""
         self._forget_fit()
-        kernel = Linear() if self._given_kernel is None else self._given_kernel
+        kernel = Linear() if self._kernel_argument is None else self._kernel_argument
         check_kernel(kernel)
         sample = _checked(kernel, X)
         self.kernel_ = fit_on(copied(kernel), sample)

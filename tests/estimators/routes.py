@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.spatial import KDTree
 from sklearn.base import ClusterMixin, is_classifier, is_outlier_detector, is_regressor
 from sklearn.gaussian_process import kernels as theirs
 
@@ -78,9 +77,12 @@ class Route:
             return model.predict_proba(X) if hasattr(model, "predict_proba") else self._decisions(model, X)
         if is_regressor(model):
             return np.column_stack(model.predict(X, return_std=True)) if has_std(model) else model.predict(X)
-        if not hasattr(model, "transform"):
+        if isinstance(model, ClusterMixin):  # it takes no new rows, so these are their affinities with each cluster
+            features = model._reference()(X) @ np.eye(model.n_clusters)[model.labels_]
+        elif hasattr(model, "transform"):
+            features = model.transform(X)
+        else:
             return np.exp(model.score_samples(X))
-        features = model.transform(X)
         products = features @ features.T
         return np.sqrt(np.abs(products.toarray() if sparse.issparse(products) else products))
 
@@ -114,6 +116,8 @@ def common_routes(estimator):
     if estimator not in WITH_ANY_KERNEL:
         return
     for name, (kernel, form) in COMMON.items():
+        if (estimator, name) == ("SpectralClustering", "linear"):  # affinities can't be negative
+            continue
         if has_std(Route(estimator, "default").make()):  # a Gaussian process learns a variance and the noise too
             yield Route(estimator, name, lambda kernel=kernel: {"kernel": 1 * kernel() + kc.White()}, form)
         else:
@@ -125,7 +129,8 @@ def own_routes(estimator, **routes):
     for name, given in routes.items():
         form = given.pop("form", np.array)
         route = Route(estimator, name, lambda given=given: {k: v() if callable(v) else v for k, v in given.items()})
-        yield replace(route, form=form, shows={"method_": given["method"]} if "method" in given else {})
+        method = "landmarks" if "landmarks" in given else given.get("method")
+        yield replace(route, form=form, shows={"method_": method} if method else {})
 
 
 ROUTES = [
@@ -153,11 +158,21 @@ ROUTES = [
         intercept={"fit_intercept": True},
         operator={"kernel": kc.RBF, "method": "operator", "fit_intercept": True},
         sparse={"kernel": lambda: kc.Wendland(2), "method": "sparse"},
+        landmarks={"kernel": lambda: kc.RBF(0.3), "landmarks": 40},
+        anchored={"kernel": lambda: kc.RBF(0.3) + kc.Linear(), "landmarks": 40, "fit_intercept": True},
     ),
+    *own_routes(
+        "KernelRidgeCV",
+        named={"kernel": "rbf"},
+        intercept={"fit_intercept": True},
+        landmarks={"kernel": lambda: kc.RBF(0.3), "landmarks": 40, "fit_intercept": True},
+    ),
+    *own_routes("SpectralClustering", sparse={"kernel": lambda: kc.Wendland(1.5)}, qr={"assign_labels": "cluster_qr"}),
     *own_routes(
         "KernelPCA",
         named={"kernel": "rbf", "n_components": 3},
         operator={"kernel": kc.RBF, "n_components": 3, "method": "operator"},
+        landmarks={"kernel": lambda: kc.RBF(0.3) + kc.Linear(), "n_components": 3, "landmarks": 40},
     ),
     *own_routes(
         "GramTransformer",

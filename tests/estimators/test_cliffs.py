@@ -16,6 +16,8 @@ def fixed_kernel(estimator):
         return {}
     if has_std(Route(estimator, "default").make()):
         return {"kernel": 4 * kc.RBF(0.02) + kc.White(0.01), "optimizer": None}
+    if estimator == "KernelRidgeCV":  # its exact fit takes seconds, and has one method for any number of rows
+        return {"kernel": kc.RBF(0.1), "landmarks": 500}
     return {"kernel": kc.RBF(0.1)} | ({"n_components": 2} if estimator == "KernelPCA" else {})
 
 

@@ -64,7 +64,8 @@ def test_the_callers_data_and_kernel(route):
 @each_estimator
 def test_the_callers_model(estimator):
     mixture = GaussianMixture(3, random_state=0).fit(POINTS)
-    route = with_kernel(estimator, kc.Marginalized(mixture))
+    kernel = kc.Marginalized(mixture)
+    route = with_kernel(estimator, kernel**2 if estimator == "SpectralClustering" else kernel)  # none may be negative
     models, expected = fitted_twice(route)
     mixture.means_ += 1
     mixture.fit(5 + 3 * POINTS)

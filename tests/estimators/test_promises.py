@@ -24,8 +24,9 @@ def usual_answer(route):
 
 
 def is_sampled(route):
-    """Whether random folds or a random order of the rows enter the result."""
-    return route.name in ("probability", "neighbors")
+    """Whether random folds, landmarks, centres or a random order of the rows enter the result."""
+    drawn = "Nystroem-table", "Nystroem-tokens", "SpectralClustering-default"
+    return route.name in ("probability", "neighbors") or route.id in drawn
 
 
 def test_every_estimator_has_routes():
@@ -58,6 +59,9 @@ HAS_AN_ORIGIN = {
         "GramTransformer-linear",
         "KernelRidge-default",
         "KernelRidge-linear",
+        "KernelRidgeCV-default",
+        "KernelRidgeCV-linear",
+        "Nystroem-linear",
         "OneClassSVM-linear",
     ],
     "the tokens and the category are made from the numbers": ["tokens", "table"],

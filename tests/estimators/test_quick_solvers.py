@@ -46,9 +46,9 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("n_rows", [200, 201, 300])
+@pytest.mark.parametrize("n_rows", [200, 450, 500])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_repeated_and_tiny_eigenvalues_on_both_sides_of_the_limit(shape, n_rows):
+def test_repeated_and_tiny_eigenvalues_by_either_route(shape, n_rows):
     X = SHAPES[shape](n_rows)
     with spy(eigen, "largest_pairs") as lanczos:
         model = KernelPCA(5, kernel="rbf", gamma=1.0).fit(X)

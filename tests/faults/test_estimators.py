@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 
 import kcore as kc
 from kcore.sklearn import SVC, GaussianProcessRegressor, KernelPCA, KernelRidge
-from tests.estimators.routes import ESTIMATORS, WITH_ANY_KERNEL
+from tests.estimators.routes import WITH_ANY_KERNEL, Route
 from tests.support.manual import ROOT
 
 X = np.random.default_rng(0).normal(size=(40, 2))
@@ -115,8 +115,9 @@ def test_a_function_of_dense_rows_takes_sparse_ones():
 
 
 def test_gower_allows_nan():
-    for cls in map(ESTIMATORS.get, WITH_ANY_KERNEL):
-        assert [get_tags(cls(kernel=k)).input_tags.allow_nan for k in (2 * kc.Gower(), kc.RBF())] == [True, False]
+    for estimator in WITH_ANY_KERNEL:
+        models = (Route(estimator, "any").make(kernel=k) for k in (2 * kc.Gower(), kc.RBF()))
+        assert [get_tags(model).input_tags.allow_nan for model in models] == [True, False]
     gaps = np.where(np.arange(40)[:, None] % 5 == [0, 1], np.nan, X)
     assert BaggingClassifier(SVC(kernel=kc.Gower()), 2, random_state=0).fit(gaps, Y > 0).score(gaps, Y > 0) > 0.8
 

@@ -67,7 +67,7 @@ def public_signatures():
 def stored_objects():
     """name -> (an object, what to ask of it)"""
     objects = {case.name: (case.kernel(3), lambda k, case=case: k(case.data(5, 3))) for case in ALL if case.portable}
-    return objects | other_kernels() | estimators() | stand_ins() | scattered_data() | results()
+    return objects | other_kernels() | estimators() | stand_ins() | scattered_data() | on_many_rows() | results()
 
 
 def other_kernels():
@@ -158,6 +158,29 @@ def scattered_data():
         },
         **{f"RBFInterpolator-{name}": (each, lambda f: abs(f(X + 1))) for name, each in interpolants.items()},
         "gaussian_kde": (kcore.scipy.gaussian_kde(X.T, 0.5, np.arange(12)), lambda kde: kde.logpdf(X.T + 1)),
+    }
+
+
+def on_many_rows():
+    ours, k, y = kcore.sklearn, kcore.RBF(0.5), np.sin(X[:, :2])
+    ridges = {
+        "KernelRidge-landmarks": ours.KernelRidge(k, 0.1, fit_intercept=True, landmarks=5),
+        "KernelRidgeCV": ours.KernelRidgeCV([0.01, 1], kernel=k, alpha_per_target=True),
+        "KernelRidgeCV-landmarks": ours.KernelRidgeCV([0.01, 1], kernel="rbf", landmarks=5),
+    }
+    steps = {"KernelPCA-landmarks": ours.KernelPCA(k, 2, landmarks=5), "Nystroem": ours.Nystroem(k, n_components=4)}
+    clusterings = {
+        "SpectralClustering": ours.SpectralClustering(2, affinity=k),
+        "SpectralClustering-neighbors": ours.SpectralClustering(2, affinity="nearest_neighbors", n_neighbors=6),
+    }
+
+    def clusters(model):
+        return np.append(model.labels_, model.affinity_matrix_ @ X)
+
+    return {
+        **{name: (each.fit(X, y), lambda model: model.predict(X + 1)) for name, each in ridges.items()},
+        **{name: (each.fit(X), lambda model: model.transform(X + 1)) for name, each in steps.items()},
+        **{name: (each.fit(X), clusters) for name, each in clusterings.items()},
     }
 
 

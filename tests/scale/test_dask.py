@@ -1,12 +1,10 @@
 import os
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -80,25 +78,6 @@ def test_refusals():
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
-
-
-@pytest.fixture
-def client(tmp_path):
-    settings = {"temporary-directory": str(tmp_path), "distributed.scheduler.http.routes": []}
-    if hasattr(os, "fork"):
-        settings["distributed.worker.multiprocessing-method"] = "forkserver"  # whose workers start sooner
-    with (
-        dask.config.set(settings),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def test_cluster_survives_a_killed_worker(client, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kcore as kc
-from kcore._solvers import gram, iterative, preconditioners
+from kcore._solvers import gram, iterative, linear, preconditioners
 from kcore.sklearn import KernelRidge
 from tests.scale.inputs import normal, rbf, wendland
 
@@ -86,8 +86,8 @@ def test_slow_iterations_give_way_to_cholesky(k, first, monkeypatch):
     run = iterative.ConjugateGradients.run
     monkeypatch.setattr(iterative.ConjugateGradients, "run", lambda self, *args: (runs.append(self), run(self, *args)))
     monkeypatch.setattr(gram, "SMALL", 100)
-    monkeypatch.setattr(gram, "_ROWS_PER_NANOSECOND", 0)
-    monkeypatch.setattr(gram.Gram, "products_per_factor", lambda self, method: 80)
+    monkeypatch.setattr(gram.Gram, "methods_with_room", lambda self: [first])
+    monkeypatch.setattr(linear._System, "_iterations_per_cholesky", lambda self, method: 80)
     monkeypatch.setattr(preconditioners, "by_neighbors", lambda gram, ridges: None)  # as where memory is short
     X, y = normal(700, 2 if first == "sparse" else 5), normal(700)
 

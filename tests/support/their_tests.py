@@ -12,7 +12,7 @@ from scipy import stats
 from scipy._lib import _array_api
 from scipy.interpolate import _rbfinterp
 from scipy.spatial import distance
-from sklearn import decomposition, gaussian_process, kernel_ridge, neighbors, svm
+from sklearn import cluster, decomposition, gaussian_process, kernel_approximation, kernel_ridge, neighbors, svm
 from sklearn.metrics import pairwise
 
 import kcore.pairwise
@@ -23,6 +23,7 @@ from tests.support.forked import run_forked
 PAIRWISE = ["sklearn.metrics.tests.test_pairwise"]
 SVM = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
 RIDGE_AND_PCA = ["sklearn.tests.test_kernel_ridge", "sklearn.decomposition.tests.test_kernel_pca"]
+NYSTROEM_AND_SPECTRAL = ["sklearn.tests.test_kernel_approximation", "sklearn.cluster.tests.test_spectral"]
 GAUSSIAN_PROCESS = ["sklearn.gaussian_process.tests.test_gpr"]
 DISTANCE = ["scipy.spatial.tests.test_distance"]
 DENSITY = ["sklearn.neighbors.tests.test_kde"]
@@ -70,7 +71,7 @@ def _replace_functions():
 
 
 def _replace_estimators():
-    for module in (svm, kernel_ridge, decomposition, gaussian_process, neighbors):
+    for module in (svm, kernel_ridge, decomposition, gaussian_process, neighbors, kernel_approximation, cluster):
         for name in set(kcore.sklearn.__all__) & set(vars(module)):
             ours = getattr(kcore.sklearn, name)
             ours.fit = _counted(ours.fit)

@@ -1,6 +1,7 @@
 """The eigenvectors of the smallest eigenvalues of a graph's normalised Laplacian, I - D^-1/2 A D^-1/2."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -14,16 +15,14 @@ from kcore._solvers.eigen import largest_of_stored
 from kcore._solvers.lanczos import Limits, RitzPairs, largest_pairs
 from kcore._solvers.linalg import Map, applied
 from kcore._solvers.spectral.graphs import ONE_BLOCK, Graph, SparseGraph
-from kcore._solvers.spectral.preconditioned import multilevel, smallest_pairs
+from kcore._solvers.spectral.preconditioned import MIN_SHIFT, multilevel, smallest_pairs
 from kcore._warnings import warn
 
 #: A cut that costs less is as good as none, so no residual needs to be smaller.
 _FREE = 1e-8
-_SHIFT = 1e-12  # of the Laplacian, which makes it invertible; iterations stall unless it is far below a free cut
 #: How many times its usual cost Lanczos' method may take, before a preconditioner is built.
 _PATIENCE = 3
 _STEPS_PER_LEVEL = 10  # that Lanczos' method takes, for each level of a breadth-first search
-_MAX_ITERATIONS = 1000
 #: Beside the median, the length below which a row of the vectors may be mostly error.
 _FAINT = 1e-3
 _MAX_LENGTH = 1e4  # of a point, beside the median; k-means would lose the others' digits beside a longer one
@@ -92,9 +91,9 @@ class _Laplacian:
     def _by_whole(self, n: int) -> np.ndarray:
         return largest_of_stored(self._times_m(np.eye(self.n_rows)), n)[1]
 
-    def _beside_known(self, apply: Map) -> Map:
-        def projected(vectors: np.ndarray) -> np.ndarray:
-            image = apply(vectors - self._along_known(vectors))
+    def _beside_known(self, apply: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+        def projected(vectors: np.ndarray, *others: np.ndarray) -> np.ndarray:
+            image = apply(vectors - self._along_known(vectors), *others)
             return image - self._along_known(image)
 
         return projected
@@ -102,9 +101,9 @@ class _Laplacian:
     def _by_inverse(self, n: int) -> RitzPairs:
         """For a sparse graph. Inverting L spreads the eigenvalues near 0 apart."""
         edges, scales = self.graph.sparsified(), sparse.diags_array(self.scales[:, 0])
-        matrix = sparse.csr_array((1 + _SHIFT) * sparse.eye_array(self.n_rows) - scales @ edges @ scales)
+        matrix = sparse.csr_array((1 + MIN_SHIFT) * sparse.eye_array(self.n_rows) - scales @ edges @ scales)
         factor = splu(matrix.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        limits = Limits(lambda values: values * np.maximum(self.tol, _SHIFT * values), max_restarts=100)
+        limits = Limits(lambda values: values * np.maximum(self.tol, MIN_SHIFT * values), max_restarts=100)
         return largest_pairs(self._beside_known(factor.solve), costs.sparse_product(factor.nnz), self.n_rows, n, limits)
 
     def _by_preconditioner(self, start: np.ndarray) -> np.ndarray:
@@ -112,13 +111,14 @@ class _Laplacian:
         # The edges that are left take over the weight of the others, so that the degrees stay about the same.
         volumes, kept = np.where(is_linked, self.graph.degrees, 1), edges.sum(axis=1)
         gains = sparse.diags_array(is_linked * np.sqrt(volumes / np.where(kept > 0, kept, volumes)))
-        cycle, roots = multilevel(gains @ edges @ gains, volumes, _SHIFT), (is_linked * np.sqrt(volumes))[:, None]
+        cycle, roots = multilevel(gains @ edges @ gains, volumes), (is_linked * np.sqrt(volumes))[:, None]
         vectors, excess = smallest_pairs(
             lambda vectors: vectors - self._times_m(vectors),
-            self._beside_known(lambda vectors: roots * cycle(roots * vectors) + ~is_linked[:, None] * vectors),
+            self._beside_known(
+                lambda vectors, shifts: roots * cycle(roots * vectors, shifts) + ~is_linked[:, None] * vectors
+            ),
             start,
             lambda values: self._allowed(1 - values)[0],
-            _MAX_ITERATIONS,
         )
         if excess > 1:
             warn(

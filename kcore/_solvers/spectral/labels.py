@@ -18,8 +18,7 @@ def by_pivoted_qr(points: np.ndarray) -> np.ndarray:
 
 def by_discretizing(points: np.ndarray, random_state: np.random.RandomState) -> np.ndarray:
     """The method of Yu and Shi (2003): turn the points towards their nearest axes, until none changes its axis."""
-    directions = points / np.linalg.norm(points, axis=0).clip(min=np.finfo(float).tiny)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    directions = points / np.linalg.norm(points, axis=1, keepdims=True)
     axes, overlaps = [directions[random_state.randint(len(points))]], np.zeros(len(points))
     while len(axes) < points.shape[1]:
         overlaps += np.abs(directions @ axes[-1])

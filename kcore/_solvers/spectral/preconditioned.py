@@ -10,6 +10,12 @@ from kcore._matrix.eigen import eigenpairs
 from kcore._solvers.linalg import Map, applied, orthonormal_beside, times
 
 _DAMPING = 0.7  # of Jacobi's steps
+_MAX_ITERATIONS = 1000
+#: Of the Laplacian, which makes it invertible. Iterations stall unless it is far below the residuals that they reach.
+MIN_SHIFT = 1e-12
+
+#: An inverse, applied to each column with its own shift.
+Shifted = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def indicators(labels: np.ndarray, count: int) -> sparse.csr_array:
@@ -17,15 +23,14 @@ def indicators(labels: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), count))
 
 
-def multilevel(edges: sparse.csr_array, volumes: np.ndarray, shift: float) -> Map:
-    """Roughly the inverse of the edges' Laplacian plus `shift` times the volumes: a V-cycle of aggregation multigrid.
+def multilevel(edges: sparse.csr_array, volumes: np.ndarray) -> Shifted:
+    """Roughly the inverse of the edges' Laplacian plus a shift times the volumes: a V-cycle of aggregation multigrid.
 
     Each vertex merges with its strongest neighbour. So a set with a cheap cut is one vertex at some level, where its
     degree is the cost of that cut.
     """
-    diagonal = (edges.sum(axis=1) + shift * volumes)[:, None]
     if not edges.nnz:
-        return lambda vectors: vectors / diagonal
+        return lambda vectors, shifts: vectors / (volumes[:, None] * shifts)
     n, rows = len(volumes), np.arange(len(volumes)).repeat(np.diff(edges.indptr))
     is_strongest = edges.data == edges.max(axis=1).toarray().ravel()[rows]
     linked, first = np.unique(rows[is_strongest], return_index=True)
@@ -34,40 +39,45 @@ def multilevel(edges: sparse.csr_array, volumes: np.ndarray, shift: float) -> Ma
     is_between = groups[rows] != groups[edges.indices]
     places = groups[rows[is_between]], groups[edges.indices[is_between]]
     coarse = multilevel(
-        sparse.csr_array((edges.data[is_between], places), (count, count)), np.bincount(groups, volumes), shift
+        sparse.csr_array((edges.data[is_between], places), (count, count)), np.bincount(groups, volumes)
     )
-    merge = indicators(groups, count).T.tocsr()
+    merge, degrees = indicators(groups, count).T.tocsr(), edges.sum(axis=1)[:, None]
 
-    def cycle(vectors: np.ndarray) -> np.ndarray:
-        found = _DAMPING * vectors / diagonal
-        found += coarse(applied(merge, vectors - diagonal * found + applied(edges, found)))[groups]
+    def cycle(vectors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        found = _DAMPING * vectors / (diagonal := degrees + volumes[:, None] * shifts)
+        found += coarse(applied(merge, vectors - diagonal * found + applied(edges, found)), shifts)[groups]
         return found + _DAMPING * (vectors - diagonal * found + applied(edges, found)) / diagonal
 
     return cycle
 
 
 def smallest_pairs(
-    multiply: Map, precondition: Map, start: np.ndarray, allowed: Callable[[np.ndarray], float], max_iterations: int
+    multiply: Map, precondition: Shifted, start: np.ndarray, allowed: Callable[[np.ndarray], float]
 ) -> tuple[np.ndarray, float]:
-    """By LOBPCG. Returns as many vectors as `start` has, and their largest residual over the one `allowed`.
+    """By Davidson's method. Returns as many vectors as `start` has, and their largest residual over that `allowed`.
 
-    SciPy's breaks down here, where the preconditioner makes a block's residuals nearly parallel.
+    SciPy's LOBPCG breaks down here, where the preconditioner makes a block's residuals nearly parallel.
     """
     n, rng = start.shape[1], np.random.default_rng(0)
-    basis = np.ascontiguousarray(start.T)
-    images = np.ascontiguousarray(multiply(start).T)
-    for _ in range(max_iterations):
+    basis, images = np.ascontiguousarray(start.T), np.ascontiguousarray(multiply(start).T)
+    max_size, before = 4 * n + 16, np.eye(n)
+    for _ in range(_MAX_ITERATIONS):
         values, rotation = eigenpairs(times(basis, images.T))
         best = np.ascontiguousarray(rotation[:, :n].T)
-        # The basis keeps the step that led to the best vectors: their part beyond the first n rows.
-        step = best * (np.arange(len(basis)) >= n)
-        turn = np.vstack([best, orthonormal_beside(step, best, rng)]) if len(basis) >= 2 * n else best
-        basis, images = times(turn, basis), times(turn, images)
-        residuals = images[:n] - values[:n, None] * basis[:n]
+        vectors = times(best, basis)
+        residuals = times(best, images) - values[:n, None] * vectors
         excesses = np.linalg.norm(residuals, axis=1) / allowed(values[:n])
         if excesses.max() <= 1:
             break
-        directions = precondition(np.ascontiguousarray(residuals[excesses > 0.1].T)).T
+        if len(basis) + n > max_size:  # with the vectors before, a restart loses little speed
+            kept = np.ascontiguousarray(rotation[:, : n + 4].T)
+            before = np.pad(before, ((0, 0), (0, len(basis) - before.shape[1])))
+            turn = np.vstack([kept, orthonormal_beside(before, kept, rng)])
+            basis, images, best = times(turn, basis), times(turn, images), np.eye(n, len(turn))
+        # A shift near the eigenvalue keeps cuts that the preconditioner underrates from swamping all else.
+        is_open, before = excesses > 0.1, best
+        shifts = np.maximum(values[:n][is_open] / 10, MIN_SHIFT)
+        directions = precondition(np.ascontiguousarray(residuals[is_open].T), shifts).T
         new = orthonormal_beside(directions / np.abs(directions).max(axis=1, keepdims=True), basis, rng)
         basis, images = np.vstack([basis, new]), np.vstack([images, multiply(np.ascontiguousarray(new.T)).T])
-    return basis[:n].T, float(excesses.max())
+    return vectors.T, float(excesses.max())
