@@ -10,6 +10,8 @@ nav:
   - Guides:
       - scikit-learn.md
       - svm.md
+      - landmarks.md
+      - clustering.md
       - gaussian-processes.md
       - interpolation.md
       - densities.md

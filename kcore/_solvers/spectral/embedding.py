@@ -13,7 +13,7 @@ from kcore._machine import usable_memory
 from kcore._solvers import costs
 from kcore._solvers.eigen import largest_of_stored
 from kcore._solvers.lanczos import Limits, RitzPairs, largest_pairs
-from kcore._solvers.linalg import Map, applied
+from kcore._solvers.linalg import applied
 from kcore._solvers.spectral.graphs import ONE_BLOCK, Graph, SparseGraph
 from kcore._solvers.spectral.preconditioned import MIN_SHIFT, multilevel, smallest_pairs
 from kcore._warnings import warn
