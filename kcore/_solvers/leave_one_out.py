@@ -12,6 +12,9 @@ from kcore._solvers import primal
 from kcore._solvers.linalg import times
 from kcore._solvers.penalties import Tridiagonal
 
+#: Beside the largest eigenvalue, whose rounding errors would swamp a smaller one.
+MIN_PENALTY = 1e-14
+_MIN_REST = 1e-7  # of 1 less a row's leverage, which cancels
 _COLUMNS_AT_ONCE = 256  # of a product; with few, its time would go to reading the other matrix
 
 
@@ -85,13 +88,40 @@ def errors_on_columns(
     features: LinearFeatures, targets: np.ndarray, weights: np.ndarray, alphas: np.ndarray, has_intercept: bool
 ) -> np.ndarray:
     """`errors_on_rows` for a linear kernel on few columns, whose scales it doesn't square."""
-    F, roots = features.dense(), np.sqrt(weights)[:, None]
-    if has_intercept:
-        F, targets = primal.centered(F, weights)[0], primal.centered(targets, weights)[0]
+    # With the longest columns first, the short ones keep their digits.
+    F = (F := features.dense())[:, np.argsort(-np.ptp(F, axis=0) if has_intercept else -np.abs(F).max(axis=0))]
     with primal.without_rival_threads(features):
-        # With the longest columns first, the short ones keep their digits.
-        F = roots * F[:, np.argsort(-np.abs(F).max(axis=0), kind="stable")]
-        U, s, _ = linalg.svd(F, full_matrices=False, check_finite=False, lapack_driver="gesvd")
-    turned, targets, leverages = U * s, roots * targets, has_intercept * weights / weights.sum()
-    errors = errors_on_features(turned, s**2, times(turned.T, targets), targets, leverages, alphas, np.ones(len(F)))
+        fit, leverages = _OnColumns(F, targets, weights, has_intercept), has_intercept * weights / weights.sum()
+        rests = 1 - leverages - np.square(fit.turned) @ (1 / (fit.variances + alphas.min()))
+        rows, is_far = np.flatnonzero(rests >= _MIN_REST), rests < _MIN_REST
+        arrays = fit.turned[rows], fit.variances, fit.cross, fit.targets[rows], leverages[rows]
+        errors = (
+            errors_on_features(*arrays, alphas, np.ones(len(rows)))
+            if len(rows)
+            else np.zeros((len(alphas), targets.shape[1]))
+        )
+        for row in np.flatnonzero(is_far):  # no more of them than there are columns
+            rest = np.delete(np.arange(len(F)), row)
+            refit = _OnColumns(F[rest], targets[rest], weights[rest], has_intercept)
+            errors += weights[row] * np.square(targets[row] - refit.at(F[row], alphas))
     return errors / weights.sum()
+
+
+class _OnColumns:
+    """A linear model's weighted columns, turned so that they are orthogonal, and its weighted targets."""
+
+    def __init__(self, F: np.ndarray, targets: np.ndarray, weights: np.ndarray, has_intercept: bool) -> None:
+        self._means, self._intercepts, roots = (
+            np.zeros(F.shape[1]),
+            np.zeros(targets.shape[1]),
+            np.sqrt(weights)[:, None],
+        )
+        if has_intercept:
+            (F, self._means), (targets, self._intercepts) = (primal.centered(each, weights) for each in (F, targets))
+        U, s, self._axes = linalg.svd(roots * F, full_matrices=False, check_finite=False, lapack_driver="gesvd")
+        self.turned, self.variances, self.targets = U * s, s**2, roots * targets
+        self.cross = times(self.turned.T, self.targets)
+
+    def at(self, row: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        """The prediction for each penalty and target."""
+        return self._intercepts + (self._axes @ (row - self._means) / (self.variances + alphas[:, None])) @ self.cross

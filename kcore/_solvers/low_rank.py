@@ -21,6 +21,8 @@ _CANDIDATES = 160  # pivots proposed at a time
 _EXPLAINED = 1e-11
 # Uniform landmarks predict best, and pivoted ones find small clusters. A mixture wastes none on well explained rows.
 _UNIFORM_FRACTION, _WELL_EXPLAINED = 0.9, 1e-6
+#: A row is long if its k(x, x) is so many times the usual. Unless it comes first, its squares swamp all others in sums.
+LONG = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +130,7 @@ def partial_cholesky(
 ) -> PartialCholesky:
     """Eliminate many pivots at a time, so that nearly all the work is in matrix products.
 
-    The method is "pivoted", "uniform", or "mixed": uniform at first, and then pivoted for what that has missed.
+    The method is "pivoted", "uniform", or "mixed": the long rows, then uniform, then pivoted for what is missed.
     With `offsets`, each entry (i, j) of the matrix is less those of i and of j.
     """
     n = bound.shape[0]
@@ -142,27 +144,30 @@ def partial_cholesky(
         residual -= 2 * offsets
     floor = _EXPLAINED * sizes
     n_uniform = {"pivoted": 0, "uniform": rank, "mixed": int(_UNIFORM_FRACTION * rank)}[method]
-    unseen, min_uniform = (
-        rng.permutation(n if n_uniform else 0),
-        floor if method == "uniform" else _WELL_EXPLAINED * sizes,
-    )
+    unseen = rng.permutation(n if n_uniform else 0)
+    min_uniform, min_long = floor, np.full(n, np.inf)
+    if method == "mixed":
+        min_uniform, min_long = _WELL_EXPLAINED * sizes, np.maximum(LONG * usual_size(residual), floor)
 
     with progress_bar(progress, rank, "landmarks") as advance:
         while (done := len(pivots)) < rank and (weights := np.where(residual > floor, residual, 0)).any():
             unseen = unseen[residual[unseen] > min_uniform[unseen]]
-            if is_uniform := done < n_uniform and len(unseen) > 0:
+            if done < rank // 2 and len(long := np.flatnonzero(residual > min_long)):
+                candidates = long[np.argsort(-residual[long], kind="stable")[:_CANDIDATES]]
+                thresholds, max_rank = min_long[candidates], rank // 2
+            elif done < n_uniform and len(unseen):
                 candidates, unseen = unseen[:_CANDIDATES], unseen[_CANDIDATES:]
-                thresholds = min_uniform[candidates]
+                thresholds, max_rank = min_uniform[candidates], n_uniform
             elif method == "uniform":
                 break
             else:
                 candidates = rng.choice(n, min(_CANDIDATES, 2 * rank), p=weights / weights.sum())
                 # Accepting each with probability (weight left) / (weight when drawn) equals drawing one at a time.
                 thresholds = np.maximum(rng.random(len(candidates)) * weights[candidates], floor[candidates])
+                max_rank = None
             schur = _schur_complement(matrix, factor[:, :done], candidates)
             residual[candidates] = np.diagonal(schur)  # recomputed, or drift could keep drawing explained rows
-            max_count = (n_uniform if is_uniform else rank) - done
-            accepted, cholesky_factor = _eliminate(schur, thresholds, max_count, greedy=is_uniform)
+            accepted, cholesky_factor = _eliminate(schur, thresholds, (max_rank or rank) - done, greedy=bool(max_rank))
             if accepted:
                 new = _add_columns(matrix, factor, done, candidates[accepted], cholesky_factor)
                 residual -= np.einsum("ij,ij->i", new, new)
@@ -171,6 +176,10 @@ def partial_cholesky(
                 advance(len(accepted))
     # A view: columns that were never written take no memory, and a copy would double the rest.
     return PartialCholesky(factor[:, : len(pivots)], pivots, float(np.maximum(residual, 0).sum()))
+
+
+def usual_size(diagonal: np.ndarray) -> float:
+    return float(np.median(diagonal[diagonal > 0])) if (diagonal > 0).any() else 0.0
 
 
 class _Matrix(NamedTuple):

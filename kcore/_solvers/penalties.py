@@ -1,9 +1,9 @@
 """Ridge regression with many penalties, from one decomposition."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -16,7 +16,8 @@ from kcore._solvers.gram import Gram, has_room_for_matrix
 from kcore._solvers.linalg import symmetric_times
 from kcore._solvers.linear import Solution, method_to_solve, solve_gram
 
-_MIN_THREADED = 400  # rows; with fewer, BLAS's threads cost more than they give
+# BLAS's threads meet at every column, so where other programs share the cores they can take a hundred times as long.
+_MIN_THREADED = 2000
 
 
 class Options(NamedTuple):
@@ -40,9 +41,10 @@ class Tridiagonal:
     Any penalty is then a tridiagonal system. That is all that eigenvectors would be used for, at half their cost.
     """
 
-    def __init__(self, matrix: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, matrix: np.ndarray, weights: np.ndarray, may_use_threads: bool = False) -> None:
         """It takes over the matrix, in whose upper triangle K stays."""
         self.roots, n = np.sqrt(weights)[:, None], len(matrix)
+        self._threads = nullcontext if may_use_threads and n >= _MIN_THREADED else serial_blas
         matrix = matrix if matrix.flags.f_contiguous else matrix.T
         if (weights != 1).any():
             matrix *= self.roots
@@ -53,9 +55,6 @@ class Tridiagonal:
                 matrix, lower=True, lwork=64 * n, overwrite_a=True
             )
         np.fill_diagonal(self._stored, own_diagonal)
-
-    def _threads(self) -> AbstractContextManager[Any]:
-        return serial_blas() if len(self.roots) < _MIN_THREADED else nullcontext()
 
     def extreme_eigenvalues(self) -> np.ndarray:
         scale, ends = np.abs(self.diagonal).max() or 1, (0, len(self.diagonal) - 1)

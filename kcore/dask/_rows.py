@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import dask
@@ -9,8 +10,10 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from dask.diagnostics.progress import ProgressBar
+from scipy import sparse
 
 from kcore._chunks import slices
+from kcore._solvers.landmarks.candidates import Score, standing_out
 from kcore._solvers.landmarks.sums import Advance, Chunk, Sums
 from kcore._threads import threads
 from kcore.dask._grid import DEFAULT_ROWS, as_task, check_sizes
@@ -47,15 +50,23 @@ class RowsOnDask:
                 if len(own)
             )
         )
-        return Chunk(*map(np.concatenate, zip(*taken, strict=True)))
+        data, targets, weights = zip(*taken, strict=True)
+        joined = sparse.vstack(data, "csr") if sparse.issparse(data[0]) else np.concatenate(data)
+        return Chunk(joined, np.concatenate(targets), np.concatenate(weights))
+
+    def standing_out(self, score: Score, count: int) -> np.ndarray:
+        job = partial(_highest, score, count)
+        positions, scores = zip(*dask.compute(*self._results_of(job)), strict=True)
+        counts = np.array([each for each in self._counts if each])
+        starts = np.repeat(np.cumsum(counts) - counts, list(map(len, positions)))
+        return (starts + np.concatenate(positions))[standing_out(np.concatenate(scores), count)]
+
+    def _results_of(self, job: Callable[[Chunk, Advance], Sums]) -> list[Delayed]:
+        task, parts = as_task(job), zip(self._parts, self._starts, self._counts, strict=True)
+        return [dask.delayed(_result)(task, self._read, *part, start) for part, start, count in parts if count]
 
     def summed(self, job: Callable[[Chunk, Advance], Sums]) -> Sums:
-        task, add = as_task(job), dask.delayed(_added)
-        terms = [
-            dask.delayed(_summed)(task, self._read, *part, start)
-            for part, start, count in zip(self._parts, self._starts, self._counts, strict=True)
-            if count
-        ]
+        terms, add = self._results_of(job), dask.delayed(_added)
         while len(terms) > 1:  # in a fixed order, wherever the terms were computed
             terms = [add(*terms[some]) for some in slices(len(terms), _ADDED_AT_ONCE)]
         return tuple(map(np.array, _computed(terms[0], self._progress)))  # a worker's arrays may be read-only
@@ -101,7 +112,7 @@ def _n_present(weights: Any, n_rows: int) -> int:
 @contextmanager
 def _present(read: Reader, X: Any, y: Any, weights: Any, start: int) -> Iterator[Chunk]:
     try:
-        targets, weights = read(y, weights, len(X))
+        targets, weights = read(y, weights, X.shape[0])
         rows = slice(None) if weights.all() else weights > 0
         with threads(1):  # Dask runs a task for each processor already
             yield Chunk(X[rows], targets[rows], weights[rows])
@@ -115,9 +126,14 @@ def _taken(read: Reader, X: Any, y: Any, weights: Any, start: int, positions: np
         return tuple(each[positions] for each in chunk)
 
 
-def _summed(job: Callable[[Chunk, Advance], Sums], read: Reader, X: Any, y: Any, weights: Any, start: int) -> Sums:
+def _result(job: Callable[[Chunk, Advance], Sums], read: Reader, X: Any, y: Any, weights: Any, start: int) -> Sums:
     with _present(read, X, y, weights, start) as chunk:
         return job(chunk, lambda count: None)
+
+
+def _highest(score: Score, count: int, chunk: Chunk, advance: Advance) -> Sums:
+    positions = standing_out(scores := score(chunk.data), count)
+    return positions, scores[positions]
 
 
 def _added(*terms: Sums) -> Sums:

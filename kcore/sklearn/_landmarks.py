@@ -11,7 +11,8 @@ from kcore._kernel.parameters import check_count, check_flag
 from kcore._prepare.sample import Sample
 from kcore._solvers.arguments import read_targets
 from kcore._solvers.gram import SMALL, Gram
-from kcore._solvers.landmarks.basis import Basis, candidates_among, refuse_unless_psd
+from kcore._solvers.landmarks.basis import Basis, refuse_unless_psd
+from kcore._solvers.landmarks.candidates import sample_for, score_beside
 from kcore._solvers.landmarks.sums import Chunk, Rows, RowsInMemory
 from kcore._threads import get_num_threads
 from kcore._warnings import warn
@@ -23,7 +24,7 @@ _LONG_SECONDS = 60
 
 
 class Training(NamedTuple):
-    """What `fit` was given. Of a Dask array, it holds the candidates for landmarks, and `on_dask` has the rest."""
+    """What `fit` was given. Of a Dask array, it holds a sample, and `on_dask` has all rows."""
 
     kernel: Kernel
     given: Sample
@@ -41,7 +42,7 @@ class Landmarked(NamedTuple):
     basis: Basis
     candidates: Chunk
     gram: Gram
-    #: The landmarks' numbers among the given rows.
+    #: The landmarks' positions among the rows that have a weight.
     indices: np.ndarray
 
 
@@ -58,7 +59,12 @@ class WithLandmarks(DropIn):
             check_count("landmarks", self.landmarks)
             if _is_lazy(X):
                 on_dask, (X, y, sample_weight) = self._from_dask(X, y, sample_weight)
-        given = self._read_rows(X)
+        try:
+            given = self._read_rows(X)
+        except (TypeError, ValueError) as error:
+            if on_dask is not None:
+                error.add_note("Rows are counted in a sample of the Dask array.")
+            raise
         targets = np.empty((len(given), 0)) if y is None else read_targets(y, len(given))
         rows = np.flatnonzero(weights := read_weights(sample_weight, len(given)))
         kernel, present = self._kernel_on(given, rows)
@@ -66,7 +72,7 @@ class WithLandmarks(DropIn):
         return Training(kernel, given, rows, present, columns, weights[rows], targets.ndim == 1, on_dask)
 
     def _from_dask(self, X: Any, y: Any, weights: Any) -> tuple[Rows | None, tuple[Any, Any, Any]]:
-        """The rows, and the candidates among them. If all are landmarks, they all come into memory."""
+        """The rows, unless the sample for the landmarks is all of them, and that sample."""
         from kcore.dask._rows import RowsOnDask, check_sizes
 
         assert self.landmarks is not None
@@ -78,28 +84,32 @@ class WithLandmarks(DropIn):
         rows = RowsOnDask(X, y, weights, _read_chunk, self.landmarks, self.progress)
         if not rows.n_rows:
             raise ValueError("X has no rows" if weights is None else "sample_weight must not be 0 for every row")
-        data, targets, weights = rows.take(candidates_among(rows.n_rows, min(self.landmarks, rows.n_rows)))
+        data, targets, weights = rows.take(sample_for(rows.n_rows, min(self.landmarks, rows.n_rows)))
         y = None if y is None else targets[:, 0] if y.ndim == 1 else targets
-        return (rows if rows.n_rows > len(data) else None), (data, y, weights)
+        return (rows if rows.n_rows > len(targets) else None), (data, y, weights)
 
     def _landmarked(self, training: Training, is_centered: bool) -> Landmarked | None:
         """The landmarks, or None if the exact fit is wanted or costs no more."""
         if self.landmarks is None:
             return None
-        rows, positions = training.on_dask, np.arange(len(training.rows))
-        own = RowsInMemory(training.present, training.targets, training.weights, self.progress)
-        if rows is None:
-            whole = Gram(training.kernel, training.present)
-            features = self._features_of(whole)
-            if self.landmarks >= own.n_rows or (features and features.shape[1] <= self.landmarks):
+        rows: Rows = RowsInMemory(training.present, training.targets, training.weights, self.progress)
+        if training.on_dask is None:
+            features = self._features_of(whole := Gram(training.kernel, training.present))
+            if self.landmarks >= rows.n_rows or (features and features.shape[1] <= self.landmarks):
                 refuse_unless_psd(whole)
                 return None
-            rows, positions = own, candidates_among(own.n_rows, self.landmarks)
-        candidates = own.take(positions)
+            candidates = rows.take(positions := sample_for(rows.n_rows, self.landmarks))
+        else:
+            candidates, rows = rows.take(np.arange(rows.n_rows)), training.on_dask
+            positions = sample_for(rows.n_rows, self.landmarks)
         gram = Gram(training.kernel, candidates.data, will_be_centered=is_centered)
+        score = score_beside(gram, self.landmarks) if len(positions) < rows.n_rows else None
+        if score is not None and len(others := rows.standing_out(score, self.landmarks)):
+            candidates = rows.take(positions := np.union1d(positions, others))
+            gram = Gram(training.kernel, candidates.data, will_be_centered=is_centered)
         basis = Basis.among(gram, self.landmarks, is_centered)
         self._is_about_middle = is_centered
-        return Landmarked(rows, basis, candidates, gram, training.rows[positions[basis.indices]])
+        return Landmarked(rows, basis, candidates, gram, positions[basis.indices])
 
     def _features_of(self, gram: Gram) -> LinearFeatures | None:
         """Those on which an exact fit would solve a linear kernel."""

@@ -121,7 +121,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
     def transform(self, X: Any) -> np.ndarray:
         """Return the features of the rows. It warns if a row is outside the support of every landmark."""
         self._check_fitted()
-        weights, dtype = self.normalization_, np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        types = {str(each).lower() for each in getattr(X, "dtypes", [getattr(X, "dtype", None)])}
+        weights, dtype = self.normalization_, np.float32 if types == {"float32"} else np.float64
         if self._form == "precomputed":
             weights = with_zeros(weights, self.component_indices_, self.n_features_in_)
         with threads_for(self.n_jobs):

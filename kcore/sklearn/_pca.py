@@ -196,7 +196,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithLandmarks
         kept = has_variance if wanted is None or self.remove_zero_eig else slice(None)
         coefficients, offsets = ((each * has_variance)[..., kept] for each in (found.coefficients, found.offsets))
         if self._form == "precomputed":
-            coefficients = with_zeros(coefficients, indices, len(training.given))
+            coefficients = with_zeros(coefficients, training.rows[indices], len(training.given))
         self.method_, self.n_iter_, self.residual_ = "landmarks", 0, found.residual
         self._on_landmarks = coefficients, offsets
         vectors = found.coordinates / np.sqrt(np.where(has_variance, found.values, np.inf))

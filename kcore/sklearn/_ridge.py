@@ -43,7 +43,8 @@ class KernelRidge(RidgeEstimator):
     landmarks : int, optional
         Approximate the fit with at most this many of the rows, which are the same at every call. The time is then
         linear in the rows, and X may be a Dask array. The kernel must be positive semi-definite. The default, or as
-        many landmarks as rows, gives the exact fit.
+        many landmarks as rows, gives the exact fit. `method`, `max_iter` and `rank` are for that alone. With a Dask
+        array, a kernel that learns from data is fitted on a sample.
     progress : bool
         Show progress bars. It needs tqdm.
 

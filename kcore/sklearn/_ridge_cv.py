@@ -8,15 +8,13 @@ from kcore._kernel.parameters import check_flag
 from kcore._machine import require_memory
 from kcore._solvers import costs
 from kcore._solvers.gram import Gram, refuse_indefinite
-from kcore._solvers.leave_one_out import errors_on_columns, errors_on_rows
+from kcore._solvers.leave_one_out import MIN_PENALTY, errors_on_columns, errors_on_rows
 from kcore._solvers.linear import peak_of_each
 from kcore._solvers.penalties import Options, Tridiagonal
 from kcore._warnings import warn
 from kcore.sklearn._arguments import leading
 from kcore.sklearn._landmarks import Training
 from kcore.sklearn._ridge_fit import RidgeEstimator, read_penalties
-
-_MIN_PENALTY = 1e-14  # beside the largest eigenvalue, whose rounding errors would swamp a smaller one
 
 
 class KernelRidgeCV(RidgeEstimator):
@@ -114,11 +112,11 @@ class KernelRidgeCV(RidgeEstimator):
         n = gram.n_rows
         require_memory(24 * n * n, f"The exact leave-one-out error of {n:,} rows", "Pass landmarks=2000, for example.")
         self._warn_if_long(gram, lambda: gram.costs.holding("dense") + 1.5 * costs.tridiagonal_form(n))
-        form = Tridiagonal(gram.matrix("dense", self.progress), weights)
+        form = Tridiagonal(gram.matrix("dense", self.progress), weights, may_use_threads=True)
         smallest, largest = form.extreme_eigenvalues()
         if not gram.is_surely_psd:
             refuse_indefinite(gram.kernel, np.array([smallest, largest]))
-        return form, max(_MIN_PENALTY * largest, -2 * smallest)
+        return form, max(MIN_PENALTY * largest, -2 * smallest)
 
     def _choose(self, training: Training, alphas: np.ndarray, errors: np.ndarray, units: np.ndarray) -> np.ndarray:
         """Returns the penalty for each target. The errors are in these units, and aren't finite where they are lost."""

@@ -80,10 +80,10 @@ class RidgeEstimator(MultiOutputMixin, RegressorMixin, WithLandmarks):
                 self._on_columns = means, slopes * peaks
         else:
             fit = self._fit_rows(gram, targets, training.weights, alphas, form)
-        self._keep_fit(training, fit, peaks, gram.sample.data, training.rows)
+        self._keep_fit(training, fit, peaks, gram.sample.data, np.arange(gram.n_rows))
 
     def _keep_fit(self, training: Training, fit: _Fit, units: Any, rows: Any, indices: np.ndarray) -> None:
-        """The fit is in these units of the targets. Its coefficients are for these rows, with these numbers."""
+        """The fit is in these units of the targets. Its coefficients are for these rows, at these positions."""
         self.method_, self.n_iter_, self.residual_ = fit.method, fit.n_iter, fit.residual
         with np.errstate(over="ignore"):
             dual, intercept, self._intercept = fit.dual * units, fit.intercept * units, fit.own_intercept * units
@@ -92,7 +92,7 @@ class RidgeEstimator(MultiOutputMixin, RegressorMixin, WithLandmarks):
             warn(f"{name} did not converge: the coefficients overflow float64. Scale y down.", RuntimeWarning)
             self.residual_ = np.inf
         if self._form == "precomputed":
-            dual, rows = with_zeros(dual, indices, len(training.given)), training.given.data
+            dual, rows = with_zeros(dual, training.rows[indices], len(training.given)), training.given.data
         self.dual_coef_ = dual[:, 0] if training.is_flat else dual
         self.intercept_ = float(intercept[0]) if training.is_flat else intercept
         self._keep_rows(rows)

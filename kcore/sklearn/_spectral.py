@@ -142,7 +142,7 @@ class SpectralClustering(ClusterMixin, DropIn):
             n_connected = len(np.unique(components[graph.is_linked]))
             n_vectors = max(n_vectors, min(self.n_clusters, n_connected + 1))  # fewer would only tell those apart
             self._check_graph(graph, n_connected, n_vectors)
-            placed, points = embed(graph, components, n_vectors, tol)
+            placed, points, components = embed(graph, components, n_vectors, tol)
             found = self._labels_of(points, len(components))
             self.labels_ = labels.for_all_rows(graph, components, placed, found, search)
         self._keep_rows(source)

@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 from sklearn import decomposition, kernel_ridge, linear_model
 
 import kcore as kc
+from kcore._solvers.landmarks import candidates, sums
 from kcore._solvers.landmarks.basis import Basis
 from kcore.sklearn import KernelPCA, KernelRidge, KernelRidgeCV, Nystroem, _landmarks
 from tests.scale.inputs import letter_counts, normal, on_words, rbf, words
@@ -188,6 +189,27 @@ def test_columns_in_raw_units():
     assert_allclose(KernelRidge(fit_intercept=True, landmarks=50).fit(raw, Y).predict(raw), expected, atol=1e-6)
     with pytest.raises(ValueError, match="Centre and scale"):
         KernelRidge(kc.Linear() + kc.RBF(), landmarks=50).fit(raw, Y)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("outlier", [[999, 0, 0, 0], [9999] * 4])
+def test_an_outlier_outside_the_sample(outlier, fit_intercept, monkeypatch):
+    monkeypatch.setattr(candidates, "VALUES_AT_ONCE", 1)
+    rows, k = X.copy(), kc.Polynomial(3)
+    rows[np.setdiff1d(np.arange(600), candidates.sample_for(600, 60))[0]] = outlier
+    model = KernelRidge(k, 0.1, fit_intercept=fit_intercept, landmarks=60).fit(rows, Y)
+    K, scales = k(rows) + 0.1 * np.eye(600), k.diag(rows) ** -0.5
+    expected = k(NEW, rows) * scales @ linalg.solve(scales * K * scales[:, None], scales[:, None] * Y)
+    assert_allclose(model.predict(NEW), expected, atol=0.01 if fit_intercept else 1e-4)
+
+
+def test_sums_that_are_larger_than_expected_are_taken_again(monkeypatch):
+    monkeypatch.setattr(Basis, "n_to_whiten", lambda self, allowed: 0)
+    with spy(sums, "_sums") as passes:
+        model = KernelRidge(kc.RBF(0.5), 0.01, landmarks=100).fit(X[:, :1], Y)
+    assert passes.call_count == 2
+    expected = kernel_ridge.KernelRidge(0.01, kernel="rbf", gamma=0.5).fit(X[:, :1], Y).predict(X[:, :1])
+    assert_allclose(model.predict(X[:, :1]), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])

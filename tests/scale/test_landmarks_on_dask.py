@@ -7,9 +7,10 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import kcore as kc
-from kcore._solvers.landmarks import basis, sums
+from kcore._solvers.landmarks import basis, candidates, sums
 from kcore.dask import _rows
 from kcore.sklearn import KernelPCA, KernelRidge, KernelRidgeCV
 from tests.scale.inputs import normal
@@ -23,7 +24,7 @@ LAZY = da.from_array(X, (700, 2))
 @pytest.fixture(autouse=True)
 def few_candidates(monkeypatch):
     """So that these rows are too many to come into memory."""
-    monkeypatch.setattr(basis, "VALUES_AT_ONCE", 10_000)
+    monkeypatch.setattr(candidates, "VALUES_AT_ONCE", 10_000)
 
 
 @pytest.mark.parametrize("turn", [np.array, partial(da.from_array, chunks=1100)], ids=["in memory", "lazy"])
@@ -53,6 +54,20 @@ def test_a_linear_kernel_and_few_rows():
     assert_allclose(KernelRidge(fit_intercept=True, landmarks=9).fit(LAZY + 1e6, Y[:, 0]).predict(NEW + 1e6), exact)
     few = KernelRidge(kc.RBF(), landmarks=100).fit(LAZY[:30], Y[:30])
     assert_allclose(few.predict(NEW), KernelRidge(kc.RBF()).fit(X[:30], Y[:30]).predict(NEW))
+
+
+def test_a_rare_category_under_a_linear_kernel():
+    rows = np.column_stack([X, np.isin(np.arange(9000), [11, 8500])])
+    y, make = Y[:, 0] + 50 * rows[:, 3], partial(KernelRidge, fit_intercept=True)
+    assert not rows[candidates.sample_for(9000, 60), 3].any()
+    found = make(landmarks=60).fit(da.from_array(rows, 1000), y, np.arange(9000) > 2)
+    assert_allclose(found.predict(rows), make().fit(rows[3:], y[3:]).predict(rows), atol=1e-8)
+
+
+def test_sparse_chunks():
+    lazy = da.from_array(X, (1000, 3)).map_blocks(sparse.csr_matrix)
+    found, expected = (KernelRidge(kc.RBF(), landmarks=40).fit(each, Y) for each in (lazy, X))
+    assert_allclose(found.predict(NEW), expected.predict(NEW), atol=found.tol)
 
 
 def test_mistakes():

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -43,7 +44,7 @@ def test_the_features_are_scikit_learns(options, n_rows):
 
 
 @pytest.mark.parametrize("gamma", [1, 1e-3], ids=["well conditioned", "nearly singular"])
-@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
 def test_float32_keeps_its_type_and_its_accuracy(form, gamma):
     rows = X.astype(np.float32)
     model = Nystroem(gamma=gamma, random_state=0).fit(form(rows))

@@ -84,6 +84,20 @@ def test_columns_in_raw_units():
     assert found == pytest.approx(linear_model.RidgeCV([1e-9], gcv_mode="svd").fit(X, Y).best_score_, rel=1e-6)
 
 
+@pytest.mark.parametrize("has_intercept", [False, True])
+def test_a_column_that_only_one_row_has(has_intercept):
+    """Without that row the column has no slope. With it, the column fits that row, which then has no other say."""
+    rows = np.column_stack([X, 1e9 * (np.arange(40) == 0)])
+    model = KernelRidgeCV(ALPHAS, fit_intercept=has_intercept).fit(rows, Y, WEIGHTS)
+    for found, alpha in zip(model.mse_path_, ALPHAS, strict=True):
+        errors = np.empty(Y.shape)
+        for row in range(40):
+            rest = np.setdiff1d(np.arange(1, 40), row)
+            refit = linear_model.Ridge(alpha, fit_intercept=has_intercept).fit(X[rest], Y[rest], WEIGHTS[rest])
+            errors[row] = Y[row] - refit.predict(X[[row]])
+        assert_allclose(found, np.average(errors**2, axis=0, weights=WEIGHTS), rtol=1e-6)
+
+
 @pytest.mark.parametrize("n_rows", [2, 3])
 def test_the_fewest_rows(n_rows):
     model = KernelRidgeCV(ALPHAS, kernel=kc.RBF(0.3)).fit(X[:n_rows], Y[:n_rows])

@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import kcore as kc
 from kcore._solvers.gram import Gram
-from kcore._solvers.spectral import embedding, graphs
+from kcore._solvers.spectral import embedding, graphs, laplacian
 from kcore.sklearn import SpectralClustering
 from tests.scale.inputs import normal, rbf, wendland
 from tests.support.conventions import assert_follows_conventions, each_estimator
@@ -36,7 +36,7 @@ def assert_same_clusters(found, expected):
 def solved(way):
     """Assert which solver gives the vectors. None stands for Lanczos' method alone."""
     with ExitStack() as stack:
-        spies = {name: stack.enter_context(spy(embedding._Laplacian, name)) for name in WAYS}
+        spies = {name: stack.enter_context(spy(laplacian.Laplacian, name)) for name in WAYS}
         yield
     assert [name for name in WAYS if spies[name].called] == ([way] if way else [])
 
@@ -44,7 +44,7 @@ def solved(way):
 def assert_embeds(graph, A, n, way):
     """The points span the generalised eigenvectors of the n smallest eigenvalues."""
     with solved(way):
-        rows, points = embedding.embed(graph, graph.components(), n, 1e-5)
+        rows, points, _ = embedding.embed(graph, graph.components(), n, 1e-5)
     A = A - np.diag(A.diagonal())
     roots = np.sqrt(A.sum(axis=1))
     assert_allclose(graph.degrees, roots**2, rtol=1e-6)
@@ -163,6 +163,34 @@ def test_outliers_join_their_nearest_cluster(affinity, n_rows):
     X, y = np.vstack([X, [[-1e6, 0], [-2.5, 0], [4, 0.5], [500, 0]]]), np.append(y, [0, 0, 1, 1])
     with pytest.warns(UserWarning, match=f"the first being row {n_rows}, have no affinity"):
         assert_same_clusters(clustered(X, 2, affinity=affinity), y)
+
+
+@pytest.mark.parametrize("box", [10, 100])
+@pytest.mark.parametrize("form", ["kernel", "dense", "sparse"])
+def test_of_many_free_cuts_those_of_the_largest_pieces_are_taken(form, box):
+    """Under so narrow a kernel, pairs of rows at the blobs' edges are all but cut off too."""
+    X, y = make_blobs(1200, 20, centers=4, cluster_std=2, center_box=(-box, box), random_state=0)
+    if form == "kernel":
+        assert_same_clusters(clustered(X, 4), y)
+    else:
+        A = rbf(X, X, 1)
+        assert_same_clusters(clustered(A if form == "dense" else sparse.csr_array(A), 4, affinity="precomputed"), y)
+
+
+@pytest.mark.parametrize("n_blobs", [3, 2])
+def test_far_pairs_get_only_the_clusters_that_are_left(n_blobs):
+    classes = np.arange(n_blobs + 3).repeat([400, 300, 350][:n_blobs] + [2] * 3)
+    found = clustered(0.5 * normal(len(classes), 5) + 100.0 * classes[:, None], 3, gamma=0.3)
+    assert_same_clusters(found[:-6], classes[:-6])
+    assert len(set(found)) == 3 and (found[-6::2] == found[-5::2]).all()
+
+
+def test_a_regular_grid():
+    with solved("_by_preconditioner"):
+        found = clustered(np.arange(4000.0)[:, None], 4, gamma=0.1)
+    waves = np.cos(np.pi * np.outer(np.linspace(0, 1, 4000), [1, 2, 3]))  # the eigenvectors of a line
+    expected = cluster.k_means(waves, 4, n_init=10, random_state=0)[1]
+    assert_allclose(np.flatnonzero(np.diff(found)), np.flatnonzero(np.diff(expected)), atol=20)
 
 
 def test_sorted_and_repeated_rows_far_from_the_origin():

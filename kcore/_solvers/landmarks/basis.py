@@ -9,7 +9,6 @@ import numpy as np
 from kcore._bound import BoundKernel, borrowing, bound_against
 from kcore._chunks import VALUES_AT_ONCE, slices
 from kcore._kernel.ownership import kept_rows
-from kcore._machine import require_memory
 from kcore._matrix.eigen import eigenpairs
 from kcore._prepare.support import sample_indices
 from kcore._solvers.gram import Gram, finite_diagonal, finite_matrix, refuse_indefinite, refuse_overflow
@@ -22,12 +21,6 @@ _MIN_BLOCK_ROWS = 4096
 _CHECKED_ROWS = 200
 _MAX_JITTER = 1e-4  # a function that computes in float32 needs less
 _ROUNDED = 1e-3  # how far such a function's features may exceed a row's own k(x, x)
-
-
-def candidates_among(n_rows: int, count: int) -> np.ndarray:
-    """The rows among which this many landmarks are chosen. It refuses a count whose matrices wouldn't fit."""
-    require_memory(48 * count**2, f"A fit on {count:,} landmarks", "Use fewer landmarks.")
-    return sample_indices(n_rows, max(3 * count, VALUES_AT_ONCE // count), seed=0)
 
 
 def refuse_unless_psd(gram: Gram) -> None:
@@ -140,11 +133,14 @@ class Basis(NamedTuple):
         Applying L^-1 to the sums alone takes half the time, but it magnifies their rounding errors. The first features
         hold most of the sums, so taking those out of the other columns is usually enough.
         """
-        probes = np.random.default_rng(0).standard_normal((len(self.factor), 8))
-        with np.errstate(all="ignore"):
-            inverse_diagonal = np.square(self.slopes(probes)).mean(axis=1)
-            errors = _EPS * self.energies() * np.einsum("i,ij,ij->j", inverse_diagonal, self.factor, self.factor)
+        errors = self.energies() * np.einsum("i,ij,ij->j", self.error_gains(), self.factor, self.factor)
         return int(np.count_nonzero(~(np.cumsum(errors[::-1]) <= allowed_error)))
+
+    @np.errstate(all="ignore")
+    def error_gains(self) -> np.ndarray:
+        """For each column of the blocks, the error that L^-1 makes of the rounding in its sum of squares, per unit."""
+        probes = np.random.default_rng(0).standard_normal((len(self.factor), 8))
+        return _EPS * np.square(self.slopes(probes)).mean(axis=1)
 
 
 def _chosen(bound: BoundKernel, count: int, is_centered: bool) -> np.ndarray:

@@ -12,7 +12,7 @@ from kcore._solvers.direct import StoredSystem
 from kcore._solvers.gram import Gram, diagonal_noise
 from kcore._solvers.landmarks.basis import Basis
 from kcore._solvers.landmarks.sums import Advance, Chunk, Moments, Rows, Sums
-from kcore._solvers.leave_one_out import errors_on_features
+from kcore._solvers.leave_one_out import MIN_PENALTY, errors_on_features
 from kcore._solvers.linalg import times
 from kcore._solvers.linear import peak_of_each
 from kcore._solvers.penalties import Tridiagonal, groups_of
@@ -94,7 +94,8 @@ class LandmarkRidge:
             )
             job = partial(_errors, self._basis, self._basis.slopes(axes), turned, prepared, alphas[own])
             sums, total_weight = self._rows.summed(job)
-            errors[own] = sums / total_weight
+            is_swamped = prepared.penalties(alphas[own]) < MIN_PENALTY * values.max(initial=0)
+            errors[own] = np.where(is_swamped[:, None], np.nan, sums / total_weight)
         return errors, self._preparation.peaks
 
 
@@ -103,7 +104,8 @@ def _solved(square: np.ndarray, cross: np.ndarray, penalties: np.ndarray, tol: f
     if not lengths.any():
         return np.zeros(cross.shape), 0
     units, count = cross / np.where(lengths > 0, lengths, 1), len(square)
-    if costs.tridiagonal_solve(count, len(penalties)) < len(groups) * costs.cholesky(count):
+    is_safe = penalties.min() > 1e-9 * square.diagonal().max()  # only Cholesky keeps the digits of a small feature
+    if is_safe and costs.tridiagonal_solve(count, len(penalties)) < len(groups) * costs.cholesky(count):
         attempt = Tridiagonal(square.copy(), np.ones(count)).solve(units, penalties)
         if attempt.residual <= tol:
             return attempt.solution * lengths, attempt.residual

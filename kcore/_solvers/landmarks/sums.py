@@ -11,6 +11,7 @@ from kcore._prepare.sample import Sample
 from kcore._progress import progress_bar
 from kcore._solvers.gram import refuse_overflow
 from kcore._solvers.landmarks.basis import Basis
+from kcore._solvers.landmarks.candidates import Score, standing_out
 from kcore._solvers.linalg import add_product, add_square, divide, mirrored
 
 Advance = Callable[[int], object]
@@ -34,6 +35,9 @@ class Rows(Protocol):
     def take(self, positions: np.ndarray) -> Chunk:
         """Those at these ascending positions."""
 
+    def standing_out(self, score: Score, count: int) -> np.ndarray:
+        """The positions of at most so many rows."""
+
     def summed(self, job: Callable[[Chunk, Advance], Sums]) -> Sums:
         """The total of a job's results over all chunks. The job tells how many rows it has done."""
 
@@ -51,6 +55,9 @@ class RowsInMemory(NamedTuple):
     def take(self, positions: np.ndarray) -> Chunk:
         data = take_rows(self.sample, positions, shares_objects=True)
         return Chunk(data, self.targets[positions], self.weights[positions])
+
+    def standing_out(self, score: Score, count: int) -> np.ndarray:
+        return standing_out(score(self.sample), count)
 
     def summed(self, job: Callable[[Chunk, Advance], Sums]) -> Sums:
         with progress_bar(self.progress, self.n_rows, "rows") as advance:
@@ -70,9 +77,12 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, basis: Basis, allowed_error: float, prepared: Callable[[Chunk], Chunk]) -> "Moments":
         """`allowed_error` is for `square`, per unit of weight. Each chunk is `prepared` first."""
-        n_whitened = basis.n_to_whiten(allowed_error)
-        square, cross, totals = rows.summed(partial(_sums, basis, n_whitened, prepared))
-        refuse_overflow(np.isfinite(square).all())
+        for n_whitened in (basis.n_to_whiten(allowed_error), len(basis.factor)):
+            square, cross, totals = rows.summed(partial(_sums, basis, n_whitened, prepared))
+            refuse_overflow(np.isfinite(square).all())
+            # Rows that are unlike the landmarks can make the sums far larger than was expected.
+            if (basis.error_gains() * square.diagonal())[n_whitened:].sum() <= 10 * allowed_error * totals[0]:
+                break
         square, rest = mirrored(np.asfortranarray(square)), slice(n_whitened, None)
         for columns in (square[rest], square.T[rest], cross[rest]):
             divide(columns, basis.factor[rest, rest])

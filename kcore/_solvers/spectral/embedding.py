@@ -1,146 +1,91 @@
-"""The eigenvectors of the smallest eigenvalues of a graph's normalised Laplacian, I - D^-1/2 A D^-1/2."""
+"""A point for each row of a graph, from the first eigenvectors of its normalised Laplacian."""
 
-import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, connected_components
-from scipy.sparse.linalg import splu
+from scipy.sparse.csgraph import connected_components
 
 from kcore._blas import serial_blas
-from kcore._machine import usable_memory
-from kcore._solvers import costs
-from kcore._solvers.eigen import largest_of_stored
-from kcore._solvers.lanczos import Limits, RitzPairs, largest_pairs
-from kcore._solvers.linalg import applied
-from kcore._solvers.spectral.graphs import ONE_BLOCK, Graph, SparseGraph
-from kcore._solvers.spectral.preconditioned import MIN_SHIFT, multilevel, smallest_pairs
-from kcore._warnings import warn
+from kcore._chunks import row_slices
+from kcore._solvers.spectral.graphs import Graph
+from kcore._solvers.spectral.laplacian import FREE, Laplacian
 
-#: A cut that costs less is as good as none, so no residual needs to be smaller.
-_FREE = 1e-8
-#: How many times its usual cost Lanczos' method may take, before a preconditioner is built.
-_PATIENCE = 3
-_STEPS_PER_LEVEL = 10  # that Lanczos' method takes, for each level of a breadth-first search
+_MAX_LEAK = 1e-4  # of a free piece's weight, to the faint rows around it
 #: Beside the median, the length below which a row of the vectors may be mostly error.
 _FAINT = 1e-3
 _MAX_LENGTH = 1e4  # of a point, beside the median; k-means would lose the others' digits beside a longer one
 
 
-@serial_blas()
-def embed(graph: Graph, components: np.ndarray, n: int, tol: float) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that n eigenvectors place, and their points: the vectors' entries over the roots of the degrees.
+class Embedding(NamedTuple):
+    #: The rows that the eigenvectors place, and their points: the vectors' entries over the roots of the degrees.
+    rows: np.ndarray
+    points: np.ndarray
+    #: A number for each row. The rows that share one belong together, unless they are placed.
+    components: np.ndarray
 
-    Each component gives an eigenvalue of 0, with a known vector. If there are more than n, the largest are taken.
-    `tol` is for the residuals, beside the largest of the n eigenvalues.
+
+@serial_blas()
+def embed(graph: Graph, components: np.ndarray, n: int, tol: float) -> Embedding:
+    """By n eigenvectors. `tol` is for their residuals, beside the largest of their eigenvalues.
+
+    Each component gives an eigenvalue of 0, with a known vector. If there are more than n, the largest are taken. The
+    same goes for pieces whose cuts are free, among which a solver would pick at random.
     """
-    is_linked = graph.is_linked
-    sizes = np.bincount(components[is_linked], minlength=components.max() + 1)
-    largest = np.argsort(-sizes, kind="stable")[: min(n, np.count_nonzero(sizes))]
-    rows = np.flatnonzero(is_linked & np.isin(components, largest))
-    columns = np.argsort(largest)[np.searchsorted(np.sort(largest), components[rows])]
-    if len(largest) == n:
-        return rows, np.eye(n)[columns]
+    found, is_free = _beside(graph, components, _largest(graph, components, n), n, tol)
+    if is_free and len((pieces := _free_pieces(graph, n))[1]) > 1:
+        return _beside(graph, *pieces, n, tol)[0]
+    return found
+
+
+def _largest(graph: Graph, pieces: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of those with the most linked rows."""
+    sizes = np.bincount(pieces[graph.is_linked])
+    return np.argsort(-sizes, kind="stable")[: min(count, np.count_nonzero(sizes))]
+
+
+def _members(graph: Graph, pieces: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The linked rows in the chosen pieces, and for each the place of its piece among those."""
+    places = np.full(pieces.max() + 1, -1)
+    places[chosen] = np.arange(len(chosen))
+    rows = np.flatnonzero(graph.is_linked & (places[pieces] >= 0))
+    return rows, places[pieces[rows]]
+
+
+def _beside(graph: Graph, pieces: np.ndarray, chosen: np.ndarray, n: int, tol: float) -> tuple[Embedding, bool]:
+    """The embedding with a vector for each chosen piece, and whether it has others whose cuts are all free."""
+    (rows, columns), is_linked = _members(graph, pieces, chosen), graph.is_linked
+    if len(chosen) == n:
+        return Embedding(rows, np.eye(n)[columns], pieces), False
     roots = np.sqrt(np.where(is_linked, graph.degrees, np.median(graph.degrees[is_linked])))
     entries = roots[rows] / np.sqrt(np.bincount(columns, graph.degrees[rows]))[columns]
-    known = sparse.csr_array((entries, (rows, columns)), (len(roots), len(largest)))
-    found = _Laplacian(graph, is_linked / roots, known, tol).smallest(n - len(largest))
-    vectors = np.hstack([known.toarray(), found])
+    known = sparse.csr_array((entries, (rows, columns)), (len(roots), len(chosen)))
+    laplacian = Laplacian(graph, is_linked / roots, known, tol)
+    vectors = np.hstack([known.toarray(), found := laplacian.smallest(n - len(chosen))])
     lengths = np.linalg.norm(vectors, axis=1)
     rows = np.flatnonzero(lengths > _FAINT * np.median(lengths[is_linked]))
     points, lengths = vectors[rows] / roots[rows, None], lengths[rows] / roots[rows]
-    return rows, points / np.maximum(np.median(lengths), lengths / _MAX_LENGTH)[:, None]
+    points /= np.maximum(np.median(lengths), lengths / _MAX_LENGTH)[:, None]
+    return Embedding(rows, points, pieces), bool(laplacian.eigenvalues(found).max() < 10 * FREE)
 
 
-class _Laplacian:
-    """It is L = I - M, and the vectors that are `known` are moved to the other end of the spectrum."""
+def _free_pieces(graph: Graph, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each row's piece, and those of at most `count` of the largest pieces whose cuts are free.
 
-    def __init__(self, graph: Graph, scales: np.ndarray, known: sparse.csr_array, tol: float) -> None:
-        self.graph, self.scales, self.tol, self.n_rows = graph, scales[:, None], tol, len(scales)
-        self.known, self.known_rows = known, known.T.tocsr()
-
-    def _along_known(self, vectors: np.ndarray) -> np.ndarray:
-        return applied(self.known, applied(self.known_rows, vectors))
-
-    def _times_m(self, vectors: np.ndarray) -> np.ndarray:
-        return self.scales * self.graph.multiply(self.scales * vectors) - 3 * self._along_known(vectors)
-
-    def _allowed(self, values: np.ndarray) -> np.ndarray:
-        """The residual of each of M's eigenvalues."""
-        return np.full(len(values), max(self.tol * (1 - values.min()), _FREE))
-
-    def smallest(self, n: int) -> np.ndarray:
-        """Lanczos' method on M is quick unless eigenvalues crowd towards 0. It gets as long as the other way would."""
-        graph, usual = self.graph, costs.lanczos(self.graph.cost, self.n_rows, n)
-        whole = costs.decomposition(self.n_rows, n) if self.n_rows <= max(ONE_BLOCK, 5 * n) else math.inf
-        if whole < usual or 5 * n >= self.n_rows:
-            return self._by_whole(n)
-        inverse, expected = math.inf, usual
-        if isinstance(graph, SparseGraph):
-            inverse, depth = _cost_of_factor(graph.matrix)
-            expected = max(usual, _STEPS_PER_LEVEL * depth * costs.lanczos_step(graph.cost, self.n_rows, n).of(n))
-        if inverse < expected and (found := self._by_inverse(n)).n_converged == n:
-            return found.vectors
-        patience = _PATIENCE * expected + costs.sparse_lu(self.n_rows, 0)
-        limits = Limits(self._allowed, max_restarts=1 << 30, max_cost=min(whole, patience))
-        if (found := largest_pairs(self._times_m, graph.cost, self.n_rows, n, limits)).n_converged == n:
-            return found.vectors
-        return self._by_whole(n) if whole < math.inf else self._by_preconditioner(found.vectors)
-
-    def _by_whole(self, n: int) -> np.ndarray:
-        return largest_of_stored(self._times_m(np.eye(self.n_rows)), n)[1]
-
-    def _beside_known(self, apply: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-        def projected(vectors: np.ndarray, *others: np.ndarray) -> np.ndarray:
-            image = apply(vectors - self._along_known(vectors), *others)
-            return image - self._along_known(image)
-
-        return projected
-
-    def _by_inverse(self, n: int) -> RitzPairs:
-        """For a sparse graph. Inverting L spreads the eigenvalues near 0 apart."""
-        edges, scales = self.graph.sparsified(), sparse.diags_array(self.scales[:, 0])
-        matrix = sparse.csr_array((1 + MIN_SHIFT) * sparse.eye_array(self.n_rows) - scales @ edges @ scales)
-        factor = splu(matrix.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        limits = Limits(lambda values: values * np.maximum(self.tol, MIN_SHIFT * values), max_restarts=100)
-        return largest_pairs(self._beside_known(factor.solve), costs.sparse_product(factor.nnz), self.n_rows, n, limits)
-
-    def _by_preconditioner(self, start: np.ndarray) -> np.ndarray:
-        edges, is_linked = self.graph.sparsified(), self.graph.is_linked
-        # The edges that are left take over the weight of the others, so that the degrees stay about the same.
-        volumes, kept = np.where(is_linked, self.graph.degrees, 1), edges.sum(axis=1)
-        gains = sparse.diags_array(is_linked * np.sqrt(volumes / np.where(kept > 0, kept, volumes)))
-        cycle, roots = multilevel(gains @ edges @ gains, volumes), (is_linked * np.sqrt(volumes))[:, None]
-        vectors, excess = smallest_pairs(
-            lambda vectors: vectors - self._times_m(vectors),
-            self._beside_known(
-                lambda vectors, shifts: roots * cycle(roots * vectors, shifts) + ~is_linked[:, None] * vectors
-            ),
-            start,
-            lambda values: self._allowed(1 - values)[0],
-        )
-        if excess > 1:
-            warn(
-                f"The spectral embedding did not converge: its residual is {excess:.2g} times what eigen_tol allows, "
-                "since many parts of the graph are nearly cut off. Widen the kernel, or use more neighbours.",
-                RuntimeWarning,
-            )
-        return vectors
-
-
-def _cost_of_factor(matrix: sparse.csr_array) -> tuple[float, int]:
-    """The cost of a sparse LU factor, or inf if it wouldn't fit; and the number of levels in a search of the graph.
-
-    Each level cuts the graph in two, and a factor has a dense block for such a cut.
+    The pieces are the components among near rows. A product with all affinities shows which of them belong together.
     """
-    components = connected_components(matrix, connection="strong")[1]
-    order, parents = breadth_first_order(matrix, np.argmax(components == np.bincount(components).argmax()))
-    places = np.empty(matrix.shape[0], np.intp)
-    places[order] = np.arange(len(order))
-    of_parents, ends = places[parents[order[1:]]], [0, 1]
-    while ends[-1] < len(order):
-        ends.append(1 + int(of_parents.searchsorted(ends[-1])))
-    width = int(np.diff(ends).max())
-    has_room = 100 * (matrix.nnz + width**2) < usable_memory() / 2
-    return costs.sparse_lu(matrix.shape[0], width) if has_room else math.inf, len(ends) - 1
+    near = graph.sparsified().tocoo()
+    is_tie = near.data > FREE * np.maximum(graph.degrees[near.row], graph.degrees[near.col])
+    ties = sparse.csr_array((near.data[is_tie], (near.row[is_tie], near.col[is_tie])), near.shape)
+    pieces = connected_components(ties, connection="strong")[1]
+    rows, columns = _members(graph, pieces, tried := _largest(graph, pieces, 2 * count + 8))
+    members = sparse.csr_array((np.ones(len(rows)), (columns, rows)), (len(tried), len(pieces)))
+    weights = np.hstack([members @ graph.multiply(members[some].T.toarray()) for some in row_slices(*members.shape)])
+    volumes = members @ graph.degrees
+    n_groups, groups = connected_components(weights > 10 * FREE * np.maximum.outer(volumes, volumes), directed=False)
+    pieces = pieces + n_groups
+    pieces[rows] = groups[columns]
+    inside = np.bincount(groups, (weights * (groups == groups[:, None])).sum(axis=1))
+    is_free = np.append(inside > (1 - _MAX_LEAK) * np.bincount(groups, volumes), np.zeros(pieces.max(), bool))
+    largest = _largest(graph, pieces, len(pieces))
+    return pieces, largest[is_free[largest]][:count]

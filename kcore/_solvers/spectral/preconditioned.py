@@ -32,7 +32,11 @@ def multilevel(edges: sparse.csr_array, volumes: np.ndarray) -> Shifted:
     if not edges.nnz:
         return lambda vectors, shifts: vectors / (volumes[:, None] * shifts)
     n, rows = len(volumes), np.arange(len(volumes)).repeat(np.diff(edges.indptr))
-    is_strongest = edges.data == edges.max(axis=1).toarray().ravel()[rows]
+    # Without noise, equal edges such as a grid's would merge whole chains at once.
+    phases = np.random.default_rng(0).random(n)
+    noisy = edges.data * (1 + (phases[rows] + phases[edges.indices]) % 1)
+    peaks = sparse.csr_array((noisy, edges.indices, edges.indptr), edges.shape).max(axis=1).toarray().ravel()
+    is_strongest = noisy == peaks[rows]
     linked, first = np.unique(rows[is_strongest], return_index=True)
     links = sparse.csr_array((np.ones(len(linked)), (linked, edges.indices[is_strongest][first])), (n, n))
     count, groups = connected_components(links, directed=False)
