@@ -1,5 +1,6 @@
 """Training rows in a Dask array, over which the workers take sums."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -12,7 +13,7 @@ from dask.delayed import Delayed
 from dask.diagnostics.progress import ProgressBar
 from scipy import sparse
 
-from kcore._chunks import slices
+from kcore._chunks import VALUES_AT_ONCE, slices
 from kcore._solvers.landmarks.candidates import Score, standing_out
 from kcore._solvers.landmarks.sums import Advance, Chunk, Sums
 from kcore._threads import threads
@@ -22,6 +23,7 @@ from kcore.dask._grid import DEFAULT_ROWS, as_task, check_sizes
 Reader = Callable[[Any, Any, int], tuple[np.ndarray, np.ndarray]]
 
 _ROWS_PER_LANDMARK = 8  # in a task, so that its work outweighs the passing on of its sums
+_ENOUGH_TASKS = 256
 _ADDED_AT_ONCE = 2  # sums are large, and they wait in memory until they are added
 
 
@@ -29,7 +31,7 @@ class RowsOnDask:
     """Only the rows that are taken come to this process. Rows of weight 0 don't count."""
 
     def __init__(self, X: Any, y: Any, weights: Any, read: Reader, n_landmarks: int, progress: bool) -> None:
-        X = _in_rows("X", X, max(DEFAULT_ROWS, _ROWS_PER_LANDMARK * n_landmarks))
+        X = _in_rows(X, _ROWS_PER_LANDMARK * n_landmarks)
         sizes = X.chunks[0]
         self._starts, self._read, self._progress = np.cumsum((0, *sizes[:-1])).tolist(), as_task(read), progress
         columns = _pieces("y", y, sizes), _pieces("sample_weight", weights, sizes)
@@ -74,13 +76,15 @@ class RowsOnDask:
 
 def by_chunks(function: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
     """A function of rows, computed on the workers."""
-    task, parts = as_task(function), _in_rows("X", X, 16 * DEFAULT_ROWS).to_delayed().ravel()
+    task, parts = as_task(function), _in_rows(X).to_delayed().ravel()
     return np.concatenate(dask.compute(*(dask.delayed(_applied)(task, part) for part in parts)))
 
 
-def _in_rows(name: str, array: Any, height: int) -> da.Array:
-    check_sizes(name, array)
-    return array.rechunk((height, *[-1] * (array.ndim - 1)))
+def _in_rows(X: Any, min_height: int = 0) -> da.Array:
+    """In chunks of whole rows, which are large enough to hide the cost of a task."""
+    check_sizes("X", X)
+    height = min(VALUES_AT_ONCE // max(math.prod(X.shape[1:]), 1), len(X) // _ENOUGH_TASKS)
+    return X.rechunk((max(height, min_height, DEFAULT_ROWS), *[-1] * (X.ndim - 1)))
 
 
 def _pieces(name: str, values: Any, sizes: tuple[int, ...]) -> list[Any]:

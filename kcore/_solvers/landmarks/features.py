@@ -14,12 +14,13 @@ from kcore._solvers.landmarks.basis import jitter_for
 from kcore._solvers.linalg import add_product, outer_square, times
 from kcore.kernels.base import Kernel
 
+_MIN_THREADED = 800  # landmarks; with fewer, BLAS's threads gain less than they then cost the core's
 _MAX_GROWTH = 1000  # of float32's rounding errors; with more, the product is taken in float64
 
 
 def inverse_root(kernel: Kernel, matrix: np.ndarray) -> np.ndarray:
     """The symmetric K^-1/2 of some landmarks' matrix, without the directions that are only rounding."""
-    with serial_blas() if len(matrix) < 300 else nullcontext():
+    with serial_blas() if len(matrix) < _MIN_THREADED else nullcontext():
         values, vectors = eigenpairs(matrix)
     refuse_indefinite(kernel, values)
     is_kept = values > max(jitter_for(len(values)) * values[-1], -2 * values[0])

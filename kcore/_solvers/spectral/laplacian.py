@@ -82,15 +82,14 @@ class Laplacian:
 
     def _by_preconditioner(self, start: np.ndarray) -> np.ndarray:
         edges, is_linked = self.graph.sparsified(), self.graph.is_linked
-        # The edges that are left take over the weight of the others, so that the degrees stay about the same.
+        # The edges that are left take over the weight of the others. Those were longer, and resisted smooth vectors
+        # more: in a plane, by the same factor again. Rough vectors have eigenvalues near 1 whatever the edges are.
         volumes, kept = np.where(is_linked, self.graph.degrees, 1), edges.sum(axis=1)
-        gains = sparse.diags_array(is_linked * np.sqrt(volumes / np.where(kept > 0, kept, volumes)))
+        gains = sparse.diags_array(is_linked * volumes / np.where(kept > 0, kept, volumes))
         cycle, roots = multilevel(gains @ edges @ gains, volumes), (is_linked * np.sqrt(volumes))[:, None]
         vectors, excess = smallest_pairs(
             lambda vectors: vectors - self._times_m(vectors),
-            self._beside_known(
-                lambda vectors, shifts: roots * cycle(roots * vectors, shifts) + ~is_linked[:, None] * vectors
-            ),
+            self._beside_known(lambda vectors, shifts: roots * cycle(roots * vectors, shifts) + vectors),
             start,
             lambda values: self._allowed(1 - values)[0],
         )

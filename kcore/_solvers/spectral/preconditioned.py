@@ -10,6 +10,7 @@ from kcore._matrix.eigen import eigenpairs
 from kcore._solvers.linalg import Map, applied, orthonormal_beside, times
 
 _DAMPING = 0.7  # of Jacobi's steps
+_FEW_VERTICES = 30
 _MAX_ITERATIONS = 1000
 #: Of the Laplacian, which makes it invertible. Iterations stall unless it is far below the residuals that they reach.
 MIN_SHIFT = 1e-12
@@ -24,7 +25,7 @@ def indicators(labels: np.ndarray, count: int) -> sparse.csr_array:
 
 
 def multilevel(edges: sparse.csr_array, volumes: np.ndarray) -> Shifted:
-    """Roughly the inverse of the edges' Laplacian plus a shift times the volumes: a V-cycle of aggregation multigrid.
+    """Roughly the inverse of the edges' Laplacian plus a shift times the volumes: a W-cycle of aggregation multigrid.
 
     Each vertex merges with its strongest neighbour. So a set with a cheap cut is one vertex at some level, where its
     degree is the cost of that cut.
@@ -46,11 +47,19 @@ def multilevel(edges: sparse.csr_array, volumes: np.ndarray) -> Shifted:
         sparse.csr_array((edges.data[is_between], places), (count, count)), np.bincount(groups, volumes)
     )
     merge, degrees = indicators(groups, count).T.tocsr(), edges.sum(axis=1)[:, None]
+    n_visits = 2 if _FEW_VERTICES < count < n / 2.5 else 1  # a second one keeps long chains from slowing it
 
     def cycle(vectors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        found = _DAMPING * vectors / (diagonal := degrees + volumes[:, None] * shifts)
-        found += coarse(applied(merge, vectors - diagonal * found + applied(edges, found)), shifts)[groups]
-        return found + _DAMPING * (vectors - diagonal * found + applied(edges, found)) / diagonal
+        diagonal = degrees + volumes[:, None] * shifts
+
+        def rest(found: np.ndarray) -> np.ndarray:
+            return vectors - diagonal * found + applied(edges, found)
+
+        found = _DAMPING * vectors / diagonal
+        for _ in range(n_visits):
+            found += coarse(applied(merge, rest(found)), shifts)[groups]
+            found += _DAMPING * rest(found) / diagonal
+        return found
 
     return cycle
 
