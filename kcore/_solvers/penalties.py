@@ -42,7 +42,7 @@ class Tridiagonal:
     """
 
     def __init__(self, matrix: np.ndarray, weights: np.ndarray, may_use_threads: bool = False) -> None:
-        """It takes over the matrix, in whose upper triangle K stays."""
+        """It takes over the matrix, in whose upper triangle the weighted K stays."""
         self.roots, n = np.sqrt(weights)[:, None], len(matrix)
         self._threads = nullcontext if may_use_threads and n >= _MIN_THREADED else serial_blas
         matrix = matrix if matrix.flags.f_contiguous else matrix.T

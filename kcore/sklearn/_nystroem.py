@@ -80,13 +80,8 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropIn):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.kernel, self.gamma, self.coef0, self.degree, self.kernel_params = (
-            kernel,
-            gamma,
-            coef0,
-            degree,
-            kernel_params,
-        )
+        self.kernel, self.kernel_params = kernel, kernel_params
+        self.gamma, self.coef0, self.degree = gamma, coef0, degree
         self.n_components, self.random_state, self.n_jobs = n_components, random_state, n_jobs
 
     def __sklearn_tags__(self) -> Any:

@@ -104,10 +104,8 @@ class RidgeEstimator(MultiOutputMixin, RegressorMixin, WithLandmarks):
         intercept = targets.mean(axis=0) if self.fit_intercept else np.zeros(n_targets)
         if self.fit_intercept:  # each penalty needs the solution for a column of ones too
             (distinct, group_of), targets = np.unique(alphas, return_inverse=True), targets - intercept
-            columns, penalties = (
-                np.hstack([targets, np.ones((len(targets), len(distinct)))]),
-                np.append(alphas, distinct),
-            )
+            columns = np.hstack([targets, np.ones((len(targets), len(distinct)))])
+            penalties = np.append(alphas, distinct)
         if form is None:
             self._warn_if_long(gram, lambda: min(cost_of_each(gram, weights, penalties, options)))
         solution = solve_each(gram, columns, weights, penalties, options, form)

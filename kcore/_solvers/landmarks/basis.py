@@ -51,9 +51,8 @@ class Basis(NamedTuple):
         refuse_unless_psd(candidates)
         indices = _chosen(bound.about_middle() if is_centered else bound, count, is_centered)
         landmarks = kept_rows(candidates.kernel, candidates.sample, indices)
-        basis = cls(
-            candidates.kernel, landmarks, indices, np.empty(0), np.empty(0) if is_centered else None
-        )._factored()
+        unknown = np.empty(0)
+        basis = cls(candidates.kernel, landmarks, indices, unknown, unknown if is_centered else None)._factored()
         if not candidates.is_surely_psd:
             basis._check_lengths(candidates, sample_indices(candidates.n_rows, _CHECKED_ROWS, seed=2))
         return basis
@@ -76,12 +75,11 @@ class Basis(NamedTuple):
 
     def _check_lengths(self, candidates: Gram, rows: np.ndarray) -> None:
         """The landmarks' own matrix can be positive definite while other rows' features are longer than the rows."""
-        bound = self.against(candidates.sample).take(rows)
-        values, sizes = finite_matrix(bound), finite_diagonal(candidates.given.in_float64())[rows]
-        squares = sizes
+        values, own = finite_matrix(self.against(candidates.sample).take(rows)), candidates.given.in_float64()
+        diagonal = finite_diagonal(own)
+        squares = sizes = diagonal[rows]
         if self.anchor is not None:
-            own, anchor = candidates.given.in_float64(), self.indices[:1]
-            at_anchor = finite_diagonal(own)[anchor]
+            at_anchor = diagonal[anchor := self.indices[:1]]
             squares = sizes + at_anchor - 2 * finite_matrix(own.without_noise().take(rows, anchor))[:, 0]
             sizes = sizes + at_anchor
         features = self.whitened(self._about_anchor(values).T)

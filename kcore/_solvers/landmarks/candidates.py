@@ -30,11 +30,9 @@ def score_beside(sample: Gram, count: int) -> Score | None:
         columns = features.dense()
         return partial(_novelties, sample.kernel, columns.min(axis=0), columns.max(axis=0))
     diagonal = finite_diagonal(sample.given.in_float64())
-    return (
-        partial(_lengths, sample.kernel, LONG * usual_size(diagonal))
-        if np.ptp(diagonal) > 1e-9 * diagonal.max()
-        else None
-    )
+    if np.ptp(diagonal) <= 1e-9 * diagonal.max():
+        return None
+    return partial(_lengths, sample.kernel, LONG * usual_size(diagonal))
 
 
 def _lengths(kernel: Kernel, unit: float, data: Any) -> np.ndarray:
