@@ -41,6 +41,11 @@ def stored_product(n_entries: float) -> Product:
     return Product(_PER_READ_ENTRY * n_entries, 2 * _PER_FLOP * n_entries)
 
 
+def symmetric_product(n_rows: int) -> Product:
+    """It reads one triangle."""
+    return Product(_PER_READ_ENTRY * n_rows**2 / 4, 2 * _PER_FLOP * n_rows**2)
+
+
 def sparse_product(n_entries: float) -> Product:
     return Product(_PER_SPARSE_ENTRY * n_entries, _PER_SPARSE_TERM * n_entries)
 
@@ -120,7 +125,7 @@ class Costs:
 
     def product(self, method: str) -> Product:
         if method != "operator":
-            return stored_product(self.n_rows**2) if method == "dense" else sparse_product(self._n_entries)
+            return symmetric_product(self.n_rows) if method == "dense" else sparse_product(self._n_entries)
         if self._n_entries > _MANY_PER_ROW * self.n_rows and (one := self._quick_cost(1)) < math.inf:
             per_vector = min(self._quick_cost(2) - one, one)
             return Product(one - per_vector, per_vector)

@@ -180,14 +180,14 @@ def method_to_decompose(gram: Gram, n: int, method: str, tol: float, operator: L
 
 def _is_whole_quicker(n_rows: int, n: int) -> bool:
     """Whether to decompose a stored matrix, rather than to iterate on it. That takes four times its memory."""
-    is_quicker = costs.decomposition(n_rows, n) < costs.lanczos(costs.stored_product(n_rows**2), n_rows, n)
+    is_quicker = costs.decomposition(n_rows, n) < costs.lanczos(costs.symmetric_product(n_rows), n_rows, n)
     return n >= _MOST_BY_LANCZOS * n_rows or (is_quicker and 64 * n_rows**2 < usable_memory())
 
 
 def largest_of_stored(matrix: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     """The n largest eigenpairs of a symmetric array, largest first."""
     if not _is_whole_quicker(len(matrix), n):
-        cost = costs.stored_product(matrix.size)
+        cost = costs.symmetric_product(len(matrix))
         limits = Limits(partial(_allowed_errors, 1e-10), 1000, costs.decomposition(len(matrix), n) / 2)
         if (found := largest_pairs(multiplier(matrix), cost, len(matrix), n, limits)).n_converged == n:
             return found.values, found.vectors

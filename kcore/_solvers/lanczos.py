@@ -16,7 +16,7 @@ from kcore._matrix.eigen import eigenpairs
 from kcore._progress import progress_bar
 from kcore._solvers import costs
 from kcore._solvers.gram import refuse_overflow
-from kcore._solvers.linalg import Map, add_product, applied, orthonormal_beside, times
+from kcore._solvers.linalg import Map, add_product, applied, orthonormal_beside, symmetric_times, times
 
 _BASIS_VALUES = 1 << 25  # the most that the basis holds, unless it would be too small to work
 
@@ -37,7 +37,9 @@ class Limits(NamedTuple):
 
 
 def multiplier(matrix: Any) -> Map:
-    return partial(times if type(matrix) is np.ndarray else applied, matrix)
+    if type(matrix) is not np.ndarray:
+        return partial(applied, matrix)
+    return partial(symmetric_times, matrix if matrix.flags.f_contiguous else np.ascontiguousarray(matrix).T)
 
 
 @serial_blas()

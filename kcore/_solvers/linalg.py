@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack
 
 from kcore._blas import serial_blas, threads_beside_blas
 from kcore._chunks import slices
-from kcore._core import combinations, linalg
+from kcore._core import combinations, linalg, symmetric
 from kcore._threads import get_num_threads
 
 #: With fewer rows than this, BLAS starts no threads for a factorisation.
@@ -17,6 +17,7 @@ TINY = 128
 # Up to so many rows, one thread's LAPACK is as quick as sharing the work out.
 _FEW_TO_FACTOR, _FEW_TO_INVERT = 300, 400
 _MIN_HALVED, _STRIPE = 80, 1024
+_FEW_VECTORS = 16  # for more, BLAS's copy of a symmetric matrix pays
 
 Map = Callable[[np.ndarray], np.ndarray]
 
@@ -79,18 +80,21 @@ def mirrored(lower: np.ndarray) -> np.ndarray:
     return lower
 
 
-@serial_blas()
-def symmetric_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """It reads only the upper triangle, of a matrix in Fortran order."""
-    out = np.zeros(right.shape)
-    for own in slices(len(upper), _STRIPE):
-        if right.shape[1] < TINY:
-            out[own] = blas.dsymm(1.0, upper[own, own], right[own], lower=False)
-        else:  # a full copy of the square lets the threads share the work
-            add_product(out[own], mirrored(np.tril(upper[own, own].T)), right[own])
+def off_diagonal_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For a symmetric matrix whose diagonal counts as 0. It reads only the upper triangle, in Fortran order."""
+    out, count = np.empty(right.shape), right.shape[1]
+    for own in slices(len(upper), len(upper) if count <= _FEW_VECTORS else _STRIPE):
+        for some in slices(count, _FEW_VECTORS):
+            out[own, some] = symmetric.off_diagonal_times(upper[own, own].T, right[own, some].T, get_num_threads).T
         add_product(out[own], (above := upper[: own.start, own]).T, right[: own.start])
         add_product(out[: own.start], above, right[own])
     return out
+
+
+@np.errstate(all="ignore")  # as quiet as BLAS
+def symmetric_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Like `off_diagonal_times`, with the diagonal."""
+    return off_diagonal_times(upper, right) + upper.diagonal()[:, None] * right
 
 
 def divide(columns: np.ndarray, factor: np.ndarray, transposed: bool = False) -> np.ndarray:

@@ -109,3 +109,20 @@ def test_a_sparse_product(width, kind):
     matrix.indices, matrix.indptr = matrix.indices.astype(kind), matrix.indptr.astype(kind)
     assert_allclose(on_any_threads(lambda: linalg.applied(matrix, dense), is_shared=True), matrix @ dense, atol=1e-13)
     assert_allclose(linalg.applied(matrix, dense[:, 0]), matrix @ dense[:, 0], atol=1e-13)
+
+
+@pytest.mark.parametrize("width", [1, 4, 16, 17, 40])
+@pytest.mark.parametrize("n", [1, 2, 7, 8, 9, 128, 129, 527, 1025, 4203])
+def test_a_symmetric_product_reads_one_triangle(n, width):
+    points, right = normal(n), normal(n, width)
+    K = np.add.outer(points, points)
+    upper = np.asfortranarray(np.where(np.tri(n, dtype=bool), np.nan, K))
+    np.fill_diagonal(K, 0)
+    found = on_any_threads(lambda: linalg.off_diagonal_times(upper, right), is_shared=n > 4000)
+    assert_allclose(found, K @ right, rtol=0, atol=1e-11)
+
+
+def test_a_symmetric_product_on_each_instruction_set(instruction_set):
+    K, right = positive_definite(1043), normal(1043, 5)
+    for vectors in layouts(right):
+        assert_allclose(linalg.symmetric_times(K, vectors), K @ right, rtol=0, atol=1e-12)

@@ -33,7 +33,7 @@ def test_the_route_of_a_solve(kernel, shape, n_targets, expected, roomy):
 
 @pytest.mark.parametrize(
     ("shape", "n", "expected"),
-    [((10_000, 8), 3, "operator"), ((10_000, 200), 3, "dense"), ((10_000, 16), 500, "dense")],
+    [((10_000, 2), 3, "operator"), ((10_000, 8), 3, "dense"), ((10_000, 16), 500, "dense")],
 )
 def test_the_route_of_eigenpairs(shape, n, expected, roomy):
     assert method_to_decompose(gram.Gram(kc.RBF(), normal(*shape)), n, "auto", 1e-8) == expected

@@ -13,7 +13,7 @@ from kcore._chunks import row_slices, slices
 from kcore._prepare.support import sample_indices
 from kcore._solvers import costs
 from kcore._solvers.gram import Gram, finite_diagonal, finite_matrix, has_room_for_matrix, refuse_overflow
-from kcore._solvers.linalg import add_product, applied, times
+from kcore._solvers.linalg import applied, off_diagonal_times
 
 #: A matrix of so many rows is no larger than one block of any other computation.
 ONE_BLOCK = 1000
@@ -69,23 +69,17 @@ class SparseGraph(Graph):
 
 
 class StoredGraph(Graph):
-    """It neither changes nor copies its symmetric array."""
+    """It neither changes nor copies its symmetric array, which is in C order."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix, self.cost = matrix, costs.stored_product(matrix.size)
-        self._squares = [(own, matrix[own, own].copy()) for own in slices(len(matrix), _STRIPE)]
-        for own, square in self._squares:
-            np.fill_diagonal(square, 0)
-            for part in (square, matrix[own, : own.start]):
-                _refuse_negative(part)
+        self.matrix, self.cost = matrix, costs.symmetric_product(len(matrix))
+        for own in slices(len(matrix), _STRIPE):
+            _refuse_negative(np.tril(matrix[own, own], -1))
+            _refuse_negative(matrix[own, : own.start])
         self._find_degrees(len(matrix))
 
     def multiply(self, vectors: np.ndarray) -> np.ndarray:
-        product = np.vstack([times(square, vectors[own]) for own, square in self._squares])
-        for own, _ in self._squares:
-            add_product(product[own], below := self.matrix[own, : own.start], vectors[: own.start])
-            add_product(product[: own.start], below.T, vectors[own])
-        return product
+        return off_diagonal_times(self.matrix.T, vectors)
 
     def sparsified(self) -> sparse.csr_array:
         rows, count = np.arange(len(self.matrix)), min(_FEW_NEIGHBORS + 1, len(self.matrix))

@@ -1,0 +1,5 @@
+from collections.abc import Callable
+
+from numpy import ndarray
+
+def off_diagonal_times(matrix: ndarray, vectors: ndarray, allowed_threads: Callable[[], int]) -> ndarray: ...
