@@ -45,7 +45,7 @@ cdef class Bands(Job):
         self.loops.multiply_tile(row_of(self.matrix, tile.row) + tile.column, &tile, products, True)
 
 
-def off_diagonal_times(matrix, vectors, allowed_threads):
+def rows_times_lower(matrix, vectors, allowed_threads):
     """Each row of `vectors` times the symmetric matrix whose diagonal is 0. Only the lower triangle is read."""
     cdef Bands job = Bands()
     count, n = vectors.shape

@@ -79,6 +79,7 @@ class _Run:
         self.scale = 0.0
         self._append(self.rng.standard_normal((block, n_rows)))
 
+    @np.errstate(over="ignore")  # the caller refuses infinite values
     def converged(self, limits: Limits, step_cost: float, advance: Callable[[int], object]) -> RitzPairs:
         n_restarts, spent, checked_at = 0, 0.0, 0.0
         while True:

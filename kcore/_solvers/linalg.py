@@ -16,8 +16,8 @@ from kcore._threads import get_num_threads
 TINY = 128
 # Up to so many rows, one thread's LAPACK is as quick as sharing the work out.
 _FEW_TO_FACTOR, _FEW_TO_INVERT = 300, 400
-_MIN_HALVED, _STRIPE = 80, 1024
-_FEW_VECTORS = 16  # for more, BLAS's copy of a symmetric matrix pays
+_MIN_HALVED, _STRIPE = 80, 256
+_FEW_VECTORS = 32  # for more, BLAS's copy of a symmetric matrix pays
 
 Map = Callable[[np.ndarray], np.ndarray]
 
@@ -82,10 +82,11 @@ def mirrored(lower: np.ndarray) -> np.ndarray:
 
 def off_diagonal_times(upper: np.ndarray, right: np.ndarray) -> np.ndarray:
     """For a symmetric matrix whose diagonal counts as 0. It reads only the upper triangle, in Fortran order."""
-    out, count = np.empty(right.shape), right.shape[1]
-    for own in slices(len(upper), len(upper) if count <= _FEW_VECTORS else _STRIPE):
-        for some in slices(count, _FEW_VECTORS):
-            out[own, some] = symmetric.off_diagonal_times(upper[own, own].T, right[own, some].T, get_num_threads).T
+    if right.shape[1] <= _FEW_VECTORS:
+        return np.ascontiguousarray(symmetric.rows_times_lower(upper.T, right.T, get_num_threads).T)
+    out = np.zeros(right.shape)
+    for own in slices(len(upper), _STRIPE):
+        add_product(out[own], mirrored(np.tril(upper[own, own].T, -1)), right[own])
         add_product(out[own], (above := upper[: own.start, own]).T, right[: own.start])
         add_product(out[: own.start], above, right[own])
     return out

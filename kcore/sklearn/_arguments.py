@@ -56,11 +56,15 @@ def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) 
     return kernel, np.arange(n_rows, dtype=np.float64)[:, None]
 
 
-def symmetric(values: Any) -> Any:
+def symmetric(values: Any, ignores_diagonal: bool = False) -> Any:
     """The matrix, made symmetric if need be. One product from each side tests for symmetry without a copy."""
-    probe = np.cos(np.arange(values.shape[0]) ** 2, dtype=values.dtype) / values.shape[0]
+    rows = np.arange(values.shape[0])
+    probe, is_read = np.cos(rows**2, dtype=values.dtype) / len(rows), True
+    if ignores_diagonal:  # a probe for each bit of the rows' numbers, since any two rows differ in one
+        has_bit = (rows[:, None] >> np.arange(len(rows).bit_length()) & 1).astype(bool)
+        probe, is_read = probe[:, None] * has_bit, ~has_bit
     with serial_blas() if values.size > 9000 else nullcontext():  # its threads would hinder the core's
-        right, left = values @ probe, probe @ values
+        right, left = is_read * (values @ probe), is_read * (values.T @ probe)
     if np.abs(right - left).max() <= _ASYMMETRY * np.abs(right).max():
         return values
     warn("The kernel matrix is not symmetric, so the fit uses the mean of it and its transpose.")

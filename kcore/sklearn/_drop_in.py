@@ -107,7 +107,7 @@ class DropIn(KernelEstimator):
         if sparse.issparse(X) and self._form == "precomputed":
             raise TypeError("Sparse precomputed kernels are not supported. Pass a dense matrix, or the kernel itself.")
         X, dtype = as_csr(X) if sparse.issparse(X) else X, "numeric" if self._form == "function" else np.float64
-        X = self._read_numbers(X, reset, accept_sparse="csr", dtype=dtype, order="C")
+        X = self._read_numbers(X, reset, self._form == "precomputed", accept_sparse="csr", dtype=dtype, order="C")
         if reset and self._form == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel must be a square matrix of the training rows, not {X.shape}")
         return X

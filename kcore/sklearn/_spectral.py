@@ -182,12 +182,12 @@ class SpectralClustering(ClusterMixin, DropIn):
         return graphs.graph_of(gram, n_vectors, self._form == "function"), gram.bound.search("value"), source
 
     def _read_matrix(self, X: Any, n_vectors: int) -> Any:
-        matrix = self._read_numbers(X, reset=True, accept_sparse="csr", dtype=np.float64, order="C")
+        matrix = self._read_numbers(X, True, is_precomputed=True, accept_sparse="csr", dtype=np.float64, order="C")
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"affinity={self.affinity!r} needs a square matrix, not one of shape {matrix.shape}")
         self._check_size(matrix.shape[0], n_vectors)
         if self.affinity == "precomputed":
-            return symmetric(matrix)
+            return symmetric(matrix, ignores_diagonal=True)
         search = NearestNeighbors(n_neighbors=self.n_neighbors, metric="precomputed").fit(matrix)
         return configured_csr(graphs.connectivity(search.kneighbors(matrix, return_distance=False)))
 

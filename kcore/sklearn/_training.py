@@ -106,8 +106,8 @@ class KernelEstimator(Versioned, BaseEstimator):
             self.feature_names_in_ = np.array(sample.labels, object)
         return sample
 
-    def _read_numbers(self, X: Any, reset: bool, **options: Any) -> Any:
-        """Read X by scikit-learn's rules. But long integers stay whole, and times count in the unit of the fit's."""
+    def _read_numbers(self, X: Any, reset: bool, is_precomputed: bool = False, **options: Any) -> Any:
+        """Read X by scikit-learn's rules. But rows' long integers stay whole, and times count in the fit's unit."""
         if (reset or self._fits_plainly(X)) and (plain := _as_checked(X, **options)) is not None:
             if reset:
                 self.n_features_in_, self._time_unit = X.shape[1], None
@@ -123,7 +123,7 @@ class KernelEstimator(Versioned, BaseEstimator):
         else:
             validate_data(self, X, reset=reset, skip_check_array=True)
             numbers = check_array(X := counted_in(self._time_unit, X), input_name="X", **options)
-        return unrounded(X, numbers) if options["dtype"] is np.float64 else numbers
+        return unrounded(X, numbers) if options["dtype"] is np.float64 and not is_precomputed else numbers
 
     def _fits_plainly(self, X: Any) -> bool:
         """Whether X is an array or sparse matrix about whose columns scikit-learn would have nothing to say."""

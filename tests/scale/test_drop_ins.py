@@ -15,6 +15,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
 
 import kcore as kc
+import kcore.sklearn
 from kcore.sklearn import KernelPCA, KernelRidge
 from tests.scale.inputs import normal
 from tests.support.conventions import assert_follows_conventions, each_estimator
@@ -194,3 +195,17 @@ def test_the_first_argument_is_told_by_its_type():
 def test_arguments_that_cannot_be_honoured(model, data, message):
     with pytest.raises((ValueError, NotImplementedError), match=message):
         model.fit(data, TARGETS)
+
+
+@pytest.mark.parametrize("name", ["KernelRidge", "KernelRidgeCV", "KernelPCA", "Nystroem", "SVR"])
+def test_a_precomputed_matrix_of_long_integers(name):
+    rows = np.random.default_rng(0).integers(-(2**28), 2**28, (6, 9))
+    K, y = rows @ rows.T, np.arange(6.0)
+    assert (K.astype(float).astype(np.int64) != K).any()
+    options = {"KernelRidgeCV": {"alphas": [1e16]}, "Nystroem": {"random_state": 0}}.get(name, {})
+
+    def result(matrix):
+        model = getattr(kcore.sklearn, name)(kernel="precomputed", **options).fit(matrix, y)
+        return model.predict(matrix) if hasattr(model, "predict") else model.transform(matrix)
+
+    assert_allclose(result(K), result(K.astype(float)), rtol=1e-12)

@@ -111,7 +111,7 @@ def test_a_sparse_product(width, kind):
     assert_allclose(linalg.applied(matrix, dense[:, 0]), matrix @ dense[:, 0], atol=1e-13)
 
 
-@pytest.mark.parametrize("width", [1, 4, 16, 17, 40])
+@pytest.mark.parametrize("width", [1, 4, 32, 33])
 @pytest.mark.parametrize("n", [1, 2, 7, 8, 9, 128, 129, 527, 1025, 4203])
 def test_a_symmetric_product_reads_one_triangle(n, width):
     points, right = normal(n), normal(n, width)

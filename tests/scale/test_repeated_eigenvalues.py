@@ -58,3 +58,9 @@ def test_kernel_pca_on_a_grid():
 def test_values_that_overflow_are_refused(method):
     with pytest.raises(ValueError, match="not finite"):
         kc.eigenpairs(kc.Linear().exp(1000), RING, 2, method=method)
+
+
+def test_eigenvalues_that_overflow_are_refused():
+    X = 1e153 * np.random.default_rng(0).normal(size=(1500, 6))
+    with pytest.raises(ValueError, match="not finite"):
+        kc.eigenpairs(kc.Linear(), X, 2, method="dense")

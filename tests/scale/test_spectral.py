@@ -242,3 +242,19 @@ def test_mistakes():
     }.items():
         with pytest.raises(ValueError, match=message):
             clustered(X, 4, **options)
+
+
+@pytest.mark.parametrize("form", [np.array, np.transpose, sparse.csr_array])
+@pytest.mark.parametrize("scale", [1e-7, 1e-30])
+def test_the_diagonal_does_not_hide_an_asymmetry(scale, form):
+    X, classes = make_blobs(40, 3, centers=[[0, 0, 0], [3, 3, 3]], cluster_std=0.5, random_state=0)
+    one_way = np.eye(40) + scale * np.triu(np.exp(-0.2 * cdist(X, X, "sqeuclidean")), 1)
+    with pytest.warns(UserWarning, match="not symmetric"):
+        assert adjusted_rand_score(classes, clustered(form(one_way), 2, affinity="precomputed")) == 1
+
+
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array])
+def test_affinities_that_are_long_integers(form):
+    classes = np.arange(6) % 2
+    affinities = np.where(np.equal.outer(classes, classes), 2**60 + 1, 1)
+    assert adjusted_rand_score(classes, clustered(form(affinities), 2, affinity="precomputed")) == 1

@@ -76,7 +76,7 @@ def _peak_of(matrix: np.ndarray) -> float:
 
 def _times_upper(upper: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if vectors.shape[1] > _FEW_COLUMNS:
-        return symmetric_times(upper, np.ascontiguousarray(vectors))
+        return symmetric_times(upper, vectors)
     return np.array([blas.dsymv(1, upper, column) for column in vectors.T]).T
 
 
