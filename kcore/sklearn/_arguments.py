@@ -59,7 +59,7 @@ def on_row_numbers(block: Callable[[np.ndarray, np.ndarray], Any], n_rows: int) 
 def symmetric(values: Any, ignores_diagonal: bool = False) -> Any:
     """The matrix, made symmetric if need be. One product from each side tests for symmetry without a copy."""
     rows = np.arange(values.shape[0])
-    probe, is_read = np.cos(rows**2, dtype=values.dtype) / len(rows), True
+    probe, is_read = np.cos(rows**2, dtype=values.dtype) / len(rows), np.ones(len(rows), bool)
     if ignores_diagonal:  # a probe for each bit of the rows' numbers, since any two rows differ in one
         has_bit = (rows[:, None] >> np.arange(len(rows).bit_length()) & 1).astype(bool)
         probe, is_read = probe[:, None] * has_bit, ~has_bit
