@@ -107,8 +107,9 @@ class Gram:
         """scikit-learn's functions and precomputed matrices are declared so without a look at them."""
         return self.is_psd and not self.bound.runs_in_python
 
-    @lazy
+    @property
     def costs(self) -> Costs:
+        """It refers to this object, so keeping it here would leave the operator's memory to the garbage collector."""
         return Costs(self.bound, lambda n_vectors: self.operator.quick_cost(n_vectors))
 
     @property

@@ -1,5 +1,7 @@
 """The cost model's choices, and the block Lanczos method on spectra that are known."""
 
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -71,3 +73,11 @@ def test_any_number_of_threads_gives_the_same_eigenvectors():
         found = kc.eigenpairs(kc.RBF(), normal(1100, 5), 6)
     assert found.iterations > 0
     assert_array_equal(found.vectors, expected.vectors)
+
+
+def test_choosing_a_route_leaves_no_cycle_that_holds_the_data(roomy):
+    matrix = gram.Gram(kc.RBF(), normal(10_000, 2))
+    assert method_to_decompose(matrix, 3, "auto", 1e-8) == "operator"
+    alive = weakref.ref(matrix)
+    del matrix
+    assert alive() is None
