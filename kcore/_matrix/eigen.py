@@ -22,8 +22,8 @@ _LARGEST_BAND = 2**25
 # The residual that counts as converged, relative to the norm. It is too far below any default tolerance to matter.
 _RESIDUAL = 1e-13
 
-#: From SciPy 1.17, ARPACK takes the vectors for its own restarts from a generator, which is unseeded by default.
-seeded_eigsh = partial(eigsh, rng=0) if "rng" in inspect.signature(eigsh).parameters else eigsh
+# From SciPy 1.17, ARPACK takes the vectors for its own restarts from a generator, which is unseeded by default.
+_seeded_eigsh = partial(eigsh, rng=0) if "rng" in inspect.signature(eigsh).parameters else eigsh
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _sparse_eigenpair(K: sparse.csr_array, tol: float, zero_sum: bool) -> Smalle
     # ARPACK returns nothing when it gives up, so ask for more step by step and keep the last answer.
     for accuracy in (1e-2, 1e-4, 1e-6, 1e-10, 1e-14):
         try:
-            found = seeded_eigsh(operator, k=1, which="LA", v0=vector, tol=accuracy, ncv=30, maxiter=40)[1]
+            found = _seeded_eigsh(operator, k=1, which="LA", v0=vector, tol=accuracy, ncv=30, maxiter=40)[1]
         except ArpackError:
             break
         vector = _unit(apply(found[:, 0]), zero_sum)

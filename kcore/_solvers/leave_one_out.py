@@ -95,11 +95,9 @@ def errors_on_columns(
         rests = 1 - leverages - np.square(fit.turned) @ (1 / (fit.variances + alphas.min()))
         rows, is_far = np.flatnonzero(rests >= _MIN_REST), rests < _MIN_REST
         arrays = fit.turned[rows], fit.variances, fit.cross, fit.targets[rows], leverages[rows]
-        errors = (
-            errors_on_features(*arrays, alphas, np.ones(len(rows)))
-            if len(rows)
-            else np.zeros((len(alphas), targets.shape[1]))
-        )
+        errors = np.zeros((len(alphas), targets.shape[1]))
+        if len(rows):
+            errors += errors_on_features(*arrays, alphas, np.ones(len(rows)))
         for row in np.flatnonzero(is_far):  # no more of them than there are columns
             rest = np.delete(np.arange(len(F)), row)
             refit = _OnColumns(F[rest], targets[rest], weights[rest], has_intercept)
@@ -111,11 +109,8 @@ class _OnColumns:
     """A linear model's weighted columns, turned so that they are orthogonal, and its weighted targets."""
 
     def __init__(self, F: np.ndarray, targets: np.ndarray, weights: np.ndarray, has_intercept: bool) -> None:
-        self._means, self._intercepts, roots = (
-            np.zeros(F.shape[1]),
-            np.zeros(targets.shape[1]),
-            np.sqrt(weights)[:, None],
-        )
+        self._means, self._intercepts = np.zeros(F.shape[1]), np.zeros(targets.shape[1])
+        roots = np.sqrt(weights)[:, None]
         if has_intercept:
             (F, self._means), (targets, self._intercepts) = (primal.centered(each, weights) for each in (F, targets))
         U, s, self._axes = linalg.svd(roots * F, full_matrices=False, check_finite=False, lapack_driver="gesvd")

@@ -209,10 +209,9 @@ def _eliminate(schur: np.ndarray, thresholds: np.ndarray, max_count: int, greedy
         # It is chosen among only as many candidates as are needed, or the sample would not be uniform.
         index = waiting.pop(int(left[waiting[: max_count - count]].argmax()) if greedy else 0)
         if left[index] > thresholds[index]:
-            column = (schur[index] - np.einsum("ij,j->i", columns[:, :count], columns[index, :count])) / np.sqrt(
-                left[index]
-            )
-            column[accepted], column[index] = 0, np.sqrt(left[index])
+            root = np.sqrt(left[index])
+            column = (schur[index] - np.einsum("ij,j->i", columns[:, :count], columns[index, :count])) / root
+            column[accepted], column[index] = 0, root
             columns[:, count], left = column, left - column**2
             accepted.append(index)
     return accepted, columns[accepted, : len(accepted)]

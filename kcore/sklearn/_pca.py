@@ -226,12 +226,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithLandmarks
         return np.where(has_variance, found.values, 0)[kept], found.vectors[:, kept]
 
     def _fit_inverse(self, originals: np.ndarray, training: Training, landmarked: Landmarked | None) -> None:
-        coordinates = self._coordinates()
-        if landmarked is not None and self._on_landmarks is not None:
-            coefficients, offsets = self._on_landmarks
-            coordinates = (
-                landmarked.basis.against(training.present).matmul(np.ascontiguousarray(coefficients)) + offsets
-            )
+        if landmarked is None:
+            coordinates = self._coordinates()
+        else:
+            assert self._on_landmarks is not None
+            (coefficients, offsets), bound = self._on_landmarks, landmarked.basis.against(training.present)
+            coordinates = bound.matmul(np.ascontiguousarray(coefficients)) + offsets
         ridge = KernelRidge(self.kernel_, self.alpha, landmarks=self.landmarks, progress=self.progress)
         try:
             self._inverse = ridge.fit(coordinates, originals)
