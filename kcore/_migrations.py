@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-FORMAT = 5
+FORMAT = 6
 _KEY = "_format"
 
 State = dict[str, Any]
@@ -106,6 +106,13 @@ def _from_4(classes: set[str], state: State) -> None:
         _add(state, landmarks=None, progress=False)
 
 
+def _from_5(classes: set[str], state: State) -> None:
+    if "GaussianProcessRegressor" in classes:
+        _add(state, likelihood="gaussian")
+        if "_basis" in state:
+            state["_basis"] = (*state["_basis"], ())  # no trend named its columns
+
+
 def _rounded(rows: Any) -> Any:
     """Integers beyond 2^53 were rounded to float64, and a fit's coefficients suit only the rounded rows."""
     frame = nw.from_native(rows, pass_through=True, eager_only=True)
@@ -138,4 +145,4 @@ def _keep_stored_index(kernel: Any, rows: Any) -> list[Any] | None:
 
 
 #: For each format, the step to the next. It gets the names of the object's classes, and changes the state in place.
-_STEPS: dict[int, Callable[[set[str], State], None]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
+_STEPS: dict[int, Callable[[set[str], State], None]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4, 5: _from_5}

@@ -29,6 +29,7 @@ from kcore._kernel.inputs import ROW_NUMBERS, Compilation, Inputs
 from kcore._kernel.parameters import NON_NEGATIVE, check_number
 from kcore._kernel.properties import Guarantees
 from kcore._lazy import lazy
+from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair, Side
 from kcore._prepare.support import MARGIN, Support
@@ -210,6 +211,11 @@ class BoundKernel:
     def paired(self) -> "BoundKernel":
         """Each row of X with itself, for `diagonal`."""
         return self._rebound(Pair.along(self._pair.x), self._request)
+
+    def of_rows(self, rows: np.ndarray) -> "BoundKernel":
+        """Some rows of X, against a separate Y. Unlike `take`, it reads them anew."""
+        sample = Sample("X", take_rows(self.samples[0], rows, shares_objects=True))
+        return self._rebound(Pair(Side(sample, self._pair.y), self._pair.y), self._request).checked()
 
     def computing(self, purpose: Purpose) -> "BoundKernel":
         """Something else than the kernel's values, such as its distances."""

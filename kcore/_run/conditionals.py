@@ -57,8 +57,8 @@ def condition(
     """Condition rows on their neighbours, in batches that keep the arrays small. A list of neighbours may end in -1s.
 
     The first plan is between the rows and their possible neighbours, and the second is among those. Neither is asked
-    for a row with itself. `right_sides` has the shape of `neighbors`, and adds an output whose weights solve each
-    row's system of neighbours for that side.
+    for a row with itself. Each of the `right_sides` has the shape of `neighbors`, and adds an output whose weights
+    solve each row's system of neighbours for that side.
 
     `powers` has the exponents of some monomials, of which the first is 1. The terms are then coordinates, the weights
     reproduce those monomials, and the kernel need only be conditionally positive definite. A row for which no such
@@ -66,7 +66,7 @@ def condition(
     """
     (between, among), (own, others) = plans, marginals
     count, n_outputs = neighbors.shape[1], len(between.outputs)
-    n_all = n_outputs + (right_sides is not None)
+    n_all = n_outputs + (0 if right_sides is None else len(right_sides))
     n_bytes = 4 * max_lanes * n_all * count**2 * get_num_threads()
     require_memory(n_bytes, f"Conditioning on {count:,} neighbours", "Use fewer neighbours.")
 
@@ -75,7 +75,7 @@ def condition(
         if not _values_at(between, rows[:, None], present, with_own[:n_outputs]):
             return None
         if right_sides is not None:
-            with_own[-1] = right_sides[some]
+            with_own[n_outputs:] = right_sides[:, some]
         arguments = Marginals(*(each[rows] for each in own)), others, data, keeps_weights, powers
         job = Conditioning(neighbors, with_own, *arguments)
         if not (_runs_in_core(among) and job.run_program(among.program())):

@@ -137,6 +137,15 @@ def inverse(factor: np.ndarray) -> np.ndarray:
     return mirrored(lapack.dlauum(_inverted(factor), lower=True, overwrite_c=True)[0])
 
 
+def inverse_diagonal(factor: np.ndarray) -> np.ndarray:
+    """The diagonal of K^-1, from K's lower Cholesky factor, which stays whole."""
+    diagonal = np.empty(n := len(factor))
+    for own in slices(n, int(np.clip(n // 8, TINY, 4 * _STRIPE))):
+        columns = divide(np.eye(n - own.start, own.stop - own.start, order="F"), factor[own.start :, own.start :])
+        diagonal[own] = np.einsum("ij,ij->j", columns, columns)
+    return diagonal
+
+
 def _inverted(factor: np.ndarray) -> np.ndarray:
     """The inverse of a lower factor in Fortran order, in place. On a few hundred rows, halving it beats OpenBLAS."""
     if len(factor) < _MIN_HALVED:

@@ -12,6 +12,7 @@ except ModuleNotFoundError as error:
 
 from kcore import _naming
 from kcore.sklearn._density import KernelDensity
+from kcore.sklearn._gaussian_classifier import GaussianProcessClassifier
 from kcore.sklearn._gaussian_process import GaussianProcessRegressor
 from kcore.sklearn._neighbors import NeighborsTransformer
 from kcore.sklearn._nystroem import Nystroem
@@ -26,6 +27,7 @@ from kcore.sklearn._transformer import GramTransformer
 __all__ = [
     "SVC",
     "SVR",
+    "GaussianProcessClassifier",
     "GaussianProcessRegressor",
     "GramTransformer",
     "KernelDensity",

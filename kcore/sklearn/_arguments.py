@@ -1,4 +1,4 @@
-"""scikit-learn's ways to give a kernel, weights and positional arguments, in kcore's terms."""
+"""scikit-learn's ways to give a kernel, labels, weights and positional arguments, in kcore's terms."""
 
 import math
 from collections.abc import Callable
@@ -8,9 +8,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d
 
 from kcore._blas import serial_blas
+from kcore._prepare.cells import is_missing
 from kcore._warnings import warn
 from kcore.kernels.base import Kernel
 from kcore.kernels.constant import Constant
@@ -76,6 +78,21 @@ def require_y(estimator: str, y: Any) -> None:
     """scikit-learn's checks expect these words."""
     if y is None:
         raise ValueError(f"{estimator} requires y to be passed, but the target y is None")
+
+
+def read_labels(estimator: str, y: Any, n_rows: int) -> np.ndarray:
+    require_y(estimator, y)
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
+    labels = y if is_plain else column_or_1d(y, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(f"y has {len(labels)} rows, but X has {n_rows}")
+    if not is_plain:
+        cells = np.array(y, object).ravel() if isinstance(y, list | tuple) else labels  # as text, NaN would be "nan"
+        if np.ma.is_masked(y) or (cells.dtype == object and any(map(is_missing, cells))):
+            raise ValueError("y has missing labels (NaN, None or masked cells); drop those rows")
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+    return labels
 
 
 def read_weights(sample_weight: Any, n_rows: int, drops_negative: bool = False) -> np.ndarray:

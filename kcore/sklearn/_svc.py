@@ -7,15 +7,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, check_random_state, column_or_1d
+from sklearn.utils.validation import check_random_state
 
 from kcore._kernel.parameters import check_choice, check_flag, check_number
 from kcore._machine import require_memory
-from kcore._prepare.cells import is_missing
 from kcore._solvers.svm import machines, pairs
 from kcore._solvers.svm.probabilities import coupled, fit_sigmoids
-from kcore.sklearn._arguments import read_weights, require_y
+from kcore.sklearn._arguments import read_labels, read_weights
 from kcore.sklearn._machine import PENALTY, SupportVectorMachine, scaled
 
 _BYTES_PER_PAIR, _BYTES_PER_COEFFICIENT = 150, 100  # while training
@@ -134,7 +132,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         """Train the classifier. `sample_weight` multiplies each row's C; rows of weight 0 or less are left out."""
         self._check_own_arguments()
         settings, sample = self._settings(), self._read_rows(X)
-        labels = _read_labels(y, len(sample))
+        labels = read_labels("SVC", y, len(sample))
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if (n_classes := len(self.classes_)) < 2:
             raise ValueError(f"SVC needs more than one class, but y has 1 class: {self.classes_.tolist()[0]!r}")
@@ -233,18 +231,3 @@ class SVC(ClassifierMixin, SupportVectorMachine):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         return np.log(self.predict_proba(X))
-
-
-def _read_labels(y: Any, n_rows: int) -> np.ndarray:
-    require_y("SVC", y)
-    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    labels = y if is_plain else column_or_1d(y, warn=True)
-    if len(labels) != n_rows:
-        raise ValueError(f"y has {len(labels)} rows, but X has {n_rows}")
-    if not is_plain:
-        cells = np.array(y, object).ravel() if isinstance(y, list | tuple) else labels  # as text, NaN would be "nan"
-        if np.ma.is_masked(y) or (cells.dtype == object and any(map(is_missing, cells))):
-            raise ValueError("y has missing labels (NaN, None or masked cells); drop those rows")
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
-    return labels

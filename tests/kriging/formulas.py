@@ -1,6 +1,7 @@
 """Gaussian processes by the textbook's formulas, on dense matrices."""
 
 import numpy as np
+from scipy import optimize
 from scipy.spatial.distance import cdist
 
 
@@ -61,3 +62,19 @@ def low_rank_plus_neighbors(K, noiseless, landmarks, order, count, distances):
 
 def slopes(function, theta):
     return [(function(theta + step) - function(theta - step)) / 2e-4 for step in 1e-4 * np.eye(len(theta))]
+
+
+def laplace(K, H, y, mean_of, cumulant, variance_of):
+    """For a canonical link, with a flat prior on the trend: the mode, its curvatures, and the log-likelihood."""
+    design = np.hstack([np.linalg.cholesky(K + 1e-12 * np.eye(len(K))), H])
+    prior = np.diag(np.arange(design.shape[1]) < len(K)).astype(float)
+    best = optimize.minimize(
+        lambda u: u @ prior @ u / 2 + np.sum(cumulant(design @ u) - y * (design @ u)),
+        np.zeros(len(prior)),
+        jac=lambda u: prior @ u + design.T @ (mean_of(design @ u) - y),
+        hess=lambda u: prior + design.T * variance_of(design @ u) @ design,
+        method="trust-exact",
+        options={"gtol": 1e-11},
+    )
+    curvatures = variance_of(mode := design @ best.x)
+    return mode, curvatures, -best.fun - np.linalg.slogdet(np.eye(len(K)) + K * curvatures)[1] / 2

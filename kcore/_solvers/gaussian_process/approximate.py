@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._solvers.gaussian_process import low_rank_gradient, vecchia
+from kcore._solvers.gaussian_process import vecchia
+from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
+from kcore._solvers.gaussian_process.corrected import CorrectedPredictor, Correction
 from kcore._solvers.gaussian_process.covariance import Covariance
-from kcore._solvers.gaussian_process.inference import Likelihood
-from kcore._solvers.gaussian_process.local import CorrectedPredictor, Correction, Kriged, LocalPredictor
+from kcore._solvers.gaussian_process.inference import Inference, Likelihood
+from kcore._solvers.gaussian_process.local import Kriged, LocalPredictor
 from kcore._solvers.gaussian_process.low_rank import Coefficients, Features, Precision
 from kcore._solvers.gaussian_process.ordering import Neighborhoods, NeighborRule
 from kcore._solvers.gaussian_process.prediction import Predictor
@@ -49,6 +51,27 @@ class ApproximatePosterior(NamedTuple):
         correction = Correction(*self.correction)
         return CorrectedPredictor(LocalPredictor(*low_rank, correction.remainders, rule), correction)
 
+    def inverted(self, covariance: Covariance, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With as many neighbours as a prediction has nearest rows."""
+        rule = NeighborRule(*self.rule)
+        rule = rule._replace(n_neighbors=min(NEAREST * rule.n_neighbors, len(rule.order)))
+        precision = Approximate(rule, None, self.landmarks).precision(covariance)
+        if self.correction is None:
+            return precision.solve(columns), precision.diagonal()
+        correction, noise = Correction(*self.correction), covariance.noise_at(np.arange(len(columns)))
+        variances = 1 / precision.diagonal() - noise
+        variances *= np.interp(variances, correction.levels, correction.factors)
+        return correction.dual + precision.solve(correction.remainders), 1 / (variances + noise)
+
+    def preceded_by(self, targets: np.ndarray, inference: Inference, covariance: Covariance) -> "ApproximatePosterior":
+        assert isinstance(inference, Approximate)
+        means = np.hstack([inference.low_rank(covariance, targets)[1].means, self.means])
+        if self.correction is None:
+            return self._replace(means=means)
+        dual, remainders, *others = self.correction
+        correction = np.hstack([np.zeros(targets.shape), dual]), np.hstack([targets, remainders]), *others
+        return self._replace(means=means, correction=correction)
+
 
 class Approximate:
     def __init__(
@@ -84,18 +107,22 @@ class Approximate:
         return self.by(order=self.rule.order[~np.isin(self.rule.order, rows)])
 
     def forget(self) -> None:
-        """Free the features that were kept."""
         self._features = self._precision = None
 
     def precision(self, covariance: Covariance, keeps: bool = False) -> Precision:
         """If it `keeps` its work, that serves later calls with this covariance."""
         features, precision = self._features, self._precision
-        if features is None or features.covariance is not covariance:
+        if features is None or features.covariance.bound is not covariance.bound:
             features, precision = Features(covariance, self.landmarks), None
+        elif features.covariance is not covariance:
+            features, precision = features.under(covariance), None
         precision = precision or Precision(features, self.neighborhoods(covariance))
         if keeps:
             self._features, self._precision = features, precision
         return precision
+
+    def factored(self, covariance: Covariance) -> Precision:
+        return self.precision(covariance, keeps=True)
 
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
         if not len(self.landmarks):
@@ -104,7 +131,7 @@ class Approximate:
         if not covariance.with_gradient:
             return found
         targets = found.trend.residuals(observations.columns)
-        return found._replace(gradient=low_rank_gradient.gradient(precision, self.neighborhoods(covariance), targets))
+        return found._replace(gradient=precision.gradient(targets, np.ones(targets.shape[1])))
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
         return self.precision(covariance).solve(columns)

@@ -12,8 +12,8 @@ from kcore._bound import CheckedOperator
 from kcore._prepare.support import sample_indices
 from kcore._solvers.costs import EXPECTED_PRODUCTS
 from kcore._solvers.gaussian_process.approximate import Approximate
+from kcore._solvers.gaussian_process.corrected import Correction
 from kcore._solvers.gaussian_process.covariance import Covariance
-from kcore._solvers.gaussian_process.local import Correction
 from kcore._solvers.gaussian_process.trend import Observations
 from kcore._solvers.iterative import ConjugateGradients, tolerance_of_products
 

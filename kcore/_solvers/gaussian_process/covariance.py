@@ -1,5 +1,6 @@
 """The covariance of the observations: k(X) plus a noise variance for each row, in float64."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,9 @@ from kcore._solvers.gaussian_process.ordering import Band
 from kcore._solvers.gram import NOT_FINITE
 from kcore._solvers.linalg import cholesky
 
+#: Variances without noise, as of landmarks, grow by this fraction. It keeps their matrix regular at any theta.
+NUGGET = 1e-10
+
 
 class Undefined(ValueError):
     """The Gaussian density is undefined: `row` has no variance left given other rows, or (if None) values overflow."""
@@ -20,14 +24,14 @@ class Undefined(ValueError):
         super().__init__(NOT_FINITE)
         self.covariance, self.row = covariance, row
 
-    def error(self, ridge: str, rows: np.ndarray | None = None) -> ValueError:
-        """The error to show to the user. `ridge` names the ridge in their call, and `rows` locates the sites in X."""
+    def error(self, ridge: str | None, rows: np.ndarray | None = None) -> ValueError:
+        """The error to show to the user. `ridge` names any ridge in their call, and `rows` locates the sites in X."""
         if self.row is None:
             return ValueError(*self.args)
         row, bound = int(self.row), self.covariance.bound
         places = np.arange(bound.shape[0]) if rows is None else rows
         cause = f"row {places[row]} of X has no variance left, given other rows"
-        remedy = f"Raise {ridge}, or add White to the kernel"
+        remedy = f"Raise {ridge}, or add White to the kernel" if ridge else "Add White to the kernel"
         if (twin := self._twin(row)) is not None:
             cause = f"rows {places[min(row, twin)]} and {places[max(row, twin)]} of X are the same site to this kernel"
             remedy += ", or merge such rows"
@@ -61,6 +65,13 @@ class Covariance:
 
     def without_gradient(self) -> "Covariance":
         return Covariance(self.bound, self.noise_variances) if self.with_gradient else self
+
+    def with_noise(self, noise_variances: np.ndarray) -> "Covariance":
+        """It shares all that doesn't depend on the noise."""
+        other = copy.copy(self)
+        other.noise_variances = noise_variances
+        vars(other).pop("marginals", None)
+        return other
 
     @property
     def search(self) -> Nearby:

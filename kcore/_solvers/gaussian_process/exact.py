@@ -11,12 +11,14 @@ from kcore._bound import BoundKernel, allocate
 from kcore._chunks import row_slices
 from kcore._core.cpu import min_pivot
 from kcore._core.rows import products_by_group
+from kcore._lazy import lazy
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.inference import Likelihood
 from kcore._solvers.gaussian_process.prediction import Spread
+from kcore._solvers.gaussian_process.slopes import in_rows, of_prior_variances
 from kcore._solvers.gaussian_process.trend import Estimate, Observations
-from kcore._solvers.gram import finite_matrix
-from kcore._solvers.linalg import add_product, divide, inverse, outer_square, solved
+from kcore._solvers.gram import SMALL, finite_matrix
+from kcore._solvers.linalg import add_product, divide, inverse, inverse_diagonal, outer_square, solved
 
 WAY_OUT = 'Use method="auto" or method="neighbors".'
 _FEW_ROWS = 2
@@ -46,6 +48,24 @@ class ExactPosterior(NamedTuple):
     def predictor(self, observed: object) -> "ExactPosterior":
         return self
 
+    def inverted(self, covariance: object, columns: object) -> tuple[np.ndarray, np.ndarray]:
+        return np.hstack([self.dual, self.dual_basis]), inverse_diagonal(self.cholesky_factor)
+
+    def preceded_by(self, targets: np.ndarray, inference: object, covariance: object) -> "ExactPosterior":
+        return self._replace(dual=np.hstack([solved(self.cholesky_factor, targets), self.dual]))
+
+    def shrinkage(self, bound: BoundKernel, basis: np.ndarray) -> np.ndarray:
+        return np.ones(len(basis))
+
+    def slopes(
+        self, bound: BoundKernel, basis: np.ndarray, on_means: np.ndarray, on_variances: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        weights = on_means @ np.hstack([self.dual, self.dual_basis]).T
+        if on_variances is None:
+            return in_rows(bound, weights), np.zeros(basis.shape)
+        weights -= 2 * on_variances[:, None] * solved(self.cholesky_factor, finite_matrix(bound).T).T
+        return in_rows(bound, weights) + on_variances[:, None] * of_prior_variances(bound), np.zeros(basis.shape)
+
     def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         duals, (n_rows, n_observed) = np.ascontiguousarray(np.column_stack([self.dual, self.dual_basis])), bound.shape
         if spread is None:
@@ -74,39 +94,90 @@ class ExactPosterior(NamedTuple):
         return divide(values.T, factor)
 
 
+class Cholesky:
+    def __init__(self, covariance: Covariance, factor: np.ndarray) -> None:
+        self.covariance, self.factor = covariance, factor
+
+    def solve(self, columns: np.ndarray) -> np.ndarray:
+        return solved(self.factor, columns)
+
+    @lazy
+    def _inverse(self) -> np.ndarray:
+        return inverse(self.factor.copy("F"))
+
+    def diagonal(self) -> np.ndarray:
+        """A gradient will need the whole inverse anyway."""
+        return self._inverse.diagonal().copy() if self.covariance.with_gradient else inverse_diagonal(self.factor)
+
+    def likelihood(self, observations: Observations) -> Likelihood:
+        return self.posterior(observations)[0]
+
+    def gradient(self, targets: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        spent = self._inverse
+        del self._inverse
+        return _gradient(self.covariance, spent, self.solve(targets), signs)
+
+    def posterior(self, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
+        columns, n_targets = observations.columns, observations.n_targets
+        duals = solved(self.factor, columns)
+        products = np.einsum("ih,ic->hc", observations.basis, duals) if columns.shape[1] > n_targets else duals[:0]
+        trend = Estimate.of(observations, products)
+        dual = trend.residuals(duals)
+        per_target = np.add.reduce(np.log(self.factor.diagonal())) + len(columns) / 2 * math.log(2 * math.pi)
+        squares = np.add.reduce(trend.residuals(columns) * dual, None)
+        found = Likelihood(-squares / 2 - n_targets * per_target, np.empty(0), None, squares / dual.size, trend)
+        return found, ExactPosterior(self.factor, dual, duals[:, n_targets:])
+
+
 class Exact:
     def __init__(self, advance: Callable[[int], object] = lambda count: None) -> None:
         """`advance` is called after each step of a large factorisation."""
         self._advance = advance
+        self._kept: Cholesky | None = None
+        #: A kernel and its matrix, without the noise.
+        self._values: tuple[BoundKernel, np.ndarray] | None = None
 
     def likelihood(self, covariance: Covariance, observations: Observations) -> Likelihood:
-        found, posterior = self.posterior(covariance, observations)
-        gradient = _gradient(covariance, posterior) if covariance.with_gradient else found.gradient
-        return Likelihood(found.value, gradient, *found[2:])
+        found, (factor, dual, _) = self._cholesky(covariance).posterior(observations)
+        if not covariance.with_gradient:
+            return found
+        return Likelihood(found.value, _gradient(covariance, inverse(factor), dual), *found[2:])
 
     def solve(self, covariance: Covariance, columns: np.ndarray) -> np.ndarray:
-        return solved(self._factor(covariance), columns)
+        return self._cholesky(covariance).solve(columns)
 
     def posterior(self, covariance: Covariance, observations: Observations) -> tuple[Likelihood, ExactPosterior]:
-        columns, n_targets, cholesky_factor = observations.columns, observations.n_targets, self._factor(covariance)
-        duals = solved(cholesky_factor, columns)
-        products = np.einsum("ih,ic->hc", observations.basis, duals) if columns.shape[1] > n_targets else duals[:0]
-        trend = Estimate.of(observations, products)
-        dual = trend.residuals(duals)
-        per_target = np.add.reduce(np.log(cholesky_factor.diagonal())) + len(columns) / 2 * math.log(2 * math.pi)
-        squares = np.add.reduce(trend.residuals(columns) * dual, None)
-        found = Likelihood(-squares / 2 - n_targets * per_target, np.empty(0), None, squares / dual.size, trend)
-        return found, ExactPosterior(cholesky_factor, dual, duals[:, n_targets:])
+        kept = self._kept
+        return (kept if kept and kept.covariance is covariance else self._cholesky(covariance)).posterior(observations)
 
-    def _factor(self, covariance: Covariance) -> np.ndarray:
-        n = len(noise_variances := covariance.noise_variances)
-        matrix = allocate((n, n), noise_variances.dtype, WAY_OUT)
-        if not covariance.bound.fill(matrix):
-            raise Undefined(covariance)
+    def factored(self, covariance: Covariance) -> Cholesky:
+        self._kept, values, matrix = None, self._values, None
+        if len(covariance.noise_variances) <= SMALL:
+            if values is None or values[0] is not covariance.bound:
+                values = self._values = covariance.bound, _values_of(covariance)
+            matrix = values[1].copy()
+        found = self._kept = self._cholesky(covariance, matrix)
+        return found
+
+    def forget(self) -> None:
+        self._kept = self._values = None
+
+    def _cholesky(self, covariance: Covariance, matrix: np.ndarray | None = None) -> Cholesky:
+        n, matrix = (
+            len(noise_variances := covariance.noise_variances),
+            _values_of(covariance) if matrix is None else matrix,
+        )
         matrix.ravel()[:: n + 1] += noise_variances
         # As in scikit-learn, any positive pivot will do; but without noise, a tiny one is only rounding.
         floors = None if np.count_nonzero(noise_variances) == n else min_pivot * (noise_variances == 0)
-        return covariance.cholesky(matrix, range(n), floors, self._advance)
+        return Cholesky(covariance, covariance.cholesky(matrix, range(n), floors, self._advance))
+
+
+def _values_of(covariance: Covariance) -> np.ndarray:
+    matrix = allocate((len(covariance.noise_variances),) * 2, covariance.noise_variances.dtype, WAY_OUT)
+    if not covariance.bound.fill(matrix):
+        raise Undefined(covariance)
+    return matrix
 
 
 class WithProbes(Exact):
@@ -144,9 +215,11 @@ class WithProbes(Exact):
         return solved(self.latest[1].cholesky_factor, columns)
 
 
-def _gradient(covariance: Covariance, posterior: ExactPosterior) -> np.ndarray:
-    """Half of dual dual' - K^-1, contracted with K's derivatives. It overwrites the Cholesky factor."""
-    cholesky_factor, dual, _ = posterior
-    weights = add_product(inverse(cholesky_factor), dual, dual.T, 0.5, kept=-0.5 * dual.shape[1])
+def _gradient(
+    covariance: Covariance, precision: np.ndarray, dual: np.ndarray, signs: np.ndarray | None = None
+) -> np.ndarray:
+    """Half of dual dual' - K^-1, contracted with K's derivatives. It overwrites `precision`, which is K^-1."""
+    signed, n_targets = (dual, dual.shape[1]) if signs is None else (dual * signs, np.count_nonzero(signs > 0))
+    weights = add_product(precision, signed, dual.T, 0.5, kept=-0.5 * n_targets)
     gradient = covariance.bound.contract_symmetric(weights.T)
     return gradient if covariance.noise_slopes is None else gradient + weights.diagonal() @ covariance.noise_slopes

@@ -58,10 +58,14 @@ class Factor(Versioned):
         """
         shape = len(self.order), check_count("n", n)
         require_memory(24 * shape[0] * shape[1], f"Drawing {n:,} samples of {shape[0]:,} rows", "Draw fewer at a time.")
-        noise, draws = np.random.default_rng(seed).standard_normal(shape[::-1]).T, np.empty(shape)
-        lower = self.matrix[:, self.order][self.order].T
-        draws[self.order] = spsolve_triangular(lower, noise, lower=True, overwrite_A=True, overwrite_b=True)
-        return draws
+        return unwhitened(self.matrix.T, self.order, np.random.default_rng(seed).standard_normal(shape[::-1]).T)
+
+
+def unwhitened(root: sparse.csr_array, order: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The columns whose standardised residuals are the noise, which is in the order. It overwrites that."""
+    draws = np.empty(noise.shape)
+    draws[order] = spsolve_triangular(root[order][:, order], noise, lower=True, overwrite_A=True, overwrite_b=True)
+    return draws
 
 
 def factor(kernel: Kernel, X: Any, *, ridge: Any = 0, neighbors: int = 30) -> Factor:

@@ -58,13 +58,16 @@ class Fit(NamedTuple):
     posterior: Posterior
 
 
-def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool) -> None:
+def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool, is_latent: bool) -> None:
+    """For classes and counts, a gradient needs a second matrix, and their low rank is learned on a sample."""
     if route.is_exact_for(n_sites, is_foreign):
         way_out = 'Use kcore\'s own kernels, or method="neighbors".' if is_foreign else exact.WAY_OUT
-        require_memory(8 * n_sites**2, f"An exact fit to {n_sites:,} rows", way_out)
+        require_memory(
+            (16 if is_latent and is_learning else 8) * n_sites**2, f"An exact fit to {n_sites:,} rows", way_out
+        )
         return
     count, rank = min(route.n_neighbors, n_sites), min(route.rank or 0, n_sites)
-    per_row = ((BYTES_PER_FEATURE if is_learning else 8) + 4) * rank + (64 if rank else 20) * count
+    per_row = ((BYTES_PER_FEATURE if is_learning and not is_latent else 8) + 4) * rank + (64 if rank else 20) * count
     what = f"A fit to {n_sites:,} rows, with {count:,} neighbours and rank {rank:,},"
     require_memory(n_sites * per_row + 48 * rank**2, what, "Use a lower rank, or fewer neighbours.")
 
@@ -73,28 +76,30 @@ def require_room(route: Route, n_sites: int, is_foreign: bool, is_learning: bool
 def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
     """Without `learning`, the kernel stays as it is."""
     if not route.is_exact_for(len(model.sample), model.is_foreign):
-        return _LargeFit(model, route, learning).run()
+        return LargeFit(model, route, learning).run()
     found = Found(model.theta, np.nan) if learning is None else Maximizer(model, learning, None).maximum()
     return _fit_by(exact.Exact(model.advance), found, model.at(found.theta))
 
 
 def _fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
-    likelihood, posterior = inference.posterior(observed.covariance, observed.observations)
-    return Fit(found, observed, observed.of_all_rows(likelihood, inference), posterior)
+    return Fit(found, observed, *observed.posterior(inference))
 
 
-class _LargeFit:
+class LargeFit:
     """It starts from neighbours alone, and takes a dearer route only as long as the measured loss calls for one."""
+
+    work_to_predict = _WORK_TO_PREDICT
 
     def __init__(self, model: Model, route: Route, learning: Learning | None) -> None:
         self.model, self.route, self.n_sites = model, route, len(model.sample)
         self.n_neighbors = min(route.n_neighbors, self.n_sites)
+        self.start = Found(model.theta, np.nan)
         self.maximizer = learning and Maximizer(model, learning, self.n_neighbors)
         self.may_be_exact = route.method == "auto" and has_room_for_matrix(self.n_sites)
         self.tolerable = loss.NEGLIGIBLE if self.may_be_exact else loss.TOLERABLE
 
     def run(self) -> Fit:
-        found = Found(self.model.theta, np.nan) if self.maximizer is None else self.maximizer.maximum()
+        found = self.start if self.maximizer is None else self.maximizer.maximum()
         observed, to_learn = self.model.at(found.theta), self.maximizer is not None
         inference, lost = self._with_rank(
             found, observed, self._at_rank_0(found, observed), 0, self._max_rank(to_learn)
@@ -136,15 +141,20 @@ class _LargeFit:
             return inference.with_landmarks(choose_landmarks(observed.covariance, rank or 0)), 0
         ranks = loss.ranks_between(low, high) if rank is None else [rank]
         landmarks, term, lost, _ = loss.lowest_rank(
-            loss.HeldOut(observed, inference), ranks, self.tolerable, self.model.advance
+            self._held_out(observed, inference), ranks, self.tolerable, self.model.advance
         )
         if term != inference.rule.term:
             inference = inference.by(chosen_at=found.theta, term=term)
             inference.neighborhoods(observed.covariance)
         return inference.with_landmarks(landmarks), lost
 
+    def _held_out(self, observed: Observed, inference: Approximate) -> loss.HeldOut:
+        return loss.HeldOut(observed, inference)
+
     def _max_rank(self, to_learn: bool) -> int:
-        work, fraction = (_WORK_TO_LEARN, _FRACTION_TO_LEARN) if to_learn else (_WORK_TO_PREDICT, _FRACTION_TO_PREDICT)
+        work, fraction = (
+            (_WORK_TO_LEARN, _FRACTION_TO_LEARN) if to_learn else (self.work_to_predict, _FRACTION_TO_PREDICT)
+        )
         in_time = np.clip(math.sqrt(work / self.n_sites), _MIN_LIMIT, _MAX_LIMIT)
         in_memory = usable_memory() / 4 / self.n_sites / (BYTES_PER_FEATURE if to_learn else 12)
         return int(min(in_time, in_memory, self.n_sites * (fraction if self.may_be_exact else 1 / 4)))
@@ -182,16 +192,15 @@ class _LargeFit:
         return _fit_by(inference, found, observed)
 
     def _approximately(self, found: Found, observed: Observed, inference: Approximate, lost: float) -> Fit:
-        covariance = observed.covariance
         if found.learned is None or len(inference.landmarks):
             fitted = _fit_by(inference, found, observed)
         else:  # learning has left the likelihood, which would take another pass
             likelihood = found.learned.optimum.likelihood
-            posterior = inference.posterior_about(covariance, observed.observations.about(likelihood.trend))
+            posterior = inference.posterior_about(observed.covariance, observed.observations.about(likelihood.trend))
             fitted = Fit(found, observed, likelihood, posterior)
         if self.route.method != "auto" or (lost <= loss.NEGLIGIBLE and not fitted.posterior.rank):
             return fitted
-        allowed = np.clip(lost * _TIME_PER_LOSS, *_TIMES)
+        covariance, allowed = observed.covariance, np.clip(lost * _TIME_PER_LOSS, *_TIMES)
         observations, matrix = observed.observations.about(fitted.likelihood.trend), operator_of(covariance)
         costs = Costs(covariance.bound, matrix.quick_cost)
         per_product = costs.iteration_with_neighbors("operator", observations.columns.shape[1])

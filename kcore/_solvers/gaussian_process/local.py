@@ -12,6 +12,7 @@ from kcore._solvers.gaussian_process import conditioning_sets
 from kcore._solvers.gaussian_process.low_rank import Coefficients, Features
 from kcore._solvers.gaussian_process.ordering import NeighborRule
 from kcore._solvers.gaussian_process.prediction import Spread, prior_spread
+from kcore._solvers.gaussian_process.slopes import in_rows, of_prior_variances
 from kcore._solvers.gram import NOT_FINITE, finite_matrix
 from kcore._solvers.linalg import combined, divide, outer_square, times
 
@@ -112,6 +113,67 @@ class LocalPredictor:
         exposed = combined(-weights, self.marginals.features, onto=own.features)
         return Kriged(means + local_means, variances + np.square(self._whitened(exposed)).sum(axis=1), weights, exposed)
 
+    def shrinkage(self, bound: BoundKernel, basis: np.ndarray) -> np.ndarray:
+        return np.ones(len(basis))
+
+    def slopes(
+        self, bound: BoundKernel, basis: np.ndarray, on_means: np.ndarray, on_variances: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The neighbours stay as they are. The steps are those of `at`, in reverse."""
+        rows, F, n_terms = np.arange(len(basis)), self.marginals.features, self.marginals.terms.shape[1]
+        noiseless, terms = prior_spread(bound, "variances", has_noise=False), np.ascontiguousarray(basis[:, :n_terms])
+        search = bound.nearby(self.search.term, self.search)
+        _, _, matrix, exposed = self.at(bound, search, rows, noiseless, terms, "covariance")
+        assert matrix is not None and exposed is not None
+        is_present = np.arange((lengths := np.diff(matrix.indptr)).max()) < lengths[:, None]
+        neighbors, weights = np.full(is_present.shape, -1), np.zeros(is_present.shape)
+        neighbors[is_present], weights[is_present] = matrix.indices, matrix.data
+
+        twice = np.zeros((len(rows), 1)) if on_variances is None else 2 * on_variances[:, None]
+        own = Marginals(noiseless[:, None], terms, self.features.at(bound))
+        on_exposed = twice * divide(self._whitened(exposed).T, self.coefficients.cholesky_factor, transposed=True).T
+        on_weights = np.einsum("imc,ic->im", self.remainders[neighbors], on_means)
+        if on_exposed.any():
+            on_weights -= np.column_stack([np.einsum("ir,ir->i", F[each], on_exposed) for each in neighbors.T])
+        on_values, in_basis = self._through_weights(bound, own, neighbors, weights, on_weights, twice)
+        matrix = sparse.csr_array(
+            ((on_values - twice * weights)[is_present], matrix.indices, matrix.indptr), matrix.shape
+        )
+        if F.size:
+            on_features = times(on_means, self.coefficients.means.T) + on_exposed - twice * own.features
+            on_landmarks = divide(combined(-matrix, F, onto=on_features).T, self.features.cholesky_factor, True).T
+            places = rows.repeat(F.shape[1]), np.tile(self.features.landmarks, len(rows))
+            matrix = matrix + sparse.csr_array((on_landmarks.ravel(), places), matrix.shape)
+        found = in_rows(bound, matrix) + (0 if on_variances is None else twice / 2 * of_prior_variances(bound))
+        return found, in_basis if n_terms else np.zeros(basis.shape)
+
+    def _through_weights(
+        self,
+        bound: BoundKernel,
+        own: Marginals,
+        neighbors: np.ndarray,
+        weights: np.ndarray,
+        on_weights: np.ndarray,
+        twice: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From a gradient in the weights to those in the kernel's values, and in the terms of a local trend."""
+        terms = self.marginals.terms[neighbors] * (neighbors >= 0)[:, :, None]
+        sides, rows = np.stack([on_weights, *np.moveaxis(terms, 2, 0)]), np.arange(len(neighbors))
+        marginals = own._replace(terms=own.terms[:, :0]), self.marginals._replace(terms=self.remainders[:, :0])
+        solutions = np.empty((len(rows), 1 + len(sides), neighbors.shape[1]))
+        arguments = marginals, rows, neighbors, self.remainders[:, :0], True, sides
+        for some, _, found in bound.conditionals(self.observed.between_rows, *arguments):
+            assert found is not None
+            solutions[some] = found.weights
+        if not terms.size:
+            return solutions[:, 1], own.terms
+        products = solutions @ terms
+        lacking, still_lacking = own.terms - products[:, 0], own.terms - np.einsum("im,imh->ih", weights, terms)
+        is_local = np.abs(still_lacking).sum(axis=1) < np.abs(lacking).sum(axis=1) / 2
+        inverses = np.linalg.pinv(products[:, 2:], 1e-12, hermitian=True) * is_local[:, None, None]
+        in_terms, multipliers = (np.einsum("ihk,ik->ih", inverses, each) for each in (products[:, 1], lacking))
+        return solutions[:, 1] - np.einsum("ihm,ih->im", solutions[:, 2:], in_terms), in_terms + twice * multipliers
+
     def _whitened(self, exposed: np.ndarray) -> np.ndarray:
         return divide(exposed.copy().T, self.coefficients.cholesky_factor).T
 
@@ -145,27 +207,3 @@ class LocalPredictor:
             cross -= weights @ finite_matrix(among_used.take(slice(None), some)) / 2
             half += by_column[:, some] @ cross.T
         return half + half.T
-
-
-class Correction(NamedTuple):
-    #: What conjugate gradients found for K^-1 times the observed columns, and what K times that leaves of them.
-    dual: np.ndarray
-    remainders: np.ndarray
-    #: Some variances in rising order, and the factors by which they shrink. The last is 1, for rows far from the data.
-    levels: np.ndarray
-    factors: np.ndarray
-
-
-class CorrectedPredictor(NamedTuple):
-    of_remainders: LocalPredictor
-    correction: Correction
-
-    def krige(self, bound: BoundKernel, spread: Spread, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        means, explained = self.of_remainders.krige(bound, spread, basis)
-        dual, _, levels, factors = self.correction
-        means += bound.close_matmul(dual)
-        if spread is None or explained is None or (factors == 1).all():
-            return means, explained
-        left = prior_spread(bound, spread, has_noise=False) - explained
-        own = np.interp(left if left.ndim == 1 else left.diagonal(), levels, factors)
-        return means, explained + left * (1 - (own if left.ndim == 1 else np.sqrt(np.outer(own, own))))

@@ -49,7 +49,10 @@ class Measured(NamedTuple):
 class HeldOut:
     """Scattered rows, rows in gaps within the data, and rows in gaps at its ends."""
 
-    def __init__(self, observed: Observed, inference: Approximate) -> None:
+    def __init__(
+        self, observed: Observed, inference: Approximate, weights: np.ndarray | None = None, leniency: float = 1
+    ) -> None:
+        """The errors at a row count in proportion to its weight, and a loss is divided by the leniency."""
         self.covariance, (columns, coefficients) = observed.covariance, observed.observations
         self.targets = np.ascontiguousarray(columns[:, : coefficients.shape[1]])
         search, n_rows, rng = self.covariance.search, len(columns), np.random.default_rng(0)
@@ -59,8 +62,10 @@ class HeldOut:
         gaps = search.around(np.array(centers), max(1, int(_GAP * n_rows)))
         inside = gaps[:, np.linspace(0, gaps.shape[1] // 2, _ROWS_PER_GAP).astype(int)].ravel()
         outside = np.delete(np.arange(n_rows), gaps.ravel())
-        scattered = rng.choice(outside, min(_SCATTERED, 1 + n_rows // 8), replace=False)
+        chances = None if weights is None else weights[outside] / weights[outside].sum()
+        scattered = rng.choice(outside, min(_SCATTERED, 1 + n_rows // 8), replace=False, p=chances)
         self.rows = np.append(scattered, inside)
+        self.weights, self.leniency = 1 if weights is None else weights[self.rows], leniency
         self.groups = np.repeat([0, 1, 2], [len(scattered), 2 * _ROWS_PER_GAP, 2 * _ROWS_PER_GAP])
         self._others = inference.without(np.append(scattered, gaps))
 
@@ -85,12 +90,14 @@ class HeldOut:
         usual, wide = self._predicted(), self._predicted(n_neighbors=rule.n_neighbors + _MORE_NEIGHBORS)
         changes, errors = (np.square(wide.means - each).mean(axis=1) for each in (usual.means, self.targets[self.rows]))
         every = usual.variances, wide.variances, self.covariance.noise_at(self.rows), changes, errors
-        before, after, noise, changes, errors = (np.bincount(self.groups, each.clip(min=0)) for each in every)
+        before, after, noise, changes, errors = (
+            np.bincount(self.groups, self.weights * each.clip(min=0)) for each in every
+        )
         # The kernel may be wrong about the errors' size. So the change in the means is also compared with the real
         # errors, or rather with their part that isn't noise. A gap has too few independent errors for that.
         with np.errstate(all="ignore"):
             losses = np.append(before / after - 1, changes[0] / errors[0] * (1 + noise[0] / after[0])) * _WEIGHTS
-        return Measured(self._others.landmarks, rule.term, float(np.nan_to_num(losses).max()), before)
+        return Measured(self._others.landmarks, rule.term, float(np.nan_to_num(losses).max()) / self.leniency, before)
 
 
 def _terms(kernel: Kernel, place: Term = ()) -> list[Term]:

@@ -3,6 +3,7 @@
 The columns of F act as a trend whose coefficients have a standard normal prior (Gyger, Furrer and Sigrist 2026).
 """
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from kcore._bound import BoundKernel
 from kcore._chunks import row_slices
 from kcore._prepare.support import sample_indices
-from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
+from kcore._solvers.gaussian_process import low_rank_gradient
+from kcore._solvers.gaussian_process.covariance import NUGGET, Covariance, Undefined
 from kcore._solvers.gaussian_process.factor import inverse_root
 from kcore._solvers.gaussian_process.inference import Likelihood
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
@@ -19,8 +21,6 @@ from kcore._solvers.gaussian_process.trend import Estimate, Observations
 from kcore._solvers.linalg import add_square, cholesky, combined, divide, solved, times
 from kcore._solvers.low_rank import partial_cholesky
 
-#: The landmarks' variances grow by this fraction. It keeps their matrix regular at any theta, and R takes up the rest.
-NUGGET = 1e-10
 _MIN_CANDIDATES, _CANDIDATES_PER_LANDMARK = 10_000, 8
 _VALUES_AT_ONCE = 1 << 23
 
@@ -44,6 +44,12 @@ class Features:
         matrix.ravel()[:: len(landmarks) + 1] *= 1 + NUGGET
         self.cholesky_factor = covariance.cholesky(matrix, landmarks) if len(landmarks) else matrix
         self.observed = self.at(covariance.noiseless)
+
+    def under(self, covariance: Covariance) -> "Features":
+        """For a covariance that differs only in the noise."""
+        other = copy.copy(self)
+        other.covariance = covariance
+        return other
 
     def at(self, bound: BoundKernel) -> np.ndarray:
         """For the rows of X, where Y is the observed rows."""
@@ -69,7 +75,7 @@ class Precision:
     """The inverse of F F' + R by Woodbury's identity, where R^-1 = U' U for a sparse `root` U."""
 
     def __init__(self, features: Features, neighborhoods: Neighborhoods) -> None:
-        self.features, F = features, features.observed
+        self.features, self.neighborhoods, F = features, neighborhoods, features.observed
         self.root, self.logdet_of_rest = inverse_root(features.covariance.without_gradient(), neighborhoods, F)
         inner = np.eye(F.shape[1], order="F")
         for rows in self.long_slices() if F.size else ():
@@ -92,6 +98,18 @@ class Precision:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         return self.root.T @ self.whitened(columns)[0]
+
+    def diagonal(self) -> np.ndarray:
+        F, transposed = self.features.observed, self.root.T.tocsr()
+        diagonal = transposed.power(2).sum(axis=1)
+        axes = divide(np.eye(F.shape[1], order="F"), self.cholesky_factor, transposed=True)
+        for some in row_slices(F.shape[1], len(F), _VALUES_AT_ONCE):
+            explained = combined(transposed, combined(self.root, times(F[:, : some.stop], axes[: some.stop, some])))
+            diagonal -= np.einsum("ir,ir->i", explained, explained)
+        return diagonal
+
+    def gradient(self, targets: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        return low_rank_gradient.gradient(self, targets, signs)
 
     def coefficients(self, columns: np.ndarray) -> Coefficients:
         return Coefficients(self.whitened(columns)[1], self.cholesky_factor)

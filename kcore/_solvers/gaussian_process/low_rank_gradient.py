@@ -6,6 +6,7 @@ neighbourhoods. The second needs only (G - S) F, since F F' comes from the kerne
 """
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -13,29 +14,33 @@ from scipy import sparse
 from kcore._bound import BoundKernel
 from kcore._chunks import row_slices
 from kcore._machine import require_memory
-from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
-from kcore._solvers.gaussian_process.low_rank import NUGGET, Precision
+from kcore._solvers.gaussian_process.covariance import NUGGET, Covariance, Undefined
 from kcore._solvers.gaussian_process.ordering import Band, Neighborhoods
 from kcore._solvers.linalg import add_product, combined, divide, solved, times
 from kcore.kernels.dot_product import Linear
+
+if TYPE_CHECKING:
+    from kcore._solvers.gaussian_process.low_rank import Precision
 
 #: For each row and landmark.
 BYTES_PER_FEATURE = 24
 
 
-def gradient(precision: Precision, neighborhoods: Neighborhoods, targets: np.ndarray) -> np.ndarray:
-    """The targets are taken about their trend."""
-    features, root, n_targets = precision.features, precision.root, targets.shape[1]
+def gradient(precision: "Precision", targets: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """As `Factored.gradient`."""
+    features, root, n_targets = precision.features, precision.root, np.count_nonzero(signs > 0)
     covariance, F, factor = features.covariance, features.observed, features.cholesky_factor
     require_memory(BYTES_PER_FEATURE * F.size, f"The gradient at rank {F.shape[1]:,}", "Use a lower rank.")
     (residuals, means), whitened = precision.whitened(targets), combined(root, F)
     # Under the coefficients' posterior: `shifts` is minus the mean of each residual times the coefficients.
-    shifts = times(whitened, solved(precision.cholesky_factor, n_targets * np.eye(len(factor))))
-    excesses = (np.square(residuals).sum(axis=1) + np.einsum("ir,ir->i", whitened, shifts) - n_targets) / 2
-    add_product(shifts, residuals, means.T, -1)
+    shifts = times(whitened, solved(precision.cholesky_factor, n_targets * np.eye(len(factor)))) if F.size else whitened
+    excesses = (np.square(residuals) @ signs + np.einsum("ir,ir->i", whitened, shifts) - n_targets) / 2
+    add_product(shifts, residuals := residuals * signs, means.T, -1)
     if not np.isfinite(excesses).all():
         raise Undefined(covariance)
-    total, partner = _over_neighborhoods(precision, neighborhoods, targets, residuals, shifts, excesses)
+    total, partner = _over_neighborhoods(precision, targets, residuals, shifts, excesses)
+    if not F.size:
+        return total
 
     # With S = (partner' root + root' partner) / 2, the `adjoint` is -2 (G - S) F, and then that over the factor.
     combined(partner, F, onto=shifts)
@@ -51,28 +56,25 @@ def gradient(precision: Precision, neighborhoods: Neighborhoods, targets: np.nda
 
 
 def _over_neighborhoods(
-    precision: Precision,
-    neighborhoods: Neighborhoods,
+    precision: "Precision",
     targets: np.ndarray,
     residuals: np.ndarray,
     shifts: np.ndarray,
     excesses: np.ndarray,
 ) -> tuple[np.ndarray, sparse.csr_array]:
     """<S, dK>, and the partner of the root in S. `excesses` are the derivatives in the rows' log-variances."""
-    covariance, F, (n_rows, width) = (
-        precision.features.covariance,
-        precision.features.observed,
-        (len(targets), len(neighborhoods.head)),
-    )
+    covariance, F, neighborhoods = precision.features.covariance, precision.features.observed, precision.neighborhoods
+    n_rows, width = len(targets), len(neighborhoods.head)
     products, total = BoundKernel.of(Linear(), shifts, F), np.zeros(covariance.marginals.variances.shape[1] - 1)
     values, indices = np.empty((n_rows, width)), np.empty((n_rows, width), np.int64)
     in_weights = np.empty((n_rows, width - 1))
     for band in _pieces(neighborhoods):
         present = np.maximum(band.neighbors, 0)
-        sides = products.pairs(band.rows.repeat(width - 1), present.ravel().astype(np.int64)).reshape(present.shape)
-        sides += np.einsum("imt,it->im", targets[present], residuals[band.rows])
+        sides = np.einsum("imt,it->im", targets[present], residuals[band.rows])
+        if F.size:
+            sides += products.pairs(band.rows.repeat(width - 1), present.ravel().astype(np.int64)).reshape(sides.shape)
         in_weights[band.rows] = sides
-        for rows, neighbors, found in covariance.conditionals(band, targets[:, :0], True, F, sides):
+        for rows, neighbors, found in covariance.conditionals(band, targets[:, :0], True, F, sides[None]):
             variances, weights, excess = found.variances[:, :1], found.weights, excesses[rows, None]
             total += (excess * found.variances[:, 1:-1] / variances).sum(axis=0)
             total += np.einsum("ikm,im->k", weights[:, 1:-1], in_weights[rows] / np.sqrt(variances))

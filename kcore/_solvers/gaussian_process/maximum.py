@@ -42,6 +42,11 @@ class Found(NamedTuple):
     learned: learning.Learned | None = None
 
 
+def found_at(optimum: scoring.Optimum, learned: learning.Learned | None = None) -> Found:
+    problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
+    return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
+
+
 def sizes_of(observations: Observations) -> tuple[float, float]:
     """The mean square and the variance of the targets, less their trend. Neither is 0."""
     targets = observations.columns[:, : observations.n_targets]
@@ -59,17 +64,26 @@ class Learning(NamedTuple):
 
 
 class Maximizer:
-    def __init__(self, model: Model, options: Learning, n_neighbors: int | None) -> None:
-        """Without neighbours, the likelihood is exact."""
+    def __init__(
+        self, model: Model, options: Learning, n_neighbors: int | None, inference: Inference | None = None
+    ) -> None:
+        """Without neighbours, the likelihood is that of the inference, which is by default exact."""
         self.model, (self.scales, self.optimizer, self.n_restarts, self.random) = model, options
         self.is_exact, self.n_neighbors = n_neighbors is None, n_neighbors or 0
-        self._exact = Exact(model.advance)
+        self._exact = inference or Exact(model.advance)
         #: The latest Fisher information, from which the dearer likelihoods start.
         self._information = np.empty((0, 0))
 
     @serial_blas()  # L-BFGS calls BLAS too, which starts threads for the smallest triangular systems
     def maximum(self) -> Found:
-        """The best of the peaks above the user's start, the data's own scales, and the random restarts."""
+        best = self.sampled_maximum()
+        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
+
+    def sampled_maximum(self) -> Found:
+        """The best of the peaks above the user's start, the data's own scales, and the random restarts.
+
+        With neighbours, it goes by a sample of the rows.
+        """
         peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
         given = self.model.theta.copy()
         if is_default and isinstance(self.model.kernel, Kernel):
@@ -85,8 +99,7 @@ class Maximizer:
             raise failure
         # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
         highest = max(peak.value for peak in peaks)
-        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
-        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
+        return min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
         """Climb on from the peak of a rougher likelihood. So do the next two."""
@@ -151,8 +164,7 @@ class Maximizer:
     def _found(self, optimum: scoring.Optimum, learned: learning.Learned | None = None) -> Found:
         if optimum.likelihood.information is not None:
             self._information = optimum.likelihood.information
-        problem = "Fisher scoring did not converge. Try other starting values, or fewer parameters."
-        return Found(optimum.theta, optimum.likelihood.value, "" if optimum.converged else problem, learned)
+        return found_at(optimum, learned)
 
     def _from_own_scales(self, peaks: list[Found]) -> list[Found]:
         with suppress(ValueError):  # such as a series that diverges there
@@ -200,8 +212,8 @@ class Maximizer:
 
     @lazy
     def _has_known_noise(self) -> bool:
-        observations, noise_variances, _ = self.model.measurements
-        return bool(noise_variances.max() > _NEGLIGIBLE * sizes_of(observations)[1])
+        measurements = self.model.measurements
+        return bool(measurements.noise_variances.max() > _NEGLIGIBLE * sizes_of(measurements.observations)[1])
 
     def _climb(self, start: np.ndarray, peaks: list[Found]) -> Found:
         if not self.is_exact:

@@ -1,5 +1,6 @@
 """A kernel and its measurements, with their likelihood as a function of the kernel's theta."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from kcore._prepare.rows import take_rows
 from kcore._prepare.sample import Sample
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood
+from kcore._solvers.gaussian_process.laplace import Latent
 from kcore._solvers.gaussian_process.replicates import Measurements, Observed
 
 
@@ -19,7 +21,7 @@ class Model:
     #: Whether another library computes some part of the kernel, which only the exact route can afford.
     is_foreign = False
 
-    def __init__(self, kernel: Any, sample: Sample, measurements: Measurements) -> None:
+    def __init__(self, kernel: Any, sample: Sample, measurements: Measurements | Latent) -> None:
         """The sample has a row for each site."""
         self.kernel, self.sample, self.measurements = kernel, sample, measurements
         self._bound = self._bound_to(kernel)
@@ -49,6 +51,12 @@ class Model:
         sample = read_rows(self._bound.kernel, "X", take_rows(self.sample, chosen, shares_objects=True))
         return type(self)(self.kernel, sample, self.measurements.at_sites(chosen))
 
+    def measuring(self, measurements: Measurements | Latent) -> Self:
+        """The model of other measurements at the same sites."""
+        other = copy.copy(self)
+        other.measurements = measurements
+        return other
+
     def scales(self, sizes: tuple[float, float]) -> Scales:
         return Scales.of(self.kernel, self.sample, sizes)
 
@@ -63,8 +71,7 @@ class Model:
         return self.at(theta).covariance
 
     def likelihood(self, theta: np.ndarray, inference: Inference, with_gradient: bool = True) -> Likelihood:
-        observed = self.at(theta, with_gradient)
-        found = observed.of_all_rows(inference.likelihood(observed.covariance, observed.observations), inference)
+        found = self.at(theta, with_gradient).likelihood(inference)
         self.advance(1)
         return self._in_theta(found) if with_gradient else found
 

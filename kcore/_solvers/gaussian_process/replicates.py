@@ -11,7 +11,7 @@ from scipy import sparse
 
 from kcore._bound import BoundKernel
 from kcore._solvers.gaussian_process.covariance import Covariance, Undefined
-from kcore._solvers.gaussian_process.inference import Inference, Likelihood
+from kcore._solvers.gaussian_process.inference import Inference, Likelihood, Posterior
 from kcore._solvers.gaussian_process.trend import Observations
 
 
@@ -42,6 +42,13 @@ class Observed:
     def __init__(self, covariance: Covariance, observations: Observations) -> None:
         self.covariance, self.observations = covariance, observations
 
+    def likelihood(self, inference: Inference) -> Likelihood:
+        return self.of_all_rows(inference.likelihood(self.covariance, self.observations), inference)
+
+    def posterior(self, inference: Inference) -> tuple[Likelihood, Posterior]:
+        found, posterior = inference.posterior(self.covariance, self.observations)
+        return self.of_all_rows(found, inference), posterior
+
     def of_all_rows(self, found: Likelihood, inference: Inference) -> Likelihood:
         """The likelihood of the measurements, given that of the observations."""
         return found
@@ -49,6 +56,10 @@ class Observed:
     def dual_of_all_rows(self, dual: np.ndarray) -> np.ndarray:
         """Likewise for K^-1 times the targets."""
         return dual
+
+    def diagonal_of_all_rows(self, diagonal: np.ndarray) -> np.ndarray:
+        """And for the diagonal of K^-1."""
+        return diagonal
 
 
 class Collapsed(Observed):
@@ -94,3 +105,6 @@ class Collapsed(Observed):
 
     def dual_of_all_rows(self, dual: np.ndarray) -> np.ndarray:
         return self._averaging.T @ dual + self._precisions[:, None] * self._scatter
+
+    def diagonal_of_all_rows(self, diagonal: np.ndarray) -> np.ndarray:
+        return self._shares**2 * diagonal[self._sites] + self._precisions * (1 - self._shares)

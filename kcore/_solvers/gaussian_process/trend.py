@@ -1,8 +1,9 @@
 """A mean that is linear in some columns, estimated by generalised least squares."""
 
+import itertools
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -10,7 +11,9 @@ from scipy import linalg, special
 from kcore._kernel.parts import parts_of
 from kcore._kernel.units import PartInputs
 from kcore._machine import require_memory
+from kcore._prepare.columns import on_labels
 from kcore._prepare.sample import Sample
+from kcore._solvers.gaussian_process.drift import Drift, drifts_of
 from kcore._solvers.primal import centered
 from kcore.kernels.base import Kernel
 from kcore.kernels.combinators.sphere import OnSphere
@@ -22,7 +25,7 @@ Sphere = tuple[int, int, float | None]
 
 
 class Basis(NamedTuple):
-    """The trend's columns: ones and, for a linear trend, X along axes that make them orthogonal with variance 1."""
+    """The trend's columns: ones, and any of X along axes that make them orthogonal with variance 1."""
 
     kind: str | None
     center: np.ndarray
@@ -31,28 +34,56 @@ class Basis(NamedTuple):
     spheres: tuple[Sphere, ...]
     #: The names of X's columns, if it was a table. Without them, a table is read in the training rows' order.
     labels: list[Hashable] | None
+    #: If it is linear in only some columns, the fields of each one's `Drift`.
+    drifts: tuple[tuple[Any, ...], ...]
 
     @classmethod
-    def of(cls, kind: str | None, kernel: Kernel, sample: Sample) -> "Basis":
-        if kind != "linear":
-            return cls(kind, np.empty(0), np.empty((0, 0)), (), None)
-        numbers = _numbers_in(sample)
+    def of(cls, trend: Any, kernel: Kernel, sample: Sample, as_given: Sample | None = None) -> "Basis":
+        """`as_given` is X with its names and types, if the sample has lost those."""
+        if trend is None or (isinstance(trend, str) and trend == "constant"):
+            return cls(trend, np.empty(0), np.empty((0, 0)), (), None, ())
+        drifts = () if isinstance(trend, str) else tuple(map(tuple, drifts_of(trend, as_given or sample)))
+        numbers = _numbers_in(sample, drifts)
         spheres = _spheres_of(kernel, sample, numbers)
         deviations, center = centered(_as_places(numbers, spheres))
         peaks = np.abs(deviations).max(axis=0)
         scales = np.divide(1, peaks, out=np.zeros(len(peaks)), where=peaks > 4 * np.finfo(float).eps * np.abs(center))
         _, spreads, directions = np.linalg.svd(np.linalg.qr(deviations * scales, mode="r"), full_matrices=False)
-        kept = spreads > _MIN_SPREAD * spreads.max()
+        kept = spreads > _MIN_SPREAD * spreads.max(initial=0)
         axes = scales[:, None] * directions[kept].T * (np.sqrt(len(deviations)) / spreads[kept])
-        return cls(kind, center, axes, spheres, sample.labels)
+        return cls("linear", center, axes, spheres, sample.labels, drifts)
 
     def at(self, sample: Sample, training_labels: list[Hashable] | None = None) -> np.ndarray:
         ones = np.ones((len(sample), 0 if self.kind is None else 1))
         if self.kind != "linear":
             return ones
-        if labels := self.labels or training_labels:
-            sample = sample.ordered_as(labels, "the training data")
-        return np.hstack([ones, (_as_places(_numbers_in(sample), self.spheres) - self.center) @ self.axes])
+        numbers = _numbers_in(self._ordered(sample, training_labels), self.drifts)
+        return np.hstack([ones, (_as_places(numbers, self.spheres) - self.center) @ self.axes])
+
+    def _ordered(self, sample: Sample, training_labels: list[Hashable] | None) -> Sample:
+        labels = self.labels or training_labels
+        return sample.ordered_as(labels, "the training data") if labels and not self.drifts else sample
+
+    def pulled_back(self, in_basis: np.ndarray, sample: Sample, training_labels: list[Hashable] | None) -> Any:
+        """A gradient in the basis at these rows, as one in their columns. A column of categories gets 0."""
+        if self.kind != "linear":
+            return 0.0
+        ordered, in_numbers = self._ordered(sample, training_labels), in_basis[:, 1:] @ self.axes.T
+        for latitude, longitude, middle in reversed(self.spheres):
+            if middle is None:
+                degrees = _numbers_in(ordered, self.drifts)[:, [latitude, longitude]].T
+                (cos_lat, cos_lon), (sin_lat, sin_lon) = special.cosdg(degrees), special.sindg(degrees)
+                (z, x, y), in_numbers = np.radians(in_numbers[:, [latitude, longitude, -1]].T), in_numbers[:, :-1]
+                in_numbers[:, latitude] = z * cos_lat - sin_lat * (x * cos_lon + y * sin_lon)
+                in_numbers[:, longitude] = cos_lat * (y * cos_lon - x * sin_lon)
+        if not self.drifts:
+            return in_numbers if ordered is sample else on_labels(in_numbers, ordered.labels or (), sample.labels or ())
+        found, first = np.zeros((len(sample), sample.width or 0)), 0
+        for drift in itertools.starmap(Drift, self.drifts):
+            if drift.unit and (place := drift.place_in(sample)) is not None:
+                found[:, place] = in_numbers[:, first]
+            first += drift.width
+        return found
 
     def in_columns(self, coefficients: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The intercept and the slopes in the columns of X, for a trend plus a shift."""
@@ -60,13 +91,15 @@ class Basis(NamedTuple):
         return np.vstack([coefficients[:1] + shift - self.center @ slopes, slopes])
 
 
-def _numbers_in(sample: Sample) -> np.ndarray:
+def _numbers_in(sample: Sample, drifts: tuple[tuple[Any, ...], ...]) -> np.ndarray:
+    if drifts:
+        return np.hstack([Drift(*each).at(sample) for each in drifts], dtype=np.float64)
     try:
         points = sample.points()
     except (TypeError, ValueError) as error:
         raise ValueError(
-            'trend="linear" needs all the columns of X to be numbers, with none missing. For a trend in some, use '
-            'trend="constant" and add a term such as 1 * Linear().on(columns) to the kernel.'
+            'trend="linear" needs all the columns of X to be numbers, with none missing. For a trend in some, or in '
+            "categories, give a list of those columns as the trend."
         ) from error
     require_memory(32 * math.prod(points.values.shape), "A linear trend in all the columns", 'Use trend="constant".')
     return points.dense().astype(np.float64, copy=False)
