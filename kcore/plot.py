@@ -1,4 +1,4 @@
-"""Plots of kernels and their matrices. This module needs matplotlib: `pip install 'kcore[plot]'`.
+"""Plots of kernels, their matrices and variograms. This module needs matplotlib: `pip install 'kcore[plot]'`.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes.
 """
@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from kcore._kernel.parameters import check_count
 from kcore._matrix.reading import MatrixArgument, read, read_symmetric
 from kcore._matrix.tolerances import verdict_tolerance
 from kcore._prepare.cells import is_missing
 from kcore._prepare.libraries import plain_list
+from kcore._prepare.sample import Sample
+from kcore._solvers.arguments import read_targets
+from kcore._solvers.gaussian_process.variogram import lags_of, places_of
 
 try:
     from matplotlib.axes import Axes
@@ -23,7 +27,7 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("kcore.plot needs matplotlib: pip install 'kcore[plot]'", name=error.name) from error
 
-__all__ = ["gram", "profile", "sparsity", "spectrum"]
+__all__ = ["gram", "profile", "sparsity", "spectrum", "variogram"]
 
 # Show users' labels as plain text, even if they contain dollar signs.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -193,6 +197,64 @@ def sparsity(K: Any, *, ax: Axes | None = None) -> Axes:
     else:
         _show(ax, fractions, (n, m), cmap="Greys", vmin=0, vmax=1, interpolation="nearest")
     ax.set_title(f"{count:,} non-zeros ({100 * count / (n * m):.3g}%)")
+    return ax
+
+
+def variogram(
+    X: Any,
+    y: Any,
+    kernel: Any = None,
+    *,
+    bins: int | None = None,
+    max_distance: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot half the mean squared difference of y against the distance between rows, and what a kernel expects of it.
+
+    Beyond about two million pairs of rows, it takes a random sample of that many.
+
+    Parameters
+    ----------
+    X : array or table
+        The places. Distances are Euclidean. With a kcore kernel, they are taken in the columns that its stationary
+        parts read, and are in kilometres under `on_sphere`.
+    y : array of shape (len(X),)
+        The values. For a model with a trend, give their differences from the trend.
+    kernel : Kernel, optional
+        Usually a Gaussian process's `kernel_`. After ``normalize_y=True``, multiply that by the variance of y.
+    bins : int, optional
+        The number of equal bins. By default there are 15, and the first is halved again while it has enough pairs.
+    max_distance : float, optional
+        Where the last bin ends. The default is the median distance between rows.
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The Axes that hold the plot. The first of its new lines is the empirical variogram.
+    """
+    if kernel is not None and not (callable(kernel) and hasattr(kernel, "diag")):
+        raise TypeError(f"kernel must be a kernel, such as a fitted model's kernel_, got {type(kernel).__name__}.")
+    if max_distance is not None and not (isinstance(max_distance, Real) and 0 < float(max_distance) < np.inf):
+        raise ValueError(f"max_distance must be a positive number, got {max_distance!r}.")
+    places = places_of(sample := Sample("X", X), kernel)
+    if len(places) < 2:
+        raise ValueError(f"A variogram needs at least 2 rows, but X has {len(places)}.")
+    values = read_targets(y, len(places))
+    if values.size != len(places):
+        raise ValueError(f"y must have one value for each row, got shape {values.shape}.")
+    if not (lags := lags_of(places, None if bins is None else check_count("bins", bins), max_distance)):
+        raise ValueError(f"Found no two rows of X within max_distance={max_distance!r} of each other.")
+    expected = None if kernel is None else np.transpose([lag.under(kernel, sample) for lag in lags])
+
+    ax = _axes(ax)
+    ax.plot([lag.distances.mean() for lag in lags], [lag.semivariance(values) for lag in lags], "o", label="empirical")
+    if expected is not None:
+        ax.plot(*expected, label=_shortened(repr(kernel), 60))
+        _legend(ax)
+    ax.update_datalim([(0, 0)])
+    ax.set(xlabel="distance", ylabel="semivariance")
     return ax
 
 

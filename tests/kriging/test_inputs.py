@@ -173,4 +173,6 @@ def test_results_that_cannot_fit_are_refused():
     with pytest.raises(MemoryError, match='method="neighbors"'):
         GaussianProcessRegressor(K, method="exact").fit(many, many[:, 0])
     with pytest.raises(MemoryError, match="standard deviations"):
-        GaussianProcessRegressor(K).fit(X, Y).sample_y(many)
+        GaussianProcessRegressor(K).fit(X, Y).predict(many, return_cov=True)
+    with pytest.raises(MemoryError, match="Draw fewer"):
+        GaussianProcessRegressor(K).fit(X, Y).sample_y(many, 10**7)
