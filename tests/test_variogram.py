@@ -63,7 +63,8 @@ def test_a_short_range_shows_by_default():
 )
 def test_the_kernels_curve_has_its_nugget(kernel):
     _, (distances, found) = curves(X, Y, kernel)
-    assert_allclose(found, 0.5 + 2 * (1 - np.exp(-distances / 0.3)), rtol=1e-3)
+    within_a_bin = 2 / 0.3**2 * np.diff(distances).max() ** 2 / 24  # a mean of the curve is off by this much
+    assert_allclose(found, 0.5 + 2 * (1 - np.exp(-distances / 0.3)), atol=within_a_bin)
 
 
 def test_a_table_on_the_sphere_is_in_kilometres():

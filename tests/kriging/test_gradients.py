@@ -82,7 +82,7 @@ def test_on_the_sphere(span):
 
 def test_a_tuple_gets_a_tuple():
     X, new = sites(40, 3), sites(5, 3, seed=1)
-    apart = fixed(kc.DirectSum([kc.RBF(2), kc.RBF(3)]), (X[:, :2], X[:, 2:]), X.sum(axis=1), "exact", alpha=0.1)
+    apart = fixed(kc.DirectSum(kc.RBF(2), kc.RBF(3)), (X[:, :2], X[:, 2:]), X.sum(axis=1), "exact", alpha=0.1)
     joined = fixed(kc.RBF(2).on([0, 1]) + kc.RBF(3).on([2]), X, X.sum(axis=1), "exact", alpha=0.1)
     for found, expected in zip(apart.predict_gradient((new[:, :2], new[:, 2:])), joined.predict_gradient(new), strict=True):
         assert [part.shape for part in found] == [(5, 2), (5, 1)]
@@ -99,7 +99,7 @@ def test_at_the_data_and_without_a_derivative():
 @pytest.mark.parametrize("route", ROUTES)
 def test_the_field_has_no_noise(route):
     X, new, kernel = sites(50), sites(4, seed=1), KERNELS["uneven"]
-    model = fixed(kernel, X, draw(kernel(X)), route)
+    model = fixed(kernel, X, draw(kernel(X)), route, neighbors=50)
     field = FIELD + kc.Linear()
     expected = formulas.universal_kriging(kernel(X), field(new, X), field(new), X[:, :0], new[:, :0], X[:, 0])[1]
     assert_allclose(model.predict(new, return_cov=True, include_noise=False)[1], expected, atol=1e-8)

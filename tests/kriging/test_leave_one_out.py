@@ -66,14 +66,16 @@ def test_a_correction_counts():
     X, kernel = sites(900, 7), 1 * kc.RBF(0.5) + kc.White(1e-4)
     y = draw(kernel(X))
     (best, _), (mean, std) = (fixed(kernel, X, y, each).leave_one_out() for each in ("exact", "corrected"))
-    assert 0.7 < np.std(y - mean) / np.std(y - best) < 1.4 and np.mean(np.abs(y - mean) < 1.96 * std) > 0.9
+    assert 0.85 < np.std(y - mean) / np.std(y - best) < 1.15 and np.mean(np.abs(y - mean) < 1.96 * std) > 0.9
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_counts(route):
     X = np.tile(sites(45), (2, 1))[:50]
     model = fixed(0.25 * FIELD, X, counts_at(X, 10), route, likelihood="poisson")
-    assert_allclose(model.leave_one_out(), by_refitting(model, X, counts_at(X, 10)), rtol=0.05)
+    (rates, std), (expected, spread) = model.leave_one_out(), by_refitting(model, X, counts_at(X, 10))
+    # The other rows keep the whole fit's working targets, so a row's own count has some say.
+    assert np.sqrt(np.mean([((rates - expected) / spread) ** 2, (std / spread - 1) ** 2], axis=1)).max() < 0.05
 
 
 @pytest.mark.parametrize("likelihood", ["gaussian", "poisson"])

@@ -8,6 +8,7 @@ import numpy as np
 from kcore._solvers.gaussian_process import vecchia
 from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
 from kcore._solvers.gaussian_process.corrected import CorrectedPredictor, Correction
+from kcore._solvers.gaussian_process.correction import corrected_diagonal
 from kcore._solvers.gaussian_process.covariance import Covariance
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood
 from kcore._solvers.gaussian_process.local import Kriged, LocalPredictor
@@ -52,16 +53,14 @@ class ApproximatePosterior(NamedTuple):
         return CorrectedPredictor(LocalPredictor(*low_rank, correction.remainders, rule), correction)
 
     def inverted(self, covariance: Covariance, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With as many neighbours as a prediction has nearest rows."""
-        rule = NeighborRule(*self.rule)
-        rule = rule._replace(n_neighbors=min(NEAREST * rule.n_neighbors, len(rule.order)))
-        precision = Approximate(rule, None, self.landmarks).precision(covariance)
-        if self.correction is None:
+        """With as many neighbours as a prediction has nearest rows, unless it took a correction to mend a large loss."""
+        rule, correction = NeighborRule(*self.rule), self.correction and Correction(*self.correction)
+        if not correction or len(correction.levels) == 1:
+            rule = rule._replace(n_neighbors=min(NEAREST * rule.n_neighbors, len(rule.order)))
+            precision = Approximate(rule, None, self.landmarks).precision(covariance)
             return precision.solve(columns), precision.diagonal()
-        correction, noise = Correction(*self.correction), covariance.noise_at(np.arange(len(columns)))
-        variances = 1 / precision.diagonal() - noise
-        variances *= np.interp(variances, correction.levels, correction.factors)
-        return correction.dual + precision.solve(correction.remainders), 1 / (variances + noise)
+        diagonal = corrected_diagonal(covariance, inference := Approximate(rule, None, self.landmarks))
+        return correction.dual + inference.solve(covariance, correction.remainders), diagonal
 
     def preceded_by(self, targets: np.ndarray, inference: Inference, covariance: Covariance) -> "ApproximatePosterior":
         assert isinstance(inference, Approximate)

@@ -4,18 +4,23 @@ The approximation then predicts what they leave of the observed columns. Short o
 correction. So where much is at stake they leave a few rows out, whose real errors show what was gained.
 """
 
+import math
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import optimize
 from scipy.sparse.linalg import LinearOperator
 
 from kcore._bound import CheckedOperator
 from kcore._prepare.support import sample_indices
-from kcore._solvers.costs import EXPECTED_PRODUCTS
-from kcore._solvers.gaussian_process.approximate import Approximate
+from kcore._solvers.costs import EXPECTED_PRODUCTS, Costs
 from kcore._solvers.gaussian_process.corrected import Correction
 from kcore._solvers.gaussian_process.covariance import Covariance
 from kcore._solvers.gaussian_process.trend import Observations
 from kcore._solvers.iterative import ConjugateGradients, tolerance_of_products
+
+if TYPE_CHECKING:
+    from kcore._solvers.gaussian_process.approximate import Approximate
 
 #: They stop at residuals of this size, relative to the typical error of predicting a row from others.
 _TOLERANCE = 0.07
@@ -25,11 +30,30 @@ _FEW = 0.015  # a smaller fraction of the rows isn't worth a second solve
 _MIN_GROUP, _MAX_GROUPS, _MIN_FACTOR = 32, 4, 0.01
 #: After convergence, a correction is kept unless the mean squared error grows by more than chance would explain.
 _CHANCE = 1.1
+MAX_TIME = 4e11  # in nanoseconds, for kernel values
+_PROBES, _ITERATIONS_FOR_PROBES, _PROBED_GROUPS = 4, 400, 16
 
 
 def operator_of(covariance: Covariance) -> CheckedOperator:
     tol = tolerance_of_products(covariance.bound, covariance.noise_variances, _USUAL_RESIDUAL)
     return CheckedOperator(covariance.bound, tol, EXPECTED_PRODUCTS)
+
+
+def iterations_in(nanoseconds: float, covariance: Covariance, matrix: CheckedOperator, n_columns: int) -> int:
+    costs = Costs(covariance.bound, matrix.quick_cost)
+    return math.floor(nanoseconds / costs.iteration_with_neighbors("operator", n_columns))
+
+
+def corrected_diagonal(covariance: Covariance, inference: "Approximate") -> np.ndarray:
+    """That of K^-1. Random vectors (Hutchinson) measure how far the approximation's is off, in each range of it."""
+    precision, matrix = inference.precision(covariance, keeps=True), operator_of(covariance)
+    rough = precision.diagonal()
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(rough), _PROBES)) / np.sqrt(rough)[:, None]
+    n_iterations = int(np.clip(iterations_in(MAX_TIME, covariance, matrix, _PROBES), 1, _ITERATIONS_FOR_PROBES))
+    dual = Corrector(covariance, matrix, Observations(probes, probes[:0]), n_iterations, False).solved(inference)[0].dual
+    ratios, groups = np.mean(probes * dual, axis=1), np.array_split(np.argsort(rough), _PROBED_GROUPS)
+    levels, factors = np.transpose([(np.median(rough[each]), ratios[each].mean()) for each in groups if len(each)])
+    return rough * np.interp(rough, levels, factors).clip(min=1)  # more rows can only tell more
 
 
 class Corrector:
@@ -45,16 +69,16 @@ class Corrector:
         self.covariance, self.columns, self.n_targets = covariance, observations.columns, observations.n_targets
         self.iterations_left, self.progress, self.matrix = max_iterations, progress, matrix
 
-    def converged(self, inference: Approximate) -> Correction | None:
+    def converged(self, inference: "Approximate") -> Correction | None:
         """Of the means alone."""
-        correction, has_converged = self._solved(inference)
+        correction, has_converged = self.solved(inference)
         return correction if has_converged else None
 
-    def checked(self, inference: Approximate) -> Correction | None:
+    def checked(self, inference: "Approximate") -> Correction | None:
         """Of the means and the variances. None if it doesn't help."""
         n_rows, targets, allowed = len(self.columns), slice(self.n_targets), self.iterations_left
         rows = sample_indices(n_rows, min(_MAX_HELD_OUT, 1 + n_rows // _ROWS_PER_HELD_OUT), seed=0)
-        correction, has_converged = self._solved(others := inference.without(rows))
+        correction, has_converged = self.solved(others := inference.without(rows))
         both = np.hstack([self.columns[:, targets], correction.remainders[:, targets]])
         predicted, noise = others.held_out(self.covariance, both, rows), self.covariance.noise_at(rows)
         (before, after), variances = np.hsplit(both[rows] - predicted.means, 2), predicted.variances.clip(min=0)
@@ -71,7 +95,7 @@ class Corrector:
         factors = [_shrinkage(*(each[group] for each in (*squares, variances, noise))) for group in groups]
         return correction._replace(levels=levels, factors=np.append(factors, 1))
 
-    def _solved(self, inference: Approximate) -> tuple[Correction, bool]:
+    def solved(self, inference: "Approximate") -> tuple[Correction, bool]:
         """On the rows that the inference knows. Also returns whether it converged."""
         precision, ridges = inference.precision(self.covariance, keeps=True), self.covariance.noise_variances
         inverse_stds = precision.root.diagonal()

@@ -7,11 +7,10 @@ import numpy as np
 
 from kcore._blas import serial_blas
 from kcore._machine import require_memory, usable_memory
-from kcore._solvers.costs import Costs
 from kcore._solvers.gaussian_process import exact, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.conditioning_sets import NEAREST
-from kcore._solvers.gaussian_process.correction import Corrector, operator_of
+from kcore._solvers.gaussian_process.correction import MAX_TIME, Corrector, iterations_in, operator_of
 from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.inference import Inference, Likelihood, Posterior
 from kcore._solvers.gaussian_process.learning import have_settled
@@ -33,7 +32,7 @@ _ROWS_PER_BLOCK, _ROWS_FOR_NOISE = 5000, 20_000
 _FEW_SITES = 10  # too few to hold any out
 #: Conjugate gradients may spend about so many nanoseconds on kernel values, if that is enough for a few products.
 #: Even a negligible loss gets some, since it can show in a forecast.
-_TIME_PER_LOSS, _TIMES = 1e12, (4e10, 4e11)
+_TIME_PER_LOSS, _TIMES = 1e12, (MAX_TIME / 10, MAX_TIME)
 _MIN_ITERATIONS, _MAX_ITERATIONS = 4, 1000
 _MAX_TO_POLISH = 100  # with a small loss, more would mean that rounding is in the way
 
@@ -202,10 +201,9 @@ class LargeFit:
             return fitted
         covariance, allowed = observed.covariance, np.clip(lost * _TIME_PER_LOSS, *_TIMES)
         observations, matrix = observed.observations.about(fitted.likelihood.trend), operator_of(covariance)
-        costs = Costs(covariance.bound, matrix.quick_cost)
-        per_product = costs.iteration_with_neighbors("operator", observations.columns.shape[1])
+        in_time = iterations_in(allowed, covariance, matrix, observations.columns.shape[1])
         most = _MAX_ITERATIONS if lost > loss.LARGE else _MAX_TO_POLISH
-        if (n_iterations := min(math.floor(allowed / per_product), most)) < _MIN_ITERATIONS:
+        if (n_iterations := min(in_time, most)) < _MIN_ITERATIONS:
             return fitted
         corrector = Corrector(covariance, matrix, observations, n_iterations, self.route.progress)
         correction = corrector.checked(inference) if lost > loss.LARGE else corrector.converged(inference)

@@ -40,9 +40,12 @@ class Basis(NamedTuple):
     @classmethod
     def of(cls, trend: Any, kernel: Kernel, sample: Sample, as_given: Sample | None = None) -> "Basis":
         """`as_given` is X with its names and types, if the sample has lost those."""
-        if trend is None or (isinstance(trend, str) and trend == "constant"):
+        drifts: tuple[tuple[Any, ...], ...] = ()
+        if not isinstance(trend, str | None):
+            drifts = tuple(map(tuple, named := drifts_of(trend, as_given or sample)))
+            trend = "linear" if any(each.width for each in named) else "constant"
+        if trend != "linear":
             return cls(trend, np.empty(0), np.empty((0, 0)), (), None, ())
-        drifts = () if isinstance(trend, str) else tuple(map(tuple, drifts_of(trend, as_given or sample)))
         numbers = _numbers_in(sample, drifts)
         spheres = _spheres_of(kernel, sample, numbers)
         deviations, center = centered(_as_places(numbers, spheres))
