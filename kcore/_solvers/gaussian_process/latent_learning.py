@@ -4,12 +4,16 @@ A regression on the first working targets finds the scales, a low rank plus a fe
 the exact likelihood has the last word where it is affordable.
 """
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from kcore._learning.scales import Scales
+from kcore._learning.search import Point, unclimbed_start
 from kcore._solvers.gaussian_process import learning, scoring
 from kcore._solvers.gaussian_process.approximate import Approximate
+from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.exact import Exact
 from kcore._solvers.gaussian_process.laplace import Latent
 from kcore._solvers.gaussian_process.low_rank import choose_landmarks
@@ -73,13 +77,37 @@ def _inference(model: Model, theta: np.ndarray, neighborhoods: Neighborhoods) ->
 
 
 def _approximately(model: Model, options: Learning) -> scoring.Optimum:
-    latent, (natural, *_, bounds, _) = latent_of(model), options.scales
-    rough = Maximizer(model.measuring(latent.working()), options, _NEIGHBORS)
-    start, _, _, learned = rough.sampled_maximum()
+    latent, scales = latent_of(model), options.scales
+    start, _, _, learned = Maximizer(model.measuring(latent.working()), options, _NEIGHBORS).sampled_maximum()
     assert learned is not None and learned.optimum.likelihood.information is not None
     # A parameter to which the regression was blind may have drifted to where no gradient brings it back.
     is_blind = learned.optimum.likelihood.information.diagonal() < 1
-    start = np.where(is_blind, start.clip(natural - _REACH, natural + _REACH), start)
+    start = np.where(is_blind, start.clip(scales.natural - _REACH, scales.natural + _REACH), start)
+    peak, mode = _climbed(model, start, scales.bounds), latent.mode
+    # With few events, the regression may see only the field's level, which a very long scale explains.
+    if (start := _other_start(model, scales, peak)) is not None:
+        with suppress(Undefined):
+            if (other := _climbed(model, start, scales.bounds)).likelihood.value > peak.likelihood.value:
+                return other
+    latent.mode = mode
+    return peak
+
+
+def _other_start(model: Model, scales: Scales, peak: scoring.Optimum) -> np.ndarray | None:
+    natural = scales.natural.clip(*scales.bounds.T)
+    inference = _inference(model, natural, Neighborhoods.of(model.covariance(natural).search, _NEIGHBORS))
+
+    def evaluate(theta: np.ndarray) -> Point:
+        with suppress(ValueError):
+            return Point(theta, model.likelihood(theta, inference, with_gradient=False).value)
+        return Point(theta, -np.inf)
+
+    is_long = ((peak.theta - natural) * scales.to_spacing <= 0).all()
+    return unclimbed_start(scales, evaluate, [] if is_long else [evaluate(peak.theta)])
+
+
+def _climbed(model: Model, start: np.ndarray, bounds: np.ndarray) -> scoring.Optimum:
+    latent = latent_of(model)
     latent.tolerance, information = 1e-7 * len(model.sample), None
 
     def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
@@ -94,5 +122,4 @@ def _approximately(model: Model, options: Learning) -> scoring.Optimum:
         information = optimum.likelihood.information
         return optimum
 
-    start = start.clip(*bounds.T)
-    return learning.learn(lambda theta: model.covariance(theta).search, start, _NEIGHBORS, maximize, False).optimum
+    return learning.learn(lambda theta: model.covariance(theta).search, start.clip(*bounds.T), _NEIGHBORS, maximize, False).optimum
