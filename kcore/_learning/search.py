@@ -102,14 +102,14 @@ def _is_in_bowl(peak: Point, point: Point, gradient: np.ndarray) -> bool:
 
 def unclimbed_start(scales: Scales, evaluate: Evaluate, peaks: Iterable[Point | Peak]) -> np.ndarray | None:
     """The best start at the data's own scales, or None if it lies on the slope of a peak that is known."""
-    start = _best_start(scales, evaluate)
+    start = best_start(scales, evaluate)
     is_known = start.value == -np.inf or any(
         not scales.is_flat_at(peak.theta) and _is_on_slope(start, peak, evaluate) for peak in peaks
     )
     return None if is_known else start.theta
 
 
-def _best_start(scales: Scales, evaluate: Evaluate) -> Point:
+def best_start(scales: Scales, evaluate: Evaluate) -> Point:
     """Scan each parameter in turn, with the others at their best so far."""
     points: dict[bytes, Point] = {}
 

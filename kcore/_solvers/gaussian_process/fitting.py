@@ -87,7 +87,7 @@ def _fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
 class LargeFit:
     """It starts from neighbours alone, and takes a dearer route only as long as the measured loss calls for one."""
 
-    work_to_predict = _WORK_TO_PREDICT
+    work_to_predict, min_rank = _WORK_TO_PREDICT, 0
 
     def __init__(self, model: Model, route: Route, learning: Learning | None) -> None:
         self.model, self.route, self.n_sites = model, route, len(model.sample)
@@ -101,7 +101,7 @@ class LargeFit:
         found = self.start if self.maximizer is None else self.maximizer.maximum()
         observed, to_learn = self.model.at(found.theta), self.maximizer is not None
         inference, lost = self._with_rank(
-            found, observed, self._at_rank_0(found, observed), 0, self._max_rank(to_learn)
+            found, observed, self._at_rank_0(found, observed), self.min_rank, self._max_rank(to_learn)
         )
         if self.maximizer is not None and ((rank := len(inference.landmarks)) or lost > self.tolerable):
             if lost > loss.LARGE:

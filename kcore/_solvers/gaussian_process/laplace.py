@@ -20,6 +20,8 @@ _TIGHT, _ROUNDING = 1e-18, 1e-7
 #: With more sites, a factorisation serves further steps for as long as they shrink by this factor.
 _FEW_SITES, _MAX_REUSES, _SHRINKING = 150, 8, 0.4
 _OVERSHOOT = 1.25
+#: An approximation changes with the noise, so steps of up to this size for each site may never settle.
+_UNSETTLED, _PATIENCE = 0.02, 3
 
 
 class Latent:
@@ -110,13 +112,15 @@ class Linearized(Observed):
         return found._replace(value=value, mean_square=1.0), inverse
 
     def _converged(self, inference: Inference) -> WithTrend:
-        latent, last, n_left = self.latent, math.inf, self.latent.max_iterations
+        latent, sizes = self.latent, [math.inf]
         while True:
             inverse = WithTrend(inference.factored(self.covariance), latent.basis)
-            step, n_left = self._step(inverse, self.mode), n_left - 1
-            if not n_left or step.size < latent.tolerance or last / 4 < step.size < _ROUNDING:
+            sizes.append((step := self._step(inverse, self.mode)).size)
+            is_stuck = min(sizes[:-_PATIENCE], default=math.inf) / 2 < min(sizes) < _UNSETTLED * len(self.mode)
+            is_done = step.size < latent.tolerance or sizes[-2] / 4 < step.size < _ROUNDING
+            if is_done or is_stuck or len(sizes) > latent.max_iterations:
                 return inverse
-            self.mode, last = self._further(inverse, self.mode + step.change, step.size), step.size
+            self.mode = self._further(inverse, self.mode + step.change, step.size)
             del inverse  # or two factors would be held at once
             self.observations, noise_variances, _ = latent.working(self.mode)
             self.covariance = self.covariance.with_noise(noise_variances)

@@ -33,7 +33,8 @@ def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
 class _LatentFit(LargeFit):
     """The route is chosen for the regression on the working targets, at a rough mode."""
 
-    work_to_predict = 3e10  # since Newton's method does it several times
+    work_to_predict = 8e9  # since Newton's method does it several times
+    min_rank = 128  # a response tells so little that neighbours alone seldom settle on a mode
 
     def __init__(self, model: Model, route: Route, found: Found) -> None:
         super().__init__(model, route, None)

@@ -1,23 +1,22 @@
-"""The maximum of Laplace's likelihood. Each evaluation takes several regressions, so cheaper likelihoods lead the way.
+"""The maximum of Laplace's likelihood. Each evaluation takes several regressions, so a cheaper one leads the way.
 
-A regression on the first working targets finds the scales, a low rank plus a few neighbours climbs on from there, and
-the exact likelihood has the last word where it is affordable.
+A low rank plus a few neighbours finds the peak, and the exact likelihood has the last word where it is affordable.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
 
 from kcore._learning.scales import Scales
-from kcore._learning.search import Point, unclimbed_start
+from kcore._learning.search import Point, best_start
 from kcore._solvers.gaussian_process import learning, scoring
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.exact import Exact
 from kcore._solvers.gaussian_process.laplace import Latent
 from kcore._solvers.gaussian_process.low_rank import choose_landmarks
-from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer, found_at
+from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer, found_at, restarts
 from kcore._solvers.gaussian_process.model import Model
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
 
@@ -25,7 +24,8 @@ FEW_SITES = 500  # for these, the exact likelihood is as quick as any
 _NEIGHBORS, _SITES_PER_LANDMARK, _RANKS = 10, 16, (64, 256)
 #: The parameters are learned from this many sites, or from as many more as hold so many of the rarer events.
 _SITES, _EVENTS, _MAX_SITES = 20_000, 2000, 100_000
-_REACH = 3  # in theta, from the data's own scales
+#: For each site, the size of Newton's step at which the mode is good enough to compare starts, and to climb.
+_TO_COMPARE, _TO_CLIMB = 1e-4, 1e-7
 #: The gain in log-likelihood that isn't worth an exact step on 2,000 sites. It grows with the cost, up to the second.
 _TOLERANCE, _MAX_TOLERANCE = 0.05, 0.5
 _MODE_PER_GAIN = 0.01
@@ -37,9 +37,7 @@ def maximum(model: Model, options: Learning, is_exact: bool) -> Found:
         return Maximizer(model, options, None).maximum()
     part = _part_of(model, options)
     if callable(options.optimizer):
-        natural = options.scales.natural.clip(*options.scales.bounds.T)
-        inference = _inference(part, natural, Neighborhoods.of(part.covariance(natural).search, _NEIGHBORS))
-        return Maximizer(part, options, None, inference).maximum()
+        return Maximizer(part, options, None, _at_own_scales(part, options.scales)).maximum()
     optimum = _approximately(part, options)
     if is_exact:
         tolerance = min(_TOLERANCE * (n_sites / 2000) ** 3, _MAX_TOLERANCE)
@@ -77,38 +75,44 @@ def _inference(model: Model, theta: np.ndarray, neighborhoods: Neighborhoods) ->
 
 
 def _approximately(model: Model, options: Learning) -> scoring.Optimum:
-    latent, scales = latent_of(model), options.scales
-    start, _, _, learned = Maximizer(model.measuring(latent.working()), options, _NEIGHBORS).sampled_maximum()
-    assert learned is not None and learned.optimum.likelihood.information is not None
-    # A parameter to which the regression was blind may have drifted to where no gradient brings it back.
-    is_blind = learned.optimum.likelihood.information.diagonal() < 1
-    start = np.where(is_blind, start.clip(scales.natural - _REACH, scales.natural + _REACH), start)
-    peak, mode = _climbed(model, start, scales.bounds), latent.mode
-    # With few events, the regression may see only the field's level, which a very long scale explains.
-    if (start := _other_start(model, scales, peak)) is not None:
-        with suppress(Undefined):
-            if (other := _climbed(model, start, scales.bounds)).likelihood.value > peak.likelihood.value:
-                return other
-    latent.mode = mode
-    return peak
+    latent, scales, peaks = latent_of(model), options.scales, list[tuple[scoring.Optimum, np.ndarray]]()
+
+    def highest_after(start: np.ndarray) -> tuple[scoring.Optimum, np.ndarray]:
+        with suppress(Undefined) if peaks else nullcontext():
+            peaks.append((_climbed(model, start.clip(*scales.bounds.T), scales.bounds), latent.mode))
+        return max(peaks, key=lambda peak: peak[0].likelihood.value)
+
+    latent.tolerance = _TO_COMPARE * len(model.sample)
+    for start in _starts(model, options):
+        best, latent.mode = highest_after(start)
+    # With few events, a long scale that explains only the field's level is a peak of its own.
+    if scales.to_spacing.any() and ((best.theta - scales.natural) * scales.to_spacing <= 0).all():
+        best, latent.mode = highest_after(scales.natural + scales.to_spacing / 2)
+    return best
 
 
-def _other_start(model: Model, scales: Scales, peak: scoring.Optimum) -> np.ndarray | None:
+def _starts(model: Model, options: Learning) -> list[np.ndarray]:
+    """The best at the data's own scales, the user's if that is better, and the restarts."""
+    inference = _at_own_scales(model, options.scales)
+
+    def value_at(theta: np.ndarray) -> float:
+        with suppress(ValueError):  # such as a series that diverges there
+            return model.likelihood(theta, inference, with_gradient=False).value
+        return -np.inf
+
+    own = best_start(options.scales, lambda theta: Point(theta, value_at(theta)))
+    given = [] if value_at(model.theta) < own.value else [model.theta]
+    return [own.theta, *given, *restarts(model, options)]
+
+
+def _at_own_scales(model: Model, scales: Scales) -> Approximate:
     natural = scales.natural.clip(*scales.bounds.T)
-    inference = _inference(model, natural, Neighborhoods.of(model.covariance(natural).search, _NEIGHBORS))
-
-    def evaluate(theta: np.ndarray) -> Point:
-        with suppress(ValueError):
-            return Point(theta, model.likelihood(theta, inference, with_gradient=False).value)
-        return Point(theta, -np.inf)
-
-    is_long = ((peak.theta - natural) * scales.to_spacing <= 0).all()
-    return unclimbed_start(scales, evaluate, [] if is_long else [evaluate(peak.theta)])
+    return _inference(model, natural, Neighborhoods.of(model.covariance(natural).search, _NEIGHBORS))
 
 
 def _climbed(model: Model, start: np.ndarray, bounds: np.ndarray) -> scoring.Optimum:
     latent = latent_of(model)
-    latent.tolerance, information = 1e-7 * len(model.sample), None
+    latent.tolerance, information = _TO_CLIMB * len(model.sample), None
 
     def maximize(neighborhoods: Neighborhoods, theta: np.ndarray, tolerance: float) -> scoring.Optimum:
         nonlocal information
@@ -122,4 +126,4 @@ def _climbed(model: Model, start: np.ndarray, bounds: np.ndarray) -> scoring.Opt
         information = optimum.likelihood.information
         return optimum
 
-    return learning.learn(lambda theta: model.covariance(theta).search, start.clip(*bounds.T), _NEIGHBORS, maximize, False).optimum
+    return learning.learn(lambda theta: model.covariance(theta).search, start, _NEIGHBORS, maximize, False).optimum

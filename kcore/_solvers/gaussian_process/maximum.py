@@ -63,12 +63,25 @@ class Learning(NamedTuple):
     random: np.random.RandomState
 
 
+def restarts(model: Model, options: Learning) -> list[np.ndarray]:
+    """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
+    if not options.n_restarts:
+        return []
+    bounds, natural = options.scales.bounds, options.scales.natural
+    if not np.isfinite(bounds).all():
+        raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
+    if isinstance(model.kernel, Kernel):
+        is_default = (bounds != model.bounds).any(axis=1, keepdims=True)
+        bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
+    return [options.random.uniform(*bounds.T) for _ in range(options.n_restarts)]
+
+
 class Maximizer:
     def __init__(
         self, model: Model, options: Learning, n_neighbors: int | None, inference: Inference | None = None
     ) -> None:
         """Without neighbours, the likelihood is that of the inference, which is by default exact."""
-        self.model, (self.scales, self.optimizer, self.n_restarts, self.random) = model, options
+        self.model, self.options, self.scales, self.optimizer = model, options, options.scales, options.optimizer
         self.is_exact, self.n_neighbors = n_neighbors is None, n_neighbors or 0
         self._exact = inference or Exact(model.advance)
         #: The latest Fisher information, from which the dearer likelihoods start.
@@ -76,19 +89,12 @@ class Maximizer:
 
     @serial_blas()  # L-BFGS calls BLAS too, which starts threads for the smallest triangular systems
     def maximum(self) -> Found:
-        best = self.sampled_maximum()
-        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
-
-    def sampled_maximum(self) -> Found:
-        """The best of the peaks above the user's start, the data's own scales, and the random restarts.
-
-        With neighbours, it goes by a sample of the rows.
-        """
+        """The best of the peaks above the user's start, the data's own scales, and the random restarts."""
         peaks, failure, is_default = list[Found](), None, not callable(self.optimizer)
         given = self.model.theta.copy()
         if is_default and isinstance(self.model.kernel, Kernel):
             given = self._evaluate(given).theta
-        for start in [given, *self._restarts()]:
+        for start in [given, *restarts(self.model, self.options)]:
             try:
                 peaks.append(self._climb(start, peaks))
             except Undefined as error:
@@ -99,7 +105,8 @@ class Maximizer:
             raise failure
         # Of peaks that are the same but for the optimiser's tolerance, the first at which it converged is best.
         highest = max(peak.value for peak in peaks)
-        return min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
+        best = min((peak for peak in peaks if not peak.value < highest - _SAME), key=lambda peak: bool(peak.problem))
+        return best if self.is_exact else self._by_neighbors(best.theta, is_sampled=False)
 
     def with_low_rank(self, start: Found, inference: Approximate) -> Found:
         """Climb on from the peak of a rougher likelihood. So do the next two."""
@@ -172,18 +179,6 @@ class Maximizer:
             if (start := unclimbed_start(self.scales, self._evaluate, known)) is not None:
                 return [self._climb(start, [])]
         return []
-
-    def _restarts(self) -> list[np.ndarray]:
-        """As in scikit-learn, within the kernel's bounds. Where those are a default, within reach of the data."""
-        if not self.n_restarts:
-            return []
-        bounds, natural = self.scales.bounds, self.scales.natural
-        if not np.isfinite(bounds).all():
-            raise ValueError("n_restarts_optimizer needs finite bounds, from which it draws the starting values")
-        if isinstance(self.model.kernel, Kernel):
-            is_default = (bounds != self.model.bounds).any(axis=1, keepdims=True)
-            bounds = np.where(is_default, np.clip(natural[:, None] + _RESTARTS, bounds[:, :1], bounds[:, 1:]), bounds)
-        return [self.random.uniform(*bounds.T) for _ in range(self.n_restarts)]
 
     @lazy
     def _for_starts(self) -> Inference:
