@@ -21,7 +21,11 @@ def load() -> tuple[pd.DataFrame, pd.Series, tuple[int, int]]:
     longitude, latitude = np.meshgrid(grid["longitude"] - 360, grid["latitude"])
     heights = pd.Series(grid["topo"].ravel())
     surface = np.where(heights > 0, "land", "sea")  # the coastline is known everywhere
-    return pd.DataFrame({"lat": latitude.ravel(), "lon": longitude.ravel(), "surface": surface}), heights, latitude.shape
+    return (
+        pd.DataFrame({"lat": latitude.ravel(), "lon": longitude.ravel(), "surface": surface}),
+        heights,
+        latitude.shape,
+    )
 
 
 def main(picture: str) -> None:
@@ -39,12 +43,11 @@ def main(picture: str) -> None:
     print(f"Left out in turn, their RMSE is {np.sqrt(np.mean((expected - measured) ** 2)):.0f} m,")
     print(f"and {np.mean(np.abs(expected - measured) < 1.96 * spread):.0%} lie within their 95% intervals.")
 
-    # The mean is smoother than the ground, so a question about peaks needs simulations.
+    # The errors at nearby places go together, so an interval for the whole map needs simulations.
     mean, std = model.predict(places, return_std=True, include_noise=False)
     draws = model.sample_y(places, 200, include_noise=False)
     low, high = np.quantile(np.mean(draws > 1500, axis=0), [0.025, 0.975])
-    print(f"Above 1,500 m lie {np.mean(heights > 1500):.1%} of the places. The mean has {np.mean(mean > 1500):.1%},")
-    print(f"and the simulations have {low:.1%} to {high:.1%}.")
+    print(f"Above 1,500 m lie {low:.1%} to {high:.1%} of the places. The true share is {np.mean(heights > 1500):.1%}.")
 
     figure, panels = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
     residuals = measured - model.trend_coef_[0] - model.trend_coef_[1] * (survey["surface"] == "sea")

@@ -54,7 +54,7 @@ def most_promising(model: GaussianProcessRegressor, best: float, candidates: np.
         return -values.sum(), -(on_mean[:, None] * of_mean + on_std[:, None] * of_std).ravel()
 
     starts = candidates[np.argsort(-scores(candidates)[0])[:10]]
-    found = optimize.minimize(loss, starts.ravel(), jac=True, bounds=optimize.Bounds(0, 1), options={"maxiter": 25})
+    found = optimize.minimize(loss, starts.ravel(), jac=True, bounds=optimize.Bounds(0, 1), options={"maxiter": 10})
     peaks = np.vstack([found.x.reshape(starts.shape), starts[:1]])
     return peaks[scores(peaks)[0].argmax()]
 

@@ -55,6 +55,11 @@ class PartInputs:
         #: The parts that read rows themselves.
         self.readers = [part for part in parts if part._reads != "nothing" and self.has(part)]
 
+    def of_distances(self) -> list[Sample]:
+        """The inputs of the stationary parts that compare vectors themselves."""
+        leaves = [part for part in self.readers if part._reads == "vectors" and not part._parts()]
+        return [self.sample(part) for part in leaves if part.is_stationary()]
+
     def has(self, part: Any) -> bool:
         """The parts of a `Convolution`, for example, never see X's own rows."""
         return id(part) in self._inputs

@@ -7,6 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_random_state
 
+from kcore._blas import serial_blas
 from kcore._bound import BoundKernel, read_rows
 from kcore._chunks import row_slices
 from kcore._kernel.parameters import check_choice, check_count, check_flag
@@ -384,6 +385,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         of_mean, of_std = (like_rows(bound.samples[0], _squeezed(each * self._y_train_std)) for each in found)
         return of_mean, of_std
 
+    @serial_blas()  # one limit for all of its small products
     def _gradients(self, bound: BoundKernel, has_noise: bool) -> np.ndarray:
         """Those of the means and of the deviations, by row, column and target."""
         found, trend = self._krige(bound, "variances", has_noise), (self._coefficients, self._coefficient_covariance)

@@ -210,7 +210,8 @@ class GaussianProcess(KernelEstimator):
             scales = scales._replace(bounds=self.kernel_.bounds)
         if self._follows_data and self.kernel is None:
             scales = scales._replace(bounds=scales.bounds + np.outer(scales.natural, [1, 1]))
-        return Learning(scales, self.optimizer, self.n_restarts_optimizer, check_random_state(self.random_state))
+        random = check_random_state(self.random_state)
+        return Learning(scales, self.optimizer, self.n_restarts_optimizer, random, not self._follows_data)
 
     def _scales(self, model: Model) -> Scales:
         assert isinstance(model.measurements, Latent)

@@ -24,6 +24,10 @@ def signal(points):
     return np.sin(2 * points[:, 0]) + points[:, 1:].sum(axis=1) / np.sqrt(points.shape[1])
 
 
+def rates(points):
+    return 30 * np.exp(signal(points) / 2)
+
+
 def points_of(n_rows, n_columns=2, seed=0):
     """Multiples of 2^-16, so that shifting them by a billion is exact."""
     return np.round(np.random.default_rng(seed).uniform(-2, 2, (n_rows, n_columns)) * 2**16) / 2**16
@@ -62,6 +66,8 @@ class Route:
         return cls(**({"random_state": 0} if self.estimator == "Nystroem" else {}) | arguments)
 
     def targets(self, points, n_classes=3, seed=0):
+        if self.name == "counts":
+            return np.random.default_rng(seed).poisson(rates(points))
         noisy = signal(points) + NOISE * np.random.default_rng(seed).standard_normal(len(points))
         return np.digitize(noisy, np.linspace(-2, 2, n_classes + 1)[1:-1]) if is_classifier(self.make()) else noisy
 
@@ -120,6 +126,8 @@ def common_routes(estimator):
             continue
         if has_std(Route(estimator, "default").make()):  # a Gaussian process learns a variance and the noise too
             yield Route(estimator, name, lambda kernel=kernel: {"kernel": 1 * kernel() + kc.White()}, form)
+        elif estimator == "GaussianProcessClassifier":
+            yield Route(estimator, name, lambda kernel=kernel: {"kernel": 1 * kernel()}, form)
         else:
             yield Route(estimator, name, lambda kernel=kernel: {"kernel": kernel()}, form)
 
@@ -150,7 +158,14 @@ ROUTES = [
         exact={"kernel": matern, "method": "exact"},
         neighbors={"kernel": matern, "method": "neighbors"},
         trend={"kernel": lambda: matern(2), "trend": "linear"},
+        drift={"kernel": lambda: (1 * kc.Matern()).on([0]) + kc.White(), "trend": lambda: [1]},
+        counts={"kernel": lambda: 1 * kc.Matern(), "likelihood": "poisson"},
         theirs={"kernel": lambda: 1 * theirs.Matern() + theirs.WhiteKernel(), "normalize_y": True},
+    ),
+    *own_routes(
+        "GaussianProcessClassifier",
+        neighbors={"kernel": lambda: 1 * kc.Matern(), "method": "neighbors"},
+        theirs={"kernel": lambda: 1 * theirs.Matern()},
     ),
     *own_routes(
         "KernelRidge",

@@ -16,6 +16,8 @@ def fixed_kernel(estimator):
         return {}
     if has_std(Route(estimator, "default").make()):
         return {"kernel": 4 * kc.RBF(0.02) + kc.White(0.01), "optimizer": None}
+    if estimator == "GaussianProcessClassifier":
+        return {"kernel": 30 * kc.RBF(0.005), "optimizer": None}
     if estimator == "KernelRidgeCV":  # its exact fit takes seconds, and has one method for any number of rows
         return {"kernel": kc.RBF(0.1), "landmarks": 500}
     return {"kernel": kc.RBF(0.1)} | ({"n_components": 2} if estimator == "KernelPCA" else {})
@@ -52,7 +54,14 @@ def test_one_more_column(route, n_columns):
 
 @pytest.mark.parametrize("n_rare", [1, 2])
 @pytest.mark.parametrize("n_classes", [2, 6])
-@each(lambda route: is_classifier(route.make()), {"the rare class is given a great weight": ["balanced"]})
+@each(
+    lambda route: is_classifier(route.make()),
+    {
+        "the rare class is given a great weight": ["balanced"],
+        "without an intercept, each class has even odds at the origin": ["GaussianProcessClassifier-linear"],
+        "scikit-learn's kernels keep its peak of the likelihood, and its probabilities": ["theirs"],
+    },
+)
 def test_one_more_class_harms_no_other(route, n_classes, n_rare):
     points, new = points_of(200), points_of(500, seed=1)
     y, test = route.targets(points, n_classes), route.targets(new, n_classes, seed=1)

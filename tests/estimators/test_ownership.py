@@ -26,7 +26,9 @@ def overwrite(value):
         value.iloc[:, :2] = 3.0
     elif isinstance(value, list):
         for row in value:
-            row[:] = ["edited"]
+            if isinstance(row, list):
+                row[:] = ["edited"]
+        value[:] = ["edited"]
     elif isinstance(value, dict):
         for item in value.values():
             overwrite(item)

@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
-from tests.estimators.routes import ESTIMATORS, NOISE, ROUTES, assert_same, each, has_std, points_of
+from tests.estimators.routes import ESTIMATORS, NOISE, ROUTES, assert_same, each, has_std, points_of, rates
 
 POINTS, NEW = points_of(120), points_of(40, seed=1)
 MANY_NEW = points_of(1000, seed=2)
@@ -55,6 +55,7 @@ def test_the_order_of_the_rows_changes_nothing(route):
 
 HAS_AN_ORIGIN = {
     "without an intercept or centring, a linear kernel passes through the origin": [
+        "GaussianProcessClassifier-linear",
         "GaussianProcessRegressor-linear",
         "GramTransformer-linear",
         "KernelRidge-default",
@@ -78,7 +79,7 @@ def test_a_shift_of_the_rows_changes_nothing(route, shift):
 def learns_scales(route):
     model = route.make()
     is_by_variance = model.get_params().get("gamma") == "scale" and model.kernel == "rbf"
-    return route.name == "table" or is_by_variance or (has_std(model) and route.name != "tokens")
+    return route.name == "table" or is_by_variance or (hasattr(model, "optimizer") and route.name != "tokens")
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
@@ -89,7 +90,7 @@ def test_learned_scales_follow_the_unit_of_the_rows(route, unit):
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1e8])
-@each(lambda route: is_regressor(route.make()))
+@each(lambda route: is_regressor(route.make()), {"counts have no unit": ["counts"]})
 def test_predictions_follow_the_unit_of_the_targets(route, unit):
     y, model = route.targets(POINTS), route.make()
     in_units_of_y = {name: value * unit for name, value in model.get_params().items() if name in ("C", "epsilon")}
@@ -144,7 +145,10 @@ def test_probabilities_favour_the_predicted_class_and_are_calibrated(route, n_cl
     probabilities = model.predict_proba(X)
     assert np.allclose(probabilities.sum(axis=1), 1)
     assert (probabilities.argmax(axis=1) == model.predict(X)).mean() > 0.9
-    assert abs(probabilities.max(axis=1).mean() - (probabilities.argmax(axis=1) == y).mean()) < 0.1
+    excess = probabilities.max(axis=1).mean() - (probabilities.argmax(axis=1) == y).mean()
+    # Dividing the probabilities of each class against the rest by their sum, as scikit-learn does, evens them out.
+    is_against_rest = n_classes > 2 and getattr(model, "multi_class", None) == "one_vs_rest"
+    assert excess < 0.1 and (is_against_rest or excess > -0.1)
 
 
 @pytest.mark.parametrize(("unit", "mean"), [(1, 0), (1, 20), (1e8, 0)])
@@ -153,6 +157,7 @@ def test_probabilities_favour_the_predicted_class_and_are_calibrated(route, n_cl
     {
         "the default kernel has no term for noise": ["GaussianProcessRegressor-default"],
         "the kernel can't follow the signal, so its errors are not normal": ["linear", "tokens"],
+        "counts have no unit, and a test of their own": ["counts"],
     },
 )
 def test_95_percent_intervals_hold_about_95_percent(route, unit, mean):
@@ -162,3 +167,11 @@ def test_95_percent_intervals_hold_about_95_percent(route, unit, mean):
     errors = predicted - unit * (mean + route.targets(MANY_NEW, seed=1))
     assert 0.9 < (np.abs(errors) < 1.96 * std).mean() < 0.985
     assert errors.std() < 2 * NOISE * unit
+
+
+@each(lambda route: route.name == "counts")
+def test_95_percent_intervals_hold_about_95_percent_of_counts_and_rates(route):
+    model, counts = usual_model(route), route.targets(MANY_NEW, seed=1)
+    for truth, include_noise in (counts, True), (rates(MANY_NEW), False):
+        predicted, std = model.predict(MANY_NEW, return_std=True, include_noise=include_noise)
+        assert 0.9 < (np.abs(predicted - truth) < 1.96 * std).mean() < (0.985 if include_noise else 1)

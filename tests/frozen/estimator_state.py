@@ -5,6 +5,7 @@
 
 import pickle
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ def stored_objects():
             f"KernelPCA-{name}": (lambda step=pca: step.fit(X), lambda step: step.transform(X + 1)),
             f"GramTransformer-{name}": (lambda step=gram: step.fit(X), lambda step: step.transform(X + 1)),
         }
-    return found | of_format_2() | of_format_4()
+    return found | of_format_2() | of_format_4() | of_format_6()
 
 
 def of_format_2():
@@ -90,6 +91,29 @@ def of_format_4():
     return {
         "GaussianProcessRegressor-replicates": (low_rank, ask),
         "GaussianProcessRegressor-corrected": (fitted(rows, wave, kc.RBF(20) + kc.White(1)), ask),
+    }
+
+
+def of_format_6():
+    ours, kernel, counts = kcore.sklearn, 2 * kc.Matern(), np.arange(36) % 5
+    table = pd.DataFrame({"x": X[:, 0], "soil": list("abc") * 4, "day": pd.date_range("2021-06-01", periods=12)})
+    table, rows = pd.concat([table] * 3), np.tile(X, (3, 1))
+
+    def ask(model):
+        return np.hstack([*model.predict(table[:5], return_std=True), *model.leave_one_out()])
+
+    def regressor(y, trend, **options):
+        return lambda: ours.GaussianProcessRegressor(kernel.on(["x"]), trend=trend, **options).fit(table, y), ask
+
+    def classifier(y, **options):
+        model = partial(ours.GaussianProcessClassifier, kernel, optimizer=None, **options)
+        return lambda: model().fit(rows, y), lambda model: model.predict_proba(X + 0.3)
+
+    return {
+        "GaussianProcessRegressor-counts": regressor(counts, ["soil", "day"], likelihood="poisson", optimizer=None),
+        "GaussianProcessRegressor-merged": regressor(np.tile(X[:, 1], 3), ["soil"], optimizer=None),
+        "GaussianProcessClassifier-3": classifier(counts % 3),
+        "GaussianProcessClassifier-neighbors": classifier(counts > 1, method="neighbors", neighbors=3, rank=4),
     }
 
 

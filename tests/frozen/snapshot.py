@@ -98,6 +98,10 @@ def estimators():
         "KernelRidge": (kcore.sklearn.KernelRidge(k, 0.1).fit(X, y), lambda model: model.predict(X + 1)),
         "KernelRidge-Gower": (kcore.sklearn.KernelRidge(kcore.Gower()).fit(X, y), lambda model: model.predict(X / 2)),
         **gaussian_processes(k, y),
+        "GaussianProcessClassifier": (
+            kcore.sklearn.GaussianProcessClassifier(optimizer=None).fit(X, y > 0),
+            lambda model: model.predict_proba(X + 1),
+        ),
         "KernelPCA": (kcore.sklearn.KernelPCA(k, n_components=2).fit(X), lambda model: model.transform(X + 1)),
         "NeighborsTransformer": (
             kcore.sklearn.NeighborsTransformer(k, neighbors=3).fit(X),

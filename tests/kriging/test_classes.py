@@ -18,6 +18,7 @@ from kcore.sklearn import GaussianProcessClassifier
 from tests.kriging import formulas
 from tests.kriging.formulas import sites
 from tests.kriging.routes import ROUTES, fixed
+from tests.support import their_tests
 
 Theirs = gaussian_process.GaussianProcessClassifier
 
@@ -108,11 +109,34 @@ def test_units_and_order_change_nothing(kernel, n_rows):
 def test_learning_in_stages_reaches_the_exact_maximum(scale, shift, monkeypatch):
     X = sites(300)
     y, kernel = labels_at(X, scale=scale, shift=shift), 1 * kc.Matern(nu=2.5)
+    monkeypatch.setattr(latent_learning, "tempered", lambda *arguments: None)
     exact = GaussianProcessClassifier(kernel).fit(X, y)
     monkeypatch.setattr(latent_learning, "FEW_SITES", 100)
     monkeypatch.setattr(latent_learning.Maximizer, "maximum", None)
     staged = GaussianProcessClassifier(kernel).fit(X, y)
     assert staged.log_marginal_likelihood() == pytest.approx(exact.log_marginal_likelihood(), abs=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [latent_learning.FEW_SITES, latent_learning.FEW_SITES + 1])
+def test_classes_that_do_not_overlap_get_bold_probabilities(n_rows):
+    X, new = sites(n_rows), sites(1000, seed=1)
+    y, expected = labels_at(X, scale=1000), labels_at(new, scale=1000)
+    models = (GaussianProcessClassifier(kernel).fit(X, y) for kernel in (1 * kc.Matern(), 1 * kernels.Matern()))
+    lowered, at_peak = (log_loss(expected, each.predict_proba(new)) for each in models)
+    assert lowered < 0.8 * at_peak
+
+
+def test_scikit_learns_kernel_keeps_its_peak_but_no_worse_one():
+    X, kernel = 4 * sites(150), 1 * kernels.RBF()
+    ours, theirs = (cls(kernel).fit(X, X[:, 0] ** 2 > 2 * X[:, 1]) for cls in (GaussianProcessClassifier, Theirs))
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
+    in_metres = GaussianProcessClassifier(kernel).fit(1000 * X, X[:, 0] ** 2 > 2 * X[:, 1])
+    assert in_metres.predict_proba(1000 * X).max(axis=1).mean() > theirs.predict_proba(X).max(axis=1).mean()
+
+
+def test_their_own_tests():
+    outcomes = their_tests.run(their_tests.GAUSSIAN_CLASSIFIER)
+    assert all(each.passed for each in outcomes) and sum(each.calls_kcore for each in outcomes) >= 45
 
 
 def test_a_large_fit_loses_next_to_nothing(monkeypatch):

@@ -84,7 +84,9 @@ def test_a_tuple_gets_a_tuple():
     X, new = sites(40, 3), sites(5, 3, seed=1)
     apart = fixed(kc.DirectSum(kc.RBF(2), kc.RBF(3)), (X[:, :2], X[:, 2:]), X.sum(axis=1), "exact", alpha=0.1)
     joined = fixed(kc.RBF(2).on([0, 1]) + kc.RBF(3).on([2]), X, X.sum(axis=1), "exact", alpha=0.1)
-    for found, expected in zip(apart.predict_gradient((new[:, :2], new[:, 2:])), joined.predict_gradient(new), strict=True):
+    for found, expected in zip(
+        apart.predict_gradient((new[:, :2], new[:, 2:])), joined.predict_gradient(new), strict=True
+    ):
         assert [part.shape for part in found] == [(5, 2), (5, 1)]
         assert_allclose(np.hstack(found), expected)
 

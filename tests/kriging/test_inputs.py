@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import kcore as kc
-from kcore.sklearn import GaussianProcessRegressor
+from kcore.sklearn import GaussianProcessClassifier, GaussianProcessRegressor
 from tests.kriging import formulas
 from tests.kriging.formulas import sites
 from tests.support.conventions import assert_follows_conventions, each_estimator
@@ -27,7 +27,11 @@ TABLE = pd.DataFrame({"age": [*X[:, 0], *NEW[:5, 0], None], "town": [word[0] for
 
 
 @each_estimator(
-    [GaussianProcessRegressor(), GaussianProcessRegressor(K, method="neighbors", neighbors=5, trend="linear")]
+    [
+        GaussianProcessRegressor(),
+        GaussianProcessRegressor(K, method="neighbors", neighbors=5, trend="linear"),
+        GaussianProcessClassifier(optimizer=None),
+    ]
 )
 def test_estimator_checks(estimator):
     assert_follows_conventions(estimator)

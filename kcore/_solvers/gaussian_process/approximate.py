@@ -53,7 +53,7 @@ class ApproximatePosterior(NamedTuple):
         return CorrectedPredictor(LocalPredictor(*low_rank, correction.remainders, rule), correction)
 
     def inverted(self, covariance: Covariance, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With as many neighbours as a prediction has nearest rows, unless it took a correction to mend a large loss."""
+        """With as many neighbours as a prediction has nearest rows, unless a correction mended a large loss."""
         rule, correction = NeighborRule(*self.rule), self.correction and Correction(*self.correction)
         if not correction or len(correction.levels) == 1:
             rule = rule._replace(n_neighbors=min(NEAREST * rule.n_neighbors, len(rule.order)))

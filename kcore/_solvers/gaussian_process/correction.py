@@ -50,7 +50,9 @@ def corrected_diagonal(covariance: Covariance, inference: "Approximate") -> np.n
     rough = precision.diagonal()
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(rough), _PROBES)) / np.sqrt(rough)[:, None]
     n_iterations = int(np.clip(iterations_in(MAX_TIME, covariance, matrix, _PROBES), 1, _ITERATIONS_FOR_PROBES))
-    dual = Corrector(covariance, matrix, Observations(probes, probes[:0]), n_iterations, False).solved(inference)[0].dual
+    dual = (
+        Corrector(covariance, matrix, Observations(probes, probes[:0]), n_iterations, False).solved(inference)[0].dual
+    )
     ratios, groups = np.mean(probes * dual, axis=1), np.array_split(np.argsort(rough), _PROBED_GROUPS)
     levels, factors = np.transpose([(np.median(rough[each]), ratios[each].mean()) for each in groups if len(each)])
     return rough * np.interp(rough, levels, factors).clip(min=1)  # more rows can only tell more

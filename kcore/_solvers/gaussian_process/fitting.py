@@ -87,7 +87,7 @@ def _fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
 class LargeFit:
     """It starts from neighbours alone, and takes a dearer route only as long as the measured loss calls for one."""
 
-    work_to_predict, min_rank = _WORK_TO_PREDICT, 0
+    work_to_predict, min_rank, loss_for_exact = _WORK_TO_PREDICT, 0, loss.NEGLIGIBLE
 
     def __init__(self, model: Model, route: Route, learning: Learning | None) -> None:
         self.model, self.route, self.n_sites = model, route, len(model.sample)
@@ -112,7 +112,7 @@ class LargeFit:
             if not have_settled(observed.covariance.search_by(inference.rule.term), neighborhoods):
                 inference = inference.by(chosen_at=found.theta)
             inference, lost = self._with_rank(found, observed, inference, rank, self._max_rank(to_learn=False))
-        if lost > loss.NEGLIGIBLE and self.may_be_exact:
+        if lost > self.loss_for_exact and self.may_be_exact:
             try:
                 return self._exactly(found, observed)
             except Undefined:

@@ -99,6 +99,14 @@ class Linearized(Observed):
         """How far each site's fitted value follows its own response."""
         return 1 - self._at_mode(inference)[1].factored.diagonal() * self.covariance.noise_variances
 
+    def cavities(self, inference: Inference) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of the field at each site, given the others' working targets."""
+        inverse = self._at_mode(inference)[1]
+        noise = self.covariance.noise_variances
+        variances = (1 / inverse.diagonal() - noise).clip(min=0)
+        inference.forget()
+        return self.mode - variances * self.latent.responses.slopes(self.mode), variances
+
     def _pulls(self, precisions: np.ndarray) -> np.ndarray:
         noise = self.covariance.noise_variances
         return -self.latent.responses.skews(self.mode) * (noise * (1 - noise * precisions)).clip(min=0) / 2

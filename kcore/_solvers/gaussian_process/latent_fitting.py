@@ -17,6 +17,7 @@ from kcore._solvers.gaussian_process.replicates import Observed
 _NEGLIGIBLE, _MAX_LENIENCY = 1e-3, 10
 #: For each site, the size of Newton's step at which the mode is good enough to predict from, and to choose a route.
 _TO_PREDICT, _TO_CHOOSE = 1e-6, 1e-3
+_MAX_EXACT = 12_000  # sites; more would take minutes
 
 
 @serial_blas()
@@ -33,12 +34,13 @@ def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
 class _LatentFit(LargeFit):
     """The route is chosen for the regression on the working targets, at a rough mode."""
 
-    work_to_predict = 8e9  # since Newton's method does it several times
+    work_to_predict, loss_for_exact = 8e9, loss.LARGE  # since Newton's method factors several times
     min_rank = 128  # a response tells so little that neighbours alone seldom settle on a mode
 
     def __init__(self, model: Model, route: Route, found: Found) -> None:
         super().__init__(model, route, None)
         self.start, self.latent, self.leniency = found, latent_of(model), 1.0
+        self.may_be_exact &= self.n_sites <= _MAX_EXACT
 
     def _at_rank_0(self, found: Found, observed: Observed) -> Approximate:
         assert isinstance(observed, Linearized)

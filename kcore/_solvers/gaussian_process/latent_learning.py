@@ -3,22 +3,25 @@
 A low rank plus a few neighbours finds the peak, and the exact likelihood has the last word where it is affordable.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
 
-from kcore._learning.scales import Scales
-from kcore._learning.search import Point, best_start
+from kcore._learning.search import Point, best_start, lbfgs
 from kcore._solvers.gaussian_process import learning, scoring
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.covariance import Undefined
 from kcore._solvers.gaussian_process.exact import Exact
+from kcore._solvers.gaussian_process.inference import Inference
 from kcore._solvers.gaussian_process.laplace import Latent
 from kcore._solvers.gaussian_process.low_rank import choose_landmarks
 from kcore._solvers.gaussian_process.maximum import Found, Learning, Maximizer, found_at, restarts
 from kcore._solvers.gaussian_process.model import Model
 from kcore._solvers.gaussian_process.ordering import Neighborhoods
+from kcore._solvers.gaussian_process.responses import Classes
+from kcore._solvers.gaussian_process.tempering import tempered
 
 FEW_SITES = 500  # for these, the exact likelihood is as quick as any
 _NEIGHBORS, _SITES_PER_LANDMARK, _RANKS = 10, 16, (64, 256)
@@ -29,24 +32,49 @@ _TO_COMPARE, _TO_CLIMB = 1e-4, 1e-7
 #: The gain in log-likelihood that isn't worth an exact step on 2,000 sites. It grows with the cost, up to the second.
 _TOLERANCE, _MAX_TOLERANCE = 0.05, 0.5
 _MODE_PER_GAIN = 0.01
+_SAME_PEAK = 1  # in log-likelihood
 
 
 def maximum(model: Model, options: Learning, is_exact: bool) -> Found:
-    n_sites = len(model.sample)
+    n_sites, bounds = len(model.sample), options.scales.bounds
     if n_sites <= FEW_SITES or (is_exact and (model.is_foreign or callable(options.optimizer))):
-        return Maximizer(model, options, None).maximum()
+        found, exact = Maximizer(model, options, None).maximum(), Exact(model.advance)
+        objective = partial(model.log_likelihood, inference=exact, with_gradient=True)
+        return _tempered(model, options, exact, found, lambda start: lbfgs(objective, start, bounds).value) or found
     part = _part_of(model, options)
     if callable(options.optimizer):
-        return Maximizer(part, options, None, _at_own_scales(part, options.scales)).maximum()
-    optimum = _approximately(part, options)
+        return Maximizer(part, options, None, _inference_at(part, options.scales.natural.clip(*bounds.T))).maximum()
+    found = found_at(optimum := _approximately(part, options))
+    inference, mode = _inference_at(part, found.theta), latent_of(part).mode
+    if lower := _tempered(
+        part, options, inference, found, lambda start: _climbed(part, start, bounds).likelihood.value
+    ):
+        return lower
+    latent_of(part).mode = mode
     if is_exact:
         tolerance = min(_TOLERANCE * (n_sites / 2000) ** 3, _MAX_TOLERANCE)
         assert optimum.likelihood.information is not None
         information = optimum.likelihood.information * n_sites / len(part.sample)
         evaluate = scoring.with_secants(partial(model.likelihood, inference=Exact(model.advance)), information)
         latent_of(model).tolerance = (_MODE_PER_GAIN * tolerance) ** 2
-        optimum = scoring.maximize(evaluate, optimum.theta, options.scales.bounds, tolerance)
+        optimum = scoring.maximize(evaluate, optimum.theta, bounds, tolerance)
     return found_at(optimum)
+
+
+def _tempered(
+    model: Model, options: Learning, inference: Inference, peak: Found, height_above: Callable[[np.ndarray], float]
+) -> Found | None:
+    """A peak that scikit-learn would reach with its own kernel stays as it is."""
+    if not isinstance(latent_of(model).responses, Classes) or callable(options.optimizer):
+        return None
+    if options.is_as_theirs and options.n_restarts:
+        return None
+    with suppress(Undefined):
+        if (theta := tempered(model, inference, peak.theta, options.scales)) is None:
+            return None
+        if not options.is_as_theirs or height_above(model.theta) < peak.value - _SAME_PEAK:
+            return Found(theta, np.nan)
+    return None
 
 
 def latent_of(model: Model) -> Latent:
@@ -74,6 +102,10 @@ def _inference(model: Model, theta: np.ndarray, neighborhoods: Neighborhoods) ->
     )
 
 
+def _inference_at(model: Model, theta: np.ndarray) -> Approximate:
+    return _inference(model, theta, Neighborhoods.of(model.covariance(theta).search, _NEIGHBORS))
+
+
 def _approximately(model: Model, options: Learning) -> scoring.Optimum:
     latent, scales, peaks = latent_of(model), options.scales, list[tuple[scoring.Optimum, np.ndarray]]()
 
@@ -93,7 +125,7 @@ def _approximately(model: Model, options: Learning) -> scoring.Optimum:
 
 def _starts(model: Model, options: Learning) -> list[np.ndarray]:
     """The best at the data's own scales, the user's if that is better, and the restarts."""
-    inference = _at_own_scales(model, options.scales)
+    inference = _inference_at(model, options.scales.natural.clip(*options.scales.bounds.T))
 
     def value_at(theta: np.ndarray) -> float:
         with suppress(ValueError):  # such as a series that diverges there
@@ -103,11 +135,6 @@ def _starts(model: Model, options: Learning) -> list[np.ndarray]:
     own = best_start(options.scales, lambda theta: Point(theta, value_at(theta)))
     given = [] if value_at(model.theta) < own.value else [model.theta]
     return [own.theta, *given, *restarts(model, options)]
-
-
-def _at_own_scales(model: Model, scales: Scales) -> Approximate:
-    natural = scales.natural.clip(*scales.bounds.T)
-    return _inference(model, natural, Neighborhoods.of(model.covariance(natural).search, _NEIGHBORS))
 
 
 def _climbed(model: Model, start: np.ndarray, bounds: np.ndarray) -> scoring.Optimum:

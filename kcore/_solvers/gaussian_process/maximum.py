@@ -61,6 +61,8 @@ class Learning(NamedTuple):
     optimizer: Any
     n_restarts: int
     random: np.random.RandomState
+    #: Whether to end where scikit-learn would, unless a higher peak is found.
+    is_as_theirs: bool
 
 
 def restarts(model: Model, options: Learning) -> list[np.ndarray]:

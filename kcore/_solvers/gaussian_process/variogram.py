@@ -37,12 +37,10 @@ class Lag(NamedTuple):
 def places_of(sample: Sample, kernel: Any) -> np.ndarray:
     """The coordinates in which the kernel's stationary parts measure distances, or else all the columns."""
     every: list[np.ndarray] = []
-    if isinstance(kernel, Kernel):
-        inputs = PartInputs(kernel, sample)
-        for part in inputs.readers:
-            if part._reads == "vectors" and not part._parts() and part.is_stationary():
-                own = inputs.sample(part).points().dense()
-                every += [] if any(np.array_equal(own, known) for known in every) else [own]
+    for each in PartInputs(kernel, sample).of_distances() if isinstance(kernel, Kernel) else ():
+        own = each.points().dense()
+        if not any(np.array_equal(own, known) for known in every):
+            every.append(own)
     return np.hstack(every or [sample.points().dense()], dtype=np.float64)
 
 
