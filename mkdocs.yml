@@ -13,6 +13,8 @@ nav:
       - landmarks.md
       - clustering.md
       - gaussian-processes.md
+      - classes-and-counts.md
+      - simulation.md
       - interpolation.md
       - densities.md
       - neighbors.md

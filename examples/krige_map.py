@@ -35,7 +35,8 @@ def main(picture: str) -> None:
     is_surveyed = ~patches.any(axis=1) & (np.random.default_rng(0).random(len(places)) < 0.5)
     survey, measured = places[is_surveyed], heights[is_surveyed]
 
-    kernel = 1 * kc.Matern(nu=0.5).on_sphere().on(["lat", "lon"]) + kc.White()
+    hills, ranges = 1 * kc.Matern(nu=0.5, length_scale=5), 1 * kc.Matern(length_scale=50)
+    kernel = (hills + ranges).on_sphere().on(["lat", "lon"]) + kc.White()
     model = GaussianProcessRegressor(kernel, trend=["surface"]).fit(survey, measured)
     print(f"{len(survey):,} places, by the {model.method_} route: {model.kernel_}")
 

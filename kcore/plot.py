@@ -251,7 +251,7 @@ def variogram(
     ax = _axes(ax)
     ax.plot([lag.distances.mean() for lag in lags], [lag.semivariance(values) for lag in lags], "o", label="empirical")
     if expected is not None:
-        ax.plot(*expected, label=_shortened(repr(kernel), 60))
+        ax.plot(*expected, label="kernel")
         _legend(ax)
     ax.update_datalim([(0, 0)])
     ax.set(xlabel="distance", ylabel="semivariance")

@@ -57,7 +57,7 @@ class PartInputs:
 
     def of_distances(self) -> list[Sample]:
         """The inputs of the stationary parts that compare vectors themselves."""
-        leaves = [part for part in self.readers if part._reads == "vectors" and not part._parts()]
+        leaves: list[Any] = [part for part in self.readers if part._reads == "vectors" and not part._parts()]
         return [self.sample(part) for part in leaves if part.is_stationary()]
 
     def has(self, part: Any) -> bool:

@@ -28,8 +28,9 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     """Gaussian process classification by Laplace's method, which predicts probabilities.
 
     The log-odds of a class are a Gaussian process, and the fit chooses the kernel's parameters to maximise the marginal
-    likelihood. This class is a drop-in replacement for scikit-learn's class of the same name. Beyond 4,096 rows its
-    cost is linear in their number, wherever that loses next to nothing.
+    likelihood. For classes that hardly overlap, it then lowers the variance if that gives far better probabilities.
+    This class is a drop-in replacement for scikit-learn's class of the same name. On large data its cost is linear in
+    the rows.
 
     Parameters
     ----------

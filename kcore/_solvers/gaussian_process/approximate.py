@@ -54,8 +54,8 @@ class ApproximatePosterior(NamedTuple):
 
     def inverted(self, covariance: Covariance, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With as many neighbours as a prediction has nearest rows, unless a correction mended a large loss."""
-        rule, correction = NeighborRule(*self.rule), self.correction and Correction(*self.correction)
-        if not correction or len(correction.levels) == 1:
+        rule, correction = NeighborRule(*self.rule), Correction(*self.correction) if self.correction else None
+        if correction is None or len(correction.levels) == 1:
             rule = rule._replace(n_neighbors=min(NEAREST * rule.n_neighbors, len(rule.order)))
             precision = Approximate(rule, None, self.landmarks).precision(covariance)
             return precision.solve(columns), precision.diagonal()
