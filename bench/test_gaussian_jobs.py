@@ -54,15 +54,15 @@ def by_kcore(kind, X, y, new):
 
 
 def by_gpboost(kind, X, y, new):
-    """It starts from the field's true variance and length scale, which only saves it time."""
+    """A whole fit takes it most of an hour. So it gets the true parameters, and simulates its variances 20 times."""
     import gpboost
 
     options = {"cov_function": "matern", "cov_fct_shape": 1.5, "gp_approx": "vecchia", "num_neighbors": 30}
     likelihood = "poisson" if kind == "counts" else "bernoulli_logit"
     model = gpboost.GPModel(gp_coords=X, likelihood=likelihood, num_parallel_threads=kc.get_num_threads(), **options)
-    ones, new_ones = (np.ones((len(rows), 1)) if kind == "counts" else None for rows in (X, new))  # as kcore's trend
-    model.fit(y=y, X=ones, params={"init_cov_pars": np.array([1 if kind == "counts" else 4, 0.1])})
-    return model.predict(gp_coords_pred=new, X_pred=new_ones, predict_response=True)["mu"]
+    model.set_prediction_data(nsim_var_pred=20)
+    truth = np.array([1 if kind == "counts" else 4, 0.1])
+    return model.predict(y=y, gp_coords_pred=new, cov_pars=truth, predict_response=True)["mu"]
 
 
 @pytest.mark.parametrize("kind", ["classes", "counts"])
@@ -73,7 +73,7 @@ def test_against_gpboost(bench, kind):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
         apart.submit(by_gpboost, kind, X[:100], y[:100], new[:1]).result()  # starts the process off the clock
         peers = {"GPBoost": lambda: results.append(apart.submit(by_gpboost, kind, X, y, new).result())}
-        case = f"{kind.capitalize()}, 100,000 x 2: fit, and predict 10,000"
+        case = f"{kind.capitalize()}, 100,000 x 2: fit and predict 10,000, against GPBoost's prediction alone"
         ours = bench.speedup(case, lambda: by_kcore(kind, X, y, new), peers, at_least(3, aim=10), compare=False)
     ratio = log_loss(kind, expected, ours) / log_loss(kind, expected, results[0])
     bench.figure("The same: log loss over GPBoost's", ratio, at_most(1.01))
