@@ -46,9 +46,8 @@ def maximum(model: Model, options: Learning, is_exact: bool) -> Found:
         return Maximizer(part, options, None, _inference_at(part, options.scales.natural.clip(*bounds.T))).maximum()
     found = found_at(optimum := _approximately(part, options))
     inference, mode = _inference_at(part, found.theta), latent_of(part).mode
-    if lower := _tempered(
-        part, options, inference, found, lambda start: _climbed(part, start, bounds).likelihood.value
-    ):
+    lower = _tempered(part, options, inference, found, lambda start: _climbed(part, start, bounds).likelihood.value)
+    if lower is not None:
         return lower
     latent_of(part).mode = mode
     if is_exact:
