@@ -80,6 +80,7 @@ def test_a_table_on_the_sphere_is_in_kilometres():
     [
         ((X[:1], Y[:1]), {}, "at least 2 rows"),
         ((X, Y[1:]), {}, "299"),
+        ((pd.DataFrame({"x": Y, "soil": "clay"}), Y), {}, "only those columns"),
         ((X, X), {}, "one value for each row"),
         ((X, Y * np.nan), {}, "NaN"),
         ((X, Y, GaussianProcessRegressor()), {}, "kernel_"),

@@ -40,6 +40,8 @@ _USUAL_VARIANCES = 0.01, 100
 _MIN_VARIANCE = 1e-3  # of y, as a fraction of its mean square; a smaller jitter would be lost in rounding
 _HUGE_MEAN = 1e5  # in standard deviations; a variance that covered such a mean would round the signal away
 _NEWTON_STEPS = 100
+#: Beyond this variance of the log-rate, rates are checked: they may add up to so many times the counts, and a few more.
+_WIDE, _TOO_HIGH, _FEW_COUNTS = 2, 1.5, 20
 _FEW_TO_DRAW = 1000  # rows, whose draws come from their covariance matrix as in scikit-learn
 _PAIRS_AT_ONCE, _PAIRS_PER_ROW = 1 << 23, 1024  # of a gradient; the second is the most on the neighbours route
 
@@ -199,7 +201,19 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         self.trend_coef_ = terms.reshape(len(terms), *self.y_train_.shape[1:])
         if isinstance(fit.posterior, ExactPosterior) and not self._has_counts:
             self.alpha_ = fit.observed.dual_of_all_rows(fit.posterior.dual).reshape(self.y_train_.shape)
+        if self._has_counts and fit.observed.covariance.bound.diagonal().mean() > _WIDE:
+            self._review_rates(float(targets.sum()))
         return self
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _review_rates(self, total: float) -> None:
+        """The mean of a wide log-normal distribution lies in its tail, where the data may not follow it."""
+        if (expected := np.nansum(self.leave_one_out()[0])) > _TOO_HIGH * total + _FEW_COUNTS:
+            warn(
+                f"Predicted from the other rows, the rates add up to {expected:.3g}, but the counts to {total:.3g}. "
+                "Their logarithm is far from normal, as with many zeros among large counts, so the rates are too high. "
+                'Classify the zeros apart, or leave out likelihood="poisson".'
+            )
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
@@ -427,7 +441,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
             draws *= np.reshape(scale, (-1, 1))
             draws += np.reshape(shift, (-1, 1))
         if has_counts and include_noise:
-            draws = rng.poisson(np.exp(draws)).astype(np.float64)
+            draws = outcomes.drawn_counts(np.exp(draws), rng)
         elif has_counts:
             draws = outcomes.rates(draws, noise_variances(bound)[:, None, None])
         return draws[:, 0] if draws.shape[1] == 1 else draws

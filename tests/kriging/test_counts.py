@@ -122,3 +122,11 @@ def test_a_category_of_zeros_gets_a_small_rate():
 def test_what_is_no_count_is_refused(y, options, message):
     with pytest.raises(ValueError, match=message):
         poisson(KERNEL, **options).fit(sites(3), y)
+
+
+def test_rates_that_outrun_the_counts_are_reported_and_can_be_drawn():
+    X, rng = sites(120), np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="rates are too high"):
+        model = poisson(1 * kc.Matern() + kc.White()).fit(X, rng.poisson(1e6, 120) * (rng.random(120) < 0.5))
+    draws = model.sample_y(sites(100, seed=1), 100)
+    assert draws.max() > 1e18 and (draws == draws.round()).all()

@@ -7,6 +7,7 @@ from scipy import special
 _SCALES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])
 _WEIGHTS = np.array([-1854.8214151, 3516.89893646, 221.29346712, 128.12323805, -2010.49422654])
 _TAIL = 1e-9  # the sum falls far faster than the logistic function, which takes over below this
+_MAX_RATE = 1e18  # NumPy draws from none above this, where a count is within 1e-9 of its rate
 
 
 def probabilities(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -21,6 +22,10 @@ def probabilities(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
 def rates(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return np.exp(means + variances / 2)
+
+
+def drawn_counts(rates: np.ndarray, rng: np.random.RandomState) -> np.ndarray:
+    return np.where(rates < _MAX_RATE, rng.poisson(np.minimum(rates, _MAX_RATE)), rates)
 
 
 def spread_of_rates(rates: np.ndarray, spread: np.ndarray, is_counted: bool) -> np.ndarray:

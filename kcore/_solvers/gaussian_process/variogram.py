@@ -41,7 +41,13 @@ def places_of(sample: Sample, kernel: Any) -> np.ndarray:
         own = each.points().dense()
         if not any(np.array_equal(own, known) for known in every):
             every.append(own)
-    return np.hstack(every or [sample.points().dense()], dtype=np.float64)
+    try:
+        return np.hstack(every or [sample.points().dense()], dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "A variogram needs places whose columns are finite numbers. Pass only those columns as X, or a stationary "
+            "kernel that chooses them with .on()."
+        ) from error
 
 
 def lags_of(places: np.ndarray, n_bins: int | None, reach: float | None) -> list[Lag]:
