@@ -163,10 +163,9 @@ class Exact:
         self._kept = self._values = None
 
     def _cholesky(self, covariance: Covariance, matrix: np.ndarray | None = None) -> Cholesky:
-        n, matrix = (
-            len(noise_variances := covariance.noise_variances),
-            _values_of(covariance) if matrix is None else matrix,
-        )
+        n = len(noise_variances := covariance.noise_variances)
+        if matrix is None:
+            matrix = _values_of(covariance)
         matrix.ravel()[:: n + 1] += noise_variances
         # As in scikit-learn, any positive pivot will do; but without noise, a tiny one is only rounding.
         floors = None if np.count_nonzero(noise_variances) == n else min_pivot * (noise_variances == 0)

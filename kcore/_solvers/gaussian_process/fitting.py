@@ -77,10 +77,10 @@ def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
     if not route.is_exact_for(len(model.sample), model.is_foreign):
         return LargeFit(model, route, learning).run()
     found = Found(model.theta, np.nan) if learning is None else Maximizer(model, learning, None).maximum()
-    return _fit_by(exact.Exact(model.advance), found, model.at(found.theta))
+    return fit_by(exact.Exact(model.advance), found, model.at(found.theta))
 
 
-def _fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
+def fit_by(inference: Inference, found: Found, observed: Observed) -> Fit:
     return Fit(found, observed, *observed.posterior(inference))
 
 
@@ -182,17 +182,17 @@ class LargeFit:
     def _exactly(self, found: Found, observed: Observed) -> Fit:
         inference = exact.WithProbes(self.model.advance)
         if self.maximizer is None:
-            return _fit_by(inference, found, observed)
+            return fit_by(inference, found, observed)
         found, is_latest = self.maximizer.exactly(found, inference)
         observed = self.model.at(found.theta)
         if is_latest and inference.latest is not None:
             return Fit(found, observed, observed.of_all_rows(inference.latest[0], inference), inference.latest[1])
         inference.latest = None
-        return _fit_by(inference, found, observed)
+        return fit_by(inference, found, observed)
 
     def _approximately(self, found: Found, observed: Observed, inference: Approximate, lost: float) -> Fit:
         if found.learned is None or len(inference.landmarks):
-            fitted = _fit_by(inference, found, observed)
+            fitted = fit_by(inference, found, observed)
         else:  # learning has left the likelihood, which would take another pass
             likelihood = found.learned.optimum.likelihood
             posterior = inference.posterior_about(observed.covariance, observed.observations.about(likelihood.trend))

@@ -97,11 +97,11 @@ class Linearized(Observed):
 
     def leverages(self, inference: Inference) -> np.ndarray:
         """How far each site's fitted value follows its own response."""
-        return 1 - self._at_mode(inference)[1].factored.diagonal() * self.covariance.noise_variances
+        return 1 - self._converged(inference).factored.diagonal() * self.covariance.noise_variances
 
     def cavities(self, inference: Inference) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the variance of the field at each site, given the others' working targets."""
-        inverse = self._at_mode(inference)[1]
+        inverse = self._converged(inference)
         noise = self.covariance.noise_variances
         variances = (1 / inverse.diagonal() - noise).clip(min=0)
         inference.forget()
@@ -113,7 +113,6 @@ class Linearized(Observed):
 
     def _at_mode(self, inference: Inference) -> tuple[Likelihood, WithTrend]:
         inverse, responses = self._converged(inference), self.latent.responses
-        self.latent.mode = self.mode
         found, (slopes, curvatures) = inverse.factored.likelihood(self.observations), responses.linearized(self.mode)
         as_gaussian = (np.log(curvatures / (2 * math.pi)) - slopes**2 / curvatures).sum() / 2
         value = found.value - as_gaussian + responses.log_density(self.mode)
@@ -127,6 +126,7 @@ class Linearized(Observed):
             is_stuck = min(sizes[:-_PATIENCE], default=math.inf) / 2 < min(sizes) < _UNSETTLED * len(self.mode)
             is_done = step.size < latent.tolerance or sizes[-2] / 4 < step.size < _ROUNDING
             if is_done or is_stuck or len(sizes) > latent.max_iterations:
+                latent.mode = self.mode
                 return inverse
             self.mode = self._further(inverse, self.mode + step.change, step.size)
             del inverse  # or two factors would be held at once

@@ -6,7 +6,7 @@ from kcore._blas import serial_blas
 from kcore._solvers.gaussian_process import latent_learning, loss
 from kcore._solvers.gaussian_process.approximate import Approximate
 from kcore._solvers.gaussian_process.exact import Exact
-from kcore._solvers.gaussian_process.fitting import Fit, LargeFit, Route
+from kcore._solvers.gaussian_process.fitting import Fit, LargeFit, Route, fit_by
 from kcore._solvers.gaussian_process.laplace import Linearized
 from kcore._solvers.gaussian_process.latent_learning import latent_of
 from kcore._solvers.gaussian_process.maximum import Found, Learning
@@ -27,8 +27,7 @@ def fit(model: Model, route: Route, learning: Learning | None) -> Fit:
     found = Found(model.theta, np.nan) if learning is None else latent_learning.maximum(model, learning, is_exact)
     if not is_exact:
         return _LatentFit(model, route, found).run()
-    observed = model.at(found.theta)
-    return Fit(found, observed, *observed.posterior(Exact(model.advance)))
+    return fit_by(Exact(model.advance), found, model.at(found.theta))
 
 
 class _LatentFit(LargeFit):
@@ -56,6 +55,3 @@ class _LatentFit(LargeFit):
     def _held_out(self, observed: Observed, inference: Approximate) -> loss.HeldOut:
         """Where one class is all but certain, an error in the field costs nothing."""
         return loss.HeldOut(observed, inference, 1 / (1 + observed.covariance.noise_variances), self.leniency)
-
-    def _exactly(self, found: Found, observed: Observed) -> Fit:
-        return Fit(found, observed, *observed.posterior(Exact(self.model.advance)))

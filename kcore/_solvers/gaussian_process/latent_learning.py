@@ -39,17 +39,20 @@ def maximum(model: Model, options: Learning, is_exact: bool) -> Found:
     n_sites, bounds = len(model.sample), options.scales.bounds
     if n_sites <= FEW_SITES or (is_exact and (model.is_foreign or callable(options.optimizer))):
         found, exact = Maximizer(model, options, None).maximum(), Exact(model.advance)
+        if not _may_temper(model, options):
+            return found
         objective = partial(model.log_likelihood, inference=exact, with_gradient=True)
         return _tempered(model, options, exact, found, lambda start: lbfgs(objective, start, bounds).value) or found
     part = _part_of(model, options)
     if callable(options.optimizer):
         return Maximizer(part, options, None, _inference_at(part, options.scales.natural.clip(*bounds.T))).maximum()
     found = found_at(optimum := _approximately(part, options))
-    inference, mode = _inference_at(part, found.theta), latent_of(part).mode
-    lower = _tempered(part, options, inference, found, lambda start: _climbed(part, start, bounds).likelihood.value)
-    if lower is not None:
-        return lower
-    latent_of(part).mode = mode
+    if _may_temper(part, options):
+        inference, mode = _inference_at(part, found.theta), latent_of(part).mode
+        lower = _tempered(part, options, inference, found, lambda start: _climbed(part, start, bounds).likelihood.value)
+        if lower is not None:
+            return lower
+        latent_of(part).mode = mode
     if is_exact:
         tolerance = min(_TOLERANCE * (n_sites / 2000) ** 3, _MAX_TOLERANCE)
         assert optimum.likelihood.information is not None
@@ -60,14 +63,15 @@ def maximum(model: Model, options: Learning, is_exact: bool) -> Found:
     return found_at(optimum)
 
 
+def _may_temper(model: Model, options: Learning) -> bool:
+    keeps_peak = callable(options.optimizer) or (options.is_as_theirs and options.n_restarts > 0)
+    return isinstance(latent_of(model).responses, Classes) and not keeps_peak
+
+
 def _tempered(
     model: Model, options: Learning, inference: Inference, peak: Found, height_above: Callable[[np.ndarray], float]
 ) -> Found | None:
     """A peak that scikit-learn would reach with its own kernel stays as it is."""
-    if not isinstance(latent_of(model).responses, Classes) or callable(options.optimizer):
-        return None
-    if options.is_as_theirs and options.n_restarts:
-        return None
     with suppress(Undefined):
         if (theta := tempered(model, inference, peak.theta, options.scales)) is None:
             return None
