@@ -36,6 +36,7 @@ from kcore.kernels.dot_product import Linear, Polynomial, Tanh
 from kcore.kernels.exponential import ANOVA, RBF, Periodic, Wavelet
 from kcore.kernels.fingerprints import MinMax, Tanimoto
 from kcore.kernels.formula.kernel import Formula
+from kcore.kernels.global_alignment import GlobalAlignment
 from kcore.kernels.gower.kernel import Gower
 from kcore.kernels.latent.fisher import Fisher
 from kcore.kernels.latent.marginalized import Marginalized
@@ -48,6 +49,7 @@ from kcore.kernels.ratio import AdditiveChi2, Canberra, Chi2
 from kcore.kernels.spectrum import Spectrum
 from kcore.kernels.subsequence import Subsequence
 from kcore.kernels.subsets import AllSubsets
+from kcore.kernels.weisfeiler_lehman import WeisfeilerLehman
 
 __version__ = "0.1.0"
 
@@ -78,6 +80,7 @@ __all__ = [
     "Fisher",
     "Formula",
     "GeneralizedChebyshev",
+    "GlobalAlignment",
     "Gower",
     "JensenShannon",
     "Kernel",
@@ -119,6 +122,7 @@ __all__ = [
     "Truncated",
     "TruncatedProduct",
     "Wavelet",
+    "WeisfeilerLehman",
     "Wendland",
     "White",
     "alignment",

@@ -253,6 +253,28 @@ INLINE vec vcospi(vec x) {
 
 #endif
 
+/* vdecay as a fraction, whose numerators replace the values. It takes fewer steps if the caller divides in any case. */
+INLINE void vdecay_fraction(vec *values, vec *denominators, int count, Decay decay) {
+#if KCORE_REAL == 64
+    /* 2^r = (even + r odd) / (even - r odd), where odd / even interpolates tanh(r ln(2) / 2) / r, in r^2. */
+#ifdef X86_512
+    static const real EVEN[] = {1, 20.813707248891312}, ODD[] = {0.057762023069168195, 7.213481248284554};
+#else
+    static const real EVEN[] = {1, 233.1777519752325, 4368.078795177389};
+    static const real ODD[] = {0.023094399453830353, 20.2016706494636, 1513.860750670445};
+#endif
+#pragma GCC unroll 8
+    for (int c = 0; c < count; c++) {
+        vec s = vmin(decay.limit, values[c]), shifted = s * decay.slope + SHIFTER, n = shifted - SHIFTER;
+        vec r = s * decay.slope - n, square = held(r * r), even = SERIES(EVEN, square), odd = SERIES(ODD, square);
+        values[c] = (even + r * odd) * power_of(shifted, n), denominators[c] = even - r * odd;
+    }
+#else
+    vdecay(values, count, decay);
+    for (int c = 0; c < count; c++) denominators[c] = splat(1);
+#endif
+}
+
 INLINE vec vlog1p(vec x) { return vlog_each(&x, 1, 1), x; }
 INLINE vec vexp_nonpositive(vec x) { return vexp_each_nonpositive(&x, 1), x; }
 

@@ -18,10 +18,12 @@ sweeps         products with sums of one-feature terms, along sorted features
 boxes          the tree of a multipole method, and its pairs of boxes
 multipole      that method's series, translations and direct sums
 sequences      dynamic programmes on strings
+time_series    the global alignment of time series
+subtrees       the Weisfeiler-Lehman relabelling of graphs
 svm            the subproblems of a support vector machine
 decisions      its decisions and votes, from kernel values
 loops/         one source, compiled for each instruction set and dtype, on the vector types of src_c
-table.pxd      what those modules may call in the loops, with subsequence.pxd
+table.pxd      what those modules may call in the loops, with subsequence.pxd and global_alignment.pxd
 dispatch.py    chooses the instruction set
 """
 

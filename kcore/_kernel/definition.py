@@ -8,6 +8,7 @@ import numpy as np
 from kcore._graph.nodes import Node
 from kcore._kernel.learnable import Learnable
 from kcore._kernel.properties import Traits
+from kcore._prepare.sample import Sample
 from kcore._prepare.support import Support
 
 if TYPE_CHECKING:
@@ -48,6 +49,10 @@ class Definition(Learnable):
     def _needs_fit(self) -> bool:
         """Whether this kernel itself, apart from its parts, compares two samples only once it is fitted."""
         return False
+
+    def _scale_points(self, sample: Sample) -> np.ndarray | None:
+        """For a kernel on objects that has a length scale: points whose typical distance is that scale."""
+        return None
 
     @property
     def _column_order(self) -> tuple[Hashable, ...] | None:

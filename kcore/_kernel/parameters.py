@@ -91,6 +91,12 @@ class Flag(Parameter):
         check_flag(subject, value)
 
 
+class Attribute(Parameter):
+    def check(self, subject: str, value: Any) -> None:
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{subject} must be the name of a networkx attribute or None, not {value!r}")
+
+
 class Choice(Parameter):
     def __init__(self, *options: str, default: str, shapes_fit: bool = False) -> None:
         super().__init__(default, shapes_fit=shapes_fit)
@@ -101,8 +107,8 @@ class Choice(Parameter):
 
 
 class Number(Parameter):
-    def __init__(self, allowed: Range, default: Any = REQUIRED, *, is_learned: bool = False) -> None:
-        super().__init__(default, is_learned=is_learned)
+    def __init__(self, allowed: Range, default: Any = REQUIRED, **options: bool) -> None:
+        super().__init__(default, **options)
         self.allowed, self.highest = allowed, allowed.high
 
     def check(self, subject: str, value: Any) -> None:

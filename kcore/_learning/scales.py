@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcore._kernel.parts import parts_of
+from kcore._kernel.parts import fit_on, parts_of
 from kcore._kernel.units import LearnedParameter, PartInputs, learned_parameters
 from kcore._learning.lengths import spacing_of, typical_length
 from kcore._prepare.sample import Sample
@@ -62,8 +62,8 @@ class Scales(NamedTuple):
             if each.length_power == 0:
                 if isinstance(each.default, int | float) and each.default > 0:
                     theta[each.indices] = math.log(each.default)
-            elif inputs.has(each.part) and (own := inputs.sample(each.part)).width and own.holds_numbers():
-                values = _values_to_try(each, theta[each.indices], inputs.points(each.part), size, longest)
+            elif (points := inputs.points(each.part)) is not None:
+                values = _values_to_try(each, theta[each.indices], points, size, longest)
                 theta[each.indices] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))
                 scans[-1][:, each.indices] = values[1:] - values[0]
@@ -87,7 +87,7 @@ class Scales(NamedTuple):
 
 
 def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> Kernel:
-    """A copy in which each gamma of None is 1 / n_features, and so is in theta.
+    """A copy in which each gamma of None has its default value, and so is in theta. On vectors that is 1 / n_features.
 
     With `only_unscaled`, it stays None on columns of about unit spread, which that value is made for.
     """
@@ -95,6 +95,9 @@ def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> 
     if unset := [part for part in parts if getattr(part, "gamma", 1) is None]:
         inputs = PartInputs(kernel, sample)
         for part in filter(inputs.has, unset):
+            if not part.requires_vector_input:
+                part.set_params(gamma=fit_on(part, inputs.sample(part), keeps_fits=True).gamma_)
+                continue
             points, (low, high) = inputs.points(part), _UNIT_SPREADS
             spread = typical_length(points, False, not part.is_stationary()) / math.sqrt(2 * points.shape[1])
             if not (only_unscaled and low < spread < high):

@@ -25,6 +25,10 @@ class Sequences(NamedTuple):
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
+    @property
+    def n_items(self) -> int:
+        return len(self.codes)
+
     def codes_in(self, other: "Sequences") -> np.ndarray:
         """The codes in the other side's alphabet. Symbols that it lacks get new codes after its last."""
         _require_one_kind(other.kinds | self.kinds)
@@ -112,7 +116,10 @@ def _token_codes(name: str, cells: list[Any]) -> tuple[np.ndarray, dict[Hashable
 
 def symbol_codes(where: str, noun: str, symbols: Any, alphabet: dict[Hashable, int]) -> list[int]:
     """The number of each symbol in the alphabet, to which new ones are added."""
-    codes = []
+    try:
+        return list(map(alphabet.__getitem__, symbols))
+    except (KeyError, TypeError):  # some symbol is new
+        codes = []
     for position, symbol in enumerate(symbols):
         try:
             code = alphabet.get(symbol)

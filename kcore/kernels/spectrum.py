@@ -1,28 +1,15 @@
 """The spectrum kernel: counts of substrings, and their dot product."""
 
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
-from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Node
-from kcore._graph.pending import Deferred
-from kcore._graph.terms import DOT
-from kcore._graph.vectors import Vectors
 from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Integer
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
-from kcore._prepare.points import Points
 from kcore._prepare.sequences import Sequences, read_sequences, require_room
-from kcore._prepare.side import Pair
 from kcore.kernels.base import Kernel
-
-# Above this fraction of non-zero counts, the dense product does less work than the inverted index.
-_MIN_DENSITY = 0.2
-# But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
-# memory.
-_FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
+from kcore.kernels.counts import product_of_counts
 
 
 class Spectrum(Kernel):
@@ -49,27 +36,7 @@ class Spectrum(Kernel):
     _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
-        reads = inputs.encoded(read_sequences)
-        return Deferred(None, partial(_product_of_counts, reads, int(self.length)), reads)
-
-
-def _product_of_counts(reads: tuple[Encoding, ...], length: int, pair: Pair, x: Sequences, y: Sequences) -> Node:
-    """Return the dot product of the counts, over one side's substrings. Any others would add nothing to it."""
-    is_y_first = pair.y.is_kept or len(y.codes) > len(x.codes)
-    side, own, other = (pair.y, reads[1], x) if is_y_first else (pair.x, reads[0], y)
-    counted = Encoding(_Substrings, own, length)
-    substrings = side.get(counted)
-    counts = [substrings.counts] if x is y else [substrings.counts, substrings.count(other)]
-    n_rows, n_columns = sum(each.shape[0] for each in counts), counts[0].shape[1]
-    is_full = sum(each.nnz for each in counts) > _MIN_DENSITY * n_rows * n_columns
-    is_dense = is_full and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS)
-    first = side.get(Encoding(_own_points, counted, is_dense))
-    second = first if x is y else Points(counts[1].toarray() if is_dense else counts[1])
-    return (Vectors(second, first) if is_y_first else Vectors(first, second)).leaf(DOT)
-
-
-def _own_points(substrings: "_Substrings", is_dense: bool) -> Points:
-    return Points(substrings.counts.toarray() if is_dense else substrings.counts)
+        return product_of_counts(inputs.encoded(read_sequences), _Substrings, int(self.length))
 
 
 class _Substrings:

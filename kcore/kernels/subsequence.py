@@ -6,7 +6,7 @@ import numpy as np
 
 from kcore._core.sequences import gap_weighted_counts, max_length
 from kcore._graph import ops
-from kcore._graph.nodes import Block, Evaluator, Index, Node
+from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._graph.pending import Deferred
 from kcore._graph.terms import DOT
 from kcore._kernel import sides
@@ -18,13 +18,10 @@ from kcore._prepare.side import Pair
 from kcore._system import HAS_LONG_DOUBLE, lacks_long_double
 from kcore._threads import get_num_threads
 from kcore.kernels.base import Kernel
+from kcore.kernels.pair_lists import MAX_STEPS, PairLists
 
 # Decimal exponents of a value that float64 holds safely, and of one whose square long double holds safely.
 _DOUBLE_DIGITS, _EXTENDED_ROOT_DIGITS = 250, 2000
-# The most rows and columns computed at a time. Their pairs are listed explicitly, at about 60 bytes each.
-_WINDOW = 576
-#: The limit for one pair of rows. It also keeps a thread's workspace within about a gigabyte.
-MAX_STEPS = 10**12
 
 
 class Subsequence(Kernel):
@@ -88,7 +85,7 @@ class _Counts:
         self.codes = y.codes if x is y else np.append(y.codes, x.codes_in(y))
         self.starts = y.starts if x is y else np.append(y.starts, y.starts[-1] + x.starts[1:])
         self.length, self.decay, self.sizes = length, decay, np.diff(self.starts)
-        numbers = np.arange(len(self.sizes))
+        numbers, self.is_square = np.arange(len(self.sizes)), x is y
         self.x, self.y = numbers[len(numbers) - len(x.sizes) :], numbers[: len(y.sizes)]
         self.exponents = np.zeros(len(numbers), np.int32)
         # A sequence has fewer than size^length subsequences, so only long ones can need scaling.
@@ -101,7 +98,8 @@ class _Counts:
         self.exponents[long] = np.where(own > 10.0**_DOUBLE_DIGITS, np.frexp(own)[1] // 2, 0)
 
     def bind(self, pair: Pair) -> Evaluator:
-        return Evaluator(self.window, self.paired, _WINDOW)
+        sizes = self.sizes[self.x], self.sizes[self.y]
+        return PairLists(lambda i, j: self._scaled(self.x[i], self.y[j]), *sizes, self.is_square).evaluator()
 
     def _require_few_steps(self, left: np.ndarray, right: np.ndarray) -> None:
         n, m = (int(self.sizes[side].max(initial=0)) for side in (left, right))
@@ -110,24 +108,6 @@ class _Counts:
                 f"Subsequence takes {self.length} x {n:,} x {m:,} steps for its longest rows, and the limit is "
                 f"{MAX_STEPS:.0e} per pair. Cut the rows into pieces, or use Spectrum, whose cost is linear."
             )
-
-    def window(self, rows: Index, columns: Index) -> np.ndarray:
-        x, y = self.x[rows], self.y[columns]
-        down, across = (np.argsort(self.sizes[side], kind="stable") for side in (x, y))
-        values = np.empty((len(x), len(y)))
-        if np.array_equal(x, y):
-            i, j = (down[side] for side in np.tril_indices(len(x)))
-            values[i, j] = values[j, i] = self._scaled(x[i], y[j])
-        else:
-            i, j = np.repeat(down, len(y)), np.tile(across, len(x))
-            values[i, j] = self._scaled(x[i], y[j])
-        return values
-
-    def paired(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        x, y = self.x[rows], self.y[columns]
-        order, values = np.lexsort((self.sizes[y], self.sizes[x])), np.empty(len(x))
-        values[order] = self._scaled(x[order], y[order])
-        return values
 
     def _scaled(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         if not self.is_long.any():

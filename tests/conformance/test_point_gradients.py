@@ -27,12 +27,14 @@ def test_only_kernels_on_other_input_have_none():
         "Convolution",
         "Custom",
         "Fisher",
+        "GlobalAlignment",
         "Gower",
         "Marginalized",
         "RandomWalk",
         "Spectrum",
         "Subsequence",
         "Tanimoto",
+        "WeisfeilerLehman",
     }
 
 

@@ -92,6 +92,13 @@ static real decayed(real s, double rate) {
     return lane_of(values[0], 0) == 1 ? lane_of(values[1], LANES - 1) : -1;
 }
 
+static long double decayed_fraction(real s, double rate) {
+    vec above[2] = {splat(0), splat(s)}, below[2];
+    vdecay_fraction(above, below, 2, decay_at(rate));
+    if (lane_of(above[0], 0) != lane_of(below[0], 0)) return -1;
+    return (long double)lane_of(above[1], LANES - 1) / lane_of(below[1], LANES - 1);
+}
+
 #define AT(function, x) lane_of(function(splat(x)), LANES - 1)
 
 static int is_close(long double value, long double exact, long double scale) {
@@ -106,6 +113,9 @@ static void check_functions(void) {
     /* The rounding of the rate counts as that of s does, in proportion to the exponent. */
     CHECK(is_close(decayed(fabsl(power), -1), expl(-fabsl(power)), expl(-fabsl(power)) * (1 + fabsl(power) / 3)));
     CHECK(is_close(decayed(fabsl(small), -0.25), expl(-fabsl(small) / 4), expl(-fabsl(small) / 4)));
+    long double far = expl(-fabsl(power)), near = expl(-fabsl(small) / 4);
+    CHECK(is_close(decayed_fraction(fabsl(power), -1), far, far * (1 + fabsl(power) / 3)));
+    CHECK(is_close(decayed_fraction(fabsl(small), -0.25), near, near));
     CHECK(is_close(AT(vlog, positive), logl(positive), logl(positive)));
     CHECK(is_close(AT(vlog1p, positive), log1pl(positive), log1pl(positive)));
     CHECK(is_close(AT(vtanh, small), tanhl(small), tanhl(small)));
@@ -116,6 +126,7 @@ static void check_functions(void) {
 static void check_ends(void) {
     CHECK(AT(vexp, 0) == 1 && AT(vexp, -INFINITY) == 0 && AT(vexp, INFINITY) == INFINITY);
     CHECK(decayed(INFINITY, -1) == 0 && decayed(1e30, -3) == 0 && decayed(1e30, -0.0) == 1 && isnan(decayed(NAN, -1)));
+    CHECK(decayed_fraction(INFINITY, -1) == 0 && decayed_fraction(1e30, -3) == 0);
     CHECK(AT(vlog, 1) == 0 && AT(vlog, 0) == -INFINITY && isnan(AT(vlog, -1)));
     CHECK(AT(vtanh, INFINITY) == 1 && AT(vcospi, 1) == -1 && AT(vsqrt, 0) == 0);
     CHECK(isnan(AT(vexp, NAN)) && isnan(AT(vlog, NAN)) && isnan(AT(vtanh, NAN)) && isnan(AT(vcospi, NAN)));

@@ -84,3 +84,4 @@ table = PyCapsule_New(&loops, NULL, NULL)
 feature_block = FEATURE_BLOCK
 
 include "subsequence.pxi"
+include "global_alignment.pxi"

@@ -36,6 +36,7 @@ cdef extern from "vector_math.h" nogil:
         pass
     Decay decay_at(double rate)
     void vdecay(vec* values, int count, Decay)
+    void vdecay_fraction(vec* numerators, vec* denominators, int count, Decay)
     vec vlog(vec)
     vec vlog_normal(vec)
     void vlog_each(vec* values, int count, bint adds_one)

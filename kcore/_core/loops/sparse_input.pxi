@@ -159,6 +159,8 @@ cdef struct Posting:
 cdef struct InvertedIndex:
     Posting* slots
     Py_ssize_t mask
+    uint64_t multiplier  # a feature's first slot is feature * multiplier >> shift
+    int shift
     real* values
     int32_t* columns
 
@@ -177,8 +179,7 @@ cdef Py_ssize_t sparse_scratch_bytes(const Reduction* reduction, Py_ssize_t n_en
 
 cdef inline Posting* find_posting(const InvertedIndex* index, int64_t feature) noexcept nogil:
     """The feature's slot, or the free one where it would go."""
-    # Low features keep their own slots; high ones are hashed, so that evenly spaced ones don't collide.
-    cdef Py_ssize_t slot = (feature + (<uint64_t>(feature & ~index.mask) * 0x9E3779B97F4A7C15ULL >> 40)) & index.mask
+    cdef Py_ssize_t slot = <uint64_t>feature * index.multiplier >> index.shift
     # One test for "neither this feature nor free", which is rare. Two separate tests would each be mispredicted.
     while (index.slots[slot].feature ^ feature) > 0:
         slot = (slot + 1) & index.mask
@@ -190,9 +191,13 @@ cdef InvertedIndex invert(const Reduction* reduction, const Tile* tile, void* sc
     cdef const int64_t* indptr = y.indptr + tile.column
     cdef Py_ssize_t n_entries = indptr[tile.n_columns] - indptr[0], n_slots = count_slots(reduction, n_entries)
     cdef real* values = <real*>(<Posting*>scratch + n_slots)
-    cdef InvertedIndex index = InvertedIndex(<Posting*>scratch, n_slots - 1, values, <int32_t*>(values + 4 * n_entries))
+    cdef int32_t* columns = <int32_t*>(values + 4 * n_entries)
+    cdef InvertedIndex index = InvertedIndex(<Posting*>scratch, n_slots - 1, 1, 0, values, columns)
     cdef Py_ssize_t slot, entry, column, used = 0, place
     cdef Posting* posting
+    # Unless each feature has a slot of its own, all are scattered. A run of full slots would take long to pass.
+    if n_slots <= reduction.n_features:
+        index.multiplier, index.shift = 0x9E3779B97F4A7C15ULL, 64 - lowest_bit(n_slots)
     for slot in range(n_slots):
         index.slots[slot] = Posting(-1, -1, 0)
     for entry in range(indptr[0], indptr[tile.n_columns]):

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 from kcore._graph.encodings import Encoding
 from kcore._graph.nodes import Block, Evaluator, Node
 from kcore._kernel.inputs import Inputs
-from kcore._kernel.parameters import POSITIVE, Number, Parameter
+from kcore._kernel.parameters import POSITIVE, Attribute, Number
 from kcore._kernel.properties import PSD, Traits
 from kcore._prepare.graphs import EdgeList, Graphs
 from kcore._prepare.side import Pair
@@ -24,12 +24,6 @@ _DENSE_VERTICES = 400
 _LARGEST_REACH = 1e14
 # This many steps decide whether a graph's series converges, unless the damping is within about 3% of its limit.
 _REACH_STEPS = 2000
-
-
-class _Attribute(Parameter):
-    def check(self, subject: str, value: Any) -> None:
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{subject} must be the name of a networkx attribute or None, not {value!r}")
 
 
 class RandomWalk(Kernel):
@@ -64,9 +58,9 @@ class RandomWalk(Kernel):
     """
 
     damping = Number(POSITIVE, default=0.1)
-    vertex_label = _Attribute("label")
-    edge_label = _Attribute("label")
-    weight = _Attribute("weight")
+    vertex_label = Attribute("label")
+    edge_label = Attribute("label")
+    weight = Attribute("weight")
     _TRAITS = Traits(PSD)
 
     def _build(self, inputs: Inputs) -> Node:
