@@ -222,8 +222,8 @@ class _Reader:
 
 def _entries(where: str, matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows, columns and values of an adjacency matrix's cells that aren't 0, row by row."""
-    size = matrix.shape[0]
-    values = numbers.array_points(f"the adjacency matrix in {where}", matrix).stored if size else np.zeros((0, 0))
+    size, source = matrix.shape[0], numbers.InputName(f"the adjacency matrix in {where}")
+    values = numbers.finite_points(source, matrix, None).stored if size else np.zeros((0, 0))
     if isinstance(values, np.ndarray):
         (cells,) = (values.ravel() != 0).nonzero()
         return *np.divmod(cells, size), values.take(cells)

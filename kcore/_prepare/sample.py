@@ -1,6 +1,6 @@
 """One argument of a kernel."""
 
-from collections.abc import Hashable, Sequence, Sized
+from collections.abc import Callable, Hashable, Sequence, Sized
 from typing import Any
 
 import narwhals as nw
@@ -23,6 +23,7 @@ class Sample:
         "_grid",
         "_origin",
         "_points",
+        "_remembered",
         "_was_listed",
         "_was_rounded",
         "data",
@@ -53,6 +54,7 @@ class Sample:
         #: The Samples of the columns that `on` has picked so far.
         self.selections: dict[Hashable, Sample] = {}
         self._points: Points | None = None
+        self._remembered: dict[Hashable, Any] = {}
         self._grid: Any = None
         self._origin: dict[int, int] | None = None
         self._was_listed = self._was_rounded = False
@@ -100,6 +102,13 @@ class Sample:
     @property
     def source(self) -> numbers.InputName:
         return numbers.InputName(self.name, self.labels, suggests_gower=True)
+
+    def remembered(self, function: Callable[..., Any], *arguments: Hashable, keeps: bool = True) -> Any:
+        """`function(self, *arguments)`, computed once if it `keeps` that. A fit binds to one sample several times."""
+        if (key := (function, *arguments)) in self._remembered:
+            return self._remembered[key]
+        value = function(self, *arguments)
+        return self._remembered.setdefault(key, value) if keeps else value
 
     def floats(self) -> Points:
         """Its numbers, with long integers rounded in silence."""

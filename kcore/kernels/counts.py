@@ -1,9 +1,9 @@
 """The dot product of counts, for kernels that count what their rows contain, such as substrings or subtrees."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from scipy import sparse
 
 from kcore._graph.encodings import Encoding
@@ -11,7 +11,9 @@ from kcore._graph.nodes import Node
 from kcore._graph.pending import Deferred
 from kcore._graph.terms import DOT
 from kcore._graph.vectors import Vectors
-from kcore._prepare.points import Points
+from kcore._kernel.inputs import Inputs
+from kcore._prepare.points import Points, with_data
+from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
 
 # Above this fraction of non-zero counts, the dense product does less work than the inverted index.
@@ -19,6 +21,8 @@ _MIN_DENSITY = 0.2
 # But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
 # memory.
 _FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
+# Merging the columns that rows don't share repays itself from so many entries, unless this fraction of them is shared.
+_MIN_ENTRIES, _MAX_SHARED = 20_000, 0.7
 
 
 class Vocabulary(Protocol):
@@ -27,27 +31,74 @@ class Vocabulary(Protocol):
     #: Those of its own rows.
     counts: sparse.csr_array
 
+    def __init__(self, rows: Any, size: int) -> None: ...
+
     def count(self, rows: Any) -> sparse.csr_array:
         """Return the counts of other rows. What has no column is left out, since it adds nothing to a product."""
 
 
-def product_of_counts(reads: tuple[Encoding, ...], vocabulary: Callable[..., Vocabulary], *arguments: Any) -> Node:
-    """`vocabulary(rows, *arguments)` is made from the side that is kept, or else from the one with more `n_items`."""
-    return Deferred(None, partial(_product, [Encoding(vocabulary, each, *arguments) for each in reads]), reads)
+class Counting(NamedTuple):
+    """What a kernel counts."""
+
+    #: A function that reads a sample's rows, followed by its other arguments. The rows have a number of `n_items`.
+    reading: tuple[Any, ...]
+    vocabulary: type[Vocabulary]
+    size: int
+
+    def product(self, inputs: Inputs) -> Node:
+        reads = inputs.encoded(Sample.remembered, *self.reading)
+        return Deferred(None, partial(self._product, (inputs.x, inputs.y)), reads)
+
+    def _product(self, samples: tuple[Encoding, Encoding], pair: Pair, x: Any, y: Any) -> Node:
+        """The columns are those of the side that is kept, or else of the larger."""
+        if x is y:
+            points = pair.x.get(Encoding(Sample.remembered, samples[0], _points_for_gram, self))
+            return Vectors(points, points).leaf(DOT)
+        is_y_first = pair.y.is_kept or y.n_items > x.n_items
+        side, sample, other = (pair.y, samples[1], x) if is_y_first else (pair.x, samples[0], y)
+        own = Encoding(Sample.remembered, sample, _vocabulary, self)
+        counts = side.get(own).count(other)
+        is_dense = _is_dense(side.get(own).counts, counts)
+        first, second = side.get(Encoding(_own_points, own, is_dense)), _points(counts, is_dense)
+        return (Vectors(second, first) if is_y_first else Vectors(first, second)).leaf(DOT)
 
 
-def _product(vocabularies: list[Encoding], pair: Pair, x: Any, y: Any) -> Node:
-    is_y_first = pair.y.is_kept or y.n_items > x.n_items
-    side, own, other = (pair.y, vocabularies[1], x) if is_y_first else (pair.x, vocabularies[0], y)
-    vocabulary = side.get(own)
-    counts = [vocabulary.counts] if x is y else [vocabulary.counts, vocabulary.count(other)]
+def _vocabulary(sample: Sample, counting: Counting) -> Vocabulary:
+    return counting.vocabulary(sample.remembered(*counting.reading), counting.size)
+
+
+def _is_dense(*counts: sparse.csr_array) -> bool:
     n_rows, n_columns = sum(each.shape[0] for each in counts), counts[0].shape[1]
     is_full = sum(each.nnz for each in counts) > _MIN_DENSITY * n_rows * n_columns
-    is_dense = is_full and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS)
-    first = side.get(Encoding(_own_points, own, is_dense))
-    second = first if x is y else Points(counts[1].toarray() if is_dense else counts[1])
-    return (Vectors(second, first) if is_y_first else Vectors(first, second)).leaf(DOT)
+    return is_full and (n_rows > _FEW_ROWS or n_columns <= _MANY_COLUMNS)
+
+
+def _points(counts: sparse.csr_array, is_dense: bool) -> Points:
+    return Points(counts.toarray() if is_dense else counts)
 
 
 def _own_points(vocabulary: Vocabulary, is_dense: bool) -> Points:
-    return Points(vocabulary.counts.toarray() if is_dense else vocabulary.counts)
+    return _points(vocabulary.counts, is_dense)
+
+
+def _points_for_gram(sample: Sample, counting: Counting) -> Points:
+    """No other rows will be looked up, so the vocabulary is not kept. It can be far larger than these points."""
+    counts = sample.remembered(_vocabulary, counting, keeps=False).counts
+    return _points(counts, True) if _is_dense(counts) else Points(_with_fewer_columns(counts))
+
+
+def _with_fewer_columns(counts: sparse.csr_array) -> sparse.csr_array:
+    """A matrix with the same Gram matrix.
+
+    Most long substrings and deep subtrees occur in one row alone, and only add their squares to its diagonal entry.
+    A few whole numbers whose squares have that sum take their place.
+    """
+    is_shared = np.bincount(counts.indices, minlength=counts.shape[1]) > 1
+    if counts.nnz < _MIN_ENTRIES or np.count_nonzero(is_shared[counts.indices]) > _MAX_SHARED * counts.nnz:
+        return counts
+    blocks, rest = [counts[:, is_shared]], with_data(counts, counts.data**2) @ ~is_shared
+    while rest.any():
+        roots = np.floor(np.sqrt(rest))
+        blocks.append(sparse.diags_array(roots, format="csr"))
+        rest = (rest - roots**2).clip(min=0)
+    return sparse.hstack(blocks, format="csr")

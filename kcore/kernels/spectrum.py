@@ -9,7 +9,7 @@ from kcore._kernel.parameters import Integer
 from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._prepare.sequences import Sequences, read_sequences, require_room
 from kcore.kernels.base import Kernel
-from kcore.kernels.counts import product_of_counts
+from kcore.kernels.counts import Counting
 
 
 class Spectrum(Kernel):
@@ -36,7 +36,7 @@ class Spectrum(Kernel):
     _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
-        return product_of_counts(inputs.encoded(read_sequences), _Substrings, int(self.length))
+        return Counting((read_sequences,), _Substrings, int(self.length)).product(inputs)
 
 
 class _Substrings:

@@ -11,7 +11,7 @@ from kcore._kernel.properties import NON_NEGATIVE_VALUES, PSD, Traits
 from kcore._machine import require_memory
 from kcore._prepare.graphs import Graphs
 from kcore.kernels.base import Kernel
-from kcore.kernels.counts import product_of_counts
+from kcore.kernels.counts import Counting
 
 #: The limit on a side's vertices times (iterations + 1), since the core numbers the labels in 32 bits.
 MAX_LABELS = 2 * 10**9
@@ -48,8 +48,7 @@ class WeisfeilerLehman(Kernel):
     _TRAITS = Traits(PSD, NON_NEGATIVE_VALUES)
 
     def _build(self, inputs: Inputs) -> Node:
-        reads = inputs.encoded(Graphs, self.vertex_label, None, None)
-        return product_of_counts(reads, _Neighborhoods, int(self.iterations))
+        return Counting((Graphs, self.vertex_label, None, None), _Neighborhoods, int(self.iterations)).product(inputs)
 
 
 class _Neighborhoods:

@@ -104,6 +104,28 @@ class Features:
         return _transposes(self.y)
 
 
+class ScaledFeatures(Features):
+    """Inner products times a number for each of the two rows, as under a normalised kernel."""
+
+    def __init__(self, weight: float, x: Points, y: Points, scales: tuple[Points, Points]) -> None:
+        super().__init__(weight, x, y)
+        self.x_scales, self.y_scales = (each.widened().dense() for each in scales)
+
+    @classmethod
+    def of_product(cls, plan: Plan, node: Node, weight: float) -> "ScaledFeatures | None":
+        if not (isinstance(node, Operation) and node.op is Op.CLIP_PRODUCT):
+            return None
+        dots = [each for each in node.inputs if isinstance(each, Leaf) and each.term is terms.DOT]
+        if len(dots) != 2 or (inner := Features.of(plan, dots[0], weight)) is None:
+            return None
+        scales = plan.operands[plan.graph.position(dots[1])]
+        return cls(weight, inner.x, inner.y, scales) if scales[0].n_features == 1 else None
+
+    def add_product(self, factor: np.ndarray, product: np.ndarray) -> None:
+        super().add_product(self.y_scales * factor, unscaled := np.zeros_like(product))
+        product += self.x_scales * unscaled
+
+
 def _as_inner_products(graph: Graph) -> tuple[dict[Leaf, float], float] | None:
     return None if graph.is_variable else as_inner_products(graph.outputs[0])
 

@@ -17,7 +17,7 @@ from kcore._lazy import lazy
 from kcore._prepare.support import Support, sample_pairs
 from kcore._run.plan import Plan
 from kcore._run.products.all_tiles import AllTiles, has_overflowed
-from kcore._run.products.by_features import Features
+from kcore._run.products.by_features import Features, ScaledFeatures
 from kcore._run.products.by_sorting import Sweeps
 from kcore._run.products.demand import Cost, Demand
 from kcore._run.products.multipole import costs
@@ -146,6 +146,8 @@ def _summands_of(plan: Plan, demand: Demand, max_trees: float) -> _Summands:
             constants.append(sweeps.constant)
         elif features := Features.of(plan, leaf, weight) if leaf else Features.of_power(plan, node, weight):
             parts.append(features)
+        elif scaled := ScaledFeatures.of_product(plan, node, weight):
+            parts.append(scaled)
         elif (found := profiles_of(plan, node, weight, max_trees)) and (tol or _is_on_a_curve(found[0])):
             profiles += found
         else:

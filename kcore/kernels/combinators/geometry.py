@@ -75,12 +75,11 @@ class Normalized(Wrapper):
             self._require_psd(inputs.width)
         graphs = sides.gram_graphs(inputs, self._rescaled)
         tables = [Encoding(_inverse_norms, SIDE, graph, indices) for graph in graphs]
-        node = ops.multiply(inner, sides.numbers_with_derivatives(tables, indices).leaf(DOT))
+        node = ops.multiply_within(inner, sides.numbers_with_derivatives(tables, indices).leaf(DOT), -1, 1)
         if inputs.compilation.with_points:
             # Differentiate the norms through their logarithms, whose derivatives can't overflow as the norms' own can.
             x, y = (Encoding(_change_of_log, SIDE, graph, indices) for graph in graphs)
             node = ops.multiply(node, ops.affine(Vectors(x, y).leaf(PLUS), 1, 1))
-        node = ops.clip(node, -1, 1)
         if traits.is_stationary:  # all norms are the same
             return Ordered(node, ops.affine(inputs.node(self.kernel), -1))
         return Ordered(node, Deferred(None, partial(_keys, node, inner, tables)))
