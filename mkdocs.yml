@@ -21,6 +21,7 @@ nav:
       - sparse.md
       - tables.md
       - strings-and-graphs.md
+      - time-series.md
       - distributions.md
       - own-kernel.md
       - pytorch.md

@@ -55,6 +55,7 @@ def mixture(n):
         pytest.param(lambda n: kc.Linear().polynomial(np.ones(n))([[1]]), 10_000, 10_000, id="coefficients"),
         pytest.param(lambda n: kc.Spectrum(n)(["a" * 1002]), 1000, 9, id="Spectrum"),
         pytest.param(lambda n: kc.Subsequence(n, decay=1)(["a" * 257]), 256, 257**2, id="Subsequence"),
+        pytest.param(lambda n: kc.WeisfeilerLehman(n)([[[0]]]), 1000, 1001, id="WeisfeilerLehman"),
         pytest.param(lambda n: nested(lambda k: k.centered_at(0), n)([[1]]), 6, 2 - 2 / math.e, id="centered_at"),
         pytest.param(on_threads, 1024, 1, id="threads"),
     ],
@@ -73,9 +74,11 @@ def test_at_a_limit_and_just_past_it(call, limit, expected):
         (lambda: kc.Subsequence(201, decay=1e-10), "at least 1e-2000"),
         (lambda: kc.Subsequence(3)(["a" * 600_000]), r"3 x 600,000 x 600,000.*1e\+12.*Spectrum"),
         (lambda: kc.Subsequence(200)(["a" * 80_000], ["a"]), "200 x 80,000 x 80,000"),  # to find its scale
+        (lambda: kc.GlobalAlignment(1)([[0], np.zeros(1_000_001)]), r"row 1 has 1,000,001 points.*1e\+12.*band"),
+        (lambda: kc.GlobalAlignment()([[0, 1e200]]), "gamma that is not from 1e-280 to 1e280. Rescale"),
         (lambda: kc.Marginalized(mixture(65), joint=kc.TensorProduct(kc.RBF(), kc.RBF()))([[0]]), "limit is 64"),
     ],
-    ids=["features", "series", "decay", "steps", "steps with itself", "states"],
+    ids=["features", "series", "decay", "steps", "steps with itself", "alignment", "gamma", "states"],
 )
 def test_past_a_limit(call, message):
     with pytest.raises(ValueError, match=message):

@@ -14,14 +14,13 @@ from kcore._core.scheduler cimport Job, pieces, threads_for
 
 import numpy as np
 
-from kcore._machine import require_memory
-
 cnp.import_array()
 
 cdef Py_ssize_t STEPS_BETWEEN_POLLS = 1 << 20
 cdef Py_ssize_t NO_BAND = 1 << 48
 cdef double NANOSECONDS_PER_STEP = 0.25  # a cell takes a step for each channel, and these for its local kernel
-cdef Py_ssize_t LOCAL_STEPS = 10
+cdef Py_ssize_t LOCAL_STEPS = 10, CELLS_TO_START = 30
+cdef double TASK_NANOSECONDS = 20_000  # threads would wait for each other to take shorter tasks
 
 
 @cython.final
@@ -31,17 +30,17 @@ cdef class SelfAligned:
     Series i is points[starts[i]:starts[i + 1]], and has at least one point. `band` may be None.
     """
 
-    cdef cnp.ndarray points, starts, lengths, scales, sums, log_slopes
+    cdef cnp.ndarray points, starts, scales, sums, log_slopes
     cdef double gamma
     cdef Py_ssize_t band
 
     def __init__(self, points, starts, double gamma, band, allowed_threads):
-        self.points, self.starts, self.lengths = checked(points, FLOAT64), checked(starts, INT64), np.diff(starts)
+        order = np.argsort(np.diff(starts)).astype(np.int64)
+        self.points, self.starts = checked(points, FLOAT64), checked(starts, INT64)
         self.gamma, self.band = gamma, NO_BAND if band is None else band
-        self.sums, self.log_slopes = np.empty((2, len(self.lengths)))
+        self.sums, self.log_slopes = np.empty((2, len(order)))
         self.scales = np.zeros(len(points))
-        self.scales[starts[:len(self.lengths)]] = 1
-        order = np.argsort(self.lengths).astype(np.int64)
+        self.scales[starts[:len(order)]] = 1
         AlignmentJob(self, self, order, order, has_slopes=True, out=None).run_pairs(allowed_threads)
 
     def against(self, SelfAligned other, left, right, bint is_slope, allowed_threads):
@@ -60,12 +59,13 @@ cdef class SelfAligned:
 
 @cython.final
 cdef class AlignmentJob(Job):
-    """Each task computes one pair per lane. Without `out`, it aligns series with themselves and fills in `x`."""
+    """Each batch has one pair per lane. Without `out`, it aligns series with themselves and fills in `x`."""
 
     cdef const AlignmentLoop* loop
     cdef SelfAligned x, y
     cdef cnp.ndarray left, right, out, weights, workspaces
     cdef SeriesPairs settings
+    cdef Py_ssize_t task_size
 
     def __init__(self, SelfAligned x, SelfAligned y, left, right, bint has_slopes, out):
         self.loop = <const AlignmentLoop*>PyCapsule_GetPointer(module_for(FLOAT64).alignment_table, NULL)
@@ -74,25 +74,35 @@ cdef class AlignmentJob(Job):
         self.settings.has_slopes, self.settings.is_self = has_slopes, out is None
 
     def run_pairs(self, allowed_threads):
-        if not len(self.left):
+        cdef Py_ssize_t band = self.settings.band, n_channels = self.settings.n_channels, n_pairs = len(self.left)
+        cdef Py_ssize_t n_rows = 0, n_columns = 0, pair, n, m, n_tasks
+        cdef double n_cells = 0, nanoseconds
+        for pair in range(n_pairs):
+            n = self.x.series((<int64_t*>self.left.data)[pair]).length
+            m = self.y.series((<int64_t*>self.right.data)[pair]).length
+            n_rows, n_columns = max(n_rows, n, m), max(n_columns, min(n, m))
+            n_cells += CELLS_TO_START + <double>max(n, m) * min(n, m, 2 * band)
+        if not n_pairs:
             return
-        cdef Py_ssize_t band = self.settings.band, n_channels = self.settings.n_channels, reach, n_bytes
-        cdef Py_ssize_t n_tasks = pieces(len(self.left), self.loop.lanes)
-        lengths = self.x.lengths[self.left], self.y.lengths[self.right]
-        n_rows, n_columns = np.maximum(*lengths), np.minimum(*lengths)
         if band != NO_BAND:
-            reach = min(band, n_rows.max()) + COLUMNS_AT_ONCE
-            self.weights = np.maximum(band - abs(np.arange(-reach, reach)), 0) / band
-            self.settings.weights = <double*>self.weights.data + reach
-        n_steps = n_tasks * np.mean(n_rows * np.minimum(n_columns, 2.0 * band)) * (LOCAL_STEPS + n_channels)
-        n_threads = min(n_tasks, threads_for(NANOSECONDS_PER_STEP * n_steps, allowed_threads))
-        n_bytes = scratch_vectors(n_columns.max(), n_channels) * self.loop.lanes * sizeof(double)
-        require_memory(n_threads * n_bytes, f"Aligning series of {n_columns.max():,} points", "Use shorter series.")
-        self.workspaces = rooms_for(n_threads, n_bytes)
+            n = min(band, n_rows) + COLUMNS_AT_ONCE
+            self.weights = np.maximum(band - abs(np.arange(-n, n)), 0) / band
+            self.settings.weights = <double*>self.weights.data + n
+        nanoseconds = NANOSECONDS_PER_STEP * (LOCAL_STEPS + n_channels) * n_cells / n_pairs  # for a batch
+        self.task_size = self.loop.lanes * <Py_ssize_t>(1 + TASK_NANOSECONDS / nanoseconds)
+        n_tasks = pieces(n_pairs, self.task_size)
+        n_threads = min(n_tasks, threads_for(nanoseconds * pieces(n_pairs, self.loop.lanes), allowed_threads))
+        n_values = scratch_vectors(n_columns, n_channels) * self.loop.lanes
+        self.workspaces = rooms_for(n_threads, n_values * sizeof(double))
         self.run(n_tasks, n_threads)
 
     cdef void task(self, Py_ssize_t index, int thread) noexcept nogil:
-        cdef Py_ssize_t first = index * self.loop.lanes, count = min(self.loop.lanes, self.left.shape[0] - first)
+        cdef Py_ssize_t end = min((index + 1) * self.task_size, self.left.shape[0]), first = index * self.task_size
+        while first < end:
+            self.run_batch(first, min(self.loop.lanes, end - first), thread)
+            first += self.loop.lanes
+
+    cdef void run_batch(self, Py_ssize_t first, Py_ssize_t count, int thread) noexcept nogil:
         cdef Py_ssize_t lane, row = 0, n_rows = 0, step
         cdef SeriesPairs batch = self.settings
         batch.scratch = row_of(self.workspaces, thread)

@@ -16,6 +16,7 @@ from kcore.kernels.combinators.columns import On
 from kcore.kernels.combinators.sphere import OnSphere
 from kcore.kernels.combinators.wrapper import Wrapper
 from kcore.kernels.constant import Constant, White
+from kcore.kernels.global_alignment import GlobalAlignment
 
 _REACH = math.log(1e10)  # of the default bounds, on either side of the data's own scale
 _LONGEST, _STEP, _MAX_STEPS = 2, 4, 6  # of the length scales that are tried, in typical distances
@@ -95,7 +96,7 @@ def with_gammas(kernel: Kernel, sample: Sample, only_unscaled: bool = False) -> 
     if unset := [part for part in parts if getattr(part, "gamma", 1) is None]:
         inputs = PartInputs(kernel, sample)
         for part in filter(inputs.has, unset):
-            if not part.requires_vector_input:
+            if isinstance(part, GlobalAlignment):
                 part.set_params(gamma=fit_on(part, inputs.sample(part), keeps_fits=True).gamma_)
                 continue
             points, (low, high) = inputs.points(part), _UNIT_SPREADS

@@ -46,8 +46,9 @@ def read_time_series(sample: Sample, lead: Sample) -> TimeSeries:
         points, channels = _points(where, cell)
         if rows and points.shape[1] != rows[0].shape[1]:
             _require_channels(where, points, f"{sample.name}'s row 0", rows[0])
-        if channels is not None and channels != (named := named or (where, channels))[1]:
-            points = points[:, _positions(where, channels, *named)]
+        if channels is not None:
+            named = named or (where, channels)
+            points = points.take(_positions(where, channels, *named), axis=1)
         rows.append(points)
     starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
     joined = np.ascontiguousarray(np.concatenate(rows, dtype=np.float64)) if rows else np.empty((0, 1))
@@ -93,7 +94,9 @@ def _numbers(sample: Sample) -> np.ndarray:
     points = numbers.any_points(source, sample.data, sample.table)
     if long_integers.EXACT_LIMIT <= points.largest < np.inf:
         long_integers.warn_if_rounded(source, sample.data, sample.table)
-    for message in warnings_about(sample.name, sample.labels, is_selection=sample.is_selection) if sample.labels else ():
+    for message in (
+        warnings_about(sample.name, sample.labels, is_selection=sample.is_selection) if sample.labels else ()
+    ):
         warn(message)
     return points.dense()
 

@@ -13,6 +13,7 @@ from kcore._kernel.inputs import Inputs
 from kcore._kernel.parameters import Integer, Number, Range
 from kcore._kernel.properties import PSD, UNIT, Traits
 from kcore._lazy import lazy
+from kcore._machine import require_memory
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
 from kcore._prepare.time_series import TimeSeries, is_wide_table, read_time_series
@@ -23,6 +24,7 @@ from kcore.kernels.pair_lists import MAX_STEPS, PairLists
 # Within this range, a squared distance overflows or underflows only where the local kernel is 0 or 1 in any case.
 _GAMMAS = Range(1e-280, 1e280, "from 1e-280 to 1e280")
 _SAMPLED_POINTS = 128
+_VECTOR_BYTES = 64  # at most
 
 
 class GlobalAlignment(Kernel):
@@ -47,7 +49,7 @@ class GlobalAlignment(Kernel):
     Examples
     --------
     >>> GlobalAlignment(0.1)([[0, 1, 2, 1, 0]], [[0, 0, 1, 2, 1, 0], [2, 1, 0, 1, 2]]).round(3)
-    array([[0.885, 0.149]])
+    array([[0.837, 0.237]])
     """
 
     gamma = Number(_GAMMAS, default=None, is_learned=True, shapes_fit=True).in_length(-2)
@@ -112,6 +114,9 @@ class _Aligner:
                 f"{series.name}'s row {self.sizes.argmax()} has {longest:,} points, which would take GlobalAlignment "
                 f"more than its limit of {MAX_STEPS:.0e} steps per pair. Set a narrow band, or use fewer points."
             )
+        # Each thread keeps a vector for each channel of a series' points, and three more.
+        n_bytes = min(get_num_threads(), len(self.sizes)) * longest * (n_channels + 3) * _VECTOR_BYTES
+        require_memory(n_bytes, f"Aligning series of {longest:,} points", "Use fewer points, or fewer threads.")
 
     @lazy
     def aligned(self) -> SelfAligned:

@@ -80,6 +80,8 @@ class _Neighborhoods:
         n_vertices, n_rounds = len(graphs.vertex_labels), self.iterations + 1
         what = f"Relabelling {n_vertices:,} vertices {self.iterations:,} times"
         way_out = "Use fewer iterations, or pass fewer graphs at a time."
-        require_memory(n_rounds * (_BYTES_PER_VERTEX * n_vertices + _BYTES_PER_EDGE * len(graphs.targets)), what, way_out)
+        require_memory(
+            n_rounds * (_BYTES_PER_VERTEX * n_vertices + _BYTES_PER_EDGE * len(graphs.targets)), what, way_out
+        )
         if n_rounds * n_vertices > MAX_LABELS:
             raise ValueError(f"{what} can make more than {MAX_LABELS:,} labels, which is the limit. {way_out}")

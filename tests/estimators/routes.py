@@ -41,6 +41,16 @@ def as_tokens(points):
     return [[f"{j}/{width}/{x // width}" for j, x in enumerate(row) for width in (0.5, 1, 2)] for row in points]
 
 
+def as_graphs(points):
+    """A vertex for each token, with an edge from it to the next wider one."""
+    return [(np.kron(np.eye(points.shape[1]), np.eye(3, k=1)), tokens) for tokens in as_tokens(points)]
+
+
+def as_series(points):
+    """A channel for each column, which stays at its value."""
+    return list(points[:, None].repeat(2, axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Route:
     estimator: str
@@ -114,6 +124,8 @@ COMMON = {
     "linear": (kc.Linear, np.array),
     "table": (kc.Gower, as_table),
     "tokens": (lambda: kc.Spectrum(1), as_tokens),
+    "graphs": (lambda: kc.WeisfeilerLehman(1), as_graphs),
+    "series": (kc.GlobalAlignment, as_series),
 }
 
 

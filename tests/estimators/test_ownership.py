@@ -28,6 +28,8 @@ def overwrite(value):
         for row in value:
             if isinstance(row, list):
                 row[:] = ["edited"]
+            else:
+                overwrite(list(row) if isinstance(row, tuple) else row)
         value[:] = ["edited"]
     elif isinstance(value, dict):
         for item in value.values():

@@ -39,8 +39,8 @@ def test_every_estimator_has_routes():
 
 @each(
     ruled_out={
-        "ties between neighbours go to the earlier row": ["NeighborsTransformer-tokens"],
-        "the true decision is 0 on all rows": ["OneClassSVM-linear", "OneClassSVM-tokens"],
+        "ties between neighbours go to the earlier row": ["NeighborsTransformer-tokens", "NeighborsTransformer-graphs"],
+        "the true decision is 0 on all rows": ["OneClassSVM-linear", "OneClassSVM-tokens", "OneClassSVM-graphs"],
     }
 )
 def test_the_order_of_the_rows_changes_nothing(route):
@@ -65,7 +65,7 @@ HAS_AN_ORIGIN = {
         "Nystroem-linear",
         "OneClassSVM-linear",
     ],
-    "the tokens and the category are made from the numbers": ["tokens", "table"],
+    "the tokens, labels and category are made from the numbers": ["tokens", "graphs", "table"],
 }
 
 
@@ -79,7 +79,8 @@ def test_a_shift_of_the_rows_changes_nothing(route, shift):
 def learns_scales(route):
     model = route.make()
     is_by_variance = model.get_params().get("gamma") == "scale" and model.kernel == "rbf"
-    return route.name == "table" or is_by_variance or (hasattr(model, "optimizer") and route.name != "tokens")
+    is_optimized = hasattr(model, "optimizer") and route.name not in ("tokens", "graphs")
+    return route.name in ("table", "series") or is_by_variance or is_optimized
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
@@ -156,7 +157,7 @@ def test_probabilities_favour_the_predicted_class_and_are_calibrated(route, n_cl
     lambda route: has_std(route.make()),
     {
         "the default kernel has no term for noise": ["GaussianProcessRegressor-default"],
-        "the kernel can't follow the signal, so its errors are not normal": ["linear", "tokens"],
+        "the kernel can't follow the signal, so its errors are not normal": ["linear", "tokens", "graphs"],
         "counts have no unit, and a test of their own": ["counts"],
     },
 )

@@ -86,6 +86,7 @@ def other_kernels():
         "Convolution-function": (kcore.Convolution(itertools.pairwise, [kcore.Spectrum(1)] * 2), lambda k: k(words)),
         "Convolution-substrings": (kcore.Convolution(("substrings", 3), kcore.Subsequence(2)), lambda k: k(words)),
         "Fisher-mixture": (kcore.Fisher(MIXTURE, ridge=0.01).fit(X[:, :2]), lambda k: k(X[:, 1:], X[:, :2])),
+        "GlobalAlignment-fitted": (kcore.GlobalAlignment(band=2).fit(X), lambda k: k(X + 1, X)),
         "On-fitted": (by_name, lambda k: k(X)),
         "named-with-bounds": (2 * bounded, lambda k: np.append(k.bounds, k.get_params()["near__gamma"])),
     }

@@ -51,6 +51,7 @@ SINKS = {
     "gradient in the points": lambda X: kc.contract_gradient(K, np.broadcast_to(1.0, (len(X), len(X))), X, wrt="X"),
     "formula": lambda X: kc.Formula(lambda x, y: np.sum(np.log1p(abs(x - y))))(X),
     "subsequence": lambda X: kc.Subsequence(2)(tokens(X[:200])),
+    "global alignment": lambda X: kc.GlobalAlignment(1)(X[:200]),
     "forward-backward": lambda X: kc.Marginalized(MARKOV)(list(tokens(X))),
 }
 

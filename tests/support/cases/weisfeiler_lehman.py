@@ -13,7 +13,9 @@ def subtrees(graph, iterations):
     adjacency, labels = graph[0], [(str(label),) for label in graph[1]]
     counts = Counter(labels)
     for _ in range(iterations):
-        labels = [(own, *sorted(labels[v] for v in np.flatnonzero(row))) for own, row in zip(labels, adjacency, strict=True)]
+        labels = [
+            (own, *sorted(labels[v] for v in np.flatnonzero(row))) for own, row in zip(labels, adjacency, strict=True)
+        ]
         counts.update((label, "tree") for label in labels)
     return counts
 
