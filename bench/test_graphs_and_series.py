@@ -99,8 +99,9 @@ def random_walks(n, length, n_channels=1):
 
 
 def numba_alignment(gamma):
-    """The plain recursion for one channel, on half of the pairs. It has no scaling, so it overflows at 400 points."""
+    """The plain recursion for one channel. It has no scaling, so it overflows at 400 points."""
     numba = pytest.importorskip("numba")
+    from bench.peers.with_numba import symmetric
 
     @numba.njit(fastmath=True, error_model="numpy")
     def one_pair(x, y):
@@ -115,16 +116,7 @@ def numba_alignment(gamma):
                 row[j] = left
         return row[-1]
 
-    @numba.njit(parallel=True)
-    def gram(X):
-        n = len(X)
-        K = np.empty((n, n))
-        for task in numba.prange(n):
-            index = np.int64(task)
-            i = index // 2 if index % 2 else n - 1 - index // 2
-            for j in range(i + 1):
-                K[i, j] = K[j, i] = one_pair(X[i], X[j])
-        return K
+    gram = symmetric(one_pair)
 
     def run(X):
         K = gram(X[:, :, 0].copy())

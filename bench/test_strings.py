@@ -26,8 +26,9 @@ def test_promoters(bench):
 
 
 def numba_subsequence(length, decay):
-    """The same programme, on half of the pairs, with the length a constant and the rows shared out evenly."""
+    """The same programme, with the length a constant."""
     numba = pytest.importorskip("numba")
+    from bench.peers.with_numba import symmetric
 
     @numba.njit(fastmath=True)
     def one_pair(s, t):
@@ -43,16 +44,7 @@ def numba_subsequence(length, decay):
                 total += match * shorter
         return total * decay ** (2 * length)
 
-    @numba.njit(parallel=True)
-    def gram(codes):
-        n = len(codes)
-        K = np.empty((n, n))
-        for task in numba.prange(n):
-            index = np.int64(task)
-            i = index // 2 if index % 2 else n - 1 - index // 2
-            for j in range(i + 1):
-                K[i, j] = K[j, i] = one_pair(codes[i], codes[j])
-        return K
+    gram = symmetric(one_pair)
 
     def run(X):
         return gram(np.array(X).view(np.int32).reshape(len(X), -1))

@@ -10,6 +10,23 @@ inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
 parallel = numba.njit(parallel=True, fastmath=True, error_model="numpy")
 
 
+def symmetric(one_pair):
+    """The Gram matrix of a compiled function of two rows, from half of the pairs, with the rows shared out evenly."""
+
+    @numba.njit(parallel=True)
+    def gram(X):
+        n = len(X)
+        K = np.empty((n, n))
+        for task in numba.prange(n):
+            index = np.int64(task)
+            i = index // 2 if index % 2 else n - 1 - index // 2
+            for j in range(i + 1):
+                K[i, j] = K[j, i] = one_pair(X[i], X[j])
+        return K
+
+    return gram
+
+
 def rbf(X, Y, gamma):
     return _peers(X, Y, lambda a, b: (a - b) ** 2, lambda total: np.exp(-gamma * total))
 
