@@ -64,6 +64,8 @@ cdef class Subtrees:
         they get the label -1, and many threads may call it at once.
         """
         cdef Relabelling job = Relabelling()
+        if not len(labels) == starts[len(starts) - 1] == len(edge_starts) - 1:
+            raise ValueError("the core needs a label and a list of edges for each vertex")
         job.subtrees, job.adds, job.labels, job.targets = self, adds, checked(labels, INT32), checked(targets, INT32)
         job.starts, job.edge_starts = checked(starts, INT64), checked(edge_starts, INT64)
         job.pending = np.empty(BLOCK * (NEIGHBORS + np.diff(edge_starts).max(initial=0)), np.int32)

@@ -68,13 +68,15 @@ class PartInputs:
         return self._side.get(self._inputs[id(part)])
 
     def points(self, part: Any) -> Any:
+        return (self.sample(part).shifted_points() if part.is_stationary() else self.sample(part).floats()).values
+
+    def scale_points(self, part: Any) -> Any:
         """The points whose distances set the part's length scales, or None if it has none."""
         if not self.has(part):
             return None
         sample = self.sample(part)
-        if (own := part._scale_points(sample)) is not None or not (sample.width and sample.holds_numbers()):
-            return own
-        return (sample.shifted_points() if part.is_stationary() else sample.floats()).values
+        own = part._scale_points(sample)
+        return self.points(part) if own is None and sample.width and sample.holds_numbers() else own
 
     def mean_diagonal(self, part: Any) -> float:
         """The mean of |k(x, x)| under the part's current parameters."""

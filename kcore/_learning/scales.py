@@ -63,7 +63,7 @@ class Scales(NamedTuple):
             if each.length_power == 0:
                 if isinstance(each.default, int | float) and each.default > 0:
                     theta[each.indices] = math.log(each.default)
-            elif (points := inputs.points(each.part)) is not None:
+            elif (points := inputs.scale_points(each.part)) is not None:
                 values = _values_to_try(each, theta[each.indices], points, size, longest)
                 theta[each.indices] = values[0]
                 scans.append(np.zeros((len(values) - 1, len(theta))))

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from contextlib import suppress
 from enum import Enum
 from itertools import chain, count, pairwise
 from operator import itemgetter
@@ -167,17 +166,18 @@ class _Reader:
     def _add_attribute(self, where: str, kind: str, items: Iterable[Any], attributes: list[Mapping[str, Any]]) -> None:
         """Add the label of each vertex or edge. A name other than the default must be present."""
         name: Any = self._attributes[kind]
-        with suppress(KeyError, ValueError):  # a label is missing, and the lines below say where
-            return self._add_labels(where, kind, list(map(itemgetter(name), attributes)), len(attributes))
         if name == "label" and not any(name in data for data in filter(None, attributes)):
             self._note_names(kind, attributes)
             return self._add_labels(where, kind, None, len(attributes))
-        for item, data in zip(items, attributes, strict=True):
-            if is_missing(data.get(name)):
-                raise ValueError(
-                    f"{where} has no {name!r} on the {kind} {item!r}; label them all, or pass {kind}_label=None"
-                )
-        _require_all_or_none(self.first)
+        try:
+            self._add_labels(where, kind, list(map(itemgetter(name), attributes)), len(attributes))
+        except (KeyError, ValueError):
+            for item, data in zip(items, attributes, strict=True):
+                if is_missing(data.get(name)):
+                    raise ValueError(
+                        f"{where} has no {name!r} on the {kind} {item!r}; label them all, or pass {kind}_label=None"
+                    ) from None
+            raise
 
     def _note_names(self, kind: str, attributes: list[Mapping[str, Any]]) -> None:
         self._found[kind].update(

@@ -118,19 +118,19 @@ def symbol_codes(where: str, noun: str, symbols: Any, alphabet: dict[Hashable, i
     """The number of each symbol in the alphabet, to which new ones are added."""
     try:
         return list(map(alphabet.__getitem__, symbols))
-    except (KeyError, TypeError):  # some symbol is new
+    except (KeyError, TypeError, ValueError):  # some symbol is new, or has no hash
         codes = []
     for position, symbol in enumerate(symbols):
         try:
             code = alphabet.get(symbol)
-        except TypeError:
+        except (TypeError, ValueError):
             code = None
         if code is None:
             if is_missing(symbol):
                 raise ValueError(f"{where} has a missing {noun} at position {position}; drop it or fill it in")
             try:
                 code = alphabet[symbol] = len(alphabet)
-            except TypeError:
+            except (TypeError, ValueError):
                 raise TypeError(
                     f"{where} has {symbol!r:.60} at position {position}, but a {noun} must be hashable, "
                     "such as a string, a number or a tuple"

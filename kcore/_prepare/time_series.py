@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from kcore._prepare import long_integers, numbers
+from kcore._prepare.cells import is_missing
 from kcore._prepare.headers import warnings_about
 from kcore._prepare.sample import Sample
 from kcore._prepare.sequences import refuse_if_missing
@@ -57,16 +58,24 @@ def read_time_series(sample: Sample, lead: Sample) -> TimeSeries:
 
 
 def is_wide_table(sample: Sample) -> bool:
-    """Whether it has a column for each time, rather than one column whose cells are the series."""
-    return sample.table is not None and not sample.is_records and (len(sample.table) > 1 or sample.holds_numbers())
+    """Whether it has a column for each time, rather than columns whose cells are series."""
+    if sample.table is None or sample.is_records or sample.is_column:
+        return False
+    if sample.holds_numbers() or not len(sample):
+        return True
+    first_row = (numbers.column_cells(sample.name, column[:1])[0] for column in sample.table.values())
+    return not any(map(np.ndim, first_row)) and len(sample.table) > 1
 
 
 def _cells(sample: Sample, lead: Sample) -> Any:
-    if sample.is_column or not (is_wide_table(sample) or sparse.issparse(sample.data)):
-        return sample.objects()
-    if lead.labels is not None and sample.has_columns(lead.labels):
-        sample = sample.ordered_as(lead.labels, lead.name)
-    return _numbers(sample)
+    if sample.is_column and sample.holds_numbers():
+        raise ValueError(
+            f"{sample.name} has one number in each cell, not a series. Name a column for each time in a list."
+        )
+    if is_wide_table(sample):
+        return _numbers(sample.ordered_as(lead.labels or (), lead.name) if is_wide_table(lead) else sample)
+    # The rows of a matrix, sparse or not, are matrices again.
+    return _numbers(sample) if sparse.issparse(sample.data) or type(sample.data) is np.matrix else sample.objects()
 
 
 def _points(where: str, cell: Any) -> tuple[np.ndarray, list[Hashable] | None]:
@@ -83,6 +92,9 @@ def _points(where: str, cell: Any) -> tuple[np.ndarray, list[Hashable] | None]:
                 f"{where} must be a series: a list of numbers, or an array with a row for each time and a column for "
                 f"each channel. It is {found}. To pass one series, put it in a list."
             )
+        if array.dtype == object or np.ma.is_masked(array):  # so that every kind of gap gets the same message
+            cells = [np.nan if is_missing(each) else each for each in array.flat]
+            array = np.fromiter(cells, object, array.size).reshape(array.shape)
         series = Sample(where, array[:, None] if array.ndim == 1 else array)
     if not (len(series) and series.width):
         raise ValueError(f"{where} is an empty series, which can't be aligned. Drop the row.")

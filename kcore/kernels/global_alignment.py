@@ -134,16 +134,23 @@ def _bind(is_slope: bool, pair: Pair, x: _Aligner, y: _Aligner) -> Evaluator:
 def _scale_points(series: TimeSeries) -> np.ndarray:
     """Some points about their middle, in units in which the default gamma is 1 over their typical squared distance.
 
-    They are taken evenly from the sorted points, so the order of the rows doesn't matter.
+    They are taken evenly from the sorted points, so the order of the rows doesn't matter. No one point may be more
+    than half of those, or a series that is mostly 0 would hide its other points.
     """
-    order = np.lexsort(series.points.T)
-    points = series.points[order[np.linspace(0, len(order) - 1, min(len(order), _SAMPLED_POINTS)).astype(int)]]
+    channels = np.argsort(list(map(str, series.channels))) if series.channels else slice(None)
+    points = series.points[:, channels]
+    points = points[np.lexsort(points.T)]
+    firsts = np.flatnonzero(np.append(True, (points[1:] != points[:-1]).any(axis=1)))
+    counts = np.diff(firsts, append=len(points))
+    ends = np.minimum(counts, max(1, len(points) - counts.max())).cumsum()
+    n_sampled = min(ends[-1], _SAMPLED_POINTS)
+    points = points[firsts[ends.searchsorted((np.arange(n_sampled) + 0.5) * ends[-1] / n_sampled)]]
     with np.errstate(over="ignore"):
         return (points - points[len(points) // 2]) * math.sqrt(2 * np.median(series.sizes))
 
 
 def _default_gamma(series: TimeSeries) -> float:
-    """Cuturi's rule. Equal points are left out, or a series that is mostly 0 would have no scale."""
+    """Cuturi's rule, on the pairs of points that differ."""
     if not len(series.points):
         return 1.0
     points = _scale_points(series)

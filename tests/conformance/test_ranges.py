@@ -62,5 +62,9 @@ def test_kernels_on_distributions_and_means():
     assert kc.Marginalized(lambda X: X / X.sum(axis=1, keepdims=True), joint=joint).diag(counts).max() == 1
 
 
+def test_a_normalised_constant():
+    assert kc.Constant(1).normalized()([[0]]) == 1
+
+
 def test_alignment():
     assert all(kc.alignment(np.outer(y, y), y) <= 1 for y in sample("normal", 50, 9))

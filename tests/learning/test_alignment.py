@@ -131,3 +131,9 @@ def test_the_kind_of_target_survives_its_container():
     assert kc.alignment(values, list(map(Decimal, cells))) == pytest.approx(1)
     for y in (pd.Categorical(cells), pd.DataFrame({"y": pd.Categorical(cells)})):
         assert kc.alignment(classes, y) == pytest.approx(1)
+
+
+def test_a_gamma_of_none_is_learned_on_numbers_held_as_objects():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    found, expected = (kc.learn_parameters(kc.RBF(), rows, X[:, 0] > 0).gamma for rows in (X.astype(object), X))
+    assert found == pytest.approx(expected, rel=1e-3)

@@ -111,6 +111,8 @@ FORMS = {
     "tuples": tuple(map(tuple, GRID)),
     "one channel": GRID[:, :, None],
     "sparse": sparse.coo_array(GRID),
+    "matrix": sparse.csr_matrix(GRID).todense(),
+    "wide table of objects": pd.DataFrame(GRID, dtype=object),
     "wide table": pd.DataFrame(GRID),
     "wide polars table": pl.DataFrame(GRID),
     "column": pd.Series(list(GRID)),
@@ -137,7 +139,9 @@ def test_tables_are_matched_by_name():
         assert_allclose(k.against(Y)(X), expected, rtol=1e-13)
     wide = pd.DataFrame(GRID).add_prefix("t")
     assert_array_equal(k(wide, wide.iloc[:, ::-1]), k(GRID))
-    assert_array_equal(k(wide, wide.iloc[:, :4]), k(GRID, GRID[:, :4]))
+    assert_array_equal(k(wide, GRID[:, :4]), k(GRID, GRID[:, :4]))
+    with pytest.raises(ValueError, match=r"adds \['id'\].*pass arrays"):
+        k(wide, wide.assign(id=range(5)))
     fitted = kc.GlobalAlignment().fit(wide)
     assert_array_equal(fitted(wide.iloc[:, [1, 0, 2, 3, 4, 5]], GRID), fitted(GRID))
 
@@ -147,8 +151,8 @@ def test_tables_are_matched_by_name():
     [
         (np.array([1, np.nan]), "row 1 has a gap .* at time 1"),
         (pd.Series([1, 2, None], dtype="Int64"), "row 1 has a gap .* at time 2"),
-        ([1, None], "row 1 has None"),
-        (np.ma.masked_equal([1, 2], 2), "row 1 is masked"),
+        ([1, None], "row 1 has a gap .* at time 1"),
+        (np.ma.masked_equal([1, 2], 2), "row 1 has a gap .* at time 1"),
         ([np.inf], "row 1 has inf at time 0"),
         (None, "row 1 is missing"),
         ([], "row 1 is an empty series"),
@@ -177,6 +181,14 @@ def test_sides_that_do_not_match():
     assert k([], CUBE).shape == (0, 5) and k(CUBE, []).shape == (5, 0) and kc.GlobalAlignment()([]).shape == (0, 0)
 
 
+def test_columns_that_are_not_one_series_each():
+    table = pd.DataFrame({"age": [1, 2], "a": [[1, 2], [3]], "b": [[1, 2], [3]]})
+    with pytest.raises(ValueError, match=r"pick one with k\.on"):
+        kc.GlobalAlignment(1)(table)
+    with pytest.raises(ValueError, match="one number in each cell"):
+        kc.GlobalAlignment(1).on("age")(table)
+
+
 def test_rounded_integers_are_warned_of():
     with pytest.warns(RuntimeWarning, match="row 0 has 9007199254740993"):
         kc.GlobalAlignment(1)([[2**53 + 1]])
@@ -202,6 +214,16 @@ class TestDefaultGamma:
         spikes[0, 100] = 40
         assert kc.GlobalAlignment().fit(spikes).gamma_ == pytest.approx(1 / (2 * 40**2 * 500))
         assert_array_equal(kc.GlobalAlignment()(np.ones((2, 3))), 1)
+
+    def test_an_outlier_among_rare_spikes(self):
+        spikes = np.eye(100, 200)
+        spikes[0, 0] = 1000
+        assert kc.GlobalAlignment().fit(spikes).gamma_ == pytest.approx(1 / (2 * 200))
+
+    def test_the_order_of_named_channels_changes_nothing(self):
+        X = [{"a": a, "b": b} for a, b in map(np.transpose, walks([80] * 4, 2))]
+        swapped = [{"b": X[0]["b"], "a": X[0]["a"]}, *X[1:]]
+        assert kc.GlobalAlignment().fit(swapped).gamma_ == kc.GlobalAlignment().fit(X).gamma_
 
     def test_two_samples_need_a_fit(self):
         k = kc.GlobalAlignment()

@@ -130,7 +130,7 @@ def test_columns_that_no_rows_share_are_merged(many):
 def test_the_normalised_kernel_multiplies_through_its_counts(many):
     (X, K), V = many, np.random.default_rng(0).normal(size=(2000, 2))
     expected = (K / np.sqrt(np.outer(K.diagonal(), K.diagonal())))[:1500]
-    operator = (2 * kc.WeisfeilerLehman().normalized() + 1).operator(X[:1500], X)
+    operator = (2 * (3 * kc.WeisfeilerLehman()).normalized() + 1).operator(X[:1500], X)
     with spy(AllTiles, "multiply") as tiles:
         assert_allclose(operator @ V, (2 * expected + 1) @ V, rtol=0, atol=1e-11)
         assert_allclose(operator.T @ V[:1500], (2 * expected + 1).T @ V[:1500], rtol=0, atol=1e-11)
@@ -145,11 +145,12 @@ def test_the_normalised_kernel_multiplies_through_its_counts(many):
         ([np.eye(2), np.full((2, 2), np.nan)], None, "X's row 1 has NaN"),
         ([(np.eye(2), ["C", None])], None, "X's row 0 has a missing vertex label"),
         ([(np.eye(2), ["C", ["O"]])], None, "X's row 0 has .* must be hashable"),
+        ([as_networkx((np.eye(1), [memoryview(bytearray(1))]), nx.Graph)], None, "X's row 0 has .* must be hashable"),
         ([as_networkx((np.eye(2), ["C", None]), nx.Graph)], None, "X's row 0 has no 'label' on the vertex 'v1'"),
         ([np.eye(2), as_networkx((np.eye(2), "CO"), nx.Graph)], None, "row 1 has vertex labels but X's row 0 has none"),
         ([np.eye(2)], [(np.eye(2), "CO")], "Y's row 0 has vertex labels but X's row 0 has none"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_graph_is_named(X, Y, message):
     with pytest.raises((ValueError, TypeError), match=message):

@@ -12,7 +12,7 @@ from kcore._chunks import row_slices, slices
 from kcore._graph import precision, terms
 from kcore._graph.codes import Op
 from kcore._graph.graph import Graph
-from kcore._graph.linear import as_inner_products
+from kcore._graph.linear import as_inner_products, terms_of
 from kcore._graph.nodes import Leaf, Node, Operation
 from kcore._lazy import lazy
 from kcore._prepare.points import Points
@@ -115,11 +115,12 @@ class ScaledFeatures(Features):
     def of_product(cls, plan: Plan, node: Node, weight: float) -> "ScaledFeatures | None":
         if not (isinstance(node, Operation) and node.op is Op.CLIP_PRODUCT):
             return None
-        dots = [each for each in node.inputs if isinstance(each, Leaf) and each.term is terms.DOT]
-        if len(dots) != 2 or (inner := Features.of(plan, dots[0], weight)) is None:
+        (weights, constant), outer = terms_of(node.inputs[0], plan.value_of), node.inputs[1]
+        if constant or len(weights) != 1 or not (isinstance(outer, Leaf) and outer.term is terms.DOT):
             return None
-        scales = plan.operands[plan.graph.position(dots[1])]
-        return cls(weight, inner.x, inner.y, scales) if scales[0].n_features == 1 else None
+        ((leaf, factor),), scales = weights.items(), plan.operands[plan.graph.position(outer)]
+        inner = Features.of(plan, leaf, weight * factor) if isinstance(leaf, Leaf) else None
+        return cls(inner.weight, inner.x, inner.y, scales) if inner and scales[0].n_features == 1 else None
 
     def add_product(self, factor: np.ndarray, product: np.ndarray) -> None:
         super().add_product(self.y_scales * factor, unscaled := np.zeros_like(product))
