@@ -14,7 +14,8 @@ from setuptools.command.build_ext import build_ext
 toolchain = SimpleNamespace(**runpy.run_path("scripts/toolchain.py"))
 TARGET = toolchain.target()
 CORE = Path("kcore/_core")
-GENERATED = Path("build/generated")
+GENERATED, C_FILES = Path("build/generated"), Path("build/c")
+LOOPS_IN_C = C_FILES / GENERATED / "_loops.c"
 HEADERS = [str(path) for path in sorted(Path("src_c").glob("*.h"))]
 
 # No -ffast-math and no -march=native: results are exact to rounding, and a build runs anywhere.
@@ -22,6 +23,15 @@ FLAGS = ["-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi", "-Wno-unused-fun
 # Checks ask for -O1, which compiles several times as fast. Any other level in CFLAGS is only a platform's default.
 if "-O1" not in os.environ.get("CFLAGS", "").split():
     FLAGS += ["-O3", "-g0"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+    "binding": False,  # or else each module would compile its own copy of a type for functions
+}
 NUMPY_API = "NPY_2_0_API_VERSION"
 INSTRUCTION_SETS = toolchain.instruction_sets(TARGET)
 
@@ -48,15 +58,32 @@ def generate(name: str, text: str) -> Path:
 
 
 def loops(name: str, bits: int, flags: list[str]) -> Extension:
-    """The one source of loops under a name of its own, which Cython takes from the file's."""
-    source = generate(f"_loops_{name}.pyx", 'include "module.pxi"\n')
+    """The one source of loops under a name of its own. Only the name of the entry point matters to Python."""
+    source = generate(f"_loops_{name}.c", f'#define PyInit__loops PyInit__loops_{name}\n#include "{LOOPS_IN_C.name}"\n')
     # The loops are specialised by inlining, so that must not be left to the compiler's judgement.
     always_inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
-    return extension(source.stem, source, [*flags, f"-DKCORE_REAL={bits}", always_inline])
+    module = extension(source.stem, source, [*flags, f"-DKCORE_REAL={bits}", always_inline])
+    module.include_dirs.append(str(LOOPS_IN_C.parent))
+    module.depends = [*HEADERS, str(LOOPS_IN_C)]
+    return module
+
+
+def translate(modules: list[Extension]) -> None:
+    """From Cython to C. That takes a while, so it waits for a build, and the loops are translated only once."""
+    in_cython = [module for module in modules if module.sources[0].endswith(".pyx")]
+    all_loops = extension("_loops", generate("_loops.pyx", 'include "module.pxi"\n'), [])
+    include_path = [".", str(CORE / "loops"), str(GENERATED)]
+    translated = cythonize(
+        [all_loops, *in_cython], build_dir=str(C_FILES), include_path=include_path, compiler_directives=DIRECTIVES
+    )
+    sources = {module.name: module.sources for module in translated}
+    for module in in_cython:
+        module.sources = sources[module.name]
 
 
 class BuildCore(build_ext):
     def run(self) -> None:
+        translate(self.extensions)
         if not toolchain.is_windows(TARGET):
             return super().run()
         compiler = os.environ["CC"] = toolchain.windows_compiler()
@@ -92,20 +119,4 @@ modules = [loops(f"{name}_float{bits}", bits, flags) for name, flags in INSTRUCT
 modules += [loops("extended", 80, [])]
 modules += [extension(source.stem, source, []) for source in sorted(CORE.glob("*.pyx"))]
 
-setup(
-    cmdclass={"build_ext": BuildCore},
-    ext_modules=cythonize(
-        modules,
-        build_dir="build/c",
-        include_path=[".", str(CORE / "loops"), str(GENERATED)],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "initializedcheck": False,
-            "auto_pickle": False,
-            "binding": False,  # or else each module would compile its own copy of a type for functions
-        },
-    ),
-)
+setup(cmdclass={"build_ext": BuildCore}, ext_modules=modules)

@@ -1,4 +1,4 @@
-# The loops of one instruction set and dtype. setup.py compiles this file once for each.
+# The loops of one instruction set and dtype. setup.py translates this file once, and compiles it for each.
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, NAN, fabs
