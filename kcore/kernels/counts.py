@@ -21,8 +21,8 @@ _MIN_DENSITY = 0.2
 # But the dense product pads the rows to whole panels, which for a few long rows, such as genomes, multiplies the
 # memory.
 _FEW_ROWS, _MANY_COLUMNS = 200, 1 << 16
-# Merging the columns that rows don't share repays itself from so many entries, unless this fraction of them is shared.
-_MIN_ENTRIES, _MAX_SHARED = 20_000, 0.7
+# Merging the columns that rows don't share repays itself from so many entries, if it spares this fraction of them.
+_MIN_ENTRIES, _MIN_UNSHARED = 20_000, 0.3
 
 
 class Vocabulary(Protocol):
@@ -93,9 +93,12 @@ def _with_fewer_columns(counts: sparse.csr_array) -> sparse.csr_array:
     Most long substrings and deep subtrees occur in one row alone, and only add their squares to its diagonal entry.
     A few whole numbers whose squares have that sum take their place.
     """
-    is_shared = np.bincount(counts.indices, minlength=counts.shape[1]) > 1
-    if counts.nnz < _MIN_ENTRIES or np.count_nonzero(is_shared[counts.indices]) > _MAX_SHARED * counts.nnz:
+    if not _MIN_ENTRIES <= counts.nnz <= counts.shape[1] / _MIN_UNSHARED:
         return counts
+    n_rows = np.bincount(counts.indices, minlength=counts.shape[1])
+    if np.count_nonzero(n_rows == 1) < _MIN_UNSHARED * counts.nnz:
+        return counts
+    is_shared = n_rows > 1
     blocks, rest = [counts[:, is_shared]], with_data(counts, counts.data**2) @ ~is_shared
     while rest.any():
         roots = np.floor(np.sqrt(rest))

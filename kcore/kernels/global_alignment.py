@@ -76,7 +76,8 @@ class GlobalAlignment(Kernel):
 
     @property
     def _column_order(self) -> tuple[Hashable, ...] | None:
-        return tuple(self._fitted["labels"] or ()) or None if type(self._fitted) is dict else self._fitted
+        labels = self._fitted["labels"] if type(self._fitted) is dict else self._fitted
+        return tuple(labels) if labels else None
 
     def _scale_points(self, sample: Sample) -> np.ndarray:
         return _scale_points(read_time_series(sample, sample))

@@ -30,10 +30,12 @@ def test_one_more_row(n_rows, estimator):
     points, new = points_of(n_rows + 1, 8), points_of(300, 8, seed=1)
     points[:, 0] /= 4  # which makes the signal smooth
     new[:, 0] /= 4
-    y = route.targets(points)
+    # A Gaussian process fits a field for each class, which takes seconds on thousands of rows.
+    n_classes = 2 if (estimator, n_rows) == ("GaussianProcessClassifier", gram.SMALL) else 3
+    y = route.targets(points, n_classes)
     fewer, more = route.fit(points[:-1], y[:-1]), route.fit(points, y)
     if is_regressor(more) or is_classifier(more):
-        test = new, route.targets(new, seed=1)
+        test = new, route.targets(new, n_classes, seed=1)
         assert 1 - more.score(*test) < 1.1 * (1 - fewer.score(*test))
     elif is_outlier_detector(more):
         assert (more.predict(new) == fewer.predict(new)).mean() > 0.97
