@@ -63,8 +63,8 @@ def multiply(s: Node, t: Node) -> Node:
 
 
 def multiply_within(s: Node, t: Node, low: float, high: float) -> Node:
-    """s * t, for a product that only rounding could take past these bounds."""
-    if any(factor is not None and factor.is_always(1) for factor in map(_constant_of, (s, t))):
+    """s * t, for a product that only rounding could take past these bounds. If t is always 1, s must be within them."""
+    if (factor := _constant_of(t)) is not None and factor.is_always(1):
         return multiply(s, t)
     return apply(Op.CLIP_PRODUCT, (s, t), low, high)
 

@@ -114,10 +114,14 @@ class Sample:
         """Its numbers, with long integers rounded in silence."""
         if self._points is None:
             self._points = numbers.read_points(self.source, self.data, self.table)
-            if self.labels is not None:
-                for message in warnings_about(self.name, self.labels, is_selection=self.is_selection):
-                    warn(message)
+            self.warn_of_labels()
         return self._points
+
+    def warn_of_labels(self) -> None:
+        """Say what the names of its columns show about the way that it was read."""
+        if self.labels is not None:
+            for message in warnings_about(self.name, self.labels, is_selection=self.is_selection):
+                warn(message)
 
     def points(self) -> Points:
         """Its numbers, with one warning if any is rounded."""

@@ -8,10 +8,8 @@ from scipy import sparse
 
 from kcore._prepare import long_integers, numbers
 from kcore._prepare.cells import is_missing
-from kcore._prepare.headers import warnings_about
 from kcore._prepare.sample import Sample
 from kcore._prepare.sequences import refuse_if_missing
-from kcore._warnings import warn
 
 
 class TimeSeries(NamedTuple):
@@ -38,14 +36,14 @@ class TimeSeries(NamedTuple):
         return self._replace(points=self.points.take(order, axis=1), channels=lead.channels)
 
 
-def read_time_series(sample: Sample, lead: Sample) -> TimeSeries:
+def read_time_series(sample: Sample) -> TimeSeries:
     """A row is a sequence of numbers, or an array or table with a row for each time and a column for each channel."""
     rows: list[np.ndarray] = []
     named: tuple[str, list[Hashable]] | None = None  # the first row that is a table, and its columns
-    for row, cell in enumerate(_cells(sample, lead)):
+    for row, cell in enumerate(_cells(sample)):
         where = f"{sample.name}'s row {row}"
         points, channels = _points(where, cell)
-        if rows and points.shape[1] != rows[0].shape[1]:
+        if rows:
             _require_channels(where, points, f"{sample.name}'s row 0", rows[0])
         if channels is not None:
             named = named or (where, channels)
@@ -67,15 +65,19 @@ def is_wide_table(sample: Sample) -> bool:
     return not any(map(np.ndim, first_row)) and len(sample.table) > 1
 
 
-def _cells(sample: Sample, lead: Sample) -> Any:
+def with_times_of(sample: Sample, lead: Sample) -> Sample:
+    """The sample, with its columns in the order of the leading side's if both have a column for each time."""
+    are_wide = sample is not lead and is_wide_table(sample) and is_wide_table(lead)
+    return sample.ordered_as(lead.labels or (), lead.name) if are_wide else sample
+
+
+def _cells(sample: Sample) -> Any:
     if sample.is_column and sample.holds_numbers():
         raise ValueError(
             f"{sample.name} has one number in each cell, not a series. Name a column for each time in a list."
         )
-    if is_wide_table(sample):
-        return _numbers(sample.ordered_as(lead.labels or (), lead.name) if is_wide_table(lead) else sample)
-    # The rows of a matrix, sparse or not, are matrices again.
-    return _numbers(sample) if sparse.issparse(sample.data) or type(sample.data) is np.matrix else sample.objects()
+    is_matrix = sparse.issparse(sample.data) or type(sample.data) is np.matrix  # whose rows are matrices again
+    return _numbers(sample) if is_matrix or is_wide_table(sample) else sample.objects()
 
 
 def _points(where: str, cell: Any) -> tuple[np.ndarray, list[Hashable] | None]:
@@ -106,10 +108,7 @@ def _numbers(sample: Sample) -> np.ndarray:
     points = numbers.any_points(source, sample.data, sample.table)
     if long_integers.EXACT_LIMIT <= points.largest < np.inf:
         long_integers.warn_if_rounded(source, sample.data, sample.table)
-    for message in (
-        warnings_about(sample.name, sample.labels, is_selection=sample.is_selection) if sample.labels else ()
-    ):
-        warn(message)
+    sample.warn_of_labels()
     return points.dense()
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from kcore._core.cpu import max_lanes
 from kcore._core.time_series import SelfAligned
 from kcore._graph.encodings import Encoding, of_lead
 from kcore._graph.nodes import Block, Evaluator, Node
@@ -16,7 +17,7 @@ from kcore._lazy import lazy
 from kcore._machine import require_memory
 from kcore._prepare.sample import Sample
 from kcore._prepare.side import Pair
-from kcore._prepare.time_series import TimeSeries, is_wide_table, read_time_series
+from kcore._prepare.time_series import TimeSeries, is_wide_table, read_time_series, with_times_of
 from kcore._threads import get_num_threads
 from kcore.kernels.base import Kernel
 from kcore.kernels.pair_lists import MAX_STEPS, PairLists
@@ -24,7 +25,6 @@ from kcore.kernels.pair_lists import MAX_STEPS, PairLists
 # Within this range, a squared distance overflows or underflows only where the local kernel is 0 or 1 in any case.
 _GAMMAS = Range(1e-280, 1e280, "from 1e-280 to 1e280")
 _SAMPLED_POINTS = 128
-_VECTOR_BYTES = 64  # at most
 
 
 class GlobalAlignment(Kernel):
@@ -80,7 +80,7 @@ class GlobalAlignment(Kernel):
         return tuple(labels) if labels else None
 
     def _scale_points(self, sample: Sample) -> np.ndarray:
-        return _scale_points(read_time_series(sample, sample))
+        return _scale_points(sample.remembered(read_time_series))
 
     def _build(self, inputs: Inputs) -> Node:
         reads, indices = _reads(inputs), inputs.theta_indices(self)
@@ -100,7 +100,8 @@ class GlobalAlignment(Kernel):
 
 def _reads(inputs: Inputs) -> list[Encoding]:
     inputs.count_read(is_single=False)
-    own = [Encoding(read_time_series, sample, of_lead(sample)) for sample in (inputs.x, inputs.y)]
+    samples = [Encoding(with_times_of, sample, of_lead(sample)) for sample in (inputs.x, inputs.y)]
+    own = [Encoding(Sample.remembered, sample, read_time_series) for sample in samples]
     return [Encoding(TimeSeries.matched_to, each, of_lead(each)) for each in own]
 
 
@@ -116,7 +117,7 @@ class _Aligner:
                 f"more than its limit of {MAX_STEPS:.0e} steps per pair. Set a narrow band, or use fewer points."
             )
         # Each thread keeps a vector for each channel of a series' points, and three more.
-        n_bytes = min(get_num_threads(), len(self.sizes)) * longest * (n_channels + 3) * _VECTOR_BYTES
+        n_bytes = min(get_num_threads(), len(self.sizes)) * longest * (n_channels + 3) * 8 * max_lanes
         require_memory(n_bytes, f"Aligning series of {longest:,} points", "Use fewer points, or fewer threads.")
 
     @lazy

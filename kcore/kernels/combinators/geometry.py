@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from kcore._graph import ops, precision
-from kcore._graph.codes import Op
 from kcore._graph.encodings import SIDE, THETA, Encoding, of_lead
 from kcore._graph.graph import Graph
 from kcore._graph.linear import moved
@@ -76,10 +75,7 @@ class Normalized(Wrapper):
             self._require_psd(inputs.width)
         graphs = sides.gram_graphs(inputs, self._rescaled)
         tables = [Encoding(_inverse_norms, SIDE, graph, indices) for graph in graphs]
-        # Unlike `multiply_within`, it clips the product with a constant 1 too, since the factors are rounded up.
-        node: Node = ops.apply(
-            Op.CLIP_PRODUCT, (inner, sides.numbers_with_derivatives(tables, indices).leaf(DOT)), -1, 1
-        )
+        node = ops.multiply_within(inner, sides.numbers_with_derivatives(tables, indices).leaf(DOT), -1, 1)
         if inputs.compilation.with_points:
             # Differentiate the norms through their logarithms, whose derivatives can't overflow as the norms' own can.
             x, y = (Encoding(_change_of_log, SIDE, graph, indices) for graph in graphs)
